@@ -1,0 +1,1 @@
+//! Nests Vulkan calls, scopes and hooked calls per thread.

@@ -1,0 +1,1 @@
+//! Hooks functions of the recorded processes.

@@ -1,0 +1,1 @@
+//! Records the scheduler and the GPU driver's tracepoints.

@@ -1,0 +1,1 @@
+//! Polls memory use.

@@ -1,0 +1,1 @@
+//! Reads perf event buffers in time order.

@@ -1,0 +1,1 @@
+//! Finds the rings of the recorded processes and drains them.

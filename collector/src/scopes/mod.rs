@@ -1,0 +1,1 @@
+//! Turns the records of `Orbit.h` into scopes, async spans and values.

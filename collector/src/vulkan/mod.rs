@@ -1,0 +1,1 @@
+//! Turns the layer's records into frames, calls and GPU spans.

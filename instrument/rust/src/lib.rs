@@ -1,0 +1,1 @@
+//! Scopes, async spans and values for the Orbit profiler.

@@ -1,0 +1,1 @@
+//! Internal to Orbit, with no stable API: the ring between a game and the collector.

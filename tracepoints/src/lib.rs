@@ -1,0 +1,1 @@
+//! Internal to Orbit, with no stable API: kernel records to GPU jobs and thread states.
