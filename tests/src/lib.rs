@@ -1,1 +1,23 @@
-//! Internal to Orbit, with no stable API: end-to-end tests through the orbit binary.
+//! The harness of the end-to-end tests and benchmarks, which use the `orbit` binary as a user does.
+//!
+//! A test makes a [`Sandbox`], builds a [`Program`] or picks a sample, records it, and reads the
+//! [`Capture`]'s tables and report. Every failure is a panic that shows what the programs printed.
+
+mod artifacts;
+mod capture;
+mod display;
+mod machine;
+mod measure;
+mod process;
+mod program;
+mod sandbox;
+mod table;
+
+pub use capture::Capture;
+pub use display::Driver;
+pub use machine::{has_program, is_root, report_skip, repository, test_data};
+pub use measure::{monotonic_ns, percentile, thread_cpu_ns};
+pub use process::{Outcome, Run, Running, wait_until};
+pub use program::Program;
+pub use sandbox::Sandbox;
+pub use table::{Row, Table};

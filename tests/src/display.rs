@@ -1,0 +1,78 @@
+//! A private X server and a software Vulkan driver.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use crate::process::poll;
+use crate::{Run, Running};
+
+/// Which build of lavapipe, Mesa's software driver, a program gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Driver {
+    /// The distribution's, from `mesa-vulkan-drivers`.
+    Debian,
+    /// conda-forge's `mesa-lavapipe`, in the prefix that `ORBIT_TEST_NEW_LAVAPIPE` names.
+    New,
+}
+
+impl Driver {
+    /// Whether this machine has the driver.
+    pub fn is_installed(self) -> bool {
+        self.manifest().is_some()
+    }
+
+    pub(crate) fn prefix(self) -> Option<PathBuf> {
+        match self {
+            Self::Debian => Some("/usr".into()),
+            Self::New => env::var_os("ORBIT_TEST_NEW_LAVAPIPE").map(PathBuf::from),
+        }
+    }
+
+    fn manifest(self) -> Option<PathBuf> {
+        let folder = self.prefix()?.join("share/vulkan/icd.d");
+        let names = ["lvp_icd.x86_64.json", "lvp_icd.json"];
+        let mut paths = names.into_iter().map(|name| folder.join(name));
+        paths.find(|path| Path::is_file(path))
+    }
+
+    pub(crate) fn select(self, command: &mut Command) {
+        let Some(manifest) = self.manifest() else {
+            panic!("the {self:?} lavapipe is not installed; ask `Driver::is_installed` first");
+        };
+        command.env("VK_ICD_FILENAMES", manifest);
+        if let (Self::New, Some(prefix)) = (self, self.prefix()) {
+            // It needs a newer libxcb than the one that a program such as mpv has loaded by then.
+            command.env("LD_LIBRARY_PATH", prefix.join("lib"));
+        }
+    }
+}
+
+/// An Xvfb on a display number of its own choosing.
+pub(crate) struct Display {
+    server: Running,
+    pub(crate) name: String,
+}
+
+impl Display {
+    pub(crate) fn start() -> Self {
+        let mut server = Command::new("Xvfb")
+            .args(["-displayfd", "1", "-screen", "0", "1280x720x24"])
+            // A reset, after the last client has left, would turn the next one away.
+            .args(["-nolisten", "tcp", "-noreset"])
+            .start();
+        let name = format!(":{}", server.wait_for_stdout("\n").trim());
+        Self { server, name }
+    }
+}
+
+impl Drop for Display {
+    /// Lets the server remove its socket before the guard kills it.
+    fn drop(&mut self) {
+        if self.server.is_running() {
+            self.server.signal(libc::SIGTERM);
+            poll(Duration::from_secs(5), || !self.server.is_running());
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Clocks and order statistics.
+
+use rustix::time::{ClockId, clock_gettime};
+
+/// Now, on the clock of every time in a capture.
+pub fn monotonic_ns() -> i64 {
+    nanoseconds(ClockId::Monotonic)
+}
+
+/// The CPU time of the calling thread, which other work on the machine hardly changes.
+pub fn thread_cpu_ns() -> i64 {
+    nanoseconds(ClockId::ThreadCPUTime)
+}
+
+fn nanoseconds(clock: ClockId) -> i64 {
+    let time = clock_gettime(clock);
+    time.tv_sec * 1_000_000_000 + time.tv_nsec
+}
+
+/// The value nearest to rank `share × (count − 1)`: 0.5 gives the median.
+#[track_caller]
+pub fn percentile<T: Copy + PartialOrd>(values: &[T], share: f64) -> T {
+    assert!(!values.is_empty(), "no values to take a percentile of");
+    let mut sorted = values.to_vec();
+    sorted.sort_by(|a, b| a.partial_cmp(b).expect("a value is not a number"));
+    sorted[(share * (sorted.len() - 1) as f64).round() as usize]
+}
