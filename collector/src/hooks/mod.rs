@@ -1,1 +1,5 @@
-//! Hooks functions of the recorded processes.
+//! Times every call of the functions that the user picks.
+
+mod options;
+
+pub use options::{Hook, Method, Options};

@@ -1,0 +1,130 @@
+//! What the user asks to hook, and how.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// The hooks of one recording.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    pub functions: Vec<Hook>,
+    /// `None` takes uprobes where they are permitted, and user-space hooks elsewhere.
+    pub method: Option<Method>,
+    /// The socket at which a launched program waits for its hooks.
+    #[serde(skip)]
+    pub(super) gate: Option<String>,
+}
+
+impl Options {
+    pub fn new(functions: Vec<Hook>, method: Option<Method>) -> Self {
+        Self {
+            functions,
+            method,
+            gate: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    Uprobes,
+    UserSpace,
+}
+
+impl FromStr for Method {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        [Self::Uprobes, Self::UserSpace]
+            .into_iter()
+            .find(|method| method.to_string().eq_ignore_ascii_case(text))
+            .ok_or_else(|| "the methods are `uprobes` and `user-space`".to_owned())
+    }
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Uprobes => "uprobes",
+            Self::UserSpace => "user-space",
+        })
+    }
+}
+
+/// A function to hook, by name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Hook {
+    pub function: String,
+    /// The file name of the executable or library; `None` looks in all of them.
+    pub module: Option<String>,
+    /// The name came from a symbol table, not from the keyboard: it matches in full or not at all,
+    /// and the recording goes ahead without it.
+    pub exact: bool,
+}
+
+impl Hook {
+    /// Reads `FUNCTION` or `MODULE!FUNCTION`, as a user types it.
+    pub fn parse(text: &str) -> Self {
+        // The `!` of `Vec2::operator!=(Vec2)` separates nothing.
+        let qualified = text.split_once('!').filter(|(module, _)| {
+            !module.is_empty() && !module.trim_end().ends_with("operator") && !module.contains("::")
+        });
+        let (module, function) = match qualified {
+            Some((module, function)) => (Some(file_name(module.trim())), function),
+            None => (None, text),
+        };
+        Self {
+            function: function.trim().to_owned(),
+            module,
+            exact: false,
+        }
+    }
+
+    /// A function picked from a list. An empty `module` means any.
+    pub fn exact(module: &str, function: &str) -> Self {
+        let module = (!module.is_empty()).then(|| file_name(module));
+        Self {
+            function: function.to_owned(),
+            module,
+            exact: true,
+        }
+    }
+}
+
+fn file_name(path: &str) -> String {
+    path.rsplit('/').next().unwrap_or(path).to_owned()
+}
+
+impl fmt::Display for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.module {
+            Some(module) => write!(f, "{module}!{}", self.function),
+            None => f.write_str(&self.function),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_module_is_split_off_but_an_operator_is_not() {
+        let hook = Hook::parse("/usr/lib/libx.so! step ");
+        assert_eq!(
+            (hook.module.as_deref(), &*hook.function),
+            (Some("libx.so"), "step")
+        );
+        for name in ["operator!(Flag)", "Vec2::operator!=(Vec2)", "step"] {
+            let hook = Hook::parse(name);
+            assert_eq!((hook.module, &*hook.function), (None, name));
+        }
+        assert_eq!(
+            Hook::parse("game!operator!(Flag)").function,
+            "operator!(Flag)"
+        );
+    }
+}
