@@ -1,1 +1,27 @@
-//! Reads perf event buffers in time order.
+//! Opens perf events for a process tree or the whole machine, and reads them in time order.
+//!
+//! A [`Session`] has one ring per CPU for each of its [`Buffer`]s. Records are parsed where they
+//! lie in the ring, so the merge needs no memory of its own.
+
+mod error;
+mod event;
+mod open;
+mod record;
+mod ring;
+mod session;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub(crate) use error::{Error, Shortfall};
+pub(crate) use event::{Buffer, Event, Kind, Rate, Target, UNWIND_REGISTERS};
+pub(crate) use open::check;
+pub(crate) use record::{Data, Mapping, Record, Registers, Sample};
+pub(crate) use session::Session;
+pub(crate) use tree::{process_tree, threads_of};
+
+/// The time on the clock that stamps every record: `CLOCK_MONOTONIC`, in nanoseconds.
+pub(crate) fn now() -> u64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}

@@ -1,0 +1,159 @@
+//! What to ask the kernel for.
+
+use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
+
+/// Every general register and the program counter. Windows unwind tables may name any of them.
+#[cfg(target_arch = "x86_64")]
+pub(crate) const UNWIND_REGISTERS: u64 = 0xff_01ff;
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) const UNWIND_REGISTERS: u64 = (1 << 33) - 1;
+
+/// Deep enough to get from the scheduler to the entry of a system call, through a file system.
+const KERNEL_FRAMES: u16 = 48;
+
+/// Whose events to record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Target {
+    /// A process that has not called `exec` yet, from that call on, with all that it starts.
+    Held(u32),
+    /// Every thread of a process and of its descendants, present and future.
+    Running(u32),
+    System,
+}
+
+/// Events that share one ring on each CPU. A flood in one buffer costs the others nothing.
+#[derive(Clone, Debug)]
+pub(crate) struct Buffer {
+    /// The size wanted on each CPU. It is rounded up to a power of two, and halved until it fits.
+    pub bytes: usize,
+    pub events: Vec<Event>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// Makes no samples, and carries `mappings`, `tasks` or `switches`.
+    Dummy,
+    /// Counts nanoseconds on a core.
+    CpuClock,
+    PageFaults,
+    /// By its id in tracefs.
+    Tracepoint(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rate {
+    /// One sample for this many counts.
+    Every(u64),
+    /// The kernel adjusts the period, for each thread, towards this many samples a second.
+    PerSecond(u64),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Event {
+    pub kind: Kind,
+    pub rate: Rate,
+    /// The user registers in each sample, as a mask of perf's register numbers.
+    pub registers: u64,
+    /// How much of the user stack each sample copies.
+    pub stack_bytes: u32,
+    pub kernel_stack: bool,
+    /// Whether the event also fires in kernel code, which takes privilege.
+    pub in_kernel: bool,
+    /// A tracepoint filter, in the syntax of tracefs.
+    pub filter: Option<String>,
+    /// Reports new executable mappings.
+    pub mappings: bool,
+    /// Reports forks, exits and names.
+    pub tasks: bool,
+    /// Reports context switches.
+    pub switches: bool,
+}
+
+impl Event {
+    /// Samples each occurrence, with neither registers nor stacks.
+    pub(crate) fn new(kind: Kind) -> Self {
+        Self {
+            rate: Rate::Every(1),
+            registers: 0,
+            stack_bytes: 0,
+            kernel_stack: false,
+            in_kernel: matches!(kind, Kind::Tracepoint(_)),
+            filter: None,
+            mappings: false,
+            tasks: false,
+            switches: false,
+            kind,
+        }
+    }
+
+    pub(super) fn has_payload(&self) -> bool {
+        matches!(self.kind, Kind::Tracepoint(_))
+    }
+
+    /// The event starts disabled.
+    pub(super) fn attributes(&self) -> perf_event_attr {
+        let mut raw = perf_event_attr::default();
+        raw.size = size_of::<perf_event_attr>() as u32;
+        let software = |config: u32| (sys::PERF_TYPE_SOFTWARE, u64::from(config));
+        (raw.type_, raw.config) = match &self.kind {
+            Kind::Dummy => software(sys::PERF_COUNT_SW_DUMMY),
+            Kind::CpuClock => software(sys::PERF_COUNT_SW_CPU_CLOCK),
+            Kind::PageFaults => software(sys::PERF_COUNT_SW_PAGE_FAULTS),
+            Kind::Tracepoint(id) => (sys::PERF_TYPE_TRACEPOINT, *id),
+        };
+
+        // With these three in every record, its time lies at a fixed place.
+        let mut fields = sys::PERF_SAMPLE_IDENTIFIER | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME;
+        match self.rate {
+            Rate::Every(period) => raw.sample_period = period,
+            Rate::PerSecond(frequency) => {
+                raw.set_freq(1);
+                raw.sample_freq = frequency;
+                // Not with a fixed period, where this field makes the kernel sample every count.
+                fields |= sys::PERF_SAMPLE_PERIOD;
+            }
+        }
+        if self.kernel_stack {
+            fields |= sys::PERF_SAMPLE_CALLCHAIN;
+            raw.set_exclude_callchain_user(1);
+            raw.sample_max_stack = KERNEL_FRAMES;
+        }
+        if self.has_payload() {
+            fields |= sys::PERF_SAMPLE_RAW;
+        }
+        if self.registers != 0 {
+            fields |= sys::PERF_SAMPLE_REGS_USER;
+            raw.sample_regs_user = self.registers;
+        }
+        if self.stack_bytes != 0 {
+            fields |= sys::PERF_SAMPLE_STACK_USER;
+            raw.sample_stack_user = self.stack_bytes;
+        }
+        raw.sample_type = fields.into();
+
+        raw.set_disabled(1);
+        raw.set_sample_id_all(1);
+        raw.set_use_clockid(1);
+        raw.clockid = libc::CLOCK_MONOTONIC;
+        raw.set_exclude_hv(1);
+        raw.set_exclude_kernel((!self.in_kernel).into());
+        raw.set_mmap(self.mappings.into());
+        raw.set_mmap2(self.mappings.into());
+        raw.set_task(self.tasks.into());
+        raw.set_comm(self.tasks.into());
+        raw.set_comm_exec(self.tasks.into());
+        raw.set_context_switch(self.switches.into());
+        raw
+    }
+}
+
+impl Buffer {
+    /// The smallest ring that holds two of this buffer's largest records.
+    pub(super) fn least_bytes(&self) -> usize {
+        let stack = self.events.iter().map(|event| event.stack_bytes).max();
+        let record = (stack.unwrap_or(0) as usize + 4096).min(usize::from(u16::MAX));
+        (2 * record)
+            .next_power_of_two()
+            .max(rustix::param::page_size())
+    }
+}

@@ -1,0 +1,271 @@
+//! Opens rings and events within the limits on locked memory and open files.
+
+use std::ffi::CString;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
+use perf_event_open_sys::{ioctls, perf_event_open};
+use rustc_hash::FxHashSet;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::ring::Ring;
+use super::tree::{online_cpus, process_tree, threads_of};
+use super::{Buffer, Error, Event, Kind, Shortfall, Target};
+
+/// How often to list a running program's threads, to catch those born while we attach.
+const LISTINGS: usize = 4;
+
+/// Descriptors left for modules and the capture.
+const SPARE_FILES: u64 = 128;
+
+/// One event on one thread and CPU.
+pub(super) struct Source {
+    pub fd: OwnedFd,
+    pub id: u64,
+    pub event: usize,
+    pub ring: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Opened {
+    pub sources: Vec<Source>,
+    pub rings: Vec<Ring>,
+    pub shortfalls: Vec<Shortfall>,
+    /// Whether a thread may have inherited the events and been given its own as well.
+    pub may_repeat: bool,
+}
+
+/// Whether this user could open `event` on a game of their own.
+pub(crate) fn check(event: &Event) -> Result<(), Error> {
+    let cpu = online_cpus().first().copied().unwrap_or(0);
+    open_owner(cpu, 0)?;
+    let us = std::process::id();
+    let opened = open_event(&mut event.attributes(), Some(us), cpu);
+    opened.map_err(|error| Error::of_event(error, event, Target::Running(us)))?;
+    Ok(())
+}
+
+/// The events are left disabled.
+pub(super) fn open(target: Target, buffers: &[Buffer]) -> Result<Opened, Error> {
+    let mut opener = Opener {
+        target,
+        buffers,
+        files: FileLimit::raise(),
+        opened: Opened::default(),
+    };
+    opener.map_rings()?;
+    match target {
+        Target::System => opener.attach(None)?,
+        Target::Held(pid) => opener.attach(Some(pid))?,
+        Target::Running(pid) => opener.attach_to_tree(pid)?,
+    }
+    Ok(opener.opened)
+}
+
+struct Opener<'a> {
+    target: Target,
+    buffers: &'a [Buffer],
+    files: FileLimit,
+    opened: Opened,
+}
+
+impl Opener<'_> {
+    /// Halves the largest buffer until all of them fit on every CPU.
+    fn map_rings(&mut self) -> Result<(), Error> {
+        let cpus = online_cpus();
+        let least: Vec<_> = self.buffers.iter().map(Buffer::least_bytes).collect();
+        let wishes = self.buffers.iter().zip(&least);
+        let mut sizes: Vec<_> = wishes
+            .map(|(buffer, &least)| buffer.bytes.next_power_of_two().max(least))
+            .collect();
+        let wanted = sizes.iter().sum();
+        while !self.try_rings(&cpus, &sizes)? {
+            self.opened.rings.clear();
+            let shrinkable = (0..sizes.len()).filter(|&index| sizes[index] > least[index]);
+            // The last of equals is taken, so callers list the buffer that matters most first.
+            let largest = shrinkable.max_by_key(|&index| sizes[index]);
+            sizes[largest.ok_or(Error::LockedMemory)?] /= 2;
+        }
+        let got = sizes.iter().sum();
+        if got < wanted {
+            let shortfall = Shortfall::SmallBuffers { wanted, got };
+            self.opened.shortfalls.push(shortfall);
+        }
+        Ok(())
+    }
+
+    fn try_rings(&mut self, cpus: &[u32], sizes: &[usize]) -> Result<bool, Error> {
+        for (buffer, &len) in sizes.iter().enumerate() {
+            for &cpu in cpus {
+                match Ring::map(open_owner(cpu, len)?, cpu, buffer, len) {
+                    Ok(ring) => self.opened.rings.push(ring),
+                    Err(error) => match error.raw_os_error() {
+                        Some(libc::EPERM | libc::ENOMEM | libc::EAGAIN) => return Ok(false),
+                        _ => return Err(error.into()),
+                    },
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn attach_to_tree(&mut self, root: u32) -> Result<(), Error> {
+        let mut seen = FxHashSet::default();
+        let (mut out_of_files, mut not_permitted) = (0, 0);
+        for listing in 0..LISTINGS {
+            let threads: Vec<_> = process_tree(root)
+                .into_iter()
+                .flat_map(|pid| threads_of(pid).map(move |tid| (pid, tid)))
+                .filter(|&(_, tid)| seen.insert(tid))
+                .collect();
+            if threads.is_empty() {
+                break;
+            }
+            self.opened.may_repeat = listing > 0;
+            for (pid, tid) in threads {
+                let whole_threads = self.opened.sources.len();
+                let Err(error) = self.attach(Some(tid)) else {
+                    continue;
+                };
+                self.opened.sources.truncate(whole_threads);
+                match error {
+                    Error::Gone(_) => {}
+                    Error::OpenFiles if whole_threads > 0 => out_of_files += 1,
+                    Error::NotOurs(_) | Error::NeedsPrivilege if pid != root => not_permitted += 1,
+                    error => return Err(error),
+                }
+            }
+        }
+        let shortfalls = &mut self.opened.shortfalls;
+        shortfalls.extend((out_of_files > 0).then_some(Shortfall::OutOfFiles(out_of_files)));
+        shortfalls.extend((not_permitted > 0).then_some(Shortfall::NotPermitted(not_permitted)));
+        match self.opened.sources.is_empty() {
+            true => Err(Error::Gone(root)),
+            false => Ok(()),
+        }
+    }
+
+    /// Opens every event on every CPU, for one thread and its future children or for all tasks.
+    fn attach(&mut self, tid: Option<u32>) -> Result<(), Error> {
+        let buffers = self.buffers.iter().enumerate();
+        let events = buffers.flat_map(|(buffer, it)| it.events.iter().map(move |e| (buffer, e)));
+        for (index, (buffer, event)) in events.enumerate() {
+            for ring in 0..self.opened.rings.len() {
+                if self.opened.rings[ring].buffer == buffer {
+                    let source = self
+                        .open_source(event, index, ring, tid)
+                        .map_err(|error| Error::of_event(error, event, self.target))?;
+                    self.opened.sources.push(source);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn open_source(
+        &self,
+        event: &Event,
+        index: usize,
+        ring: usize,
+        tid: Option<u32>,
+    ) -> io::Result<Source> {
+        let Ring { owner, cpu, .. } = &self.opened.rings[ring];
+        let raw = &mut event.attributes();
+        raw.set_inherit(tid.is_some().into());
+        raw.set_enable_on_exec(matches!(self.target, Target::Held(_)).into());
+        raw.read_format = sys::PERF_FORMAT_LOST.into();
+        let fd = open_event(raw, tid, *cpu).or_else(|error| {
+            if error.raw_os_error() != Some(libc::EINVAL) {
+                return Err(error);
+            }
+            // Before Linux 6.0.
+            raw.read_format = 0;
+            open_event(raw, tid, *cpu)
+        })?;
+        let fd = self.files.keep(fd)?;
+
+        // SAFETY: the request takes a descriptor by value.
+        checked(unsafe { ioctls::SET_OUTPUT(fd.as_raw_fd(), owner.as_raw_fd()) })?;
+        if let Some(filter) = &event.filter {
+            let filter = CString::new(filter.as_str())?;
+            // SAFETY: the kernel only reads the string, during the call.
+            checked(unsafe { ioctls::SET_FILTER(fd.as_raw_fd(), filter.as_ptr().cast_mut()) })?;
+        }
+        let mut id = 0;
+        // SAFETY: the kernel writes one `u64` to `id`.
+        checked(unsafe { ioctls::ID(fd.as_raw_fd(), &mut id) })?;
+        Ok(Source {
+            fd,
+            id,
+            event: index,
+            ring,
+        })
+    }
+}
+
+fn open_owner(cpu: u32, ring_len: usize) -> Result<OwnedFd, Error> {
+    let mut attributes = Event::new(Kind::Dummy).attributes();
+    attributes.set_watermark(1);
+    attributes.wakeup_watermark = (ring_len / 4) as u32;
+    open_event(&mut attributes, Some(std::process::id()), cpu).map_err(Error::of_any_event)
+}
+
+fn open_event(attributes: &mut perf_event_attr, tid: Option<u32>, cpu: u32) -> io::Result<OwnedFd> {
+    let tid = tid.map_or(-1, |tid| tid as i32);
+    let flags = sys::PERF_FLAG_FD_CLOEXEC.into();
+    // SAFETY: `attributes` is valid, states its own size and holds no pointer.
+    let fd = checked(unsafe { perf_event_open(attributes, tid, cpu as i32, -1, flags) })?;
+    // SAFETY: the descriptor is new, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+fn checked(result: i32) -> io::Result<i32> {
+    match result {
+        0.. => Ok(result),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// Lifts the soft limit on open files while events are opened. Hundreds of threads on many cores
+/// need thousands of descriptors, but a game that we launch later must inherit the user's limit.
+struct FileLimit {
+    before: Rlimit,
+    _one_at_a_time: MutexGuard<'static, ()>,
+}
+
+impl FileLimit {
+    fn raise() -> Self {
+        static LOCK: Mutex<()> = Mutex::new(());
+        let guard = LOCK.lock().unwrap_or_else(PoisonError::into_inner);
+        let before = getrlimit(Resource::Nofile);
+        let raised = Rlimit {
+            current: before.maximum,
+            ..before
+        };
+        // Without it, `keep` fails sooner.
+        let _ = setrlimit(Resource::Nofile, raised);
+        Self {
+            before,
+            _one_at_a_time: guard,
+        }
+    }
+
+    /// Moves a descriptor above the user's limit if it would take one of the last below it.
+    fn keep(&self, fd: OwnedFd) -> io::Result<OwnedFd> {
+        let limit = self.before.current.unwrap_or(u64::MAX);
+        if (fd.as_raw_fd() as u64) < limit - SPARE_FILES.min(limit / 4) {
+            return Ok(fd);
+        }
+        rustix::io::fcntl_dupfd_cloexec(&fd, limit as i32)
+            .map_err(|_| io::Error::from_raw_os_error(libc::EMFILE))
+    }
+}
+
+impl Drop for FileLimit {
+    fn drop(&mut self) {
+        // Lowering a soft limit cannot fail.
+        let _ = setrlimit(Resource::Nofile, self.before);
+    }
+}

@@ -1,0 +1,228 @@
+//! Reads a set of rings as one stream.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use perf_event_open_sys::{bindings as sys, ioctls};
+use rustc_hash::FxHashMap;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::open::{Source, open};
+use super::ring::Ring;
+use super::{Buffer, Data, Error, Event, Record, Shortfall, Target, now};
+
+/// The kernel stamps a record before it writes it, so the newest records wait this long for
+/// older ones from other CPUs. A cause and its effect are in order even without the wait.
+const SETTLE_NS: u64 = 1_000_000;
+
+pub(crate) struct Session {
+    events: Vec<Event>,
+    sources: Vec<Source>,
+    event_of_id: FxHashMap<u64, usize>,
+    rings: Vec<Ring>,
+    shortfalls: Vec<Shortfall>,
+    repeats: Option<Repeats>,
+    /// The time of each ring's oldest unread record, and the ring's index.
+    oldest: BinaryHeap<Reverse<(u64, usize)>>,
+    scratch: Vec<u8>,
+    /// For each buffer, the room that its largest record takes.
+    record_room: Vec<usize>,
+    /// Whether the last drain stopped at the end of a full ring.
+    cut_short: bool,
+}
+
+impl Session {
+    /// Recording starts at once, or at the `exec` of a [`Target::Held`].
+    pub(crate) fn open(target: Target, buffers: &[Buffer]) -> Result<Self, Error> {
+        let opened = open(target, buffers)?;
+        if !matches!(target, Target::Held(_)) {
+            for source in &opened.sources {
+                // SAFETY: the request takes no pointer.
+                unsafe { ioctls::ENABLE(source.fd.as_raw_fd(), 0) };
+            }
+        }
+        Ok(Self {
+            events: buffers.iter().flat_map(|it| it.events.clone()).collect(),
+            event_of_id: opened.sources.iter().map(|it| (it.id, it.event)).collect(),
+            sources: opened.sources,
+            rings: opened.rings,
+            shortfalls: opened.shortfalls,
+            repeats: opened.may_repeat.then(Repeats::default),
+            oldest: BinaryHeap::new(),
+            scratch: Vec::new(),
+            record_room: buffers.iter().map(|it| it.least_bytes() / 2).collect(),
+            cut_short: false,
+        })
+    }
+
+    pub(crate) fn shortfalls(&self) -> &[Shortfall] {
+        &self.shortfalls
+    }
+
+    /// Returns after `timeout`, or when another quarter of a ring has filled.
+    pub(crate) fn wait(&self, timeout: Duration) {
+        let timeout = match self.cut_short {
+            true => timeout.min(Duration::from_nanos(SETTLE_NS)),
+            false => timeout,
+        };
+        let owners = self.rings.iter().map(|ring| &ring.owner);
+        let mut fds: Vec<_> = owners.map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+        // A signal ends the wait early, which is harmless.
+        let _ = poll(&mut fds, Timespec::try_from(timeout).ok().as_ref());
+    }
+
+    /// While a buffer is paused, the kernel copies nothing and counts its records as lost.
+    pub(crate) fn pause(&self, buffer: usize, paused: bool) {
+        for ring in self.rings.iter().filter(|ring| ring.buffer == buffer) {
+            // SAFETY: the request takes no pointer.
+            unsafe { ioctls::PAUSE_OUTPUT(ring.owner.as_raw_fd(), paused.into()) };
+        }
+    }
+
+    /// Hands over the records so far, oldest first, and returns the time that they reach. Only a
+    /// CPU that stalled in the middle of writing one can still add an older record.
+    /// A loss is handed over where it begins.
+    pub(crate) fn drain(&mut self, mut handle: impl FnMut(Record<'_>)) -> u64 {
+        let now = now();
+        self.rings.iter_mut().for_each(Ring::refresh);
+        let settled = match self.rings.iter().any(Ring::is_filling) {
+            true => now,
+            false => now - SETTLE_NS,
+        };
+        // The kernel admits to a loss only once a full ring has room again. Until then, what the
+        // other rings say about that time must wait.
+        let rings = self.rings.iter();
+        let full = rings.filter(|ring| ring.room() < self.record_room[ring.buffer]);
+        let until = full.map(Ring::newest_time).fold(settled, u64::min);
+        self.cut_short = until < settled;
+        self.merge(until, &mut handle);
+        until
+    }
+
+    /// Stops recording and hands over the rest.
+    pub(crate) fn finish(mut self, mut handle: impl FnMut(Record<'_>)) {
+        for source in &self.sources {
+            // SAFETY: the request takes no pointer.
+            unsafe { ioctls::DISABLE(source.fd.as_raw_fd(), 0) };
+        }
+        self.rings.iter_mut().for_each(Ring::refresh);
+        self.merge(u64::MAX, &mut handle);
+
+        // The kernel reports a loss with the next record that fits, and there may have been none.
+        let mut lost = vec![0; self.rings.len()];
+        for source in &self.sources {
+            let mut value_and_lost = [[0; 8]; 2];
+            if rustix::io::read(&source.fd, value_and_lost.as_flattened_mut()) == Ok(16) {
+                lost[source.ring] += u64::from_ne_bytes(value_and_lost[1]);
+            }
+        }
+        let time = now();
+        for (ring, lost) in self.rings.iter().zip(lost) {
+            if lost > ring.lost {
+                handle(Record {
+                    time,
+                    cpu: ring.cpu,
+                    pid: 0,
+                    tid: 0,
+                    buffer: ring.buffer,
+                    data: Data::Lost {
+                        count: lost - ring.lost,
+                        since: ring.last_time,
+                    },
+                });
+            }
+        }
+    }
+
+    fn merge(&mut self, until: u64, handle: &mut impl FnMut(Record<'_>)) {
+        (0..self.rings.len()).for_each(|ring| self.queue(ring, until));
+        while let Some(Reverse((_, ring))) = self.oldest.pop() {
+            self.deliver(ring, handle);
+            self.queue(ring, until);
+        }
+    }
+
+    fn queue(&mut self, index: usize, until: u64) {
+        let ring = &mut self.rings[index];
+        if let Some(header) = ring.peek() {
+            let time = match header.kind {
+                sys::PERF_RECORD_LOST => ring.last_time,
+                _ => ring.u64_at(header.time_offset()),
+            };
+            if time <= until {
+                self.oldest.push(Reverse((time, index)));
+            }
+        }
+    }
+
+    fn deliver(&mut self, index: usize, handle: &mut impl FnMut(Record<'_>)) {
+        let ring = &mut self.rings[index];
+        let Some(header) = ring.peek() else { return };
+        let id = ring.u64_at(header.id_offset());
+        let time = ring.u64_at(header.time_offset());
+        let mut since = ring.last_time.min(time);
+        match header.kind {
+            sys::PERF_RECORD_THROTTLE => ring.throttled_at = Some(time),
+            sys::PERF_RECORD_UNTHROTTLE => since = ring.throttled_at.take().unwrap_or(since),
+            _ => {}
+        }
+
+        let bytes = ring.bytes(header.len, &mut self.scratch);
+        let mut lost = 0;
+        if let Some(&event) = self.event_of_id.get(&id)
+            && let Some((pid, tid, data)) = header.parse(bytes, event, &self.events[event], since)
+        {
+            let record = Record {
+                time,
+                cpu: ring.cpu,
+                pid,
+                tid,
+                buffer: ring.buffer,
+                data,
+            };
+            if let Data::Lost { count, .. } = data {
+                lost = count;
+            }
+            let repeats = self.repeats.as_mut();
+            if !repeats.is_some_and(|repeats| repeats.is_repeat(&record, event, id)) {
+                handle(record);
+            }
+        }
+        ring.lost += lost;
+        ring.last_time = time;
+        ring.advance(header.len);
+    }
+}
+
+/// Drops the second copy of each record from a thread that was born while we attached, which has
+/// both inherited events and its own. The kernel does not say which threads those are.
+#[derive(Default)]
+struct Repeats {
+    /// By event, CPU and thread: the id that we listen to, and how often another has spoken since.
+    chosen: FxHashMap<(usize, u32, u32), (u64, u32)>,
+}
+
+impl Repeats {
+    /// Copies alternate, so a longer run means that a new thread has the old one's tid.
+    const LONGEST_RUN: u32 = 3;
+    const MOST_ENTRIES: usize = 1 << 18;
+
+    fn is_repeat(&mut self, record: &Record<'_>, event: usize, id: u64) -> bool {
+        if !matches!(record.data, Data::Sample(_) | Data::Switch { .. }) {
+            return false;
+        }
+        if self.chosen.len() > Self::MOST_ENTRIES {
+            self.chosen.clear();
+        }
+        let key = (event, record.cpu, record.tid);
+        let (chosen, run) = self.chosen.entry(key).or_insert((id, 0));
+        if *chosen == id || *run == Self::LONGEST_RUN {
+            (*chosen, *run) = (id, 0);
+        } else {
+            *run += 1;
+        }
+        *chosen != id
+    }
+}

@@ -1,0 +1,117 @@
+//! Sessions against the real kernel, with a shell as the puppet.
+
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use super::*;
+
+/// A shell that runs `script` once it is told to go on.
+fn waiting_shell(script: &str) -> Child {
+    Command::new("sh")
+        .args(["-c", &format!("read go; {script}")])
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap()
+}
+
+fn go(shell: &mut Child) {
+    shell.stdin.take().unwrap().write_all(b"\n").unwrap();
+}
+
+fn open_or_skip(shell: &mut Child, buffers: &[Buffer]) -> Option<Session> {
+    let session = Session::open(Target::Running(shell.id()), buffers);
+    if let Err(error) = &session {
+        go(shell);
+        shell.wait().unwrap();
+        assert!(std::env::var_os("CI").is_none(), "{error}");
+        eprintln!("skipped: {error}");
+    }
+    session.ok()
+}
+
+fn faults(bytes: usize, stack_bytes: u32) -> Buffer {
+    let event = Event {
+        registers: UNWIND_REGISTERS,
+        stack_bytes,
+        ..Event::new(Kind::PageFaults)
+    };
+    Buffer {
+        bytes,
+        events: vec![event],
+    }
+}
+
+#[test]
+fn children_are_followed_in_causal_order() {
+    let mut shell = waiting_shell("sleep 0; sleep 0; sleep 0; exit");
+    let side_band = Buffer {
+        bytes: 64 << 10,
+        events: vec![Event {
+            tasks: true,
+            mappings: true,
+            ..Event::new(Kind::Dummy)
+        }],
+    };
+    let Some(mut session) = open_or_skip(&mut shell, &[side_band, faults(256 << 10, 64)]) else {
+        return;
+    };
+    let (mut story, mut samples) = (String::new(), 0);
+    let parent = shell.id();
+    let mut handle = |record: Record<'_>| match record.data {
+        _ if record.pid == parent => {}
+        Data::Fork { parent_pid, .. } if parent_pid == parent => story += "fork ",
+        Data::Comm {
+            name: b"sleep",
+            exec: true,
+        } => story += "exec ",
+        Data::Mapping(mapping) if mapping.path.ends_with(b"/sleep") => story += "map ",
+        Data::Exit => story += "exit ",
+        Data::Sample(sample) => {
+            assert_eq!((sample.event, record.buffer), (1, 1));
+            assert!(sample.registers.get(8).is_some() && sample.stack.len() <= 64);
+            samples += 1;
+        }
+        _ => {}
+    };
+    go(&mut shell);
+    while shell.try_wait().unwrap().is_none() {
+        session.wait(Duration::from_millis(5));
+        session.drain(&mut handle);
+    }
+    session.finish(&mut handle);
+    assert_eq!(story, "fork exec map exit ".repeat(3));
+    assert!(samples > 30, "{samples}");
+}
+
+#[test]
+fn what_does_not_fit_is_counted_even_at_the_end() {
+    let mut shell = waiting_shell("sleep 0; sleep 0; exit");
+    let buffers = [faults(256 << 10, 8), faults(0, 4000)];
+    let Some(session) = open_or_skip(&mut shell, &buffers) else {
+        return;
+    };
+    go(&mut shell);
+    shell.wait().unwrap();
+    let (mut kept, mut lost) = ([0_u64; 2], [0; 2]);
+    session.finish(|record| match record.data {
+        Data::Sample(_) => kept[record.buffer] += 1,
+        Data::Lost { count, .. } => lost[record.buffer] += count,
+        _ => {}
+    });
+    assert_eq!(lost[0], 0);
+    assert!(lost[1] > 0);
+    // The two events start a moment apart, while the shell may still be loading.
+    assert!(kept[0].abs_diff(kept[1] + lost[1]) <= kept[0] / 2);
+}
+
+#[test]
+fn a_process_that_is_gone_is_named() {
+    let mut shell = waiting_shell("exit");
+    if open_or_skip(&mut shell, &[faults(0, 0)]).is_some() {
+        go(&mut shell);
+        shell.wait().unwrap();
+        let refusal = Session::open(Target::Running(shell.id()), &[faults(0, 0)]).err();
+        assert!(matches!(refusal, Some(Error::Gone(pid)) if pid == shell.id()));
+    }
+}
