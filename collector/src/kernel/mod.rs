@@ -1,1 +1,5 @@
-//! Records the scheduler and the GPU driver's tracepoints.
+//! What the kernel knows: scheduling, thread states and GPU jobs.
+
+mod tracefs;
+
+pub(crate) use tracefs::{Tracefs, TracefsError};
