@@ -1,0 +1,3 @@
+//! User-space hooks.
+
+pub(crate) fn on_load() {}

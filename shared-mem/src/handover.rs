@@ -1,0 +1,165 @@
+//! How a launched program gives its rings to the recorder that launched it.
+//!
+//! The recorder listens on an abstract `SOCK_SEQPACKET` socket and describes it in [`VARIABLE`]. The
+//! game connects, sends the token with the ring's descriptor, and hangs up. It waits for nothing,
+//! and the descriptor stays in flight even if the game exits before the recorder has looked.
+
+use std::ffi::c_int;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::{fmt, io, mem};
+
+use crate::layout::Settings;
+use crate::memory::{check, owned};
+
+/// Holds an [`Invitation`].
+pub const VARIABLE: &str = "ORBIT_RECORDER";
+
+/// Written as `SOCKET:TOKEN:SETTING,SETTING…`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Invitation {
+    /// A name in the abstract namespace, without the leading zero byte.
+    pub socket: String,
+    /// Anybody can list abstract sockets, so this shows that the sender was invited.
+    pub token: String,
+    /// They hold from the program's first record on, before the recorder has seen the ring.
+    pub settings: Settings,
+}
+
+impl fmt::Display for Invitation {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let used = self
+            .settings
+            .0
+            .iter()
+            .rposition(|&value| value != 0)
+            .unwrap_or(0);
+        let settings: Vec<_> = self.settings.0[..=used]
+            .iter()
+            .map(u32::to_string)
+            .collect();
+        write!(out, "{}:{}:{}", self.socket, self.token, settings.join(","))
+    }
+}
+
+impl Invitation {
+    pub(crate) fn from_environment() -> Option<Self> {
+        // SAFETY: the call only reads the auxiliary vector.
+        let is_setuid = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+        Self::parse(&std::env::var(VARIABLE).ok().filter(|_| !is_setuid)?)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let mut fields = text.split(':');
+        let (socket, token) = (fields.next()?.to_owned(), fields.next()?.to_owned());
+        let mut settings = Settings::default();
+        for (slot, value) in settings.0.iter_mut().zip(fields.next()?.split(',')) {
+            *slot = value.parse().ok()?;
+        }
+        (!socket.is_empty() && socket.len() < 100).then_some(Self {
+            socket,
+            token,
+            settings,
+        })
+    }
+
+    /// Neither blocks nor allocates.
+    pub(crate) fn send(&self, ring: BorrowedFd<'_>) -> io::Result<()> {
+        let kind = libc::SOCK_SEQPACKET | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
+        // SAFETY: the descriptor is new.
+        let socket = unsafe { owned(libc::socket(libc::AF_UNIX, kind, 0)) }?;
+        self.connect(socket.as_raw_fd())?;
+        check_listener(socket.as_raw_fd())?;
+
+        #[repr(C)]
+        struct OneDescriptor {
+            header: libc::cmsghdr,
+            fd: c_int,
+        }
+        // SAFETY: both are plain integers and pointers, for which zero is valid.
+        let (mut rights, mut message) = unsafe { mem::zeroed::<(OneDescriptor, libc::msghdr)>() };
+        rights.header.cmsg_len = (size_of::<libc::cmsghdr>() + size_of::<c_int>()) as _;
+        rights.header.cmsg_level = libc::SOL_SOCKET;
+        rights.header.cmsg_type = libc::SCM_RIGHTS;
+        rights.fd = ring.as_raw_fd();
+        let iov_base = self.token.as_ptr().cast_mut().cast();
+        let mut token = libc::iovec {
+            iov_base,
+            iov_len: self.token.len(),
+        };
+        message.msg_iov = &mut token;
+        message.msg_iovlen = 1;
+        message.msg_control = (&raw mut rights).cast();
+        message.msg_controllen = size_of::<OneDescriptor>() as _;
+        // SAFETY: everything that `message` points to is alive, and is only read.
+        let sent = unsafe { libc::sendmsg(socket.as_raw_fd(), &message, libc::MSG_NOSIGNAL) };
+        check(sent as c_int).map(drop)
+    }
+
+    fn connect(&self, socket: c_int) -> io::Result<()> {
+        let mut address = libc::sockaddr_un {
+            sun_family: libc::AF_UNIX as _,
+            sun_path: [0; 108],
+        };
+        for (slot, byte) in address.sun_path[1..].iter_mut().zip(self.socket.bytes()) {
+            *slot = byte as _;
+        }
+        let length = mem::offset_of!(libc::sockaddr_un, sun_path) + 1 + self.socket.len().min(107);
+        // SAFETY: `address` is valid for `length` bytes.
+        check(unsafe { libc::connect(socket, (&raw const address).cast(), length as _) }).map(drop)
+    }
+}
+
+/// Once the recorder has gone, any other user can take its socket's name.
+fn check_listener(socket: c_int) -> io::Result<()> {
+    /// What a user from outside looks like in a container's user namespace.
+    const UNMAPPED: libc::uid_t = 65534;
+    let mut peer = libc::ucred {
+        pid: 0,
+        uid: 0,
+        gid: 0,
+    };
+    let mut length = size_of::<libc::ucred>() as libc::socklen_t;
+    let value = (&raw mut peer).cast();
+    // SAFETY: `peer` is valid for `length` bytes.
+    check(unsafe {
+        libc::getsockopt(
+            socket,
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            value,
+            &mut length,
+        )
+    })?;
+    // SAFETY: the call has no arguments.
+    if [0, UNMAPPED, unsafe { libc::geteuid() }].contains(&peer.uid) {
+        Ok(())
+    } else {
+        Err(io::ErrorKind::PermissionDenied.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Setting;
+
+    #[test]
+    fn an_invitation_survives_the_environment() {
+        let mut settings = Settings::default();
+        settings.set(Setting::MarkerDepth, Some(0));
+        let invitation = Invitation {
+            socket: "orbit-1".into(),
+            token: "abc".into(),
+            settings,
+        };
+        assert_eq!(Invitation::parse(&invitation.to_string()), Some(invitation));
+    }
+
+    #[test]
+    fn a_garbled_invitation_is_ignored() {
+        let too_long = format!("{}:b:0", "a".repeat(200));
+        for text in ["", "a", "a:b", "a:b:", ":b:0", "a:b:-1", &too_long] {
+            assert_eq!(Invitation::parse(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! The records that the Vulkan layer writes.
