@@ -1,1 +1,32 @@
 //! Internal to Orbit, with no stable API: the data model and its file.
+//!
+//! Producers push events into a [`Writer`], whose batches become chunks. The same chunks go to a
+//! file, over a socket or into a [`Builder`], whose snapshots are [`Capture`]s. The bytes are
+//! specified in `docs/capture-format.md`.
+
+#![forbid(unsafe_code)]
+
+mod definitions;
+mod events;
+mod file;
+pub mod limits;
+mod notes;
+mod rows;
+mod store;
+mod writer;
+
+pub use definitions::*;
+pub use events::*;
+pub use file::{Batch, Chunk, FILE_HEADER, ReadError, chunks, is_capture};
+pub use notes::*;
+pub use store::{Bucket, Builder, Capture, Lane, Progress, Track, read, read_in_steps};
+pub use writer::{SharedWriter, Writer};
+
+/// `CLOCK_MONOTONIC` nanoseconds.
+pub type Time = u64;
+
+/// A stretch of time that includes its start and excludes its end.
+pub type TimeRange = std::ops::Range<Time>;
+
+/// The range that holds every event.
+pub const ALL_TIME: TimeRange = 0..Time::MAX;

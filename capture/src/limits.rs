@@ -1,0 +1,18 @@
+//! What a capture can hold. Writers keep within these limits, and readers refuse beyond them.
+
+/// Longer names are cut.
+pub const NAME_BYTES: usize = 16 << 10;
+/// Once names take this much memory, new ones are replaced by a placeholder.
+pub const ALL_NAME_BYTES: usize = 256 << 20;
+/// Further tracks are refused, and their events are counted as lost.
+pub const TRACKS: usize = 200_000;
+/// Spans nested deeper are stored at this depth.
+pub const DEPTH: u16 = 1023;
+/// Deeper stacks lose their outermost frames.
+pub const STACK_FRAMES: usize = 4096;
+/// Further notices are dropped.
+pub const NOTICES: usize = 1000;
+/// The most events in one chunk.
+pub const CHUNK_EVENTS: usize = 1 << 18;
+/// The most bytes in one chunk, before or after compression.
+pub const CHUNK_BYTES: usize = 64 << 20;

@@ -1,0 +1,93 @@
+//! The small, rare statements of a capture. They are stored as JSON, so they can gain fields.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Module, ModuleId, NameId, Time, TrackId, TrackInfo};
+
+/// A process. The last statement about a pid wins.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    pub pid: u32,
+    pub name: String,
+    /// Whether it was recorded, rather than only seen on a core or on the GPU.
+    pub recorded: bool,
+}
+
+/// A thread. The last statement about a tid wins.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+    pub name: String,
+}
+
+/// How the search for a module's symbols went.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SymbolStatus {
+    /// The file that the names came from.
+    pub loaded_from: Option<String>,
+    /// Each other place that was tried, with the reason that it did not serve.
+    pub tried: Vec<String>,
+}
+
+/// How much a [`Notice`] matters.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Level {
+    /// A source that would add detail is unavailable, or the like.
+    Info,
+    /// Something that the user asked for, or would expect, is missing.
+    #[default]
+    #[serde(other)]
+    Warning,
+}
+
+/// Something that the user should know about the capture.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Notice {
+    pub level: Level,
+    /// The part of Orbit that speaks, such as `sampling`.
+    pub source: String,
+    /// What happened and, if there is one, the remedy.
+    pub message: String,
+}
+
+/// Events that happened and are not in the capture.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Loss {
+    /// The part of Orbit that lost them, such as `layer`.
+    pub source: String,
+    /// Why, as in "N events lost: the ring was full".
+    pub cause: String,
+    pub count: u64,
+    /// They happened between these times.
+    pub start: Time,
+    pub end: Time,
+    /// The thread that they belonged to, if it was one.
+    pub tid: Option<u32>,
+    /// They were left out to keep to a budget, and do not count as lost.
+    pub omitted: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Note {
+    Track { id: TrackId, info: TrackInfo },
+    TrackName { id: TrackId, name: NameId },
+    Module { id: ModuleId, module: Module },
+    Symbols { id: ModuleId, status: SymbolStatus },
+    Process(Process),
+    Thread(Thread),
+    Fact { key: String, value: String },
+    Notice(Notice),
+    Loss(Loss),
+    FrameTracks(Vec<String>),
+    Covers { start: Time, end: Time },
+}

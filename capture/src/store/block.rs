@@ -1,0 +1,168 @@
+//! Up to 1024 rows, with each column in the fewest bytes that hold it.
+
+use std::ops::Range;
+
+use crate::rows::{Column, DURATION, Rows, START};
+use crate::{Counter, Event, EventKind, Time};
+
+/// A block is a tree of this many levels, each node with four children.
+pub(super) const LEVELS: u32 = 5;
+pub(super) const ROWS: usize = 1 << (2 * LEVELS);
+
+enum Offsets {
+    None,
+    U8(Box<[u8]>),
+    U16(Box<[u16]>),
+    U32(Box<[u32]>),
+    U64(Box<[u64]>),
+}
+
+struct Packed {
+    base: u64,
+    offsets: Offsets,
+}
+
+impl Packed {
+    fn new(column: &Column, rows: Range<usize>) -> Self {
+        let values = match column {
+            Column::Constant(value) => std::slice::from_ref(value),
+            Column::Varying(values) => &values[rows],
+        };
+        let (base, most) = (values.iter()).fold((u64::MAX, 0), |(least, most), &value| {
+            (least.min(value), most.max(value))
+        });
+        let offsets = values.iter().map(|value| value - base);
+        let offsets = match most - base {
+            0 => Offsets::None,
+            1..=0xff => Offsets::U8(offsets.map(|offset| offset as u8).collect()),
+            0x100..=0xffff => Offsets::U16(offsets.map(|offset| offset as u16).collect()),
+            0x1_0000..=0xffff_ffff => Offsets::U32(offsets.map(|offset| offset as u32).collect()),
+            _ => Offsets::U64(offsets.collect()),
+        };
+        Self { base, offsets }
+    }
+
+    #[inline]
+    fn get(&self, row: usize) -> u64 {
+        self.base
+            + match &self.offsets {
+                Offsets::None => 0,
+                Offsets::U8(offsets) => offsets[row].into(),
+                Offsets::U16(offsets) => offsets[row].into(),
+                Offsets::U32(offsets) => offsets[row].into(),
+                Offsets::U64(offsets) => offsets[row],
+            }
+    }
+}
+
+/// For each node of a block's tree above the rows, the row under it with the greatest key. A block
+/// whose keys are all equal has none.
+#[derive(Default)]
+struct Winners(Box<[u16]>);
+
+impl Winners {
+    fn new(len: usize, key: impl Fn(usize) -> u64) -> Self {
+        let mut level: Vec<(u64, u16)> = (0..len).map(|row| (key(row), row as u16)).collect();
+        if level.iter().all(|(key, _)| *key == level[0].0) {
+            return Self::default();
+        }
+        let mut winners = Vec::with_capacity(len / 3 + LEVELS as usize);
+        for _ in 0..LEVELS {
+            let nodes = level.len().div_ceil(4);
+            for node in 0..nodes {
+                let children = &level[node * 4..level.len().min(node * 4 + 4)];
+                let best = |a: (u64, u16), b: &(u64, u16)| if b.0 > a.0 { *b } else { a };
+                level[node] = children.iter().fold(children[0], best);
+            }
+            level.truncate(nodes);
+            winners.extend(level.iter().map(|(_, row)| *row));
+        }
+        Self(winners.into())
+    }
+
+    #[inline]
+    fn get(&self, len: usize, level: u32, node: usize) -> usize {
+        if level == 0 || self.0.is_empty() {
+            return node << (2 * level);
+        }
+        let below: usize = (1..level).map(|l| ((len - 1) >> (2 * l)) + 1).sum();
+        self.0[below + node].into()
+    }
+}
+
+pub(super) struct Block {
+    pub(super) len: usize,
+    is_counter: bool,
+    columns: Box<[Packed]>,
+    peaks: Winners,
+    troughs: Winners,
+}
+
+impl Block {
+    pub(super) fn seal(kind: EventKind, rows: &Rows, range: Range<usize>) -> Self {
+        let pack = |column| Packed::new(column, range.clone());
+        let mut block = Self {
+            len: range.len(),
+            is_counter: kind == EventKind::Counter,
+            columns: rows.columns.iter().map(pack).collect(),
+            peaks: Winners::default(),
+            troughs: Winners::default(),
+        };
+        block.peaks = Winners::new(block.len, |row| block.key(row));
+        if block.is_counter {
+            block.troughs = Winners::new(block.len, |row| !block.key(row));
+        }
+        block
+    }
+
+    pub(super) fn unseal(&self, range: Range<usize>) -> Rows {
+        let unpack = |packed: &Packed| match packed.offsets {
+            Offsets::None => Column::Constant(packed.base),
+            _ => Column::Varying(range.clone().map(|row| packed.get(row)).collect()),
+        };
+        Rows {
+            len: range.len(),
+            columns: self.columns.iter().map(unpack).collect(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn start(&self, row: usize) -> Time {
+        self.columns[START].get(row)
+    }
+
+    #[inline]
+    pub(super) fn end(&self, row: usize) -> Time {
+        self.start(row)
+            .saturating_add(self.columns[DURATION].get(row))
+    }
+
+    #[inline]
+    pub(super) fn get<E: Event>(&self, depth: u16, row: usize) -> E {
+        let mut columns = self.columns.iter();
+        E::read_row(depth, &mut || columns.next().map_or(0, |c| c.get(row)))
+    }
+
+    /// What summaries rank rows by: a span's duration, or a counter's value.
+    #[inline]
+    pub(super) fn key(&self, row: usize) -> u64 {
+        if !self.is_counter {
+            return self.columns[DURATION].get(row);
+        }
+        // These bits order floats as they order integers.
+        let bits = self.get::<Counter>(0, row).value.as_f64().to_bits();
+        if bits >> 63 == 0 {
+            bits | 1 << 63
+        } else {
+            !bits
+        }
+    }
+
+    /// The rows with the greatest and the least key under a node. Only counters track the least.
+    #[inline]
+    pub(super) fn extremes(&self, level: u32, node: usize) -> (usize, Option<usize>) {
+        let trough = || self.troughs.get(self.len, level, node);
+        let peak = self.peaks.get(self.len, level, node);
+        (peak, self.is_counter.then(trough))
+    }
+}

@@ -1,0 +1,65 @@
+//! Reads a whole file, frames first.
+
+use std::ops::ControlFlow;
+
+use crate::{Builder, Capture, Chunk, EventKind, ReadError, chunks, file};
+
+/// Events decoded between two reports of progress; it bounds the memory of decoded rows.
+const EVENTS_PER_STEP: usize = 1 << 20;
+
+/// A file that is partly read. Its definitions and frames are whole from the first step on.
+pub struct Progress<'a> {
+    builder: &'a mut Builder,
+    /// The share of the events that has been read, from 0 to 1.
+    pub share: f32,
+}
+
+impl Progress<'_> {
+    pub fn snapshot(&mut self) -> Capture {
+        self.builder.snapshot()
+    }
+}
+
+/// Reads the bytes of a capture file, keeping all that is whole.
+pub fn read(file: &[u8]) -> Result<Capture, ReadError> {
+    read_in_steps(file, |_| ControlFlow::Continue(()))
+}
+
+/// Like [`read`], calling `step` as it goes. If `step` breaks, the result is incomplete.
+pub fn read_in_steps(
+    file: &[u8],
+    mut step: impl FnMut(Progress<'_>) -> ControlFlow<()>,
+) -> Result<Capture, ReadError> {
+    let body = file::body(file)?;
+    let all: Vec<Chunk<'_>> = chunks(body).collect();
+    let whole: usize = all.iter().map(|chunk| chunk.bytes().len()).sum();
+    let mut builder = Builder::new();
+    builder.set_file_state(all.last().is_some_and(Chunk::is_end), whole != body.len());
+
+    let comes_first =
+        |chunk: &Chunk<'_>| (chunk.event_kind()).is_none_or(|kind| kind == EventKind::Present);
+    let (first, rest): (Vec<_>, Vec<_>) = all.into_iter().partition(comes_first);
+    for chunks in first.chunks(256) {
+        builder.add_chunks(chunks);
+    }
+
+    // Whatever a chunk's header claims, its length limits how much it can hold.
+    let weight = |chunk: &Chunk<'_>| chunk.count().max(chunk.bytes().len());
+    let total: usize = rest.iter().map(weight).sum();
+    let (mut rest, mut done) = (rest.as_slice(), 0);
+    while !rest.is_empty() {
+        let share = done as f32 / total as f32;
+        let builder = &mut builder;
+        if step(Progress { builder, share }).is_break() {
+            return Ok(builder.snapshot().torn());
+        }
+        let (mut count, goal) = (0, done + EVENTS_PER_STEP);
+        while count < rest.len().min(256) && done < goal {
+            done += weight(&rest[count]);
+            count += 1;
+        }
+        builder.add_chunks(&rest[..count]);
+        rest = &rest[count..];
+    }
+    Ok(builder.snapshot())
+}

@@ -1,0 +1,17 @@
+//! A capture in memory: immutable blocks that snapshots share.
+
+mod block;
+mod builder;
+mod capture;
+mod lane;
+mod load;
+mod summary;
+mod table;
+mod track;
+
+pub use builder::Builder;
+pub use capture::Capture;
+pub use lane::Lane;
+pub use load::{Progress, read, read_in_steps};
+pub use summary::Bucket;
+pub use track::Track;

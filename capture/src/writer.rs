@@ -1,0 +1,370 @@
+//! Where collectors and importers put what they find.
+
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::file::{Batch, Group, Run};
+use crate::notes::Note;
+use crate::rows::Rows;
+use crate::*;
+
+/// Gives equal values the same dense id. Id 0 is the default value.
+struct Interner<T> {
+    ids: FxHashMap<T, u32>,
+    next: u32,
+}
+
+impl<T: Default + Eq + Hash> Default for Interner<T> {
+    fn default() -> Self {
+        Self {
+            ids: FxHashMap::from_iter([(T::default(), 0)]),
+            next: 1,
+        }
+    }
+}
+
+impl<T: Clone + Eq + Hash> Interner<T> {
+    fn resume(values: impl Iterator<Item = T>) -> Self {
+        let mut interner = Self {
+            ids: FxHashMap::default(),
+            next: 0,
+        };
+        for value in values {
+            interner.ids.entry(value).or_insert(interner.next);
+            interner.next += 1;
+        }
+        interner
+    }
+
+    fn intern(&mut self, value: &T, define: impl FnOnce(u32)) -> u32 {
+        if let Some(id) = self.ids.get(value) {
+            return *id;
+        }
+        let id = self.next;
+        self.next += 1;
+        self.ids.insert(value.clone(), id);
+        define(id);
+        id
+    }
+
+    fn intern_into(&mut self, value: &T, run: &mut Run<T>) -> u32 {
+        self.intern(value, |id| run.push(id, value.clone()))
+    }
+}
+
+/// Collects definitions and events until they are taken as a [`Batch`].
+///
+/// Events may be pushed in any order, though a file is smallest and loads fastest if each track
+/// and depth gets them by start time.
+#[derive(Default)]
+pub struct Writer {
+    names: Interner<Name>,
+    name_bytes: usize,
+    tracks: Interner<TrackInfo>,
+    modules: Interner<Module>,
+    locations: Interner<Location>,
+    stacks: Interner<StackNode>,
+    functions: Interner<Function>,
+    processes: FxHashMap<u32, Process>,
+    threads: FxHashMap<u32, Thread>,
+    notices: FxHashSet<Notice>,
+    /// For each track: what it holds, and one more than the place in the batch of each depth.
+    slots: Vec<(Option<EventKind>, Vec<usize>)>,
+    open_calls: FxHashMap<TrackId, Vec<Call>>,
+    open_calls_changed: bool,
+    batch: Batch,
+}
+
+impl Writer {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A writer whose batches amend `capture`: ids carry on where it ended.
+    pub fn resume(capture: &Capture) -> Self {
+        let slot = |track: &Track| (track.info().kind.events(), Vec::new());
+        Self {
+            names: Interner::resume(capture.names.iter().cloned()),
+            tracks: Interner::resume(capture.tracks.iter().map(|track| *track.info())),
+            modules: Interner::resume(capture.modules.iter().cloned()),
+            locations: Interner::resume(capture.locations.iter().copied()),
+            stacks: Interner::resume(capture.stacks.iter().map(|(node, _)| *node)),
+            functions: Interner::resume(capture.functions.iter().copied()),
+            slots: capture.tracks.iter().map(|track| slot(track)).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn name(&mut self, text: &str) -> NameId {
+        self.colored_name(text, None)
+    }
+
+    pub fn colored_name(&mut self, text: &str, color: Option<[u8; 4]>) -> NameId {
+        /// What a name takes in the tables, besides its text.
+        const OVERHEAD: usize = 64;
+        let text = &text[..text.floor_char_boundary(limits::NAME_BYTES)];
+        let mut name = Name {
+            text: text.into(),
+            color,
+        };
+        if self.name_bytes >= limits::ALL_NAME_BYTES && !self.names.ids.contains_key(&name) {
+            let message = "there are too many distinct names, so later ones are not kept; \
+                           keep changing numbers out of labels and scope names";
+            self.warn("capture", message);
+            name.text = "(name not kept)".into();
+            name.color = None;
+        }
+        NameId(self.names.intern(&name, |id| {
+            self.name_bytes += name.text.len() + OVERHEAD;
+            self.batch.names.push(id, name.clone());
+        }))
+    }
+
+    /// The track that these identify, defined on first use.
+    pub fn track(&mut self, kind: TrackKind, pid: u32, id: u64, name: &str) -> TrackId {
+        let name = self.name(name);
+        let info = TrackInfo {
+            kind,
+            pid,
+            id,
+            name,
+        };
+        if self.tracks.next as usize >= limits::TRACKS && !self.tracks.ids.contains_key(&info) {
+            return TrackId::NONE;
+        }
+        TrackId(self.tracks.intern(&info, |id| {
+            self.slots.resize(id as usize, (None, Vec::new()));
+            self.slots.push((kind.events(), Vec::new()));
+            let id = TrackId(id);
+            self.batch.notes.push(Note::Track { id, info });
+        }))
+    }
+
+    /// A track of a kind that belongs to a thread.
+    pub fn thread_track(&mut self, kind: TrackKind, pid: u32, tid: u32) -> TrackId {
+        self.track(kind, pid, tid.into(), "")
+    }
+
+    /// Changes the name that readers see. [`Self::track`] still finds it by its first name.
+    pub fn rename_track(&mut self, id: TrackId, name: &str) {
+        let name = self.name(name);
+        self.batch.notes.push(Note::TrackName { id, name });
+    }
+
+    pub fn module(&mut self, module: &Module) -> ModuleId {
+        ModuleId(self.modules.intern(module, |id| {
+            let (id, module) = (ModuleId(id), module.clone());
+            self.batch.notes.push(Note::Module { id, module });
+        }))
+    }
+
+    pub fn location(&mut self, module: ModuleId, address: u64) -> LocationId {
+        let location = Location { module, address };
+        let run = &mut self.batch.locations;
+        LocationId(self.locations.intern_into(&location, run))
+    }
+
+    /// The stack of these frames, innermost first.
+    pub fn stack(&mut self, frames: &[LocationId]) -> StackId {
+        let kept = &frames[..frames.len().min(limits::STACK_FRAMES)];
+        kept.iter().rev().fold(StackId::NONE, |parent, &location| {
+            let node = StackNode { parent, location };
+            StackId(self.stacks.intern_into(&node, &mut self.batch.stacks))
+        })
+    }
+
+    pub fn function(&mut self, module: ModuleId, name: &str) -> FunctionId {
+        let name = self.name(name);
+        let run = &mut self.batch.functions;
+        FunctionId(self.functions.intern_into(&Function { module, name }, run))
+    }
+
+    /// Names a location, with its innermost inlined frame first. The last statement wins.
+    pub fn symbolize(&mut self, location: LocationId, frames: &[SourceFrame]) {
+        let kept = &frames[frames.len().saturating_sub(Batch::INLINE_FRAMES)..];
+        self.batch.symbols.push((location, kept.to_vec()));
+    }
+
+    pub fn symbol_status(&mut self, id: ModuleId, status: SymbolStatus) {
+        self.batch.notes.push(Note::Symbols { id, status });
+    }
+
+    /// States a process. One that was `recorded` stays so.
+    pub fn process(&mut self, pid: u32, name: &str, recorded: bool) {
+        let known = self.processes.get(&pid);
+        let recorded = recorded || known.is_some_and(|known| known.recorded);
+        if known.is_some_and(|known| known.name == name && known.recorded == recorded) {
+            return;
+        }
+        let process = Process {
+            pid,
+            name: name.to_owned(),
+            recorded,
+        };
+        self.processes.insert(pid, process.clone());
+        self.batch.notes.push(Note::Process(process));
+    }
+
+    pub fn thread(&mut self, pid: u32, tid: u32, name: &str) {
+        let known = self.threads.get(&tid);
+        if known.is_some_and(|known| known.pid == pid && known.name == name) {
+            return;
+        }
+        let name = name.to_owned();
+        let thread = Thread { pid, tid, name };
+        self.threads.insert(tid, thread.clone());
+        self.batch.notes.push(Note::Thread(thread));
+    }
+
+    /// States a fact about the capture, such as `gpu` or `driver`. The last value of a key wins.
+    pub fn fact(&mut self, key: &str, value: &str) {
+        let value = value[..value.floor_char_boundary(limits::NAME_BYTES)].to_owned();
+        let key = key.to_owned();
+        self.batch.notes.push(Note::Fact { key, value });
+    }
+
+    /// Tells the user something, once however often it is repeated.
+    pub fn notice(&mut self, level: Level, source: &str, message: &str) {
+        let notice = Notice {
+            level,
+            source: source.to_owned(),
+            message: message[..message.floor_char_boundary(limits::NAME_BYTES)].to_owned(),
+        };
+        if self.notices.len() < limits::NOTICES && self.notices.insert(notice.clone()) {
+            self.batch.notes.push(Note::Notice(notice));
+        }
+    }
+
+    pub fn warn(&mut self, source: &str, message: &str) {
+        self.notice(Level::Warning, source, message);
+    }
+
+    /// Counts missing events. Like losses of one batch that touch in time become one.
+    pub fn loss(&mut self, loss: Loss) {
+        const NEAR: u64 = 100_000_000;
+        let alike = self.batch.losses.iter_mut().rev().take(64).find(|known| {
+            (&known.source, &known.cause) == (&loss.source, &loss.cause)
+                && (known.tid, known.omitted) == (loss.tid, loss.omitted)
+                && loss.start <= known.end.saturating_add(NEAR)
+                && known.start <= loss.end.saturating_add(NEAR)
+        });
+        match alike {
+            Some(known) => {
+                known.count = known.count.saturating_add(loss.count);
+                known.start = known.start.min(loss.start);
+                known.end = known.end.max(loss.end);
+            }
+            None => self.batch.losses.push(loss),
+        }
+    }
+
+    /// Replaces the list of calls and markers whose starts define frames.
+    pub fn frame_tracks(&mut self, names: Vec<String>) {
+        self.batch.notes.push(Note::FrameTracks(names));
+    }
+
+    /// States that the recording ran for at least this range, even if nothing happened in it.
+    pub fn covers(&mut self, range: TimeRange) {
+        let (start, end) = (range.start, range.end);
+        self.batch.notes.push(Note::Covers { start, end });
+    }
+
+    /// Replaces a track's calls that have not ended. Each one's `end` is the last time that it was
+    /// known to run. Replace them again when one ends and is pushed.
+    pub fn open_calls(&mut self, track: TrackId, calls: Vec<Call>) {
+        if calls.is_empty() {
+            self.open_calls_changed |= self.open_calls.remove(&track).is_some();
+        } else {
+            self.open_calls.insert(track, calls);
+            self.open_calls_changed = true;
+        }
+    }
+
+    #[inline]
+    pub fn push<E: Event>(&mut self, track: TrackId, event: E) {
+        let slots = match self.slots.get_mut(track.index()) {
+            Some((kind, slots)) if *kind == Some(E::KIND) => slots,
+            _ => return self.refuse(track, event.start()..event.end()),
+        };
+        let depth = event.depth().min(limits::DEPTH);
+        if slots.len() <= depth.into() {
+            slots.resize(usize::from(depth) + 1, 0);
+        }
+        let slot = &mut slots[usize::from(depth)];
+        if *slot == 0 {
+            self.batch.groups.push(Group {
+                kind: E::KIND,
+                track,
+                depth,
+                rows: Rows::default(),
+            });
+            *slot = self.batch.groups.len();
+        }
+        self.batch.groups[*slot - 1].rows.push(&event);
+        self.batch.events += 1;
+    }
+
+    #[cold]
+    fn refuse(&mut self, track: TrackId, during: TimeRange) {
+        debug_assert_eq!(track, TrackId::NONE, "the track holds another kind");
+        self.loss(Loss {
+            source: "capture".into(),
+            cause: "there were too many tracks".into(),
+            count: 1,
+            start: during.start,
+            end: during.end,
+            ..Loss::default()
+        });
+    }
+
+    /// The number of events that the next batch would hold.
+    pub fn pending_events(&self) -> usize {
+        self.batch.events
+    }
+
+    /// Everything since the last call. It is quick, so that encoding can happen outside a lock.
+    pub fn take(&mut self) -> Batch {
+        let mut batch = std::mem::take(&mut self.batch);
+        for group in &batch.groups {
+            self.slots[group.track.index()].1[usize::from(group.depth)] = 0;
+        }
+        if std::mem::take(&mut self.open_calls_changed) {
+            let open = self.open_calls.iter();
+            let open = open.flat_map(|(track, calls)| calls.iter().map(|call| (*track, *call)));
+            batch.open_calls = Some(open.take(limits::CHUNK_EVENTS).collect());
+        }
+        batch
+    }
+
+    /// The bytes of a whole file, for a writer from which no batch was taken.
+    pub fn into_file(mut self) -> Vec<u8> {
+        let mut bytes = FILE_HEADER.to_vec();
+        self.take().encode(&mut bytes);
+        Batch::encode_end(&mut bytes);
+        bytes
+    }
+
+    /// What was written, for a writer from which no batch was taken.
+    pub fn into_capture(mut self) -> Capture {
+        let mut builder = Builder::new();
+        builder.add_batch(self.take());
+        builder.finish()
+    }
+}
+
+/// A [`Writer`] that several threads fill. Hold its lock for a run of events, not for slow work.
+#[derive(Clone, Default)]
+pub struct SharedWriter(Arc<Mutex<Writer>>);
+
+impl SharedWriter {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A source that panics must not cost the capture, so a poisoned lock still opens.
+    pub fn lock(&self) -> MutexGuard<'_, Writer> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
