@@ -1,11 +1,19 @@
 //! Internal to Orbit, with no stable API: reads rings, perf events and /proc into a capture.
 
 mod calls;
-mod hooks;
-mod kernel;
+mod context;
+pub mod hooks;
+pub mod kernel;
 mod memory;
+mod options;
 mod perf;
-mod rings;
-mod sampling;
+pub mod rings;
+pub mod sampling;
 mod scopes;
 mod vulkan;
+mod worker;
+
+use context::Context;
+pub use context::{StartError, Target};
+pub use options::{Options, Unwind};
+use worker::{Stop, Worker};

@@ -1,0 +1,1 @@
+//! Summaries of the kernel's events.

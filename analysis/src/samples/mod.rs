@@ -1,0 +1,1 @@
+//! Reports and call trees of sampled stacks.

@@ -1,0 +1,73 @@
+//! What the sources of one recording share.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use orbit_capture::{Level, SharedWriter};
+
+use crate::Options;
+
+/// The process that is recorded, with its descendants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// Forked, and held before `exec` until every source has started.
+    Held(u32),
+    Running(u32),
+}
+
+impl Target {
+    pub fn pid(self) -> u32 {
+        let (Self::Held(pid) | Self::Running(pid)) = self;
+        pid
+    }
+}
+
+/// Why a recording cannot start at all. A source that is merely unavailable leaves a notice.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(pub String);
+
+impl StartError {
+    pub(crate) fn new(cause: impl std::fmt::Display) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Context {
+    pub(crate) writer: SharedWriter,
+    pub(crate) options: Arc<Options>,
+    pub(crate) target: Target,
+    /// The bytes of `libOrbitInstrument.so`.
+    pub(crate) instrument: &'static [u8],
+    recorded: Arc<RwLock<BTreeSet<u32>>>,
+}
+
+impl Context {
+    pub(crate) fn new(target: Target, options: Options, instrument: &'static [u8]) -> Self {
+        Self {
+            writer: SharedWriter::new(),
+            options: Arc::new(options),
+            target,
+            instrument,
+            recorded: Arc::new(RwLock::new(BTreeSet::from([target.pid()]))),
+        }
+    }
+
+    /// Notes that a process descends from the target. Whichever source sees it first says so.
+    pub(crate) fn add_process(&self, pid: u32) {
+        let recorded = self.recorded.write();
+        recorded.unwrap_or_else(PoisonError::into_inner).insert(pid);
+    }
+
+    /// The target and the descendants seen so far, including those that have exited.
+    pub(crate) fn processes(&self) -> BTreeSet<u32> {
+        let recorded = self.recorded.read();
+        recorded.unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Tells the user once, in the terminal, the capture and the viewer. It locks the writer.
+    pub(crate) fn notice(&self, level: Level, source: &str, message: &str) {
+        self.writer.lock().notice(level, source, message);
+    }
+}

@@ -1,0 +1,62 @@
+//! What to record.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::hooks;
+
+/// How a sample's callers are found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Unwind {
+    #[default]
+    Dwarf,
+    FramePointers,
+}
+
+/// The options of a capture. Settings store them, so a field keeps its name and its meaning.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    /// Samples a second of each running thread; 0 turns sampling off.
+    pub frequency: u32,
+    pub unwind: Unwind,
+    /// Bytes of stack to copy with each sample; `None` suits the way of unwinding.
+    pub stack_size: Option<u32>,
+    /// A folder for snapshots of the stacks that could not be unwound.
+    pub save_failed_unwinds: Option<PathBuf>,
+    /// Folders and files to look for symbols in, besides the usual places.
+    pub symbols: Vec<PathBuf>,
+    pub hooks: hooks::Options,
+    /// The names of the calls and markers whose starts define frames.
+    pub frame_tracks: Vec<String>,
+    /// GPU markers nested deeper than this are not timed.
+    pub marker_depth: Option<u32>,
+    pub memory: bool,
+    pub memory_period: Duration,
+    pub thread_states: bool,
+    pub wait_stacks: bool,
+    pub page_faults: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            frequency: 1000,
+            unwind: Unwind::Dwarf,
+            stack_size: None,
+            save_failed_unwinds: None,
+            symbols: Vec::new(),
+            hooks: hooks::Options::default(),
+            frame_tracks: Vec::new(),
+            marker_depth: None,
+            memory: false,
+            memory_period: Duration::from_millis(10),
+            thread_states: true,
+            wait_stacks: true,
+            page_faults: true,
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Source and disassembly with sample counts.

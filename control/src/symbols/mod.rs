@@ -1,0 +1,1 @@
+//! Adds symbols to a capture.

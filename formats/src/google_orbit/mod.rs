@@ -1,0 +1,1 @@
+//! Reads the captures of Google's Orbit.

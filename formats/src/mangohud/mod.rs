@@ -1,0 +1,1 @@
+//! Reads MangoHud's logs.

@@ -1,0 +1,1 @@
+//! Reads trace-cmd's files.
