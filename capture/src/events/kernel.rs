@@ -72,6 +72,7 @@ event!(ThreadState(start, end): state, wakeup, waker, cpu);
 pub struct GpuJob {
     pub start: Time,
     pub end: Time,
+    /// Of its fence. 0 where events do not give it, and `seqno` is then the scheduler's job number.
     pub context: u64,
     pub seqno: u64,
     pub pid: Option<u32>,

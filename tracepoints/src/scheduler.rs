@@ -1,0 +1,378 @@
+//! Follows threads on and off the cores, and writes slices and thread states.
+//!
+//! Only what is known is written. Where events are missing, the affected slice or state is cut at
+//! the last sure moment or left out, and nothing more is said of it until the next event.
+
+use orbit_capture::{Loss, Slice, State, TrackId, TrackKind, Wakeup, Writer};
+use rustc_hash::FxHashMap;
+
+use crate::event::{Comm, Task};
+use crate::kernel::{SOURCE, Setup};
+use crate::threads::{Cause, Directory, Ids, Thread};
+
+const IDLE: u32 = 0;
+const NO_CAUSE: Cause = (Wakeup::Unknown, None);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Occupant {
+    /// No switch has been seen. If none can have been missed either, `since` when.
+    Unknown { since: Option<u64> },
+    Task {
+        id: u32,
+        since: u64,
+        comm: Option<Comm>,
+    },
+}
+
+struct Core {
+    occupant: Occupant,
+    track: TrackId,
+    in_timer: bool,
+    /// The last switch, to tell a repeated record by.
+    last_switch: Option<(u64, u32, u32)>,
+}
+
+/// The state of every core and thread. Events must arrive in time order.
+pub struct Scheduler {
+    cores: Vec<Core>,
+    threads: FxHashMap<u32, Thread>,
+    directory: Directory,
+    /// The first moment from which no switch has been missed, in a live recording.
+    watched_since: Option<u64>,
+    /// Until then, some core's events are missing, so any thread may have woken and run unseen.
+    blind_until: u64,
+    pub(crate) saw_wakeups: bool,
+}
+
+impl Scheduler {
+    pub fn new(setup: &Setup<'_>) -> Self {
+        Self {
+            cores: Vec::new(),
+            threads: FxHashMap::default(),
+            directory: Directory::new(setup.followed, setup.thread_states, setup.in_container),
+            watched_since: setup.watched_since,
+            blind_until: 0,
+            saw_wakeups: false,
+        }
+    }
+
+    /// Follows a new process if its parent is followed.
+    pub fn forked(&mut self, parent_pid: u32, pid: u32) {
+        if let Some(followed) = &mut self.directory.followed {
+            match followed.contains(&parent_pid) {
+                true => followed.insert(pid),
+                false => followed.remove(&pid),
+            };
+        }
+    }
+
+    /// The processes seen since the last call whose names no event has given.
+    pub fn take_unnamed_processes(&mut self) -> Vec<u32> {
+        std::mem::take(&mut self.directory.unnamed_processes)
+    }
+
+    /// States what a thread was doing when the recording began. Records must use the same id for it.
+    pub fn introduce(&mut self, time: u64, ids: Ids, wait: Option<State>, out: &mut Writer) {
+        let thread = self.threads.entry(ids.tid).or_default();
+        self.directory.identify(thread, ids, out);
+        if let Some(state) = wait.filter(|_| thread.current.is_none() && time >= self.blind_until) {
+            thread.begin(time, state, NO_CAUSE, None);
+        }
+    }
+
+    /// The events of one core, or of any if it is `None`, are missing from `start` to `end`.
+    pub fn gap(&mut self, cpu: Option<u32>, start: u64, end: u64, out: &mut Writer) {
+        for cpu in cpu.map_or(0..self.cores.len() as u32, |cpu| cpu..cpu + 1) {
+            self.vacate(cpu, start, out);
+            let since = self.watched_since.map(|_| end);
+            let core = self.core(cpu, out);
+            (core.occupant, core.in_timer) = (Occupant::Unknown { since }, false);
+        }
+        // While blind, the only threads with a state are those seen to run.
+        if start >= self.blind_until {
+            for thread in self.threads.values_mut() {
+                if thread.state() != Some(State::Running) {
+                    thread.end(start, out);
+                }
+            }
+        }
+        self.blind_until = self.blind_until.max(end);
+    }
+
+    /// Ends everything that is under way at `time`.
+    pub fn finish(&mut self, time: u64, out: &mut Writer) {
+        for cpu in 0..self.cores.len() as u32 {
+            self.vacate(cpu, time, out);
+        }
+        for thread in self.threads.values_mut() {
+            thread.end(time, out);
+        }
+    }
+
+    /// A context-switch record: one of the followed threads takes a core.
+    pub fn own_switch_in(&mut self, time: u64, cpu: u32, ids: Ids, out: &mut Writer) {
+        if !matches!(self.core(cpu, out).occupant, Occupant::Task { id, .. } if id == ids.tid) {
+            self.introduce(time, ids, None, out);
+            self.enter(time, cpu, ids.tid, None, out);
+        }
+    }
+
+    /// A context-switch or exit record: one of the followed threads leaves a core in `state`.
+    pub fn own_switch_out(
+        &mut self,
+        time: u64,
+        cpu: u32,
+        ids: Ids,
+        state: State,
+        out: &mut Writer,
+    ) {
+        self.leave(time, cpu, (ids.tid, None), Some(ids), state, out);
+        self.enter(time, cpu, IDLE, None, out);
+    }
+
+    /// A fork record: `creator` made a thread, which waits for a core.
+    pub fn own_created(&mut self, time: u64, ids: Ids, creator: u32, out: &mut Writer) {
+        self.created(time, ids.tid, Some(creator));
+        self.introduce(time, ids, None, out);
+    }
+
+    #[inline]
+    pub(crate) fn switch(
+        &mut self,
+        (time, cpu): (u64, u32),
+        (prev, ids, state): (Task, Option<Ids>, State),
+        next: Task,
+        out: &mut Writer,
+    ) {
+        let this = Some((time, prev.id, next.id));
+        if std::mem::replace(&mut self.core(cpu, out).last_switch, this) != this {
+            self.leave(time, cpu, (prev.id, Some(prev.comm)), ids, state, out);
+            self.enter(time, cpu, next.id, Some(next.comm), out);
+        }
+    }
+
+    /// Any other record shows who is on its core, which matters for one that never switches.
+    pub(crate) fn observe(&mut self, cpu: u32, task: u32, ids: Option<Ids>, out: &mut Writer) {
+        if let Occupant::Unknown { since: Some(since) } = self.core(cpu, out).occupant {
+            self.enter(since, cpu, task, None, out);
+        }
+        if let Some((thread, ids)) = self.threads.get_mut(&task).zip(ids) {
+            self.directory.identify(thread, ids, out);
+        }
+    }
+
+    pub(crate) fn timer(&mut self, cpu: u32, running: bool, out: &mut Writer) {
+        self.core(cpu, out).in_timer = running;
+    }
+
+    pub(crate) fn in_timer(&self, cpu: u32) -> bool {
+        self.cores
+            .get(cpu as usize)
+            .is_some_and(|core| core.in_timer)
+    }
+
+    pub(crate) fn ids_of(&self, task: u32, given: Option<Ids>) -> Ids {
+        let known = || self.threads.get(&task)?.ids;
+        given
+            .or_else(known)
+            .unwrap_or_else(|| self.directory.guess(task))
+    }
+
+    /// `is_done` tells `sched_wakeup` from `sched_waking`, which comes first if both are recorded.
+    #[inline]
+    pub(crate) fn wake(
+        &mut self,
+        time: u64,
+        task: u32,
+        cause: Cause,
+        is_done: bool,
+        out: &mut Writer,
+    ) {
+        self.saw_wakeups = true;
+        if time < self.blind_until {
+            return;
+        }
+        let thread = self.threads.entry(task).or_default();
+        match thread.state() {
+            Some(State::Running) => thread.early_wake = Some(cause).filter(|_| !is_done),
+            Some(State::Runnable) => {}
+            _ => {
+                let cause = thread
+                    .early_wake
+                    .take()
+                    .filter(|_| is_done)
+                    .unwrap_or(cause);
+                let time = thread.end(time, out);
+                thread.begin(time, State::Runnable, cause, None);
+            }
+        }
+    }
+
+    /// Whatever was known of this id was about a thread whose exit was missed.
+    pub(crate) fn created(&mut self, time: u64, task: u32, creator: Option<u32>) {
+        let mut thread = Thread::default();
+        if time >= self.blind_until {
+            thread.begin(time, State::Runnable, (Wakeup::Created, creator), None);
+        }
+        self.threads.insert(task, thread);
+    }
+
+    #[inline]
+    fn core(&mut self, cpu: u32, out: &mut Writer) -> &mut Core {
+        while self.cores.len() <= cpu as usize {
+            self.cores.push(Core {
+                occupant: Occupant::Unknown {
+                    since: self.watched_since,
+                },
+                track: out.track(TrackKind::Cpu, 0, self.cores.len() as u64, ""),
+                in_timer: false,
+                last_switch: None,
+            });
+        }
+        &mut self.cores[cpu as usize]
+    }
+
+    #[inline]
+    fn enter(&mut self, time: u64, cpu: u32, task: u32, comm: Option<Comm>, out: &mut Writer) {
+        let core = self.core(cpu, out);
+        core.in_timer = false;
+        let left = std::mem::replace(
+            &mut core.occupant,
+            Occupant::Task {
+                id: task,
+                since: time,
+                comm,
+            },
+        );
+        if let Occupant::Task {
+            id: id @ 1..,
+            since,
+            ..
+        } = left
+        {
+            count_contradiction(since, time, out);
+            self.forget_run(id, cpu);
+        }
+        if task == IDLE {
+            return;
+        }
+        let thread = self.threads.entry(task).or_default();
+        if let Some(cause) = thread.early_wake.take()
+            && thread.is_waiting()
+        {
+            // Its wake-up was recorded just before it left the core, so it never really slept.
+            let since = thread.end(0, out);
+            thread.begin(since, State::Runnable, cause, None);
+        }
+        match &mut thread.current {
+            Some(state) if state.state == State::Running => thread.current = None,
+            Some(state) if state.state == State::Runnable => _ = state.cpu.get_or_insert(cpu),
+            _ => {}
+        }
+        let time = thread.end(time, out);
+        thread.begin(time, State::Running, NO_CAUSE, Some(cpu));
+    }
+
+    #[inline]
+    fn leave(
+        &mut self,
+        time: u64,
+        cpu: u32,
+        (task, comm): (u32, Option<Comm>),
+        ids: Option<Ids>,
+        state: State,
+        out: &mut Writer,
+    ) {
+        let core = self.core(cpu, out);
+        let track = core.track;
+        let occupant = std::mem::replace(&mut core.occupant, Occupant::Unknown { since: None });
+        let since = match occupant {
+            Occupant::Task { id, since, .. } if id == task && since <= time => Some(since),
+            Occupant::Task { id, since, .. } => {
+                count_contradiction(since, time, out);
+                self.forget_run(id, cpu);
+                None
+            }
+            Occupant::Unknown { since } => since.filter(|&since| since <= time),
+        };
+        if task == IDLE {
+            return;
+        }
+        let thread = self.threads.entry(task).or_default();
+        let ids = ids
+            .or(thread.ids)
+            .unwrap_or_else(|| self.directory.guess(task));
+        self.directory.identify(thread, ids, out);
+        if let Some(comm) = comm {
+            self.directory.name(thread, comm, out);
+        }
+        if let Some(start) = since {
+            out.push(
+                track,
+                Slice {
+                    start,
+                    end: time,
+                    pid: ids.pid,
+                    tid: ids.tid,
+                },
+            );
+        }
+
+        match thread.current {
+            Some(run) if run.state == State::Running && run.cpu == Some(cpu) => {}
+            // Its next core's record came first.
+            Some(run) if run.state == State::Running && run.start >= time => return,
+            _ => match since {
+                Some(since) => thread.begin(since, State::Running, NO_CAUSE, Some(cpu)),
+                None => thread.current = None,
+            },
+        }
+        let time = thread.end(time, out);
+        match state {
+            State::Dead | State::Zombie => {
+                thread.begin(time, State::Dead, NO_CAUSE, None);
+                thread.end(time, out);
+                self.threads.remove(&task);
+            }
+            _ if time < self.blind_until => {}
+            State::Runnable => thread.begin(time, state, (Wakeup::Preempted, None), Some(cpu)),
+            _ => thread.begin(time, state, NO_CAUSE, None),
+        }
+    }
+
+    /// The switch that took `task` off `cpu` was missed, so the end of its run is unknown.
+    fn forget_run(&mut self, task: u32, cpu: u32) {
+        if let Some(thread) = self.threads.get_mut(&task) {
+            thread
+                .current
+                .take_if(|run| run.state == State::Running && run.cpu == Some(cpu));
+        }
+    }
+
+    /// Stops following a core. A live recording knows that its task ran until `time`; a file may
+    /// have been cut or filtered, so there a slice needs both of its switches.
+    fn vacate(&mut self, cpu: u32, time: u64, out: &mut Writer) {
+        let Occupant::Task { id, since, comm } = self.core(cpu, out).occupant else {
+            return;
+        };
+        if self.watched_since.is_none() {
+            return self.forget_run(id, cpu);
+        }
+        let blind_until = std::mem::replace(&mut self.blind_until, u64::MAX);
+        self.leave(time.max(since), cpu, (id, comm), None, State::Runnable, out);
+        self.blind_until = blind_until;
+    }
+}
+
+/// A switch does not fit the one before it on its core.
+#[cold]
+fn count_contradiction(one: u64, other: u64, out: &mut Writer) {
+    out.loss(Loss {
+        source: SOURCE.to_owned(),
+        cause: "context switches are missing or out of order".to_owned(),
+        count: 1,
+        start: one.min(other),
+        end: one.max(other),
+        ..Loss::default()
+    });
+}
