@@ -1,1 +1,218 @@
-//! Polls memory use.
+//! Polls the memory use and the page faults of the system, the game and its cgroup.
+
+mod cgroup;
+mod file;
+
+use std::time::{Duration, Instant};
+
+use orbit_capture::Level;
+use orbit_tracepoints::{Faults, MemorySample, MemoryTracks, ProcessMemory, SystemMemory};
+
+use crate::{Context, StartError, Stop, Worker, perf};
+use cgroup::Cgroup;
+use file::{StatFile, value_of};
+
+const SOURCE: &str = "memory";
+const SHORTEST_PERIOD: Duration = Duration::from_millis(1);
+const LONGEST_PERIOD: Duration = Duration::from_secs(24 * 3600);
+/// How often to look for new processes of the game, and for a move to another cgroup.
+const REFRESH_PERIOD: Duration = Duration::from_millis(250);
+
+pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
+    if !context.options.memory {
+        return Ok(None);
+    }
+    let mut poller = Poller::default();
+    poller.refresh(context);
+    if poller.meminfo.is_none() {
+        let message =
+            "the system's memory is not recorded: /proc/meminfo is unreadable; mount /proc";
+        context.notice(Level::Warning, SOURCE, message);
+    }
+    if poller.cgroup.is_none() {
+        let message = "the cgroup's memory is not recorded: the game is in no readable memory \
+                       cgroup; start it with `systemd-run --user --scope`";
+        context.notice(Level::Info, SOURCE, message);
+    }
+    Worker::spawn(context, SOURCE, |context, stop| poller.run(context, stop)).map(Some)
+}
+
+/// One process of the game.
+struct Process {
+    pid: u32,
+    /// Its `stat` and `statm`, until it is gone.
+    files: Option<(StatFile, StatFile)>,
+    last: ProcessMemory,
+}
+
+#[derive(Default)]
+struct Poller {
+    meminfo: Option<StatFile>,
+    vmstat: Option<StatFile>,
+    processes: Vec<Process>,
+    cgroup: Option<Cgroup>,
+    /// The cgroup is another than at the last sample.
+    moved: bool,
+}
+
+impl Poller {
+    fn run(mut self, context: &Context, stop: &Stop) {
+        let period = context
+            .options
+            .memory_period
+            .clamp(SHORTEST_PERIOD, LONGEST_PERIOD);
+        let mut tracks = MemoryTracks::default();
+        let (mut due, mut refreshed) = (Instant::now(), Instant::now());
+        loop {
+            let (time, sample) = (perf::now(), self.sample());
+            if std::mem::take(&mut self.moved) {
+                tracks.cgroup_changed();
+            }
+            tracks.write(time, &sample, &mut context.writer.lock());
+            // A late reading moves the schedule, so that it is not followed by a burst of them.
+            let now = Instant::now();
+            due = Some(due + period)
+                .filter(|&due| due > now)
+                .unwrap_or(now + period);
+            if stop.sleep(due - now) {
+                return;
+            }
+            if refreshed.elapsed() >= REFRESH_PERIOD {
+                self.refresh(context);
+                refreshed = Instant::now();
+            }
+        }
+    }
+
+    fn refresh(&mut self, context: &Context) {
+        self.meminfo = self
+            .meminfo
+            .take()
+            .or_else(|| StatFile::open("/proc/meminfo"));
+        self.vmstat = self
+            .vmstat
+            .take()
+            .or_else(|| StatFile::open("/proc/vmstat"));
+        for pid in context.processes() {
+            if let Err(at) = self
+                .processes
+                .binary_search_by_key(&pid, |process| process.pid)
+            {
+                let open = |name| StatFile::open(format!("/proc/{pid}/{name}"));
+                let files = open("stat").zip(open("statm"));
+                self.processes.insert(
+                    at,
+                    Process {
+                        pid,
+                        files,
+                        last: ProcessMemory::default(),
+                    },
+                );
+            }
+        }
+        // A launcher may start the game in a cgroup of its own; the game is the one with the memory.
+        let alive = self
+            .processes
+            .iter()
+            .filter(|process| process.files.is_some());
+        if let Some(largest) = alive.max_by_key(|process| process.last.anonymous) {
+            let found = Cgroup::of(largest.pid);
+            self.moved |= found
+                .as_ref()
+                .zip(self.cgroup.as_ref())
+                .is_some_and(|(new, old)| new.folder() != old.folder());
+            self.cgroup = found.or(self.cgroup.take());
+        }
+    }
+
+    fn sample(&mut self) -> MemorySample {
+        let faults = self
+            .vmstat
+            .as_mut()
+            .and_then(|file| file::faults_in(file.read()?, ""));
+        let system = self
+            .meminfo
+            .as_mut()
+            .and_then(|file| system_memory(file.read()?, faults));
+        let cgroup = self.cgroup.as_mut().and_then(Cgroup::read);
+        MemorySample {
+            system,
+            process: self.sample_processes(),
+            cgroup,
+        }
+    }
+
+    /// The sum over the game's processes, while one lives. Those that ended keep their faults.
+    fn sample_processes(&mut self) -> Option<ProcessMemory> {
+        let mut sum = ProcessMemory::default();
+        for process in &mut self.processes {
+            let files = process.files.as_mut();
+            match files.and_then(|(stat, statm)| process_memory(stat.read()?, statm.read()?)) {
+                Some(now) => process.last = now,
+                None => (process.files, process.last.anonymous) = (None, 0),
+            }
+            sum.anonymous += process.last.anonymous;
+            sum.faults.minor += process.last.faults.minor;
+            sum.faults.major += process.last.faults.major;
+        }
+        self.processes
+            .iter()
+            .any(|process| process.files.is_some())
+            .then_some(sum)
+    }
+}
+
+fn system_memory(meminfo: &[u8], faults: Option<Faults>) -> Option<SystemMemory> {
+    let bytes = |key| value_of(meminfo, key).map(|kib| kib * 1024);
+    Some(SystemMemory {
+        total: bytes("MemTotal:")?,
+        free: bytes("MemFree:")?,
+        buffers_and_cached: bytes("Buffers:")? + bytes("Cached:")?,
+        faults,
+    })
+}
+
+fn process_memory(stat: &[u8], statm: &[u8]) -> Option<ProcessMemory> {
+    // The name may hold anything. After it come the state and six more fields, then the faults.
+    let after_name = &stat[stat.iter().rposition(|&byte| byte == b')')? + 1..];
+    let faults = Faults {
+        minor: file::word(after_name, 7)?,
+        major: file::word(after_name, 9)?,
+    };
+    // Resident pages, less those backed by a file or by shared memory.
+    let pages = file::word(statm, 1)?.saturating_sub(file::word(statm, 2)?);
+    Some(ProcessMemory {
+        anonymous: pages * rustix::param::page_size() as u64,
+        faults,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_a_process_whatever_its_name() {
+        let stat = b"9 (a) 1 2 (\xff) S 1 9 9 0 -1 4194304 120 7 3 8 0 0";
+        let memory = process_memory(stat, b"900 50 20 1 0 30 0\n").unwrap();
+        assert_eq!(
+            memory.faults,
+            Faults {
+                minor: 120,
+                major: 3
+            }
+        );
+        assert_eq!(memory.anonymous, 30 * rustix::param::page_size() as u64);
+    }
+
+    #[test]
+    fn cached_is_not_swap_cached() {
+        let meminfo =
+            b"MemTotal: 100 kB\nMemFree:  10 kB\nBuffers: 2 kB\nSwapCached: 7 kB\nCached: 30 kB\n";
+        let memory = system_memory(meminfo, None).unwrap();
+        assert_eq!(
+            (memory.total, memory.free, memory.buffers_and_cached),
+            (102_400, 10_240, 32_768)
+        );
+    }
+}

@@ -1,0 +1,138 @@
+//! Tracepoints on every core, which take privilege.
+
+use orbit_capture::{Level, Writer};
+use orbit_tracepoints::{Ids, Kernel, SOURCE, Setup};
+
+use super::procfs::{self, FirstWaits};
+use super::{Catalog, Recorder, Tracefs, Unavailable, count_loss, no_jobs};
+use crate::Context;
+use crate::perf::{self, Buffer, Data, Event, Kind, Record, Session, Target};
+
+/// A switch and its wake-up take 176 bytes, so one core can make 100,000 a second for 0.2 s.
+const SCHEDULER_BYTES: usize = 4 << 20;
+/// On a machine with many cores, each gets less.
+const ALL_SCHEDULER_BYTES: usize = 64 << 20;
+/// GPU events have rings of their own, which a storm of switches cannot fill.
+const GPU_BYTES: usize = 512 << 10;
+const GPU_BUFFER: usize = 1;
+
+pub(super) struct System {
+    kernel: Kernel,
+    first_waits: FirstWaits,
+    /// When the last of the events had been turned on.
+    start: u64,
+}
+
+pub(super) fn open(context: &Context) -> Result<(Session, System), Unavailable> {
+    let tracefs = Tracefs::open()?;
+    let thread_states = context.options.thread_states;
+    let mut catalog = Catalog::scheduler(&tracefs, thread_states)?;
+    let mut jobs = catalog.add_gpu(&tracefs).map(drop);
+
+    let cores = rustix::thread::sched_getaffinity(None).map_or(1, |set| set.count().max(1));
+    let bytes = (ALL_SCHEDULER_BYTES / cores as usize).clamp(1 << 20, SCHEDULER_BYTES);
+    catalog.scheduler.push(Event {
+        tasks: true,
+        ..Event::new(Kind::Dummy)
+    });
+    let mut buffers = vec![Buffer {
+        bytes,
+        events: catalog.scheduler,
+    }];
+    if !catalog.gpu.is_empty() {
+        buffers.push(Buffer {
+            bytes: GPU_BYTES,
+            events: catalog.gpu,
+        });
+    }
+    let session = match Session::open(Target::System, &buffers) {
+        Err(error) if buffers.len() > GPU_BUFFER => {
+            jobs = Err(error.into());
+            Session::open(Target::System, &buffers[..GPU_BUFFER])?
+        }
+        opened => opened?,
+    };
+    let start = perf::now();
+    if let Err(why) = jobs {
+        context.notice(Level::Info, SOURCE, &no_jobs(&why));
+    }
+
+    let followed = perf::process_tree(context.target.pid());
+    let in_container = procfs::in_container();
+    let setup = Setup {
+        watched_since: Some(start),
+        followed: Some(&followed),
+        thread_states,
+        in_container,
+        monotonic: true,
+    };
+    // In a container, nothing says which id the tracepoints have for a thread until it runs.
+    let first_waits = FirstWaits::read(if in_container { &[] } else { &followed }, |state| state);
+    Ok((
+        session,
+        System {
+            kernel: Kernel::new(catalog.decoder, &setup),
+            first_waits,
+            start,
+        },
+    ))
+}
+
+impl Recorder for System {
+    #[inline]
+    fn record(&mut self, record: &Record<'_>, out: &mut Writer) {
+        let &Record {
+            time,
+            cpu,
+            pid,
+            tid,
+            ..
+        } = record;
+        match record.data {
+            Data::Sample(ref sample) if time >= self.start => {
+                self.first_waits
+                    .apply(time, &mut self.kernel.scheduler, out);
+                // perf gives 0 for a task outside our namespace, and -1 for one that was reaped.
+                let is_known = |id| id != 0 && id != u32::MAX;
+                let current = (is_known(pid) && is_known(tid)).then_some(Ids { pid, tid });
+                let record = orbit_tracepoints::Record {
+                    time,
+                    cpu,
+                    bytes: sample.raw,
+                    current,
+                };
+                self.kernel.record(&record, out);
+            }
+            Data::Fork { parent_pid, .. } if pid == tid => {
+                self.kernel.scheduler.forked(parent_pid, pid);
+            }
+            Data::Lost { count, since } if record.buffer == GPU_BUFFER => {
+                self.kernel.gpu_gap(time);
+                count_loss("GPU events", count, since.max(self.start)..time, out);
+            }
+            Data::Lost { count, since } => {
+                let since = since.max(self.start);
+                self.kernel.scheduler.gap(Some(cpu), since, time, out);
+                count_loss("scheduler events", count, since..time, out);
+            }
+            _ => {}
+        }
+    }
+
+    fn caught_up(&mut self, time: u64, context: &Context) {
+        let scheduler = &mut self.kernel.scheduler;
+        let pids = scheduler.take_unnamed_processes().into_iter();
+        let names: Vec<_> = pids
+            .filter_map(|pid| Some((pid, procfs::name_of(pid)?)))
+            .collect();
+        let mut out = context.writer.lock();
+        self.first_waits.apply(time, scheduler, &mut out);
+        for (pid, name) in names {
+            out.process(pid, &name, false);
+        }
+    }
+
+    fn finish(self, time: u64, out: &mut Writer) {
+        self.kernel.finish(time, out);
+    }
+}
