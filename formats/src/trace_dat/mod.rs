@@ -20,17 +20,27 @@ const PAGE_SIZES: std::ops::RangeInclusive<u32> = 512..=1 << 24;
 
 #[derive(Debug, Error, PartialEq, Eq)]
 pub enum TraceDatError {
-    #[error("this trace.dat has version {0:?}; convert it with `trace-cmd convert --file-version 7`")]
+    #[error(
+        "this trace.dat has version {0:?}; convert it with `trace-cmd convert --file-version 7`"
+    )]
     Version(String),
     #[error("this trace.dat comes from a big-endian machine, which is not supported")]
     BigEndian,
-    #[error("this trace.dat is compressed with {0:?}; convert it with `trace-cmd convert --compression zstd`")]
+    #[error(
+        "this trace.dat is compressed with {0:?}; convert it with `trace-cmd convert --compression zstd`"
+    )]
     Compression(String),
-    #[error("this trace.dat holds a latency tracer's text and no events; record with `trace-cmd record -e`")]
+    #[error(
+        "this trace.dat holds a latency tracer's text and no events; record with `trace-cmd record -e`"
+    )]
     Latency,
-    #[error("this trace.dat is timed by the {0:?} clock, which does not count nanoseconds; record with `-C mono`")]
+    #[error(
+        "this trace.dat is timed by the {0:?} clock, which does not count nanoseconds; record with `-C mono`"
+    )]
     Clock(String),
-    #[error("this trace.dat is cut short or damaged in its {0}, before any event; copy or record it again")]
+    #[error(
+        "this trace.dat is cut short or damaged in its {0}, before any event; copy or record it again"
+    )]
     Damaged(&'static str),
 }
 
@@ -46,13 +56,20 @@ pub fn read(file: &[u8]) -> Result<Capture, TraceDatError> {
     let read_header = match version {
         b"6" => v6::read,
         b"7" => v7::read,
-        _ => return Err(TraceDatError::Version(text(&version[..version.len().min(16)]))),
+        _ => {
+            return Err(TraceDatError::Version(text(
+                &version[..version.len().min(16)],
+            )));
+        }
     };
     let byte_order_and_word_size = from.take(2).ok_or_else(start)?;
     if byte_order_and_word_size[0] != 0 {
         return Err(TraceDatError::BigEndian);
     }
-    let page_size = from.u32().filter(|size| PAGE_SIZES.contains(size)).ok_or_else(start)?;
+    let page_size = from
+        .u32()
+        .filter(|size| PAGE_SIZES.contains(size))
+        .ok_or_else(start)?;
     let header = read_header(file, from, page_size)?;
     header.check(file)?;
     let mut out = Writer::new();
