@@ -40,6 +40,7 @@ pub(crate) struct Context {
     pub(crate) target: Target,
     /// The bytes of `libOrbitInstrument.so`.
     pub(crate) instrument: &'static [u8],
+    pub(crate) feeds: crate::calls::Feeds,
     recorded: Arc<RwLock<BTreeSet<u32>>>,
 }
 
@@ -50,6 +51,7 @@ impl Context {
             options: Arc::new(options),
             target,
             instrument,
+            feeds: Default::default(),
             recorded: Arc::new(RwLock::new(BTreeSet::from([target.pid()]))),
         }
     }

@@ -60,7 +60,7 @@ impl<W: Word> Cursors<W> {
         let floor = self.floor.load(Ordering::Relaxed);
         let start = if floor <= head { floor.max(tail) } else { tail };
         match head.checked_sub(start) {
-            Some(used) if used <= capacity && (head | start) % 8 == 0 => Ok(start..head),
+            Some(used) if used <= capacity && (head | start).is_multiple_of(8) => Ok(start..head),
             _ => Err(head),
         }
     }

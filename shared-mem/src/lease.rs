@@ -23,6 +23,10 @@ pub(crate) fn is_held(word: &AtomicU32) -> bool {
     word.load(Ordering::Relaxed) & OWNER_MASK != 0
 }
 
+pub(crate) fn has_reader(word: u32) -> bool {
+    !matches!(word & OWNER_MASK, 0 | OFFERED | HOPEFUL)
+}
+
 pub(crate) enum Refusal {
     Taken,
     System(io::Error),
@@ -103,7 +107,7 @@ fn hold(word: &AtomicU32, meanwhile: impl FnOnce(Result<(u32, u32), Refusal>)) {
 
     let owner = crate::thread_slot::thread_id();
     let taken = word.fetch_update(Ordering::AcqRel, Ordering::Acquire, |old| {
-        matches!(old & OWNER_MASK, 0 | OFFERED | HOPEFUL).then_some(owner)
+        (!has_reader(old)).then_some(owner)
     });
     meanwhile(
         taken

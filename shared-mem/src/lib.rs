@@ -21,6 +21,6 @@ pub mod vulkan;
 pub use clock::{cycle_count, now_ns};
 pub use lane::Lane;
 pub use layout::{Geometry, Kind, Setting, Settings, VERSION};
-pub use reader::{Event, OpenError, Reader, Start};
+pub use reader::{Description, Event, OpenError, Reader, Start};
 pub use record::{MAX_PAYLOAD, Malformed, Record};
 pub use ring::Ring;

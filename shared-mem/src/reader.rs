@@ -3,6 +3,7 @@
 
 use std::fs::File;
 use std::io;
+use std::mem::offset_of;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
@@ -11,8 +12,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
-use crate::layout::{Geometry, Identity, Kind, MAGIC, Settings, VERSION};
-use crate::lease::{Lease, Refusal};
+use crate::layout::{Control, Geometry, Identity, Kind, MAGIC, Settings, VERSION};
+use crate::lease::{self, Lease, Refusal};
 use crate::memory::{self, Mapping, READ_WRITE, SIZE_SEALS};
 use crate::now_ns;
 use crate::record::{
@@ -104,7 +105,32 @@ pub struct Reader {
     chunk: Box<[u8]>,
 }
 
+/// What a ring says of itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Description {
+    pub kind: Kind,
+    /// The process that made it, as that process's own PID namespace counts.
+    pub pid: u32,
+    pub has_reader: bool,
+    /// The game was launched by a recorder, and could not reach its socket.
+    pub missed_handover: bool,
+}
+
 impl Reader {
+    /// Looks at a ring without becoming its reader.
+    pub fn describe(file: BorrowedFd<'_>) -> Result<Description, OpenError> {
+        let (identity, kind, _) = identify(file)?;
+        let mut word = 0_u32;
+        File::from(file.try_clone_to_owned()?)
+            .read_exact_at(word.as_mut_bytes(), offset_of!(Control, lease) as u64)?;
+        Ok(Description {
+            kind,
+            pid: identity.pid,
+            has_reader: lease::has_reader(word),
+            missed_handover: word == lease::HOPEFUL,
+        })
+    }
+
     /// Checks and maps a ring, and takes its lease. `file` must be open for reading and writing.
     pub fn open(
         file: BorrowedFd<'_>,
@@ -161,11 +187,6 @@ impl Reader {
     /// Whether the game's ticks are [`cycle_count`](crate::cycle_count)s rather than nanoseconds.
     pub fn ticks_are_cycles(&self) -> bool {
         self.identity.ticks_are_cycles != 0
-    }
-
-    /// The game's process id in its own namespace, by its own account.
-    pub fn own_pid(&self) -> u32 {
-        self.identity.pid
     }
 
     /// Tells the game to stop writing. What it has written can still be drained.

@@ -25,11 +25,11 @@ pub const START_ASYNC: u16 = 5;
 pub const STOP_ASYNC: u16 = 6;
 /// Text for the async span with that id. Body: [`Identified`].
 pub const ASYNC_STRING: u16 = 7;
-/// Body: [`Value`], holding an `i64`.
+/// Body: [`Identified`], whose `id` holds the bits of an `i64`.
 pub const VALUE_SIGNED: u16 = 8;
-/// Body: [`Value`], holding a `u64`.
+/// Body: [`Identified`], whose `id` holds a `u64`.
 pub const VALUE_UNSIGNED: u16 = 9;
-/// Body: [`Value`], holding an `f64`.
+/// Body: [`Identified`], whose `id` holds the bits of an `f64`.
 pub const VALUE_REAL: u16 = 10;
 
 #[derive(Clone, Copy, Debug, FromBytes, Immutable, IntoBytes)]
@@ -37,13 +37,6 @@ pub const VALUE_REAL: u16 = 10;
 pub struct Identified {
     pub ticks: u64,
     pub id: u64,
-}
-
-#[derive(Clone, Copy, Debug, FromBytes, Immutable, IntoBytes)]
-#[repr(C)]
-pub struct Value {
-    pub ticks: u64,
-    pub bits: u64,
 }
 
 /// What dropped starts and stops did to the thread's nesting, so that later stops still meet their

@@ -300,7 +300,7 @@ fn a_forked_child_has_its_own_ring_and_may_be_killed_mid_record() {
             std::io::Write::write_all(&mut &to_parent, &ring.fd().as_raw_fd().to_ne_bytes())
                 .unwrap();
             wait_until(|| ring.is_listening());
-            (0..).for_each(|number| _ = write_numbered(ring, number));
+            (0..u64::MAX).for_each(|number| _ = write_numbered(ring, number));
         });
         let mut fd = [0; 4];
         std::io::Read::read_exact(&mut &from_child, &mut fd).unwrap();

@@ -1,1 +1,362 @@
 //! Nests Vulkan calls, scopes and hooked calls per thread.
+//!
+//! The sources of one thread's calls travel separately: two rings and the kernel's probes. Their
+//! steps wait here until every source has caught up, and are then replayed in time order against
+//! one stack, which gives each call its depth.
+
+mod feed;
+mod stack;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
+
+use orbit_capture::{CallArguments, CallSource, Loss, NameId, Time, TrackKind, Writer};
+use rustc_hash::FxHashMap;
+
+use crate::rings::Thread;
+pub(crate) use feed::{Feed, Feeds};
+use stack::Stack;
+
+/// Beyond this many waiting steps, they are nested without waiting for a slow source.
+const MAX_WAITING_STEPS: usize = 2 << 20;
+/// A call is shown as open once it has lasted this long, and its end is refreshed this often.
+pub(crate) const SHOW_OPEN_AFTER_NS: u64 = 100_000_000;
+
+/// What is known of a call, apart from its times.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Span {
+    /// A span without a name is not written, but counts for the depth of those inside it.
+    pub name: NameId,
+    pub source: CallSource,
+    pub link: u64,
+    pub detail: NameId,
+    pub result: Option<u64>,
+}
+
+impl Span {
+    pub(crate) fn new(source: CallSource, name: NameId) -> Self {
+        Self {
+            name,
+            source,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Ending {
+    Returned(Option<u64>),
+    /// Left by `longjmp` or an exception.
+    Unwound,
+    /// The end was lost. The call is written as unfinished, up to the time given.
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+enum Action {
+    Begin(Span),
+    Complete(Span, Time),
+    End(Ending),
+    EndAs(Span),
+    /// Ends every open call of the input as unfinished.
+    Abandon,
+}
+
+#[derive(Clone, Copy)]
+struct Step {
+    time: Time,
+    action: Action,
+}
+
+/// A stream of one thread's steps that is in time order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Input {
+    Scopes,
+    UserHooks,
+    Probes,
+    Vulkan,
+}
+
+impl Input {
+    const ALL: [Self; 4] = [Self::Scopes, Self::UserHooks, Self::Probes, Self::Vulkan];
+}
+
+impl From<CallSource> for Input {
+    #[inline]
+    fn from(source: CallSource) -> Self {
+        match source {
+            CallSource::Scope | CallSource::Async => Self::Scopes,
+            CallSource::Hook => Self::UserHooks,
+            CallSource::Vulkan => Self::Vulkan,
+        }
+    }
+}
+
+struct ThreadCalls {
+    thread: Thread,
+    waiting: [VecDeque<Step>; Input::ALL.len()],
+    stack: Stack,
+    exit: Option<Exit>,
+}
+
+#[derive(Clone, Copy)]
+struct Exit {
+    last_alive: Time,
+    /// Every step of the thread is earlier.
+    noticed: Time,
+}
+
+/// Where sources put their calls. Each gives a thread's steps in time order.
+#[derive(Default)]
+pub(crate) struct Calls {
+    threads: Vec<ThreadCalls>,
+    places: FxHashMap<Thread, usize>,
+    /// Steps come in long runs of one thread.
+    recent: usize,
+    arguments: Vec<(Thread, CallArguments)>,
+    refreshed: Time,
+}
+
+impl Calls {
+    /// A call that has finished.
+    pub(crate) fn complete(&mut self, thread: Thread, span: Span, start: Time, end: Time) {
+        self.push(
+            thread,
+            span.source,
+            start,
+            Action::Complete(span, end.max(start)),
+        );
+    }
+
+    #[inline]
+    pub(crate) fn begin(&mut self, thread: Thread, span: Span, time: Time) {
+        self.push(thread, span.source, time, Action::Begin(span));
+    }
+
+    /// The argument registers of the call that begins at `time`.
+    pub(crate) fn arguments(&mut self, thread: Thread, time: Time, values: [u64; 6]) {
+        self.arguments
+            .push((thread, CallArguments { time, values }));
+    }
+
+    /// Ends the source's innermost open call, if it has one.
+    #[inline]
+    pub(crate) fn end(&mut self, thread: Thread, source: CallSource, time: Time) {
+        self.end_with(thread, source, time, Ending::Returned(None));
+    }
+
+    #[inline]
+    pub(crate) fn end_with(&mut self, thread: Thread, source: CallSource, time: Time, how: Ending) {
+        self.push(thread, source, time, Action::End(how));
+    }
+
+    /// As [`end`](Self::end), for a call of which more is known now: `span` replaces the first one.
+    pub(crate) fn end_as(&mut self, thread: Thread, span: Span, time: Time) {
+        self.push(thread, span.source, time, Action::EndAs(span));
+    }
+
+    /// Ends all of the source's open calls as unfinished, after steps were lost.
+    pub(crate) fn abandon(&mut self, thread: Thread, source: CallSource) {
+        let queue = &mut self.of(thread).waiting[Input::from(source) as usize];
+        let time = queue.back().map_or(0, |step| step.time);
+        queue.push_back(Step {
+            time,
+            action: Action::Abandon,
+        });
+    }
+
+    /// As [`abandon`](Self::abandon), for every thread of a process.
+    pub(crate) fn abandon_process(&mut self, pid: u32, source: CallSource) {
+        let threads: Vec<_> = self
+            .places
+            .keys()
+            .filter(|of| of.pid == pid)
+            .copied()
+            .collect();
+        threads
+            .into_iter()
+            .for_each(|thread| self.abandon(thread, source));
+    }
+
+    /// Whatever the thread left open is unfinished, up to its last step.
+    pub(crate) fn thread_exited(&mut self, thread: Thread, noticed: Time) {
+        self.of(thread).exit = Some(Exit {
+            last_alive: 0,
+            noticed,
+        });
+    }
+
+    /// Whatever the process left open is unfinished, up to when it was last seen alive.
+    pub(crate) fn process_exited(&mut self, pid: u32, last_alive: Time, noticed: Time) {
+        for calls in self
+            .threads
+            .iter_mut()
+            .filter(|calls| calls.thread.pid == pid)
+        {
+            calls.exit.get_or_insert(Exit {
+                last_alive,
+                noticed,
+            });
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, thread: Thread, source: CallSource, time: Time, action: Action) {
+        self.of(thread).waiting[Input::from(source) as usize].push_back(Step { time, action });
+    }
+
+    #[inline]
+    fn of(&mut self, thread: Thread) -> &mut ThreadCalls {
+        if self
+            .threads
+            .get(self.recent)
+            .is_none_or(|calls| calls.thread != thread)
+        {
+            self.find(thread);
+        }
+        &mut self.threads[self.recent]
+    }
+
+    #[inline(never)]
+    fn find(&mut self, thread: Thread) {
+        self.recent = *self.places.entry(thread).or_insert_with(|| {
+            let (waiting, stack) = (Default::default(), Stack::new(thread));
+            self.threads.push(ThreadCalls {
+                thread,
+                waiting,
+                stack,
+                exit: None,
+            });
+            self.threads.len() - 1
+        });
+    }
+
+    fn waiting_steps(&self) -> usize {
+        self.threads
+            .iter()
+            .flat_map(|calls| &calls.waiting)
+            .map(VecDeque::len)
+            .sum()
+    }
+
+    /// Writes the calls up to `watermark`, before which no source has anything more. Steps outside
+    /// `plausible` can only come from a damaged ring, and are counted as lost.
+    pub(crate) fn advance(
+        &mut self,
+        watermark: Time,
+        plausible: RangeInclusive<Time>,
+        writer: &mut Writer,
+    ) {
+        let overfull = self.waiting_steps() > MAX_WAITING_STEPS;
+        let until = if overfull {
+            *plausible.end()
+        } else {
+            watermark
+        };
+        let refresh = watermark >= self.refreshed + SHOW_OPEN_AFTER_NS;
+        for calls in &mut self.threads {
+            calls.replay(until, &plausible, writer);
+            match calls.exit {
+                Some(exit) if exit.noticed <= until => {
+                    calls.stack.close(exit.last_alive, writer);
+                    calls.exit = None;
+                }
+                None if refresh => calls.stack.show_open(watermark, writer),
+                _ => calls.stack.correct_shown(writer),
+            }
+        }
+        for (Thread { pid, tid }, arguments) in self.arguments.drain(..) {
+            let track = writer.thread_track(TrackKind::CallArguments, pid, tid);
+            writer.push(track, arguments);
+        }
+        if refresh {
+            self.refreshed = watermark;
+            self.forget_idle_threads();
+        }
+    }
+
+    /// Writes everything that is left. Calls still open are unfinished at the end of `plausible`.
+    pub(crate) fn finish(mut self, plausible: RangeInclusive<Time>, writer: &mut Writer) {
+        let end = *plausible.end();
+        self.advance(end, plausible, writer);
+        self.threads
+            .iter_mut()
+            .for_each(|calls| calls.stack.close(end, writer));
+    }
+
+    fn forget_idle_threads(&mut self) {
+        self.threads.retain_mut(|calls| {
+            let is_active = calls.stack.take_activity();
+            is_active || calls.waiting.iter().any(|queue| !queue.is_empty())
+        });
+        if self.threads.len() != self.places.len() {
+            self.places = self
+                .threads
+                .iter()
+                .map(|calls| calls.thread)
+                .zip(0..)
+                .collect();
+        }
+    }
+}
+
+impl ThreadCalls {
+    fn replay(&mut self, until: Time, plausible: &RangeInclusive<Time>, writer: &mut Writer) {
+        let mut refused = 0;
+        loop {
+            // A step from the future must not hold up those behind it.
+            let next = |input: Input| match self.waiting[input as usize].front() {
+                Some(step) if step.time > *plausible.end() => 0,
+                Some(step) => step.time,
+                None => Time::MAX,
+            };
+            let mut order = Input::ALL.map(|input| (next(input), input));
+            order.sort_by_key(|(time, _)| *time);
+            let [(first, input), (second, _), ..] = order;
+            if first > until {
+                break;
+            }
+            let limit = second.min(until);
+            let queue = &mut self.waiting[input as usize];
+            while let Some(step) = queue
+                .front()
+                .filter(|step| step.time <= limit || step.time > *plausible.end())
+            {
+                let is_plausible = match step.action {
+                    Action::Abandon => true,
+                    Action::Complete(_, end) => {
+                        step.time >= *plausible.start() && end <= *plausible.end()
+                    }
+                    _ => plausible.contains(&step.time),
+                };
+                if is_plausible {
+                    self.stack.apply(input, step, writer);
+                } else {
+                    refused += 1;
+                    self.stack.apply(
+                        input,
+                        &Step {
+                            time: 0,
+                            action: Action::Abandon,
+                        },
+                        writer,
+                    );
+                }
+                queue.pop_front();
+            }
+        }
+        if refused > 0 {
+            writer.loss(Loss {
+                source: "calls".into(),
+                cause: "their times were impossible".into(),
+                count: refused,
+                start: until,
+                end: until,
+                tid: Some(self.thread.tid),
+                ..Loss::default()
+            });
+        }
+    }
+}

@@ -1,1 +1,67 @@
 //! Finds the rings of the recorded processes and drains them.
+//!
+//! A ring arrives by hand-over from a launched program, or is found in `/proc` by a scanning
+//! thread. One thread drains them all, and gives each ring's records to its [`Decoder`].
+
+mod clock;
+mod decoder;
+mod drain;
+mod find;
+mod games;
+mod handover;
+mod source;
+mod threads;
+
+use std::io::ErrorKind;
+
+use orbit_capture::Level;
+use orbit_shared_mem::Kind;
+
+use crate::{Context, StartError, Target, Worker};
+pub(crate) use decoder::{Decoder, Output, Thread};
+use drain::Drain;
+pub use games::{Game, games};
+pub use handover::Handover;
+pub(crate) use orbit_shared_mem::{Malformed, Record};
+
+/// Attaches to the rings that exist, and starts to drain them and to look for more.
+pub(crate) fn start(
+    context: &Context,
+    handover: Option<Handover>,
+) -> Result<Option<Worker>, StartError> {
+    let mut drain = Drain::new(context, handover);
+    let mut scanner = find::Scanner::new(context);
+    if let Target::Running(pid) = context.target {
+        check_access(pid)?;
+        for found in scanner.scan(context) {
+            drain.attach(found).map_err(StartError)?;
+        }
+        if !drain.has_seen(Kind::Vulkan) {
+            context.notice(Level::Warning, "layer", &games::why_no_layer(pid));
+        }
+    }
+    let (found, arrivals) = crossbeam_channel::bounded(64);
+    let scanner = Worker::spawn(context, "finder", move |context, stop| {
+        scanner.run(context, stop, &found)
+    })?;
+    let worker = Worker::spawn(context, "rings", move |_, stop| {
+        drain.run(stop, arrivals, scanner)
+    })?;
+    Ok(Some(worker))
+}
+
+fn check_access(pid: u32) -> Result<(), StartError> {
+    let Err(error) = std::fs::read_dir(format!("/proc/{pid}/fd")) else {
+        return Ok(());
+    };
+    Err(StartError(match error.kind() {
+        ErrorKind::NotFound => {
+            format!("there is no process {pid}; `orbit record` alone lists the running games")
+        }
+        ErrorKind::PermissionDenied => format!(
+            "no permission to record process {pid}, which is another user's or is protected; \
+             run orbit as the user that runs it, or with sudo"
+        ),
+        _ => format!("cannot look into process {pid}: {error}"),
+    }))
+}

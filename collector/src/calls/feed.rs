@@ -1,0 +1,106 @@
+//! Brings the calls of the kernel's probes over from their own thread.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use orbit_capture::Time;
+
+use super::{Calls, Input, MAX_WAITING_STEPS};
+use crate::Context;
+
+#[derive(Default)]
+struct Inbox {
+    batches: Vec<Calls>,
+    steps: usize,
+    /// Of each feed; `Time::MAX` once it has ended.
+    watermarks: Vec<Time>,
+}
+
+/// Where feeds leave their steps for the thread that nests them.
+#[derive(Clone, Default)]
+pub(crate) struct Feeds(Arc<(Mutex<Inbox>, Condvar)>);
+
+impl Feeds {
+    fn lock(&self) -> MutexGuard<'_, Inbox> {
+        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Moves what has arrived into `calls`, and returns the time up to which that is everything.
+    pub(crate) fn deliver(&self, calls: &mut Calls) -> Time {
+        let mut inbox = self.lock();
+        let batches = std::mem::take(&mut inbox.batches);
+        let watermark = inbox.watermarks.iter().copied().min();
+        inbox.steps = 0;
+        drop(inbox);
+        for batch in batches {
+            calls.arguments.extend(batch.arguments);
+            for from in batch.threads {
+                let to = calls.of(from.thread);
+                to.waiting[Input::Probes as usize].extend(from.waiting.into_iter().flatten());
+                to.exit = to.exit.or(from.exit);
+            }
+            self.0.1.notify_all();
+        }
+        watermark.unwrap_or(Time::MAX)
+    }
+}
+
+/// Takes the steps of one source, as [`Calls`] does, on another thread.
+pub(crate) struct Feed {
+    feeds: Feeds,
+    index: usize,
+    batch: Calls,
+}
+
+impl Feed {
+    pub(crate) fn new(context: &Context) -> Self {
+        let feeds = context.feeds.clone();
+        let mut inbox = feeds.lock();
+        let index = inbox.watermarks.len();
+        inbox.watermarks.push(orbit_shared_mem::now_ns());
+        drop(inbox);
+        Self {
+            feeds,
+            index,
+            batch: Calls::default(),
+        }
+    }
+
+    /// Passes on the steps so far, and promises that no later one is before `watermark`. It may wait
+    /// for the nesting to catch up, so the writer must not be locked.
+    pub(crate) fn advance(&mut self, watermark: Time) {
+        let is_full = |inbox: &mut Inbox| inbox.steps > MAX_WAITING_STEPS;
+        let waited =
+            self.feeds
+                .0
+                .1
+                .wait_timeout_while(self.feeds.lock(), Duration::from_secs(1), is_full);
+        let (mut inbox, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        inbox.watermarks[self.index] = watermark;
+        if !self.batch.threads.is_empty() || !self.batch.arguments.is_empty() {
+            inbox.steps += self.batch.waiting_steps();
+            inbox.batches.push(std::mem::take(&mut self.batch));
+        }
+    }
+}
+
+impl Deref for Feed {
+    type Target = Calls;
+
+    fn deref(&self) -> &Calls {
+        &self.batch
+    }
+}
+
+impl DerefMut for Feed {
+    fn deref_mut(&mut self) -> &mut Calls {
+        &mut self.batch
+    }
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.advance(Time::MAX);
+    }
+}

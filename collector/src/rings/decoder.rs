@@ -1,0 +1,63 @@
+//! What turns a ring's records into events.
+
+use orbit_capture::{Time, Writer};
+use orbit_shared_mem::{Malformed, Record};
+
+use super::clock::CycleClock;
+use crate::calls::Calls;
+
+/// A thread, as the collector's PID namespace counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+}
+
+/// There is one for each ring, so for each process. It runs with the writer locked, so it must use
+/// [`Output::writer`] and not the context's.
+pub(crate) trait Decoder: Send {
+    /// Records are in order only within a thread. An error is counted as a loss.
+    fn record(
+        &mut self,
+        thread: Thread,
+        record: Record<'_>,
+        out: &mut Output,
+    ) -> Result<(), Malformed>;
+
+    /// Records of the thread are missing here. The loss has been reported.
+    fn lost(&mut self, _thread: Thread, _out: &mut Output) {}
+
+    /// Follows each round over all lanes.
+    fn flush(&mut self, _out: &mut Output) {}
+
+    /// The game is gone, or the recording is over.
+    fn finish(&mut self, _out: &mut Output) {}
+}
+
+pub(crate) struct Output<'a> {
+    pub writer: &'a mut Writer,
+    pub calls: &'a mut Calls,
+    /// When a round is over, every record that was finished before this time has been decoded.
+    pub watermark: Time,
+    /// None if the ring's ticks are nanoseconds.
+    pub(super) clock: Option<&'a CycleClock>,
+}
+
+impl<'a> Output<'a> {
+    /// For a decoder's tests, in which ticks are nanoseconds.
+    #[cfg(test)]
+    pub(crate) fn new(writer: &'a mut Writer, calls: &'a mut Calls) -> Self {
+        Self {
+            writer,
+            calls,
+            watermark: orbit_shared_mem::now_ns(),
+            clock: None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn ns_from_ticks(&self, ticks: u64) -> Time {
+        self.clock
+            .map_or(ticks, |clock| clock.ns_from_cycles(ticks))
+    }
+}

@@ -1,0 +1,187 @@
+//! The thread that empties every ring.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crossbeam_channel::Receiver;
+use orbit_capture::{CallSource, Level, Time};
+use orbit_shared_mem::{Kind, now_ns};
+use rustc_hash::FxHashSet;
+
+use super::clock::CycleClock;
+use super::find::Found;
+use super::source::Source;
+use super::{Handover, Output};
+use crate::calls::Calls;
+use crate::{Context, Stop, Target, Worker};
+
+/// Each ring takes a thread, a descriptor and address space.
+const MAX_RINGS: usize = 512;
+/// The layer reports most calls when they return. Steps wait this long for one that encloses them.
+const WAIT_FOR_VULKAN_NS: u64 = 50_000_000;
+/// Steps wait no longer than this for the kernel's probes.
+const WAIT_FOR_FEEDS_NS: u64 = 10_000_000_000;
+/// No event that reaches us is older than the recording by more than this.
+const MAX_AGE_NS: u64 = 60_000_000_000;
+
+pub(super) struct Drain {
+    context: Context,
+    handover: Option<Handover>,
+    sources: Vec<Source>,
+    /// Rings that have left their process, and need one more round.
+    replaced: FxHashSet<u64>,
+    /// A ring that was handed over is also found by the scanner.
+    inodes: FxHashSet<u64>,
+    kinds: FxHashSet<Kind>,
+    clock: CycleClock,
+    calls: Calls,
+    began: Time,
+}
+
+impl Drain {
+    pub(super) fn new(context: &Context, handover: Option<Handover>) -> Self {
+        Self {
+            context: context.clone(),
+            handover,
+            sources: Vec::new(),
+            replaced: FxHashSet::default(),
+            inodes: FxHashSet::default(),
+            kinds: FxHashSet::default(),
+            clock: CycleClock::new(),
+            calls: Calls::default(),
+            began: now_ns(),
+        }
+    }
+
+    pub(super) fn has_seen(&self, kind: Kind) -> bool {
+        self.kinds.contains(&kind)
+    }
+
+    /// The error is a message for the user.
+    pub(super) fn attach(&mut self, found: Found) -> Result<(), String> {
+        if !self.inodes.insert(found.inode) {
+            return Ok(());
+        }
+        if self.sources.len() >= MAX_RINGS {
+            return Err(format!(
+                "more than {MAX_RINGS} rings are in use at once, so further processes are left \
+                 out; record the game's own process with --pid"
+            ));
+        }
+        let source = Source::attach(&found, &self.context)?;
+        let earlier = self
+            .sources
+            .iter()
+            .filter(|old| old.pid == found.pid && old.was_replaced());
+        self.replaced.extend(earlier.map(|old| old.inode));
+        self.context.add_process(found.pid);
+        self.kinds.insert(source.reader.kind());
+        self.sources.push(source);
+        Ok(())
+    }
+
+    pub(super) fn run(mut self, stop: &Stop, arrivals: Receiver<Found>, mut scanner: Worker) {
+        let mut pause = Duration::from_millis(2);
+        while !stop.sleep(pause) {
+            self.admit(&arrivals);
+            pause = self.round(false);
+        }
+        scanner.request_stop();
+        while self.admit(&arrivals) {
+            self.round(false);
+        }
+        drop(arrivals);
+        // Were the game to write on, the last round would see the threads up to different times.
+        self.sources
+            .iter_mut()
+            .for_each(|source| source.reader.stop_listening());
+        self.round(true);
+        let plausible = self.plausible_times();
+        self.calls
+            .finish(plausible, &mut self.context.writer.lock());
+        if matches!(self.context.target, Target::Held(_)) && self.kinds.is_empty() {
+            let message = "the Vulkan layer never loaded, so there are no frames or GPU times; if \
+                           the program uses Vulkan, a sandbox or wrapper hid the layer from it, or \
+                           it is a 32-bit program: see `orbit doctor`";
+            self.context.notice(Level::Info, "layer", message);
+        }
+    }
+
+    /// Attaches what has been handed over or found. Returns whether there was anything.
+    fn admit(&mut self, arrivals: &Receiver<Found>) -> bool {
+        let mut rings = self
+            .handover
+            .as_mut()
+            .map(Handover::collect)
+            .unwrap_or_default();
+        rings.extend(arrivals.try_iter());
+        let any = !rings.is_empty();
+        for found in rings {
+            if let Err(message) = self.attach(found) {
+                self.context.notice(Level::Warning, "layer", &message);
+            }
+        }
+        any
+    }
+
+    /// Empties every ring, and returns how long the next round can wait.
+    fn round(&mut self, is_last: bool) -> Duration {
+        self.clock.calibrate();
+        let watermark = now_ns();
+        let mut fullest = 0_f32;
+        self.sources.retain_mut(|source| {
+            // Asked first, so that this round finds everything that a dead process wrote.
+            let has_exited = source.has_exited();
+            let was_replaced = self.replaced.remove(&source.inode);
+            let writer = &mut *self.context.writer.lock();
+            let clock = source.reader.ticks_are_cycles().then_some(&self.clock);
+            let mut out = Output {
+                writer,
+                calls: &mut self.calls,
+                watermark,
+                clock,
+            };
+            fullest = fullest.max(source.drain(&mut out));
+            if was_replaced {
+                for calls in [CallSource::Scope, CallSource::Hook, CallSource::Vulkan] {
+                    out.calls.abandon_process(source.pid, calls);
+                }
+            } else if has_exited {
+                out.calls
+                    .process_exited(source.pid, source.last_alive, now_ns());
+            } else {
+                source.last_alive = watermark;
+            }
+            let is_over = has_exited || was_replaced || is_last;
+            if is_over {
+                out.watermark = source.last_alive;
+                source.finish(&mut out);
+            }
+            !is_over
+        });
+
+        let fed_until = self.context.feeds.deliver(&mut self.calls);
+        let own_wait = if self.has_seen(Kind::Vulkan) {
+            WAIT_FOR_VULKAN_NS
+        } else {
+            0
+        };
+        let until = fed_until.max(watermark.saturating_sub(WAIT_FOR_FEEDS_NS));
+        let until = until.min(watermark.saturating_sub(own_wait));
+        let plausible = self.plausible_times();
+        self.calls
+            .advance(until, plausible, &mut self.context.writer.lock());
+
+        Duration::from_millis(match fullest {
+            0.05.. => 0,
+            // A container's thread can be identified only while it lives.
+            _ if fullest > 0.002 || self.sources.iter().any(Source::is_contained) => 2,
+            _ => 5,
+        })
+    }
+
+    fn plausible_times(&self) -> RangeInclusive<Time> {
+        // The margin covers the error in converting a cycle count from a moment ago.
+        self.began.saturating_sub(MAX_AGE_NS)..=now_ns() + 100_000
+    }
+}

@@ -1,0 +1,144 @@
+//! Finds rings among the open files of processes.
+
+use std::fs::{self, File};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
+
+use crossbeam_channel::Sender;
+use orbit_shared_mem::{Kind, OpenError, Reader};
+use rustc_hash::FxHashSet;
+use rustix::fs::{Mode, OFlags};
+use rustix::time::{ClockId, clock_gettime};
+
+use super::threads::namespace_ids;
+use crate::{Context, Stop};
+
+/// Scans are at least this far apart, and further if they would take over 1% of a core.
+const SCAN_PERIOD: Duration = Duration::from_millis(100);
+
+/// A file that a process offers as its ring.
+pub(super) struct Found {
+    pub pid: u32,
+    pub file: File,
+    pub inode: u64,
+}
+
+impl Found {
+    pub(super) fn new(pid: u32, file: File) -> Option<Self> {
+        let inode = file.metadata().ok()?.ino();
+        Some(Self { pid, file, inode })
+    }
+}
+
+/// The rings that the process has made, of any version.
+pub(super) fn rings_of(pid: u32) -> Vec<(Kind, Found)> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fd"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let rings = entries.filter_map(|entry| {
+        let kind = kind_of_link(&entry.path())?;
+        Some((kind, Found::new(pid, open_ring(&entry.path())?)?))
+    });
+    let is_its_own = |found: &Found| match Reader::describe(found.file.as_fd()) {
+        // Between fork and exec, a child has its parent's ring open.
+        Ok(ring) => namespace_ids(pid, pid)
+            .last()
+            .is_none_or(|own| *own == ring.pid),
+        Err(error) => matches!(error, OpenError::Version(_)),
+    };
+    rings.filter(|(_, found)| is_its_own(found)).collect()
+}
+
+fn kind_of_link(link: &Path) -> Option<Kind> {
+    let target = fs::read_link(link).ok()?;
+    let name = target
+        .as_os_str()
+        .as_bytes()
+        .strip_prefix(b"/memfd:")?
+        .strip_suffix(b" (deleted)")?;
+    Kind::ALL
+        .into_iter()
+        .find(|kind| kind.file_name().to_bytes() == name)
+}
+
+/// The process could put a device under that number meanwhile, and merely opening some devices has
+/// effects. So the file is pinned without being opened, and checked again first.
+fn open_ring(link: &Path) -> Option<File> {
+    let pinned =
+        File::from(rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?);
+    let path = format!("/proc/self/fd/{}", pinned.as_raw_fd());
+    kind_of_link(path.as_ref()).filter(|_| pinned.metadata().is_ok_and(|file| file.is_file()))?;
+    let flags = OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    rustix::fs::open(path, flags, Mode::empty())
+        .ok()
+        .map(File::from)
+}
+
+/// Watches the recorded processes for rings that nobody hands over.
+pub(super) struct Scanner {
+    root: u32,
+    inodes: FxHashSet<u64>,
+    /// Their ids may since belong to strangers.
+    exited: FxHashSet<u32>,
+}
+
+impl Scanner {
+    pub(super) fn new(context: &Context) -> Self {
+        Self {
+            root: context.target.pid(),
+            inodes: FxHashSet::default(),
+            exited: FxHashSet::default(),
+        }
+    }
+
+    /// The rings that no earlier scan returned.
+    pub(super) fn scan(&mut self, context: &Context) -> Vec<Found> {
+        let rings = self.processes(context).into_iter().flat_map(rings_of);
+        rings
+            .map(|(_, found)| found)
+            .filter(|found| self.inodes.insert(found.inode))
+            .collect()
+    }
+
+    /// The target's descendants, and those that another source saw before they were orphaned.
+    fn processes(&mut self, context: &Context) -> Vec<u32> {
+        let mut processes = context.processes();
+        processes.retain(|pid| {
+            let is_alive =
+                !self.exited.contains(pid) && Path::new(&format!("/proc/{pid}")).exists();
+            if !is_alive {
+                self.exited.insert(*pid);
+            }
+            is_alive
+        });
+        if processes.contains(&self.root) {
+            processes.extend(crate::perf::process_tree(self.root));
+        }
+        processes.remove(&std::process::id());
+        processes.into_iter().collect()
+    }
+
+    pub(super) fn run(mut self, context: &Context, stop: &Stop, found: &Sender<Found>) {
+        let mut period = SCAN_PERIOD;
+        while !stop.sleep(period) {
+            let before = thread_time();
+            if !self
+                .scan(context)
+                .into_iter()
+                .all(|ring| found.send(ring).is_ok())
+            {
+                return;
+            }
+            period = SCAN_PERIOD.max((thread_time() - before) * 100);
+        }
+    }
+}
+
+fn thread_time() -> Duration {
+    let time = clock_gettime(ClockId::ThreadCPUTime);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}

@@ -1,0 +1,270 @@
+//! One attached ring.
+
+use std::ops::Range;
+use std::os::fd::{AsFd, OwnedFd};
+
+use orbit_capture::{Level, Loss, Time};
+use orbit_shared_mem::{Event, Kind, OpenError, Reader, Setting, Settings, Start, VERSION, now_ns};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use super::find::Found;
+use super::games::{process_name, thread_name};
+use super::threads::ThreadIds;
+use super::{Decoder, Output, Thread};
+use crate::{Context, Options, Target};
+
+pub(super) fn settings(options: &Options) -> Settings {
+    let mut settings = Settings::default();
+    settings.set(Setting::MarkerDepth, options.marker_depth);
+    settings
+}
+
+pub(super) struct Source {
+    pub reader: Reader,
+    pub pid: u32,
+    pub inode: u64,
+    pub last_alive: Time,
+    /// None on kernels before 5.3, or if the process had gone already.
+    process: Option<OwnedFd>,
+    delivery: Delivery,
+}
+
+/// Where the ring's events go.
+struct Delivery {
+    context: Context,
+    kind: Kind,
+    pid: u32,
+    ids: ThreadIds,
+    /// Made when the first thread appears: many rings belong to processes that never write.
+    decoder: Option<Box<dyn Decoder>>,
+    /// The last thread that was translated, by the game's id.
+    recent: Option<(u32, Thread)>,
+    began: Time,
+    previous_round: Time,
+}
+
+impl Source {
+    /// The error is a message for the user.
+    pub(super) fn attach(found: &Found, context: &Context) -> Result<Self, String> {
+        let Found { pid, inode, .. } = *found;
+        let explain = |error| explain(&error, pid);
+        let ring = Reader::describe(found.file.as_fd()).map_err(explain)?;
+        let began = now_ns();
+        let start = if matches!(context.target, Target::Held(_)) {
+            Start::Launch
+        } else {
+            Start::Now
+        };
+        let reader = Reader::open(found.file.as_fd(), start, &settings(&context.options))
+            .map_err(explain)?;
+        if ring.missed_handover && start == Start::Launch {
+            let message = "the program could not connect to the recorder, probably from a sandbox \
+                           without the network; it was found through /proc instead, which can miss \
+                           a process that runs only for a moment";
+            context.notice(Level::Info, source_name(ring.kind), message);
+        }
+        let process =
+            Pid::from_raw(pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        let delivery = Delivery {
+            context: context.clone(),
+            kind: ring.kind,
+            pid,
+            ids: ThreadIds::new(pid, ring.pid),
+            decoder: None,
+            recent: None,
+            began,
+            previous_round: began,
+        };
+        Ok(Self {
+            reader,
+            pid,
+            inode,
+            last_alive: 0,
+            process,
+            delivery,
+        })
+    }
+
+    pub(super) fn is_contained(&self) -> bool {
+        self.delivery.ids.is_contained()
+    }
+
+    pub(super) fn has_exited(&self) -> bool {
+        match &self.process {
+            Some(process) => {
+                poll(
+                    &mut [PollFd::new(process, PollFlags::IN)],
+                    Some(&Timespec::default()),
+                ) == Ok(1)
+            }
+            None => !std::path::Path::new(&format!("/proc/{}", self.pid)).exists(),
+        }
+    }
+
+    /// Whether the process has left the ring behind by running another program.
+    pub(super) fn was_replaced(&self) -> bool {
+        let maps = std::fs::read(format!("/proc/{}/maps", self.pid));
+        maps.is_ok_and(|maps| {
+            !String::from_utf8_lossy(&maps).contains(&format!(" {} ", self.inode))
+        })
+    }
+
+    /// Returns how full the fullest lane was, from 0 to 1.
+    pub(super) fn drain(&mut self, out: &mut Output) -> f32 {
+        let delivery = &mut self.delivery;
+        let fill = self
+            .reader
+            .drain(|tid, event| delivery.deliver(tid, event, out));
+        if let Some(decoder) = &mut delivery.decoder {
+            decoder.flush(out);
+        }
+        delivery.previous_round = out.watermark;
+        fill
+    }
+
+    pub(super) fn finish(&mut self, out: &mut Output) {
+        if let Some(mut decoder) = self.delivery.decoder.take() {
+            decoder.finish(out);
+        }
+    }
+}
+
+impl Delivery {
+    #[inline]
+    fn deliver(&mut self, tid: u32, event: Event<'_>, out: &mut Output) {
+        let Event::Record(record) = event else {
+            return self.deliver_rare(tid, event, out);
+        };
+        let thread = self.thread(tid);
+        if let Some(decoder) = &mut self.decoder
+            && decoder.record(thread, record, out).is_err()
+        {
+            self.lose(
+                Some(thread),
+                "they were malformed",
+                1,
+                self.previous_round..out.watermark,
+                out,
+            );
+        }
+    }
+
+    #[cold]
+    fn deliver_rare(&mut self, tid: u32, event: Event<'_>, out: &mut Output) {
+        let thread = (tid != 0).then(|| self.thread(tid));
+        match (event, thread) {
+            (Event::ThreadStart { name }, Some(thread)) => self.introduce(thread, name, out),
+            (Event::ThreadEnd, Some(thread)) => {
+                out.calls.thread_exited(thread, now_ns());
+                self.ids.forget(tid);
+                self.recent = None;
+            }
+            (Event::Dropped { count, during_ns }, _) => {
+                let cause = match thread {
+                    Some(_) => "the game's ring was full",
+                    None => "the game's ring had no room for their thread",
+                };
+                // Only a ring that was written over claims to have dropped records long before.
+                let start = during_ns.start.max(self.began.min(self.previous_round));
+                self.lose(thread, cause, count, start..during_ns.end.max(start), out);
+            }
+            (Event::Damaged, _) => {
+                let message = "the game wrote over Orbit's ring, so more events are missing than \
+                               could be counted; look for a stray pointer in the game";
+                out.writer.warn(source_name(self.kind), message);
+                let during = self.previous_round..out.watermark;
+                self.lose(thread, "the game wrote over its ring", 1, during, out);
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn thread(&mut self, tid: u32) -> Thread {
+        match self.recent {
+            Some((recent, thread)) if recent == tid => thread,
+            _ => {
+                self.recent
+                    .insert((
+                        tid,
+                        Thread {
+                            pid: self.pid,
+                            tid: self.ids.translate(tid),
+                        },
+                    ))
+                    .1
+            }
+        }
+    }
+
+    fn introduce(&mut self, Thread { pid, tid }: Thread, first_name: &[u8], out: &mut Output) {
+        let name =
+            thread_name(pid, tid).unwrap_or_else(|| String::from_utf8_lossy(first_name).into());
+        out.writer.thread(pid, tid, &name);
+        if ThreadIds::is_invented(tid) {
+            let message = "some threads in the game's container exited before their ids outside it \
+                           could be read, so their calls are on tracks apart from their samples";
+            out.writer
+                .notice(Level::Info, source_name(self.kind), message);
+        }
+        if self.decoder.is_none() {
+            out.writer
+                .process(pid, &process_name(pid).unwrap_or(name), true);
+            self.decoder = Some(match self.kind {
+                Kind::Vulkan => crate::vulkan::decoder(&self.context, pid),
+                Kind::Instrument => crate::scopes::decoder(&self.context, pid),
+            });
+        }
+    }
+
+    #[cold]
+    fn lose(
+        &mut self,
+        thread: Option<Thread>,
+        cause: &str,
+        count: u64,
+        during: Range<Time>,
+        out: &mut Output,
+    ) {
+        out.writer.loss(Loss {
+            source: source_name(self.kind).into(),
+            cause: cause.into(),
+            count,
+            start: during.start.min(during.end),
+            end: during.end,
+            tid: thread.map(|thread| thread.tid),
+            ..Loss::default()
+        });
+        if let (Some(decoder), Some(thread)) = (&mut self.decoder, thread) {
+            decoder.lost(thread, out);
+        }
+    }
+}
+
+fn source_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Vulkan => "layer",
+        Kind::Instrument => "instrumentation",
+    }
+}
+
+fn explain(error: &OpenError, pid: u32) -> String {
+    match error {
+        OpenError::Taken { reader_pid } => format!(
+            "process {pid} is already being recorded, by process {reader_pid}; \
+             stop that recording first"
+        ),
+        OpenError::Version(version) => format!(
+            "process {pid} has loaded a library from another version of Orbit (ring version \
+             {version}, not {VERSION}); run `orbit install` and start the game again"
+        ),
+        OpenError::NotARing => {
+            format!("the ring of process {pid} is damaged; start the game again")
+        }
+        OpenError::System(error) => format!(
+            "cannot map the ring of process {pid}: {error}; \
+             raise any limit on address space (`ulimit -v`) or threads (`ulimit -u`)"
+        ),
+    }
+}

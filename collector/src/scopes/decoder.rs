@@ -1,0 +1,210 @@
+//! The decoder of the instrument ring. It passes the records of user-space hooks on to theirs.
+
+use orbit_capture::{CallSource, Counter, NameId, Time, TrackId, TrackKind, Value, Writer, limits};
+use orbit_shared_mem::now_ns;
+use orbit_shared_mem::scopes::{self as records, Gap, Identified};
+use rustc_hash::FxHashMap;
+
+use super::async_spans::{AsyncSpans, Change};
+use crate::Context;
+use crate::calls::{Ending, Span};
+use crate::rings::{Decoder, Malformed, Output, Record, Thread};
+
+/// A game that makes up new names all the time must not fill the caches for ever.
+const MAX_CACHED_BYTES: usize = 16 << 20;
+/// A record is read soon after it is written, unless the recorder is stopped for longer than this.
+const MAX_AGE_NS: u64 = 24 * 3600 * 1_000_000_000;
+
+pub(crate) fn decoder(context: &Context, pid: u32) -> Box<dyn Decoder> {
+    Box::new(Scopes {
+        pid,
+        names: Cache::default(),
+        counters: Cache::default(),
+        async_spans: AsyncSpans::new(pid),
+        last_times: FxHashMap::default(),
+        latest: None,
+        hooks: crate::hooks::decoder(context, pid),
+    })
+}
+
+/// Remembers ids by the bytes and colour that the game sent, which spares decoding them again.
+#[derive(Default)]
+struct Cache<Id> {
+    plain: FxHashMap<Box<[u8]>, Id>,
+    colored: FxHashMap<u32, FxHashMap<Box<[u8]>, Id>>,
+    bytes: usize,
+}
+
+impl<Id: Copy + Default> Cache<Id> {
+    #[inline]
+    fn get(
+        &mut self,
+        text: &[u8],
+        color: u32,
+        make: impl FnOnce(&str, Option<[u8; 4]>) -> Id,
+    ) -> Id {
+        let ids = if color == 0 {
+            &mut self.plain
+        } else {
+            self.colored.entry(color).or_default()
+        };
+        if let Some(id) = ids.get(text) {
+            return *id;
+        }
+        let readable = String::from_utf8_lossy(if text.is_empty() { b"(unnamed)" } else { text });
+        let id = make(&readable, rgba(color));
+        ids.insert(text.into(), id);
+        self.bytes += text.len() + 128;
+        if self.bytes > MAX_CACHED_BYTES {
+            *self = Self::default();
+        }
+        id
+    }
+}
+
+pub(super) fn rgba(color: u32) -> Option<[u8; 4]> {
+    (color != 0).then_some(color.to_be_bytes())
+}
+
+struct Scopes {
+    pid: u32,
+    names: Cache<NameId>,
+    counters: Cache<TrackId>,
+    async_spans: AsyncSpans,
+    /// When each thread last started or stopped a scope. The busy thread's is in `latest`.
+    last_times: FxHashMap<Thread, Time>,
+    latest: Option<(Thread, Time)>,
+    hooks: Box<dyn Decoder>,
+}
+
+impl Scopes {
+    #[inline]
+    fn name(&mut self, text: &[u8], color: u32, writer: &mut Writer) -> NameId {
+        self.names
+            .get(text, color, |text, color| writer.colored_name(text, color))
+    }
+
+    #[inline]
+    fn step_time(&mut self, thread: Thread, ticks: u64, out: &Output) -> Time {
+        let time = out.ns_from_ticks(ticks);
+        if let Some((other, time)) = self
+            .latest
+            .replace((thread, time))
+            .filter(|(last, _)| *last != thread)
+        {
+            self.last_times.insert(other, time);
+        }
+        time
+    }
+
+    /// Replays what the dropped starts and stops did to the nesting.
+    fn bridge(&mut self, thread: Thread, gap: Gap, out: &mut Output) {
+        self.last_times.extend(self.latest.take());
+        let time = self
+            .last_times
+            .get(&thread)
+            .copied()
+            .unwrap_or(out.watermark);
+        let at_most = |count: u32| 0..count.min(limits::DEPTH.into());
+        for _ in at_most(gap.closed) {
+            out.calls
+                .end_with(thread, CallSource::Scope, time, Ending::Unknown);
+        }
+        for _ in at_most(gap.opened) {
+            out.calls
+                .begin(thread, Span::new(CallSource::Scope, NameId::NONE), time);
+        }
+    }
+
+    #[inline(never)]
+    fn record_rare(
+        &mut self,
+        thread: Thread,
+        record: Record<'_>,
+        out: &mut Output,
+    ) -> Result<(), Malformed> {
+        if record.kind == records::GAP {
+            self.bridge(thread, record.parse()?.0, out);
+            return Ok(());
+        }
+        let (Identified { ticks, id }, text) = record.parse()?;
+        let time = out.ns_from_ticks(ticks);
+        // Reading the clock again is for the few records that were written during this round.
+        if time.saturating_add(MAX_AGE_NS) < out.watermark
+            || (time > out.watermark && time > now_ns() + 100_000)
+        {
+            return Err(Malformed);
+        }
+        let change = match record.kind {
+            records::START_ASYNC => {
+                let name = self.name(text, record.tag, out.writer);
+                let track = self.async_spans.track(name, text, out.writer);
+                Change::Start { name, track }
+            }
+            records::STOP_ASYNC => Change::Stop,
+            records::ASYNC_STRING => {
+                Change::Describe(String::from_utf8_lossy(text).into(), record.tag)
+            }
+            kind => {
+                let value = match kind {
+                    records::VALUE_SIGNED => Value::Signed(id as i64),
+                    records::VALUE_UNSIGNED => Value::Unsigned(id),
+                    records::VALUE_REAL => Value::Float(f64::from_bits(id)),
+                    _ => return Err(Malformed),
+                };
+                let track = self.counters.get(text, record.tag, |name, _| {
+                    out.writer.track(TrackKind::Counter, self.pid, 0, name)
+                });
+                out.writer.push(track, Counter { time, value });
+                return Ok(());
+            }
+        };
+        self.async_spans.add(time, id, change);
+        Ok(())
+    }
+}
+
+impl Decoder for Scopes {
+    fn record(
+        &mut self,
+        thread: Thread,
+        record: Record<'_>,
+        out: &mut Output,
+    ) -> Result<(), Malformed> {
+        let (ticks, link, text) = match record.kind {
+            records::STOP => {
+                let time = self.step_time(thread, record.parse()?.0, out);
+                out.calls.end(thread, CallSource::Scope, time);
+                return Ok(());
+            }
+            records::START => record.parse().map(|(ticks, text)| (ticks, 0, text))?,
+            records::START_IN_GROUP => record
+                .parse()
+                .map(|(Identified { ticks, id }, text)| (ticks, id, text))?,
+            records::KIND_LIMIT.. => return self.hooks.record(thread, record, out),
+            _ => return self.record_rare(thread, record, out),
+        };
+        let span = Span {
+            link,
+            ..Span::new(CallSource::Scope, self.name(text, record.tag, out.writer))
+        };
+        let time = self.step_time(thread, ticks, out);
+        out.calls.begin(thread, span, time);
+        Ok(())
+    }
+
+    fn lost(&mut self, thread: Thread, out: &mut Output) {
+        self.async_spans.doubt_open_spans();
+        self.hooks.lost(thread, out);
+    }
+
+    fn flush(&mut self, out: &mut Output) {
+        self.async_spans.advance(out.watermark, out.writer);
+        self.hooks.flush(out);
+    }
+
+    fn finish(&mut self, out: &mut Output) {
+        self.async_spans.finish(out.watermark, out.writer);
+        self.hooks.finish(out);
+    }
+}
