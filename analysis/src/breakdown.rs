@@ -1,0 +1,216 @@
+//! Where each frame's time went, on the CPU and on the GPU.
+
+use orbit_capture::{
+    Call, Capture, GpuSpan, GpuSpanKind, Precision, State, ThreadState, TimeRange, TrackKind,
+};
+use serde::Serialize;
+
+use crate::frames::{Frame, FrameTrack, Losses};
+use crate::stats::{Moments, covered};
+use crate::vulkan::Purpose;
+
+/// Nanoseconds, or `None` where the capture does not show them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Breakdown {
+    /// The frame's thread was on a core. Without thread states: it was not in a Vulkan wait.
+    pub cpu_busy_ns: Option<u64>,
+    /// The rest of the frame.
+    pub cpu_wait_ns: Option<u64>,
+    /// At least one of the command buffers that the frame submitted was running, whenever that was.
+    pub gpu_busy_ns: Option<u64>,
+    /// The part of the frame in which none of the game's command buffers was running.
+    pub gpu_idle_ns: Option<u64>,
+    /// From the frame's first submit to the end of the last command buffer that it submitted.
+    pub latency_ns: Option<u64>,
+}
+
+impl Breakdown {
+    pub const COLUMNS: [&str; 5] = [
+        "cpu_busy_ns",
+        "cpu_wait_ns",
+        "gpu_busy_ns",
+        "gpu_idle_ns",
+        "latency_ns",
+    ];
+
+    /// In the order of [`Self::COLUMNS`].
+    pub fn values(&self) -> [Option<u64>; 5] {
+        [
+            self.cpu_busy_ns,
+            self.cpu_wait_ns,
+            self.gpu_busy_ns,
+            self.gpu_idle_ns,
+            self.latency_ns,
+        ]
+    }
+
+    /// The mean of each figure, over the frames that have it.
+    pub fn mean(frames: &[Self]) -> Self {
+        let mean = |of: fn(&Self) -> _| Moments::from_iter(frames.iter().filter_map(of)).mean();
+        Self {
+            cpu_busy_ns: mean(|frame| frame.cpu_busy_ns),
+            cpu_wait_ns: mean(|frame| frame.cpu_wait_ns),
+            gpu_busy_ns: mean(|frame| frame.gpu_busy_ns),
+            gpu_idle_ns: mean(|frame| frame.gpu_idle_ns),
+            latency_ns: mean(|frame| frame.latency_ns),
+        }
+    }
+}
+
+/// How long after its submit a command buffer is looked for.
+const LONGEST_LATENCY: u64 = 60_000_000_000;
+
+/// The breakdown of each of `frames`, which are consecutive frames of `track`.
+pub fn breakdowns(capture: &Capture, track: &FrameTrack, frames: &[Frame]) -> Vec<Breakdown> {
+    let (Some(first), Some(last)) = (frames.first(), frames.last()) else {
+        return Vec::new();
+    };
+    let wanted = first.start..last.end.saturating_add(LONGEST_LATENCY);
+    let queues = capture.tracks_of(TrackKind::GpuCommandBuffers);
+    let mut buffers: Vec<GpuSpan> = (queues.filter(|queue| queue.info().pid == track.pid))
+        .flat_map(|queue| queue.events_touching::<GpuSpan>(&wanted))
+        .filter(|span| span.kind == GpuSpanKind::CommandBuffer && span.depth == 0)
+        .collect();
+    buffers.sort_by_key(|span| span.start);
+    let busy = Busy::new(&buffers);
+    buffers.sort_by_key(|span| span.submit_time);
+    let losses = Losses::new(capture, |source, _| matches!(source, "layer" | "file"));
+
+    let of_frame = |frame: &Frame| {
+        let lossy = losses.touch(&frame.range());
+        let cpu_wait_ns =
+            off_core(capture, frame).or_else(|| in_waits(capture, frame).filter(|_| !lossy));
+        let mut breakdown = Breakdown {
+            cpu_busy_ns: cpu_wait_ns.map(|wait| frame.duration() - wait),
+            cpu_wait_ns,
+            ..Breakdown::default()
+        };
+        let submitted_before = |time| buffers.partition_point(|span| span.submit_time < time);
+        let own = &buffers[submitted_before(frame.start)..submitted_before(frame.end)];
+        if lossy || own.is_empty() || own.iter().any(|s| s.precision == Precision::Untimed) {
+            return breakdown;
+        }
+        let mut ranges: Vec<TimeRange> = own.iter().map(|span| span.start..span.end).collect();
+        ranges.sort_by_key(|range| range.start);
+        let done = own.iter().map(|span| span.end).max();
+        breakdown.latency_ns = done.map(|done| done.saturating_sub(own[0].submit_time));
+        breakdown.gpu_busy_ns = Some(covered(ranges));
+        breakdown.gpu_idle_ns = Some(frame.duration() - busy.during(&frame.range()));
+        breakdown
+    };
+    frames.iter().map(of_frame).collect()
+}
+
+fn clip(span: TimeRange, to: &TimeRange) -> TimeRange {
+    span.start.max(to.start)..span.end.min(to.end)
+}
+
+/// `None` unless thread states cover the whole frame.
+fn off_core(capture: &Capture, frame: &Frame) -> Option<u64> {
+    let track = capture.thread_track(TrackKind::ThreadStates, frame.tid)?;
+    let range = frame.range();
+    let states = || track.events_touching::<ThreadState>(&range);
+    let clipped = |state: ThreadState| clip(state.start..state.end, &range);
+    let waits = states().filter(|state| state.state != State::Running);
+    (covered(states().map(clipped)) == frame.duration()).then(|| covered(waits.map(clipped)))
+}
+
+/// `None` unless the thread made a Vulkan call in the frame.
+fn in_waits(capture: &Capture, frame: &Frame) -> Option<u64> {
+    let track = capture.thread_track(TrackKind::Calls, frame.tid)?;
+    let range = frame.range();
+    let mut vulkan = (track.events_touching::<Call>(&range))
+        .filter_map(|call| Some((Purpose::of(capture, &call)?, call.start..call.end)))
+        .peekable();
+    vulkan.peek()?;
+    let waits =
+        vulkan.filter(|(purpose, _)| matches!(purpose, Purpose::WaitForGpu | Purpose::Swapchain));
+    Some(covered(waits.map(|(_, span)| clip(span, &range))))
+}
+
+/// The times at which any of some spans ran: disjoint ranges, in order.
+struct Busy(Vec<TimeRange>);
+
+impl Busy {
+    fn new(by_start: &[GpuSpan]) -> Self {
+        let mut ranges: Vec<TimeRange> = Vec::new();
+        for span in by_start {
+            match ranges.last_mut() {
+                Some(last) if span.start <= last.end => last.end = last.end.max(span.end),
+                _ => ranges.push(span.start..span.end),
+            }
+        }
+        Self(ranges)
+    }
+
+    fn during(&self, range: &TimeRange) -> u64 {
+        let first = self.0.partition_point(|busy| busy.end <= range.start);
+        let touching = self.0[first..]
+            .iter()
+            .take_while(|busy| busy.start < range.end);
+        covered(touching.map(|busy| clip(busy.clone(), range)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use orbit_capture::{CallSource, Present, Writer};
+
+    use super::*;
+    use crate::frames::frame_tracks;
+
+    #[test]
+    fn overlapping_buffers_count_once_and_untimed_ones_make_the_frame_unknown() {
+        let mut writer = Writer::new();
+        let window = writer.track(TrackKind::Presents, 1, 0, "game");
+        for time in [100, 120, 140] {
+            writer.push(
+                window,
+                Present {
+                    time,
+                    tid: 7,
+                    ..Present::default()
+                },
+            );
+        }
+        let queue = writer.track(TrackKind::GpuCommandBuffers, 1, 0, "queue");
+        let buffers = [
+            (110, 115, 120, Precision::Exact),
+            (111, 116, 123, Precision::Exact),
+            (130, 130, 130, Precision::Untimed),
+        ];
+        for (submit_time, start, end, precision) in buffers {
+            let kind = GpuSpanKind::CommandBuffer;
+            let span = GpuSpan::default();
+            writer.push(
+                queue,
+                GpuSpan {
+                    start,
+                    end,
+                    kind,
+                    precision,
+                    submit_time,
+                    ..span
+                },
+            );
+        }
+        let thread = writer.thread_track(TrackKind::Calls, 1, 7);
+        let (name, source) = (writer.name("vkWaitForFences"), CallSource::Vulkan);
+        writer.push(
+            thread,
+            Call {
+                start: 117,
+                end: 124,
+                name,
+                source,
+                ..Call::default()
+            },
+        );
+        let capture = writer.into_capture();
+
+        let track = &frame_tracks(&capture)[0];
+        let found = breakdowns(&capture, track, &track.frames);
+        assert_eq!(found[0].values(), [17, 3, 8, 15, 13].map(Some));
+        assert_eq!(found[1].values(), [Some(16), Some(4), None, None, None]);
+    }
+}
