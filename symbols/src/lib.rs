@@ -1,1 +1,30 @@
-//! Internal to Orbit, with no stable API: addresses to functions, inline chains and lines.
+//! From an address to its module, function, inline chain and line.
+//!
+//! An address in a module is always its *file address*: the virtual address it was linked at, as `objdump` shows it.
+//! Files are read, never mapped, so one that shrinks under us gives an error instead of `SIGBUS`.
+
+#![forbid(unsafe_code)]
+
+mod access;
+mod bytes;
+mod debuginfod;
+mod dwarf;
+mod elf;
+mod error;
+pub mod frames;
+mod functions;
+mod image;
+mod mapped;
+mod names;
+mod plt;
+mod search;
+mod symbols;
+
+pub use access::Access;
+pub use error::Error;
+pub use functions::{Function, FunctionKind, Functions};
+pub use image::{Arch, BuildId, Image};
+pub use mapped::MapEntry;
+pub use names::{demangle, without_parameters};
+pub use search::{Attempt, Recorded, Search};
+pub use symbols::{Quality, Report, Resolved, SourceFrame, Symbols};

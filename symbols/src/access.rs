@@ -1,0 +1,221 @@
+//! Opening paths that a game controls. The collector may be root, and the game must not borrow its rights.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustix::fs::{FileType, Gid, Mode, OFlags, ResolveFlags, Uid};
+use rustix::io::Errno;
+
+use crate::{Error, MapEntry};
+
+/// Opens nothing, so a FIFO cannot block and a device cannot react.
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+/// Whose view of the file system, and whose rights, a path is opened with.
+#[derive(Clone)]
+pub struct Access(Option<Arc<Process>>);
+
+struct Process {
+    /// `/proc/PID`, held open so that a reused pid is never mistaken for this process.
+    directory: OwnedFd,
+    /// A process can change root and user at any time. The last ones seen outlive it.
+    view: Mutex<Arc<View>>,
+    memory: Mutex<Option<File>>,
+}
+
+struct View {
+    root: OwnedFd,
+    user: User,
+}
+
+struct User {
+    uid: u32,
+    gid: u32,
+    groups: Vec<Gid>,
+}
+
+impl Access {
+    /// Our own root and rights, for paths that the user gave.
+    pub fn own() -> Self {
+        Self(None)
+    }
+
+    /// The root and the user of a running process. It stays usable after the process has exited.
+    pub fn of_process(pid: u32) -> io::Result<Self> {
+        let directory = rustix::fs::open(format!("/proc/{pid}"), HANDLE, Mode::empty())?;
+        let view = Mutex::new(Arc::new(View::of(&directory)?));
+        Ok(Self(Some(Arc::new(Process {
+            directory,
+            view,
+            memory: Mutex::default(),
+        }))))
+    }
+
+    /// Opens a regular file for reading. Symbolic links and `..` cannot leave the process's root.
+    pub fn open(&self, path: &Path) -> Result<File, Error> {
+        let Some(process) = &self.0 else {
+            return reopen(&rustix::fs::open(path, HANDLE, Mode::empty())?);
+        };
+        let view = process.view();
+        view.user.run(|| reopen(&view.resolve(path)?))
+    }
+
+    /// Opens what a link under `/proc/PID` leads to, such as `exe`. That works for deleted files too.
+    pub(crate) fn open_link(&self, link: &str) -> Result<File, Error> {
+        let process = self.0.as_ref().ok_or(Error::NotFound)?;
+        let handle = rustix::fs::openat(&process.directory, link, HANDLE, Mode::empty())?;
+        process.view().user.run(|| reopen(&handle))
+    }
+
+    /// Copies the process's memory into `buffer`, and returns how much of it could be read.
+    pub fn read_memory(&self, address: u64, buffer: &mut [u8]) -> usize {
+        let Some(process) = &self.0 else {
+            return File::open("/proc/self/mem")
+                .map_or(0, |file| read_some(&file, address, buffer));
+        };
+        let mut memory = lock(&process.memory);
+        // The file belongs to one address space, and reads as empty after an `exec`.
+        if let Some(count @ 1..) = memory.as_ref().map(|file| read_some(file, address, buffer)) {
+            return count;
+        }
+        *memory = open_in(&process.directory, "mem").ok();
+        memory
+            .as_ref()
+            .map_or(0, |file| read_some(file, address, buffer))
+    }
+
+    /// The process's mappings, as they are now.
+    pub fn maps(&self) -> io::Result<Vec<MapEntry>> {
+        let mut text = Vec::new();
+        match &self.0 {
+            Some(process) => open_in(&process.directory, "maps")?,
+            None => File::open("/proc/self/maps")?,
+        }
+        .read_to_end(&mut text)?;
+        Ok(text
+            .split(|&byte| byte == b'\n')
+            .filter_map(MapEntry::parse)
+            .collect())
+    }
+
+    pub(crate) fn is_own(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
+impl Process {
+    fn view(&self) -> Arc<View> {
+        let mut view = lock(&self.view);
+        if let Ok(current) = View::of(&self.directory) {
+            *view = Arc::new(current);
+        }
+        view.clone()
+    }
+}
+
+impl View {
+    fn of(process: &OwnedFd) -> io::Result<Self> {
+        let mut status = Vec::new();
+        open_in(process, "status")?.read_to_end(&mut status)?;
+        let user = User::parse(&String::from_utf8_lossy(&status))
+            .ok_or_else(|| io::Error::other("its status names no user"))?;
+        let root = rustix::fs::openat(process, "root", HANDLE, Mode::empty())?;
+        Ok(Self { root, user })
+    }
+
+    fn resolve(&self, path: &Path) -> Result<OwnedFd, Error> {
+        let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        // The kernel asks for another try when any rename or mount races with a `..`.
+        let result = (0..16)
+            .map(|_| rustix::fs::openat2(&self.root, path, HANDLE, Mode::empty(), confined))
+            .find(|result| !matches!(result, Err(Errno::AGAIN)));
+        match result.unwrap_or(Err(Errno::AGAIN)) {
+            // Kernels before 5.6, and some containers' seccomp filters.
+            Err(Errno::NOSYS | Errno::PERM) => self.resolve_without_links(path),
+            result => Ok(result?),
+        }
+    }
+
+    /// Mapped paths hold no links and no `..`, so refusing both confines a path and still finds every module.
+    fn resolve_without_links(&self, path: &Path) -> Result<OwnedFd, Error> {
+        let mut at = self.root.try_clone()?;
+        for name in path.iter().filter(|&name| name != "/") {
+            if name == ".." {
+                return Err(Error::NotFound);
+            }
+            at = rustix::fs::openat(&at, name, HANDLE | OFlags::NOFOLLOW, Mode::empty())?;
+        }
+        Ok(at)
+    }
+}
+
+impl User {
+    fn parse(status: &str) -> Option<Self> {
+        let numbers = |key: &str| -> Option<Vec<u32>> {
+            let line = status.lines().find_map(|line| line.strip_prefix(key))?;
+            line.split_whitespace()
+                .map(|word| word.parse().ok())
+                .collect()
+        };
+        // Of the real, effective and saved ids, one that is not root's: a set-user-id program lends nothing.
+        let least = |ids: Vec<u32>| ids.into_iter().find(|&id| id != 0).unwrap_or(0);
+        let groups = numbers("Groups:")?.into_iter().map(Gid::from_raw).collect();
+        Some(Self {
+            uid: least(numbers("Uid:")?),
+            gid: least(numbers("Gid:")?),
+            groups,
+        })
+    }
+
+    /// Runs `open` with this user's rights. Credentials belong to a thread, so one is spent on it.
+    fn run(&self, open: impl FnOnce() -> Result<File, Error> + Send) -> Result<File, Error> {
+        if self.uid == 0 || !rustix::process::geteuid().is_root() {
+            return open();
+        }
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().spawn_scoped(scope, || {
+                rustix::thread::set_thread_groups(&self.groups)?;
+                // Only the effective ids change, so the user cannot send this thread a signal.
+                rustix::thread::set_thread_res_gid(None, Gid::from_raw(self.gid), None)?;
+                rustix::thread::set_thread_res_uid(None, Uid::from_raw(self.uid), None)?;
+                open()
+            })?;
+            thread
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+}
+
+/// Turns a path handle into a readable file, if it is a regular one and the calling thread may read it.
+fn reopen(handle: &OwnedFd) -> Result<File, Error> {
+    if FileType::from_raw_mode(rustix::fs::fstat(handle)?.st_mode) != FileType::RegularFile {
+        return Err(Error::NotRegular);
+    }
+    // Without `NONBLOCK`, the holder of a lease on the file could keep us waiting.
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    let link = format!("/proc/self/fd/{}", handle.as_raw_fd());
+    Ok(rustix::fs::open(link, flags, Mode::empty())?.into())
+}
+
+fn open_in(directory: &OwnedFd, name: &str) -> io::Result<File> {
+    Ok(rustix::fs::openat(
+        directory,
+        name,
+        OFlags::RDONLY | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?
+    .into())
+}
+
+fn read_some(file: &File, offset: u64, buffer: &mut [u8]) -> usize {
+    file.read_at(buffer, offset).unwrap_or(0)
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

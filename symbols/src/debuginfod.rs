@@ -1,0 +1,191 @@
+//! Downloads from debuginfod servers into the cache.
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use ureq::tls::TlsConfig;
+
+use crate::search::{Attempt, other_build};
+use crate::{Access, BuildId, Image};
+
+const CONNECT: Duration = Duration::from_secs(5);
+/// A server may have to unpack a whole package before it answers.
+const FIRST_BYTE: Duration = Duration::from_secs(90);
+const WHOLE_FILE: Duration = Duration::from_secs(900);
+const LARGEST_FILE: u64 = 16 << 30;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Artifact {
+    DebugInfo,
+    Executable,
+}
+
+impl Artifact {
+    fn name(self) -> &'static str {
+        match self {
+            Self::DebugInfo => "debuginfo",
+            Self::Executable => "executable",
+        }
+    }
+
+    pub(crate) fn path(self, cache: &Path, id: &BuildId) -> PathBuf {
+        cache.join(id.to_string()).join(self.name())
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Debuginfod {
+    servers: Arc<[Server]>,
+}
+
+struct Server {
+    url: String,
+    /// Set at the first failure to connect, so that a hundred modules do not each wait for it.
+    unreachable: AtomicBool,
+}
+
+enum Failure {
+    Absent(String),
+    Refused(String),
+}
+
+impl Debuginfod {
+    pub(crate) fn new(urls: &str) -> Self {
+        let server = |url: &str| Server {
+            url: url.trim_end_matches('/').to_owned(),
+            unreachable: false.into(),
+        };
+        // The list may also hold signature policies, such as `ima:ignore`.
+        Self {
+            servers: urls
+                .split_whitespace()
+                .filter(|url| !url.starts_with("ima:"))
+                .map(server)
+                .collect(),
+        }
+    }
+
+    pub(crate) fn download(
+        &self,
+        id: &BuildId,
+        artifact: Artifact,
+        cache: Option<&Path>,
+        tried: &mut Vec<Attempt>,
+    ) -> Option<Arc<Image>> {
+        self.servers.iter().find_map(|server| {
+            let url = format!("{}/buildid/{id}/{}", server.url, artifact.name());
+            let result = match cache {
+                Some(cache) => server.download(&url, id, cache, artifact),
+                None => Err(Failure::Absent(
+                    "there is no cache to download into; set HOME".into(),
+                )),
+            };
+            let (outcome, refused) = match &result {
+                Ok(_) => ("downloaded".to_owned(), false),
+                Err(Failure::Absent(reason)) => (reason.clone(), false),
+                Err(Failure::Refused(reason)) => (reason.clone(), true),
+            };
+            tried.push(Attempt {
+                place: without_password(&url),
+                outcome,
+                refused,
+            });
+            result.ok()
+        })
+    }
+}
+
+impl Server {
+    fn download(
+        &self,
+        url: &str,
+        id: &BuildId,
+        cache: &Path,
+        artifact: Artifact,
+    ) -> Result<Arc<Image>, Failure> {
+        if self.unreachable.load(Ordering::Relaxed) {
+            return Err(Failure::Absent(
+                "not asked, as it did not answer before".into(),
+            ));
+        }
+        let response = agent(url).get(url).call().map_err(|error| match error {
+            ureq::Error::StatusCode(404) => Failure::Absent("not found".into()),
+            ureq::Error::StatusCode(status) => {
+                Failure::Absent(format!("the server answered {status}"))
+            }
+            error => {
+                self.unreachable.store(true, Ordering::Relaxed);
+                Failure::Absent(error.to_string())
+            }
+        })?;
+        let mut body = response.into_body().into_reader().take(LARGEST_FILE);
+        let failed = |error: io::Error| {
+            Failure::Absent(format!("cannot download into {}: {error}", cache.display()))
+        };
+        let refused = |error: crate::Error| Failure::Refused(error.to_string());
+
+        // The file takes its name only once it is whole and proven, so the cache never holds a wrong one.
+        fs::create_dir_all(cache).map_err(failed)?;
+        let mut partial = tempfile::NamedTempFile::new_in(cache).map_err(failed)?;
+        io::copy(&mut body, &mut partial).map_err(failed)?;
+        if body.limit() == 0 {
+            return Err(Failure::Refused("larger than 16 GiB".into()));
+        }
+        if let Some(reason) = other_build(
+            id,
+            &*Image::open(partial.path(), &Access::own()).map_err(refused)?,
+        ) {
+            return Err(Failure::Refused(reason));
+        }
+        let path = artifact.path(cache, id);
+        fs::create_dir_all(path.parent().unwrap_or(cache)).map_err(failed)?;
+        partial
+            .persist(&path)
+            .map_err(|error| failed(error.error))?;
+        Image::open(&path, &Access::own()).map_err(refused)
+    }
+}
+
+fn agent(url: &str) -> ureq::Agent {
+    #[allow(
+        deprecated,
+        reason = "it lacks post-quantum key exchange, but the other provider is a far longer build"
+    )]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let uri = url.parse::<ureq::http::Uri>().ok();
+    let is_local = matches!(
+        uri.as_ref().and_then(|uri| uri.host()),
+        Some("localhost" | "127.0.0.1" | "[::1]")
+    );
+    ureq::Agent::config_builder()
+        .tls_config(
+            TlsConfig::builder()
+                .unversioned_rustls_crypto_provider(provider)
+                .build(),
+        )
+        .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local))
+        .user_agent(concat!("orbit/", env!("CARGO_PKG_VERSION")))
+        .timeout_resolve(Some(CONNECT))
+        .timeout_connect(Some(CONNECT))
+        .timeout_recv_response(Some(FIRST_BYTE))
+        .timeout_recv_body(Some(WHOLE_FILE))
+        .build()
+        .into()
+}
+
+/// The places tried are stored in captures, which are shared.
+fn without_password(url: &str) -> String {
+    let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+    match rest
+        .split('/')
+        .next()
+        .and_then(|authority| authority.rfind('@'))
+    {
+        Some(at) => format!("{scheme}://{}", &rest[at + 1..]),
+        None => url.to_owned(),
+    }
+}

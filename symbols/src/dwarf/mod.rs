@@ -1,0 +1,199 @@
+//! Lines and inline chains from DWARF, wherever its parts are kept.
+
+use std::cell::{OnceCell, RefCell};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
+use gimli::{DwarfPackage, EndianReader, LittleEndian, SectionId};
+
+use crate::search::Place;
+use crate::{Access, Error, Image, SourceFrame, demangle};
+
+type Reader = EndianReader<LittleEndian, Arc<[u8]>>;
+
+pub(crate) struct Dwarf {
+    context: Context<Reader>,
+    split: SplitFiles,
+    package: OnceCell<Option<DwarfPackage<Reader>>>,
+    warnings: RefCell<Vec<String>>,
+}
+
+/// Where `.dwo` and `.dwp` files may be.
+pub(crate) struct SplitFiles {
+    pub(crate) access: Access,
+    pub(crate) module: PathBuf,
+    pub(crate) debug_file: PathBuf,
+    pub(crate) directories: Vec<PathBuf>,
+}
+
+impl Dwarf {
+    pub(crate) fn load(
+        image: &Image,
+        supplement: Option<&Image>,
+        split: SplitFiles,
+    ) -> Result<Self, Error> {
+        let mut dwarf = gimli::Dwarf::load(|id| section(image, id, Some(id.name())))?;
+        if let Some(supplement) = supplement {
+            dwarf.load_sup(|id| section(supplement, id, Some(id.name())))?;
+        }
+        dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
+        let context = Context::from_dwarf(dwarf)?;
+        Ok(Self {
+            context,
+            split,
+            package: OnceCell::new(),
+            warnings: RefCell::default(),
+        })
+    }
+
+    /// Innermost first. A function that DWARF does not name has an empty name.
+    pub(crate) fn frames(&self, address: u64) -> Vec<SourceFrame> {
+        self.try_frames(address).unwrap_or_else(|error| {
+            self.warn(format!(
+                "its debug information is damaged ({error}), so some lines are missing"
+            ));
+            Vec::new()
+        })
+    }
+
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        self.warnings.borrow().clone()
+    }
+
+    fn try_frames(&self, address: u64) -> Result<Vec<SourceFrame>, gimli::Error> {
+        let mut found = self.complete(self.context.find_frames(address))?;
+        let mut frames = Vec::new();
+        while let Some(frame) = found.next()? {
+            let name = frame
+                .function
+                .as_ref()
+                .map(|function| function.raw_name())
+                .transpose()?;
+            let location = frame.location.as_ref();
+            frames.push(SourceFrame {
+                function: name
+                    .map(|name| demangle(&name).into_owned())
+                    .unwrap_or_default(),
+                file: location
+                    .and_then(|location| location.file)
+                    .map(str::to_owned),
+                line: location.and_then(|location| location.line).unwrap_or(0),
+                column: location.and_then(|location| location.column).unwrap_or(0),
+            });
+        }
+        Ok(frames)
+    }
+
+    /// Finishes a lookup, loading split units as it asks for them.
+    fn complete<L: LookupContinuation<Buf = Reader>>(
+        &self,
+        mut lookup: LookupResult<L>,
+    ) -> L::Output {
+        loop {
+            match lookup {
+                LookupResult::Output(output) => return output,
+                LookupResult::Load { load, continuation } => {
+                    lookup = continuation.resume(self.split_unit(&load).map(Arc::new));
+                }
+            }
+        }
+    }
+
+    fn split_unit(&self, load: &SplitDwarfLoad<Reader>) -> Option<gimli::Dwarf<Reader>> {
+        let package = self.package.get_or_init(|| self.split.package());
+        if let Some(Ok(Some(unit))) = package
+            .as_ref()
+            .map(|package| package.find_cu(load.dwo_id, &load.parent))
+        {
+            return Some(unit);
+        }
+        let path = |part: &Option<Reader>| {
+            PathBuf::from(OsStr::from_bytes(part.as_deref().unwrap_or_default()))
+        };
+        let recorded = path(&load.comp_dir).join(path(&load.path));
+        let unit = self.split.unit(&recorded, load);
+        if unit.is_none() {
+            self.warn(format!(
+                "{} is missing or from another build, so inlined functions are not shown; \
+                 add its folder, or that of the .dwp file, as a symbol location",
+                recorded.display()
+            ));
+        }
+        unit
+    }
+
+    fn warn(&self, warning: String) {
+        const MOST: usize = 8;
+        let mut warnings = self.warnings.borrow_mut();
+        if warnings.len() < MOST && !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+    }
+}
+
+impl SplitFiles {
+    /// Files called `name` beside the module or its debug file, or in the user's locations.
+    fn open_all<'a>(&'a self, name: &'a OsStr) -> impl Iterator<Item = Arc<Image>> + 'a {
+        let beside =
+            [&self.module, &self.debug_file].map(|path| Place::Game(path.with_file_name(name)));
+        let user = self.directories.iter().map(move |location| {
+            Place::User(if location.is_file() {
+                location.with_file_name(name)
+            } else {
+                location.join(name)
+            })
+        });
+        beside
+            .into_iter()
+            .chain(user)
+            .filter_map(|place| place.open(&self.access).ok())
+    }
+
+    fn package(&self) -> Option<DwarfPackage<Reader>> {
+        [&self.module, &self.debug_file]
+            .into_iter()
+            .find_map(|path| {
+                let mut name = path.file_name()?.to_owned();
+                name.push(".dwp");
+                self.open_all(&name).find_map(|image| {
+                    let empty = Reader::new(Arc::default(), LittleEndian);
+                    DwarfPackage::load(|id| section(&image, id, id.dwo_name()), empty).ok()
+                })
+            })
+    }
+
+    fn unit(&self, recorded: &Path, load: &SplitDwarfLoad<Reader>) -> Option<gimli::Dwarf<Reader>> {
+        let original = Image::open(recorded, &self.access).ok();
+        original
+            .into_iter()
+            .chain(self.open_all(recorded.file_name()?))
+            .find_map(|image| {
+                let mut dwarf = gimli::Dwarf::load(|id| section(&image, id, id.dwo_name())).ok()?;
+                dwarf.make_dwo(&load.parent);
+                let mut units = dwarf.units();
+                while let Some(header) = units.next().ok()? {
+                    if dwarf.unit(header).ok()?.dwo_id == Some(load.dwo_id) {
+                        return Some(dwarf);
+                    }
+                }
+                None
+            })
+    }
+}
+
+fn section(image: &Image, id: SectionId, name: Option<&str>) -> Result<Reader, Error> {
+    use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
+    // Variables, macros and types are much of a debug file, and no concern of a profiler.
+    let is_needed = !matches!(
+        id,
+        DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes
+    );
+    let data = name
+        .filter(|_| is_needed)
+        .map(|name| image.section_data(name))
+        .transpose()?;
+    Ok(Reader::new(data.unwrap_or_default().into(), LittleEndian))
+}

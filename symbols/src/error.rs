@@ -1,0 +1,53 @@
+use std::io;
+
+/// Why a module or a debug file cannot be used. The caller says which file it was.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("not found")]
+    NotFound,
+    #[error("not a regular file")]
+    NotRegular,
+    #[error("{0}")]
+    Io(io::Error),
+    #[error("not an ELF or PE file")]
+    UnknownFormat,
+    #[error("{0} is not supported")]
+    Unsupported(String),
+    #[error("damaged: {0}")]
+    Damaged(String),
+    #[error("overwritten while in use; record again")]
+    Changed,
+    #[error("deleted or replaced since the program loaded it; record again")]
+    Replaced,
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Self::NotFound,
+            _ => Self::Io(error),
+        }
+    }
+}
+
+impl From<rustix::io::Errno> for Error {
+    fn from(error: rustix::io::Errno) -> Self {
+        io::Error::from(error).into()
+    }
+}
+
+impl From<object::Error> for Error {
+    fn from(error: object::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}
+
+impl From<gimli::Error> for Error {
+    fn from(error: gimli::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}
+
+pub(crate) fn damaged(what: &str) -> Error {
+    Error::Damaged(what.to_owned())
+}

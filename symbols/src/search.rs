@@ -1,0 +1,398 @@
+//! Where a module's debug file is looked for, and which files are believed.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::debuginfod::{Artifact, Debuginfod};
+use crate::{Access, BuildId, Error, Image, elf};
+
+const SYSTEM_DEBUG: &str = "/usr/lib/debug";
+
+/// The places to look besides the module's own folder and the system's.
+#[derive(Clone, Default)]
+pub struct Search {
+    /// The user's symbol locations: folders, or single files.
+    pub directories: Vec<PathBuf>,
+    /// Folders laid out as `BUILD-ID/debuginfo`. Downloads go into the first.
+    pub caches: Vec<PathBuf>,
+    pub(crate) debuginfod: Debuginfod,
+}
+
+/// One place that was tried, and what was there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attempt {
+    pub place: String,
+    pub outcome: String,
+    /// Something was there, but it is damaged or belongs to another build.
+    pub refused: bool,
+}
+
+impl fmt::Display for Attempt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.place, self.outcome)
+    }
+}
+
+impl Search {
+    /// The user's locations, the cache, and the servers in `DEBUGINFOD_URLS`.
+    pub fn from_env(directories: Vec<PathBuf>) -> Self {
+        let path = |name| {
+            std::env::var_os(name)
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute())
+        };
+        let home = path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
+        let ours = home.as_ref().map(|home| home.join("orbit/symbols"));
+        let shared =
+            path("DEBUGINFOD_CACHE_PATH").or_else(|| Some(home?.join("debuginfod_client")));
+        let caches = ours.into_iter().chain(shared).collect();
+        Self {
+            directories,
+            caches,
+            ..Self::default()
+        }
+        .with_servers(&std::env::var("DEBUGINFOD_URLS").unwrap_or_default())
+    }
+
+    /// Asks these debuginfod servers, separated by white space, instead.
+    pub fn with_servers(self, urls: &str) -> Self {
+        Self {
+            debuginfod: Debuginfod::new(urls),
+            ..self
+        }
+    }
+
+    /// Finds the code of a module that was recorded here or elsewhere. The error lists the places tried.
+    pub fn find_binary(&self, module: &Recorded) -> Result<Arc<Image>, Vec<Attempt>> {
+        let own = Access::own();
+        let mut hunt = Hunt::new(self, &own, module.wanted(None));
+        hunt.binary().ok_or(hunt.tried)
+    }
+}
+
+/// What a capture knows of a module.
+#[derive(Clone, Debug, Default)]
+pub struct Recorded {
+    pub path: PathBuf,
+    pub build_id: Option<BuildId>,
+    /// [`Image::code_checksum`], which identifies a module that has no build id.
+    pub code_checksum: Option<u32>,
+}
+
+impl Recorded {
+    pub(crate) fn wanted<'a>(&'a self, image: Option<&'a Image>) -> Wanted<'a> {
+        Wanted {
+            path: &self.path,
+            build_id: self.build_id.as_ref(),
+            code_checksum: self.code_checksum,
+            image,
+        }
+    }
+}
+
+/// The build whose files are wanted.
+#[derive(Clone, Copy)]
+pub(crate) struct Wanted<'a> {
+    pub(crate) path: &'a Path,
+    pub(crate) build_id: Option<&'a BuildId>,
+    pub(crate) code_checksum: Option<u32>,
+    pub(crate) image: Option<&'a Image>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum Place {
+    /// A path that the game's files chose, or one in its view of the file system.
+    Game(PathBuf),
+    User(PathBuf),
+}
+
+impl Place {
+    pub(crate) fn path(&self) -> &Path {
+        let (Self::Game(path) | Self::User(path)) = self;
+        path
+    }
+
+    pub(crate) fn open(&self, game: &Access) -> Result<Arc<Image>, Error> {
+        match self {
+            Self::Game(path) => Image::open(path, game),
+            Self::User(path) => Image::open(path, &Access::own()),
+        }
+    }
+}
+
+/// One search, with its record.
+pub(crate) struct Hunt<'a> {
+    search: &'a Search,
+    access: &'a Access,
+    wanted: Wanted<'a>,
+    link: Option<(OsString, u32)>,
+    pub(crate) tried: Vec<Attempt>,
+}
+
+impl<'a> Hunt<'a> {
+    pub(crate) fn new(search: &'a Search, access: &'a Access, wanted: Wanted<'a>) -> Self {
+        // Only a file name: the link is joined to the user's folders too.
+        let link = wanted
+            .image
+            .and_then(elf::debug_link)
+            .and_then(|(name, checksum)| {
+                Some((
+                    Path::new(OsStr::from_bytes(&name)).file_name()?.to_owned(),
+                    checksum,
+                ))
+            });
+        Self {
+            search,
+            access,
+            wanted,
+            link,
+            tried: Vec::new(),
+        }
+    }
+
+    pub(crate) fn note(
+        &mut self,
+        place: impl fmt::Display,
+        outcome: impl fmt::Display,
+        refused: bool,
+    ) {
+        self.tried.push(Attempt {
+            place: place.to_string(),
+            outcome: outcome.to_string(),
+            refused,
+        });
+    }
+
+    /// The first file of this build with debug information or, failing that, the first with a symbol table.
+    pub(crate) fn debug_file(&mut self) -> Option<Arc<Image>> {
+        let mut names_only = None;
+        for place in self.debug_places() {
+            let Some(image) = self.open(&place) else {
+                continue;
+            };
+            let (has_lines, has_names) = (
+                image.section(".debug_info").is_some(),
+                image.section(".symtab").is_some(),
+            );
+            self.note(place.path().display(), describe(&image), false);
+            if has_lines {
+                return Some(image);
+            }
+            if has_names {
+                names_only.get_or_insert(image);
+            }
+        }
+        self.download(Artifact::DebugInfo).or(names_only)
+    }
+
+    /// The first file of this build that holds its instructions.
+    pub(crate) fn binary(&mut self) -> Option<Arc<Image>> {
+        let mut places = vec![Place::Game(self.wanted.path.to_owned())];
+        let names = Vec::from_iter(self.wanted.path.file_name().map(OsStr::to_owned));
+        places.extend(self.user_places(&names, ""));
+        places.extend(self.cached(Artifact::Executable));
+        for place in places {
+            match self.open(&place) {
+                Some(image) if image.has_code() => return Some(image),
+                Some(_) => self.note(
+                    place.path().display(),
+                    "a debug file, without the code",
+                    false,
+                ),
+                None => {}
+            }
+        }
+        self.download(Artifact::Executable)
+    }
+
+    /// The `dwz` file at `link`, which is relative to the debug file that needs it. `wanted` is the `dwz` file's own id.
+    pub(crate) fn supplement(&mut self, link: &Path) -> Option<Arc<Image>> {
+        let beside = self
+            .wanted
+            .path
+            .parent()
+            .unwrap_or(Path::new("/"))
+            .join(link);
+        let mut places = vec![Place::Game(beside)];
+        places.extend(self.system_places());
+        places.extend(self.user_places(
+            &Vec::from_iter(link.file_name().map(OsStr::to_owned)),
+            ".debug",
+        ));
+        places.extend(self.cached(Artifact::DebugInfo));
+        places
+            .iter()
+            .find_map(|place| self.open(place))
+            .or_else(|| self.download(Artifact::DebugInfo))
+    }
+
+    fn debug_places(&self) -> Vec<Place> {
+        let path = self.wanted.path;
+        let link = self.link.as_ref().map(|(name, _)| name);
+        let with_suffix = |name: &OsStr| OsString::from_iter([name, OsStr::new(".debug")]);
+        let debug_names = [path.file_stem(), path.file_name()]
+            .into_iter()
+            .flatten()
+            .map(with_suffix);
+        let mut names: Vec<OsString> = link.cloned().into_iter().chain(debug_names).collect();
+
+        let mut places = Vec::new();
+        if let Some(folder) = path
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty())
+        {
+            places.extend(names.iter().map(|name| Place::Game(folder.join(name))));
+            if let Some(link) = link {
+                let mirrored =
+                    Path::new(SYSTEM_DEBUG).join(folder.strip_prefix("/").unwrap_or(folder));
+                places.extend(
+                    [folder.join(".debug"), mirrored].map(|folder| Place::Game(folder.join(link))),
+                );
+            }
+        }
+        places.extend(self.system_places());
+        names.extend(path.file_name().map(OsStr::to_owned));
+        places.extend(self.user_places(&names, ".debug"));
+        places.extend(self.cached(Artifact::DebugInfo));
+
+        let mut distinct = Vec::new();
+        for place in places {
+            if place != Place::Game(path.to_owned()) && !distinct.contains(&place) {
+                distinct.push(place);
+            }
+        }
+        distinct
+    }
+
+    /// The system's build-id folder, in the game's root and in ours, which differ if it runs in a container.
+    fn system_places(&self) -> Vec<Place> {
+        let Some(path) = self.by_build_id(Path::new(SYSTEM_DEBUG), ".debug") else {
+            return Vec::new();
+        };
+        let ours = (!self.access.is_own() && path.exists()).then(|| Place::User(path.clone()));
+        [Place::Game(path)].into_iter().chain(ours).collect()
+    }
+
+    fn user_places(&self, names: &[OsString], suffix: &str) -> Vec<Place> {
+        let within = |location: &PathBuf| {
+            if location.is_file() {
+                return vec![location.clone()];
+            }
+            names
+                .iter()
+                .map(|name| location.join(name))
+                .chain(self.by_build_id(location, suffix))
+                .collect()
+        };
+        self.search
+            .directories
+            .iter()
+            .flat_map(within)
+            .map(Place::User)
+            .collect()
+    }
+
+    fn by_build_id(&self, folder: &Path, suffix: &str) -> Option<PathBuf> {
+        let id = self.wanted.build_id?.to_string();
+        let (head, tail) = id.split_at_checked(2)?;
+        Some(folder.join(format!(".build-id/{head}/{tail}{suffix}")))
+    }
+
+    fn cached(&self, artifact: Artifact) -> Vec<Place> {
+        let place =
+            |cache: &PathBuf| Some(Place::User(artifact.path(cache, self.wanted.build_id?)));
+        self.search.caches.iter().filter_map(place).collect()
+    }
+
+    fn download(&mut self, artifact: Artifact) -> Option<Arc<Image>> {
+        let cache = self.search.caches.first().map(PathBuf::as_path);
+        self.search
+            .debuginfod
+            .download(self.wanted.build_id?, artifact, cache, &mut self.tried)
+    }
+
+    /// The file at `place` if it belongs to this build. Otherwise the reason is noted.
+    fn open(&mut self, place: &Place) -> Option<Arc<Image>> {
+        // A location that is one file is tried for every module, and is no cause for alarm when it is another's.
+        let stem = |path: &Path| {
+            crate::image::file_name(path)
+                .split('.')
+                .next()
+                .map(str::to_owned)
+        };
+        let is_anothers = self
+            .search
+            .directories
+            .iter()
+            .any(|location| location == place.path())
+            && stem(place.path()) != stem(self.wanted.path);
+        let (outcome, refused) = match place.open(self.access) {
+            Ok(image) => match self.mismatch(&image) {
+                None => return Some(image),
+                Some(reason) => (reason, !is_anothers),
+            },
+            Err(error) => (error.to_string(), !matches!(error, Error::NotFound)),
+        };
+        self.note(place.path().display(), outcome, refused);
+        None
+    }
+
+    fn mismatch(&self, candidate: &Image) -> Option<String> {
+        if let Some(wanted) = self.wanted.build_id {
+            return other_build(wanted, candidate);
+        }
+        let code = self
+            .wanted
+            .code_checksum
+            .or_else(|| self.wanted.image?.code_checksum());
+        let is_linked = || {
+            self.link
+                .as_ref()
+                .is_some_and(|(_, sum)| checksum(candidate) == Some(*sum))
+        };
+        let proven = (code.is_some() && candidate.code_checksum() == code) || is_linked();
+        let reason = match (code, &self.link) {
+            (_, Some(_)) => "another build: its checksum is not the one in the module's debug link",
+            (Some(_), None) => {
+                "the module has no build id, and this file does not hold the same code"
+            }
+            (None, None) => {
+                "the module had no build id, so no file can be matched to it; link it with --build-id"
+            }
+        };
+        (!proven).then(|| reason.to_owned())
+    }
+}
+
+/// Why `candidate` is not the build `wanted`, if it is not.
+pub(crate) fn other_build(wanted: &BuildId, candidate: &Image) -> Option<String> {
+    match candidate.build_id() {
+        Some(found) if found == wanted => None,
+        Some(found) => Some(format!(
+            "another build: its build id is {found}, not {wanted}"
+        )),
+        None => Some(format!(
+            "another build: it has no build id, and the module's is {wanted}"
+        )),
+    }
+}
+
+pub(crate) fn describe(image: &Image) -> &'static str {
+    match (image.section(".debug_info"), image.section(".symtab")) {
+        (Some(_), _) => "has debug information",
+        (None, Some(_)) => "has a symbol table, but no debug information",
+        (None, None) => "stripped",
+    }
+}
+
+fn checksum(image: &Image) -> Option<u32> {
+    let mut hasher = crc32fast::Hasher::new();
+    let hashed = image.bytes.for_each_piece(|piece| {
+        hasher.update(piece);
+        Ok(())
+    });
+    hashed.ok().map(|()| hasher.finalize())
+}

@@ -1,0 +1,303 @@
+//! Everything known about one module's code.
+
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::dwarf::{Dwarf, SplitFiles};
+use crate::elf::{self, Import, Table};
+use crate::functions::{Binding, RawSymbol};
+use crate::search::{Hunt, Wanted, describe};
+use crate::{Access, Attempt, FunctionKind, Functions, Image, Recorded, Search, plt};
+
+/// How much is known, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Quality {
+    None,
+    /// Only the names of exported functions.
+    Exports,
+    Names,
+    /// Names, lines and inlined functions.
+    Lines,
+}
+
+/// What was found for a module, and where.
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub quality: Quality,
+    /// The file that gave the most.
+    pub file: Option<PathBuf>,
+    pub tried: Vec<Attempt>,
+    pub warnings: Vec<String>,
+}
+
+/// One function of an inline chain, and the place in it. A line or column of 0 is unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SourceFrame {
+    pub function: String,
+    pub file: Option<String>,
+    pub line: u32,
+    pub column: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Resolved {
+    /// The addresses of the function that really holds the instruction.
+    pub function: Option<Range<u64>>,
+    /// False if that function goes by `module+0x…`.
+    pub named: bool,
+    /// Innermost first, and never empty. All but the last are inlined.
+    pub frames: Vec<SourceFrame>,
+}
+
+pub struct Symbols {
+    name: String,
+    image: Option<Arc<Image>>,
+    functions: Arc<Functions>,
+    dwarf: Option<Dwarf>,
+    report: Report,
+}
+
+impl Symbols {
+    /// Loads the best symbols there are for a module. This reads much and may download, so it takes a while.
+    pub fn load(image: Arc<Image>, access: &Access, search: &Search) -> Self {
+        let (path, build_id) = (image.path(), image.build_id());
+        let wanted = Wanted {
+            path,
+            build_id,
+            code_checksum: None,
+            image: Some(&image),
+        };
+        Self::assemble(wanted, Some(image.clone()), Vec::new(), access, search)
+    }
+
+    /// Loads the symbols of a module that a capture names. Its debug file is enough; the module need not be here.
+    pub fn find(module: &Recorded, search: &Search) -> Self {
+        let (image, tried) = match search.find_binary(module) {
+            Ok(image) => (Some(image), Vec::new()),
+            Err(tried) => (None, tried),
+        };
+        let wanted = module.wanted(image.as_deref());
+        Self::assemble(wanted, image.clone(), tried, &Access::own(), search)
+    }
+
+    fn assemble(
+        wanted: Wanted<'_>,
+        image: Option<Arc<Image>>,
+        tried: Vec<Attempt>,
+        access: &Access,
+        search: &Search,
+    ) -> Self {
+        let mut hunt = Hunt::new(search, access, wanted);
+        hunt.tried = tried;
+        if let Some(image) = &image {
+            hunt.note(image.path().display(), describe(image), false);
+        }
+        let own = image
+            .clone()
+            .filter(|image| image.section(".debug_info").is_some());
+        let debug_file = own.or_else(|| hunt.debug_file());
+
+        let mut report = Report {
+            quality: Quality::None,
+            file: None,
+            tried: Vec::new(),
+            warnings: Vec::new(),
+        };
+        for attempt in hunt.tried {
+            if !report.tried.contains(&attempt) {
+                report.tried.push(attempt);
+            }
+        }
+        let functions = Arc::new(read_functions(
+            image.as_deref(),
+            debug_file.as_deref(),
+            &mut report,
+        ));
+        let debug_file = debug_file.filter(|file| file.section(".debug_info").is_some());
+        let dwarf =
+            debug_file.and_then(|file| read_dwarf(wanted.path, &file, access, search, &mut report));
+        Self {
+            name: crate::image::file_name(wanted.path),
+            image,
+            functions,
+            dwarf,
+            report,
+        }
+    }
+
+    /// The module itself, if it was at hand.
+    pub fn image(&self) -> Option<&Arc<Image>> {
+        self.image.as_ref()
+    }
+
+    pub fn functions(&self) -> &Arc<Functions> {
+        &self.functions
+    }
+
+    /// Warnings can grow with each [`Self::resolve`], since split DWARF is opened when it is needed.
+    pub fn report(&self) -> Report {
+        let mut report = self.report.clone();
+        report
+            .warnings
+            .extend(self.dwarf.iter().flat_map(Dwarf::warnings));
+        report
+    }
+
+    /// Describes the instruction at `address`. For a return address, pass the address before it.
+    pub fn resolve(&self, address: u64) -> Resolved {
+        let mut frames = self
+            .dwarf
+            .as_ref()
+            .map(|dwarf| dwarf.frames(address))
+            .unwrap_or_default();
+        let mut outer = frames.pop().unwrap_or_default();
+        frames.retain(|frame| !frame.function.is_empty());
+        let function = match self
+            .functions
+            .containing(address)
+            .map(|index| self.functions.get(index))
+        {
+            // The symbol's name wins, as it is the one to hook and the one that other tools show.
+            Some(symbol) => {
+                outer.function = symbol.name;
+                Some(symbol.address..symbol.address.saturating_add(symbol.size))
+            }
+            None => self
+                .image
+                .as_ref()
+                .and_then(|image| image.frames().function(address)),
+        };
+        let named = !outer.function.is_empty();
+        if !named {
+            let start = function.as_ref().map_or(address, |function| function.start);
+            outer.function = format!("{}+{start:#x}", self.name);
+        }
+        frames.push(outer);
+        Resolved {
+            function,
+            named,
+            frames,
+        }
+    }
+}
+
+fn read_functions(
+    image: Option<&Image>,
+    debug_file: Option<&Image>,
+    report: &mut Report,
+) -> Functions {
+    let mut functions = Functions::default();
+    let full = [debug_file, image]
+        .into_iter()
+        .flatten()
+        .find(|file| file.section(".symtab").is_some());
+    let full = full.or_else(|| {
+        let mini = image?.mini_debug_info();
+        mini.inspect_err(|error| {
+            report
+                .warnings
+                .push(format!("its MiniDebugInfo is unusable: {error}"))
+        })
+        .ok()?
+    });
+    for (file, table, quality) in [
+        (image, Table::Dynamic, Quality::Exports),
+        (full, Table::Full, Quality::Names),
+    ] {
+        let Some(file) = file else { continue };
+        let before = functions.len();
+        match elf::symbols(file, table, &mut |symbol| functions.push(symbol)) {
+            Ok(()) if functions.len() > before => {
+                (report.quality, report.file) = (quality, Some(file.path().to_owned()))
+            }
+            Ok(()) => {}
+            Err(error) => report.warnings.push(format!(
+                "cannot read the symbols of {}: {error}",
+                file.path().display()
+            )),
+        }
+    }
+    let limit = |address| {
+        let unwound = image.and_then(|image| image.frames().function(address));
+        unwound
+            .or_else(|| full.or(image)?.code_around(address))
+            .map_or(address, |range| range.end)
+    };
+    functions.finish(limit);
+
+    let stubs = image
+        .and_then(|image| plt::stubs(image).ok())
+        .unwrap_or_default();
+    let named = stubs.into_iter().filter_map(|(range, import)| {
+        let target = match import {
+            Import::Named(name) => name,
+            Import::Resolved(resolver) => functions
+                .get(functions.containing(resolver)?)
+                .linkage_name
+                .into_bytes(),
+        };
+        Some((range, [&target[..], b"@plt"].concat()))
+    });
+    for (range, name) in named.collect::<Vec<_>>() {
+        let (address, size) = (range.start, range.end - range.start);
+        functions.push(RawSymbol {
+            name: &name,
+            address,
+            size,
+            kind: FunctionKind::Stub,
+            binding: Binding::Global,
+        });
+    }
+    functions.finish(limit);
+    functions
+}
+
+fn read_dwarf(
+    module: &Path,
+    file: &Image,
+    access: &Access,
+    search: &Search,
+    report: &mut Report,
+) -> Option<Dwarf> {
+    let supplement = elf::supplement_link(file).and_then(|(link, id)| {
+        let link = Path::new(OsStr::from_bytes(&link));
+        let wanted = Wanted {
+            path: file.path(),
+            build_id: Some(&id),
+            code_checksum: None,
+            image: None,
+        };
+        let mut hunt = Hunt::new(search, access, wanted);
+        let found = hunt.supplement(link);
+        if found.is_none() {
+            report.tried.append(&mut hunt.tried);
+            report.warnings.push(format!(
+                "{} is missing, so some inlined functions are not shown",
+                link.display()
+            ));
+        }
+        found
+    });
+    let split = SplitFiles {
+        access: access.clone(),
+        module: module.to_owned(),
+        debug_file: file.path().to_owned(),
+        directories: search.directories.clone(),
+    };
+    match Dwarf::load(file, supplement.as_deref(), split) {
+        Ok(dwarf) => {
+            (report.quality, report.file) = (Quality::Lines, Some(file.path().to_owned()));
+            Some(dwarf)
+        }
+        Err(error) => {
+            report.warnings.push(format!(
+                "cannot read the debug information of {}: {error}",
+                file.path().display()
+            ));
+            None
+        }
+    }
+}
