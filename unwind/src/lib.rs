@@ -1,1 +1,30 @@
-//! Internal to Orbit, with no stable API: registers and stack bytes to frames.
+//! From registers, stack bytes and mappings to a call stack, or to the reason that it stops short.
+//!
+//! Each frame is left by the first of these that applies: the module's unwind tables, the kernel's signal frame, a
+//! reading of the function's remaining instructions, and the frame pointer. A wrong stack is worse than a short one, so
+//! what the last two find is checked, and a walk that cannot go on says why.
+//!
+//! The tables are evaluated here rather than by framehop, which turns a failed lookup into a silent frame-pointer step
+//! and cannot follow signal frames or realigned stacks.
+
+#![forbid(unsafe_code)]
+
+mod decode;
+mod end;
+mod expression;
+mod idioms;
+mod maps;
+mod registers;
+mod rule;
+mod sample;
+mod site;
+pub mod snapshot;
+mod untabled;
+mod walk;
+
+pub use end::{End, Reason, Status};
+pub use maps::{Code, Mapping};
+pub use orbit_symbols::{Arch, MapEntry};
+pub use registers::Registers;
+pub use sample::{CodeReader, HijackedReturn, Sample, StackBytes};
+pub use walk::{AddressSpace, Frame, Mode};

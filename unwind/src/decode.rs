@@ -1,0 +1,432 @@
+//! Finds the return address of x86 code that has no unwind table, by following its instructions to a `ret` and
+//! tracking what they do to the stack and frame pointers. That is right in prologues, epilogues and frameless
+//! functions, where following the frame pointer would skip the caller.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+use rustc_hash::FxHashSet;
+
+use crate::Arch;
+use crate::maps::Text;
+
+const MOST_INSTRUCTIONS: usize = 200_000;
+const MOST_RUNS: usize = 200_000;
+const WINDOW: usize = 4096;
+const WITNESS: usize = 16;
+
+/// An address, counted from a register's value at the instruction being unwound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Sp(i64),
+    Fp(i64),
+}
+
+impl Place {
+    fn plus(self, amount: i64) -> Self {
+        match self {
+            Self::Sp(offset) => Self::Sp(offset.wrapping_add(amount)),
+            Self::Fp(offset) => Self::Fp(offset.wrapping_add(amount)),
+        }
+    }
+}
+
+/// What the frame pointer holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Value {
+    Is(Place),
+    SavedAt(Place),
+    Unknown,
+}
+
+/// The state in which a function returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Plan {
+    pub(crate) return_slot: Place,
+    pub(crate) fp: Value,
+    /// It left by a jump through the global offset table. Lazy binding may have pushed two words by then.
+    pub(crate) through_stub: bool,
+    /// It passed a call, which might never return.
+    pub(crate) past_call: bool,
+}
+
+impl Plan {
+    fn needs_fp(&self) -> bool {
+        matches!(self.return_slot, Place::Fp(_))
+            || matches!(
+                self.fp,
+                Value::Is(Place::Fp(_)) | Value::SavedAt(Place::Fp(_))
+            )
+    }
+}
+
+#[derive(Clone, Copy)]
+struct State {
+    sp: Option<Place>,
+    fp: Value,
+    /// Where a prologue that we passed pushed the frame pointer, and what it held then.
+    pushed: Option<(Place, Value)>,
+    past_call: bool,
+}
+
+const START: State = State {
+    sp: Some(Place::Sp(0)),
+    fp: Value::Is(Place::Fp(0)),
+    pushed: None,
+    past_call: false,
+};
+
+/// Consecutive instructions that share a plan. A shader is thousands of them, and is decoded only once.
+struct Run {
+    end: u64,
+    plan: Option<Plan>,
+    /// Its first bytes, which tell when a JIT has reused the memory.
+    witness: Vec<u8>,
+}
+
+#[derive(Default)]
+pub(crate) struct Plans {
+    runs: BTreeMap<u64, Run>,
+}
+
+impl Plans {
+    pub(crate) fn find(&mut self, text: Text<'_>, arch: Arch, pc: u64) -> Option<Plan> {
+        if let Some(plan) = self.known(text, pc) {
+            return plan;
+        }
+        if self.runs.len() > MOST_RUNS {
+            self.runs.clear();
+        }
+        let mut search = Search {
+            text,
+            arch,
+            window: (0, Vec::new()),
+            budget: MOST_INSTRUCTIONS,
+            path: Vec::new(),
+            visited: Vec::new(),
+        };
+        let plan = search.run(self, pc);
+        let runs = match plan {
+            Some(plan) => search
+                .path
+                .into_iter()
+                .filter(|run| run.keeps_fp || !plan.needs_fp())
+                .collect(),
+            None => search.visited,
+        };
+        for Stretch { range, witness, .. } in runs {
+            self.forget(range.clone());
+            self.runs.insert(
+                range.start,
+                Run {
+                    end: range.end,
+                    plan,
+                    witness,
+                },
+            );
+        }
+        plan
+    }
+
+    pub(crate) fn forget(&mut self, range: Range<u64>) {
+        while let Some((&start, _)) = self
+            .runs
+            .range(..range.end)
+            .next_back()
+            .filter(|(_, run)| run.end > range.start)
+        {
+            self.runs.remove(&start);
+        }
+    }
+
+    fn known(&self, text: Text<'_>, pc: u64) -> Option<Option<Plan>> {
+        let (&start, run) = self
+            .runs
+            .range(..=pc)
+            .next_back()
+            .filter(|(_, run)| pc < run.end)?;
+        let is_file = text
+            .maps
+            .at(start)
+            .is_some_and(|region| region.image().is_some());
+        // Nothing can be read once the process has exited, and its last samples still need the plan.
+        (is_file
+            || run
+                .witness
+                .starts_with(&text.read(start, run.witness.len())))
+        .then_some(run.plan)
+    }
+
+    fn next_start(&self, after: u64) -> u64 {
+        self.runs
+            .range(after.saturating_add(1)..)
+            .next()
+            .map_or(u64::MAX, |(start, _)| *start)
+    }
+}
+
+/// Instructions that were passed with the stack pointer where it started.
+#[derive(Clone)]
+struct Stretch {
+    range: Range<u64>,
+    keeps_fp: bool,
+    witness: Vec<u8>,
+}
+
+struct Search<'a> {
+    text: Text<'a>,
+    arch: Arch,
+    window: (u64, Vec<u8>),
+    budget: usize,
+    /// On the way from the start to where the search is now.
+    path: Vec<Stretch>,
+    /// On ways that led nowhere.
+    visited: Vec<Stretch>,
+}
+
+/// How a straight run of instructions ends.
+enum Exit {
+    Returns(Plan),
+    Jumps(u64),
+    Branches { taken: u64, next: u64 },
+    Nowhere,
+}
+
+impl Search<'_> {
+    fn run(&mut self, plans: &Plans, pc: u64) -> Option<Plan> {
+        let mut pending = vec![(pc, START, 0)];
+        let mut seen = FxHashSet::default();
+        while let Some((at, mut state, depth)) = pending.pop() {
+            self.visited.extend(self.path.drain(depth..));
+            if !seen.insert(at) {
+                continue;
+            }
+            match self.block(plans, at, &mut state) {
+                Exit::Returns(plan) => return Some(plan),
+                Exit::Jumps(target) => pending.push((target, state, self.path.len())),
+                // The later address first, as it is likely nearer to the end.
+                Exit::Branches { taken, next } => {
+                    pending.extend(
+                        [taken.min(next), taken.max(next)]
+                            .map(|target| (target, state, self.path.len())),
+                    );
+                }
+                Exit::Nowhere => {}
+            }
+        }
+        self.visited.append(&mut self.path);
+        None
+    }
+
+    fn block(&mut self, plans: &Plans, mut at: u64, state: &mut State) -> Exit {
+        let mut look_at = at;
+        let mut follows_call = false;
+        let mut extends_stretch = false;
+        loop {
+            let is_level = state.sp == START.sp && state.pushed.is_none();
+            if at >= look_at {
+                let known = plans.known(self.text, at).flatten();
+                if let Some(plan) =
+                    known.filter(|plan| is_level && (state.fp == START.fp || !plan.needs_fp()))
+                {
+                    return Exit::Returns(Plan {
+                        past_call: plan.past_call || state.past_call,
+                        ..plan
+                    });
+                }
+                look_at = plans.next_start(at);
+            }
+            let Some(instruction) = self.instruction(at) else {
+                return Exit::Nowhere;
+            };
+            if follows_call && starts_function(&instruction) {
+                return Exit::Nowhere;
+            }
+            if is_level {
+                self.note(&instruction, state.fp == START.fp, extends_stretch);
+            }
+            extends_stretch = is_level;
+            at = instruction.next_ip();
+            follows_call &= instruction.mnemonic() == Mnemonic::Nop;
+            let leave = |through_stub| match state.sp {
+                Some(return_slot) => Exit::Returns(Plan {
+                    return_slot,
+                    fp: state.fp,
+                    through_stub,
+                    past_call: state.past_call,
+                }),
+                None => Exit::Nowhere,
+            };
+            match instruction.flow_control() {
+                FlowControl::Return => return leave(false),
+                FlowControl::IndirectBranch if is_slot_of_table(&instruction) => {
+                    return leave(true);
+                }
+                FlowControl::UnconditionalBranch => {
+                    return Exit::Jumps(instruction.near_branch_target());
+                }
+                FlowControl::ConditionalBranch => {
+                    return Exit::Branches {
+                        taken: instruction.near_branch_target(),
+                        next: at,
+                    };
+                }
+                // 32-bit code learns its own address by calling the next instruction.
+                FlowControl::Call if instruction.near_branch_target() == at => {
+                    state.move_sp(instruction.stack_pointer_increment().into())
+                }
+                FlowControl::Call | FlowControl::IndirectCall
+                    if instruction.mnemonic() == Mnemonic::Call =>
+                {
+                    (follows_call, state.past_call) = (true, true);
+                }
+                FlowControl::Next | FlowControl::Call => {
+                    state.execute(&instruction, self.arch.word() as i64)
+                }
+                FlowControl::Interrupt if instruction.mnemonic() == Mnemonic::Int => {}
+                _ => return Exit::Nowhere,
+            }
+        }
+    }
+
+    fn note(&mut self, instruction: &Instruction, keeps_fp: bool, extends: bool) {
+        match self.path.last_mut() {
+            Some(last) if extends && last.keeps_fp == keeps_fp => {
+                last.range.end = instruction.next_ip()
+            }
+            _ => {
+                let code = &self.window.1[(instruction.ip() - self.window.0) as usize..];
+                let witness = code[..code.len().min(WITNESS)].to_vec();
+                self.path.push(Stretch {
+                    range: instruction.ip()..instruction.next_ip(),
+                    keeps_fp,
+                    witness,
+                });
+            }
+        }
+    }
+
+    fn instruction(&mut self, at: u64) -> Option<Instruction> {
+        self.budget = self.budget.checked_sub(1)?;
+        let bits = self.arch.word() as u32 * 8;
+        let decode = |(start, bytes): &(u64, Vec<u8>)| {
+            let code = bytes.get(usize::try_from(at.checked_sub(*start)?).ok()?..)?;
+            // Zeros decode as an addition, but are padding or a module whose code was removed.
+            let is_code = !code.starts_with(&[0, 0]);
+            let instruction = Decoder::with_ip(bits, code, at, DecoderOptions::NONE).decode();
+            (is_code && !instruction.is_invalid() && instruction.next_ip() > at)
+                .then_some(instruction)
+        };
+        decode(&self.window).or_else(|| {
+            self.window = (at, self.text.read(at, WINDOW));
+            decode(&self.window)
+        })
+    }
+}
+
+/// After a call that never returns comes the next function.
+fn starts_function(instruction: &Instruction) -> bool {
+    matches!(
+        instruction.mnemonic(),
+        Mnemonic::Endbr64 | Mnemonic::Endbr32
+    ) || (instruction.mnemonic() == Mnemonic::Push && instruction.op0_register() == Register::RBP)
+}
+
+/// One fixed slot, unlike the indexed table of a `switch`.
+fn is_slot_of_table(jump: &Instruction) -> bool {
+    jump.op0_kind() == OpKind::Memory
+        && jump.memory_index() == Register::None
+        && matches!(
+            jump.memory_base(),
+            Register::RIP | Register::EBX | Register::None
+        )
+}
+
+impl State {
+    fn move_sp(&mut self, amount: i64) {
+        self.sp = self.sp.map(|sp| sp.plus(amount));
+    }
+
+    fn place_in(&self, register: Register) -> Option<Place> {
+        match (register, self.fp) {
+            (Register::RSP | Register::ESP, _) => self.sp,
+            (Register::RBP | Register::EBP, Value::Is(place)) => Some(place),
+            _ => None,
+        }
+    }
+
+    fn load(&self, slot: Option<Place>) -> Value {
+        match (slot, self.pushed) {
+            (Some(slot), Some((pushed_at, value))) if slot == pushed_at => value,
+            (Some(slot), _) => Value::SavedAt(slot),
+            (None, _) => Value::Unknown,
+        }
+    }
+
+    fn execute(&mut self, instruction: &Instruction, word: i64) {
+        let target = instruction.op0_register().full_register();
+        match (instruction.mnemonic(), target) {
+            (Mnemonic::Leave, _) => {
+                self.sp = self.place_in(Register::RBP);
+                self.fp = self.load(self.sp);
+                self.move_sp(word);
+            }
+            (Mnemonic::Push, Register::RBP) => {
+                self.move_sp(-word);
+                self.pushed = self.pushed.or(self.sp.map(|slot| (slot, self.fp)));
+            }
+            (Mnemonic::Pop, Register::RBP) => {
+                self.fp = self.load(self.sp);
+                self.move_sp(word);
+            }
+            (Mnemonic::Pop, Register::RSP) | (Mnemonic::Enter, _) => self.sp = None,
+            _ if instruction.is_stack_instruction() => {
+                self.move_sp(instruction.stack_pointer_increment().into())
+            }
+            (Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Bt, _) => {}
+            (_, Register::RSP) => {
+                self.sp = match self.result(instruction, word) {
+                    Value::Is(place) => Some(place),
+                    _ => None,
+                };
+            }
+            (_, Register::RBP) => self.fp = self.result(instruction, word),
+            _ => {}
+        }
+    }
+
+    /// What an instruction leaves in its first operand.
+    fn result(&self, instruction: &Instruction, word: i64) -> Value {
+        let signed = |value: u64| {
+            if word == 4 {
+                i64::from(value as i32)
+            } else {
+                value as i64
+            }
+        };
+        let operand = || {
+            let base = self
+                .place_in(instruction.memory_base())
+                .filter(|_| instruction.memory_index() == Register::None);
+            base.map(|base| base.plus(signed(instruction.memory_displacement64())))
+        };
+        let moved = |sign: i64| {
+            let amount = signed(instruction.try_immediate(1).ok()?);
+            Some(
+                self.place_in(instruction.op0_register())?
+                    .plus(sign.wrapping_mul(amount)),
+            )
+        };
+        let place = match (instruction.mnemonic(), instruction.op1_kind()) {
+            _ if instruction.op0_register().size() as i64 != word => None,
+            (Mnemonic::Mov, OpKind::Memory) => return self.load(operand()),
+            (Mnemonic::Mov, OpKind::Register) => self.place_in(instruction.op1_register()),
+            (Mnemonic::Lea, _) => operand(),
+            (Mnemonic::Add, _) => moved(1),
+            (Mnemonic::Sub, _) => moved(-1),
+            _ => None,
+        };
+        place.map_or(Value::Unknown, Value::Is)
+    }
+}

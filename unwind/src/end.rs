@@ -1,0 +1,100 @@
+//! How a walk ended.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Status {
+    /// The outermost frame is the root of the thread.
+    Complete,
+    DwarfError,
+    DwarfErrorInInnermost,
+    FramePointerError,
+    StackTooSmall,
+    InUprobe,
+    InUserHook,
+    /// A hook replaced a return address, and the original is unknown.
+    PatchFailed,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Complete => "complete",
+            Self::DwarfError => "dwarf-error",
+            Self::DwarfErrorInInnermost => "dwarf-error-in-innermost-frame",
+            Self::FramePointerError => "frame-pointer-error",
+            Self::StackTooSmall => "stack-too-small",
+            Self::InUprobe => "in-uprobe",
+            Self::InUserHook => "in-user-space-hook",
+            Self::PatchFailed => "patching-failed",
+        }
+    }
+}
+
+/// What kept the walk from leaving its last frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Root,
+    /// The stack was needed at this address, shortly after the end of the copy.
+    PastStackCopy(u64),
+    /// The stack was needed at this address, which is nowhere near the copy.
+    OutsideStackCopy(u64),
+    UnknownRegister,
+    DamagedTables,
+    NoTables,
+    NoFramePointer,
+    NotCode(u64),
+    NoProgress,
+    TooDeep,
+    InHook,
+    HijackedReturn,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Root => write!(f, "it is the root of the thread"),
+            Self::PastStackCopy(at) => write!(
+                f,
+                "the copy of the stack ends before {at:#x}; record with a larger --stack-size"
+            ),
+            Self::OutsideStackCopy(at) => write!(
+                f,
+                "its caller is recorded at {at:#x}, on a stack that was not copied"
+            ),
+            Self::UnknownRegister => write!(
+                f,
+                "its unwind table needs a register whose value is unknown"
+            ),
+            Self::DamagedTables => write!(f, "its unwind table is damaged"),
+            Self::NoTables => write!(
+                f,
+                "it has neither an unwind table nor a usable frame pointer"
+            ),
+            Self::NoFramePointer => write!(
+                f,
+                "the chain of frame pointers ends there; build with -fno-omit-frame-pointer, or record with --unwind dwarf"
+            ),
+            Self::NotCode(at) => {
+                write!(f, "its return address, {at:#x}, is not in any mapped code")
+            }
+            Self::NoProgress => write!(f, "its caller's frame would not lie above its own"),
+            Self::TooDeep => write!(
+                f,
+                "the stack is more than {} frames deep",
+                crate::walk::DEEPEST
+            ),
+            Self::InHook => write!(f, "it is the code of a hook"),
+            Self::HijackedReturn => write!(
+                f,
+                "a hook replaced its return address, and the original is unknown"
+            ),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct End {
+    pub status: Status,
+    pub reason: Reason,
+}

@@ -1,0 +1,140 @@
+//! Which code is where in a process.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use orbit_symbols::{Image, MapEntry};
+
+use crate::CodeReader;
+
+#[derive(Clone, Debug)]
+pub enum Code {
+    Image(Arc<Image>),
+    /// Code without a file that we can read.
+    Jit,
+    /// The kernel's `[uprobes]` page.
+    Uprobes,
+    /// The trampolines of user-space hooks.
+    Trampoline,
+}
+
+/// An executable mapping.
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    pub entry: MapEntry,
+    /// The caller's name for it, which comes back in frames.
+    pub module: u32,
+    pub code: Code,
+}
+
+#[derive(Clone)]
+pub(crate) struct Region {
+    pub(crate) mapping: Mapping,
+    /// The process address less the address that frames report.
+    pub(crate) bias: u64,
+}
+
+impl Region {
+    pub(crate) fn image(&self) -> Option<&Image> {
+        match &self.mapping.code {
+            Code::Image(image) => Some(image),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_hook(&self) -> bool {
+        matches!(self.mapping.code, Code::Uprobes | Code::Trampoline)
+    }
+
+    fn part(&self, range: Range<u64>) -> Self {
+        let mut part = self.clone();
+        let entry = &mut part.mapping.entry;
+        entry.offset = entry.offset.wrapping_add(range.start - entry.start);
+        (entry.start, entry.end) = (range.start, range.end);
+        part
+    }
+}
+
+/// Regions that never overlap, by their start.
+#[derive(Clone, Default)]
+pub(crate) struct Maps(BTreeMap<u64, Region>);
+
+impl Maps {
+    /// Adds a mapping in place of whatever was there. True if that was part of a module.
+    pub(crate) fn insert(&mut self, mapping: Mapping) -> bool {
+        let (start, end) = (mapping.entry.start, mapping.entry.end);
+        let overlapped = self
+            .0
+            .range(..end)
+            .rev()
+            .take_while(|(_, old)| old.mapping.entry.end > start);
+        let overlapped: Vec<u64> = overlapped.map(|(start, _)| *start).collect();
+        let mut replaced_image = false;
+        for old_start in overlapped {
+            let Some(old) = self.0.remove(&old_start) else {
+                continue;
+            };
+            replaced_image |= old.image().is_some();
+            let rests = [old_start..start, end..old.mapping.entry.end]
+                .into_iter()
+                .filter(|rest| !rest.is_empty());
+            self.0
+                .extend(rests.map(|rest| (rest.start, old.part(rest))));
+        }
+        let bias = match &mapping.code {
+            Code::Image(image) => image
+                .load_bias(&mapping.entry)
+                .unwrap_or(start.wrapping_sub(mapping.entry.offset)),
+            _ => 0,
+        };
+        self.0.insert(start, Region { mapping, bias });
+        replaced_image
+    }
+
+    pub(crate) fn at(&self, address: u64) -> Option<&Region> {
+        let (_, region) = self.0.range(..=address).next_back()?;
+        (address < region.mapping.entry.end).then_some(region)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Region> {
+        self.0.values()
+    }
+
+    /// The bits that an address of code can have. arm64 keeps a pointer's signature in the others.
+    pub(crate) fn address_mask(&self) -> u64 {
+        /// No kernel gives a process fewer bits of address.
+        const FEWEST: u64 = (1 << 36) - 1;
+        let highest = self
+            .0
+            .last_key_value()
+            .map_or(0, |(_, region)| region.mapping.entry.end - 1);
+        u64::MAX >> (highest | FEWEST).leading_zeros()
+    }
+}
+
+/// A process's instructions: from its modules' files where it has them, and from its memory elsewhere.
+#[derive(Clone, Copy)]
+pub(crate) struct Text<'a> {
+    pub(crate) maps: &'a Maps,
+    pub(crate) reader: Option<&'a dyn CodeReader>,
+}
+
+impl Text<'_> {
+    /// Up to `len` bytes.
+    pub(crate) fn read(&self, address: u64, len: usize) -> Vec<u8> {
+        if let Some(region) = self.maps.at(address)
+            && let Some(image) = region.image()
+        {
+            return image
+                .read(address.wrapping_sub(region.bias), len as u64)
+                .unwrap_or_default();
+        }
+        let mut bytes = vec![0; len];
+        let count = self
+            .reader
+            .map_or(0, |reader| reader.read_code(address, &mut bytes));
+        bytes.truncate(count);
+        bytes
+    }
+}

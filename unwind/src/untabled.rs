@@ -1,0 +1,223 @@
+//! Leaving a frame that has no unwind table: JIT code, PLT stubs and hand-written assembly.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use crate::decode::{Place, Plan, Plans, Value};
+use crate::maps::Text;
+use crate::{Arch, Reason, Registers, Sample, idioms};
+
+const MOST_RETURN_ADDRESSES: usize = 200_000;
+
+#[derive(Default)]
+pub(crate) struct Untabled {
+    plans: Plans,
+    return_addresses: BTreeSet<u64>,
+}
+
+/// The frame to leave.
+#[derive(Clone, Copy)]
+pub(crate) struct Situation<'a> {
+    pub(crate) text: Text<'a>,
+    pub(crate) sample: &'a Sample<'a>,
+    pub(crate) interrupted: bool,
+    pub(crate) address_mask: u64,
+}
+
+/// What was found to hold the return address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Way {
+    FrameRecord,
+    Other,
+}
+
+/// The way that was tried last, and why it failed.
+pub(crate) type Failure = (Way, Reason);
+
+impl Untabled {
+    pub(crate) fn forget(&mut self, range: Range<u64>) {
+        while let Some(&address) = self.return_addresses.range(range.clone()).next() {
+            self.return_addresses.remove(&address);
+        }
+        self.plans.forget(range);
+    }
+
+    pub(crate) fn leave(
+        &mut self,
+        at: Situation<'_>,
+        registers: &mut Registers,
+    ) -> Result<Way, Failure> {
+        let arch = registers.arch();
+        let plan = (arch != Arch::Arm64)
+            .then(|| self.plans.find(at.text, arch, registers.pc()))
+            .flatten();
+        if let Some(plan) = plan {
+            let way = if plan.fp == Value::SavedAt(Place::Fp(0)) {
+                Way::FrameRecord
+            } else {
+                Way::Other
+            };
+            match self.follow_plan(at, plan, registers) {
+                Ok(()) => return Ok(way),
+                Err(reason @ (Reason::PastStackCopy(_) | Reason::UnknownRegister)) => {
+                    return Err((way, reason));
+                }
+                Err(_) => {}
+            }
+        }
+        if at.interrupted && self.leave_frameless(at, registers).is_some() {
+            return Ok(Way::Other);
+        }
+        self.follow_frame_pointer(at, registers)
+            .map_err(|reason| (Way::FrameRecord, reason))?;
+        Ok(Way::FrameRecord)
+    }
+
+    fn follow_plan(
+        &mut self,
+        at: Situation<'_>,
+        plan: Plan,
+        registers: &mut Registers,
+    ) -> Result<(), Reason> {
+        let (roles, word) = (registers.roles, registers.arch().word());
+        let address = |place| match place {
+            Place::Sp(offset) => registers
+                .need(roles.sp)
+                .map(|sp| sp.wrapping_add_signed(offset)),
+            Place::Fp(offset) => registers
+                .need(roles.fp)
+                .map(|fp| fp.wrapping_add_signed(offset)),
+        };
+        let mut slot = address(plan.return_slot)?;
+        if plan.through_stub
+            && !at
+                .sample
+                .word(slot)
+                .is_ok_and(|value| self.is_return_address(at, value))
+        {
+            slot = slot.wrapping_add(2 * word);
+        }
+        // A path that ran past a call which never returns ends in the next function, with the stack misaligned.
+        let is_aligned = word == 4 || slot % 16 == 8 || (at.interrupted && !plan.past_call);
+        if slot < registers.sp() || !is_aligned {
+            return Err(Reason::NoProgress);
+        }
+        let pc = self.return_address_at(at, slot)?;
+        let fp = match plan.fp {
+            Value::Is(place) => address(place).ok(),
+            Value::SavedAt(place) => address(place).and_then(|slot| at.sample.word(slot)).ok(),
+            Value::Unknown => None,
+        };
+        registers.reset(pc, Some(slot.wrapping_add(word)), fp);
+        Ok(())
+    }
+
+    /// Without instructions to read, recognises a function that has not set up its frame, or has taken it down.
+    fn leave_frameless(&mut self, at: Situation<'_>, registers: &mut Registers) -> Option<()> {
+        let (roles, word) = (registers.roles, registers.arch().word());
+        let (sp, fp) = (registers.get(roles.sp)?, registers.get(roles.fp));
+        if registers.arch() == Arch::Arm64 {
+            // After a call of its own, the link register points back into this function, which has no table.
+            let link = registers.get(roles.link)? & at.address_mask;
+            let region = at.text.maps.at(link)?;
+            region
+                .image()?
+                .frames()
+                .function(link.wrapping_sub(region.bias).wrapping_sub(1))?;
+            let recorded = fp.and_then(|fp| at.sample.word(fp.wrapping_add(8)).ok());
+            return (recorded.map(|pc| pc & at.address_mask) != Some(link))
+                .then(|| registers.reset(link, Some(sp), fp));
+        }
+        let slot = if at.sample.word(sp).ok() == fp {
+            sp.wrapping_add(word)
+        } else {
+            sp
+        };
+        // Calls are made with the stack aligned, so only every other slot can hold their return address.
+        let pc = self
+            .return_address_at(at, slot)
+            .ok()
+            .filter(|_| slot % 16 == 16 - word)?;
+        registers.reset(pc, Some(slot.wrapping_add(word)), fp);
+        Some(())
+    }
+
+    fn follow_frame_pointer(
+        &mut self,
+        at: Situation<'_>,
+        registers: &mut Registers,
+    ) -> Result<(), Reason> {
+        let (arch, sp) = (registers.arch(), registers.sp());
+        let (fp, word) = (registers.need(registers.roles.fp)?, arch.word());
+        if fp < sp || fp % word != 0 {
+            return Err(Reason::NoTables);
+        }
+        let slot = fp.wrapping_add(word);
+        let pc = self
+            .return_address_at(at, slot)
+            .map_err(|reason| match reason {
+                Reason::PastStackCopy(_) => reason,
+                _ => Reason::NoTables,
+            })?;
+        // Compiled code often leaves an outer function's frame pointer in place, and following it would skip frames.
+        let is_compiled = at
+            .text
+            .maps
+            .at(registers.pc())
+            .is_some_and(|region| region.image().is_some());
+        if is_compiled && arch != Arch::Arm64 && at.sample.on_one_stack(sp, fp) {
+            let mut between = (sp..fp)
+                .step_by(word as usize)
+                .filter(|slot| slot % 16 == 16 - word);
+            if between.any(|slot| self.return_address_at(at, slot).is_ok()) {
+                return Err(Reason::NoTables);
+            }
+        }
+        // arm64 may put the record anywhere in the frame.
+        let caller_sp = (arch != Arch::Arm64).then_some(slot.wrapping_add(word));
+        registers.reset(pc, caller_sp, at.sample.word(fp).ok());
+        Ok(())
+    }
+
+    fn return_address_at(&mut self, at: Situation<'_>, slot: u64) -> Result<u64, Reason> {
+        let value = at.sample.word(slot)? & at.address_mask;
+        if self.is_return_address(at, value) {
+            Ok(value)
+        } else {
+            Err(Reason::NotCode(value))
+        }
+    }
+
+    /// Whether `address` is in code and, as far as can be seen, follows a call.
+    pub(crate) fn is_return_address(&mut self, at: Situation<'_>, address: u64) -> bool {
+        const LONGEST_CALL: u64 = 8;
+        if self.return_addresses.contains(&address) {
+            return true;
+        }
+        let Some(region) = at.text.maps.at(address) else {
+            return false;
+        };
+        if region.is_hook() {
+            return true;
+        }
+        let arch = at.sample.registers.arch();
+        let start = address
+            .saturating_sub(LONGEST_CALL)
+            .max(region.mapping.entry.start);
+        let code = at.text.read(start, 32);
+        let Some((before, after)) = code.split_at_checked((address - start) as usize) else {
+            return true;
+        };
+        let is_blank = code.iter().all(|&byte| byte == 0);
+        let verdict = is_blank
+            || idioms::ends_with_call(arch, before)
+            || idioms::is_signal_return(arch, after);
+        if self.return_addresses.len() >= MOST_RETURN_ADDRESSES {
+            self.return_addresses.clear();
+        }
+        if verdict {
+            self.return_addresses.insert(address);
+        }
+        verdict
+    }
+}

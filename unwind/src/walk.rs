@@ -1,0 +1,337 @@
+//! The walk from the innermost frame to the root.
+
+use crate::maps::{Maps, Text};
+use crate::site::{Sites, Step};
+use crate::untabled::{Situation, Untabled, Way};
+use crate::{Arch, Code, End, Mapping, Reason, Registers, Sample, Status, idioms};
+
+/// The largest stack copy holds no more frames than this, so only a loop reaches it.
+pub(crate) const DEEPEST: usize = 16_384;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Dwarf,
+    /// A short copy of the stack gets the innermost frames right, and [`Sample::chain`] gives the rest.
+    FramePointers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame {
+    /// [`Mapping::module`], or `None` if nothing is known to be mapped there.
+    pub module: Option<u32>,
+    /// The module's own address, or the process's for code without a file. For a caller it lies within the call.
+    pub address: u64,
+    pub pc: u64,
+}
+
+/// The code of one process, and what has been learnt about unwinding it.
+#[derive(Default)]
+pub struct AddressSpace {
+    pub(crate) maps: Maps,
+    sites: Sites,
+    untabled: Untabled,
+}
+
+/// Copies the mappings, as `fork` does, and leaves the caches behind.
+impl Clone for AddressSpace {
+    fn clone(&self) -> Self {
+        Self {
+            maps: self.maps.clone(),
+            ..Self::default()
+        }
+    }
+}
+
+impl AddressSpace {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds an executable mapping, in place of whatever it overlaps.
+    pub fn map(&mut self, mapping: Mapping) {
+        let (start, end) = (mapping.entry.start, mapping.entry.end);
+        if start >= end {
+            return;
+        }
+        if self.maps.insert(mapping) {
+            self.sites.forget(start, end);
+        }
+        self.untabled.forget(start..end);
+    }
+
+    /// The frame of an instruction that is being executed.
+    pub fn locate(&self, pc: u64) -> Frame {
+        let region = self.maps.at(pc);
+        let address = pc.wrapping_sub(region.map_or(0, |region| region.bias));
+        Frame {
+            module: region.map(|region| region.mapping.module),
+            address,
+            pc,
+        }
+    }
+
+    /// Replaces `frames` with the sample's stack, innermost first. It always finds the innermost frame.
+    pub fn unwind(&mut self, mode: Mode, sample: &Sample<'_>, frames: &mut Vec<Frame>) -> End {
+        frames.clear();
+        self.sites.trim();
+        let is_signed = sample.registers.arch() == Arch::Arm64;
+        let mut walk = Walk {
+            at: Situation {
+                text: Text {
+                    maps: &self.maps,
+                    reader: sample.code,
+                },
+                sample,
+                interrupted: true,
+                address_mask: if is_signed {
+                    self.maps.address_mask()
+                } else {
+                    u64::MAX
+                },
+            },
+            sites: &mut self.sites,
+            untabled: &mut self.untabled,
+            mode,
+            registers: sample.registers.clone(),
+            chain: sample.chain,
+            last_sp: sample.registers.sp(),
+            frames,
+        };
+        loop {
+            if let Err(end) = walk.next() {
+                return end;
+            }
+        }
+    }
+}
+
+const COMPLETE: End = End {
+    status: Status::Complete,
+    reason: Reason::Root,
+};
+
+struct Walk<'a> {
+    at: Situation<'a>,
+    sites: &'a mut Sites,
+    untabled: &'a mut Untabled,
+    mode: Mode,
+    registers: Registers,
+    /// What is left of the kernel's chain. Its first entry belongs to the frame pointer's present value.
+    chain: &'a [u64],
+    /// The last stack pointer known. Frames taken from the chain have none.
+    last_sp: u64,
+    frames: &'a mut Vec<Frame>,
+}
+
+impl Walk<'_> {
+    /// Records the present frame and moves to its caller.
+    #[inline]
+    fn next(&mut self) -> Result<(), End> {
+        let (arch, roles) = (self.registers.arch(), self.registers.roles);
+        let pc = self.registers.pc() & self.at.address_mask;
+        self.registers.set(roles.pc, Some(pc));
+        if self.frames.len() == DEEPEST {
+            return Err(self.failure(Reason::TooDeep));
+        }
+        let maps = self.at.text.maps;
+        let ends_here = self.mode == Mode::FramePointers
+            && !self.at.interrupted
+            && self.sites.is_thread_start(maps, pc);
+        let Some(site) = self.sites.get(maps, pc, self.at.interrupted) else {
+            return self.next_outside_modules(pc);
+        };
+        self.frames.push(site.frame);
+        let rule = match &site.step {
+            _ if ends_here => return Err(COMPLETE),
+            Step::Rule(rule) => rule,
+            Step::Root => return Err(COMPLETE),
+            Step::Damaged => return Err(self.failure(Reason::DamagedTables)),
+            Step::SignalFrame => return self.leave_signal_frame(),
+            Step::Untabled => return self.leave_untabled(false),
+        };
+        let fp = self.registers.get(roles.fp);
+        let is_signal_frame = rule.is_signal_frame();
+        let way = if !self.chain.is_empty() && rule.keeps_frame_pointer(arch) {
+            Way::FrameRecord
+        } else {
+            Way::Other
+        };
+        let result = rule.apply(&mut self.registers, self.at.sample);
+        self.follow_chain(way, fp, result)
+            .map_err(|reason| self.failure(reason))?;
+        self.arrive(is_signal_frame)
+    }
+
+    /// JIT code, a hook, or no code at all.
+    fn next_outside_modules(&mut self, pc: u64) -> Result<(), End> {
+        let Situation {
+            text, interrupted, ..
+        } = self.at;
+        let region = text.maps.at(pc);
+        let frame = Frame {
+            module: region.map(|region| region.mapping.module),
+            address: pc.wrapping_sub(u64::from(!interrupted)),
+            pc,
+        };
+        let status = match region.map(|region| &region.mapping.code) {
+            None if pc == 0 && !interrupted => return Err(COMPLETE),
+            None if !interrupted => return Err(self.failure(Reason::NotCode(pc))),
+            Some(Code::Uprobes) => Status::InUprobe,
+            Some(Code::Trampoline) => Status::InUserHook,
+            _ => {
+                self.frames.push(frame);
+                // An emulator may keep the return from signal handlers in a page of its own.
+                let arch = self.registers.arch();
+                if arch == Arch::Arm64 && idioms::is_signal_return(arch, &text.read(pc, 8)) {
+                    return self.leave_signal_frame();
+                }
+                return self.leave_untabled(true);
+            }
+        };
+        if !interrupted && self.restore_hijacked() {
+            return Ok(());
+        }
+        // A trampoline also calls the code that records the hook, and that return address is real.
+        let is_called_by_hook =
+            || idioms::ends_with_call(self.registers.arch(), &text.read(pc.wrapping_sub(8), 8));
+        if interrupted || (status == Status::InUserHook && is_called_by_hook()) {
+            self.frames.push(frame);
+            return Err(End {
+                status,
+                reason: Reason::InHook,
+            });
+        }
+        Err(End {
+            status: Status::PatchFailed,
+            reason: Reason::HijackedReturn,
+        })
+    }
+
+    fn restore_hijacked(&mut self) -> bool {
+        let word = self.registers.arch().word();
+        let maps = self.at.text.maps;
+        // After a tail call between two hooked functions, the second one's "original" is the first one's hook.
+        let real = self
+            .at
+            .sample
+            .hijacked
+            .iter()
+            .filter(|known| !maps.at(known.original).is_some_and(|at| at.is_hook()));
+        let found = match self.registers.get(self.registers.roles.sp) {
+            Some(sp) => real.rev().find(|known| known.slot == sp.wrapping_sub(word)),
+            None => real
+                .filter(|known| known.slot >= self.last_sp)
+                .min_by_key(|known| known.slot),
+        };
+        if let Some(found) = found {
+            self.registers
+                .set(self.registers.roles.pc, Some(found.original));
+            self.last_sp = found.slot.wrapping_add(word);
+        }
+        found.is_some()
+    }
+
+    fn leave_signal_frame(&mut self) -> Result<(), End> {
+        let fp = self.registers.get(self.registers.roles.fp);
+        let result = idioms::leave_signal_frame(&mut self.registers, self.at.sample);
+        self.follow_chain(Way::Other, fp, result)
+            .map_err(|reason| self.failure(reason))?;
+        self.arrive(true)
+    }
+
+    fn leave_untabled(&mut self, is_jit: bool) -> Result<(), End> {
+        let fp = self.registers.get(self.registers.roles.fp);
+        let (way, result) = match self.untabled.leave(self.at, &mut self.registers) {
+            Ok(way) => (way, Ok(())),
+            Err((way, reason)) => (way, Err(reason)),
+        };
+        self.follow_chain(way, fp, result).map_err(|reason| {
+            let end = self.failure(if reason == Reason::UnknownRegister {
+                Reason::NoTables
+            } else {
+                reason
+            });
+            let blames_tables = matches!(
+                end.status,
+                Status::DwarfError | Status::DwarfErrorInInnermost
+            );
+            if is_jit && blames_tables {
+                End {
+                    status: Status::FramePointerError,
+                    ..end
+                }
+            } else {
+                end
+            }
+        })?;
+        self.arrive(false)
+    }
+
+    /// Keeps the kernel's chain in step with the walk, and takes the caller from it where the stack copy has ended.
+    #[inline]
+    fn follow_chain(
+        &mut self,
+        way: Way,
+        old_fp: Option<u64>,
+        result: Result<(), Reason>,
+    ) -> Result<(), Reason> {
+        let Some((&next, rest)) = self.chain.split_first() else {
+            return result;
+        };
+        match (way, result) {
+            (Way::FrameRecord, Ok(())) => self.chain = rest,
+            (
+                Way::FrameRecord,
+                Err(
+                    Reason::PastStackCopy(_)
+                    | Reason::OutsideStackCopy(_)
+                    | Reason::UnknownRegister,
+                ),
+            ) => {
+                if !self.untabled.is_return_address(self.at, next) {
+                    return Err(Reason::NotCode(next));
+                }
+                self.registers.reset(next, None, None);
+                self.chain = rest;
+            }
+            // The function used the register for something else, so the kernel followed no frame pointer.
+            (Way::Other, Ok(())) if self.registers.get(self.registers.roles.fp) != old_fp => {
+                self.chain = &[]
+            }
+            _ => return result,
+        }
+        Ok(())
+    }
+
+    /// Checks the caller's stack pointer. Only a signal or a switch of stacks moves it down.
+    #[inline]
+    fn arrive(&mut self, interrupted: bool) -> Result<(), End> {
+        if let Some(sp) = self.registers.get(self.registers.roles.sp) {
+            // A function that keeps its return address in a register may have no frame, and is always interrupted.
+            let has_advanced = sp > self.last_sp || (sp == self.last_sp && self.at.interrupted);
+            if !has_advanced && !interrupted && self.at.sample.on_one_stack(sp, self.last_sp) {
+                return Err(self.failure(Reason::NoProgress));
+            }
+            self.last_sp = sp;
+        }
+        self.at.interrupted = interrupted;
+        Ok(())
+    }
+
+    #[cold]
+    fn failure(&self, reason: Reason) -> End {
+        let is_beyond_copy = self.registers.get(self.registers.roles.sp).is_none()
+            && !self.at.sample.chain.is_empty();
+        let (status, reason) = match (self.mode, reason) {
+            (Mode::FramePointers, Reason::PastStackCopy(_) | Reason::UnknownRegister) => {
+                (Status::FramePointerError, Reason::NoFramePointer)
+            }
+            (Mode::FramePointers, _) => (Status::FramePointerError, reason),
+            (_, Reason::PastStackCopy(_)) => (Status::StackTooSmall, reason),
+            _ if is_beyond_copy => (Status::StackTooSmall, Reason::PastStackCopy(self.last_sp)),
+            _ if self.frames.len() <= 1 => (Status::DwarfErrorInInnermost, reason),
+            _ => (Status::DwarfError, reason),
+        };
+        End { status, reason }
+    }
+}
