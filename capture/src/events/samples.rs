@@ -20,6 +20,9 @@ labelled_enum! {
 }
 
 /// A thread's stack at a moment. Its track says why it was taken.
+///
+/// If the thread was in the kernel, the innermost frame is in the module `[kernel]` and names the
+/// reason, such as `sys_futex` or `[page fault]`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sample {
     pub time: Time,
@@ -27,7 +30,7 @@ pub struct Sample {
     pub status: StackStatus,
     /// What it stands for: nanoseconds of CPU time, or a number of page faults. 0 if unknown.
     pub weight: u64,
-    /// For a wait, the number of its system call; for a wake-up, the thread that was woken.
+    /// For a wake-up, the thread that was woken.
     pub detail: Option<u64>,
 }
 event!(Sample(time): stack, status, weight, detail);

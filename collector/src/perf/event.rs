@@ -8,9 +8,6 @@ pub(crate) const UNWIND_REGISTERS: u64 = 0xff_01ff;
 #[cfg(not(target_arch = "x86_64"))]
 pub(crate) const UNWIND_REGISTERS: u64 = (1 << 33) - 1;
 
-/// Deep enough to get from the scheduler to the entry of a system call, through a file system.
-const KERNEL_FRAMES: u16 = 48;
-
 /// Whose events to record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Target {
@@ -56,7 +53,9 @@ pub(crate) struct Event {
     pub registers: u64,
     /// How much of the user stack each sample copies.
     pub stack_bytes: u32,
-    pub kernel_stack: bool,
+    pub kernel_chain: bool,
+    /// Whether the kernel walks the user stack by its frame pointers.
+    pub user_chain: bool,
     /// Whether the event also fires in kernel code, which takes privilege.
     pub in_kernel: bool,
     /// A tracepoint filter, in the syntax of tracefs.
@@ -76,7 +75,8 @@ impl Event {
             rate: Rate::Every(1),
             registers: 0,
             stack_bytes: 0,
-            kernel_stack: false,
+            kernel_chain: false,
+            user_chain: false,
             in_kernel: matches!(kind, Kind::Tracepoint(_)),
             filter: None,
             mappings: false,
@@ -113,10 +113,10 @@ impl Event {
                 fields |= sys::PERF_SAMPLE_PERIOD;
             }
         }
-        if self.kernel_stack {
+        if self.kernel_chain || self.user_chain {
             fields |= sys::PERF_SAMPLE_CALLCHAIN;
-            raw.set_exclude_callchain_user(1);
-            raw.sample_max_stack = KERNEL_FRAMES;
+            raw.set_exclude_callchain_kernel((!self.kernel_chain).into());
+            raw.set_exclude_callchain_user((!self.user_chain).into());
         }
         if self.has_payload() {
             fields |= sys::PERF_SAMPLE_RAW;

@@ -62,16 +62,33 @@ pub(crate) struct Sample<'a> {
     pub registers: Registers<'a>,
     /// The user stack, from the stack pointer up.
     pub stack: &'a [u8],
-    kernel_stack: &'a [u8],
+    /// Whether the stack goes on beyond the copy.
+    pub stack_is_cut: bool,
+    chain: &'a [u8],
 }
 
 impl Sample<'_> {
     /// Kernel addresses, innermost first.
-    pub(crate) fn kernel_stack(&self) -> impl Iterator<Item = u64> {
-        let (words, _) = self.kernel_stack.as_chunks();
-        let addresses = words.iter().map(|word| u64::from_ne_bytes(*word));
-        addresses.filter(|&address| address < sys::PERF_CONTEXT_MAX)
+    pub(crate) fn kernel_chain(&self) -> impl Iterator<Item = u64> {
+        self.chain_in(sys::PERF_CONTEXT_KERNEL)
     }
+
+    /// The program counter, then the return addresses that frame pointers lead to.
+    pub(crate) fn user_chain(&self) -> impl Iterator<Item = u64> {
+        self.chain_in(sys::PERF_CONTEXT_USER)
+    }
+
+    fn chain_in(&self, context: u64) -> impl Iterator<Item = u64> {
+        let from_marker = words(self.chain).skip_while(move |&word| word != context);
+        from_marker
+            .skip(1)
+            .take_while(|&word| word != sys::PERF_CONTEXT_USER)
+    }
+}
+
+fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    let (words, _) = bytes.as_chunks();
+    words.iter().map(|word| u64::from_ne_bytes(*word))
 }
 
 /// User registers. A kernel thread has none.
@@ -83,6 +100,11 @@ pub(crate) struct Registers<'a> {
 }
 
 impl Registers<'_> {
+    /// In the order of their numbers.
+    pub(crate) fn values(&self) -> impl Iterator<Item = u64> {
+        words(self.values)
+    }
+
     /// By perf's number for the register, which `asm/perf_regs.h` lists.
     pub(crate) fn get(&self, number: u32) -> Option<u64> {
         let bit = 1u64.checked_shl(number)?;
@@ -98,8 +120,6 @@ pub(crate) struct Mapping<'a> {
     pub start: u64,
     pub len: u64,
     pub offset: u64,
-    /// Major and minor.
-    pub device: (u32, u32),
     pub inode: u64,
     /// As the process sees it, or a name such as `[vdso]` or `//anon`.
     pub path: &'a [u8],
@@ -190,13 +210,12 @@ impl Header {
             sys::PERF_RECORD_MMAP2 => {
                 (pid, tid) = (fields.u32()?, fields.u32()?);
                 let (start, len, offset) = (fields.u64()?, fields.u64()?, fields.u64()?);
-                let (device, inode) = ((fields.u32()?, fields.u32()?), fields.u64()?);
+                let (_device, inode) = (fields.u64()?, fields.u64()?);
                 let _generation_protection_and_flags = fields.bytes(16)?;
                 Data::Mapping(Mapping {
                     start,
                     len,
                     offset,
-                    device,
                     inode,
                     path: fields.text(),
                 })
@@ -222,11 +241,12 @@ fn sample<'a>(mut fields: Fields<'a>, index: usize, event: &Event) -> Option<Sam
         raw: &[],
         registers: Registers::default(),
         stack: &[],
-        kernel_stack: &[],
+        stack_is_cut: false,
+        chain: &[],
     };
-    if event.kernel_stack {
+    if event.kernel_chain || event.user_chain {
         let frames = fields.u64()?;
-        sample.kernel_stack = fields.bytes(frames.checked_mul(8)?)?;
+        sample.chain = fields.bytes(frames.checked_mul(8)?)?;
     }
     if event.has_payload() {
         let len = fields.u32()?;
@@ -247,6 +267,7 @@ fn sample<'a>(mut fields: Fields<'a>, index: usize, event: &Event) -> Option<Sam
         if reserved != 0 {
             let (room, filled) = (fields.bytes(reserved)?, fields.u64()?);
             sample.stack = room.get(..usize::try_from(filled).ok()?)?;
+            sample.stack_is_cut = filled == reserved;
         }
     }
     Some(sample)

@@ -22,7 +22,7 @@ pub(super) struct Ring {
     pub owner: OwnedFd,
     pub cpu: u32,
     pub buffer: usize,
-    len: usize,
+    pub len: usize,
     head: u64,
     tail: u64,
     /// The time of the last record read.

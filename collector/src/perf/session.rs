@@ -61,6 +61,12 @@ impl Session {
         &self.shortfalls
     }
 
+    /// The size that a buffer got on each CPU.
+    pub(crate) fn ring_bytes(&self, buffer: usize) -> usize {
+        let ring = self.rings.iter().find(|ring| ring.buffer == buffer);
+        ring.map_or(0, |ring| ring.len)
+    }
+
     /// Returns after `timeout`, or when another quarter of a ring has filled.
     pub(crate) fn wait(&self, timeout: Duration) {
         let timeout = match self.cut_short {

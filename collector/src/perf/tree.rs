@@ -39,7 +39,7 @@ fn parent_of(pid: u32) -> Option<u32> {
     after_name.split_whitespace().nth(1)?.parse().ok()
 }
 
-pub(super) fn online_cpus() -> Vec<u32> {
+pub(crate) fn online_cpus() -> Vec<u32> {
     let list = fs::read_to_string("/sys/devices/system/cpu/online").unwrap_or_default();
     parse_cpu_list(&list).unwrap_or_else(|| {
         // SAFETY: `sysconf` has no preconditions.

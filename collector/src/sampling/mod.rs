@@ -1,15 +1,81 @@
-//! Samples call stacks.
+//! Call stacks: of running threads, of page faults, and of waits and wake-ups.
+//!
+//! ```text
+//! kernel rings ─► reader ─► batches ─► unwinder ─► new locations ─► namer
+//!                                          └──────────► Writer ◄──────┘
+//! ```
+//!
+//! Each stage has a thread. A ring may hold only a few milliseconds of samples, so the reader does
+//! nothing that can take long, such as opening a module.
 
+mod batch;
+mod budget;
+mod kernel_entry;
+mod names;
+mod peek;
+mod plan;
+mod processes;
+mod reader;
+mod roots;
+mod unwinder;
+mod waits;
+
+use orbit_capture::Level;
+
+use self::names::Namer;
+pub use self::names::{write_resolved, write_status};
+use self::plan::Plan;
+use self::reader::Reader;
+use self::unwinder::Unwinder;
 use crate::perf::{self, Event, Kind};
 use crate::{Context, StartError, Worker};
 
+const SOURCE: &str = "sampling";
+
+/// Batches that may wait for the unwinder. Beyond them the rings fill, and the kernel counts losses.
+const QUEUED_BATCHES: usize = 256;
+
 /// What this user can sample, or why they cannot and the remedy.
 pub fn check() -> Result<String, String> {
-    let explain = |error: perf::Error| format!("{error}; {}", error.remedy());
-    perf::check(&Event::new(Kind::CpuClock)).map_err(explain)?;
-    Ok("call stacks can be sampled".into())
+    perf::check(&Event::new(Kind::CpuClock)).map_err(refusal)?;
+    Ok(match plan::may_sample_kernel() {
+        true => "call stacks can be sampled, with time in system calls".into(),
+        false => "call stacks can be sampled; root would add time in system calls".into(),
+    })
 }
 
-pub(crate) fn start(_: &Context) -> Result<Option<Worker>, StartError> {
-    Ok(None)
+fn refusal(error: perf::Error) -> String {
+    format!("cannot sample call stacks: {error}; {}", error.remedy())
+}
+
+pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
+    if context.options.frequency == 0 {
+        return Ok(None);
+    }
+    let (session, plan) = match Plan::open(context) {
+        Ok(opened) => opened,
+        Err(error) => {
+            context.notice(Level::Warning, SOURCE, &refusal(error));
+            return Ok(None);
+        }
+    };
+    let (to_namer, requests) = crossbeam_channel::unbounded();
+    let (to_unwinder, batches) = crossbeam_channel::bounded(QUEUED_BATCHES);
+    let mut unwinder = Unwinder::new(context, to_namer)?;
+    let reader = Reader::new(context, plan, to_unwinder);
+
+    // A stage ends when the one before it has hung up, and is joined by it.
+    let namer = Worker::spawn(context, "symbols", move |context, _| {
+        Namer::new(context).serve(&requests);
+    })?;
+    let unwinding = Worker::spawn(context, "unwinding", move |_, _| {
+        unwinder.serve(&batches);
+        drop(unwinder);
+        drop(namer);
+    })?;
+    let reading = Worker::spawn(context, SOURCE, move |_, stop| {
+        reader.run(session, stop);
+        drop(unwinding);
+    })?;
+    Ok(Some(reading))
 }

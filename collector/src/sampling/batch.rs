@@ -1,0 +1,102 @@
+//! What the reader hands to the unwinder.
+
+use std::ops::Range;
+
+use orbit_capture::{Time, TrackKind};
+use orbit_symbols::{Arch, MapEntry};
+use orbit_unwind::Registers;
+
+use super::kernel_entry::KernelEntry;
+use crate::perf::{self, UNWIND_REGISTERS};
+
+/// Items in time order, with the bytes of their stacks.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub items: Vec<Item>,
+    pub bytes: Vec<u8>,
+}
+
+pub(super) struct Item {
+    pub pid: u32,
+    pub tid: u32,
+    pub what: What,
+}
+
+pub(super) enum What {
+    Stack(Box<RawStack>),
+    Born {
+        parent_pid: u32,
+        parent_tid: u32,
+    },
+    Exit,
+    Exec(String),
+    Named(String),
+    Mapped(MapEntry),
+    /// Records of threads or mappings were lost, so `/proc` must be read again.
+    ChangesLost,
+}
+
+/// A stack that has not been unwound.
+pub(super) struct RawStack {
+    pub track: TrackKind,
+    pub time: Time,
+    pub weight: u64,
+    pub detail: Option<u64>,
+    pub registers: Registers,
+    /// In [`Batch::bytes`].
+    pub bytes: Range<usize>,
+    pub is_cut: bool,
+    /// The return addresses that the kernel found by frame pointers. `None` if it did not look.
+    pub chain: Option<Vec<u64>>,
+    pub kernel: Option<KernelEntry>,
+}
+
+impl Batch {
+    pub(super) fn keep(&mut self, stack: &[u8]) -> Range<usize> {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(stack);
+        start..self.bytes.len()
+    }
+
+    pub(super) fn push(&mut self, pid: u32, tid: u32, what: What) {
+        self.items.push(Item { pid, tid, what });
+    }
+
+    /// `None` for a thread that is exiting, and has no user half any more.
+    pub(super) fn copy_of(
+        &mut self,
+        track: TrackKind,
+        time: Time,
+        sample: &perf::Sample<'_>,
+    ) -> Option<RawStack> {
+        let values: Vec<_> = sample.registers.values().collect();
+        if values.is_empty() {
+            return None;
+        }
+        let arch = if sample.registers.is_32_bit {
+            Arch::X86
+        } else {
+            HOST
+        };
+        Some(RawStack {
+            track,
+            time,
+            weight: match track {
+                TrackKind::Samples | TrackKind::PageFaults => sample.period,
+                _ => 0,
+            },
+            detail: None,
+            registers: Registers::from_perf(arch, UNWIND_REGISTERS, &values),
+            bytes: self.keep(sample.stack),
+            is_cut: sample.stack_is_cut,
+            chain: Some(sample.user_chain().skip(1).collect()),
+            kernel: KernelEntry::of_chain(sample.kernel_chain()),
+        })
+    }
+}
+
+pub(super) const HOST: Arch = if cfg!(target_arch = "aarch64") {
+    Arch::Arm64
+} else {
+    Arch::X86_64
+};

@@ -1,0 +1,158 @@
+//! Why a thread is in the kernel. That becomes the innermost frame of its stack, such as
+//! `sys_futex`. The kernel's own addresses are secret, and never reach the capture.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
+/// The entry code, its dispatchers and the system call itself lie within this many frames.
+const OUTER_FRAMES: usize = 5;
+
+const UNKNOWN: &str = "[kernel]";
+const PAGE_FAULT: &str = "[page fault]";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum KernelEntry {
+    /// Return addresses, outermost last, with zeros before them if there are fewer.
+    Frames([u64; OUTER_FRAMES]),
+    /// The number of a system call, or `None` if the thread is in none.
+    Number(Option<u64>),
+}
+
+impl KernelEntry {
+    /// `None` for a sample in user code.
+    pub(super) fn of_chain(innermost_first: impl Iterator<Item = u64>) -> Option<Self> {
+        let mut frames = [0; OUTER_FRAMES];
+        for (index, address) in innermost_first.enumerate() {
+            frames.rotate_left(1);
+            // The program counter is rounded, or each instruction would be an entry of its own.
+            frames[OUTER_FRAMES - 1] = if index == 0 {
+                address | 0xf
+            } else {
+                address - 1
+            };
+        }
+        (frames != [0; OUTER_FRAMES]).then_some(Self::Frames(frames))
+    }
+}
+
+/// The kernel's functions that tell why it was entered.
+#[derive(Default)]
+pub(super) struct KernelNames {
+    /// By address: where a telling function starts, or where one has ended.
+    functions: Option<Vec<(u64, Option<Box<str>>)>>,
+}
+
+impl KernelNames {
+    pub(super) fn name(&mut self, entry: KernelEntry) -> String {
+        let name = match entry {
+            KernelEntry::Number(number) => return system_call_name(number),
+            KernelEntry::Frames(frames) => frames.iter().rev().find_map(|&it| self.function(it)),
+        };
+        name.unwrap_or_else(|| UNKNOWN.into())
+    }
+
+    fn function(&mut self, address: u64) -> Option<String> {
+        let functions = self.functions.get_or_insert_with(|| {
+            File::open("/proc/kallsyms").map_or_else(|_| Vec::new(), |it| read(BufReader::new(it)))
+        });
+        let index = functions.partition_point(|(start, _)| *start <= address);
+        Some(functions[..index].last()?.1.as_deref()?.to_owned())
+    }
+}
+
+/// The kernel's own symbols come first and in order. Formatting each line costs it a microsecond,
+/// so reading stops at the end of the code.
+fn read(mut kallsyms: impl BufRead) -> Vec<(u64, Option<Box<str>>)> {
+    let mut functions = Vec::<(u64, Option<_>)>::new();
+    let mut line = String::new();
+    while kallsyms.read_line(&mut line).is_ok_and(|len| len > 0) {
+        let mut words = line.split_ascii_whitespace();
+        let address = words.next().and_then(|it| u64::from_str_radix(it, 16).ok());
+        if let (Some(address @ 1..), Some(symbol)) = (address, words.nth(1)) {
+            let meaning = meaning_of(symbol);
+            let ends_one = (functions.last()).is_some_and(|it| it.1.is_some() && it.0 < address);
+            if meaning.is_some() || ends_one {
+                functions.push((address, meaning));
+            }
+            if symbol == "_etext" {
+                break;
+            }
+        }
+        line.clear();
+    }
+    functions
+}
+
+fn meaning_of(symbol: &str) -> Option<Box<str>> {
+    const SYSTEM_CALLS: [&str; 7] = [
+        "__x64_sys_",
+        "__arm64_sys_",
+        "__ia32_sys_",
+        "__ia32_compat_sys_",
+        "__se_sys_",
+        "__do_sys_",
+        "ksys_",
+    ];
+    let symbol = symbol.split('.').next()?;
+    if matches!(
+        symbol,
+        "asm_exc_page_fault" | "page_fault" | "el0_da" | "el0_ia"
+    ) {
+        return Some(PAGE_FAULT.into());
+    }
+    let call = SYSTEM_CALLS.iter().find_map(|it| symbol.strip_prefix(it))?;
+    Some(format!("sys_{}", call.trim_end_matches("_pgoff")).into())
+}
+
+/// Names the calls in which a thread is likely to wait.
+fn system_call_name(number: Option<u64>) -> String {
+    macro_rules! named {
+        ($($call:ident)*) => { [$((libc::$call as u64, stringify!($call))),*] };
+    }
+    let everywhere = named!(
+        SYS_read SYS_write SYS_readv SYS_writev SYS_pread64 SYS_pwrite64 SYS_preadv SYS_pwritev
+        SYS_preadv2 SYS_pwritev2 SYS_openat SYS_close SYS_fsync SYS_fdatasync SYS_msync SYS_flock
+        SYS_fcntl SYS_ioctl SYS_statx SYS_newfstatat SYS_getdents64 SYS_splice SYS_io_getevents
+        SYS_io_uring_enter SYS_accept SYS_accept4 SYS_connect SYS_recvfrom SYS_recvmsg SYS_recvmmsg
+        SYS_sendto SYS_sendmsg SYS_ppoll SYS_pselect6 SYS_epoll_pwait SYS_epoll_pwait2 SYS_futex
+        SYS_futex_waitv SYS_semop SYS_semtimedop SYS_nanosleep SYS_clock_nanosleep SYS_wait4
+        SYS_waitid SYS_rt_sigsuspend SYS_rt_sigtimedwait SYS_restart_syscall SYS_mmap SYS_munmap
+        SYS_mprotect SYS_madvise SYS_brk SYS_clone SYS_clone3 SYS_execve
+    );
+    #[cfg(target_arch = "x86_64")]
+    let here = named!(SYS_open SYS_poll SYS_select SYS_epoll_wait SYS_pause SYS_vfork);
+    #[cfg(not(target_arch = "x86_64"))]
+    let here = [];
+    let Some(number) = number else {
+        return UNKNOWN.into();
+    };
+    match everywhere.iter().chain(&here).find(|it| it.0 == number) {
+        Some((_, name)) => name.to_lowercase(),
+        None => format!("sys_{number}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_outermost_telling_frame_names_the_entry() {
+        let kallsyms = "1000 T asm_exc_page_fault\n1100 T do_syscall_64\n2000 T __x64_sys_read\n\
+                        2000 T an_alias\n2100 t vfs_read\n3000 T _etext\n";
+        let mut names = KernelNames {
+            functions: Some(read(kallsyms.as_bytes())),
+        };
+        let mut name =
+            |chain: &[u64]| names.name(KernelEntry::of_chain(chain.iter().copied()).unwrap());
+        assert_eq!(name(&[0x1010, 0x2110, 0x2010, 0x1110]), "sys_read");
+        assert_eq!(name(&[0x2110, 0x1010]), PAGE_FAULT);
+        assert_eq!(name(&[0x2110, 0x1110]), UNKNOWN);
+        assert_eq!(system_call_name(Some(libc::SYS_futex as u64)), "sys_futex");
+    }
+
+    #[test]
+    fn hidden_addresses_name_nothing() {
+        assert!(read(&b"0000000000000000 T __x64_sys_read\n"[..]).is_empty());
+    }
+}

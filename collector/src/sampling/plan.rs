@@ -1,0 +1,257 @@
+//! Which events to open, given the options, the user's rights and the room for buffers.
+
+use orbit_capture::{Level, TrackKind};
+use orbit_tracepoints::Field;
+
+use super::SOURCE;
+use crate::kernel::Tracefs;
+use crate::perf::{self, Buffer, Event, Kind, Rate, Session, Shortfall, UNWIND_REGISTERS};
+use crate::{Context, Target, Unwind};
+
+/// Mappings and threads have a buffer to themselves: losing one would spoil many samples.
+pub(super) const SAMPLES: usize = 0;
+pub(super) const CHANGES: usize = 1;
+pub(super) const SWITCHES: usize = 2;
+pub(super) const WAITS: usize = 3;
+
+const HIGHEST_FREQUENCY: u32 = 50_000;
+/// The most that fits a record. The kernel copies no further than the stack's end.
+const LARGEST_STACK: u32 = 65_528;
+/// A frame-pointer walk needs the top of the stack only for prologues, leaves and signal frames.
+const FRAME_POINTER_STACK: u32 = 4096;
+/// The default stack size gives way to small rings, down to this.
+const SMALL_STACK: u32 = 8192;
+/// A ring with fewer samples than this overflows whenever the reader is a moment late.
+const LEAST_SAMPLES_A_RING: usize = 4;
+/// For each thread.
+const FAULT_SAMPLES_A_SECOND: u64 = 500;
+
+/// The events of a session.
+#[derive(Clone)]
+pub(super) struct Plan {
+    pub period_ns: u64,
+    pub stack_bytes: u32,
+    /// By event: where its samples go.
+    pub tracks: Vec<Option<TrackKind>>,
+    pub wait_stacks: bool,
+    pub tracepoints: Option<Tracepoints>,
+    in_kernel: bool,
+    page_faults: bool,
+    frame_pointers: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Tracepoints {
+    switch: u64,
+    waking: u64,
+    /// The thread that is running, in any tracepoint.
+    pub current: Field,
+    pub woken: Field,
+}
+
+impl Tracepoints {
+    /// The kernel source tells the user what is missing, and the remedy.
+    fn find() -> Option<Self> {
+        let tracefs = Tracefs::open().ok()?;
+        let switch = tracefs.format("sched", "sched_switch").ok()?;
+        let waking = tracefs.format("sched", "sched_waking").ok()?;
+        Some(Self {
+            switch: switch.id.into(),
+            waking: waking.id.into(),
+            current: waking.field("common_pid").ok()?,
+            woken: waking.field("pid").ok()?,
+        })
+    }
+}
+
+pub(super) fn may_sample_kernel() -> bool {
+    let event = Event {
+        in_kernel: true,
+        ..Event::new(Kind::CpuClock)
+    };
+    perf::check(&event).is_ok()
+}
+
+impl Plan {
+    /// Gives up what matters least until the kernel agrees, and tells the user of it.
+    pub(super) fn open(context: &Context) -> Result<(Session, Self), perf::Error> {
+        let target = match context.target {
+            Target::Held(pid) => perf::Target::Held(pid),
+            Target::Running(pid) => perf::Target::Running(pid),
+        };
+        let mut plan = Self::wished(context);
+        let wished_stack = plan.stack_bytes;
+        let session = loop {
+            let may_shrink = context.options.stack_size.is_none() && plan.stack_bytes > SMALL_STACK;
+            let needed = LEAST_SAMPLES_A_RING * plan.stack_bytes as usize;
+            let opened = Session::open(target, &plan.buffers());
+            let lacks_files = |session: &Session| {
+                (session.shortfalls().iter()).any(|it| matches!(it, Shortfall::OutOfFiles(_)))
+            };
+            match opened {
+                Ok(session) if may_shrink && session.ring_bytes(SAMPLES) < needed => plan.shrink(),
+                Err(perf::Error::LockedMemory) if may_shrink => plan.shrink(),
+                Ok(session) if !lacks_files(&session) => break session,
+                Err(perf::Error::Gone(pid)) => return Err(perf::Error::Gone(pid)),
+                Err(_) if plan.tracepoints.is_some() => plan.tracepoints = None,
+                _ if plan.wait_stacks || plan.page_faults => {
+                    (plan.wait_stacks, plan.page_faults) = (false, false);
+                    plan.tracepoints = None;
+                }
+                opened => break opened?,
+            }
+        };
+        plan.announce(context, &session, wished_stack);
+        Ok((session, plan))
+    }
+
+    fn wished(context: &Context) -> Self {
+        let options = &context.options;
+        let warn = |message: String| context.notice(Level::Warning, SOURCE, &message);
+        if options.frequency > HIGHEST_FREQUENCY {
+            warn(format!(
+                "sampling at {HIGHEST_FREQUENCY} Hz, which is the highest frequency"
+            ));
+        }
+        if options.stack_size > Some(u16::MAX as u32 + 1) {
+            warn(format!(
+                "copying {LARGEST_STACK} bytes of stack, the most that the kernel allows"
+            ));
+        }
+        let frame_pointers = options.unwind == Unwind::FramePointers;
+        let usual_stack = if frame_pointers {
+            FRAME_POINTER_STACK
+        } else {
+            LARGEST_STACK
+        };
+        let in_kernel = may_sample_kernel();
+        let wait_stacks = options.wait_stacks && options.thread_states;
+        Self {
+            period_ns: 1_000_000_000 / u64::from(options.frequency.min(HIGHEST_FREQUENCY)),
+            stack_bytes: options
+                .stack_size
+                .unwrap_or(usual_stack)
+                .clamp(8, LARGEST_STACK)
+                & !7,
+            tracks: Vec::new(),
+            wait_stacks,
+            tracepoints: (wait_stacks && in_kernel).then(Tracepoints::find).flatten(),
+            in_kernel,
+            page_faults: options.page_faults,
+            frame_pointers,
+        }
+    }
+
+    fn shrink(&mut self) {
+        self.stack_bytes = self.stack_bytes.next_power_of_two() / 2;
+    }
+
+    fn buffers(&mut self) -> Vec<Buffer> {
+        let with_stack = |kind, rate, kernel_chain| Event {
+            rate,
+            registers: UNWIND_REGISTERS,
+            stack_bytes: self.stack_bytes,
+            // With DWARF too, frame pointers may lead on where the copy ends.
+            user_chain: true,
+            kernel_chain,
+            ..Event::new(kind)
+        };
+        let mut samples = vec![Event {
+            in_kernel: self.in_kernel,
+            ..with_stack(Kind::CpuClock, Rate::Every(self.period_ns), self.in_kernel)
+        }];
+        let mut tracks = vec![Some(TrackKind::Samples)];
+        if self.page_faults {
+            let rate = Rate::PerSecond(FAULT_SAMPLES_A_SECOND);
+            samples.push(Event {
+                in_kernel: self.in_kernel,
+                ..with_stack(Kind::PageFaults, rate, false)
+            });
+            tracks.push(Some(TrackKind::PageFaults));
+        }
+        let changes = Event {
+            mappings: true,
+            tasks: true,
+            ..Event::new(Kind::Dummy)
+        };
+        let switches = Event {
+            switches: true,
+            ..Event::new(Kind::Dummy)
+        };
+
+        // Room for an eighth of a second, within a sum for all cores.
+        let record = self.stack_bytes as usize + 8;
+        let most = ((32 << 20) / perf::online_cpus().len()).clamp(2 << 20, 8 << 20);
+        let room_for = |records: u64| (records as usize * record).clamp(128 << 10, most);
+        let buffer = |bytes, events| Buffer { bytes, events };
+        let mut buffers = vec![
+            buffer(room_for(125_000_000 / self.period_ns + 8), samples),
+            buffer(128 << 10, vec![changes]),
+        ];
+        tracks.push(None);
+        if self.wait_stacks {
+            buffers.push(buffer(128 << 10, vec![switches]));
+            tracks.push(None);
+        }
+        if let Some(tracepoints) = self.tracepoints {
+            let filtered = |id, filter: &str, kernel_chain| Event {
+                filter: Some(filter.into()),
+                ..with_stack(Kind::Tracepoint(id), Rate::Every(1), kernel_chain)
+            };
+            let events = vec![
+                // Sleeping, uninterruptible, stopped or idle, and not merely preempted.
+                filtered(tracepoints.switch, "prev_state & 0x87", true),
+                // In an interrupt, the thread that happens to be running is not the waker.
+                filtered(tracepoints.waking, "!(common_flags & 0x58)", false),
+            ];
+            buffers.push(buffer(room_for(64), events));
+            tracks.extend([Some(TrackKind::WaitStacks), Some(TrackKind::WakeStacks)]);
+        }
+        self.tracks = tracks;
+        buffers
+    }
+
+    fn announce(&self, context: &Context, session: &Session, wished_stack: u32) {
+        let options = &context.options;
+        let mut writer = context.writer.lock();
+        let held_ns =
+            session.ring_bytes(SAMPLES) as u64 / u64::from(self.stack_bytes) * self.period_ns;
+        for shortfall in session.shortfalls() {
+            let detail = match shortfall {
+                Shortfall::SmallBuffers { .. } if self.stack_bytes < wished_stack => {
+                    format!(
+                        ", and only {} bytes of each stack are copied",
+                        self.stack_bytes
+                    )
+                }
+                // Most ordinary users get less than we ask for, and lose nothing by it.
+                Shortfall::SmallBuffers { .. } if held_ns >= 8_000_000 => continue,
+                _ => String::new(),
+            };
+            writer.warn(
+                SOURCE,
+                &format!("{shortfall}{detail}; {}", shortfall.remedy()),
+            );
+        }
+        let wished_waits = options.wait_stacks && options.thread_states;
+        if (self.wait_stacks, self.page_faults) != (wished_waits, options.page_faults) {
+            let message = "waits and page faults have no stacks, as the kernel had no room for \
+                           their events; raise `ulimit -n` and `ulimit -l`";
+            writer.warn(SOURCE, message);
+        }
+        writer.fact("sampling-period-ns", &self.period_ns.to_string());
+        writer.fact("sampling-stack-bytes", &self.stack_bytes.to_string());
+        writer.fact(
+            "sampling-unwind",
+            if self.frame_pointers { "fp" } else { "dwarf" },
+        );
+        writer.fact(
+            "sampling-covers",
+            if self.in_kernel {
+                "user and kernel"
+            } else {
+                "user"
+            },
+        );
+    }
+}

@@ -1,0 +1,248 @@
+//! The recorded processes: their threads, and what is mapped where.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::{Arc, Weak};
+
+use orbit_capture::{Module, ModuleId, TrackId, TrackKind};
+use orbit_symbols::{Access, Image, MapEntry};
+use orbit_unwind::{AddressSpace, Code, Mapping};
+use rustc_hash::FxHashMap;
+
+use super::names::Origin;
+use super::roots::Roots;
+use crate::{Context, perf};
+
+pub(super) struct Process {
+    pub access: Access,
+    pub space: AddressSpace,
+    pub threads: FxHashMap<u32, Thread>,
+    name: String,
+}
+
+#[derive(Default)]
+pub(super) struct Thread {
+    name: String,
+    pub roots: Roots,
+    pub tracks: Vec<(TrackKind, TrackId)>,
+}
+
+/// What a frame's `module` number stands for.
+#[derive(Clone)]
+pub(super) struct Region {
+    pub module: ModuleId,
+    /// To subtract from a frame's address.
+    pub bias: u64,
+    /// The dynamic loader, where a main thread begins before it moves to the program's entry.
+    pub is_loader: bool,
+    image: Weak<Image>,
+    /// Why the file could not be read.
+    failure: Option<Arc<str>>,
+}
+
+impl Region {
+    pub(super) fn origin(&self, access: &Access) -> Origin {
+        match (self.image.upgrade(), &self.failure) {
+            (Some(image), _) => Origin::Image(image, access.clone()),
+            (None, Some(failure)) => Origin::Unreadable(failure.clone()),
+            (None, None) => Origin::Generated,
+        }
+    }
+}
+
+pub(super) struct Processes {
+    context: Context,
+    pub by_pid: FxHashMap<u32, Process>,
+    pub regions: Vec<(Region, Module)>,
+    region_ids: FxHashMap<(ModuleId, u64), u32>,
+}
+
+impl Processes {
+    pub(super) fn new(context: &Context) -> Self {
+        Self {
+            context: context.clone(),
+            by_pid: FxHashMap::default(),
+            regions: Vec::new(),
+            region_ids: FxHashMap::default(),
+        }
+    }
+
+    /// Starts a process afresh. If it has exited already, files are opened as `relative` would.
+    fn add(&mut self, pid: u32, name: &str, relative: u32) -> Option<&mut Process> {
+        let relatives = [relative, self.context.target.pid()];
+        let inherited = || {
+            Some(
+                relatives
+                    .iter()
+                    .find_map(|it| self.by_pid.get(it))?
+                    .access
+                    .clone(),
+            )
+        };
+        let access = Access::of_process(pid).ok().or_else(inherited)?;
+        self.context.add_process(pid);
+        self.context.writer.lock().process(pid, name, true);
+        let process = Process {
+            access,
+            space: AddressSpace::new(),
+            threads: FxHashMap::default(),
+            name: name.into(),
+        };
+        Some(self.by_pid.entry(pid).insert_entry(process).into_mut())
+    }
+
+    /// Takes hold of the launched process, which may have exited by the time its records arrive.
+    pub(super) fn hold(&mut self, pid: u32) {
+        if let Ok(access) = Access::of_process(pid) {
+            let process = Process {
+                access,
+                space: AddressSpace::new(),
+                threads: FxHashMap::default(),
+                name: String::new(),
+            };
+            self.by_pid.insert(pid, process);
+        }
+    }
+
+    /// Learns from `/proc` what no record has told.
+    pub(super) fn read_all(&mut self) {
+        let mut pids = perf::process_tree(self.context.target.pid());
+        pids.extend(self.by_pid.keys());
+        pids.sort_unstable();
+        pids.dedup();
+        for pid in pids {
+            let name_of = |tid| {
+                let name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
+                Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
+            };
+            let Some(process) = name_of(pid).and_then(|name| self.add(pid, &name, pid)) else {
+                continue;
+            };
+            let maps = process.access.maps().unwrap_or_default();
+            for entry in maps.into_iter().filter(|entry| entry.executable) {
+                self.mapped(pid, entry);
+            }
+            for tid in perf::threads_of(pid) {
+                self.named(pid, tid, name_of(tid).unwrap_or_default());
+            }
+        }
+    }
+
+    pub(super) fn born(&mut self, pid: u32, tid: u32, parent_pid: u32, parent_tid: u32) {
+        let Some(parent) = self.by_pid.get(&parent_pid) else {
+            return;
+        };
+        let creator = parent.threads.get(&parent_tid);
+        let name = creator.map_or(&parent.name, |thread| &thread.name).clone();
+        if pid != parent_pid {
+            let (space, program) = (parent.space.clone(), parent.name.clone());
+            if let Some(child) = self.add(pid, &program, parent_pid) {
+                child.space = space;
+            }
+        }
+        self.named(pid, tid, name);
+    }
+
+    pub(super) fn executed(&mut self, pid: u32, name: String) {
+        self.add(pid, &name, pid);
+        self.named(pid, pid, name);
+    }
+
+    pub(super) fn named(&mut self, pid: u32, tid: u32, name: String) {
+        let Some(process) = self.by_pid.get_mut(&pid) else {
+            return;
+        };
+        let mut writer = self.context.writer.lock();
+        writer.thread(pid, tid, &name);
+        // Wine's loader takes the name of the Windows program that it runs.
+        if pid == tid && name.to_lowercase().ends_with(".exe") {
+            writer.process(pid, &name, true);
+            process.name.clone_from(&name);
+        }
+        process.threads.entry(tid).or_default().name = name;
+    }
+
+    pub(super) fn exited(&mut self, pid: u32, tid: u32) {
+        let Some(process) = self.by_pid.get_mut(&pid) else {
+            return;
+        };
+        process.threads.remove(&tid);
+        if process.threads.is_empty() {
+            process.space = AddressSpace::new();
+            // The target's view of the files is the last resort for its short-lived descendants.
+            if pid != self.context.target.pid() {
+                self.by_pid.remove(&pid);
+            }
+        }
+    }
+
+    pub(super) fn mapped(&mut self, pid: u32, entry: MapEntry) {
+        let Some(process) = self.by_pid.get(&pid) else {
+            return;
+        };
+        let path = entry.plain_path().as_os_str().as_bytes();
+        let starts_with = |heads: &[&str]| heads.iter().any(|it| path.starts_with(it.as_bytes()));
+        let label = |path: &str| Module {
+            path: path.into(),
+            ..Module::default()
+        };
+        let is_file = path == b"[vdso]" || (starts_with(&["/"]) && !starts_with(&["//anon"]));
+        let (module, mut code, failure) = match is_file.then(|| process.access.open_mapped(&entry))
+        {
+            Some(Ok(image)) => (module_of(&image), Code::Image(image), None),
+            Some(Err(error)) if !starts_with(&["/memfd:", "/dev/", "/SYSV"]) => {
+                let module = label(&String::from_utf8_lossy(path));
+                (module, Code::Jit, Some(error.to_string().into()))
+            }
+            _ if path == b"[vsyscall]" => return,
+            _ if starts_with(&["[uprobes"]) => (label("[uprobes]"), Code::Uprobes, None),
+            _ => (label("[jit]"), Code::Jit, None),
+        };
+
+        let id = self.context.writer.lock().module(&module);
+        let bias = failure
+            .as_ref()
+            .map_or(0, |_| entry.start.wrapping_sub(entry.offset));
+        let region = *self.region_ids.entry((id, bias)).or_insert_with(|| {
+            let region = Region {
+                module: id,
+                bias,
+                is_loader: module.name().starts_with("ld-") || module.name().starts_with("ld.so"),
+                image: Weak::new(),
+                failure,
+            };
+            self.regions.push((region, module));
+            self.regions.len() as u32 - 1
+        });
+        // Processes share a module's open file and its unwind tables.
+        if let Code::Image(image) = &mut code {
+            let shared = &mut self.regions[region as usize].0.image;
+            match shared.upgrade().filter(|it| is_same_build(it, image)) {
+                Some(shared) => *image = shared,
+                None => *shared = Arc::downgrade(image),
+            }
+        }
+        if let Some(process) = self.by_pid.get_mut(&pid) {
+            process.space.map(Mapping {
+                entry,
+                module: region,
+                code,
+            });
+        }
+    }
+}
+
+fn module_of(image: &Image) -> Module {
+    Module {
+        path: image.path().to_string_lossy().into_owned(),
+        build_id: image
+            .build_id()
+            .map(ToString::to_string)
+            .unwrap_or_default(),
+        size: image.size(),
+    }
+}
+
+fn is_same_build(a: &Image, b: &Image) -> bool {
+    a.build_id().is_some() || a.modified() == b.modified()
+}

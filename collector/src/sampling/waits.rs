@@ -1,0 +1,160 @@
+//! Follows which threads are blocked, so that a long wait gets a stack where the kernel gave none:
+//! without root, or beyond the budget of the scheduler's tracepoints.
+
+use orbit_capture::Time;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::batch::Batch;
+use super::budget::Budget;
+use super::peek::{Peek, Peeker};
+use super::plan::{Plan, Tracepoints};
+use crate::perf::{self, Record};
+
+const PEEKS_A_SECOND: u64 = 400;
+/// A wait is looked at once it is this old.
+const LONG_NS: u64 = 2_000_000;
+/// Half of the budget is kept for waits this old, which can spoil a frame.
+const VERY_LONG_NS: u64 = 12_000_000;
+
+#[derive(Default)]
+struct Thread {
+    /// The kernel copied its stack on the way into the wait that is about to begin.
+    sampled: bool,
+    /// It was woken, and has not run since.
+    woken: bool,
+}
+
+pub(super) struct Waits {
+    threads: FxHashMap<u32, Thread>,
+    /// The waits without a stack, by thread: the process, and when the wait began.
+    bare: FxHashMap<u32, (u32, Time)>,
+    /// Stacks that count only once the thread is known to have stood still while they were read.
+    unconfirmed: FxHashMap<u32, Peek>,
+    recorded: FxHashSet<u32>,
+    /// From a tracepoint's thread ids to ours, where we run in a PID namespace.
+    our_tids: FxHashMap<u32, u32>,
+    tracepoints: Option<Tracepoints>,
+    peeker: Peeker,
+    budget: Budget,
+}
+
+impl Waits {
+    pub(super) fn new(plan: &Plan) -> Self {
+        Self {
+            threads: FxHashMap::default(),
+            bare: FxHashMap::default(),
+            unconfirmed: FxHashMap::default(),
+            recorded: FxHashSet::default(),
+            our_tids: FxHashMap::default(),
+            tracepoints: plan.tracepoints,
+            peeker: Peeker::default(),
+            budget: Budget::per_second(PEEKS_A_SECOND),
+        }
+    }
+
+    /// Any thread of a running program may be in a wait already.
+    pub(super) fn attach(&mut self, root: u32) {
+        let now = perf::now();
+        for pid in perf::process_tree(root) {
+            self.born(pid);
+            for tid in perf::threads_of(pid) {
+                self.threads.entry(tid).or_default();
+                self.bare.insert(tid, (pid, now));
+            }
+        }
+    }
+
+    pub(super) fn born(&mut self, pid: u32) {
+        self.recorded.insert(pid);
+    }
+
+    pub(super) fn exited(&mut self, pid: u32, tid: u32) {
+        self.threads.remove(&tid);
+        self.bare.remove(&tid);
+        self.our_tids.retain(|_, ours| *ours != tid);
+        if pid == tid {
+            self.recorded.remove(&pid);
+            self.peeker.forget(pid);
+        }
+    }
+
+    /// After a loss of context switches, nothing is known of who waits.
+    pub(super) fn forget(&mut self) {
+        self.bare.clear();
+        self.unconfirmed.clear();
+        (self.threads.values_mut()).for_each(|thread| *thread = Thread::default());
+    }
+
+    pub(super) fn switched(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        time: Time,
+        blocked: bool,
+        batch: &mut Batch,
+    ) {
+        if let Some(peek) = self
+            .unconfirmed
+            .remove(&tid)
+            .filter(|peek| peek.ended < time)
+        {
+            peek.add_to(batch);
+        }
+        let thread = std::mem::take(self.threads.entry(tid).or_default());
+        if blocked && !thread.sampled {
+            self.bare.insert(tid, (pid, time));
+        } else {
+            self.bare.remove(&tid);
+        }
+        self.recorded.insert(pid);
+    }
+
+    /// Takes in a sample of `sched_switch`.
+    pub(super) fn sampled(&mut self, record: &Record<'_>, fields: &[u8]) {
+        self.threads.entry(record.tid).or_default().sampled = true;
+        let global = self.tracepoints.and_then(|it| it.current.int(fields));
+        if let Some(global) = global.filter(|&global| global != u64::from(record.tid)) {
+            self.our_tids.insert(global as u32, record.tid);
+        }
+    }
+
+    /// The thread that a sample of `sched_waking` woke, if both threads are the game's. The kernel
+    /// reports such a wake-up twice, to the events of each of them.
+    pub(super) fn woke(&mut self, record: &Record<'_>, fields: &[u8]) -> Option<u32> {
+        let tracepoints = self.tracepoints?;
+        let mut tid = tracepoints.woken.int(fields)? as u32;
+        if tracepoints.current.int(fields)? != u64::from(record.tid) {
+            tid = *self.our_tids.get(&tid)?;
+        }
+        let thread = self.threads.get_mut(&tid)?;
+        let is_news =
+            self.recorded.contains(&record.pid) && !std::mem::replace(&mut thread.woken, true);
+        is_news.then_some(tid)
+    }
+
+    /// Accepts the stacks of the threads that had not moved by `until`.
+    pub(super) fn confirm(&mut self, until: Time, batch: &mut Batch) {
+        for (_, peek) in self.unconfirmed.extract_if(|_, peek| peek.ended < until) {
+            peek.add_to(batch);
+        }
+    }
+
+    /// `until` is how far the context switches have been read.
+    pub(super) fn look_at_long_waits(&mut self, until: Time, batch: &mut Batch) {
+        self.confirm(until, batch);
+        self.bare.retain(|&tid, &mut (pid, since)| {
+            let least_fullness = match until.saturating_sub(since) {
+                VERY_LONG_NS.. => 0.0,
+                LONG_NS.. => 0.5,
+                _ => return true,
+            };
+            if self.budget.fullness(until) <= least_fullness {
+                return true;
+            }
+            self.budget.spend(until);
+            self.unconfirmed
+                .extend(self.peeker.peek(pid, tid).map(|peek| (tid, peek)));
+            false
+        });
+    }
+}
