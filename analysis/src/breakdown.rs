@@ -5,7 +5,7 @@ use orbit_capture::{
 };
 use serde::Serialize;
 
-use crate::frames::{Frame, FrameTrack, Losses};
+use crate::frames::{Frame, FrameTrack, Losses, loses_anything};
 use crate::stats::{Moments, covered};
 use crate::vulkan::Purpose;
 
@@ -74,7 +74,9 @@ pub fn breakdowns(capture: &Capture, track: &FrameTrack, frames: &[Frame]) -> Ve
     buffers.sort_by_key(|span| span.start);
     let busy = Busy::new(&buffers);
     buffers.sort_by_key(|span| span.submit_time);
-    let losses = Losses::new(capture, |source, _| matches!(source, "layer" | "file"));
+    let losses = Losses::new(capture, |source, _| {
+        source == "layer" || loses_anything(source)
+    });
 
     let of_frame = |frame: &Frame| {
         let lossy = losses.touch(&frame.range());

@@ -46,7 +46,7 @@ pub struct FrameTrack {
 impl FrameTrack {
     fn of_presents(capture: &Capture, track: &Track) -> Self {
         let presents: Vec<Present> = track.events(&ALL_TIME).collect();
-        let damage = Losses::new(capture, |source, _| source == "file");
+        let damage = Losses::new(capture, |source, _| loses_anything(source));
         let pairs = presents.windows(2).filter(|pair| !pair[1].after_gap);
         let frames = pairs.map(|pair| Frame {
             start: pair[0].time,
@@ -84,7 +84,7 @@ impl FrameTrack {
             .map(|same| same[0] as u32)
             .collect();
         let losses = Losses::new(capture, |source, tid| {
-            source == "file" || tid.is_some_and(|tid| threads.binary_search(&tid).is_ok())
+            loses_anything(source) || tid.is_some_and(|tid| threads.binary_search(&tid).is_ok())
         });
         let frames = starts.windows(2).map(|pair| Frame {
             start: pair[0].start,
@@ -124,6 +124,11 @@ fn outermost(mut instances: Vec<Instance>) -> Vec<Instance> {
         !nested
     });
     instances
+}
+
+/// Whether a source's losses can be events of any kind and thread.
+pub(crate) fn loses_anything(source: &str) -> bool {
+    matches!(source, "file" | "capture" | "link")
 }
 
 /// Times at which events went missing.

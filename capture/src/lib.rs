@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod copy;
 mod definitions;
 mod events;
 mod file;
@@ -15,6 +16,7 @@ mod rows;
 mod store;
 mod writer;
 
+pub use copy::copy;
 pub use definitions::*;
 pub use events::*;
 pub use file::{Batch, Chunk, FILE_HEADER, ReadError, chunks, is_capture};

@@ -16,3 +16,5 @@ pub const NOTICES: usize = 1000;
 pub const CHUNK_EVENTS: usize = 1 << 18;
 /// The most bytes in one chunk, before or after compression.
 pub const CHUNK_BYTES: usize = 64 << 20;
+/// The most events that wait in a recorder's memory to be written.
+pub const PENDING_EVENTS: usize = 16 << 20;

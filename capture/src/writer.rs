@@ -74,6 +74,7 @@ pub struct Writer {
     slots: Vec<(Option<EventKind>, Vec<usize>)>,
     open_calls: FxHashMap<TrackId, Vec<Call>>,
     open_calls_changed: bool,
+    most_pending: Option<usize>,
     batch: Batch,
 }
 
@@ -284,9 +285,10 @@ impl Writer {
 
     #[inline]
     pub fn push<E: Event>(&mut self, track: TrackId, event: E) {
+        let has_room = self.batch.events < self.most_pending.unwrap_or(usize::MAX);
         let slots = match self.slots.get_mut(track.index()) {
-            Some((kind, slots)) if *kind == Some(E::KIND) => slots,
-            _ => return self.refuse(track, event.start()..event.end()),
+            Some((kind, slots)) if *kind == Some(E::KIND) && has_room => slots,
+            _ => return self.refuse(track, has_room, event.start()..event.end()),
         };
         let depth = event.depth().min(limits::DEPTH);
         if slots.len() <= depth.into() {
@@ -307,11 +309,15 @@ impl Writer {
     }
 
     #[cold]
-    fn refuse(&mut self, track: TrackId, during: TimeRange) {
-        debug_assert_eq!(track, TrackId::NONE, "the track holds another kind");
+    fn refuse(&mut self, track: TrackId, has_room: bool, during: TimeRange) {
+        debug_assert!(!has_room || track == TrackId::NONE, "the wrong track");
+        let cause = match has_room {
+            true => "there were too many tracks",
+            false => "the capture could not be written fast enough",
+        };
         self.loss(Loss {
             source: "capture".into(),
-            cause: "there were too many tracks".into(),
+            cause: cause.into(),
             count: 1,
             start: during.start,
             end: during.end,
@@ -355,8 +361,19 @@ impl Writer {
 }
 
 /// A [`Writer`] that several threads fill. Hold its lock for a run of events, not for slow work.
-#[derive(Clone, Default)]
+///
+/// If batches are not taken, as when a disk hangs, events past [`limits::PENDING_EVENTS`] are lost.
+#[derive(Clone)]
 pub struct SharedWriter(Arc<Mutex<Writer>>);
+
+impl Default for SharedWriter {
+    fn default() -> Self {
+        Self(Arc::new(Mutex::new(Writer {
+            most_pending: Some(limits::PENDING_EVENTS),
+            ..Writer::default()
+        })))
+    }
+}
 
 impl SharedWriter {
     pub fn new() -> Self {

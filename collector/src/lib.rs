@@ -9,11 +9,13 @@ mod options;
 mod perf;
 pub mod rings;
 pub mod sampling;
-mod scopes;
+pub mod scopes;
+mod session;
 mod vulkan;
 mod worker;
 
 use context::Context;
 pub use context::{StartError, Target};
 pub use options::{Options, Unwind};
+pub use session::Session;
 use worker::{Stop, Worker};

@@ -1,5 +1,27 @@
 //! Internal to Orbit, with no stable API: what a user does: install, launch, attach, open.
 
 pub mod annotate;
+mod dirs;
+pub mod doctor;
+mod document;
+mod error;
+mod files;
+pub mod install;
+mod launch;
+mod library;
 pub mod presets;
+pub mod processes;
+mod recording;
+mod settings;
 pub mod symbols;
+mod user;
+
+pub use dirs::Dirs;
+pub use document::Document;
+pub use error::{Error, Result};
+pub use files::write_file;
+pub use launch::{Launch, Program};
+pub use library::{Recent, capture_name};
+pub use orbit_collector::{Options, Unwind, hooks};
+pub use recording::{End, Outcome, Recording, Request, Status, Subject};
+pub use settings::Settings;

@@ -2,7 +2,12 @@
 
 #![forbid(unsafe_code)]
 
+pub mod csv;
 pub mod folded;
 pub mod google_orbit;
+mod import;
 pub mod mangohud;
+pub mod tables;
 pub mod trace_dat;
+
+pub use import::{Importer, importer};

@@ -81,6 +81,15 @@ pub trait Event: Copy + 'static {
     fn write_row(&self, out: &mut impl FnMut(u64));
     #[doc(hidden)]
     fn read_row(depth: u16, next: &mut impl FnMut() -> u64) -> Self;
+    #[doc(hidden)]
+    fn translate(&mut self, ids: &mut impl Translate);
+}
+
+/// Gives the ids of one capture their equals in another.
+#[doc(hidden)]
+pub trait Translate {
+    fn name(&mut self, id: NameId) -> NameId;
+    fn stack(&mut self, id: StackId) -> StackId;
 }
 
 /// A value that is stored as one or more integers of a row.
@@ -88,10 +97,11 @@ trait Field: Copy {
     const COLUMNS: usize = 1;
     fn write(self, out: &mut impl FnMut(u64));
     fn read(next: &mut impl FnMut() -> u64) -> Self;
+    fn translate(&mut self, _: &mut impl Translate) {}
 }
 
 macro_rules! plain_fields {
-    ($($type:ty: |$value:ident| $to:expr, |$raw:ident| $from:expr;)*) => {$(
+    ($($type:ty: |$value:ident| $to:expr, |$raw:ident| $from:expr $(, $kind:ident)?;)*) => {$(
         impl Field for $type {
             #[inline]
             fn write(self, out: &mut impl FnMut(u64)) {
@@ -103,6 +113,9 @@ macro_rules! plain_fields {
                 let $raw = next();
                 $from
             }
+            $(fn translate(&mut self, ids: &mut impl Translate) {
+                *self = ids.$kind(*self);
+            })?
         }
     )*};
 }
@@ -111,8 +124,8 @@ plain_fields! {
     u64: |value| value, |raw| raw;
     u32: |value| value.into(), |raw| raw as u32;
     bool: |value| value.into(), |raw| raw != 0;
-    NameId: |id| id.0.into(), |raw| NameId(raw as u32);
-    StackId: |id| id.0.into(), |raw| StackId(raw as u32);
+    NameId: |id| id.0.into(), |raw| NameId(raw as u32), name;
+    StackId: |id| id.0.into(), |raw| StackId(raw as u32), stack;
 }
 
 impl<T: Field + Default> Field for Option<T> {
@@ -125,6 +138,9 @@ impl<T: Field + Default> Field for Option<T> {
     #[inline]
     fn read(next: &mut impl FnMut() -> u64) -> Self {
         bool::read(next).then_some(T::read(next))
+    }
+    fn translate(&mut self, ids: &mut impl Translate) {
+        self.iter_mut().for_each(|value| value.translate(ids));
     }
 }
 
@@ -212,6 +228,9 @@ macro_rules! event {
                     $($depth: _depth,)?
                     $($field: super::Field::read(next),)*
                 }
+            }
+            fn translate(&mut self, ids: &mut impl super::Translate) {
+                $(super::Field::translate(&mut self.$field, ids);)*
             }
         }
     };

@@ -78,10 +78,10 @@ pub struct Batch {
 impl Batch {
     pub(crate) const INLINE_FRAMES: usize = 1024;
 
-    /// The number of its events on tracks of one kind of event.
-    pub fn count(&self, kind: EventKind) -> usize {
-        let groups = self.groups.iter().filter(|group| group.kind == kind);
-        groups.map(|group| group.rows.len).sum()
+    /// The number of its events of some kinds.
+    pub fn count(&self, wanted: impl Fn(EventKind) -> bool) -> u64 {
+        let groups = self.groups.iter().filter(|group| wanted(group.kind));
+        groups.map(|group| group.rows.len as u64).sum()
     }
 
     pub fn notices(&self) -> impl Iterator<Item = &Notice> {

@@ -1,0 +1,54 @@
+//! `orbit doctor`.
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+use orbit_control::Dirs;
+use orbit_control::doctor::{self, Verdict};
+use serde_json::json;
+
+use crate::text::{Table, print, print_json};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Be the test program that the checks start.
+    #[arg(long, hide = true)]
+    probe: bool,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.probe {
+        let finding = doctor::probe();
+        print(|out| writeln!(out, "\n{finding}"))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let this = std::env::current_exe().context("cannot find this program; is /proc mounted?")?;
+    let probe = [this.into(), "doctor".into(), "--probe".into()];
+    let checks = doctor::examine(&Dirs::from_env(), &probe);
+    let ok = checks.iter().all(|check| check.status != Verdict::Failed);
+    if args.json {
+        print_json(&json!({ "ok": ok, "checks": checks }))?;
+    } else {
+        let mut table = Table::new(&["<", "<", "<"]);
+        for check in &checks {
+            let status = match check.status {
+                Verdict::Ok => "ok",
+                Verdict::Limited => "limited",
+                Verdict::Failed => "FAILED",
+            };
+            table.row([status, check.name, &check.detail]);
+            if let Some(remedy) = &check.remedy {
+                table.row(["", "", &format!("remedy: {remedy}")]);
+            }
+        }
+        print(|out| table.write(out))?;
+    }
+    Ok(if ok {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
+}

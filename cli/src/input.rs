@@ -1,0 +1,137 @@
+//! The arguments that choose a file, and a part of it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::bail;
+use orbit_analysis::frames::FrameTrack;
+use orbit_analysis::{Selection, units};
+use orbit_capture::{Capture, Time, Writer};
+use orbit_control::Document;
+
+use crate::text::say;
+
+#[derive(Clone, Copy, Debug)]
+enum Moment {
+    AfterStart(u64),
+    Timestamp(Time),
+}
+
+fn parse_moment(text: &str) -> Result<Moment, String> {
+    match text.trim().parse() {
+        // No capture lasts that many seconds, and no machine records in its first second.
+        Ok(timestamp @ 1_000_000_000..) => Ok(Moment::Timestamp(timestamp)),
+        _ => units::parse_duration(text).map(|time| Moment::AfterStart(time.as_nanos() as u64)),
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Input {
+    /// A capture, a .orbit file of Google's Orbit, a trace.dat or a MangoHud log
+    pub(crate) file: PathBuf,
+    #[command(flatten)]
+    part: Part,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Part {
+    /// Leave out what starts earlier: a time since the capture began (1.5s), or a timestamp from a
+    /// table
+    #[arg(long, value_name = "TIME", value_parser = parse_moment)]
+    from: Option<Moment>,
+    /// Leave out what starts at this time or later
+    #[arg(long, value_name = "TIME", value_parser = parse_moment)]
+    to: Option<Moment>,
+    /// Only this thread, by id or name (repeatable)
+    #[arg(long, value_name = "THREAD")]
+    thread: Vec<String>,
+    /// Take frames from the starts of this hooked function, scope or GPU marker (repeatable)
+    #[arg(long, value_name = "NAME")]
+    frame_track: Vec<String>,
+}
+
+impl Input {
+    pub(crate) fn open(&self) -> anyhow::Result<(Capture, Selection)> {
+        self.part.open(&self.file)
+    }
+}
+
+impl Part {
+    pub(crate) fn open(&self, file: &Path) -> anyhow::Result<(Capture, Selection)> {
+        let capture = self.add_frame_tracks(Document::open(file)?.capture)?;
+        if !capture.is_complete() {
+            let file = file.display();
+            say(format_args!(
+                "warning: {file} is cut short or damaged; this shows the part that is whole"
+            ));
+        }
+        let selection = self.select(&capture)?;
+        Ok((capture, selection))
+    }
+
+    fn add_frame_tracks(&self, capture: Capture) -> anyhow::Result<Capture> {
+        if self.frame_track.is_empty() {
+            return Ok(capture);
+        }
+        let mut names = Vec::new();
+        for name in self.frame_track.iter().chain(capture.frame_tracks()) {
+            if self.frame_track.contains(name) && FrameTrack::named(&capture, name).is_none() {
+                bail!(
+                    "no hooked function, scope or marker is called `{name}`; `orbit report` lists those that there are"
+                );
+            }
+            if !names.contains(name) {
+                names.push(name.clone());
+            }
+        }
+        let mut writer = Writer::new();
+        writer.frame_tracks(names);
+        Ok(capture.amended(writer.take()))
+    }
+
+    fn select(&self, capture: &Capture) -> anyhow::Result<Selection> {
+        let whole = capture.range();
+        let time = |moment| match moment {
+            Moment::AfterStart(ns) => whole.start.saturating_add(ns),
+            Moment::Timestamp(time) => time,
+        };
+        let range = self.from.map_or(0, time)..self.to.map_or(Time::MAX, time);
+        if range.is_empty() {
+            bail!("--from must be earlier than --to");
+        }
+        if !whole.is_empty() && (range.start >= whole.end || range.end <= whole.start) {
+            let length = units::duration(whole.end - whole.start);
+            bail!("--from and --to choose a time outside the capture, which lasts {length}");
+        }
+        let mut threads = Vec::new();
+        for wanted in &self.thread {
+            threads.extend(threads_called(capture, wanted)?);
+        }
+        let threads = (!threads.is_empty()).then_some(threads);
+        Ok(Selection { range, threads })
+    }
+}
+
+fn threads_called(capture: &Capture, wanted: &str) -> anyhow::Result<Vec<u32>> {
+    let mut tids: Vec<u32> = capture
+        .tracks()
+        .filter_map(|track| track.info().tid())
+        .collect();
+    tids.sort_unstable();
+    tids.dedup();
+    let name = |tid: u32| capture.thread(tid).map_or("", |thread| &thread.name);
+    let is_wanted =
+        |tid: &u32| wanted.parse() == Ok(*tid) || name(*tid).eq_ignore_ascii_case(wanted);
+    let found: Vec<u32> = tids.iter().copied().filter(is_wanted).collect();
+    if found.is_empty() {
+        let some = tids
+            .iter()
+            .take(20)
+            .map(|tid| format!("\n  {tid} {}", units::printable(name(*tid))));
+        bail!(
+            "there is no thread `{wanted}`; the capture has {}{}",
+            units::counted(tids.len() as u64, "thread"),
+            String::from_iter(some)
+        );
+    }
+    Ok(found)
+}

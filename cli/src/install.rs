@@ -1,0 +1,65 @@
+//! `orbit install` and `orbit uninstall`.
+
+use std::path::PathBuf;
+
+use orbit_control::Dirs;
+use orbit_control::install::Installation;
+
+use crate::text::{print, say};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// For every user (needs root), instead of this one
+    #[arg(long)]
+    system: bool,
+    /// With --system, the folder that gets `lib/` and `share/`
+    #[arg(
+        long,
+        value_name = "DIR",
+        default_value = "/usr/local",
+        requires = "system"
+    )]
+    prefix: PathBuf,
+    /// Put the files under this folder, as if it were `/`, for packaging
+    #[arg(long, value_name = "DIR")]
+    destdir: Option<PathBuf>,
+}
+
+impl Args {
+    fn installation(&self) -> anyhow::Result<Installation> {
+        let installation = match self.system {
+            true => Installation::system(&std::path::absolute(&self.prefix)?),
+            false => Installation::user(&Dirs::from_env()),
+        };
+        let root = self.destdir.as_ref().map(std::path::absolute).transpose()?;
+        Ok(installation.staged_in(root))
+    }
+}
+
+fn list(verb: &str, files: &[PathBuf]) -> anyhow::Result<()> {
+    print(|out| (files.iter()).try_for_each(|file| writeln!(out, "{verb} {}", file.display())))
+}
+
+pub(crate) fn install(args: Args) -> anyhow::Result<()> {
+    list("installed", &args.installation()?.install()?)?;
+    if args.destdir.is_none() {
+        say(
+            "start a game with ENABLE_ORBIT_VULKAN_LAYER=1, then run `orbit`\n       \
+             in Steam, the launch option is: ENABLE_ORBIT_VULKAN_LAYER=1 %command%",
+        );
+    }
+    Ok(())
+}
+
+pub(crate) fn uninstall(args: Args) -> anyhow::Result<()> {
+    let removed = args.installation()?.uninstall()?;
+    if removed.is_empty() {
+        say(match args.system {
+            true => "the layer is not installed for everyone",
+            false => {
+                "the layer is not installed for this user; --system removes the one for everyone"
+            }
+        });
+    }
+    list("removed", &removed)
+}

@@ -1,0 +1,146 @@
+//! The arguments of `orbit record`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use orbit_analysis::units::parse_duration;
+use orbit_control::hooks::{self, Hook, Method};
+use orbit_control::{Options, Unwind};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum UnwindArg {
+    /// By the unwind tables that all x86-64 code has
+    Dwarf,
+    /// By frame pointers: cheaper, if the game was built with them
+    Fp,
+}
+
+fn parse_period(text: &str) -> Result<Duration, String> {
+    let period = parse_duration(text)?;
+    (period >= Duration::from_millis(1))
+        .then_some(period)
+        .ok_or("it must be at least 1ms".to_owned())
+}
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "With no program, --pid or --name, it takes the one running game that has the layer on."
+)]
+pub(crate) struct Args {
+    /// The program to start, with its arguments
+    #[arg(value_name = "COMMAND", trailing_var_arg = true, conflicts_with_all = ["pid", "name"])]
+    pub(super) command: Vec<OsString>,
+    /// Record this running process
+    #[arg(long, conflicts_with = "name")]
+    pub(super) pid: Option<u32>,
+    /// Record the process with this name, waiting for it if need be
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub(super) name: Option<String>,
+    /// The capture to write [default: the program's name and the time]
+    #[arg(short, long, value_name = "FILE")]
+    pub(super) output: Option<PathBuf>,
+    /// Stop after this long (10s, 2min), and ask a program that Orbit started to quit
+    #[arg(long, value_name = "TIME", value_parser = parse_period)]
+    pub(super) duration: Option<Duration>,
+    /// Leave a program that Orbit started running when the recording is stopped
+    #[arg(long)]
+    pub(super) leave_running: bool,
+
+    /// Samples a second; 0 turns sampling off
+    #[arg(
+        long,
+        value_name = "HZ",
+        default_value_t = 1000,
+        help_heading = "Sampling"
+    )]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=100_000))]
+    frequency: u32,
+    /// How to find a sample's callers
+    #[arg(
+        long,
+        default_value = "dwarf",
+        ignore_case = true,
+        help_heading = "Sampling"
+    )]
+    unwind: UnwindArg,
+    /// Bytes of stack to copy with each sample
+    #[arg(long, value_name = "BYTES", help_heading = "Sampling")]
+    #[arg(value_parser = clap::value_parser!(u32).range(64..=65_536))]
+    stack_size: Option<u32>,
+    /// Also look for symbols in this folder (repeatable)
+    #[arg(long, value_name = "DIR", help_heading = "Sampling")]
+    symbols: Vec<PathBuf>,
+    /// Save stacks that could not be unwound in this folder, for `orbit unwind` and bug reports
+    #[arg(long, value_name = "DIR", help_heading = "Sampling")]
+    save_failed_unwinds: Option<PathBuf>,
+
+    /// Time every call of this function (repeatable)
+    #[arg(long, value_name = "FUNCTION", help_heading = "Hooks")]
+    hook: Vec<String>,
+    /// `uprobes` or `user-space` [default: uprobes where they are permitted]
+    #[arg(long, value_name = "METHOD", help_heading = "Hooks")]
+    hook_method: Option<Method>,
+    /// Take frames from the starts of this function, scope or GPU marker (repeatable)
+    #[arg(long, value_name = "FUNCTION", help_heading = "Hooks")]
+    frame_track: Vec<String>,
+    /// Use the hooks and frame tracks of this preset (repeatable)
+    #[arg(long, value_name = "FILE", help_heading = "Hooks")]
+    preset: Vec<PathBuf>,
+
+    /// Time only this many levels of GPU markers
+    #[arg(long, value_name = "N", help_heading = "Other sources")]
+    marker_depth: Option<u32>,
+    /// Record the memory use of the game, its cgroup and the system
+    #[arg(long, help_heading = "Other sources")]
+    memory: bool,
+    /// How often to read memory use; implies --memory [default: 10ms]
+    #[arg(long, value_name = "TIME", value_parser = parse_period, help_heading = "Other sources")]
+    memory_period: Option<Duration>,
+    /// Do not record when threads run, wait and wake
+    #[arg(long, help_heading = "Other sources")]
+    no_thread_states: bool,
+    /// Do not record the stacks at which threads wait and wake others
+    #[arg(long, help_heading = "Other sources")]
+    no_wait_stacks: bool,
+    /// Do not sample page faults
+    #[arg(long, help_heading = "Other sources")]
+    no_page_faults: bool,
+}
+
+impl Args {
+    pub(super) fn options(&self) -> anyhow::Result<Options> {
+        let mut symbols = Vec::new();
+        for path in &self.symbols {
+            symbols.push(
+                path.canonicalize()
+                    .map_err(|error| orbit_control::Error::reading(path, &error))?,
+            );
+        }
+        let functions: Vec<Hook> = self.hook.iter().map(|name| Hook::parse(name)).collect();
+        let frame_tracks = self.frame_track.clone();
+        let defaults = Options::default();
+        Ok(Options {
+            frequency: self.frequency,
+            unwind: match self.unwind {
+                UnwindArg::Dwarf => Unwind::Dwarf,
+                UnwindArg::Fp => Unwind::FramePointers,
+            },
+            stack_size: self.stack_size,
+            save_failed_unwinds: self
+                .save_failed_unwinds
+                .as_ref()
+                .map(std::path::absolute)
+                .transpose()?,
+            symbols,
+            hooks: hooks::Options::new(functions, self.hook_method),
+            frame_tracks,
+            marker_depth: self.marker_depth,
+            memory: self.memory || self.memory_period.is_some(),
+            memory_period: self.memory_period.unwrap_or(defaults.memory_period),
+            thread_states: !self.no_thread_states,
+            wait_stacks: !self.no_wait_stacks && !self.no_thread_states,
+            page_faults: !self.no_page_faults,
+        })
+    }
+}

@@ -1,0 +1,45 @@
+//! The signals that end a recording cleanly.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::flag;
+
+pub(super) struct Signals(Arc<AtomicUsize>);
+
+impl Signals {
+    pub(super) fn catch() -> io::Result<Self> {
+        let last = Arc::new(AtomicUsize::new(0));
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            // Under `nohup`, both this process and the game are meant to go on ignoring it.
+            if signal != SIGHUP || !is_ignored(signal) {
+                flag::register_usize(signal, last.clone(), signal as usize)?;
+            }
+        }
+        // Caught, a file size limit is an error from `write` instead of the end of the process.
+        flag::register(SIGXFSZ, Arc::new(AtomicBool::new(false)))?;
+        Ok(Self(last))
+    }
+
+    /// The signal that came since the last call.
+    pub(super) fn take(&self) -> Option<i32> {
+        Some(self.0.swap(0, Ordering::Relaxed) as i32).filter(|signal| *signal != 0)
+    }
+}
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`.
+    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+    // SAFETY: with no new action, the call only fills in `action`.
+    unsafe { libc::sigaction(signal, std::ptr::null(), &mut action) };
+    action.sa_sigaction == libc::SIG_IGN
+}
+
+/// Whether a signal is likely to be a Ctrl-C, which the terminal sent to the game as well.
+pub(super) fn came_from_terminal(signal: i32) -> bool {
+    let in_foreground =
+        |terminal| rustix::termios::tcgetpgrp(terminal) == Ok(rustix::process::getpgrp());
+    signal == SIGINT && std::fs::File::open("/dev/tty").is_ok_and(in_foreground)
+}

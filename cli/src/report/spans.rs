@@ -1,0 +1,89 @@
+//! The report's GPU passes and calls.
+
+use std::io::{self, Write};
+
+use orbit_analysis::spans::{Origin, SpanStats, statistics};
+use orbit_analysis::units;
+use serde_json::{Map, Value, json};
+
+use super::{Request, members};
+use crate::text::{Table, duration_or_unknown};
+
+/// Those of the GPU, then those of the CPU.
+fn spans(request: &Request) -> (Vec<SpanStats>, Vec<SpanStats>) {
+    let all = statistics(request.capture, &request.selection).into_iter();
+    all.partition(|stats| matches!(stats.subject.origin, Origin::Gpu(_)))
+}
+
+/// Total, mean, minimum, maximum and deviation.
+fn times(stats: &SpanStats) -> [Option<u64>; 5] {
+    let durations = &stats.durations;
+    [
+        durations.mean().and(Some(durations.total)),
+        durations.mean(),
+        stats.shortest.map(|span| span.duration()),
+        stats.longest.map(|span| span.duration()),
+        durations.deviation(),
+    ]
+}
+
+pub(super) fn json(request: &Request) -> Map<String, Value> {
+    let list = |spans: Vec<SpanStats>, origin: &str| {
+        let describe = |stats: SpanStats| {
+            let [total, mean, min, max, deviation] = times(&stats);
+            json!({
+                origin: stats.subject.origin.label(),
+                "name": stats.subject.name,
+                "count": stats.count(),
+                "untimed": stats.untimed,
+                "total_ns": total,
+                "mean_ns": mean,
+                "min_ns": min,
+                "max_ns": max,
+                "deviation_ns": deviation,
+            })
+        };
+        Vec::from_iter(spans.into_iter().map(describe))
+    };
+    let (gpu, calls) = spans(request);
+    members(json!({ "gpu": list(gpu, "kind"), "calls": list(calls, "source") }))
+}
+
+pub(super) fn text(request: &Request, out: &mut dyn Write) -> io::Result<()> {
+    let (gpu, calls) = spans(request);
+    for (title, spans, untimed) in [("GPU time", gpu, "untimed"), ("Calls", calls, "unfinished")] {
+        if spans.is_empty() {
+            continue;
+        }
+        writeln!(out, "\n{title}")?;
+        let mut table = Table::new(&[
+            "count", "total", "mean", "minimum", "maximum", "<kind", "<name",
+        ]);
+        for stats in spans.iter().take(request.limit) {
+            let name = match stats.untimed {
+                0 => stats.subject.name.clone(),
+                count => format!("{} ({} {untimed})", stats.subject.name, units::count(count)),
+            };
+            let [total, mean, min, max, _] = times(stats).map(duration_or_unknown);
+            let kind = stats.subject.origin.label().to_owned();
+            table.row([
+                units::count(stats.count()),
+                total,
+                mean,
+                min,
+                max,
+                kind,
+                name,
+            ]);
+        }
+        table.write(out)?;
+        if spans.len() > request.limit {
+            writeln!(
+                out,
+                "  and {} more; raise --limit to see them",
+                spans.len() - request.limit
+            )?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,8 @@
+//! `orbit unwind`.
+
+#[derive(clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_: Args) -> anyhow::Result<()> {
+    anyhow::bail!("this build cannot unwind")
+}

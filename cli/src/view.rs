@@ -1,0 +1,36 @@
+//! `orbit view`.
+
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+#[cfg_attr(not(feature = "viewer"), expect(dead_code))]
+pub(crate) struct Args {
+    /// A capture to open
+    file: Option<PathBuf>,
+    /// Draw the window to a PNG file, and exit
+    #[arg(long, value_name = "OUT.png")]
+    screenshot: Option<PathBuf>,
+}
+
+#[cfg(feature = "viewer")]
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    if let Some(file) = &args.file
+        && let Err(error) = file.metadata()
+    {
+        // `orbit recrod` arrives here.
+        let error = orbit_control::Error::reading(file, &error);
+        anyhow::bail!("{error} (`orbit --help` lists the commands)");
+    }
+    let startup = orbit_viewer::Startup {
+        file: args.file,
+        screenshot: args.screenshot,
+    };
+    Ok(orbit_viewer::run(startup)?)
+}
+
+#[cfg(not(feature = "viewer"))]
+pub(crate) fn run(_: Args) -> anyhow::Result<()> {
+    anyhow::bail!(
+        "this build has no viewer; build it with the default features, or see `orbit --help` for the other commands"
+    )
+}

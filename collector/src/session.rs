@@ -1,0 +1,118 @@
+//! Starts and stops the sources of one recording.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use orbit_capture::{SharedWriter, Time, Writer};
+use orbit_shared_mem::now_ns;
+
+use crate::rings::Handover;
+use crate::{Context, Options, StartError, Target, Worker, kernel, memory, rings, sampling};
+
+/// The running sources. Dropping it stops them, and waits for their last events.
+pub struct Session {
+    context: Context,
+    started: Time,
+    hooks: Option<Worker>,
+    others: Vec<Worker>,
+    rings: Option<Worker>,
+}
+
+impl Session {
+    /// `instrument` is the bytes of the library that hooks and `Orbit.h` need in the game.
+    pub fn start(
+        target: Target,
+        options: Options,
+        handover: Option<Handover>,
+        instrument: &'static [u8],
+    ) -> Result<Self, StartError> {
+        let mut session = Self {
+            context: Context::new(target, options, instrument),
+            started: now_ns(),
+            hooks: None,
+            others: Vec::new(),
+            rings: None,
+        };
+        let context = &session.context;
+        describe_machine(&mut context.writer.lock());
+        let frame_tracks = context.options.frame_tracks.clone();
+        context.writer.lock().frame_tracks(frame_tracks);
+        session.rings = rings::start(context, handover)?;
+        // Sampling comes last because it takes whatever locked memory is left.
+        for start in [kernel::start, memory::start, sampling::start] {
+            session.others.extend(start(context)?);
+        }
+        match target {
+            Target::Held(_) => session.started = now_ns(),
+            Target::Running(pid) => {
+                let command = read_text(&format!("/proc/{pid}/cmdline"));
+                session.describe_target(command.replace('\0', " ").trim_end());
+            }
+        }
+        Ok(session)
+    }
+
+    /// Notes the target's name and command. A held target has neither until it is released.
+    pub fn describe_target(&self, command: &str) {
+        let pid = self.context.target.pid();
+        let name = read_text(&format!("/proc/{pid}/comm"));
+        let mut writer = self.context.writer.lock();
+        if !name.is_empty() {
+            writer.process(pid, &name, true);
+        }
+        writer.fact("command", command);
+    }
+
+    pub fn writer(&self) -> SharedWriter {
+        self.context.writer.clone()
+    }
+
+    /// The target and the descendants seen so far, including those that have exited.
+    pub fn processes(&self) -> BTreeSet<u32> {
+        self.context.processes()
+    }
+
+    /// Notes that the recording has lasted until now.
+    pub fn mark_time(&self) {
+        self.context.writer.lock().covers(self.started..now_ns());
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // Hooks write to a ring, so they go before it.
+        self.hooks = None;
+        self.mark_time();
+        let rest = self.others.iter_mut().chain(&mut self.rings);
+        rest.for_each(Worker::request_stop);
+    }
+}
+
+fn read_text(path: &str) -> String {
+    let bytes = fs::read(path).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).trim_end().to_owned()
+}
+
+fn describe_machine(writer: &mut Writer) {
+    let cpu_info = read_text("/proc/cpuinfo");
+    let mut lines = cpu_info.lines().filter_map(|line| line.split_once(':'));
+    let cpu = lines.find(|(key, _)| key.trim() == "model name");
+    let cores = cpu_info
+        .lines()
+        .filter(|line| line.starts_with("processor"));
+    let since_1970 = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default();
+    let facts = [
+        ("id", read_text("/proc/sys/kernel/random/uuid")),
+        ("orbit", env!("CARGO_PKG_VERSION").to_owned()),
+        ("started-unix-seconds", since_1970.as_secs().to_string()),
+        ("kernel", read_text("/proc/sys/kernel/osrelease")),
+        ("cpu", cpu.map_or("", |(_, name)| name.trim()).to_owned()),
+        ("cores", cores.count().to_string()),
+    ];
+    for (key, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
+        writer.fact(key, value);
+    }
+}

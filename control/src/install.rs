@@ -1,0 +1,225 @@
+//! Puts the layer and its manifest where the Vulkan loader looks.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::StatVfsMountFlags;
+
+use crate::error::cause;
+use crate::files::place;
+use crate::user::{User, as_caller};
+use crate::{Dirs, Error, Result};
+
+const MANIFEST: &str = include_str!("../../manifests/VkLayer_Orbit_implicit.json");
+pub(crate) const MANIFEST_PATH: &str = "vulkan/implicit_layer.d/VkLayer_Orbit_implicit.json";
+pub(crate) const LAYER: &str = "libOrbitVulkanLayer.so";
+const INSTRUMENT: &str = "libOrbitInstrument.so";
+
+/// Where one copy of the layer goes.
+#[derive(Clone, Debug)]
+pub struct Installation {
+    /// A folder that the loader searches.
+    data: PathBuf,
+    libraries: PathBuf,
+    /// A staging folder that stands for `/`, for packaging.
+    root: Option<PathBuf>,
+    for_everyone: bool,
+}
+
+impl Installation {
+    pub fn user(dirs: &Dirs) -> Self {
+        Self::in_folder(&dirs.data, dirs.data.join("orbit"))
+    }
+
+    /// For everyone, under a prefix such as `/usr/local`.
+    pub fn system(prefix: &Path) -> Self {
+        Self {
+            for_everyone: true,
+            ..Self::in_folder(&prefix.join("share"), prefix.join("lib/orbit"))
+        }
+    }
+
+    fn in_folder(data: &Path, libraries: PathBuf) -> Self {
+        Self {
+            data: data.to_owned(),
+            libraries,
+            root: None,
+            for_everyone: false,
+        }
+    }
+
+    pub fn staged_in(self, root: Option<PathBuf>) -> Self {
+        Self { root, ..self }
+    }
+
+    fn staged(&self, path: PathBuf) -> PathBuf {
+        match &self.root {
+            Some(root) => root.join(path.strip_prefix("/").unwrap_or(&path)),
+            None => path,
+        }
+    }
+
+    /// The libraries come first, so that a manifest never names one that is not there yet.
+    fn files(&self) -> io::Result<[(PathBuf, Vec<u8>); 3]> {
+        let library = self.libraries.join(LAYER);
+        let quoted = serde_json::to_string(&library)
+            .map_err(|_| io::Error::other("a manifest cannot name a path that is not UTF-8"))?;
+        let manifest = MANIFEST.replace(&format!("\"{LAYER}\""), &quoted);
+        Ok([
+            (
+                self.staged(self.libraries.join(INSTRUMENT)),
+                orbit_embedded::INSTRUMENT.to_vec(),
+            ),
+            (self.staged(library), orbit_embedded::LAYER.to_vec()),
+            (self.staged(self.data.join(MANIFEST_PATH)), manifest.into()),
+        ])
+    }
+
+    /// Does `change` to each file, and returns those for which it said `true`.
+    fn change(
+        &self,
+        change: fn(&Path, &[u8]) -> io::Result<bool>,
+        backwards: bool,
+    ) -> Result<Vec<PathBuf>> {
+        let mut files = self
+            .files()
+            .map_err(|error| Error::writing(&self.data, &error))?;
+        if backwards {
+            files.reverse();
+        }
+        let mut changed = Vec::new();
+        for (path, bytes) in files {
+            let result = match self.for_everyone {
+                true => change(&path, &bytes),
+                false => as_caller(|| change(&path, &bytes)),
+            };
+            match result {
+                Ok(done) => changed.extend(done.then_some(path)),
+                Err(error) if self.for_everyone && self.root.is_none() => {
+                    return Err(Error::new(format!(
+                        "cannot change {}: {}; run this with sudo, or leave out --system to do it for this user alone",
+                        path.display(),
+                        cause(&error)
+                    )));
+                }
+                Err(error) => return Err(Error::writing(&path, &error)),
+            }
+        }
+        Ok(changed)
+    }
+
+    /// Returns the files. Games that are running keep the library that they loaded.
+    pub fn install(&self) -> Result<Vec<PathBuf>> {
+        self.change(|path, bytes| place(path, bytes).map(|()| true), false)
+    }
+
+    /// Returns the files that were there.
+    pub fn uninstall(&self) -> Result<Vec<PathBuf>> {
+        self.change(|path, _| remove(path), true)
+    }
+}
+
+fn remove(path: &Path) -> io::Result<bool> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+        result => result?,
+    }
+    let ours = |folder: &&Path| {
+        ["implicit_layer.d", "vulkan", "orbit"]
+            .iter()
+            .any(|name| folder.ends_with(name))
+    };
+    for folder in path.ancestors().skip(1).take(2).take_while(ours) {
+        // It fails, as it should, if anything else is in there.
+        let _ = fs::remove_dir(folder);
+    }
+    Ok(true)
+}
+
+/// This binary's own in-game libraries, unpacked for the programs that it launches. They outlive
+/// the recording, since a game may load the layer at any time.
+pub(crate) struct Unpacked {
+    /// For `XDG_CONFIG_DIRS`.
+    pub(crate) folder: PathBuf,
+}
+
+impl Unpacked {
+    /// In the cache folder, which Steam's container shares, or else in a temporary one.
+    pub(crate) fn new(dirs: &Dirs) -> Result<Self> {
+        let uid = User::acting_uid();
+        let temporary = format!("orbit-{uid}");
+        let bases = [
+            dirs.cache.join("orbit/in-game"),
+            std::env::temp_dir().join(&temporary),
+            Path::new("/var/tmp").join(&temporary),
+        ];
+        let mut failures = Vec::new();
+        for base in &bases {
+            match as_caller(|| Self::unpack_in(base, uid)) {
+                Ok(unpacked) => return Ok(unpacked),
+                Err(error) => failures.push(format!("{}: {}", base.display(), cause(&error))),
+            }
+        }
+        Err(Error::new(format!(
+            "cannot unpack the Vulkan layer ({}); set XDG_CACHE_HOME to a folder of your own",
+            failures.join("; ")
+        )))
+    }
+
+    fn unpack_in(base: &Path, uid: u32) -> io::Result<Self> {
+        // Search paths and `LD_PRELOAD` are split at these.
+        if base.to_string_lossy().contains([':', ' ']) {
+            return Err(io::Error::other("its path has a colon or a space"));
+        }
+        DirBuilder::new().recursive(true).mode(0o755).create(base)?;
+        let metadata = fs::symlink_metadata(base)?;
+        let foreign =
+            |folder: &Path| fs::metadata(folder).is_ok_and(|it| ![0, uid].contains(&it.uid()));
+        if metadata.uid() != uid
+            || metadata.mode() & 0o022 != 0
+            || uid == 0 && base.ancestors().any(foreign)
+        {
+            return Err(io::Error::other("another user can change it"));
+        }
+        if (rustix::fs::statvfs(base)?.f_flag).contains(StatVfsMountFlags::NOEXEC) {
+            return Err(io::Error::other("it is mounted with noexec"));
+        }
+        let parts = [
+            orbit_embedded::LAYER,
+            orbit_embedded::INSTRUMENT,
+            MANIFEST.as_bytes(),
+        ];
+        let folder = base.join(String::from_iter(
+            parts.map(|part| format!("{:08x}", crc32fast::hash(part))),
+        ));
+        for (path, bytes) in Installation::in_folder(&folder, folder.clone()).files()? {
+            place(&path, &bytes)?;
+        }
+        File::open(&folder)?.set_modified(SystemTime::now())?;
+        remove_unused(base);
+        Ok(Self { folder })
+    }
+
+    pub(crate) fn instrument(&self) -> PathBuf {
+        self.folder.join(INSTRUMENT)
+    }
+}
+
+/// Clears out what other releases unpacked and have not used for a month.
+fn remove_unused(base: &Path) {
+    const MONTH: Duration = Duration::from_secs(30 * 24 * 3600);
+    for entry in fs::read_dir(base).into_iter().flatten().flatten() {
+        let age = entry
+            .metadata()
+            .and_then(|it| it.modified())
+            .ok()
+            .and_then(|at| at.elapsed().ok());
+        if age.is_some_and(|age| age > MONTH) && entry.path().join(LAYER).exists() {
+            // It is only a cache.
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Starts a program with the layer on, held until the collector is ready for it.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind, PipeWriter, Read, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::sync::{Arc, OnceLock};
+use std::thread;
+
+use crossbeam_channel::Receiver;
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, PidfdFlags, Signal};
+use serde::{Deserialize, Serialize};
+
+use crate::error::cause;
+use crate::install::Unpacked;
+use crate::user::User;
+use crate::{Error, Result};
+
+pub(crate) const ENABLE: &str = "ENABLE_ORBIT_VULKAN_LAYER";
+pub(crate) const DISABLE: &str = "DISABLE_ORBIT_VULKAN_LAYER";
+
+/// A program to start. It inherits the environment and all three streams.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Launch {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    pub directory: Option<PathBuf>,
+    pub environment: Vec<(OsString, OsString)>,
+}
+
+impl Launch {
+    /// The program's file name.
+    pub fn name(&self) -> String {
+        let name = Path::new(&self.program).file_name();
+        name.unwrap_or(&self.program).to_string_lossy().into_owned()
+    }
+
+    pub(crate) fn command_line(&self) -> String {
+        let words = std::iter::once(&self.program).chain(&self.arguments);
+        Vec::from_iter(words.map(|word| word.to_string_lossy())).join(" ")
+    }
+
+    fn variable(&self, name: &str) -> Option<OsString> {
+        let own = self.environment.iter().rfind(|(key, _)| key == name);
+        let value = own
+            .map(|(_, value)| value.clone())
+            .or_else(|| env::var_os(name));
+        value.filter(|value| !value.is_empty())
+    }
+
+    /// The command, with the unpacked layer switched on and ahead of any installed one.
+    pub(crate) fn command(&self, layer: &Unpacked) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments);
+        if let Some((name, home)) = User::caller().and_then(|user| user.name_and_home.as_ref()) {
+            command
+                .env("HOME", home)
+                .env("USER", name)
+                .env("LOGNAME", name);
+        }
+        command.envs(self.environment.iter().cloned());
+        if let Some(directory) = &self.directory {
+            command.current_dir(directory);
+        }
+        let before =
+            |first: &Path, rest: OsString| [first.as_os_str(), &rest].join(OsStr::new(":"));
+        let config = self
+            .variable("XDG_CONFIG_DIRS")
+            .unwrap_or("/etc/xdg".into());
+        command.env("XDG_CONFIG_DIRS", before(&layer.folder, config));
+        // If it is set, newer loaders look nowhere else.
+        if let Some(only) = self.variable("VK_IMPLICIT_LAYER_PATH") {
+            let manifests = layer.folder.join("vulkan/implicit_layer.d");
+            command.env("VK_IMPLICIT_LAYER_PATH", before(&manifests, only));
+        }
+        command.env(ENABLE, "1").env_remove(DISABLE);
+        command
+    }
+
+    fn failure(&self, error: &io::Error) -> Error {
+        let program = self.program.to_string_lossy();
+        let in_this_folder = !program.contains('/') && Path::new(&self.program).is_file();
+        let remedy = match (error.kind(), &self.directory) {
+            (_, Some(folder)) if !folder.is_dir() => {
+                format!("the folder {} does not exist", folder.display())
+            }
+            (ErrorKind::NotFound, _) if in_this_folder => {
+                format!("write ./{program} for the one in this folder")
+            }
+            (ErrorKind::NotFound, _) if Path::new(&self.program).is_file() => {
+                "it exists, so its interpreter or dynamic loader is missing".to_owned()
+            }
+            (ErrorKind::NotFound, _) => "check its name, or give its full path".to_owned(),
+            (ErrorKind::PermissionDenied, _) => {
+                "check that it is a program, and run `chmod +x` on it".to_owned()
+            }
+            _ => "check that it runs on its own".to_owned(),
+        };
+        Error::new(format!(
+            "cannot start `{program}`: {}; {remedy}",
+            cause(error)
+        ))
+    }
+}
+
+/// A program that was launched.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pid: u32,
+    handle: Option<Arc<OwnedFd>>,
+    status: Arc<OnceLock<io::Result<ExitStatus>>>,
+}
+
+impl Program {
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.status.get().is_some()
+    }
+
+    /// `None` while it runs.
+    pub fn status(&self) -> Option<ExitStatus> {
+        self.status.get()?.as_ref().ok().copied()
+    }
+
+    /// Does nothing once it has exited.
+    pub fn signal(&self, number: i32) {
+        let Some(signal) = Signal::from_named_raw(number).filter(|_| !self.has_exited()) else {
+            return;
+        };
+        // It may exit at any moment, which is as good as the signal.
+        let _ = match (&self.handle, Pid::from_raw(self.pid as i32)) {
+            (Some(handle), _) => rustix::process::pidfd_send_signal(handle, signal),
+            (None, Some(pid)) => rustix::process::kill_process(pid, signal),
+            (None, None) => Ok(()),
+        };
+    }
+}
+
+/// A forked child that has not run its program yet. If this is dropped, it never does.
+pub(crate) struct Held {
+    pub(crate) program: Program,
+    gate: PipeWriter,
+    started: Receiver<io::Result<()>>,
+}
+
+impl Held {
+    pub(crate) fn fork(launch: &Launch, command: Command) -> Result<Self> {
+        Self::try_fork(command).map_err(|error| launch.failure(&error))
+    }
+
+    fn try_fork(mut command: Command) -> io::Result<Self> {
+        let (mut pid_reader, mut pid_writer) = io::pipe()?;
+        let (mut gate_reader, gate) = io::pipe()?;
+        let our_end = gate.as_raw_fd();
+        let user = User::caller().map(|user| (user, user.group_ids()));
+        let hold = move || {
+            // SAFETY: the child's copy of the descriptor has no other user. While it is open, the
+            // read below would outlast a recorder that died.
+            unsafe { libc::close(our_end) };
+            if let Some((user, groups)) = &user {
+                user.become_on_this_thread(groups)?;
+            }
+            pid_writer.write_all(&std::process::id().to_ne_bytes())?;
+            gate_reader
+                .read_exact(&mut [0])
+                .map_err(|_| io::Error::from_raw_os_error(libc::ECANCELED))
+        };
+        // SAFETY: between fork and exec the closure only makes system calls; it allocates nothing.
+        unsafe { command.pre_exec(hold) };
+
+        let status = Arc::new(OnceLock::new());
+        let (report, started) = crossbeam_channel::bounded(1);
+        let exit = status.clone();
+        // This thread lives as long as the program, because a parent-death signal, which bubblewrap
+        // asks for, comes when the thread that forked ends.
+        thread::Builder::new()
+            .name("orbit launch".into())
+            .spawn(move || {
+                let child = command.spawn();
+                drop(command);
+                match child {
+                    Ok(mut child) => {
+                        _ = report.send(Ok(()));
+                        // `wait` would also return for the stops that hooking causes through ptrace.
+                        if let Some(handle) = handle_of(child.id()) {
+                            let mut exited = [PollFd::new(&handle, PollFlags::IN)];
+                            _ = rustix::io::retry_on_intr(|| {
+                                rustix::event::poll(&mut exited, None)
+                            });
+                        }
+                        _ = exit.set(child.wait());
+                    }
+                    Err(error) => _ = report.send(Err(error)),
+                }
+            })?;
+
+        let mut pid = [0; 4];
+        if let Err(error) = pid_reader.read_exact(&mut pid) {
+            return Err(started.recv().ok().and_then(Result::err).unwrap_or(error));
+        }
+        let pid = u32::from_ne_bytes(pid);
+        let handle = handle_of(pid).map(Arc::new);
+        Ok(Self {
+            program: Program {
+                pid,
+                handle,
+                status,
+            },
+            gate,
+            started,
+        })
+    }
+
+    /// Lets the child run its program, and returns once it does.
+    pub(crate) fn release(mut self, launch: &Launch) -> Result<Program> {
+        let opened = self.gate.write_all(&[1]);
+        let started = self.started.recv().unwrap_or(opened);
+        started
+            .map(|()| self.program)
+            .map_err(|error| launch.failure(&error))
+    }
+}
+
+fn handle_of(pid: u32) -> Option<OwnedFd> {
+    rustix::process::pidfd_open(Pid::from_raw(pid as i32)?, PidfdFlags::empty()).ok()
+}

@@ -1,0 +1,17 @@
+//! Recognises other tools' files by their content.
+
+use orbit_capture::Capture;
+
+use crate::trace_dat;
+
+/// Reads a whole file, or says why it cannot.
+pub type Importer = fn(&[u8]) -> Result<Capture, String>;
+
+/// The importer for a file that begins with these bytes (4 KiB, or all of a shorter file).
+pub fn importer(start: &[u8]) -> Option<Importer> {
+    if trace_dat::recognizes(start) {
+        Some(|file| trace_dat::read(file).map_err(|error| error.to_string()))
+    } else {
+        None
+    }
+}
