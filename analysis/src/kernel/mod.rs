@@ -1,1 +1,9 @@
-//! Summaries of the kernel's events.
+//! Summaries of the kernel's events, and the links from Vulkan submits to the driver's jobs.
+
+mod links;
+mod summaries;
+#[cfg(test)]
+mod tests;
+
+pub use links::{Evidence, Link, Links};
+pub use summaries::*;
