@@ -7,6 +7,8 @@ mod bytes;
 mod header;
 mod merge;
 mod pages;
+#[cfg(test)]
+mod tests;
 mod v6;
 mod v7;
 
