@@ -1,1 +1,209 @@
-//! Reads MangoHud's logs.
+//! Opens MangoHud's CSV logs as a frame track, also after a spreadsheet has saved them.
+//!
+//! A log has two lines about the machine, a header, and a row for each frame or for each interval
+//! of logging. `frametime` is in microseconds up to MangoHud 0.6.8 and in milliseconds later, and
+//! `elapsed` is the frame's end in nanoseconds.
+
+mod numbers;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use orbit_capture::{Capture, Counter, Level, Present, TrackKind, Value, Writer};
+use thiserror::Error;
+
+use numbers::DecimalMark;
+use table::Table;
+
+const SOURCE: &str = "import";
+const TRACK: &str = "MangoHud";
+const LONGEST_FRAME_NS: f64 = 1e15;
+/// A first frame that began this long before logging is MangoHud's measure from no frame at all.
+const BOGUS_LEAD_NS: u64 = 60_000_000_000;
+
+#[derive(Debug, Error, PartialEq)]
+pub enum MangoHudError {
+    #[error(
+        "this is MangoHud's summary, which has no frames; open the log beside it, without `_summary` in its name"
+    )]
+    Summary,
+    #[error("this MangoHud log has no header with `fps` and `frametime` in its first lines")]
+    NoHeader,
+    #[error(
+        "line {line} of this MangoHud log has {value:?} as its `{column}`, which is no valid number; correct or delete that line"
+    )]
+    BadValue {
+        line: u64,
+        column: String,
+        value: String,
+    },
+    #[error("line {0} starts a second MangoHud log; save each in a file of its own")]
+    SecondLog(u64),
+    #[error(
+        "line {line} of this MangoHud log has {found} values under a header of {expected}; if the numbers have decimal commas, separate them with semicolons"
+    )]
+    Misaligned {
+        line: u64,
+        found: usize,
+        expected: usize,
+    },
+    #[error(
+        "this MangoHud log mixes decimal points and decimal commas; save it again with one of them"
+    )]
+    MixedMarks,
+    #[error(
+        "`fps` and `frametime` in this MangoHud log agree in neither milliseconds nor microseconds; open the file as MangoHud wrote it"
+    )]
+    Unit,
+}
+
+/// Also true of a summary, so that it is refused by name.
+pub fn recognizes(start: &[u8]) -> bool {
+    Table::find(&table::decode(start)).err() != Some(MangoHudError::NoHeader)
+}
+
+/// A log that ends in the middle of a row gives a torn capture of the rows before it.
+pub fn read(file: &[u8]) -> Result<Capture, MangoHudError> {
+    let text = table::decode(file);
+    let table = Table::find(&text)?;
+    let mut out = Writer::new();
+    out.fact("imported-from", "MangoHud");
+    for (key, value) in table.facts() {
+        out.fact(&key, &value);
+    }
+
+    let mut marks = numbers::Evidence::default();
+    let is_whole = table.for_each_row(|row| {
+        marks.consider(row.cell(table.fps));
+        marks.consider(row.cell(table.frametime));
+        Ok(())
+    })?;
+    let mark = marks.decide().ok_or(MangoHudError::MixedMarks)?;
+    write_rows(&table, mark, unit_ns(&table, mark)?, &mut out)?;
+
+    if is_whole {
+        return Ok(out.into_capture());
+    }
+    out.warn(
+        SOURCE,
+        "the log is cut short in its last row, which is left out",
+    );
+    Ok(out.into_capture().torn())
+}
+
+/// The unit of `frametime`: its product with `fps` is one second.
+fn unit_ns(table: &Table<'_>, mark: DecimalMark) -> Result<f64, MangoHudError> {
+    let mut products = Vec::new();
+    table.for_each_row(|row| {
+        let frametime = row.number(table.frametime, mark, 0.0..=LONGEST_FRAME_NS)?;
+        let product = mark.parse(row.cell(table.fps)).map(|fps| fps * frametime);
+        products.extend(product.filter(|product| product.is_normal()));
+        Ok(())
+    })?;
+    products.sort_unstable_by(f64::total_cmp);
+    match products.get(products.len() / 2) {
+        None | Some(200.0..5e3) => Ok(1e6),
+        Some(2e5..5e6) => Ok(1e3),
+        Some(_) => Err(MangoHudError::Unit),
+    }
+}
+
+/// Lays frames end to end, and leaves a gap where `elapsed` shows that some were not logged.
+#[derive(Default)]
+struct Timeline {
+    /// The end of the last frame.
+    end: Option<u64>,
+    /// What to add to `elapsed`, so that the first frame does not begin before 0.
+    offset: u64,
+    frames: u64,
+    gaps: u64,
+}
+
+impl Timeline {
+    /// Returns the frame's end, and its start too if that is not the end of the frame before.
+    fn place(&mut self, duration: u64, elapsed: Option<u64>) -> (Option<u64>, u64) {
+        if self.end.is_none() {
+            self.offset = duration.saturating_sub(elapsed.unwrap_or(0));
+        }
+        let logged = elapsed.map(|elapsed| (elapsed + self.offset).saturating_sub(duration));
+        let new_start = match self.end {
+            None => Some(logged.unwrap_or(0)),
+            // A row is logged a little after its frame, and a spreadsheet may keep six digits of it.
+            Some(end) => logged.filter(|&start| {
+                start.saturating_sub(end) > duration / 2 + 1_000_000 + start / 100_000
+            }),
+        };
+        self.gaps += u64::from(new_start.is_some() && self.end.is_some());
+        self.frames += 1;
+        let end = new_start.or(self.end).unwrap_or(0).saturating_add(duration);
+        self.end = Some(end);
+        (new_start, end)
+    }
+}
+
+fn write_rows(
+    table: &Table<'_>,
+    mark: DecimalMark,
+    unit_ns: f64,
+    out: &mut Writer,
+) -> Result<(), MangoHudError> {
+    let presents = out.track(TrackKind::Presents, 0, 0, TRACK);
+    let mut timeline = Timeline::default();
+    // Each other column, with its last value. MangoHud writes 0 for a sensor that it lacks.
+    let mut sensors: Vec<(usize, &str, f64)> =
+        table.sensors().map(|(at, name)| (at, name, 0.0)).collect();
+    table.for_each_row(|row| {
+        let frametime = row.number(table.frametime, mark, 0.0..=LONGEST_FRAME_NS / unit_ns)?;
+        let duration = (frametime * unit_ns).round() as u64;
+        let elapsed = table
+            .elapsed
+            .map(|at| row.number(at, mark.for_integer(row.cell(at)), 0.0..=1e18));
+        let elapsed = elapsed.transpose()?.map(|elapsed| elapsed as u64);
+        if timeline.end.is_none() && elapsed.is_some_and(|it| duration > it + BOGUS_LEAD_NS) {
+            let message = "the log's first frame time is far longer than the log, and is left out";
+            out.notice(Level::Info, SOURCE, message);
+        } else if duration > 0 {
+            let (start, end) = timeline.place(duration, elapsed);
+            if let Some(time) = start {
+                out.push(
+                    presents,
+                    Present {
+                        time,
+                        after_gap: true,
+                        ..Present::default()
+                    },
+                );
+            }
+            out.push(
+                presents,
+                Present {
+                    time: end,
+                    ..Present::default()
+                },
+            );
+            for (column, name, last) in &mut sensors {
+                let value = mark
+                    .parse(row.cell(*column))
+                    .filter(|it| it.is_finite() && it != last);
+                if let Some(value) = value {
+                    *last = value;
+                    let track = out.track(TrackKind::Counter, 0, 0, name);
+                    out.push(
+                        track,
+                        Counter {
+                            time: end,
+                            value: Value::Float(value),
+                        },
+                    );
+                }
+            }
+        }
+        Ok(())
+    })?;
+    if timeline.gaps * 2 > timeline.frames {
+        let message = "the log has only one frame of each interval, so its statistics miss \
+                       most hitches; log with `log_interval=0`";
+        out.warn(SOURCE, message);
+    }
+    Ok(())
+}

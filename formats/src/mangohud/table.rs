@@ -1,0 +1,208 @@
+//! Finds the table in a log, whatever its encoding, separator and line ends.
+
+use std::borrow::Cow;
+use std::ops::RangeInclusive;
+
+use csv::StringRecord;
+
+use super::MangoHudError;
+use super::numbers::DecimalMark;
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+/// MangoHud writes up to six lines before the header, and a person may add a title.
+const HEADER_WITHIN_BYTES: usize = 4096;
+const MAX_SENSORS: usize = 64;
+
+pub(super) fn decode(file: &[u8]) -> Cow<'_, str> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+        Cow::Owned(String::from_utf16_lossy(&units))
+    };
+    match file {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest),
+    }
+}
+
+fn records(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .trim(csv::Trim::All);
+    // The text is valid and in memory, so reading it cannot fail.
+    let records = builder
+        .from_reader(text.as_bytes())
+        .into_records()
+        .map_while(Result::ok);
+    records.filter(|record| record.iter().any(|cell| !cell.is_empty()))
+}
+
+fn column_of(record: &StringRecord, name: &str) -> Option<usize> {
+    record
+        .iter()
+        .position(|cell| cell.eq_ignore_ascii_case(name))
+}
+
+pub(super) struct Table<'a> {
+    text: &'a str,
+    separator: u8,
+    /// The rows above the header that are not blank.
+    preamble: Vec<StringRecord>,
+    columns: Vec<String>,
+    pub fps: usize,
+    pub frametime: usize,
+    pub elapsed: Option<usize>,
+}
+
+pub(super) struct Row<'a> {
+    table: &'a Table<'a>,
+    record: StringRecord,
+}
+
+impl<'a> Table<'a> {
+    pub(super) fn find(text: &'a str) -> Result<Self, MangoHudError> {
+        let start = &text[..text.floor_char_boundary(HEADER_WITHIN_BYTES)];
+        let with = |separator| {
+            let mut preamble = Vec::new();
+            for record in records(start, separator) {
+                if let Some((fps, frametime)) =
+                    column_of(&record, "fps").zip(column_of(&record, "frametime"))
+                {
+                    let elapsed = column_of(&record, "elapsed");
+                    let columns = record.iter().map(str::to_lowercase).collect();
+                    return Some(Self {
+                        text,
+                        separator,
+                        preamble,
+                        columns,
+                        fps,
+                        frametime,
+                        elapsed,
+                    });
+                }
+                preamble.push(record);
+            }
+            None
+        };
+        SEPARATORS
+            .into_iter()
+            .find_map(with)
+            .ok_or_else(|| match start.contains("% Min FPS") {
+                true => MangoHudError::Summary,
+                false => MangoHudError::NoHeader,
+            })
+    }
+
+    /// What the lines above the header say about the machine.
+    pub(super) fn facts(&self) -> Vec<(String, String)> {
+        let is_facts = |pair: &&[StringRecord]| column_of(&pair[0], "kernel").is_some();
+        let pair = self.preamble.windows(2).find(is_facts);
+        // MangoHud does not quote, so a comma in a GPU's name moves the values after it.
+        let pair = pair.filter(|pair| pair[1].iter().skip(pair[0].len()).all(str::is_empty));
+        let facts = pair
+            .into_iter()
+            .flat_map(|pair| pair[0].iter().zip(&pair[1]));
+        let facts = facts.map(|(key, value)| (key.to_lowercase(), value.to_owned()));
+        let is_kept = |key: &str| ["os", "cpu", "gpu", "kernel", "driver"].contains(&key);
+        facts
+            .filter(|(key, value)| is_kept(key) && !value.is_empty())
+            .collect()
+    }
+
+    pub(super) fn sensors(&self) -> impl Iterator<Item = (usize, &str)> {
+        let columns = self.columns.iter().map(String::as_str).enumerate();
+        let is_sensor = |name: &str| !["", "fps", "frametime", "elapsed"].contains(&name);
+        columns
+            .filter(move |(_, name)| is_sensor(name))
+            .take(MAX_SENSORS)
+    }
+
+    /// Returns whether the last row was whole.
+    pub(super) fn for_each_row(
+        &self,
+        mut visit: impl FnMut(&Row<'_>) -> Result<(), MangoHudError>,
+    ) -> Result<bool, MangoHudError> {
+        let needed = self.elapsed.unwrap_or(0).max(self.frametime);
+        let mut records = records(self.text, self.separator)
+            .skip(self.preamble.len() + 1)
+            .peekable();
+        while let Some(record) = records.next() {
+            let row = Row {
+                table: self,
+                record,
+            };
+            if records.peek().is_none()
+                && row.cell(needed).is_empty()
+                && !self.text.ends_with(['\n', '\r'])
+            {
+                return Ok(false);
+            }
+            if ["kernel", "frametime"]
+                .iter()
+                .any(|name| column_of(&row.record, name).is_some())
+            {
+                return Err(MangoHudError::SecondLog(row.line()));
+            }
+            let (found, expected) = (row.record.len(), self.columns.len());
+            if row
+                .record
+                .iter()
+                .skip(expected)
+                .any(|cell| !cell.is_empty())
+            {
+                return Err(MangoHudError::Misaligned {
+                    line: row.line(),
+                    found,
+                    expected,
+                });
+            }
+            visit(&row)?;
+        }
+        Ok(true)
+    }
+}
+
+impl Row<'_> {
+    pub(super) fn cell(&self, column: usize) -> &str {
+        self.record.get(column).unwrap_or_default()
+    }
+
+    pub(super) fn number(
+        &self,
+        column: usize,
+        mark: DecimalMark,
+        valid: RangeInclusive<f64>,
+    ) -> Result<f64, MangoHudError> {
+        let cell = self.cell(column);
+        mark.parse(cell)
+            .filter(|number| valid.contains(number))
+            .ok_or_else(|| MangoHudError::BadValue {
+                line: self.line(),
+                column: self.table.columns[column].clone(),
+                value: cell.chars().take(40).collect(),
+            })
+    }
+
+    fn line(&self) -> u64 {
+        // The reader's own count takes in neither the empty lines that it skips nor a lone CR.
+        let text = self.table.text.as_bytes();
+        let from = self
+            .record
+            .position()
+            .map_or(0, |position| position.byte() as usize);
+        let skipped = text[from..]
+            .iter()
+            .take_while(|byte| matches!(byte, b'\n' | b'\r'))
+            .count();
+        let count = |end| {
+            text[..from + skipped]
+                .iter()
+                .filter(|&&byte| byte == end)
+                .count()
+        };
+        1 + count(b'\n').max(count(b'\r')) as u64
+    }
+}
