@@ -1,0 +1,157 @@
+//! Any number of queues, all of which feed the driver's only one.
+
+use std::sync::Mutex;
+
+use ash::vk::{self, Handle};
+
+use crate::array;
+use crate::chain::{Allocator, Device, device_of, dispatch_key, lock};
+use crate::faults::FAULTS;
+
+/// What a queue's handle points to. The loader expects its table pointer first.
+#[repr(C)]
+struct Queue {
+    dispatch_key: usize,
+    family: u32,
+    index: u32,
+    flags: vk::DeviceQueueCreateFlags,
+}
+
+pub(crate) struct Queues {
+    real: Mutex<vk::Queue>,
+    offered: Box<[Queue]>,
+}
+
+impl Queues {
+    pub(crate) fn new(next: &ash::Device, wanted: &[vk::DeviceQueueCreateInfo]) -> Self {
+        let dispatch_key = dispatch_key(next.handle());
+        let real = trust!(next.get_device_queue(0, 0));
+        // The loader never sees this handle, and a layer below would find no table in it.
+        trust!(*(real.as_raw() as *mut usize) = dispatch_key);
+        let offered = wanted.iter().flat_map(|info| {
+            (0..info.queue_count).map(|index| Queue {
+                dispatch_key,
+                family: info.queue_family_index,
+                index,
+                flags: info.flags,
+            })
+        });
+        Self {
+            real: Mutex::new(real),
+            offered: offered.collect(),
+        }
+    }
+}
+
+pub(crate) extern "system" fn get(
+    device: vk::Device,
+    family: u32,
+    index: u32,
+    output: &mut vk::Queue,
+) {
+    let info = vk::DeviceQueueInfo2::default().queue_family_index(family);
+    get2(device, &info.queue_index(index), output);
+}
+
+pub(crate) extern "system" fn get2(
+    device: vk::Device,
+    info: &vk::DeviceQueueInfo2,
+    output: &mut vk::Queue,
+) {
+    let (device, wanted) = (
+        device_of(device),
+        (info.queue_family_index, info.queue_index, info.flags),
+    );
+    let mut offered = device.queues.offered.iter();
+    let queue = offered.find(|queue| (queue.family, queue.index, queue.flags) == wanted);
+    *output = vk::Queue::from_raw(queue.map_or(0, |queue| &raw const *queue as u64));
+}
+
+pub(crate) extern "system" fn create_command_pool(
+    device: vk::Device,
+    info: &vk::CommandPoolCreateInfo,
+    allocator: Allocator,
+    output: *mut vk::CommandPool,
+) -> vk::Result {
+    let create = device_of(device).next.fp_v1_0().create_command_pool;
+    let flags = info.flags & !vk::CommandPoolCreateFlags::PROTECTED;
+    trust!(create(
+        device,
+        &info.queue_family_index(0).flags(flags),
+        allocator,
+        output
+    ))
+}
+
+pub(crate) extern "system" fn submit(
+    queue: vk::Queue,
+    count: u32,
+    batches: *const vk::SubmitInfo,
+    fence: vk::Fence,
+) -> vk::Result {
+    let device = device_of(queue);
+    let commands = (array(batches, count).iter())
+        .flat_map(|batch| array(batch.p_command_buffers, batch.command_buffer_count));
+    run(&device, commands.copied(), |real| {
+        trust!((device.next.fp_v1_0().queue_submit)(
+            real, count, batches, fence
+        ))
+    })
+}
+
+pub(crate) extern "system" fn submit2(
+    queue: vk::Queue,
+    count: u32,
+    batches: *const vk::SubmitInfo2,
+    fence: vk::Fence,
+) -> vk::Result {
+    let device = device_of(queue);
+    let submit: vk::PFN_vkQueueSubmit2 =
+        device.function(&[c"vkQueueSubmit2", c"vkQueueSubmit2KHR"]);
+    let infos = (array(batches, count).iter()).flat_map(|batch| {
+        array(
+            batch.p_command_buffer_infos,
+            batch.command_buffer_info_count,
+        )
+    });
+    run(&device, infos.map(|info| info.command_buffer), |real| {
+        trust!(submit(real, count, batches, fence))
+    })
+}
+
+fn run(
+    device: &Device,
+    commands: impl Iterator<Item = vk::CommandBuffer>,
+    submit: impl FnOnce(vk::Queue) -> vk::Result,
+) -> vk::Result {
+    if let Some(error) = device.failures.for_submit() {
+        return error;
+    }
+    let real = lock(&device.queues.real);
+    let result = submit(*real);
+    if result == vk::Result::SUCCESS && FAULTS.changes_ticks() {
+        // Copied timestamps must be converted before anyone can learn that they are there.
+        trust!(device.next.queue_wait_idle(*real)).expect("lavapipe finishes its work");
+        lock(&device.clock).convert_copies(commands);
+    }
+    result
+}
+
+pub(crate) extern "system" fn present(queue: vk::Queue, info: &vk::PresentInfoKHR) -> vk::Result {
+    let device = device_of(queue);
+    let present: vk::PFN_vkQueuePresentKHR = device.function(&[c"vkQueuePresentKHR"]);
+    device.failures.delay_present();
+    let real = lock(&device.queues.real);
+    device.failures.unless_lost(trust!(present(*real, info)))
+}
+
+pub(crate) extern "system" fn wait_idle(queue: vk::Queue) -> vk::Result {
+    wait_device_idle(device_of(queue).next.handle())
+}
+
+pub(crate) extern "system" fn wait_device_idle(device: vk::Device) -> vk::Result {
+    let device = device_of(device);
+    let real = lock(&device.queues.real);
+    let result = trust!((device.next.fp_v1_0().queue_wait_idle)(*real));
+    device.failures.unless_lost(result)
+}
