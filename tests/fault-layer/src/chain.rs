@@ -22,6 +22,9 @@ pub(crate) type Allocator<'a> = *const vk::AllocationCallbacks<'a>;
 pub(crate) struct Instance {
     pub(crate) next: ash::Instance,
     pub(crate) resolve: vk::PFN_vkGetInstanceProcAddr,
+    /// Resolved at once: later on, loader 1.3.239 answers with the top of the chain.
+    pub(crate) get_properties2: vk::PFN_vkGetPhysicalDeviceProperties2,
+    pub(crate) get_features2: vk::PFN_vkGetPhysicalDeviceFeatures2,
 }
 
 pub(crate) struct Device {
@@ -31,14 +34,6 @@ pub(crate) struct Device {
     pub(crate) queues: Queues,
     pub(crate) failures: Failures,
     pub(crate) labels: LabelCounts,
-}
-
-impl Instance {
-    /// The next layer's function of the first of these names that it has. `F` must be its type.
-    pub(crate) fn function<F: Copy>(&self, names: &[&CStr]) -> F {
-        let handle = self.next.handle();
-        first_of(names, |name| trust!((self.resolve)(handle, name.as_ptr())))
-    }
 }
 
 impl Device {
@@ -116,10 +111,13 @@ pub(crate) extern "system" fn create_instance(
             get_instance_proc_addr: resolve,
         };
         let next = trust!(ash::Instance::load(&functions, *handle));
-        lock(&INSTANCES).insert(
-            dispatch_key(next.handle()),
-            Arc::new(Instance { next, resolve }),
-        );
+        let instance = Instance {
+            get_properties2: next.fp_v1_1().get_physical_device_properties2,
+            get_features2: next.fp_v1_1().get_physical_device_features2,
+            next,
+            resolve,
+        };
+        lock(&INSTANCES).insert(dispatch_key(instance.next.handle()), Arc::new(instance));
     }
     result
 }

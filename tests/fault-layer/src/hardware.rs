@@ -56,11 +56,7 @@ pub(crate) extern "system" fn properties2(
     physical: vk::PhysicalDevice,
     output: &mut vk::PhysicalDeviceProperties2,
 ) {
-    let get: vk::PFN_vkGetPhysicalDeviceProperties2 = instance_of(physical).function(&[
-        c"vkGetPhysicalDeviceProperties2",
-        c"vkGetPhysicalDeviceProperties2KHR",
-    ]);
-    trust!(get(physical, output));
+    trust!((instance_of(physical).get_properties2)(physical, output));
     change_limits(&mut output.properties.limits);
 }
 
@@ -75,11 +71,7 @@ pub(crate) extern "system" fn features2(
     physical: vk::PhysicalDevice,
     output: &mut vk::PhysicalDeviceFeatures2,
 ) {
-    let get: vk::PFN_vkGetPhysicalDeviceFeatures2 = instance_of(physical).function(&[
-        c"vkGetPhysicalDeviceFeatures2",
-        c"vkGetPhysicalDeviceFeatures2KHR",
-    ]);
-    trust!(get(physical, output));
+    trust!((instance_of(physical).get_features2)(physical, output));
     if let Some(feature) = protection_feature(output.p_next) {
         trust!(feature.write(FAULTS.protected_queues.into()));
     }

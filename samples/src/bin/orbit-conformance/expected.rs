@@ -1,0 +1,122 @@
+//! From what a queue ran to the rows that a capture must hold.
+
+use std::collections::HashMap;
+
+use orbit_samples::thread_id;
+use serde::Serialize;
+
+/// The first four are spelled as in the `gpu` table.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Kind {
+    CommandBuffer,
+    Marker,
+    RenderPass,
+    QueueLabel,
+    Call,
+    Present,
+}
+
+/// One thing that a queue does.
+#[derive(Clone)]
+pub(crate) enum Step {
+    /// A timestamp of the program's own that has not been read, by its query.
+    Stamp(u32),
+    /// One that has.
+    Time(u64),
+    Open(Kind, String),
+    Close(Kind),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Submit {
+    pub(crate) tid: i32,
+    pub(crate) entry_ns: u64,
+    pub(crate) return_ns: u64,
+    /// The work cannot have begun before this,
+    pub(crate) ready_ns: u64,
+    /// and was known to be finished by this.
+    pub(crate) done_ns: u64,
+}
+
+/// A row of the log. A span's call is the submit that began it.
+#[derive(Serialize)]
+pub(crate) struct Row {
+    kind: Kind,
+    name: String,
+    queue: String,
+    depth: usize,
+    tid: i32,
+    call_entry_ns: u64,
+    call_return_ns: u64,
+    start_min_ns: u64,
+    start_max_ns: u64,
+    end_min_ns: u64,
+    end_max_ns: u64,
+}
+
+impl Row {
+    /// A call that this thread made between these times.
+    pub(crate) fn call(kind: Kind, name: &str, entry_ns: u64, return_ns: u64) -> Self {
+        Self {
+            kind,
+            name: name.into(),
+            queue: String::new(),
+            depth: 0,
+            tid: thread_id(),
+            call_entry_ns: entry_ns,
+            call_return_ns: return_ns,
+            start_min_ns: entry_ns,
+            start_max_ns: return_ns,
+            end_min_ns: entry_ns,
+            end_max_ns: return_ns,
+        }
+    }
+}
+
+/// The spans of a queue's steps, each step with the index of its submit. A surplus end is ignored,
+/// and so is a span that never ends.
+pub(crate) fn spans(queue: &str, steps: &[(Step, usize)], submits: &[Submit]) -> Vec<Row> {
+    let earliest = nearest_times(steps.iter(), 0);
+    let mut latest = nearest_times(steps.iter().rev(), u64::MAX);
+    latest.reverse();
+
+    let mut open: HashMap<Kind, Vec<Row>> = HashMap::new();
+    let mut rows = Vec::new();
+    for (index, (step, submit)) in steps.iter().enumerate() {
+        let submit = submits[*submit];
+        let min_ns = earliest[index].max(submit.ready_ns);
+        let max_ns = latest[index].min(submit.done_ns);
+        match step {
+            Step::Open(kind, name) => {
+                let stack = open.entry(*kind).or_default();
+                stack.push(Row {
+                    queue: queue.into(),
+                    depth: stack.len(),
+                    tid: submit.tid,
+                    start_min_ns: min_ns,
+                    start_max_ns: max_ns,
+                    ..Row::call(*kind, name, submit.entry_ns, submit.return_ns)
+                });
+            }
+            Step::Close(kind) => rows.extend(open.entry(*kind).or_default().pop().map(|row| Row {
+                end_min_ns: min_ns,
+                end_max_ns: max_ns,
+                ..row
+            })),
+            Step::Stamp(_) | Step::Time(_) => {}
+        }
+    }
+    rows
+}
+
+/// For each step, the last known time up to it.
+fn nearest_times<'a>(steps: impl Iterator<Item = &'a (Step, usize)>, mut last: u64) -> Vec<u64> {
+    let times = steps.map(|(step, _)| {
+        if let Step::Time(time) = step {
+            last = *time;
+        }
+        last
+    });
+    times.collect()
+}
