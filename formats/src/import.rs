@@ -2,7 +2,7 @@
 
 use orbit_capture::Capture;
 
-use crate::trace_dat;
+use crate::{google_orbit, mangohud, trace_dat};
 
 /// Reads a whole file, or says why it cannot.
 pub type Importer = fn(&[u8]) -> Result<Capture, String>;
@@ -11,6 +11,10 @@ pub type Importer = fn(&[u8]) -> Result<Capture, String>;
 pub fn importer(start: &[u8]) -> Option<Importer> {
     if trace_dat::recognizes(start) {
         Some(|file| trace_dat::read(file).map_err(|error| error.to_string()))
+    } else if google_orbit::recognizes(start) {
+        Some(|file| google_orbit::read(file).map_err(|error| error.to_string()))
+    } else if mangohud::recognizes(start) {
+        Some(|file| mangohud::read(file).map_err(|error| error.to_string()))
     } else {
         None
     }
