@@ -25,6 +25,8 @@ pub enum Measure {
     /// The time that threads were blocked, by the stack where they blocked.
     Waiting,
     PageFaults,
+    /// Wake-ups of the game's threads by one another, by the waker's stack.
+    WakeUps,
 }
 
 /// An amount of a [`Measure`]. Costs are ordered by weight first.

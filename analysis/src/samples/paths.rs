@@ -1,143 +1,210 @@
 //! The tree of call paths by function, into which stacks of addresses collapse.
+//!
+//! A capture can have millions of stack nodes, so every pass here runs through memory in order.
 
-use orbit_capture::{Capture, StackId};
+use std::ops::Range;
+
+use orbit_capture::{Capture, FunctionId, StackId};
 use rustc_hash::FxHashMap;
 
 use super::Label;
 
-/// A tree in which a parent's index is below its children's. Index 0 is the root.
-#[derive(Clone)]
+/// Paths are numbered in preorder, so those that continue one follow it. Path 0 is the empty one.
 pub(super) struct Paths {
     pub steps: Vec<Step>,
+    pub labels: Labels,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// The last step of a path.
+#[derive(Clone, Copy, Default)]
 pub(super) struct Step {
     pub parent: u32,
-    pub label: Label,
+    /// In [`Labels`].
+    pub label: u32,
+    /// The first path that does not begin with this one.
+    pub end: u32,
 }
 
 impl Paths {
-    /// From the innermost step out, without the root.
-    pub(super) fn labels(&self, mut path: u32) -> impl Iterator<Item = Label> {
+    /// From the innermost step out.
+    pub(super) fn labels_of(&self, mut path: u32) -> impl Iterator<Item = Label> {
         std::iter::from_fn(move || {
             let step = (path != 0).then(|| self.steps[path as usize])?;
             path = step.parent;
-            Some(step.label)
+            Some(self.labels.get(step.label))
+        })
+    }
+
+    /// For each step whose label none of its callers has: the label, and the paths through it.
+    pub(super) fn outermost_calls(&self) -> impl Iterator<Item = (u32, Range<u32>)> {
+        let mut inside_until = vec![0; self.labels.len()];
+        (0..).zip(&self.steps).filter_map(move |(path, step)| {
+            let until = &mut inside_until[step.label as usize];
+            (*until <= path).then(|| {
+                *until = step.end;
+                (step.label, path..step.end)
+            })
         })
     }
 }
 
+/// Gives labels dense numbers. A function's is its id.
+pub(super) struct Labels {
+    functions: u32,
+    others: Vec<Label>,
+    numbers: FxHashMap<Label, u32>,
+}
+
+impl Labels {
+    #[inline]
+    fn number(&mut self, label: Label) -> u32 {
+        match label {
+            Label::Function(FunctionId(id)) if id < self.functions => id,
+            _ => *self.numbers.entry(label).or_insert_with(|| {
+                self.others.push(label);
+                self.functions + self.others.len() as u32 - 1
+            }),
+        }
+    }
+
+    pub(super) fn get(&self, number: u32) -> Label {
+        match number.checked_sub(self.functions) {
+            Some(index) => self.others[index as usize],
+            None => Label::Function(FunctionId(number)),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.functions as usize + self.others.len()
+    }
+}
+
+/// Some of a capture's stacks, as a bit for each.
+pub(super) struct StackSet(Vec<u64>);
+
+impl StackSet {
+    pub(super) fn new(capture: &Capture) -> Self {
+        Self(vec![0; capture.stack_count().div_ceil(64)])
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, stack: StackId) {
+        self.0[stack.index() / 64] |= 1 << (stack.0 % 64);
+    }
+
+    /// A stack's callers have a lower id, so one pass downwards finds them all.
+    fn add_callers(&mut self, capture: &Capture) {
+        for word in (0..self.0.len()).rev() {
+            let mut unvisited = u64::MAX;
+            while let Some(bit) = (self.0[word] & unvisited).checked_ilog2() {
+                self.insert(capture.stack_node(StackId(word as u32 * 64 + bit)).parent);
+                unvisited = (1 << bit) - 1;
+            }
+        }
+    }
+
+    fn iter(&self) -> impl Iterator<Item = StackId> {
+        (0..).zip(&self.0).flat_map(|(word, &bits)| {
+            let rest = std::iter::successors(Some(bits), |bits| Some(bits & bits.wrapping_sub(1)));
+            let rest = rest.take_while(|&bits| bits != 0);
+            rest.map(move |bits| StackId(word * 64 + bits.trailing_zeros()))
+        })
+    }
+}
+
+/// Numbers paths as they turn up, so that a parent's number is below its children's.
 pub(super) struct PathsBuilder {
+    labels: Labels,
+    /// `end` holds the first child for now. Most steps have no other, and need no hashing.
     steps: Vec<Step>,
-    /// Most steps have a single child, which is then found without hashing.
-    first_child: Vec<u32>,
-    other_children: FxHashMap<Step, u32>,
+    other_children: FxHashMap<(u32, u32), u32>,
 }
 
 impl PathsBuilder {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(capture: &Capture) -> Self {
+        let mut labels = Labels {
+            functions: capture.function_count() as u32,
+            others: Vec::new(),
+            numbers: FxHashMap::default(),
+        };
         let root = Step {
-            parent: 0,
-            label: Label::All,
+            label: labels.number(Label::All),
+            ..Step::default()
         };
         Self {
+            labels,
             steps: vec![root],
-            first_child: vec![0],
             other_children: FxHashMap::default(),
         }
     }
 
+    #[inline]
     pub(super) fn child(&mut self, parent: u32, label: Label) -> u32 {
-        let (step, new) = (Step { parent, label }, self.steps.len() as u32);
-        let found = match &mut self.first_child[parent as usize] {
-            first @ 0 => {
-                *first = new;
+        let (label, new) = (self.labels.number(label), self.steps.len() as u32);
+        let found = match self.steps[parent as usize].end {
+            0 => {
+                self.steps[parent as usize].end = new;
                 new
             }
-            first if self.steps[*first as usize].label == label => *first,
-            _ => *self.other_children.entry(step).or_insert(new),
+            first if self.steps[first as usize].label == label => first,
+            _ => *self.other_children.entry((parent, label)).or_insert(new),
         };
         if found == new {
-            self.steps.push(step);
-            self.first_child.push(0);
+            self.steps.push(Step {
+                parent,
+                label,
+                end: 0,
+            });
         }
         found
     }
 
-    pub(super) fn finish(self) -> Paths {
-        Paths { steps: self.steps }
-    }
-}
-
-/// Copies branches of another tree under steps of a [`PathsBuilder`], each of their nodes once.
-pub(super) struct Graft {
-    /// By node of the other tree: the step that it was last copied under, and its copy.
-    copies: Vec<(u32, u32)>,
-    missing: Vec<u32>,
-}
-
-impl Graft {
-    pub(super) fn new(nodes: usize) -> Self {
-        Self {
-            copies: vec![(0, 0); nodes],
-            missing: Vec::new(),
+    /// Adds `stacks` under `base`, with a step for each inlined frame. Returns their paths, by id.
+    pub(super) fn add(&mut self, capture: &Capture, base: u32, mut stacks: StackSet) -> Vec<u32> {
+        stacks.add_callers(capture);
+        let mut paths = vec![0; capture.stack_count()];
+        paths[0] = base;
+        for stack in stacks.iter().filter(|&stack| stack != StackId::NONE) {
+            let node = capture.stack_node(stack);
+            let callers = paths[node.parent.index()];
+            paths[stack.index()] = match capture.source_frames(node.location) {
+                [] => self.child(callers, Label::Address(node.location)),
+                frames => frames.iter().rev().fold(callers, |path, frame| {
+                    self.child(path, Label::Function(frame.function))
+                }),
+            };
         }
+        paths
     }
 
-    /// The copy of `node` under `base`. `extend` makes one node's copy, given its parent's.
-    fn copy(
-        &mut self,
-        base: u32,
-        mut node: u32,
-        parent_of: impl Fn(u32) -> u32,
-        mut extend: impl FnMut(u32, u32) -> u32,
-    ) -> u32 {
-        let mut path = base;
-        while node != 0 {
-            match self.copies[node as usize] {
-                (under, copy) if copy != 0 && under == base => {
-                    path = copy;
-                    break;
-                }
-                _ => self.missing.push(node),
-            }
-            node = parent_of(node);
+    /// With each path's final number, by the one that it had here.
+    pub(super) fn finish(mut self) -> (Paths, Vec<u32>) {
+        // `end` holds the size of the subtree next, and then the number for the next child.
+        self.steps.iter_mut().for_each(|step| step.end = 1);
+        for path in (1..self.steps.len()).rev() {
+            let Step { parent, end, .. } = self.steps[path];
+            self.steps[parent as usize].end += end;
         }
-        while let Some(node) = self.missing.pop() {
-            path = extend(path, node);
-            self.copies[node as usize] = (base, path);
+        let mut steps = vec![self.steps[0]; self.steps.len()];
+        let mut numbers = vec![0; self.steps.len()];
+        self.steps[0].end = 1;
+        for path in 1..self.steps.len() {
+            let Step {
+                parent,
+                label,
+                end: size,
+            } = self.steps[path];
+            let number = self.steps[parent as usize].end;
+            self.steps[parent as usize].end += size;
+            self.steps[path].end = number + 1;
+            numbers[path] = number;
+            steps[number as usize] = Step {
+                parent: numbers[parent as usize],
+                label,
+                end: number + size,
+            };
         }
-        path
-    }
-
-    /// A stack of the capture, with a step for each inlined frame.
-    pub(super) fn stack(
-        &mut self,
-        into: &mut PathsBuilder,
-        base: u32,
-        capture: &Capture,
-        stack: StackId,
-    ) -> u32 {
-        let node = |id| capture.stack_node(StackId(id));
-        let extend = |path, id| match capture.source_frames(node(id).location) {
-            [] => into.child(path, Label::Address(node(id).location)),
-            frames => frames.iter().rev().fold(path, |path, frame| {
-                into.child(path, Label::Function(frame.function))
-            }),
-        };
-        self.copy(base, stack.0, |id| node(id).parent.0, extend)
-    }
-
-    pub(super) fn path(
-        &mut self,
-        into: &mut PathsBuilder,
-        base: u32,
-        of: &Paths,
-        path: u32,
-    ) -> u32 {
-        let step = |id: u32| of.steps[id as usize];
-        let extend = |path, id| into.child(path, step(id).label);
-        self.copy(base, path, |id| step(id).parent, extend)
+        let labels = self.labels;
+        (Paths { steps, labels }, numbers)
     }
 }

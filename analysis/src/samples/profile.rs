@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use orbit_capture::{Capture, Sample, StackId, StackStatus, TrackKind};
-use rustc_hash::FxHashMap;
 
-use super::paths::{Graft, Paths, PathsBuilder};
+use super::paths::{Paths, PathsBuilder, StackSet};
+use super::tree::Shape;
 use super::{Cost, Label, Measure, Tree, waits};
 use crate::Selection;
 
@@ -15,12 +15,13 @@ use crate::Selection;
 #[derive(Clone)]
 pub struct Profile {
     paths: Arc<Paths>,
-    /// By thread. A thread and a path may come more than once.
-    groups: Arc<[Group]>,
+    /// By thread.
+    groups: Arc<Vec<Group>>,
     total: Cost,
     failures: BTreeMap<StackStatus, Cost>,
 }
 
+/// The samples of one thread on one path.
 #[derive(Clone, Copy)]
 pub(super) struct Group {
     pub tid: u32,
@@ -49,6 +50,7 @@ impl Profile {
         let kind = match measure {
             Measure::Cpu => TrackKind::Samples,
             Measure::PageFaults => TrackKind::PageFaults,
+            Measure::WakeUps => TrackKind::WakeStacks,
             Measure::Waiting => TrackKind::ThreadStates,
         };
         let mut tally = Tally::new(capture);
@@ -66,16 +68,16 @@ impl Profile {
                 rows.for_each(|row| tally.add(tid, lane.get(row)));
             }
         }
-        tally.finish(capture)
+        tally.finish()
     }
 
-    /// A profile of any samples, each with its thread. It is fastest if they come thread by thread.
+    /// A profile of any samples, each with its thread.
     pub fn of_samples(capture: &Capture, samples: impl IntoIterator<Item = (u32, Sample)>) -> Self {
         let mut tally = Tally::new(capture);
         for (tid, sample) in samples {
             tally.add(tid, sample);
         }
-        tally.finish(capture)
+        tally.finish()
     }
 
     pub fn total(&self) -> Cost {
@@ -89,84 +91,69 @@ impl Profile {
 
     /// The threads, costliest first.
     pub fn threads(&self) -> Vec<(u32, Cost)> {
-        let mut threads = Vec::new();
-        for groups in self.groups.chunk_by(|a, b| a.tid == b.tid) {
-            let mut cost = Cost::default();
-            groups.iter().for_each(|group| cost += group.cost);
-            threads.push((groups[0].tid, cost));
-        }
+        let by_thread = self.groups.chunk_by(|a, b| a.tid == b.tid);
+        let mut threads: Vec<_> = by_thread.map(|it| (it[0].tid, cost_of(it))).collect();
         threads.sort_by_key(|&(_, cost)| Reverse(cost));
         threads
     }
 
     /// Every function on any stack, by exclusive cost and then by inclusive cost.
     pub fn functions(&self) -> Vec<FunctionCost> {
-        let mut rows = FxHashMap::<Label, (FunctionCost, u32)>::default();
-        let mut open = Vec::new();
-        self.top_down().walk(|_, node| {
-            for label in open.drain(node.depth as usize..) {
-                rows.entry(label).and_modify(|(_, nesting)| *nesting -= 1);
-            }
-            open.push(node.label);
-            let blank = FunctionCost {
-                label: node.label,
-                inclusive: Cost::default(),
-                exclusive: Cost::default(),
-            };
-            let (row, nesting) = rows.entry(node.label).or_insert((blank, 0));
-            if *nesting == 0 {
-                row.inclusive += node.inclusive;
-            }
-            row.exclusive += node.exclusive;
-            *nesting += 1;
-            true
+        let blank = |number| FunctionCost {
+            label: self.paths.labels.get(number),
+            inclusive: Cost::default(),
+            exclusive: Cost::default(),
+        };
+        let mut rows: Vec<_> = (0..self.paths.labels.len() as u32).map(blank).collect();
+        let mut costs = self.cost_of_paths();
+        for (path, step) in self.paths.steps.iter().enumerate() {
+            rows[step.label as usize].exclusive += costs[path];
+        }
+        for (path, step) in self.paths.steps.iter().enumerate().skip(1).rev() {
+            let cost = costs[path];
+            costs[step.parent as usize] += cost;
+        }
+        for (label, paths) in self.paths.outermost_calls() {
+            rows[label as usize].inclusive += costs[paths.start as usize];
+        }
+        rows.retain(|row| {
+            row.inclusive.samples > 0 && matches!(row.label, Label::Function(_) | Label::Address(_))
         });
-        let rows = rows.into_values().map(|(row, _)| row);
-        let mut rows: Vec<_> = rows
-            .filter(|row| matches!(row.label, Label::Function(_) | Label::Address(_)))
-            .collect();
         rows.sort_unstable_by_key(|row| (Reverse((row.exclusive, row.inclusive)), row.label));
         rows
     }
 
     /// The distinct stacks that hold `label`, costliest first. [`Label::All`] is on every one.
     pub fn stacks_of(&self, label: Label) -> impl ExactSizeIterator<Item = StackCost> + use<> {
-        let mut holds = Vec::with_capacity(self.paths.steps.len());
-        for step in &self.paths.steps {
-            holds.push(step.label == label || holds.get(step.parent as usize) == Some(&true));
-        }
-        let mut stacks: Vec<_> = (0..).zip(self.cost_of_paths()).collect();
-        stacks.retain(|(path, cost)| cost.samples > 0 && holds[*path as usize]);
+        let costs = self.cost_of_paths();
+        let calls = self.paths.outermost_calls();
+        let calls = calls.filter(|(number, _)| self.paths.labels.get(*number) == label);
+        let stacks = calls.flat_map(|(_, paths)| paths.map(|path| (path, costs[path as usize])));
+        let mut stacks: Vec<_> = stacks.filter(|(_, cost)| cost.samples > 0).collect();
         stacks.sort_by_key(|&(_, cost)| Reverse(cost));
         let paths = self.paths.clone();
         stacks.into_iter().map(move |(path, cost)| StackCost {
-            frames: paths.labels(path).collect(),
+            frames: paths.labels_of(path).collect(),
             cost,
         })
     }
 
     /// Callers above callees, with all threads merged.
     pub fn top_down(&self) -> Tree {
-        Tree::top_down(&self.paths, self.cost_of_paths())
+        let costs = (0..).zip(self.cost_of_paths());
+        let merged = costs.filter(|(_, cost)| cost.samples > 0);
+        let merged = merged.map(|(path, cost)| Group { tid: 0, path, cost });
+        Tree::new(Shape::TopDown, self.paths.clone(), merged.collect())
     }
 
     /// Callers above callees, under a node for each thread.
     pub fn top_down_by_thread(&self) -> Tree {
-        let mut paths = PathsBuilder::new();
-        let mut graft = Graft::new(self.paths.steps.len());
-        let mut costs = Vec::new();
-        for group in self.groups.iter() {
-            let thread = paths.child(0, Label::Thread(group.tid));
-            let path = graft.path(&mut paths, thread, &self.paths, group.path) as usize;
-            costs.resize(costs.len().max(path + 1), Cost::default());
-            costs[path] += group.cost;
-        }
-        Tree::top_down(&paths.finish(), costs)
+        Tree::new(Shape::ByThread, self.paths.clone(), self.groups.to_vec())
     }
 
     /// Innermost functions above their callers, and threads as the leaves.
     pub fn bottom_up(&self) -> Tree {
-        Tree::bottom_up(self.paths.clone(), self.groups.to_vec(), self.total)
+        Tree::new(Shape::BottomUp, self.paths.clone(), self.groups.to_vec())
     }
 
     fn cost_of_paths(&self) -> Vec<Cost> {
@@ -178,74 +165,98 @@ impl Profile {
     }
 }
 
-/// Adds up samples that have the same thread, stack and status.
-struct Tally {
-    entries: Vec<(u32, StackId, StackStatus, Cost)>,
-    /// By stack: one more than the index of its latest entry.
-    latest: Vec<u32>,
+pub(super) fn cost_of(groups: &[Group]) -> Cost {
+    let mut cost = Cost::default();
+    groups.iter().for_each(|group| cost += group.cost);
+    cost
 }
 
-impl Tally {
-    fn new(capture: &Capture) -> Self {
-        Self {
-            entries: Vec::new(),
-            latest: vec![0; capture.stack_count()],
-        }
+/// Collects samples by status, since each status has its own branch of the paths.
+struct Tally<'a> {
+    capture: &'a Capture,
+    /// The `path` of these groups is still a stack's id.
+    by_status: Vec<Option<(StackSet, Vec<Group>)>>,
+}
+
+impl<'a> Tally<'a> {
+    fn new(capture: &'a Capture) -> Self {
+        let by_status = StackStatus::ALL.iter().map(|_| None).collect();
+        Self { capture, by_status }
     }
 
     #[inline]
     fn add(&mut self, tid: u32, sample: Sample) {
+        let is_defined = sample.stack.index() < self.capture.stack_count();
+        let stack = if is_defined {
+            sample.stack
+        } else {
+            StackId::NONE
+        };
+        let (stacks, groups) = self.by_status[sample.status as usize]
+            .get_or_insert_with(|| (StackSet::new(self.capture), Vec::new()));
+        stacks.insert(stack);
         let cost = Cost {
             weight: sample.weight,
             samples: 1,
         };
-        let defined = sample.stack.index() < self.latest.len();
-        let stack = if defined { sample.stack } else { StackId::NONE };
-        let latest = &mut self.latest[stack.index()];
-        match self.entries.get_mut((*latest as usize).wrapping_sub(1)) {
-            Some(entry) if (entry.0, entry.2) == (tid, sample.status) => entry.3 += cost,
-            _ => {
-                self.entries.push((tid, stack, sample.status, cost));
-                *latest = self.entries.len() as u32;
-            }
-        }
+        let path = stack.0;
+        groups.push(Group { tid, path, cost });
     }
 
-    fn finish(mut self, capture: &Capture) -> Profile {
-        let mut paths = PathsBuilder::new();
-        let mut graft = Graft::new(capture.stack_count());
-        let mut total = Cost::default();
-        let mut failures = BTreeMap::<_, Cost>::new();
-        let mut groups = Vec::<Group>::new();
-        // By path: the index of its latest group.
-        let mut latest = Vec::new();
-        if !self.entries.is_sorted_by_key(|entry| entry.0) {
-            self.entries.sort_by_key(|entry| entry.0);
-        }
-        for (tid, stack, status, cost) in self.entries {
-            total += cost;
-            let base = match status {
-                StackStatus::Complete if stack == StackId::NONE => paths.child(0, Label::NoStack),
-                StackStatus::Complete => 0,
-                _ => {
-                    *failures.entry(status).or_default() += cost;
-                    paths.child(0, Label::Failed(status))
-                }
+    fn finish(self) -> Profile {
+        let mut builder = PathsBuilder::new(self.capture);
+        let mut failures = BTreeMap::new();
+        let mut all = Vec::new();
+        for (&status, tallied) in StackStatus::ALL.iter().zip(self.by_status) {
+            let Some((stacks, mut groups)) = tallied else {
+                continue;
             };
-            let path = graft.stack(&mut paths, base, capture, stack);
-            latest.resize(latest.len().max(path as usize + 1), usize::MAX);
-            match groups.get_mut(latest[path as usize]) {
-                Some(group) if group.tid == tid => group.cost += cost,
-                _ => {
-                    latest[path as usize] = groups.len();
-                    groups.push(Group { tid, path, cost });
-                }
+            let mut base = 0;
+            if status != StackStatus::Complete {
+                failures.insert(status, cost_of(&groups));
+                base = builder.child(0, Label::Failed(status));
+            }
+            let paths = builder.add(self.capture, base, stacks);
+            for group in &mut groups {
+                group.path = match paths[group.path as usize] {
+                    0 => builder.child(0, Label::NoStack),
+                    path => path,
+                };
+            }
+            match all.is_empty() {
+                true => all = groups,
+                false => all.append(&mut groups),
             }
         }
+        let (paths, numbers) = builder.finish();
+        if !all.is_sorted_by_key(|group| group.tid) {
+            all.sort_by_key(|group| group.tid);
+        }
+
+        // By path: one more than the index of its latest group.
+        let mut latest = vec![0_u32; numbers.len()];
+        let (mut kept, mut thread_start) = (0, 0);
+        for index in 0..all.len() {
+            let group = all[index];
+            if all[thread_start].tid != group.tid {
+                thread_start = kept;
+            }
+            let latest = &mut latest[group.path as usize];
+            if *latest as usize > thread_start {
+                all[*latest as usize - 1].cost += group.cost;
+            } else {
+                let path = numbers[group.path as usize];
+                all[kept] = Group { path, ..group };
+                kept += 1;
+                *latest = kept as u32;
+            }
+        }
+        all.truncate(kept);
+        all.shrink_to_fit();
         Profile {
-            paths: Arc::new(paths.finish()),
-            groups: groups.into(),
-            total,
+            paths: Arc::new(paths),
+            total: cost_of(&all),
+            groups: Arc::new(all),
             failures,
         }
     }

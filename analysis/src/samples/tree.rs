@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxBuildHasher;
 
-use super::paths::Paths;
-use super::profile::Group;
+use super::paths::{Paths, Step};
+use super::profile::{Group, cost_of};
 use super::{Cost, Label};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,141 +34,170 @@ pub struct Node {
 enum Below {
     /// In [`Tree::children`].
     Children(Range<u32>),
-    /// In [`Tree::climbers`].
-    Unexplored(Range<u32>),
+    /// The groups that go on below the node, in [`Tree::groups`], and top-down the node's path.
+    Unexplored(Range<u32>, u32),
 }
 
 impl Node {
     pub fn has_children(&self) -> bool {
-        let (Below::Children(range) | Below::Unexplored(range)) = &self.below;
+        let (Below::Children(range) | Below::Unexplored(range, _)) = &self.below;
         !range.is_empty()
     }
 }
 
-/// A whole bottom-up tree has a node for nearly every frame of every stack, so its nodes are made
-/// when they are first asked for. That is why looking at a tree takes `&mut self`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Shape {
+    TopDown,
+    ByThread,
+    BottomUp,
+}
+
+/// A whole tree can have millions of nodes, of which a user sees hundreds, so they are made when
+/// they are first asked for. That is why looking at a tree takes `&mut self`.
 #[derive(Clone)]
 pub struct Tree {
+    shape: Shape,
+    paths: Arc<Paths>,
+    /// Each node's groups lie together. Bottom-up, a path loses a step with each level explored.
+    groups: Vec<Group>,
     nodes: Vec<Node>,
     children: Vec<NodeId>,
-    /// The stacks of a bottom-up tree, each at the frame that the tree has not reached yet.
-    climbers: Vec<Group>,
-    paths: Option<Arc<Paths>>,
 }
 
 impl Tree {
     /// It has [`Label::All`] and the whole cost.
     pub const ROOT: NodeId = NodeId(0);
 
-    fn with_root(inclusive: Cost, below: Below) -> Self {
+    /// `groups` are sorted by path for [`Shape::TopDown`], and otherwise by thread.
+    pub(super) fn new(shape: Shape, paths: Arc<Paths>, groups: Vec<Group>) -> Self {
         let root = Node {
             label: Label::All,
             parent: Self::ROOT,
             depth: 0,
-            inclusive,
+            inclusive: cost_of(&groups),
             exclusive: Cost::default(),
             key: 0,
-            below,
+            below: Below::Unexplored(0..groups.len() as u32, 0),
         };
-        Self {
+        let mut tree = Self {
+            shape,
+            paths,
+            groups,
             nodes: vec![root],
             children: Vec::new(),
-            climbers: Vec::new(),
-            paths: None,
-        }
-    }
-
-    fn add(&mut self, parent: NodeId, label: Label, cost: Cost) -> &mut Node {
-        let above = self.node(parent);
-        let node = Node {
-            label,
-            parent,
-            depth: above.depth + 1,
-            inclusive: cost,
-            exclusive: cost,
-            key: FxBuildHasher.hash_one((above.key, label, above.depth)),
-            below: Below::Children(0..0),
         };
-        self.nodes.push_mut(node)
-    }
-
-    pub(super) fn top_down(paths: &Paths, exclusive: Vec<Cost>) -> Self {
-        let mut tree = Self::with_root(Cost::default(), Below::Children(0..0));
-        tree.nodes.reserve(paths.steps.len());
-        let mut counts = vec![0; paths.steps.len()];
-        for (step, cost) in paths.steps.iter().zip(exclusive).skip(1) {
-            tree.add(NodeId(step.parent), step.label, cost);
-            counts[step.parent as usize] += 1;
-        }
-        let mut ends = counts.clone();
-        (1..ends.len()).for_each(|index| ends[index] += ends[index - 1]);
-
-        // Children come after their parents, so going backwards finishes them first.
-        tree.children = vec![Self::ROOT; tree.nodes.len() - 1];
-        for index in (0..tree.nodes.len()).rev() {
-            tree.set_children(
-                NodeId(index as u32),
-                ends[index]..ends[index] + counts[index],
-            );
-            if index > 0 {
-                let (NodeId(parent), cost) =
-                    (tree.nodes[index].parent, tree.nodes[index].inclusive);
-                tree.nodes[parent as usize].inclusive += cost;
-                ends[parent as usize] -= 1;
-                tree.children[ends[parent as usize] as usize] = NodeId(index as u32);
-            }
-        }
-        tree
-    }
-
-    pub(super) fn bottom_up(paths: Arc<Paths>, climbers: Vec<Group>, total: Cost) -> Self {
-        let mut tree = Self::with_root(total, Below::Unexplored(0..climbers.len() as u32));
-        (tree.climbers, tree.paths) = (climbers, Some(paths));
         tree.explore(Self::ROOT);
         tree
     }
 
-    fn set_children(&mut self, id: NodeId, range: Range<u32>) {
-        let children = &mut self.children[range.start as usize..range.end as usize];
-        children.sort_unstable_by_key(|child| {
+    fn explore(&mut self, id: NodeId) {
+        let Below::Unexplored(range, path) = self.node(id).below.clone() else {
+            return;
+        };
+        let (first, range) = (
+            self.children.len(),
+            range.start as usize..range.end as usize,
+        );
+        match self.shape {
+            Shape::BottomUp => self.add_callers(id, range),
+            Shape::ByThread if id == Self::ROOT => self.add_threads(),
+            _ => self.add_callees(id, path, range),
+        }
+        self.children[first..].sort_unstable_by_key(|child| {
             let node = &self.nodes[child.0 as usize];
             (Reverse(node.inclusive), node.label)
         });
-        self.nodes[id.0 as usize].below = Below::Children(range);
+        self.nodes[id.0 as usize].below = Below::Children(first as u32..self.children.len() as u32);
     }
 
-    fn explore(&mut self, id: NodeId) {
-        let (Below::Unexplored(range), Some(paths)) = (&self.node(id).below, &self.paths) else {
-            return;
+    /// The first `ending` of `groups` go no further than the new node.
+    fn add(
+        &mut self,
+        parent: NodeId,
+        label: Label,
+        path: u32,
+        groups: Range<usize>,
+        ending: usize,
+    ) {
+        let (above, own) = (self.node(parent), &self.groups[groups.clone()]);
+        let exclusive = match self.shape {
+            Shape::BottomUp if parent == Self::ROOT => own,
+            Shape::BottomUp => &[],
+            _ => &own[..ending],
         };
-        let (range, paths) = (range.clone(), paths.clone());
-        let label_of = |group: &Group| match group.path {
-            0 => Label::Thread(group.tid),
-            path => paths.steps[path as usize].label,
+        let node = Node {
+            label,
+            parent,
+            depth: above.depth + 1,
+            inclusive: cost_of(own),
+            exclusive: cost_of(exclusive),
+            key: FxBuildHasher.hash_one((above.key, label, above.depth)),
+            below: Below::Unexplored((groups.start + ending) as u32..groups.end as u32, path),
         };
-        let mut all = std::mem::take(&mut self.climbers);
-        let climbers = &mut all[range.start as usize..range.end as usize];
-        climbers.sort_by_cached_key(label_of);
+        self.children.push(NodeId(self.nodes.len() as u32));
+        self.nodes.push(node);
+    }
 
-        let (first_child, mut start) = (self.children.len() as u32, range.start);
-        for alike in climbers.chunk_by_mut(|a, b| label_of(a) == label_of(b)) {
-            let (label, mut cost) = (label_of(&alike[0]), Cost::default());
-            for climber in alike.iter_mut() {
-                cost += climber.cost;
-                climber.path = paths.steps[climber.path as usize].parent;
-            }
-            self.children.push(NodeId(self.nodes.len() as u32));
-            let (node, end) = (self.add(id, label, cost), start + alike.len() as u32);
-            if id != Self::ROOT {
-                node.exclusive = Cost::default();
-            }
-            if !matches!(label, Label::Thread(_)) {
-                node.below = Below::Unexplored(start..end);
-            }
+    fn add_threads(&mut self) {
+        let mut start = 0;
+        while let Some(&Group { tid, .. }) = self.groups.get(start) {
+            let end = start + self.groups[start..].partition_point(|group| group.tid == tid);
+            self.groups[start..end].sort_unstable_by_key(|group| group.path);
+            self.add(Self::ROOT, Label::Thread(tid), 0, start..end, 0);
             start = end;
         }
-        self.climbers = all;
-        self.set_children(id, first_child..self.children.len() as u32);
+    }
+
+    fn add_callees(&mut self, id: NodeId, path: u32, mut rest: Range<usize>) {
+        let mut callee = path + 1;
+        while !rest.is_empty() {
+            let (step, groups) = (
+                self.paths.steps[callee as usize],
+                &self.groups[rest.clone()],
+            );
+            if groups[0].path < step.end {
+                let ending = usize::from(groups[0].path == callee);
+                let end = rest.start + groups.partition_point(|group| group.path < step.end);
+                let label = self.paths.labels.get(step.label);
+                self.add(id, label, callee, rest.start..end, ending);
+                rest.start = end;
+            }
+            callee = step.end;
+        }
+    }
+
+    fn add_callers(&mut self, id: NodeId, range: Range<usize>) {
+        // Threads sort after the numbers of all other labels.
+        const THREAD: u64 = 1 << 32;
+        let steps = &self.paths.steps;
+        let climb = |group: &Group| match (group.path, steps[group.path as usize]) {
+            (0, _) => (THREAD | u64::from(group.tid), *group),
+            (
+                _,
+                Step {
+                    parent: path,
+                    label,
+                    ..
+                },
+            ) => (label.into(), Group { path, ..*group }),
+        };
+        let mut climbed: Vec<_> = self.groups[range.clone()].iter().map(climb).collect();
+        climbed.sort_unstable_by_key(|&(key, _)| key);
+
+        let mut start = range.start;
+        for alike in climbed.chunk_by(|a, b| a.0 == b.0) {
+            let groups = start..start + alike.len();
+            start = groups.end;
+            for (place, (_, group)) in self.groups[groups.clone()].iter_mut().zip(alike) {
+                *place = *group;
+            }
+            match alike[0] {
+                (THREAD.., Group { tid, .. }) => {
+                    self.add(id, Label::Thread(tid), 0, groups, alike.len())
+                }
+                (label, _) => self.add(id, self.paths.labels.get(label as u32), 0, groups, 0),
+            }
+        }
     }
 
     pub fn node(&self, id: NodeId) -> &Node {
@@ -180,7 +209,7 @@ impl Tree {
         self.explore(id);
         match &self.node(id).below {
             Below::Children(range) => &self.children[range.start as usize..range.end as usize],
-            Below::Unexplored(_) => &[],
+            Below::Unexplored(..) => &[],
         }
     }
 
