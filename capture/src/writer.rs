@@ -208,6 +208,11 @@ impl Writer {
         self.batch.notes.push(Note::Process(process));
     }
 
+    /// The name last stated for a process.
+    pub fn process_name(&self, pid: u32) -> Option<&str> {
+        Some(&self.processes.get(&pid)?.name)
+    }
+
     pub fn thread(&mut self, pid: u32, tid: u32, name: &str) {
         let known = self.threads.get(&tid);
         if known.is_some_and(|known| known.pid == pid && known.name == name) {

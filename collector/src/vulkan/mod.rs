@@ -1,12 +1,239 @@
-//! Turns the layer's records into frames, calls and GPU spans.
+//! Turns the layer's records into frames, calls and GPU spans. The game wrote them, so every
+//! length, time and count is checked.
 
-pub(crate) fn decoder(_: &crate::Context, _pid: u32) -> Box<dyn crate::rings::Decoder> {
-    use crate::rings::{Decoder, Malformed, Output, Record, Thread};
-    struct NoRecords;
-    impl Decoder for NoRecords {
-        fn record(&mut self, _: Thread, _: Record<'_>, _: &mut Output) -> Result<(), Malformed> {
-            Err(Malformed)
+mod calls;
+mod clock;
+mod inbox;
+mod names;
+mod notices;
+mod presents;
+mod queue;
+mod script;
+#[cfg(test)]
+mod tests;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use orbit_capture::{CallSource, Counter, Instant, Time, TrackKind, Value, Writer};
+use orbit_shared_mem::now_ns;
+use orbit_shared_mem::vulkan::{self as records, kind, read_text};
+use rustc_hash::FxHashMap;
+
+use self::names::Names;
+use self::queue::Queue;
+use crate::Context;
+use crate::rings::{Decoder, Malformed, Output, Record, Thread};
+
+/// The name under which notices and losses appear.
+const SOURCE: &str = "layer";
+/// Queues come and go with devices. Beyond this many, the oldest is forgotten.
+const MAX_QUEUES: usize = 256;
+/// The layer's submit ids fit in this many bits; those above tell rings apart.
+const SUBMIT_BITS: u32 = 40;
+
+pub(crate) fn decoder(context: &Context, pid: u32) -> Box<dyn Decoder> {
+    Box::new(Vulkan::new(pid, context.options.marker_depth))
+}
+
+/// What all parts of the decoder share.
+struct Game {
+    pid: u32,
+    marker_depth: Option<u32>,
+    names: Names,
+    ring_number: u64,
+    /// No record can hold a later time.
+    horizon: Time,
+}
+
+impl Game {
+    /// A submit's id in the capture.
+    fn link(&self, submit: u64) -> u64 {
+        match submit % (1 << SUBMIT_BITS) {
+            0 => 0,
+            submit => self.ring_number << SUBMIT_BITS | submit,
         }
     }
-    Box::new(NoRecords)
+
+    /// Accepts a span that could have been measured by now.
+    fn check(&mut self, start: Time, end: Time) -> Result<(), Malformed> {
+        if end > self.horizon {
+            self.horizon = now_ns();
+        }
+        (0 < start && start <= end && end <= self.horizon)
+            .then_some(())
+            .ok_or(Malformed)
+    }
+}
+
+struct Vulkan {
+    game: Game,
+    calls: calls::Calls,
+    presents: presents::Presents,
+    inbox: inbox::Inbox,
+    queues: FxHashMap<u32, Queue>,
+    /// Device-local and host memory, as last written.
+    memory: [Option<u64>; 2],
+}
+
+impl Vulkan {
+    fn new(pid: u32, marker_depth: Option<u32>) -> Self {
+        static RINGS: AtomicU64 = AtomicU64::new(0);
+        Self {
+            game: Game {
+                pid,
+                marker_depth,
+                names: Names::default(),
+                ring_number: RINGS.fetch_add(1, Ordering::Relaxed),
+                horizon: 0,
+            },
+            calls: Default::default(),
+            presents: Default::default(),
+            inbox: Default::default(),
+            queues: Default::default(),
+            memory: [None; 2],
+        }
+    }
+
+    fn queue(&mut self, id: u32) -> (&mut Queue, &mut Game) {
+        if self.queues.len() >= MAX_QUEUES && !self.queues.contains_key(&id) {
+            let oldest = self.queues.keys().copied().min();
+            self.queues.retain(|&id, _| Some(id) != oldest);
+        }
+        let queue = self.queues.entry(id).or_insert_with(|| Queue::new(id));
+        (queue, &mut self.game)
+    }
+
+    fn call(
+        &mut self,
+        thread: Thread,
+        record: Record<'_>,
+        out: &mut Output,
+    ) -> Result<(), Malformed> {
+        let (call, _) = record.parse::<records::Call>()?;
+        let entered = record.kind == kind::CALL_ENTERED;
+        self.calls
+            .add(thread, &call, entered, &mut self.game, out)?;
+        if call.queue != 0 {
+            let (queue, game) = self.queue(call.queue as u32);
+            if entered {
+                queue.expect(&call, thread.tid, game, out.writer);
+            } else if call.result != 0 {
+                queue.cancel(call.submit);
+            }
+        }
+        Ok(())
+    }
+
+    fn memory(&mut self, memory: records::Memory, writer: &mut Writer) -> Result<(), Malformed> {
+        let time = memory.time_ns;
+        self.game.check(time, time)?;
+        let series = [
+            ("Vulkan memory/device-local", memory.device_local),
+            ("Vulkan memory/host", memory.host),
+        ];
+        for ((name, bytes), written) in series.into_iter().zip(&mut self.memory) {
+            // A sort of memory that the game never uses gets no track.
+            if written.unwrap_or(0) != bytes {
+                *written = Some(bytes);
+                let track = writer.track(TrackKind::ByteCounter, self.game.pid, 0, name);
+                let value = Value::Unsigned(bytes);
+                writer.push(track, Counter { time, value });
+            }
+        }
+        Ok(())
+    }
+
+    fn device_lost(&mut self, time: Time, writer: &mut Writer) -> Result<(), Malformed> {
+        self.game.check(time, time)?;
+        let track = writer.track(TrackKind::Instants, self.game.pid, 0, "Vulkan");
+        let name = writer.name("device lost");
+        writer.push(
+            track,
+            Instant {
+                time,
+                name,
+                ..Instant::default()
+            },
+        );
+        writer.warn(SOURCE, notices::DEVICE_LOST);
+        Ok(())
+    }
+
+    /// Writes what has waited long enough for anything that should precede it.
+    fn settle(&mut self, writer: &mut Writer) {
+        self.presents.settle(&self.game, writer);
+        for message in self.inbox.take_settled() {
+            let (queue, game) = self.queue(message.queue);
+            if queue.decode(&message, game, writer).is_err() {
+                let now = now_ns();
+                notices::lose("they were malformed", 1, now..now, writer);
+            }
+        }
+    }
+}
+
+fn device(record: Record<'_>, writer: &mut Writer) -> Result<(), Malformed> {
+    let (device, mut texts) = record.parse::<records::Device>()?;
+    for key in ["gpu", "driver"] {
+        writer.fact(
+            key,
+            &String::from_utf8_lossy(read_text(&mut texts).ok_or(Malformed)?),
+        );
+    }
+    let version = device.api_version;
+    let (major, minor, patch) = (version >> 22 & 0x7f, version >> 12 & 0x3ff, version & 0xfff);
+    writer.fact("vulkan", &format!("{major}.{minor}.{patch}"));
+    Ok(())
+}
+
+impl Decoder for Vulkan {
+    fn record(
+        &mut self,
+        thread: Thread,
+        record: Record<'_>,
+        out: &mut Output,
+    ) -> Result<(), Malformed> {
+        match record.kind {
+            kind::CALL_ENTERED | kind::CALL => self.call(thread, record, out),
+            kind::PRESENT => self
+                .presents
+                .add(record.parse()?.0, thread.tid, &mut self.game),
+            kind::PART => {
+                let (part, piece) = record.parse()?;
+                self.inbox.add(thread.tid, part, piece)
+            }
+            kind::MEMORY => self.memory(record.parse()?.0, out.writer),
+            kind::DEVICE => device(record, out.writer),
+            kind::DEVICE_LOST => self.device_lost(record.parse()?.0, out.writer),
+            kind::FAULT => {
+                let (_, reason) = record.parse::<u64>()?;
+                notices::fault(&String::from_utf8_lossy(reason), out.writer);
+                Ok(())
+            }
+            _ => Err(Malformed),
+        }
+    }
+
+    fn lost(&mut self, thread: Thread, out: &mut Output) {
+        out.calls.abandon(thread, CallSource::Vulkan);
+        self.calls.forget(thread);
+        self.inbox.forget(thread.tid);
+        self.presents.note_loss(now_ns());
+    }
+
+    fn flush(&mut self, out: &mut Output) {
+        self.settle(out.writer);
+    }
+
+    fn finish(&mut self, out: &mut Output) {
+        // Twice, since what came in the last round has not waited yet.
+        self.settle(out.writer);
+        self.settle(out.writer);
+        // A frame with none of its GPU work is plainly unknown. One with only some would look fast.
+        let latest = self.queues.values().map(Queue::latest_submit).max();
+        let until = self.presents.next_after(latest.unwrap_or(0));
+        for queue in self.queues.values_mut() {
+            queue.give_up_before(until.unwrap_or(0), &mut self.game, out.writer);
+        }
+    }
 }

@@ -1,0 +1,101 @@
+//! The Vulkan calls of the game's threads.
+
+use orbit_capture::{CallSource, NameId, Writer};
+use orbit_shared_mem::vulkan::{Call, Function};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Game;
+use crate::calls::Span;
+use crate::rings::{Malformed, Output, Thread};
+
+const MAX_CACHED: usize = 1 << 12;
+
+#[derive(Default)]
+pub(super) struct Calls {
+    /// The name and the detail for a function and an amount.
+    texts: FxHashMap<(Function, u64), (NameId, NameId)>,
+    /// The threads that are inside a call.
+    inside: FxHashSet<Thread>,
+}
+
+impl Calls {
+    pub(super) fn add(
+        &mut self,
+        thread: Thread,
+        call: &Call,
+        entered: bool,
+        game: &mut Game,
+        out: &mut Output,
+    ) -> Result<(), Malformed> {
+        let function = Function::from_number(call.function).ok_or(Malformed)?;
+        game.check(
+            call.start_ns,
+            if entered { call.start_ns } else { call.end_ns },
+        )?;
+        let (name, detail) = self.texts(function, call.amount, out.writer);
+        let span = Span {
+            link: game.link(call.submit),
+            detail,
+            result: (!entered).then_some(i64::from(call.result) as u64),
+            ..Span::new(CallSource::Vulkan, name)
+        };
+        if entered {
+            // The last call never returned: the thread left it by a jump, or its id is reused.
+            if !self.inside.insert(thread) {
+                out.calls.abandon(thread, CallSource::Vulkan);
+            }
+            out.calls.begin(thread, span, call.start_ns);
+        } else if self.inside.remove(&thread) {
+            out.calls.end_as(thread, span, call.end_ns);
+        } else {
+            out.calls.complete(thread, span, call.start_ns, call.end_ns);
+        }
+        Ok(())
+    }
+
+    pub(super) fn forget(&mut self, thread: Thread) {
+        self.inside.remove(&thread);
+    }
+
+    fn texts(&mut self, function: Function, amount: u64, writer: &mut Writer) -> (NameId, NameId) {
+        if self.texts.len() == MAX_CACHED {
+            self.texts.clear();
+        }
+        *self.texts.entry((function, amount)).or_insert_with(|| {
+            let name = writer.name(&format!("vk{function:?}"));
+            (name, writer.name(&detail(function, amount)))
+        })
+    }
+}
+
+fn detail(function: Function, amount: u64) -> String {
+    use Function::*;
+    let (one, several) = match function {
+        _ if amount == 0 => return String::new(),
+        AllocateMemory | FreeMemory | MapMemory | MapMemory2 | CreateShaderModule
+        | CreatePipelineCache => return size(amount),
+        QueueSubmit | QueueSubmit2 => ("command buffer", "command buffers"),
+        QueueBindSparse => ("batch", "batches"),
+        QueuePresentKHR => ("swapchain", "swapchains"),
+        WaitForFences => ("fence", "fences"),
+        WaitSemaphores => ("semaphore", "semaphores"),
+        GetQueryPoolResults => ("query", "queries"),
+        CreateGraphicsPipelines
+        | CreateComputePipelines
+        | CreateRayTracingPipelinesKHR
+        | CreateRayTracingPipelinesNV => ("pipeline", "pipelines"),
+        CreateShadersEXT => ("shader", "shaders"),
+        MergePipelineCaches => ("cache", "caches"),
+        _ => return String::new(),
+    };
+    format!("{amount} {}", if amount == 1 { one } else { several })
+}
+
+/// Rounded, so that a game that streams does not make a new name for each allocation.
+fn size(bytes: u64) -> String {
+    match bytes {
+        ..10_240 => format!("{bytes} B"),
+        ..10_485_760 => format!("{:.0} KiB", bytes as f64 / 1024.0),
+        _ => format!("{:.0} MiB", bytes as f64 / 1_048_576.0),
+    }
+}

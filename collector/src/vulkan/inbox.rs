@@ -1,0 +1,87 @@
+//! Joins parts into messages, and puts each queue's messages back in order.
+
+use orbit_shared_mem::vulkan::{MAX_MESSAGE, Part};
+use rustc_hash::FxHashMap;
+
+use crate::rings::Malformed;
+
+/// The most that is held at once. A real game stays far below it.
+const MAX_BYTES: usize = 256 << 20;
+/// What a message costs besides its bytes.
+const OVERHEAD: usize = 64;
+
+pub(super) struct Message {
+    pub(super) queue: u32,
+    pub(super) sequence: u32,
+    pub(super) bytes: Vec<u8>,
+}
+
+#[derive(Default)]
+pub(super) struct Inbox {
+    /// By thread: one thread sends all parts of a message, one after another.
+    partial: FxHashMap<u32, Message>,
+    whole: Vec<Message>,
+    /// For each queue, the latest message that had arrived a round ago. Those before it were
+    /// written earlier, so by now they have been read, whatever their lane.
+    settled: FxHashMap<u32, u32>,
+    bytes: usize,
+}
+
+impl Inbox {
+    pub(super) fn add(&mut self, tid: u32, part: Part, piece: &[u8]) -> Result<(), Malformed> {
+        let Part {
+            queue, sequence, ..
+        } = part;
+        let earlier = self.take_partial(tid);
+        let mut message = earlier.filter(|_| part.offset > 0).unwrap_or(Message {
+            queue,
+            sequence,
+            bytes: Vec::new(),
+        });
+        let len = message.bytes.len() + piece.len();
+        let continues = (message.queue, message.sequence) == (queue, sequence)
+            && message.bytes.len() == part.offset as usize;
+        if !continues || len > MAX_MESSAGE.min(part.message_len as usize) || self.bytes > MAX_BYTES
+        {
+            return Err(Malformed);
+        }
+        message.bytes.extend_from_slice(piece);
+        self.bytes += len + OVERHEAD;
+        if len == part.message_len as usize {
+            self.whole.push(message);
+        } else {
+            self.partial.insert(tid, message);
+        }
+        Ok(())
+    }
+
+    pub(super) fn forget(&mut self, tid: u32) {
+        self.take_partial(tid);
+    }
+
+    fn take_partial(&mut self, tid: u32) -> Option<Message> {
+        let message = self.partial.remove(&tid)?;
+        self.bytes -= message.bytes.len() + OVERHEAD;
+        Some(message)
+    }
+
+    /// To be called once after each round.
+    pub(super) fn take_settled(&mut self) -> Vec<Message> {
+        self.whole
+            .sort_by_key(|message| (message.queue, message.sequence));
+        let is_settled = |message: &mut Message| {
+            self.settled
+                .get(&message.queue)
+                .is_some_and(|&until| message.sequence <= until)
+        };
+        let settled: Vec<_> = self.whole.extract_if(.., is_settled).collect();
+        self.bytes -= settled
+            .iter()
+            .map(|it| it.bytes.len() + OVERHEAD)
+            .sum::<usize>();
+        self.settled.clear();
+        self.settled
+            .extend(self.whole.iter().map(|it| (it.queue, it.sequence)));
+        settled
+    }
+}

@@ -1,0 +1,138 @@
+//! Presents, on a track for each window.
+
+use std::collections::VecDeque;
+
+use orbit_capture::{Present, Time, TrackId, TrackKind, Writer};
+use orbit_shared_mem::vulkan as records;
+use rustc_hash::FxHashMap;
+
+use super::Game;
+use crate::rings::Malformed;
+
+/// More than the frames that a GPU can fall behind.
+const RECENT: usize = 256;
+const MAX_WINDOWS: usize = 4096;
+
+struct Window {
+    track: TrackId,
+    last: records::Present,
+}
+
+#[derive(Default)]
+pub(super) struct Presents {
+    windows: FxHashMap<u64, Window>,
+    /// Any thread may present, so each waits a round for earlier ones from other lanes.
+    waiting: Vec<(records::Present, u32)>,
+    settled_until: Time,
+    last_loss: Time,
+    recent: VecDeque<Time>,
+}
+
+impl Presents {
+    pub(super) fn add(
+        &mut self,
+        present: records::Present,
+        tid: u32,
+        game: &mut Game,
+    ) -> Result<(), Malformed> {
+        game.check(present.start_ns, present.end_ns)?;
+        self.waiting.push((present, tid));
+        Ok(())
+    }
+
+    pub(super) fn note_loss(&mut self, now: Time) {
+        self.last_loss = now;
+    }
+
+    /// The first recent present after `time`.
+    pub(super) fn next_after(&self, time: Time) -> Option<Time> {
+        self.recent
+            .iter()
+            .copied()
+            .filter(|&present| present > time)
+            .min()
+    }
+
+    pub(super) fn settle(&mut self, game: &Game, writer: &mut Writer) {
+        let mut waiting = std::mem::take(&mut self.waiting);
+        waiting.sort_by_key(|it| it.0.start_ns);
+        let settled = waiting.partition_point(|it| it.0.start_ns <= self.settled_until);
+        self.settled_until = waiting.last().map_or(0, |it| it.0.start_ns);
+        for (present, tid) in waiting.drain(..settled) {
+            self.write(present, tid, game, writer);
+        }
+        self.waiting = waiting;
+    }
+
+    fn write(&mut self, present: records::Present, tid: u32, game: &Game, writer: &mut Writer) {
+        let (track, after_gap) = match self.windows.get_mut(&present.window) {
+            Some(Window { track, last }) => {
+                let last = std::mem::replace(last, present);
+                if shape(&last) != shape(&present) {
+                    describe(&present, writer);
+                }
+                // Numbers start again with each swapchain, so there only a loss tells.
+                let follows = present.number == last.number.wrapping_add(1)
+                    || present.number == 0 && self.last_loss < last.start_ns;
+                (*track, !follows)
+            }
+            None => (self.open(present, game, writer), false),
+        };
+        let time = present.start_ns;
+        let blocked = Some(present.end_ns - time);
+        writer.push(
+            track,
+            Present {
+                time,
+                blocked,
+                tid,
+                after_gap,
+            },
+        );
+        if self.recent.len() == RECENT {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(time);
+    }
+
+    fn open(&mut self, present: records::Present, game: &Game, writer: &mut Writer) -> TrackId {
+        if self.windows.len() == MAX_WINDOWS {
+            // The writer counts what is pushed there as lost.
+            return TrackId::NONE;
+        }
+        let mut name = writer.process_name(game.pid).unwrap_or("Frames").to_owned();
+        if !self.windows.is_empty() {
+            name = format!("{name} #{}", self.windows.len() + 1);
+        }
+        // A process that runs another program gets a new ring, and its windows are new ones.
+        let id = game.link(self.windows.len() as u64 + 1);
+        let track = writer.track(TrackKind::Presents, game.pid, id, &name);
+        self.windows.insert(
+            present.window,
+            Window {
+                track,
+                last: present,
+            },
+        );
+        describe(&present, writer);
+        track
+    }
+}
+
+fn shape(present: &records::Present) -> (u32, u32, i32) {
+    (present.width, present.height, present.mode)
+}
+
+fn describe(present: &records::Present, writer: &mut Writer) {
+    let mode = match present.mode {
+        0 => "immediate",
+        1 => "mailbox",
+        2 => "FIFO",
+        3 => "relaxed FIFO",
+        _ => "another present mode",
+    };
+    writer.fact(
+        "swapchain",
+        &format!("{}x{}, {mode}", present.width, present.height),
+    );
+}

@@ -1,0 +1,352 @@
+//! Replays a submit's steps against its queue's open labels, which may be from earlier submits.
+
+use orbit_capture::{GpuSpan, GpuSpanKind as Kind, NameId, Precision, Time, Writer, limits};
+use orbit_shared_mem::vulkan::{Step, Tally, Timing, Untimed, Work, read_text};
+use zerocopy::{U64, byteorder::NativeEndian};
+
+use super::clock::{Basis, Placement};
+use super::queue::Tracks;
+use super::{Game, SOURCE, notices};
+use crate::rings::Malformed;
+
+pub(super) const BUFFER_NAME: &str = "Command buffer";
+const SECONDARY_NAME: &str = "Secondary command buffer";
+const MAX_DEPTH: usize = limits::DEPTH as usize;
+
+/// A point on the GPU's way, if its time is known.
+type Moment = Option<(Time, Precision)>;
+
+/// A span that has begun.
+#[derive(Clone, Copy)]
+struct Begun {
+    /// All but its times.
+    span: GpuSpan,
+    start: Moment,
+    /// Tells the recording in which it began from all others.
+    buffer: u64,
+}
+
+/// Nested spans. `None` stands for one whose beginning was not seen.
+#[derive(Default)]
+struct Stack {
+    spans: Vec<Option<Begun>>,
+    /// How many more are open than there is room for.
+    excess: u32,
+}
+
+impl Stack {
+    fn depth(&self) -> usize {
+        self.spans.len() + self.excess as usize
+    }
+
+    /// Returns whether there was room.
+    fn push(&mut self, begun: Begun) -> bool {
+        let fits = self.spans.len() < MAX_DEPTH;
+        if fits {
+            self.spans.push(Some(begun));
+        } else {
+            self.excess = self.excess.saturating_add(1);
+        }
+        fits
+    }
+
+    /// A game may close more labels than it opened.
+    fn pop(&mut self) -> Option<Begun> {
+        if self.excess > 0 {
+            self.excess -= 1;
+            return None;
+        }
+        self.spans.pop().flatten()
+    }
+
+    fn open_unseen(&mut self, count: u32) {
+        let fitting = (count as usize).min(MAX_DEPTH - self.spans.len());
+        self.spans.resize(self.spans.len() + fitting, None);
+        self.excess = self.excess.saturating_add(count - fitting as u32);
+    }
+
+    /// Starts afresh unless the layer counts as many open spans. Returns whether any were dropped.
+    fn agree(&mut self, depth: u32) -> bool {
+        let dropped = self.depth() > depth as usize;
+        if self.depth() != depth as usize {
+            *self = Self::default();
+            self.open_unseen(depth);
+        }
+        dropped
+    }
+}
+
+/// What a queue has open between submits.
+#[derive(Default)]
+pub(super) struct Open {
+    labels: Stack,
+    queue_labels: Stack,
+    /// How many of the queue labels already hold work; the rest start with the next.
+    started_queue_labels: usize,
+    last_end: Moment,
+    buffers_begun: u64,
+}
+
+pub(super) struct Ticks<'a> {
+    pub(super) stamps: &'a [U64<NativeEndian>],
+    pub(super) brackets: &'a [U64<NativeEndian>],
+    pub(super) placement: Option<Placement>,
+}
+
+pub(super) struct Replay<'a> {
+    pub(super) work: &'a Work,
+    pub(super) tid: u32,
+    pub(super) texts: &'a [u8],
+    pub(super) ticks: Ticks<'a>,
+    pub(super) tracks: Tracks,
+    pub(super) open: &'a mut Open,
+    pub(super) game: &'a mut Game,
+    pub(super) writer: &'a mut Writer,
+}
+
+/// What cannot outlast a submit.
+#[derive(Default)]
+struct Position {
+    now: Moment,
+    buffers: Stack,
+    pass: Option<Begun>,
+    too_deep: u64,
+    impossible_ticks: bool,
+    /// A bit for each reason why something is untimed.
+    reasons: u32,
+}
+
+impl Replay<'_> {
+    pub(super) fn run(mut self, mut script: &[u8]) -> Result<(), Malformed> {
+        let open = &mut *self.open;
+        if open.labels.agree(self.work.open_labels)
+            | open.queue_labels.agree(self.work.open_queue_labels)
+        {
+            self.writer.warn(SOURCE, notices::LEAKED_LABELS);
+        }
+        let mut position = Position::default();
+        while !script.is_empty() {
+            let (step, timing) = Step::read(&mut script).ok_or(Malformed)?;
+            self.advance(timing, &mut position)?;
+            self.apply(step, &mut position)?;
+        }
+        self.report(&position);
+        Ok(())
+    }
+
+    fn advance(&mut self, timing: Timing, position: &mut Position) -> Result<(), Malformed> {
+        let source = match timing {
+            Timing::Stamp => &mut self.ticks.stamps,
+            Timing::Bracket => &mut self.ticks.brackets,
+            Timing::Previous => return Ok(()),
+            Timing::Unknown => {
+                position.now = None;
+                return Ok(());
+            }
+        };
+        let tick = source.split_off_first().ok_or(Malformed)?.get();
+        position.now = self.ticks.placement.as_ref().and_then(|placement| {
+            let exact = placement.basis == Basis::Calibrated;
+            Some((
+                placement.time(tick)?,
+                if exact {
+                    Precision::Exact
+                } else {
+                    Precision::Approximate
+                },
+            ))
+        });
+        position.impossible_ticks |= position.now.is_none();
+        Ok(())
+    }
+
+    fn apply(&mut self, step: Step, position: &mut Position) -> Result<(), Malformed> {
+        let marker_depth = self.open.queue_labels.depth() + self.open.labels.depth();
+        match step {
+            Step::Point => {}
+            Step::EarlyPoint => {
+                position.now = position.now.map(|(time, _)| (time, Precision::Approximate));
+                self.writer.warn(SOURCE, notices::EARLY_START);
+            }
+            Step::BufferBegin(name) => self.begin_buffer(name, position),
+            Step::BufferEnd => {
+                let begun = position.buffers.pop();
+                self.end(begun, position.now);
+                self.open.last_end = position.now;
+            }
+            Step::LabelBegin(color, name) => {
+                let name = self.game.names.colored(color, name, self.writer);
+                let begun = self.begin(Kind::Marker, name, marker_depth, position);
+                position.too_deep += u64::from(!self.open.labels.push(begun));
+            }
+            Step::LabelEnd => {
+                let buffer = position.buffer();
+                let shown = |begun: &Begun| {
+                    let limit = self.game.marker_depth.unwrap_or(u32::MAX);
+                    u32::from(begun.span.depth) < limit || begun.buffer != buffer
+                };
+                let begun = self.open.labels.pop().filter(shown);
+                self.end(begun, position.now);
+            }
+            Step::QueueLabelBegin(color, name) => {
+                let name = self.game.names.colored(color, name, self.writer);
+                let depth = self.open.queue_labels.depth();
+                let begun = self.begin(Kind::QueueLabel, name, depth, position);
+                self.open.started_queue_labels = self.open.started_queue_labels.min(depth);
+                self.open.queue_labels.push(begun);
+            }
+            Step::QueueLabelEnd => {
+                let holds_work = self.open.started_queue_labels >= self.open.queue_labels.depth();
+                let begun = self.open.queue_labels.pop().filter(|_| holds_work);
+                self.end(begun, self.open.last_end);
+            }
+            Step::PassBegin => {
+                let name = read_text(&mut self.texts).ok_or(Malformed)?;
+                let name = self.game.names.plain(name, "Render pass", self.writer);
+                position.pass = Some(self.begin(Kind::RenderPass, name, marker_depth, position));
+            }
+            Step::PassEnd => self.end(position.pass.take(), position.now),
+            Step::Skipped(reason, tally) => self.skip(reason, tally, position),
+        }
+        Ok(())
+    }
+
+    fn begin_buffer(&mut self, name: &[u8], position: &mut Position) {
+        let depth = position.buffers.depth();
+        let fallback = if depth == 0 {
+            BUFFER_NAME
+        } else {
+            SECONDARY_NAME
+        };
+        let name = self.game.names.plain(name, fallback, self.writer);
+        self.open.buffers_begun += 1;
+        let begun = Begun {
+            buffer: self.open.buffers_begun,
+            ..self.begin(Kind::CommandBuffer, name, depth, position)
+        };
+        position.buffers.push(begun);
+
+        // A queue label covers the command buffers that were submitted while it was open.
+        let labels = &mut self.open.queue_labels.spans;
+        for label in labels
+            .iter_mut()
+            .skip(self.open.started_queue_labels)
+            .flatten()
+        {
+            let GpuSpan {
+                name, kind, depth, ..
+            } = label.span;
+            label.span = GpuSpan {
+                name,
+                kind,
+                depth,
+                ..begun.span
+            };
+            label.start = begun.start;
+        }
+        self.open.started_queue_labels = labels.len();
+    }
+
+    fn begin(&self, kind: Kind, name: NameId, depth: usize, position: &Position) -> Begun {
+        Begun {
+            span: GpuSpan {
+                start: self.work.submit_ns,
+                end: self.work.submit_ns,
+                depth: depth.min(MAX_DEPTH) as u16,
+                name,
+                kind,
+                precision: Precision::Untimed,
+                submit: self.game.link(self.work.submit),
+                submit_time: self.work.submit_ns,
+                tid: self.tid,
+            },
+            start: position.now,
+            buffer: position.buffer(),
+        }
+    }
+
+    fn end(&mut self, begun: Option<Begun>, end: Moment) {
+        let Some(Begun {
+            mut span, start, ..
+        }) = begun
+        else {
+            return;
+        };
+        if let Some(((start, first), (end, last))) = start.zip(end) {
+            (span.start, span.end) = (start, end.max(start));
+            span.precision = if first == last {
+                first
+            } else {
+                Precision::Approximate
+            };
+        }
+        let is_buffer = span.kind == Kind::CommandBuffer;
+        self.writer.push(
+            if is_buffer {
+                self.tracks.buffers
+            } else {
+                self.tracks.markers
+            },
+            span,
+        );
+    }
+
+    fn skip(&mut self, reason: Untimed, tally: Tally, position: &mut Position) {
+        let labels = &mut self.open.labels;
+        let beyond = tally.closes.min(labels.excess);
+        labels.excess -= beyond;
+        for _ in 0..labels.spans.len().min((tally.closes - beyond) as usize) {
+            let begun = self.open.labels.pop();
+            self.end(begun, None);
+        }
+        self.open.labels.open_unseen(tally.opens);
+        if tally.pass_edges > 0 {
+            self.end(position.pass.take(), None);
+        }
+        if reason == Untimed::Exhausted && tally.spans > 0 {
+            let at = self.work.submit_ns;
+            notices::lose(
+                "timestamp queries ran out",
+                tally.spans.into(),
+                at..at,
+                self.writer,
+            );
+        }
+        position.reasons |= 1 << reason as u32;
+    }
+
+    fn report(&mut self, position: &Position) {
+        let reasons = (0..u32::BITS).filter(|bit| position.reasons >> bit & 1 == 1);
+        for reason in reasons.filter_map(Untimed::from_number) {
+            notices::untimed(reason, self.writer);
+        }
+        if position.too_deep > 0 {
+            let at = self.work.submit_ns;
+            notices::lose(
+                "markers were nested too deeply",
+                position.too_deep,
+                at..at,
+                self.writer,
+            );
+        }
+        if position.impossible_ticks {
+            self.writer.warn(SOURCE, notices::IMPOSSIBLE_TICKS);
+        }
+        match self.ticks.placement.as_ref().map(|it| it.basis) {
+            Some(Basis::Uncalibrated) => self.writer.warn(SOURCE, notices::UNCALIBRATED),
+            Some(Basis::Contradicted) => self.writer.warn(SOURCE, notices::BAD_CALIBRATION),
+            _ => {}
+        }
+    }
+}
+
+impl Position {
+    fn buffer(&self) -> u64 {
+        self.buffers
+            .spans
+            .last()
+            .copied()
+            .flatten()
+            .map_or(0, |begun| begun.buffer)
+    }
+}

@@ -1,0 +1,6 @@
+fn main() {
+    // The loader closes a layer with its last instance, but the ring, the fork handler and the
+    // submit ids must outlive that.
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-z,nodelete");
+    println!("cargo::rerun-if-changed=build.rs");
+}

@@ -1,0 +1,86 @@
+//! The calls that cause hitches, timed on the thread that makes them.
+
+pub(crate) mod compiles;
+pub(crate) mod memory;
+pub(crate) mod swapchains;
+pub(crate) mod waits;
+
+use ash::vk;
+use orbit_shared_mem::vulkan::{Call, Function, kind};
+use orbit_shared_mem::{Ring, now_ns};
+
+use crate::device::Device;
+
+/// A call in progress. With nobody listening it does not even read the clock.
+pub(crate) struct Timer<'a> {
+    device: &'a Device,
+    pub(crate) ring: Option<&'static Ring>,
+    pub(crate) call: Call,
+}
+
+impl<'a> Timer<'a> {
+    pub(crate) fn start(device: &'a Device, function: Function, amount: u64) -> Self {
+        let ring = device.guard(|| device.listener()).flatten();
+        let call = Call {
+            start_ns: ring.map_or(0, |_| now_ns()),
+            function: function as u32,
+            amount,
+            ..Call::default()
+        };
+        Self { device, ring, call }
+    }
+
+    /// Leaves out a call that only polls, since a game may make millions.
+    pub(crate) fn unless_polling(mut self, polling: bool) -> Self {
+        self.ring = self.ring.filter(|_| !polling);
+        self
+    }
+
+    /// Makes the call. Its start is published first, so that a capture shows a call that hangs.
+    pub(crate) fn run(&mut self, call: impl FnOnce() -> vk::Result) -> vk::Result {
+        self.write(kind::CALL_ENTERED);
+        self.poll(call)
+    }
+
+    /// Makes a call that cannot hang.
+    pub(crate) fn poll(&mut self, call: impl FnOnce() -> vk::Result) -> vk::Result {
+        let result = call();
+        self.call.end_ns = self.ring.map_or(0, |_| now_ns());
+        self.call.result = result.as_raw();
+        result
+    }
+
+    pub(crate) fn finish(self) {
+        self.write(kind::CALL);
+        self.device.check(vk::Result::from_raw(self.call.result));
+    }
+
+    pub(crate) fn time(mut self, call: impl FnOnce() -> vk::Result) -> vk::Result {
+        let result = self.run(call);
+        self.finish();
+        result
+    }
+
+    fn write(&self, kind: u16) {
+        if let Some(ring) = self.ring {
+            self.device.guard(|| ring.write(kind, &self.call, &[]));
+        }
+    }
+}
+
+/// Declares hooks that only time their call. After the arrow come its name and its amount.
+macro_rules! timed_hooks {
+    ($($hook:ident($handle:ident: $owner:ty $(, $argument:ident: $type:ty)*)
+        => $function:ident, $amount:expr;)*) => {$(
+        pub(crate) unsafe extern "system" fn $hook<const C: usize>(
+            $handle: $owner,
+            $($argument: $type),*
+        ) -> vk::Result {
+            // SAFETY: the handle is live.
+            let device = unsafe { Device::of($handle) };
+            Timer::start(device, Function::$function, $amount as u64)
+                .time(|| down!(device, C($handle $(, $argument)*) -> vk::Result))
+        }
+    )*};
+}
+use timed_hooks;

@@ -1,0 +1,196 @@
+//! Swapchains, acquires and presents.
+
+use ash::vk::{self, Handle};
+use orbit_shared_mem::vulkan::{Function, Present, kind};
+use rustc_hash::FxHashMap;
+
+use super::{Timer, timed_hooks};
+use crate::device::{Device, objects};
+use crate::ffi::{Opaque, array};
+use crate::process::lock;
+
+pub(crate) type Swapchains = FxHashMap<vk::SwapchainKHR, Swapchain>;
+
+pub(crate) struct Swapchain {
+    /// Its next present, but for the times.
+    present: Present,
+    images: Vec<vk::Image>,
+}
+
+fn remember(device: &Device, info: &vk::SwapchainCreateInfoKHR, swapchain: vk::SwapchainKHR) {
+    let present = Present {
+        window: device.instance.window(info.surface),
+        width: info.image_extent.width,
+        height: info.image_extent.height,
+        mode: info.present_mode.as_raw(),
+        ..Present::default()
+    };
+    let images = Vec::new();
+    lock(&device.swapchains).insert(swapchain, Swapchain { present, images });
+}
+
+pub(crate) unsafe extern "system" fn create<const C: usize>(
+    handle: vk::Device,
+    info: &vk::SwapchainCreateInfoKHR,
+    allocator: Opaque,
+    created: *mut vk::SwapchainKHR,
+) -> vk::Result {
+    // SAFETY: the device is live.
+    let device = unsafe { Device::of(handle) };
+    let result = Timer::start(device, Function::CreateSwapchainKHR, 0)
+        .time(|| down!(device, C(handle, info, allocator, created) -> vk::Result));
+    // SAFETY: success has filled in the handle.
+    device.on_success(result, || remember(device, info, unsafe { *created }))
+}
+
+pub(crate) unsafe extern "system" fn create_shared<const C: usize>(
+    handle: vk::Device,
+    count: u32,
+    infos: *const vk::SwapchainCreateInfoKHR,
+    allocator: Opaque,
+    created: *mut vk::SwapchainKHR,
+) -> vk::Result {
+    // SAFETY: the device is live.
+    let device = unsafe { Device::of(handle) };
+    let result = down!(device, C(handle, count, infos, allocator, created) -> vk::Result);
+    device.on_success(result, || {
+        // SAFETY: there are `count` infos, and success has filled in as many handles.
+        let pairs = unsafe { array(infos, count).iter().zip(array(created, count)) };
+        pairs.for_each(|(info, &swapchain)| remember(device, info, swapchain));
+    })
+}
+
+pub(crate) unsafe extern "system" fn destroy<const C: usize>(
+    handle: vk::Device,
+    swapchain: vk::SwapchainKHR,
+    allocator: Opaque,
+) {
+    // SAFETY: the device is live.
+    let device = unsafe { Device::of(handle) };
+    let state = device.guard(|| lock(&device.swapchains).remove(&swapchain));
+    for image in state.flatten().into_iter().flat_map(|state| state.images) {
+        objects::forget(device, image);
+    }
+    let _ = Timer::start(device, Function::DestroySwapchainKHR, 0).time(|| {
+        down!(device, C(handle, swapchain, allocator));
+        vk::Result::SUCCESS
+    });
+}
+
+/// Names the images, so that a render pass into one says where it draws.
+pub(crate) unsafe extern "system" fn get_images<const C: usize>(
+    handle: vk::Device,
+    swapchain: vk::SwapchainKHR,
+    count: *mut u32,
+    images: *mut vk::Image,
+) -> vk::Result {
+    // SAFETY: the device is live.
+    let device = unsafe { Device::of(handle) };
+    let result = down!(device, C(handle, swapchain, count, images) -> vk::Result);
+    device.on_success(result, || {
+        // SAFETY: success has filled in the count, and that many images unless there is no array.
+        let images = unsafe { array(images, *count) };
+        match lock(&device.swapchains).get_mut(&swapchain) {
+            Some(state) if state.images.is_empty() => state.images = images.to_vec(),
+            _ => return,
+        }
+        let mut objects = lock(&device.objects);
+        for image in images {
+            objects.set_name(vk::ObjectType::IMAGE, image.as_raw(), b"swapchain");
+        }
+    })
+}
+
+/// An acquire that only polls is shown if it gets an image.
+fn time_acquire(
+    device: &Device,
+    function: Function,
+    timeout: u64,
+    acquire: impl FnOnce() -> vk::Result,
+) -> vk::Result {
+    let mut timer = Timer::start(device, function, 0);
+    let result = if timeout == 0 {
+        timer.poll(acquire)
+    } else {
+        timer.run(acquire)
+    };
+    timer
+        .unless_polling(result == vk::Result::NOT_READY)
+        .finish();
+    result
+}
+
+pub(crate) unsafe extern "system" fn acquire<const C: usize>(
+    handle: vk::Device,
+    swapchain: vk::SwapchainKHR,
+    timeout: u64,
+    semaphore: vk::Semaphore,
+    fence: vk::Fence,
+    index: Opaque,
+) -> vk::Result {
+    // SAFETY: the device is live.
+    let device = unsafe { Device::of(handle) };
+    let down =
+        || down!(device, C(handle, swapchain, timeout, semaphore, fence, index) -> vk::Result);
+    time_acquire(device, Function::AcquireNextImageKHR, timeout, down)
+}
+
+pub(crate) unsafe extern "system" fn acquire2<const C: usize>(
+    handle: vk::Device,
+    info: &vk::AcquireNextImageInfoKHR,
+    index: Opaque,
+) -> vk::Result {
+    // SAFETY: the device is live.
+    let device = unsafe { Device::of(handle) };
+    let down = || down!(device, C(handle, info, index) -> vk::Result);
+    time_acquire(device, Function::AcquireNextImage2KHR, info.timeout, down)
+}
+
+pub(crate) unsafe extern "system" fn present<const C: usize>(
+    queue: vk::Queue,
+    info: &vk::PresentInfoKHR,
+) -> vk::Result {
+    // SAFETY: the queue is live.
+    let device = unsafe { Device::of(queue) };
+    let count = info.swapchain_count;
+    let mut timer = Timer::start(device, Function::QueuePresentKHR, count.into());
+    let result = timer.run(|| down!(device, C(queue, info) -> vk::Result));
+    let (ring, call) = (timer.ring, timer.call);
+    timer.finish();
+    let Some(ring) = ring else {
+        return result;
+    };
+    device.guard(|| {
+        // SAFETY: the array is valid during the call.
+        for handle in unsafe { array(info.p_swapchains, count) } {
+            if let Some(Swapchain { present, .. }) = lock(&device.swapchains).get_mut(handle) {
+                (present.start_ns, present.end_ns) = (call.start_ns, call.end_ns);
+                ring.write_reserved(kind::PRESENT, present, &[]);
+                present.number = present.number.wrapping_add(1);
+            }
+        }
+        device.collect();
+    });
+    result
+}
+
+timed_hooks! {
+    wait_for_present(handle: vk::Device, swapchain: vk::SwapchainKHR, id: u64, timeout: u64)
+        => WaitForPresentKHR, 0;
+    wait_for_present2(handle: vk::Device, swapchain: vk::SwapchainKHR, info: Opaque)
+        => WaitForPresent2KHR, 0;
+    latency_sleep(handle: vk::Device, swapchain: vk::SwapchainKHR, info: Opaque)
+        => LatencySleepNV, 0;
+}
+
+pub(crate) unsafe extern "system" fn anti_lag_update<const C: usize>(
+    handle: vk::Device,
+    data: Opaque,
+) {
+    // SAFETY: the device is live.
+    let device = unsafe { Device::of(handle) };
+    let _ = Timer::start(device, Function::AntiLagUpdateAMD, 0).time(|| {
+        down!(device, C(handle, data));
+        vk::Result::SUCCESS
+    });
+}

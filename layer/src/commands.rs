@@ -1,0 +1,270 @@
+//! Every function that the layer hooks, and the two resolvers that hand the hooks out.
+
+use std::ffi::{CStr, c_char};
+use std::mem;
+
+use ash::vk::{self, Handle};
+
+use crate::calls::{compiles, memory, swapchains, waits};
+use crate::device::{self, Device, objects};
+use crate::instance::{self, Instance};
+use crate::queue::hooks as queue;
+use crate::recording::{actions, buffers, labels, passes};
+
+/// When a device gets a hook.
+#[derive(Clone, Copy, PartialEq)]
+enum Offer {
+    /// If the next layer has the function.
+    Forwarded,
+    /// Likewise; old loaders resolve these through the instance only.
+    DebugUtils,
+    /// If the game enabled `VK_EXT_debug_marker`, which the layer provides.
+    DebugMarker,
+    /// If the device can suspend render passes.
+    Action,
+}
+
+struct Command {
+    name: &'static CStr,
+    offer: Offer,
+    hook: fn() -> *const (),
+}
+
+/// Each hook takes its position in the list as a parameter, so aliases share their code and yet
+/// each calls down under its own name.
+macro_rules! commands {
+    ($($offer:ident { $($($name:ident)|+ => $module:ident::$hook:ident,)* })*) => {
+        #[allow(non_camel_case_types, clippy::enum_variant_names)]
+        enum Position { $($($($name,)+)*)* }
+
+        const COMMANDS: &[Command] = &[$($($(Command {
+            name: match CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
+                Ok(name) => name,
+                Err(_) => unreachable!(),
+            },
+            offer: Offer::$offer,
+            hook: || $module::$hook::<{ Position::$name as usize }> as *const (),
+        },)+)*)*];
+    };
+}
+
+commands! {
+    Forwarded {
+        vkDestroyDevice => device::destroy,
+        vkGetDeviceQueue => queue::get,
+        vkGetDeviceQueue2 => queue::get2,
+        vkQueueSubmit => queue::submit,
+        vkQueueSubmit2 | vkQueueSubmit2KHR => queue::submit2,
+
+        vkCreateCommandPool => buffers::create_pool,
+        vkResetCommandPool => buffers::reset_pool,
+        vkDestroyCommandPool => buffers::destroy_pool,
+        vkAllocateCommandBuffers => buffers::allocate,
+        vkFreeCommandBuffers => buffers::free,
+        vkResetCommandBuffer => buffers::reset,
+        vkBeginCommandBuffer => buffers::begin,
+        vkEndCommandBuffer => buffers::end,
+        vkCmdExecuteCommands => buffers::execute,
+
+        vkCreateRenderPass => passes::create,
+        vkCreateRenderPass2 | vkCreateRenderPass2KHR => passes::create2,
+        vkDestroyRenderPass => passes::destroy,
+        vkCmdBeginRenderPass => passes::begin,
+        vkCmdBeginRenderPass2 | vkCmdBeginRenderPass2KHR => passes::begin2,
+        vkCmdNextSubpass => passes::next,
+        vkCmdNextSubpass2 | vkCmdNextSubpass2KHR => passes::next2,
+        vkCmdBeginRendering | vkCmdBeginRenderingKHR => passes::begin_rendering,
+        vkCmdEndRenderPass | vkCmdEndRendering | vkCmdEndRenderingKHR => passes::end,
+        vkCmdEndRenderPass2 | vkCmdEndRenderPass2KHR
+            | vkCmdEndRendering2EXT | vkCmdEndRendering2KHR => passes::end2,
+
+        vkCreateImageView => objects::create_view,
+        vkDestroyImageView => objects::destroy_view,
+        vkDestroyImage => objects::destroy_image,
+        vkCreateFramebuffer => objects::create_framebuffer,
+        vkDestroyFramebuffer => objects::destroy_framebuffer,
+
+        vkCreateSwapchainKHR => swapchains::create,
+        vkCreateSharedSwapchainsKHR => swapchains::create_shared,
+        vkDestroySwapchainKHR => swapchains::destroy,
+        vkGetSwapchainImagesKHR => swapchains::get_images,
+        vkAcquireNextImageKHR => swapchains::acquire,
+        vkAcquireNextImage2KHR => swapchains::acquire2,
+        vkQueuePresentKHR => swapchains::present,
+        vkWaitForPresentKHR => swapchains::wait_for_present,
+        vkWaitForPresent2KHR => swapchains::wait_for_present2,
+        vkLatencySleepNV => swapchains::latency_sleep,
+        vkAntiLagUpdateAMD => swapchains::anti_lag_update,
+
+        vkWaitForFences => waits::wait_for_fences,
+        vkGetFenceStatus => waits::get_fence_status,
+        vkResetFences => waits::reset_fences,
+        vkDestroyFence => waits::destroy_fence,
+        vkGetFenceFdKHR => waits::export_fence,
+        vkImportFenceFdKHR => waits::import_fence,
+        vkWaitSemaphores | vkWaitSemaphoresKHR => waits::wait_semaphores,
+        vkGetQueryPoolResults => waits::get_query_results,
+        vkQueueWaitIdle => waits::queue_wait_idle,
+        vkDeviceWaitIdle => waits::device_wait_idle,
+
+        vkAllocateMemory => memory::allocate,
+        vkFreeMemory => memory::free,
+        vkMapMemory => memory::map,
+        vkMapMemory2 | vkMapMemory2KHR => memory::map2,
+        vkQueueBindSparse => memory::bind_sparse,
+
+        vkCreateGraphicsPipelines => compiles::graphics_pipelines,
+        vkCreateComputePipelines => compiles::compute_pipelines,
+        vkCreateRayTracingPipelinesKHR => compiles::ray_tracing_pipelines,
+        vkCreateRayTracingPipelinesNV => compiles::ray_tracing_pipelines_nv,
+        vkCreateShaderModule => compiles::shader_module,
+        vkCreateShadersEXT => compiles::shaders,
+        vkCreatePipelineBinariesKHR => compiles::pipeline_binaries,
+        vkDeferredOperationJoinKHR => compiles::join_deferred,
+        vkCreatePipelineCache => compiles::create_cache,
+        vkGetPipelineCacheData => compiles::get_cache_data,
+        vkMergePipelineCaches => compiles::merge_caches,
+    }
+    DebugUtils {
+        vkCmdBeginDebugUtilsLabelEXT => labels::begin,
+        vkCmdEndDebugUtilsLabelEXT => labels::end,
+        vkQueueBeginDebugUtilsLabelEXT => queue::begin_label,
+        vkQueueEndDebugUtilsLabelEXT => queue::end_label,
+        vkSetDebugUtilsObjectNameEXT => objects::set_name,
+    }
+    DebugMarker {
+        vkCmdDebugMarkerBeginEXT => labels::begin,
+        vkCmdDebugMarkerEndEXT => labels::end,
+        vkCmdDebugMarkerInsertEXT => labels::insert,
+        vkDebugMarkerSetObjectNameEXT => objects::set_name,
+        vkDebugMarkerSetObjectTagEXT => objects::set_tag,
+    }
+    Action {
+        vkCmdDispatch => actions::www,
+        vkCmdDispatchBase | vkCmdDispatchBaseKHR => actions::wwwwww,
+        vkCmdDispatchIndirect => actions::ll,
+        vkCmdPipelineBarrier => actions::wwwwpwpwp,
+        vkCmdWaitEvents => actions::wpwwwpwpwp,
+        vkCmdSetEvent | vkCmdResetEvent => actions::lw,
+        vkCmdSetEvent2 | vkCmdSetEvent2KHR => actions::lp,
+        vkCmdResetEvent2 | vkCmdResetEvent2KHR => actions::ll,
+        vkCmdWaitEvents2 | vkCmdWaitEvents2KHR | vkCmdBuildAccelerationStructuresKHR => actions::wpp,
+        vkCmdCopyBuffer => actions::llwp,
+        vkCmdCopyImage | vkCmdResolveImage => actions::lwlwwp,
+        vkCmdBlitImage => actions::lwlwwpw,
+        vkCmdCopyBufferToImage => actions::llwwp,
+        vkCmdCopyImageToBuffer => actions::lwlwp,
+        vkCmdUpdateBuffer => actions::lllp,
+        vkCmdFillBuffer => actions::lllw,
+        vkCmdClearColorImage | vkCmdClearDepthStencilImage => actions::lwpwp,
+        vkCmdResetQueryPool | vkCmdCopyMemoryIndirectNV => actions::lww,
+        vkCmdCopyQueryPoolResults => actions::lwwlllw,
+        vkCmdWriteTimestamp => actions::wlw,
+        vkCmdWriteTimestamp2 | vkCmdWriteTimestamp2KHR | vkCmdCopyAccelerationStructureNV
+            | vkCmdDecompressMemoryIndirectCountNV => actions::llw,
+        vkCmdPipelineBarrier2 | vkCmdPipelineBarrier2KHR | vkCmdCopyBuffer2 | vkCmdCopyBuffer2KHR
+            | vkCmdCopyImage2 | vkCmdCopyImage2KHR | vkCmdBlitImage2 | vkCmdBlitImage2KHR
+            | vkCmdCopyBufferToImage2 | vkCmdCopyBufferToImage2KHR | vkCmdCopyImageToBuffer2
+            | vkCmdCopyImageToBuffer2KHR | vkCmdResolveImage2 | vkCmdResolveImage2KHR
+            | vkCmdCopyAccelerationStructureKHR | vkCmdCopyAccelerationStructureToMemoryKHR
+            | vkCmdCopyMemoryToAccelerationStructureKHR | vkCmdCopyMicromapEXT
+            | vkCmdCopyMicromapToMemoryEXT | vkCmdCopyMemoryToMicromapEXT | vkCmdCuLaunchKernelNVX
+            | vkCmdCudaLaunchKernelNV | vkCmdPreprocessGeneratedCommandsNV => actions::p,
+        vkCmdPreprocessGeneratedCommandsEXT => actions::pp,
+        vkCmdBuildMicromapsEXT | vkCmdDecompressMemoryNV | vkCmdExecuteGeneratedCommandsNV
+            | vkCmdExecuteGeneratedCommandsEXT => actions::wp,
+        vkCmdBuildAccelerationStructuresIndirectKHR => actions::wpppp,
+        vkCmdBuildAccelerationStructureNV => actions::pllwllll,
+        vkCmdWriteAccelerationStructuresPropertiesKHR | vkCmdWriteAccelerationStructuresPropertiesNV
+            | vkCmdWriteMicromapsPropertiesEXT => actions::wpwlw,
+        vkCmdCopyMemoryToImageIndirectNV => actions::lwwlwp,
+        vkCmdTraceRaysKHR => actions::ppppwww,
+        vkCmdTraceRaysIndirectKHR => actions::ppppl,
+        vkCmdTraceRaysIndirect2KHR => actions::l,
+        vkCmdTraceRaysNV => actions::lllllllllllwww,
+    }
+}
+
+/// The next layer's version of each hook, by position.
+pub(crate) type Next = [vk::PFN_vkVoidFunction; COMMANDS.len()];
+
+/// # Safety
+/// `device` must be a live device of `instance`, and `resolver` the next layer's.
+pub(crate) unsafe fn resolve_next(
+    instance: &Instance,
+    device: vk::Device,
+    resolver: vk::PFN_vkGetDeviceProcAddr,
+) -> Next {
+    // SAFETY: the caller's promise.
+    let of_device = |name: &CStr| unsafe { resolver(device, name.as_ptr()) };
+    // SAFETY: likewise.
+    let of_instance = |name: &CStr| unsafe { (instance.next)(instance.vk.handle(), name.as_ptr()) };
+    // The loader resolves the naming functions even if nothing below it has the extension.
+    let has_debug_marker = of_device(c"vkCmdDebugMarkerBeginEXT").is_some();
+    std::array::from_fn(|position| {
+        let Command { name, offer, .. } = COMMANDS[position];
+        match offer {
+            Offer::DebugUtils => of_device(name).or_else(|| of_instance(name)),
+            Offer::DebugMarker if !has_debug_marker => None,
+            _ => of_device(name),
+        }
+    })
+}
+
+fn erase(hook: *const ()) -> vk::PFN_vkVoidFunction {
+    // SAFETY: it is a function's address, and the loader casts it back to that function's type.
+    unsafe { mem::transmute::<*const (), vk::PFN_vkVoidFunction>(hook) }
+}
+
+fn find(name: &CStr) -> Option<&'static Command> {
+    COMMANDS.iter().find(|command| command.name == name)
+}
+
+pub(crate) unsafe extern "system" fn get_instance_proc_addr(
+    handle: vk::Instance,
+    name: *const c_char,
+) -> vk::PFN_vkVoidFunction {
+    // SAFETY: the name is a C string.
+    let wanted = unsafe { CStr::from_ptr(name) };
+    let hook = match wanted.to_bytes() {
+        b"vkGetInstanceProcAddr" => return erase(get_instance_proc_addr as _),
+        b"vkGetDeviceProcAddr" => return erase(get_device_proc_addr as _),
+        b"vkCreateInstance" => return erase(instance::create as _),
+        b"vkCreateDevice" => return erase(device::create as _),
+        b"vkDestroyInstance" => Some(instance::destroy as _),
+        b"vkEnumerateDeviceExtensionProperties" => Some(instance::enumerate_device_extensions as _),
+        b"vkCreateXlibSurfaceKHR" => Some(instance::create_xlib_surface as _),
+        b"vkCreateXcbSurfaceKHR" => Some(instance::create_xcb_surface as _),
+        b"vkCreateWaylandSurfaceKHR" => Some(instance::create_wayland_surface as _),
+        b"vkDestroySurfaceKHR" => Some(instance::destroy_surface as _),
+        _ => find(wanted).map(|command| (command.hook)()),
+    };
+    if handle.is_null() {
+        return None;
+    }
+    // SAFETY: the instance is live, and the question is the caller's own.
+    let next = unsafe { (Instance::of(handle)?.next)(handle, name) }?;
+    hook.map_or(Some(next), erase)
+}
+
+pub(crate) unsafe extern "system" fn get_device_proc_addr(
+    handle: vk::Device,
+    name: *const c_char,
+) -> vk::PFN_vkVoidFunction {
+    // SAFETY: the device is live and the name is a C string.
+    let (device, wanted) = unsafe { (Device::of(handle), CStr::from_ptr(name)) };
+    if wanted == c"vkGetDeviceProcAddr" {
+        return erase(get_device_proc_addr as _);
+    }
+    if device.hidden.contains(&wanted) {
+        return None;
+    }
+    // SAFETY: the question is the caller's own.
+    let next = unsafe { (device.resolver)(handle, name) };
+    let hooked = find(wanted).filter(|command| match command.offer {
+        Offer::Forwarded | Offer::DebugUtils => next.is_some(),
+        Offer::DebugMarker => next.is_some() || device.enabled.debug_marker,
+        Offer::Action => next.is_some() && device.enabled.dynamic_rendering,
+    });
+    hooked.map_or(next, |command| erase((command.hook)()))
+}

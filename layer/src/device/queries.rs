@@ -1,0 +1,156 @@
+//! A device's timestamp queries, handed out in chunks without a lock.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+
+use ash::vk::{self, Handle};
+
+use super::Device;
+
+pub(crate) const CHUNK_LEN: u32 = 64;
+/// One word of bits tracks a query pool's chunks.
+const POOL_LEN: u32 = CHUNK_LEN * u64::BITS;
+const MAX_POOLS: usize = 128;
+
+/// Consecutive queries.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Range {
+    pub(crate) pool: vk::QueryPool,
+    pub(crate) first: u32,
+    pub(crate) count: u32,
+}
+
+impl Range {
+    /// Appends this range, as part of the last one if they adjoin.
+    #[inline]
+    pub(crate) fn append_to(self, ranges: &mut Vec<Range>) {
+        match ranges.last_mut() {
+            Some(last) if last.pool == self.pool && last.first + last.count == self.first => {
+                last.count += self.count;
+            }
+            _ => ranges.push(self),
+        }
+    }
+
+    pub(crate) fn extend(ranges: &mut Vec<Range>, more: &[Range]) {
+        more.iter().for_each(|range| range.append_to(ranges));
+    }
+}
+
+#[derive(Default)]
+struct Pool {
+    /// Null until one of its chunks is first taken.
+    handle: AtomicU64,
+    taken: AtomicU64,
+}
+
+pub(crate) struct Queries([Arc<Pool>; MAX_POOLS]);
+
+/// [`CHUNK_LEN`] queries, which are free again once it is dropped.
+pub(crate) struct Chunk {
+    pool: Arc<Pool>,
+    pub(crate) range: Range,
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        let bit = 1 << (self.range.first / CHUNK_LEN);
+        self.pool.taken.fetch_and(!bit, Release);
+    }
+}
+
+impl Queries {
+    pub(super) fn new() -> Self {
+        Self(std::array::from_fn(|_| Arc::default()))
+    }
+
+    /// Takes the lowest free chunk, so that successive ones tend to adjoin.
+    pub(crate) fn take(&self, vk: &ash::Device) -> Option<Chunk> {
+        let (pool, before) = self.0.iter().find_map(|pool| {
+            let set_lowest_zero = |bits: u64| Some(bits | bits.checked_add(1)?);
+            let before = pool.taken.try_update(AcqRel, Acquire, set_lowest_zero);
+            Some((pool, before.ok()?))
+        })?;
+        let mut chunk = Chunk {
+            pool: Arc::clone(pool),
+            range: Range {
+                pool: vk::QueryPool::null(),
+                first: before.trailing_ones() * CHUNK_LEN,
+                count: CHUNK_LEN,
+            },
+        };
+        chunk.range.pool = pool.get_or_create(vk)?;
+        Some(chunk)
+    }
+
+    /// # Safety
+    /// The GPU must have finished with every query.
+    pub(super) unsafe fn destroy(&self, vk: &ash::Device) {
+        let handles = self.0.iter().map(|pool| pool.handle.load(Acquire));
+        for handle in handles.filter(|&handle| handle != 0) {
+            // SAFETY: the caller's promise.
+            unsafe { vk.destroy_query_pool(Handle::from_raw(handle), None) };
+        }
+    }
+}
+
+impl Pool {
+    fn get_or_create(&self, vk: &ash::Device) -> Option<vk::QueryPool> {
+        let existing = self.handle.load(Acquire);
+        if existing != 0 {
+            return Some(Handle::from_raw(existing));
+        }
+        let info = vk::QueryPoolCreateInfo::default()
+            .query_type(vk::QueryType::TIMESTAMP)
+            .query_count(POOL_LEN);
+        // SAFETY: the device is live and the create info is valid.
+        let created = unsafe { vk.create_query_pool(&info, None) }.ok()?;
+        match self
+            .handle
+            .compare_exchange(0, created.as_raw(), AcqRel, Acquire)
+        {
+            Ok(_) => Some(created),
+            Err(winner) => {
+                // SAFETY: another thread was quicker, and nothing has seen this pool.
+                unsafe { vk.destroy_query_pool(created, None) };
+                Some(Handle::from_raw(winner))
+            }
+        }
+    }
+}
+
+/// Deals out queries one after another. Buffers recorded in turn from one command pool thus get
+/// adjoining queries, which a single command can reset or copy.
+#[derive(Default)]
+pub(crate) struct Cursor {
+    chunk: Option<Arc<Chunk>>,
+    used: u32,
+}
+
+impl Cursor {
+    /// `count` is at most 32, the number of views.
+    #[inline]
+    pub(crate) fn take(&mut self, device: &Device, count: u32) -> Option<(Range, &Arc<Chunk>)> {
+        if self.chunk.is_none() || self.used + count > CHUNK_LEN {
+            self.refill(device);
+        }
+        let chunk = self.chunk.as_ref()?;
+        let first = chunk.range.first + self.used;
+        self.used += count;
+        Some((
+            Range {
+                first,
+                count,
+                ..chunk.range
+            },
+            chunk,
+        ))
+    }
+
+    #[cold]
+    fn refill(&mut self, device: &Device) {
+        self.chunk = device.queries.take(&device.vk).map(Arc::new);
+        self.used = 0;
+    }
+}

@@ -1,0 +1,239 @@
+//! Instances, and the windows behind their surfaces.
+
+use std::ffi::{CStr, c_char, c_ulong};
+use std::sync::Mutex;
+use std::{mem, ptr};
+
+use ash::vk::{self, Handle};
+use rustc_hash::FxHashMap;
+
+use crate::ffi::{Chain, Extensions, Opaque};
+use crate::loader::{self, dispatch_key};
+use crate::process::{self, lock};
+use crate::table::Table;
+
+static INSTANCES: Table<Instance, 16> = Table::new();
+
+/// The names of the 64-bit and the 32-bit layer both start like this.
+const LAYER_NAME: &[u8] = b"VK_LAYER_ORBIT_profiler";
+
+pub(crate) struct Instance {
+    pub(crate) vk: ash::Instance,
+    pub(crate) next: vk::PFN_vkGetInstanceProcAddr,
+    /// Only if the game itself may call it: old loaders overlook an extension that a layer adds.
+    pub(crate) get_properties2: Option<vk::PFN_vkGetPhysicalDeviceProperties2>,
+    /// Of the EXT extension, then of the KHR one.
+    pub(crate) get_time_domains:
+        [Option<vk::PFN_vkGetPhysicalDeviceCalibrateableTimeDomainsKHR>; 2],
+    windows: Mutex<FxHashMap<vk::SurfaceKHR, u64>>,
+    forks: u32,
+}
+
+impl Instance {
+    /// # Safety
+    /// `handle` must be a live instance or physical device.
+    pub(crate) unsafe fn of(handle: impl Handle) -> Option<&'static Self> {
+        // SAFETY: the state lives until the instance is destroyed.
+        unsafe { Some(INSTANCES.get(dispatch_key(handle))?.as_ref()) }
+    }
+
+    /// The window system's id for a surface's window, which outlives the surface.
+    pub(crate) fn window(&self, surface: vk::SurfaceKHR) -> u64 {
+        let window = lock(&self.windows).get(&surface).copied();
+        window.unwrap_or(surface.as_raw())
+    }
+
+    fn set_window(&self, surface: vk::SurfaceKHR, window: Option<u64>) {
+        if self.forks == process::forks() {
+            match window {
+                Some(window) => lock(&self.windows).insert(surface, window),
+                None => lock(&self.windows).remove(&surface),
+            };
+        }
+    }
+}
+
+/// The next layer's function of this name.
+///
+/// # Safety
+/// `F` must be that function's pointer type, and `instance` null or live.
+pub(crate) unsafe fn resolve<F>(
+    next: vk::PFN_vkGetInstanceProcAddr,
+    instance: vk::Instance,
+    name: &CStr,
+) -> Option<F> {
+    // SAFETY: the caller's promise.
+    unsafe { next(instance, name.as_ptr()).map(|function| mem::transmute_copy(&function)) }
+}
+
+pub(crate) unsafe extern "system" fn create(
+    info: &vk::InstanceCreateInfo,
+    allocator: *const vk::AllocationCallbacks,
+    created: *mut vk::Instance,
+) -> vk::Result {
+    // SAFETY: the create info's pointers are valid during the call.
+    let (chain, mut extensions, application) = unsafe {
+        (
+            Chain::new(info.p_next),
+            Extensions::new(
+                info.pp_enabled_extension_names,
+                info.enabled_extension_count,
+            ),
+            info.p_application_info.as_ref(),
+        )
+    };
+    let Some(link) = loader::take_link(chain, vk::StructureType::LOADER_INSTANCE_CREATE_INFO)
+    else {
+        return vk::Result::ERROR_INITIALIZATION_FAILED;
+    };
+    let next = link.get_instance_proc_addr;
+    // SAFETY: the type goes with the name.
+    let create: Option<vk::PFN_vkCreateInstance> =
+        unsafe { resolve(next, vk::Instance::null(), c"vkCreateInstance") };
+    let Some(create) = create else {
+        return vk::Result::ERROR_INITIALIZATION_FAILED;
+    };
+
+    // On Vulkan 1.0, the device extensions that the layer adds depend on this one. The loader
+    // drops it for a driver that lacks it.
+    let properties2 = if application.is_some_and(|it| it.api_version >= vk::API_VERSION_1_1) {
+        Some(c"vkGetPhysicalDeviceProperties2")
+    } else if extensions.add(ash::khr::get_physical_device_properties2::NAME) {
+        None
+    } else {
+        Some(c"vkGetPhysicalDeviceProperties2KHR")
+    };
+    let info = info.enabled_extension_names(&extensions.0);
+    // SAFETY: the game's own arguments, with one more extension at most.
+    let result = unsafe { create(&info, allocator, created) };
+    if result != vk::Result::SUCCESS {
+        return result;
+    }
+
+    // SAFETY: the instance now exists, and each type goes with its name.
+    unsafe {
+        let handle = *created;
+        let load = |name: &CStr| resolve(next, handle, name).unwrap_or(ptr::null());
+        let instance = Instance {
+            vk: ash::Instance::load_with(load, handle),
+            next,
+            get_properties2: properties2.and_then(|name| resolve(next, handle, name)),
+            get_time_domains: [
+                c"vkGetPhysicalDeviceCalibrateableTimeDomainsEXT",
+                c"vkGetPhysicalDeviceCalibrateableTimeDomainsKHR",
+            ]
+            .map(|name| resolve(next, handle, name)),
+            windows: Mutex::default(),
+            forks: process::forks(),
+        };
+        INSTANCES.insert(dispatch_key(handle), instance);
+    }
+    result
+}
+
+pub(crate) unsafe extern "system" fn destroy(
+    handle: vk::Instance,
+    allocator: Option<&vk::AllocationCallbacks>,
+) {
+    if handle.is_null() {
+        return;
+    }
+    // SAFETY: the game has finished with the instance.
+    if let Some(instance) = unsafe { INSTANCES.remove(dispatch_key(handle)) } {
+        // SAFETY: the game's own call.
+        unsafe { instance.vk.destroy_instance(allocator) };
+    }
+}
+
+/// Answers a question about this layer's own extensions, and passes on any other.
+pub(crate) unsafe extern "system" fn enumerate_device_extensions(
+    gpu: vk::PhysicalDevice,
+    layer: *const c_char,
+    count: &mut u32,
+    properties: *mut vk::ExtensionProperties,
+) -> vk::Result {
+    // SAFETY: the name is null or a C string.
+    if !unsafe { crate::ffi::text(layer) }.starts_with(LAYER_NAME) {
+        // SAFETY: the game's own call, on a live physical device.
+        return unsafe {
+            Instance::of(gpu).map_or(vk::Result::ERROR_INITIALIZATION_FAILED, |instance| {
+                let next = instance.vk.fp_v1_0().enumerate_device_extension_properties;
+                next(gpu, layer, count, properties)
+            })
+        };
+    }
+    if !properties.is_null() {
+        if *count == 0 {
+            return vk::Result::INCOMPLETE;
+        }
+        let marker = vk::ExtensionProperties::default()
+            .spec_version(ash::ext::debug_marker::SPEC_VERSION)
+            .extension_name(ash::ext::debug_marker::NAME);
+        // SAFETY: the array has room for `count` entries.
+        unsafe { properties.write(marker.unwrap_or_default()) };
+    }
+    *count = 1;
+    vk::Result::SUCCESS
+}
+
+/// What the create infos of Xlib, XCB and Wayland surfaces have in common.
+#[repr(C)]
+pub(crate) struct SurfaceInfo<Window> {
+    tag: vk::StructureType,
+    next: Opaque,
+    flags: u32,
+    connection: Opaque,
+    window: Window,
+}
+
+macro_rules! surface_hook {
+    ($hook:ident, $name:literal, $window:ty) => {
+        pub(crate) unsafe extern "system" fn $hook(
+            handle: vk::Instance,
+            info: &SurfaceInfo<$window>,
+            allocator: Opaque,
+            surface: *mut vk::SurfaceKHR,
+        ) -> vk::Result {
+            type Create = unsafe extern "system" fn(
+                vk::Instance,
+                &SurfaceInfo<$window>,
+                Opaque,
+                *mut vk::SurfaceKHR,
+            ) -> vk::Result;
+            // SAFETY: the game's own call, on a live instance; success fills in the surface.
+            let created = || unsafe {
+                let instance = Instance::of(handle)?;
+                let create: Create = resolve(instance.next, handle, $name)?;
+                let result = create(handle, info, allocator, surface);
+                if result == vk::Result::SUCCESS {
+                    instance.set_window(*surface, Some(info.window as u64));
+                }
+                Some(result)
+            };
+            created().unwrap_or(vk::Result::ERROR_EXTENSION_NOT_PRESENT)
+        }
+    };
+}
+
+surface_hook!(create_xlib_surface, c"vkCreateXlibSurfaceKHR", c_ulong);
+surface_hook!(create_xcb_surface, c"vkCreateXcbSurfaceKHR", u32);
+surface_hook!(create_wayland_surface, c"vkCreateWaylandSurfaceKHR", usize);
+
+pub(crate) unsafe extern "system" fn destroy_surface(
+    handle: vk::Instance,
+    surface: vk::SurfaceKHR,
+    allocator: *const vk::AllocationCallbacks,
+) {
+    // SAFETY: the game's own call, on a live instance.
+    unsafe {
+        let Some(instance) = Instance::of(handle) else {
+            return;
+        };
+        instance.set_window(surface, None);
+        let destroy: Option<vk::PFN_vkDestroySurfaceKHR> =
+            resolve(instance.next, handle, c"vkDestroySurfaceKHR");
+        if let Some(destroy) = destroy {
+            destroy(handle, surface, allocator);
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! What the whole process shares: the ring, and the switches that turn the layer off.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
+
+use orbit_shared_mem::vulkan::kind;
+use orbit_shared_mem::{Kind, Ring, now_ns};
+
+static RING: OnceLock<Option<&'static Ring>> = OnceLock::new();
+static FORKS: AtomicU32 = AtomicU32::new(0);
+static FAULTED: AtomicBool = AtomicBool::new(false);
+static FAULT: OnceLock<String> = OnceLock::new();
+
+/// Prepares for faults and forks. The loader negotiates again for each instance.
+pub(crate) fn prepare() {
+    extern "C" fn forked() {
+        FORKS.fetch_add(1, Relaxed);
+    }
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        // The library has its own copy of `std`, so this leaves a Rust game's hook alone.
+        panic::set_hook(Box::new(|info| drop(FAULT.set(info.to_string()))));
+        // SAFETY: the handler is async-signal-safe, and the library is never unloaded.
+        unsafe { libc::pthread_atfork(None, None, Some(forked)) };
+    });
+}
+
+/// Waits for the first device: under Wine, many processes load the layer and never draw.
+pub(crate) fn create_ring() {
+    RING.get_or_init(|| Ring::create(Kind::Vulkan).ok());
+}
+
+/// The ring, if somebody is reading it.
+#[inline]
+pub(crate) fn listener() -> Option<&'static Ring> {
+    let ring = RING.get()?.filter(|ring| ring.is_listening())?;
+    if has_faulted() {
+        report_fault(ring);
+        return None;
+    }
+    Some(ring)
+}
+
+#[cold]
+fn report_fault(ring: &Ring) {
+    static TOLD: AtomicU32 = AtomicU32::new(0);
+    if TOLD.swap(ring.generation(), Relaxed) != ring.generation() {
+        let reason = FAULT.get().map_or("", String::as_str);
+        let reason = &reason.as_bytes()[..reason.len().min(1024)];
+        ring.write_reserved(kind::FAULT, &now_ns(), reason);
+    }
+}
+
+/// Differs between a process and the children that it forks.
+#[inline]
+pub(crate) fn forks() -> u32 {
+    FORKS.load(Relaxed)
+}
+
+/// After a fault the layer measures and publishes nothing more. It still follows command buffers,
+/// because the timestamps already recorded in them need a reset before each submit.
+#[inline]
+pub(crate) fn has_faulted() -> bool {
+    FAULTED.load(Relaxed)
+}
+
+/// Runs the layer's own work, so that a panic switches the layer off and never reaches the game.
+#[inline]
+pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Option<R> {
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    outcome.inspect_err(|_| FAULTED.store(true, Relaxed)).ok()
+}
+
+/// Locks a mutex, also after a fault has poisoned it.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

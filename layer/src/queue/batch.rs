@@ -1,0 +1,262 @@
+//! The batches of `vkQueueSubmit` and `vkQueueSubmit2`, seen alike, and copies of them with the
+//! layer's command buffers spliced in.
+
+use std::ptr;
+
+use ash::vk::{self, StructureType as Tag};
+use orbit_shared_mem::vulkan::Untimed;
+
+use crate::ffi::{Chain, Opaque, array};
+
+/// Whether the layer's command buffers can go into a batch.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Shape {
+    Open,
+    /// It has a structure that the layer does not know, which may depend on its buffers. The
+    /// layer's go into batches of their own, so they run before any semaphores that it `waits` for.
+    Sealed {
+        waits: bool,
+    },
+    Untimed(Untimed),
+}
+
+/// Room for a copy of any structure that [`known_size`] knows.
+type Node = [u64; 16];
+
+/// All methods rely on the batch being valid, as it is during the game's call.
+pub(super) trait Batch: Copy + Default {
+    type Entry: Copy;
+
+    fn entries(&self) -> &[Self::Entry];
+    fn buffer(entry: &Self::Entry) -> vk::CommandBuffer;
+    fn entry(buffer: vk::CommandBuffer) -> Self::Entry;
+    fn shape(&self) -> Shape;
+    /// The semaphores that it signals, with their values if it gives any.
+    fn signals(&self) -> impl Iterator<Item = (vk::Semaphore, u64)>;
+    /// The result points into `entries` and `nodes`.
+    fn with_entries(self, entries: &[Self::Entry], nodes: &mut Vec<Vec<Node>>) -> Self;
+}
+
+fn known_size(tag: Tag) -> Option<usize> {
+    Some(match tag {
+        Tag::TIMELINE_SEMAPHORE_SUBMIT_INFO => size_of::<vk::TimelineSemaphoreSubmitInfo>(),
+        Tag::PROTECTED_SUBMIT_INFO => size_of::<vk::ProtectedSubmitInfo>(),
+        Tag::DEVICE_GROUP_SUBMIT_INFO => size_of::<vk::DeviceGroupSubmitInfo>(),
+        Tag::PERFORMANCE_QUERY_SUBMIT_INFO_KHR => size_of::<vk::PerformanceQuerySubmitInfoKHR>(),
+        Tag::FRAME_BOUNDARY_EXT => size_of::<vk::FrameBoundaryEXT>(),
+        Tag::LATENCY_SUBMISSION_PRESENT_ID_NV => size_of::<vk::LatencySubmissionPresentIdNV>(),
+        _ => return None,
+    })
+}
+
+fn chain<'a>(batch: &'a vk::SubmitInfo) -> Chain<'a> {
+    // SAFETY: the batch is valid.
+    unsafe { Chain::new(batch.p_next) }
+}
+
+/// A chain without its device-group structure, which has a mask for each command buffer and, on
+/// a single GPU, says nothing. The game's chain may be read-only, so what precedes it is copied.
+fn without_group(chain: Chain, nodes: &mut Vec<Vec<Node>>) -> Option<Opaque> {
+    let mut next = chain.find::<vk::DeviceGroupSubmitInfo>()?.p_next;
+    let before = chain
+        .nodes()
+        .take_while(|node| node.0 != Tag::DEVICE_GROUP_SUBMIT_INFO);
+    let mut copies = vec![Node::default(); chain.nodes().count()];
+    for ((tag, node), copy) in before.zip(&mut copies) {
+        let copy = copy.as_mut_ptr();
+        // SAFETY: the tag gives the structure's size, which fits, and it starts with a link.
+        unsafe {
+            ptr::copy_nonoverlapping(node.cast::<u8>(), copy.cast(), known_size(tag)?);
+            (*copy.cast::<vk::BaseInStructure>()).p_next = next.cast();
+        }
+        next = copy.cast_const().cast();
+    }
+    nodes.push(copies);
+    Some(next)
+}
+
+impl Batch for vk::SubmitInfo<'_> {
+    type Entry = vk::CommandBuffer;
+
+    fn entries(&self) -> &[Self::Entry] {
+        // SAFETY: the batch is valid.
+        unsafe { array(self.p_command_buffers, self.command_buffer_count) }
+    }
+
+    fn buffer(entry: &Self::Entry) -> vk::CommandBuffer {
+        *entry
+    }
+
+    fn entry(buffer: vk::CommandBuffer) -> Self::Entry {
+        buffer
+    }
+
+    fn shape(&self) -> Shape {
+        let chain = chain(self);
+        let protected = chain.find::<vk::ProtectedSubmitInfo>();
+        let masks = chain
+            .find::<vk::DeviceGroupSubmitInfo>()
+            .map_or(&[][..], |group| {
+                // SAFETY: the batch is valid.
+                unsafe {
+                    array(
+                        group.p_command_buffer_device_masks,
+                        group.command_buffer_count,
+                    )
+                }
+            });
+        if protected.is_some_and(|it| it.protected_submit != 0) {
+            Shape::Untimed(Untimed::Protected)
+        } else if masks.iter().any(|&mask| mask != 1) {
+            Shape::Untimed(Untimed::DeviceGroup)
+        } else if chain.nodes().all(|(tag, _)| known_size(tag).is_some()) {
+            Shape::Open
+        } else {
+            let waits = self.wait_semaphore_count > 0;
+            Shape::Sealed { waits }
+        }
+    }
+
+    fn signals(&self) -> impl Iterator<Item = (vk::Semaphore, u64)> {
+        let timeline = chain(self).find::<vk::TimelineSemaphoreSubmitInfo>();
+        // SAFETY: the batch is valid.
+        let (semaphores, values) = unsafe {
+            (
+                array(self.p_signal_semaphores, self.signal_semaphore_count),
+                timeline.map_or(&[][..], |it| {
+                    array(
+                        it.p_signal_semaphore_values,
+                        it.signal_semaphore_value_count,
+                    )
+                }),
+            )
+        };
+        semaphores.iter().copied().zip(values.iter().copied())
+    }
+
+    fn with_entries(self, entries: &[Self::Entry], nodes: &mut Vec<Vec<Node>>) -> Self {
+        Self {
+            p_next: without_group(chain(&self), nodes).unwrap_or(self.p_next),
+            p_command_buffers: entries.as_ptr(),
+            command_buffer_count: entries.len() as u32,
+            ..self
+        }
+    }
+}
+
+impl<'a> Batch for vk::SubmitInfo2<'a> {
+    type Entry = vk::CommandBufferSubmitInfo<'a>;
+
+    fn entries(&self) -> &[Self::Entry] {
+        // SAFETY: the batch is valid.
+        unsafe { array(self.p_command_buffer_infos, self.command_buffer_info_count) }
+    }
+
+    fn buffer(entry: &Self::Entry) -> vk::CommandBuffer {
+        entry.command_buffer
+    }
+
+    fn entry(buffer: vk::CommandBuffer) -> Self::Entry {
+        vk::CommandBufferSubmitInfo::default().command_buffer(buffer)
+    }
+
+    /// Whatever concerns one buffer is in that buffer's entry, so unknown structures do no harm.
+    fn shape(&self) -> Shape {
+        if self.flags.contains(vk::SubmitFlags::PROTECTED) {
+            Shape::Untimed(Untimed::Protected)
+        } else {
+            Shape::Open
+        }
+    }
+
+    fn signals(&self) -> impl Iterator<Item = (vk::Semaphore, u64)> {
+        // SAFETY: the batch is valid.
+        let signals = unsafe {
+            array(
+                self.p_signal_semaphore_infos,
+                self.signal_semaphore_info_count,
+            )
+        };
+        signals
+            .iter()
+            .map(|signal| (signal.semaphore, signal.value))
+    }
+
+    fn with_entries(self, entries: &[Self::Entry], _: &mut Vec<Vec<Node>>) -> Self {
+        Self {
+            p_command_buffer_infos: entries.as_ptr(),
+            command_buffer_info_count: entries.len() as u32,
+            ..self
+        }
+    }
+}
+
+/// Where one of the layer's command buffers goes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Joint {
+    pub(super) batch: usize,
+    /// How many of the game's buffers in that batch precede it.
+    pub(super) position: usize,
+    /// In a batch of its own, before or after that one.
+    pub(super) apart: bool,
+}
+
+/// Batches that own what they point to, apart from what the game owns.
+pub(super) struct Spliced<B: Batch> {
+    pub(super) batches: Vec<B>,
+    entries: Vec<B::Entry>,
+    nodes: Vec<Vec<Node>>,
+}
+
+impl<B: Batch> Spliced<B> {
+    /// `joints` are in order, and `buffers` has one for each.
+    pub(super) fn new(batches: &[B], joints: &[Joint], buffers: &[vk::CommandBuffer]) -> Self {
+        let count: usize = batches.iter().map(|batch| batch.entries().len()).sum();
+        let mut spliced = Self {
+            batches: Vec::with_capacity(batches.len()),
+            // The batches point into this, so it must never grow.
+            entries: Vec::with_capacity(count + joints.len()),
+            nodes: Vec::new(),
+        };
+        let mut ours = joints
+            .iter()
+            .zip(buffers.iter().map(|&it| B::entry(it)))
+            .peekable();
+        for (index, &batch) in batches.iter().enumerate() {
+            let is_apart = |joint: &Joint| joint.batch == index && joint.apart;
+            if let Some((_, entry)) = ours.next_if(|it| is_apart(it.0) && it.0.position == 0) {
+                spliced.push_alone(entry);
+            }
+            let (start, mut copied) = (spliced.entries.len(), 0);
+            while let Some((joint, entry)) = ours.next_if(|it| it.0.batch == index && !it.0.apart) {
+                spliced
+                    .entries
+                    .extend_from_slice(&batch.entries()[copied..joint.position]);
+                spliced.entries.push(entry);
+                copied = joint.position;
+            }
+            if spliced.entries.len() == start {
+                spliced.batches.push(batch);
+            } else {
+                spliced
+                    .entries
+                    .extend_from_slice(&batch.entries()[copied..]);
+                spliced.push(batch, start);
+            }
+            if let Some((_, entry)) = ours.next_if(|it| is_apart(it.0)) {
+                spliced.push_alone(entry);
+            }
+        }
+        spliced
+    }
+
+    fn push_alone(&mut self, entry: B::Entry) {
+        self.entries.push(entry);
+        self.push(B::default(), self.entries.len() - 1);
+    }
+
+    fn push(&mut self, batch: B, start: usize) {
+        let batch = batch.with_entries(&self.entries[start..], &mut self.nodes);
+        self.batches.push(batch);
+    }
+}

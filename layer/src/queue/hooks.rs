@@ -1,0 +1,106 @@
+//! The hooks that fetch, label and submit to a queue.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use ash::vk::{self, Handle};
+use orbit_shared_mem::vulkan::{Function, Step};
+
+use super::batch::Batch;
+use crate::device::Device;
+use crate::ffi::array;
+use crate::recording::labels;
+
+fn remember(device: &Device, identity: (u32, vk::DeviceQueueCreateFlags, u32), handle: vk::Queue) {
+    if let Some(queue) = device
+        .queues
+        .iter()
+        .find(|queue| queue.identity == identity)
+    {
+        queue.handle.store(handle.as_raw(), Relaxed);
+    }
+}
+
+pub(crate) unsafe extern "system" fn get<const C: usize>(
+    handle: vk::Device,
+    family: u32,
+    index: u32,
+    queue: *mut vk::Queue,
+) {
+    // SAFETY: the device is live.
+    let device = unsafe { Device::of(handle) };
+    down!(device, C(handle, family, index, queue));
+    // SAFETY: the call has filled in the handle.
+    remember(device, (family, Default::default(), index), unsafe {
+        *queue
+    });
+}
+
+pub(crate) unsafe extern "system" fn get2<const C: usize>(
+    handle: vk::Device,
+    info: &vk::DeviceQueueInfo2,
+    queue: *mut vk::Queue,
+) {
+    // SAFETY: the device is live.
+    let device = unsafe { Device::of(handle) };
+    down!(device, C(handle, info, queue));
+    let identity = (info.queue_family_index, info.flags, info.queue_index);
+    // SAFETY: the call has filled in the handle.
+    remember(device, identity, unsafe { *queue });
+}
+
+/// # Safety
+/// The arguments must be valid for the submit function that `C` stands for.
+unsafe fn submit_batches<B: Batch, const C: usize>(
+    function: Function,
+    queue: vk::Queue,
+    count: u32,
+    batches: *const B,
+    fence: vk::Fence,
+) -> vk::Result {
+    // SAFETY: the caller's promise.
+    let (device, batches) = unsafe { (Device::of(queue), array(batches, count)) };
+    let down = |batches: &[B], fence: vk::Fence| down!(device, C(queue, batches.len() as u32, batches.as_ptr(), fence) -> vk::Result);
+    // SAFETY: the caller's promise.
+    unsafe { super::submit::submit(device, queue, function, batches, fence, down) }
+}
+
+pub(crate) unsafe extern "system" fn submit<const C: usize>(
+    queue: vk::Queue,
+    count: u32,
+    batches: *const vk::SubmitInfo,
+    fence: vk::Fence,
+) -> vk::Result {
+    // SAFETY: the game's own arguments.
+    unsafe { submit_batches::<_, C>(Function::QueueSubmit, queue, count, batches, fence) }
+}
+
+pub(crate) unsafe extern "system" fn submit2<const C: usize>(
+    queue: vk::Queue,
+    count: u32,
+    batches: *const vk::SubmitInfo2,
+    fence: vk::Fence,
+) -> vk::Result {
+    // SAFETY: the game's own arguments.
+    unsafe { submit_batches::<_, C>(Function::QueueSubmit2, queue, count, batches, fence) }
+}
+
+pub(crate) unsafe extern "system" fn begin_label<const C: usize>(
+    handle: vk::Queue,
+    label: Option<&vk::DebugUtilsLabelEXT>,
+) {
+    // SAFETY: the queue is live, and the label is valid during the call.
+    let (device, (color, name)) = unsafe { (Device::of(handle), labels::read(label)) };
+    if let Some(queue) = device.queue(handle) {
+        device.guard(|| queue.label(device, Step::QueueLabelBegin(color, name)));
+    }
+    down!(device, C(handle, label))
+}
+
+pub(crate) unsafe extern "system" fn end_label<const C: usize>(handle: vk::Queue) {
+    // SAFETY: the queue is live.
+    let device = unsafe { Device::of(handle) };
+    if let Some(queue) = device.queue(handle) {
+        device.guard(|| queue.label(device, Step::QueueLabelEnd));
+    }
+    down!(device, C(handle))
+}

@@ -1,0 +1,333 @@
+//! A queue's submits, from the game's call until their times are published.
+
+mod batch;
+mod fences;
+pub(crate) mod hooks;
+mod kit;
+mod plan;
+mod results;
+mod submit;
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex, TryLockError};
+
+use ash::vk::{self, Handle};
+use orbit_shared_mem::vulkan::{Calibration, Part, Step, Timing, Work, kind, write_text};
+use orbit_shared_mem::{MAX_PAYLOAD, Ring, now_ns};
+use zerocopy::IntoBytes;
+
+use self::kit::{Kit, Workshop};
+use crate::device::Device;
+use crate::device::objects::Pass;
+use crate::device::queries::Chunk;
+use crate::process::lock;
+
+/// Often enough to follow a clock that is being slewed.
+const CALIBRATION_PERIOD_NS: u64 = 100_000_000;
+/// More labels than this left open between submits are taken for a leak, and forgotten.
+const MAX_OPEN_LABELS: u32 = 64;
+/// Beyond this many messages waiting for the GPU, work goes untimed.
+const MAX_PENDING: usize = 4096;
+const MAX_SPARE_ENTRIES: usize = 64;
+const MAX_SPARE_BYTES: usize = 64 << 10;
+
+/// A point in a queue's work, as submit ids.
+#[derive(Clone, Copy)]
+pub(crate) struct Progress {
+    submit: u64,
+    /// The latest submit up to there that had command buffers.
+    pub(crate) work: u64,
+}
+
+pub(crate) struct Queue {
+    /// Unique in the process.
+    id: u32,
+    identity: (u32, vk::DeviceQueueCreateFlags, u32),
+    default_name: String,
+    /// Null until the game fetches the queue.
+    handle: AtomicU64,
+    submitted: AtomicU64,
+    submitted_work: AtomicU64,
+    /// Every submit up to this id has finished.
+    finished: AtomicU64,
+    /// Whether there may be something to collect.
+    busy: AtomicBool,
+    /// Held across the game's submit. Other threads only try it, so none waits for another queue.
+    state: Mutex<State>,
+}
+
+struct State {
+    workshop: Workshop,
+    fences: fences::Fences,
+    plan: plan::Plan,
+    pending: VecDeque<Entry>,
+    spare: Vec<Entry>,
+    open_labels: u32,
+    open_queue_labels: u32,
+    calibration: Calibration,
+    calibrated_ns: u64,
+    /// The reader that `sequence` counts messages for.
+    reader: u32,
+    sequence: u32,
+}
+
+/// A submit or a queue label, waiting for the GPU to get there.
+#[derive(Default)]
+struct Entry {
+    work: Work,
+    /// The reader that it is meant for, or 0.
+    reader: u32,
+    /// Complete but for its head and its ticks.
+    message: Vec<u8>,
+    kit: Option<Kit>,
+    chunks: Vec<Arc<Chunk>>,
+}
+
+impl Queue {
+    pub(crate) fn new(
+        info: &vk::DeviceQueueCreateInfo,
+        index: u32,
+        abilities: vk::QueueFlags,
+    ) -> Self {
+        static COUNT: AtomicU32 = AtomicU32::new(1);
+        let kinds = [
+            (vk::QueueFlags::GRAPHICS, "Graphics"),
+            (vk::QueueFlags::COMPUTE, "Compute"),
+            (vk::QueueFlags::VIDEO_DECODE_KHR, "Video decode"),
+            (vk::QueueFlags::VIDEO_ENCODE_KHR, "Video encode"),
+            (vk::QueueFlags::TRANSFER, "Transfer"),
+        ];
+        let kind = kinds
+            .iter()
+            .find(|it| abilities.contains(it.0))
+            .map_or("Other", |it| it.1);
+        let family = info.queue_family_index;
+        Self {
+            id: COUNT.fetch_add(1, Relaxed),
+            identity: (family, info.flags, index),
+            default_name: format!("{kind} queue {family}.{index}"),
+            handle: AtomicU64::new(0),
+            submitted: AtomicU64::new(0),
+            submitted_work: AtomicU64::new(0),
+            finished: AtomicU64::new(0),
+            busy: AtomicBool::new(false),
+            state: Mutex::new(State {
+                workshop: Workshop::new(family),
+                fences: Default::default(),
+                plan: Default::default(),
+                pending: VecDeque::new(),
+                spare: Vec::new(),
+                open_labels: 0,
+                open_queue_labels: 0,
+                calibration: Calibration::default(),
+                calibrated_ns: 0,
+                reader: 0,
+                sequence: 0,
+            }),
+        }
+    }
+
+    pub(crate) fn handle(&self) -> vk::Queue {
+        Handle::from_raw(self.handle.load(Relaxed))
+    }
+
+    pub(crate) fn position(&self, device: &Device) -> usize {
+        device
+            .queues
+            .iter()
+            .take_while(|it| it.id != self.id)
+            .count()
+    }
+
+    pub(crate) fn submitted(&self) -> Progress {
+        Progress {
+            submit: self.submitted.load(Relaxed),
+            work: self.submitted_work.load(Relaxed),
+        }
+    }
+
+    /// Notes that the GPU has been seen to come this far.
+    pub(crate) fn reached(&self, progress: Progress) {
+        self.finished.fetch_max(progress.submit, Release);
+    }
+
+    /// Publishes finished work, unless another thread is busy with the queue.
+    pub(crate) fn try_collect(&self, device: &Device) {
+        if !self.busy.load(Relaxed) {
+            return;
+        }
+        match self.state.try_lock() {
+            Ok(mut state) => self.collect(device, &mut state),
+            Err(TryLockError::Poisoned(state)) => self.collect(device, &mut state.into_inner()),
+            Err(TryLockError::WouldBlock) => {}
+        }
+    }
+
+    fn collect(&self, device: &Device, state: &mut State) {
+        let polled = state.fences.poll(device);
+        let finished = self.finished.load(Acquire).max(polled);
+        if polled > 0 {
+            self.finished.fetch_max(polled, Release);
+        }
+        let is_done = |entry: &mut Entry| entry.kit.is_none() || entry.work.submit <= finished;
+        while let Some(mut entry) = state.pending.pop_front_if(is_done) {
+            let ring = device
+                .listener()
+                .filter(|ring| ring.generation() == entry.reader);
+            // After a loss, waits succeed although the work never ran.
+            if let Some(ring) = ring.filter(|_| !device.is_lost()) {
+                self.publish(device, state, &mut entry, ring);
+            }
+            state.recycle(device, entry);
+        }
+        self.busy.store(!state.pending.is_empty(), Relaxed);
+    }
+
+    fn publish(&self, device: &Device, state: &mut State, entry: &mut Entry, ring: &Ring) {
+        let Entry { work, message, .. } = entry;
+        work.seen_ns = now_ns();
+        if let Some(kit) = entry.kit.as_ref().filter(|_| work.brackets > 0) {
+            // SAFETY: the submit has finished. If the driver fails, the message stays short of
+            // its ticks, and the collector counts it as lost.
+            let read = unsafe {
+                state
+                    .workshop
+                    .read(device, kit, work.stamps + work.brackets, message)
+            };
+            device.check(read.err().unwrap_or_default());
+            work.calibration = state.calibrate(device, work.seen_ns);
+        }
+        message[..size_of::<Work>()].copy_from_slice(work.as_bytes());
+
+        if state.reader != entry.reader {
+            (state.reader, state.sequence) = (entry.reader, 0);
+        }
+        let mut part = Part {
+            queue: self.id,
+            sequence: state.sequence,
+            offset: 0,
+            message_len: message.len() as u32,
+        };
+        state.sequence = state.sequence.wrapping_add(1);
+        for piece in message.chunks(MAX_PAYLOAD - size_of::<Part>()) {
+            if !ring.write(kind::PART, &part, piece) {
+                break;
+            }
+            part.offset += piece.len() as u32;
+        }
+    }
+
+    /// Fills in an entry's message, all but what only the GPU can tell.
+    fn describe(&self, device: &Device, entry: &mut Entry, script: &[u8], passes: &[Pass]) {
+        let Entry { work, message, .. } = entry;
+        work.ns_per_tick = device.gpu.ns_per_tick;
+        work.valid_bits = device.family(self.identity.0).valid_bits;
+        work.script_len = script.len() as u32;
+        message.resize(size_of::<Work>(), 0);
+        message.extend_from_slice(script);
+
+        let start = message.len();
+        let objects = lock(&device.objects);
+        write_text(
+            objects
+                .name(self.handle())
+                .unwrap_or(self.default_name.as_bytes()),
+            message,
+        );
+        let mut name = Vec::new();
+        for pass in passes {
+            name.clear();
+            objects.name_pass(pass, &mut name);
+            write_text(&name, message);
+        }
+        work.texts_len = (message.len() - start) as u32;
+    }
+
+    /// Opens or closes a queue label.
+    fn label(&self, device: &Device, step: Step) {
+        let state = &mut *lock(&self.state);
+        if let Some(ring) = device
+            .listener()
+            .filter(|_| state.pending.len() < MAX_PENDING)
+        {
+            let mut entry = state.new_entry(0, now_ns(), Some(ring));
+            let mut script = Vec::new();
+            step.write(Timing::Unknown, &mut script);
+            self.describe(device, &mut entry, &script, &[]);
+            state.pending.push_back(entry);
+            self.collect(device, state);
+        }
+        state.open_queue_labels = match step {
+            Step::QueueLabelEnd => state.open_queue_labels.saturating_sub(1),
+            _ => unless_leaked(state.open_queue_labels + 1),
+        };
+    }
+
+    /// Publishes what is left, and destroys the layer's objects.
+    ///
+    /// # Safety
+    /// The device must be about to be destroyed.
+    pub(crate) unsafe fn shut_down(&self, device: &Device) {
+        let state = &mut *lock(&self.state);
+        // SAFETY: the caller has sole use of the queue. The game's work is done, so this waits
+        // at most for what the layer put behind it.
+        unsafe {
+            if !state.pending.is_empty() || state.fences.latest() > 0 {
+                match device.vk.queue_wait_idle(self.handle()) {
+                    Ok(()) => self.reached(self.submitted()),
+                    Err(error) => device.check(error),
+                }
+                self.collect(device, state);
+            }
+            state.fences.destroy(device);
+            state.workshop.destroy(device);
+        }
+    }
+}
+
+fn unless_leaked(open_labels: u32) -> u32 {
+    if open_labels > MAX_OPEN_LABELS {
+        0
+    } else {
+        open_labels
+    }
+}
+
+impl State {
+    fn new_entry(&mut self, submit: u64, submit_ns: u64, ring: Option<&Ring>) -> Entry {
+        Entry {
+            work: Work {
+                submit,
+                submit_ns,
+                open_labels: self.open_labels,
+                open_queue_labels: self.open_queue_labels,
+                ..Work::default()
+            },
+            reader: ring.map_or(0, Ring::generation),
+            ..self.spare.pop().unwrap_or_default()
+        }
+    }
+
+    fn recycle(&mut self, device: &Device, mut entry: Entry) {
+        if let Some(kit) = entry.kit.take() {
+            self.workshop.put_back(device, kit);
+        }
+        if self.spare.len() < MAX_SPARE_ENTRIES && entry.message.capacity() <= MAX_SPARE_BYTES {
+            entry.message.clear();
+            entry.chunks.clear();
+            self.spare.push(entry);
+        }
+    }
+
+    fn calibrate(&mut self, device: &Device, now_ns: u64) -> Calibration {
+        if let Some(clock) = &device.clock
+            && now_ns - self.calibrated_ns >= CALIBRATION_PERIOD_NS
+        {
+            self.calibration = clock.calibrate().unwrap_or_default();
+            self.calibrated_ns = now_ns;
+        }
+        self.calibration
+    }
+}

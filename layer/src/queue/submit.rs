@@ -1,0 +1,246 @@
+//! One submit call: what is prepared before it, and what is kept after it.
+
+use std::mem;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ash::vk::{self, Handle};
+use orbit_shared_mem::vulkan::{Function, MAX_MESSAGE, Step, Tally, Timing, Untimed};
+
+use super::batch::{Batch, Spliced};
+use super::plan::{Mode, Submitted};
+use super::{Entry, MAX_PENDING, Queue, State, unless_leaked};
+use crate::calls::Timer;
+use crate::device::Device;
+use crate::process::lock;
+use crate::recording::{Buffer, Recording};
+
+/// The game's own waits usually show what has finished. The layer adds a submit just for a fence
+/// only when this many submits, or one this old, are still unaccounted for.
+const MAX_UNFENCED: usize = 32;
+const MAX_UNFENCED_NS: u64 = 100_000_000;
+
+static NEXT_SUBMIT: AtomicU64 = AtomicU64::new(1);
+
+impl Submitted for &Buffer {
+    fn recording(&self) -> &Recording {
+        // SAFETY: plans are made during the call that submits the buffer.
+        unsafe { Buffer::recording(self) }
+    }
+
+    fn write_begin(&self, script: &mut Vec<u8>) {
+        Step::BufferBegin(&lock(&self.name)).write(Timing::Previous, script);
+    }
+}
+
+struct Prepared<B: Batch> {
+    entry: Entry,
+    tally: Tally,
+    spliced: Option<Spliced<B>>,
+    fence: Option<vk::Fence>,
+}
+
+/// Makes the game's submit call through `down`, with the layer's additions.
+///
+/// # Safety
+/// The arguments must be valid for a submit.
+pub(super) unsafe fn submit<B: Batch>(
+    device: &Device,
+    handle: vk::Queue,
+    function: Function,
+    batches: &[B],
+    fence: vk::Fence,
+    down: impl FnOnce(&[B], vk::Fence) -> vk::Result,
+) -> vk::Result {
+    let count: usize = batches.iter().map(|batch| batch.entries().len()).sum();
+    let mut timer = Timer::start(device, function, count as u64);
+    let usable = !device.is_inherited() && !device.is_lost();
+    let Some(queue) = device.queue(handle).filter(|_| usable) else {
+        return timer.time(|| down(batches, fence));
+    };
+    let state = &mut *lock(&queue.state);
+    timer.call.submit = NEXT_SUBMIT.fetch_add(1, Relaxed);
+    timer.call.queue = if count > 0 { queue.id.into() } else { 0 };
+
+    // SAFETY: the caller's promise.
+    let prepare = || unsafe { queue.prepare(device, state, &timer, batches, fence) };
+    let prepared = (count > 0).then(|| device.guard(prepare)).flatten();
+    let spliced = prepared.as_ref().and_then(|it| it.spliced.as_ref());
+    let own_fence = prepared.as_ref().and_then(|it| it.fence);
+    let result = timer.run(|| {
+        down(
+            spliced.map_or(batches, |it| &it.batches),
+            own_fence.unwrap_or(fence),
+        )
+    });
+
+    device.guard(|| {
+        let id = timer.call.submit;
+        if let Some(fence) = own_fence {
+            state
+                .fences
+                .put_back(fence, result.result().ok().map(|()| id));
+        }
+        if result == vk::Result::SUCCESS {
+            queue.note_signals(device, &timer, batches, fence);
+            queue.keep(device, state, &timer, prepared);
+        } else if let Some(prepared) = prepared.filter(|_| result != vk::Result::ERROR_DEVICE_LOST)
+        {
+            // A submit that fails for lack of memory has changed nothing.
+            state.recycle(device, prepared.entry);
+        }
+    });
+    timer.finish();
+    result
+}
+
+impl Queue {
+    /// # Safety
+    /// The batches must be valid for a submit.
+    unsafe fn prepare<B: Batch>(
+        &self,
+        device: &Device,
+        state: &mut State,
+        timer: &Timer,
+        batches: &[B],
+        fence: vk::Fence,
+    ) -> Prepared<B> {
+        let entries = batches.iter().flat_map(Batch::entries);
+        // SAFETY: submitted buffers are live.
+        let buffers: Option<Vec<_>> = entries
+            .map(|it| unsafe { Buffer::of(B::buffer(it)) })
+            .collect();
+        let buffers = buffers.expect("every command buffer is allocated through the layer");
+        let mut rest = &buffers[..];
+        let shaped: Vec<_> = (batches.iter())
+            .map(|batch| {
+                (
+                    batch.shape(),
+                    rest.split_off(..batch.entries().len()).unwrap_or_default(),
+                )
+            })
+            .collect();
+
+        let ring = timer.ring.filter(|_| state.pending.len() < 2 * MAX_PENDING);
+        let script_len: usize = buffers
+            .iter()
+            .map(|it| Submitted::recording(it).script.len())
+            .sum();
+        let mode = match device.family(self.identity.0).buffers_untimed {
+            _ if ring.is_none() => Mode::Untimed(Untimed::BeforeCapture),
+            _ if state.pending.len() >= MAX_PENDING || script_len > MAX_MESSAGE / 4 => {
+                Mode::Untimed(Untimed::Exhausted)
+            }
+            Some(reason) => Mode::Untimed(reason),
+            None => Mode::Timed,
+        };
+
+        let mut entry = state.new_entry(timer.call.submit, timer.call.start_ns, ring);
+        let State { plan, workshop, .. } = state;
+        // Short of resources, try with what spare kits hold, and then settle for the resets.
+        for mode in [mode, mode, Mode::Untimed(Untimed::Exhausted)] {
+            plan.make(&shaped, mode);
+            if plan.joints.is_empty() {
+                break;
+            }
+            entry.kit = workshop.prepare(device, plan);
+            if entry.kit.is_some() {
+                break;
+            }
+            workshop.discard_spare(device);
+        }
+        mem::swap(&mut entry.chunks, &mut plan.chunks);
+        (entry.work.stamps, entry.work.brackets) = (plan.stamps, plan.brackets);
+        if ring.is_some() {
+            self.describe(device, &mut entry, &plan.script, &plan.passes);
+        }
+
+        let spliced = entry
+            .kit
+            .as_ref()
+            .map(|kit| Spliced::new(batches, &plan.joints, &kit.buffers));
+        let tally = plan.tally;
+        // Taking the place of a missing fence costs no further submit.
+        let wanted = entry.work.brackets > 0 || state.unfenced().count() >= MAX_UNFENCED / 4;
+        let fence = (fence.is_null() && wanted)
+            .then(|| state.fences.take(device))
+            .flatten();
+        Prepared {
+            entry,
+            tally,
+            spliced,
+            fence,
+        }
+    }
+
+    fn note_signals<B: Batch>(
+        &self,
+        device: &Device,
+        timer: &Timer,
+        batches: &[B],
+        fence: vk::Fence,
+    ) {
+        self.submitted.store(timer.call.submit, Relaxed);
+        if timer.call.amount > 0 {
+            self.submitted_work.store(timer.call.submit, Relaxed);
+        }
+        let progress = self.submitted();
+        if !fence.is_null() {
+            lock(&device.signals).add_fence(fence, self.position(device), progress);
+        }
+        if timer.ring.is_some() {
+            for signal in batches
+                .iter()
+                .flat_map(Batch::signals)
+                .filter(|it| it.1 > 0)
+            {
+                lock(&device.signals).add_timeline(signal, progress.work);
+            }
+        }
+    }
+
+    fn keep<B: Batch>(
+        &self,
+        device: &Device,
+        state: &mut State,
+        timer: &Timer,
+        prepared: Option<Prepared<B>>,
+    ) {
+        if let Some(Prepared { entry, tally, .. }) = prepared {
+            state.open_labels = unless_leaked(tally.depth_after(state.open_labels));
+            if entry.kit.is_some() || entry.reader != 0 {
+                state.pending.push_back(entry);
+            } else {
+                state.recycle(device, entry);
+            }
+        }
+        self.collect(device, state);
+
+        let is_old = |entry: &Entry| {
+            entry.reader != 0 && timer.call.start_ns > entry.work.submit_ns + MAX_UNFENCED_NS
+        };
+        let overdue = (1..)
+            .zip(state.unfenced())
+            .any(|(count, it)| count >= MAX_UNFENCED || is_old(it));
+        if let Some(fence) = overdue.then(|| state.fences.take(device)).flatten() {
+            // SAFETY: this is still inside the game's own call on the queue.
+            let result = unsafe { device.vk.queue_submit(self.handle(), &[], fence) };
+            state
+                .fences
+                .put_back(fence, result.ok().map(|()| timer.call.submit));
+        }
+    }
+}
+
+impl State {
+    /// The pending submits that no fence of the layer's follows, newest first.
+    fn unfenced(&self) -> impl Iterator<Item = &Entry> {
+        let fenced = self.fences.latest();
+        let submits = self
+            .pending
+            .iter()
+            .rev()
+            .filter(|entry| entry.work.submit != 0);
+        submits.take_while(move |entry| entry.work.submit > fenced)
+    }
+}

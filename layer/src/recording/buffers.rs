@@ -1,0 +1,227 @@
+//! The life of command pools and command buffers.
+
+use std::ptr::NonNull;
+
+use ash::vk::{self, Handle};
+use orbit_shared_mem::vulkan::Untimed;
+
+use super::{BUFFERS, Buffer, Pool, passes};
+use crate::device::Device;
+use crate::device::queries::Cursor;
+use crate::ffi::{Chain, Opaque, array};
+use crate::process::lock;
+
+pub(crate) unsafe extern "system" fn create_pool<const C: usize>(
+    handle: vk::Device,
+    info: &vk::CommandPoolCreateInfo,
+    allocator: Opaque,
+    created: *mut vk::CommandPool,
+) -> vk::Result {
+    // SAFETY: the device is live.
+    let device = unsafe { Device::of(handle) };
+    let result = down!(device, C(handle, info, allocator, created) -> vk::Result);
+    device.on_success(result, || {
+        let family = device.family(info.queue_family_index);
+        let protected = info.flags.contains(vk::CommandPoolCreateFlags::PROTECTED);
+        let pool = Pool {
+            untimed: protected
+                .then_some(Untimed::Protected)
+                .or(family.labels_untimed),
+            several_queues: family.queues > 1,
+            cursor: Cursor::default(),
+            buffers: Default::default(),
+        };
+        // SAFETY: success has filled in the handle.
+        device.pools.insert(unsafe { *created }.as_raw(), pool);
+    })
+}
+
+/// Lets `work` change a pool's state.
+///
+/// # Safety
+/// The calling hook must have sole use of the pool.
+unsafe fn with_pool(device: &Device, pool: vk::CommandPool, work: impl FnOnce(&mut Pool)) {
+    if let Some(mut pool) = device.pools.get(pool.as_raw()) {
+        // SAFETY: the caller's promise.
+        device.guard(|| work(unsafe { pool.as_mut() }));
+    }
+}
+
+pub(crate) unsafe extern "system" fn reset_pool<const C: usize>(
+    handle: vk::Device,
+    pool: vk::CommandPool,
+    flags: vk::CommandPoolResetFlags,
+) -> vk::Result {
+    // SAFETY: the device is live, and the call has sole use of the pool and so of its buffers.
+    let device = unsafe {
+        let device = Device::of(handle);
+        with_pool(device, pool, |pool| {
+            pool.cursor = Cursor::default();
+            for buffer in pool.buffers.iter().filter_map(|&buffer| Buffer::of(buffer)) {
+                (*buffer.recording.get()).clear();
+            }
+        });
+        device
+    };
+    down!(device, C(handle, pool, flags) -> vk::Result)
+}
+
+pub(crate) unsafe extern "system" fn destroy_pool<const C: usize>(
+    handle: vk::Device,
+    pool: vk::CommandPool,
+    allocator: Opaque,
+) {
+    // SAFETY: the device is live.
+    let device = unsafe { Device::of(handle) };
+    // SAFETY: the game has finished with the pool.
+    device.guard(|| drop(unsafe { device.pools.remove(pool.as_raw()) }));
+    down!(device, C(handle, pool, allocator))
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        for buffer in &self.buffers {
+            // SAFETY: buffers end with their pool.
+            drop(unsafe { BUFFERS.remove(buffer.as_raw()) });
+        }
+    }
+}
+
+pub(crate) unsafe extern "system" fn allocate<const C: usize>(
+    handle: vk::Device,
+    info: &vk::CommandBufferAllocateInfo,
+    created: *mut vk::CommandBuffer,
+) -> vk::Result {
+    // SAFETY: the device is live.
+    let device = unsafe { Device::of(handle) };
+    let result = down!(device, C(handle, info, created) -> vk::Result);
+    device.on_success(result, || {
+        let Some(pool) = device.pools.get(info.command_pool.as_raw()) else {
+            return;
+        };
+        // SAFETY: success has filled in the handles.
+        for &buffer in unsafe { array(created, info.command_buffer_count) } {
+            // SAFETY: the call has sole use of the pool.
+            unsafe { (*pool.as_ptr()).buffers.insert(buffer) };
+            BUFFERS.insert(buffer.as_raw(), Buffer::new(device, pool, info.level));
+        }
+    })
+}
+
+impl Buffer {
+    fn new(device: &'static Device, pool: NonNull<Pool>, level: vk::CommandBufferLevel) -> Self {
+        Self {
+            device,
+            pool,
+            secondary: level == vk::CommandBufferLevel::SECONDARY,
+            name: Default::default(),
+            recording: Default::default(),
+        }
+    }
+}
+
+pub(crate) unsafe extern "system" fn free<const C: usize>(
+    handle: vk::Device,
+    pool: vk::CommandPool,
+    count: u32,
+    buffers: *const vk::CommandBuffer,
+) {
+    // SAFETY: the call has sole use of the pool, and the game has finished with the buffers.
+    let device = unsafe {
+        let device = Device::of(handle);
+        with_pool(device, pool, |pool| {
+            for buffer in array(buffers, count) {
+                if pool.buffers.remove(buffer) {
+                    BUFFERS.remove(buffer.as_raw());
+                }
+            }
+        });
+        device
+    };
+    down!(device, C(handle, pool, count, buffers))
+}
+
+pub(crate) unsafe extern "system" fn reset<const C: usize>(
+    handle: vk::CommandBuffer,
+    flags: vk::CommandBufferResetFlags,
+) -> vk::Result {
+    // SAFETY: the call has sole use of the buffer and its pool.
+    let device = unsafe { Buffer::record(handle, |recorder| recorder.recording.clear()) };
+    down!(device, C(handle, flags) -> vk::Result)
+}
+
+pub(crate) unsafe extern "system" fn begin<const C: usize>(
+    handle: vk::CommandBuffer,
+    info: &vk::CommandBufferBeginInfo,
+) -> vk::Result {
+    // SAFETY: the buffer is live.
+    let device = unsafe { Device::of(handle) };
+    let result = down!(device, C(handle, info) -> vk::Result);
+    if result == vk::Result::SUCCESS {
+        let continues = info
+            .flags
+            .contains(vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE);
+        // SAFETY: the game is recording this buffer. The inheritance info is read only for a
+        // secondary one, since a primary's may be garbage.
+        unsafe {
+            Buffer::record(handle, |recorder| {
+                let inherited = (recorder.secondary && continues)
+                    .then(|| inherited_views(device, &*info.p_inheritance_info));
+                recorder.begin(info.flags, inherited);
+            })
+        };
+    }
+    result
+}
+
+/// # Safety
+/// `info` must be valid, with its chain.
+unsafe fn inherited_views(device: &Device, info: &vk::CommandBufferInheritanceInfo) -> u32 {
+    if !info.render_pass.is_null() {
+        return passes::views(device, info.render_pass, info.subpass);
+    }
+    // SAFETY: the caller's promise.
+    let chain = unsafe { Chain::new(info.p_next) };
+    let rendering = chain.find::<vk::CommandBufferInheritanceRenderingInfo>();
+    passes::view_count(rendering.map_or(0, |rendering| rendering.view_mask))
+}
+
+pub(crate) unsafe extern "system" fn end<const C: usize>(handle: vk::CommandBuffer) -> vk::Result {
+    // SAFETY: the game is recording this buffer.
+    let device = unsafe { Buffer::record(handle, |recorder| recorder.end()) };
+    down!(device, C(handle) -> vk::Result)
+}
+
+pub(crate) unsafe extern "system" fn execute<const C: usize>(
+    handle: vk::CommandBuffer,
+    count: u32,
+    secondaries: *const vk::CommandBuffer,
+) {
+    let mut singly = false;
+    // SAFETY: the game is recording this buffer.
+    let device = unsafe { Buffer::record(handle, |it| singly = it.brackets_secondaries()) };
+    if !singly {
+        down!(device, C(handle, count, secondaries));
+    }
+    // SAFETY: the array is valid during the call.
+    for secondary in unsafe { array(secondaries, count) } {
+        // SAFETY: a buffer that is being executed is live and has been recorded.
+        let other = unsafe { Buffer::of(*secondary).map(|it| (it.recording(), &it.name)) };
+        let mut included = false;
+        if let Some((other, name)) = other {
+            // SAFETY: the game is recording this buffer.
+            unsafe {
+                Buffer::record(handle, |it| {
+                    included = it.begin_secondary(other, &lock(name))
+                })
+            };
+        }
+        if singly {
+            down!(device, C(handle, 1u32, secondary));
+        }
+        if let Some((other, _)) = other.filter(|_| included) {
+            // SAFETY: the game is recording this buffer.
+            unsafe { Buffer::record(handle, |it| it.end_secondary(other)) };
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Labels of `VK_EXT_debug_utils` and markers of `VK_EXT_debug_marker`, which share a layout.
+
+use ash::vk;
+
+use super::Buffer;
+use crate::device::Device;
+use crate::ffi::{self, Opaque};
+
+const _: () =
+    assert!(size_of::<vk::DebugUtilsLabelEXT>() == size_of::<vk::DebugMarkerMarkerInfoEXT>());
+
+/// A label's colour as RGBA, and its name.
+///
+/// # Safety
+/// The label's name must be null or a C string.
+#[inline]
+pub(crate) unsafe fn read<'a>(label: Option<&'a vk::DebugUtilsLabelEXT>) -> ([u8; 4], &'a [u8]) {
+    let Some(label) = label else {
+        return Default::default();
+    };
+    let color = label.color.map(|channel| (channel * 255.0 + 0.5) as u8);
+    // SAFETY: the caller's promise.
+    (color, unsafe { ffi::text(label.p_label_name) })
+}
+
+pub(crate) unsafe extern "system" fn begin<const C: usize>(
+    handle: vk::CommandBuffer,
+    label: Option<&vk::DebugUtilsLabelEXT>,
+) {
+    // SAFETY: the game is recording this buffer, and the label is valid during the call.
+    let device = unsafe {
+        let (color, name) = read(label);
+        Buffer::record(handle, |recorder| recorder.begin_label(color, name))
+    };
+    down!(device, C(handle, label))
+}
+
+pub(crate) unsafe extern "system" fn end<const C: usize>(handle: vk::CommandBuffer) {
+    // SAFETY: the game is recording this buffer.
+    let device = unsafe { Buffer::record(handle, |recorder| recorder.end_label()) };
+    down!(device, C(handle))
+}
+
+/// An inserted marker has no duration. The hook exists for drivers without the extension.
+pub(crate) unsafe extern "system" fn insert<const C: usize>(
+    handle: vk::CommandBuffer,
+    marker: Opaque,
+) {
+    // SAFETY: the buffer is live.
+    let device = unsafe { Device::of(handle) };
+    down!(device, C(handle, marker))
+}

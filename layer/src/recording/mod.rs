@@ -1,0 +1,142 @@
+//! The game's command buffers, and the timestamps that the layer writes into them.
+//!
+//! Vulkan lets one thread at a time use a command pool and its buffers, and all state here
+//! belongs to a pool or a buffer, so recording threads share no lock.
+
+pub(crate) mod actions;
+pub(crate) mod buffers;
+pub(crate) mod labels;
+pub(crate) mod passes;
+mod recorder;
+
+use std::cell::UnsafeCell;
+use std::ptr::NonNull;
+use std::sync::{Arc, Mutex};
+
+use ash::vk::{self, Handle};
+use orbit_shared_mem::vulkan::{Tally, Untimed};
+use rustc_hash::FxHashSet;
+
+use self::recorder::Recorder;
+use crate::device::Device;
+use crate::device::objects::Pass;
+use crate::device::queries::{Chunk, Cursor, Range};
+use crate::table::Table;
+
+static BUFFERS: Table<Buffer, 16384> = Table::new();
+
+pub(crate) struct Pool {
+    /// Why no buffer of this pool may hold timestamps.
+    untimed: Option<Untimed>,
+    /// Whether two queues could run one of its buffers at once.
+    several_queues: bool,
+    cursor: Cursor,
+    buffers: FxHashSet<vk::CommandBuffer>,
+}
+
+pub(crate) struct Buffer {
+    device: &'static Device,
+    pool: NonNull<Pool>,
+    secondary: bool,
+    pub(crate) name: Mutex<Vec<u8>>,
+    recording: UnsafeCell<Recording>,
+}
+
+/// Where a command buffer stands with respect to render passes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Place {
+    /// It has done no work yet, and may be between the halves of a suspended render pass.
+    #[default]
+    Undecided,
+    Outside,
+    /// In a subpass, where a timestamp takes one query for each view.
+    Inline {
+        views: u32,
+    },
+    /// In a subpass that allows nothing but secondary buffers.
+    SecondariesOnly,
+    Suspended,
+}
+
+/// What one recording of a command buffer leaves for its submits.
+#[derive(Default)]
+pub(crate) struct Recording {
+    /// Its steps, with those of the secondary buffers that it executes.
+    pub(crate) script: Vec<u8>,
+    /// The render passes that the script begins.
+    pub(crate) passes: Vec<Pass>,
+    /// The queries that hold the script's stamps, in order.
+    pub(crate) stamps: Vec<Range>,
+    /// All queries that it writes. They need a reset before every submit, capture or no capture.
+    pub(crate) written: Vec<Range>,
+    pub(crate) chunks: Vec<Arc<Chunk>>,
+    pub(crate) tally: Tally,
+    pub(crate) place: Place,
+    pub(crate) simultaneous: bool,
+    /// Whether its script's last time is that of its end.
+    pub(crate) ends_timed: bool,
+    progress: recorder::Progress,
+}
+
+impl Recording {
+    /// Releases the queries, and keeps allocations of an ordinary size for the next recording.
+    fn clear(&mut self) {
+        fn emptied<T>(items: &mut Vec<T>) -> Vec<T> {
+            items.clear();
+            items.shrink_to((16 << 10) / size_of::<T>());
+            std::mem::take(items)
+        }
+        *self = Self {
+            script: emptied(&mut self.script),
+            passes: emptied(&mut self.passes),
+            stamps: emptied(&mut self.stamps),
+            written: emptied(&mut self.written),
+            chunks: emptied(&mut self.chunks),
+            ..Self::default()
+        };
+    }
+}
+
+impl Buffer {
+    /// # Safety
+    /// The buffer must not be freed during `'a`.
+    #[inline]
+    pub(crate) unsafe fn of<'a>(handle: vk::CommandBuffer) -> Option<&'a Self> {
+        // SAFETY: the caller's promise.
+        Some(unsafe { BUFFERS.get(handle.as_raw())?.as_ref() })
+    }
+
+    /// # Safety
+    /// The buffer must not be recorded or reset while the result lives, as holds during a call
+    /// that submits or executes it.
+    pub(crate) unsafe fn recording(&self) -> &Recording {
+        // SAFETY: the caller's promise.
+        unsafe { &*self.recording.get() }
+    }
+
+    /// Lets `work` change a buffer's recording, and returns the buffer's device.
+    ///
+    /// # Safety
+    /// The buffer must be live, and the calling hook must have sole use of it and of its pool.
+    #[inline(always)]
+    unsafe fn record(
+        handle: vk::CommandBuffer,
+        work: impl FnOnce(&mut Recorder),
+    ) -> &'static Device {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let Some(buffer) = Self::of(handle) else {
+                return Device::of(handle);
+            };
+            let mut recorder = Recorder {
+                handle,
+                secondary: buffer.secondary,
+                device: buffer.device,
+                pool: &mut *buffer.pool.as_ptr(),
+                recording: &mut *buffer.recording.get(),
+            };
+            buffer.device.guard(|| work(&mut recorder));
+            buffer.device
+        }
+    }
+}

@@ -1,0 +1,373 @@
+//! Turns a command buffer's labels and render passes into steps, with a timestamp for each
+//! wherever Vulkan allows one.
+
+use std::mem;
+use std::sync::Arc;
+
+use ash::vk;
+use orbit_shared_mem::Setting;
+use orbit_shared_mem::vulkan::{Step, Tally, Timing, Untimed};
+
+use super::{Place, Pool, Recording};
+use crate::device::Device;
+use crate::device::objects::Pass;
+use crate::device::queries::Range;
+use crate::process;
+
+/// The most steps in one recording; what follows is only counted.
+const MAX_STEPS: usize = 1 << 15;
+
+const SPAN: Tally = Tally {
+    spans: 1,
+    closes: 0,
+    opens: 0,
+    pass_edges: 0,
+};
+const NOTHING: Tally = Tally { spans: 0, ..SPAN };
+
+/// What matters only while recording, and to a buffer that executes this one.
+#[derive(Default)]
+pub(super) struct Progress {
+    steps: usize,
+    /// Once set, no more timestamps are written.
+    untimed: Option<Untimed>,
+    /// What is not even listed.
+    skipped: Tally,
+    /// Recording began during a capture.
+    heard: bool,
+    /// Labels this deep in the buffer will not be shown.
+    hidden_depth: Option<u32>,
+    /// A secondary buffer that lies wholly inside a render pass.
+    continues_pass: bool,
+    /// The first stamp is its start, and has no step.
+    starts_stamped: bool,
+    /// Its first work is to resume a render pass.
+    starts_resuming: bool,
+    will_suspend: bool,
+    render_pass: vk::RenderPass,
+    subpass: u32,
+}
+
+pub(super) struct Recorder<'a> {
+    pub(super) handle: vk::CommandBuffer,
+    pub(super) secondary: bool,
+    pub(super) device: &'static Device,
+    pub(super) pool: &'a mut Pool,
+    pub(super) recording: &'a mut Recording,
+}
+
+impl Recorder<'_> {
+    /// `inherited_views` is set for a secondary buffer that continues a render pass.
+    pub(super) fn begin(
+        &mut self,
+        usage: vk::CommandBufferUsageFlags,
+        inherited_views: Option<u32>,
+    ) {
+        self.recording.clear();
+        let one_time = usage.contains(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
+        let simultaneous = usage.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE);
+        let listener = process::listener();
+        // Between two runs of a buffer its queries need a reset, which has no place if they are
+        // on different queues or in the same primary buffer.
+        let may_collide = simultaneous && (self.secondary || self.pool.several_queues);
+        // A reusable buffer may still be running when a capture starts, however much later.
+        let unwanted = process::has_faulted() || one_time && listener.is_none();
+
+        self.recording.simultaneous = simultaneous;
+        self.recording.place = match inherited_views {
+            Some(views) => Place::Inline { views },
+            None if self.device.enabled.dynamic_rendering => Place::Undecided,
+            None => Place::Outside,
+        };
+        self.recording.progress = Progress {
+            untimed: (unwanted.then_some(Untimed::BeforeCapture))
+                .or(self.pool.untimed)
+                .or(may_collide.then_some(Untimed::SimultaneousUse)),
+            heard: listener.is_some(),
+            hidden_depth: listener
+                .filter(|_| one_time)
+                .and_then(|ring| ring.option(Setting::MarkerDepth)),
+            continues_pass: inherited_views.is_some(),
+            ..Progress::default()
+        };
+        if let Some(views) = inherited_views {
+            self.recording.progress.starts_stamped = self.stamp(views);
+        }
+    }
+
+    pub(super) fn end(&mut self) {
+        // Outside a capture, a buffer without queries stays without, and so needs no resets. If it
+        // has to be timed later, that is done from outside.
+        let recording = &*self.recording;
+        let wanted = recording.progress.heard && !self.secondary;
+        let stamp_end = !recording.stamps.is_empty() || wanted && recording.place == Place::Outside;
+        if stamp_end {
+            self.mark(Step::Point, NOTHING);
+        }
+        self.flush_skipped();
+        let recording = &mut *self.recording;
+        recording.ends_timed = stamp_end && recording.progress.untimed.is_none();
+    }
+
+    #[inline]
+    pub(super) fn act(&mut self) {
+        if self.recording.place == Place::Undecided {
+            self.recording.place = Place::Outside;
+        }
+    }
+
+    #[inline]
+    pub(super) fn begin_label(&mut self, color: [u8; 4], name: &[u8]) {
+        self.mark(Step::LabelBegin(color, name), Tally { opens: 1, ..SPAN });
+    }
+
+    #[inline]
+    pub(super) fn end_label(&mut self) {
+        // Only now is it clear that a deep label does not span buffers, which would keep it.
+        let depth = self.recording.progress.hidden_depth;
+        let hidden = depth.is_some_and(|depth| self.recording.tally.opens > depth);
+        let timing = match self.recording.place {
+            Place::Outside | Place::Inline { .. } if hidden => Some(Timing::Unknown),
+            _ => None,
+        };
+        self.add(
+            Step::LabelEnd,
+            timing,
+            Tally {
+                closes: 1,
+                ..NOTHING
+            },
+        );
+    }
+
+    /// Before a render pass begins, unless it resumes.
+    pub(super) fn begin_pass(&mut self, pass: Pass) {
+        self.recording.place = Place::Outside;
+        self.recording.progress.render_pass = pass.render_pass;
+        self.recording.progress.subpass = 0;
+        if self.mark(
+            Step::PassBegin,
+            Tally {
+                pass_edges: 1,
+                ..SPAN
+            },
+        ) {
+            self.recording.passes.push(pass);
+        }
+    }
+
+    pub(super) fn resume_pass(&mut self) {
+        if self.recording.place != Place::Undecided {
+            return;
+        }
+        self.recording.progress.starts_resuming = true;
+        if self.recording.simultaneous {
+            // It could follow itself within one render pass, with no place for a reset.
+            self.give_up(Untimed::SimultaneousUse);
+        }
+    }
+
+    pub(super) fn enter_rendering(&mut self, place: Place, will_suspend: bool) {
+        self.recording.place = place;
+        self.recording.progress.will_suspend = will_suspend;
+    }
+
+    pub(super) fn enter_subpass(&mut self, contents: vk::SubpassContents) {
+        let progress = &self.recording.progress;
+        self.recording.place = match contents {
+            vk::SubpassContents::SECONDARY_COMMAND_BUFFERS => Place::SecondariesOnly,
+            _ => Place::Inline {
+                views: super::passes::views(self.device, progress.render_pass, progress.subpass),
+            },
+        };
+    }
+
+    /// Before the next subpass begins.
+    pub(super) fn next_subpass(&mut self, contents: vk::SubpassContents) {
+        if contents == vk::SubpassContents::SECONDARY_COMMAND_BUFFERS {
+            self.mark(Step::Point, NOTHING);
+        }
+        self.recording.progress.subpass += 1;
+        self.enter_subpass(contents);
+    }
+
+    /// Before a render pass ends: the last chance for a timestamp, if it is to be suspended.
+    pub(super) fn ending_pass(&mut self) {
+        if self.recording.progress.will_suspend {
+            self.mark(Step::Point, NOTHING);
+        }
+    }
+
+    pub(super) fn ended_pass(&mut self) {
+        if mem::take(&mut self.recording.progress.will_suspend) {
+            self.recording.place = Place::Suspended;
+        } else {
+            self.recording.place = Place::Outside;
+            self.mark(
+                Step::PassEnd,
+                Tally {
+                    pass_edges: 1,
+                    ..NOTHING
+                },
+            );
+        }
+    }
+
+    /// Whether this buffer writes timestamps around the secondary buffers that it executes.
+    /// Inside a render pass they write their own.
+    pub(super) fn brackets_secondaries(&self) -> bool {
+        let in_pass = matches!(
+            self.recording.place,
+            Place::Inline { .. } | Place::SecondariesOnly
+        );
+        !in_pass && self.recording.progress.untimed.is_none()
+    }
+
+    /// Before `other` is executed. Returns whether its steps were taken over.
+    pub(super) fn begin_secondary(&mut self, other: &Recording, name: &[u8]) -> bool {
+        if other.progress.starts_resuming {
+            self.resume_pass();
+        }
+        let timing = match (other.progress.starts_stamped, other.progress.continues_pass) {
+            (true, _) => Some(Timing::Stamp),
+            (false, true) => Some(Timing::Unknown),
+            (false, false) => None,
+        };
+        self.has_room(other.progress.steps + 2);
+        let included = self.add(Step::BufferBegin(name), timing, SPAN);
+
+        let recording = &mut *self.recording;
+        Range::extend(&mut recording.written, &other.written);
+        recording.chunks.extend_from_slice(&other.chunks);
+        recording.tally.append(other.tally);
+        if included {
+            recording.progress.steps += other.progress.steps;
+            recording.script.extend_from_slice(&other.script);
+            recording.passes.extend_from_slice(&other.passes);
+            Range::extend(&mut recording.stamps, &other.stamps);
+        } else {
+            recording.progress.skipped.append(other.tally);
+        }
+        if !other.progress.continues_pass && other.place != Place::Undecided {
+            recording.place = other.place;
+        }
+        included
+    }
+
+    /// After a secondary buffer whose steps were taken over.
+    pub(super) fn end_secondary(&mut self, other: &Recording) {
+        let timing = match self.recording.place {
+            _ if other.ends_timed => Some(Timing::Previous),
+            Place::Outside | Place::Undecided => None,
+            _ if other.place == Place::Undecided => None,
+            _ => Some(Timing::Unknown),
+        };
+        if !self.add(Step::BufferEnd, timing, NOTHING) {
+            Step::BufferEnd.write(Timing::Unknown, &mut self.recording.script);
+        }
+    }
+
+    #[inline(always)]
+    fn mark(&mut self, step: Step, tally: Tally) -> bool {
+        self.add(step, None, tally)
+    }
+
+    /// Adds a step, timed as well as its place allows unless `timing` is given. Returns `false`
+    /// if it could only be counted.
+    #[inline(always)]
+    fn add(&mut self, step: Step, timing: Option<Timing>, tally: Tally) -> bool {
+        self.recording.tally.append(tally);
+        let timing = if self.has_room(1) {
+            timing.or_else(|| self.time())
+        } else {
+            None
+        };
+        match timing {
+            Some(timing) => {
+                self.recording.progress.steps += 1;
+                step.write(timing, &mut self.recording.script);
+            }
+            None => self.recording.progress.skipped.append(tally),
+        }
+        timing.is_some()
+    }
+
+    #[inline]
+    fn time(&mut self) -> Option<Timing> {
+        let views = match self.recording.place {
+            Place::Outside => 1,
+            Place::Inline { views } => views,
+            // No timestamp is allowed here, but nor can there be work since the last step.
+            Place::Undecided | Place::SecondariesOnly | Place::Suspended => {
+                return Some(Timing::Previous);
+            }
+        };
+        if self.stamp(views) {
+            return Some(Timing::Stamp);
+        }
+        self.is_listing().then_some(Timing::Unknown)
+    }
+
+    #[inline]
+    fn stamp(&mut self, views: u32) -> bool {
+        if self.recording.progress.untimed.is_some() {
+            return false;
+        }
+        let Some((range, chunk)) = self.pool.cursor.take(self.device, views) else {
+            self.give_up(Untimed::Exhausted);
+            return false;
+        };
+        let recording = &mut *self.recording;
+        if !recording
+            .chunks
+            .last()
+            .is_some_and(|last| Arc::ptr_eq(last, chunk))
+        {
+            recording.chunks.push(Arc::clone(chunk));
+        }
+        range.append_to(&mut recording.written);
+        // With multiview, only the first query is sure to hold a time.
+        Range { count: 1, ..range }.append_to(&mut recording.stamps);
+        // SAFETY: the buffer is recording at a place that allows a timestamp, and the layer
+        // resets these queries before each submit.
+        unsafe { self.device.write_timestamp(self.handle, range) };
+        true
+    }
+
+    #[inline]
+    fn has_room(&mut self, steps: usize) -> bool {
+        if self.recording.progress.steps + steps > MAX_STEPS {
+            self.give_up(Untimed::Exhausted);
+        }
+        self.is_listing()
+    }
+
+    #[inline]
+    fn is_listing(&self) -> bool {
+        !self
+            .recording
+            .progress
+            .untimed
+            .is_some_and(Untimed::is_unlisted)
+    }
+
+    fn give_up(&mut self, reason: Untimed) {
+        if self.is_listing() {
+            self.recording.progress.untimed = Some(reason);
+        }
+    }
+
+    fn flush_skipped(&mut self) {
+        let Recording {
+            progress,
+            script,
+            tally,
+            ..
+        } = self.recording;
+        // A buffer with nothing inside misses nothing if it can be timed from outside.
+        let missed = *tally != NOTHING || progress.continues_pass;
+        if let Some(reason) = progress.untimed.filter(|_| missed) {
+            Step::Skipped(reason, progress.skipped).write(Timing::Unknown, script);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! A map from handles to the layer's state that takes no lock.
+
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
+
+const VACANT: u64 = 0;
+const CLAIMED: u64 = u64::MAX;
+
+/// Buckets of linked nodes. A node is reused but never unlinked, so readers need no protection.
+/// Nor do values: Vulkan forbids destroying an object while another call uses it.
+pub(crate) struct Table<T, const BUCKETS: usize> {
+    buckets: [AtomicPtr<Node<T>>; BUCKETS],
+}
+
+struct Node<T> {
+    key: AtomicU64,
+    value: AtomicPtr<T>,
+    next: *mut Node<T>,
+}
+
+impl<T, const BUCKETS: usize> Table<T, BUCKETS> {
+    pub(crate) const fn new() -> Self {
+        Self {
+            buckets: [const { AtomicPtr::new(ptr::null_mut()) }; BUCKETS],
+        }
+    }
+
+    #[inline]
+    fn bucket(&self, key: u64) -> &AtomicPtr<Node<T>> {
+        &self.buckets[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % BUCKETS]
+    }
+
+    #[inline]
+    fn nodes(&self, key: u64) -> impl Iterator<Item = &Node<T>> {
+        let mut next = self.bucket(key).load(Acquire);
+        std::iter::from_fn(move || {
+            // SAFETY: a linked node lives as long as the table.
+            let node = unsafe { next.as_ref() }?;
+            next = node.next;
+            Some(node)
+        })
+    }
+
+    #[inline]
+    fn find(&self, key: u64) -> Option<&Node<T>> {
+        let found = self.nodes(key).find(|node| node.key.load(Acquire) == key);
+        found.filter(|_| key != VACANT)
+    }
+
+    /// The value stays at this address until it is removed.
+    #[inline]
+    pub(crate) fn get(&self, key: u64) -> Option<NonNull<T>> {
+        NonNull::new(self.find(key)?.value.load(Relaxed))
+    }
+
+    /// A driver may give identical objects one handle; each insertion then needs its own removal.
+    pub(crate) fn insert(&self, key: u64, value: T) {
+        let value = Box::into_raw(Box::new(value));
+        if let Some(node) = self.nodes(key).find(|node| node.claim(VACANT)) {
+            node.value.store(value, Relaxed);
+            node.key.store(key, Release);
+            return;
+        }
+        let node = Box::into_raw(Box::new(Node {
+            key: AtomicU64::new(key),
+            value: AtomicPtr::new(value),
+            next: ptr::null_mut(),
+        }));
+        self.bucket(key).update(Release, Acquire, |head| {
+            // SAFETY: nobody else can reach the node until this exchange succeeds.
+            unsafe { (*node).next = head };
+            node
+        });
+    }
+
+    /// # Safety
+    /// Nothing may still use the address that `get` gave for this key.
+    pub(crate) unsafe fn remove(&self, key: u64) -> Option<Box<T>> {
+        let node = self.find(key).filter(|node| node.claim(key))?;
+        let value = node.value.load(Relaxed);
+        node.key.store(VACANT, Release);
+        // SAFETY: the value came from `insert`'s box, and claiming the node made it ours.
+        Some(unsafe { Box::from_raw(value) })
+    }
+}
+
+impl<T> Node<T> {
+    fn claim(&self, key: u64) -> bool {
+        let exchanged = self.key.compare_exchange(key, CLAIMED, Acquire, Relaxed);
+        exchanged.is_ok()
+    }
+}
+
+impl<T, const BUCKETS: usize> Drop for Table<T, BUCKETS> {
+    fn drop(&mut self) {
+        for bucket in &mut self.buckets {
+            let mut next = *bucket.get_mut();
+            while !next.is_null() {
+                // SAFETY: each node came from a box and is linked once.
+                let node = unsafe { Box::from_raw(next) };
+                next = node.next;
+                if node.key.into_inner() != VACANT {
+                    // SAFETY: an occupied node owns its value's box.
+                    drop(unsafe { Box::from_raw(node.value.into_inner()) });
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_that_share_buckets_find_their_own_values_and_reuse_nodes() {
+        let table = Table::<u64, 2>::new();
+        std::thread::scope(|scope| {
+            for thread in 0..4 {
+                let table = &table;
+                scope.spawn(move || {
+                    for key in (1..20_000).map(|round| round * 4 + thread) {
+                        table.insert(key, !key);
+                        // SAFETY: only this thread uses the key.
+                        assert_eq!(unsafe { *table.get(key).unwrap().as_ref() }, !key);
+                        // SAFETY: likewise.
+                        assert_eq!(unsafe { table.remove(key) }.as_deref(), Some(&!key));
+                        assert!(table.get(key).is_none());
+                    }
+                });
+            }
+        });
+        assert!(table.get(VACANT).is_none());
+        assert!(table.nodes(1).count() < 100);
+    }
+}
