@@ -95,7 +95,7 @@ fn detail(function: Function, amount: u64) -> String {
 fn size(bytes: u64) -> String {
     match bytes {
         ..10_240 => format!("{bytes} B"),
-        ..10_485_760 => format!("{:.0} KiB", bytes as f64 / 1024.0),
+        10_240..10_485_760 => format!("{:.0} KiB", bytes as f64 / 1024.0),
         _ => format!("{:.0} MiB", bytes as f64 / 1_048_576.0),
     }
 }
