@@ -41,6 +41,7 @@ pub(crate) struct Context {
     /// The bytes of `libOrbitInstrument.so`.
     pub(crate) instrument: &'static [u8],
     pub(crate) feeds: crate::calls::Feeds,
+    pub(crate) hooks: Arc<crate::hooks::Shared>,
     recorded: Arc<RwLock<BTreeSet<u32>>>,
 }
 
@@ -52,6 +53,7 @@ impl Context {
             target,
             instrument,
             feeds: Default::default(),
+            hooks: Default::default(),
             recorded: Arc::new(RwLock::new(BTreeSet::from([target.pid()]))),
         }
     }

@@ -8,7 +8,7 @@ use orbit_capture::{SharedWriter, Time, Writer};
 use orbit_shared_mem::now_ns;
 
 use crate::rings::Handover;
-use crate::{Context, Options, StartError, Target, Worker, kernel, memory, rings, sampling};
+use crate::{Context, Options, StartError, Target, Worker, hooks, kernel, memory, rings, sampling};
 
 /// The running sources. Dropping it stops them, and waits for their last events.
 pub struct Session {
@@ -39,6 +39,7 @@ impl Session {
         let frame_tracks = context.options.frame_tracks.clone();
         context.writer.lock().frame_tracks(frame_tracks);
         session.rings = rings::start(context, handover)?;
+        session.hooks = hooks::start(context)?;
         // Sampling comes last because it takes whatever locked memory is left.
         for start in [kernel::start, memory::start, sampling::start] {
             session.others.extend(start(context)?);

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use orbit_analysis::units::parse_duration;
 use orbit_control::hooks::{self, Hook, Method};
+use orbit_control::presets::Preset;
 use orbit_control::{Options, Unwind};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -75,8 +76,9 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR", help_heading = "Sampling")]
     save_failed_unwinds: Option<PathBuf>,
 
-    /// Time every call of this function (repeatable)
+    /// Time every call of this function; also `LIBRARY!FUNCTION`, and `*` (repeatable)
     #[arg(long, value_name = "FUNCTION", help_heading = "Hooks")]
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     hook: Vec<String>,
     /// `uprobes` or `user-space` [default: uprobes where they are permitted]
     #[arg(long, value_name = "METHOD", help_heading = "Hooks")]
@@ -117,8 +119,17 @@ impl Args {
                     .map_err(|error| orbit_control::Error::reading(path, &error))?,
             );
         }
-        let functions: Vec<Hook> = self.hook.iter().map(|name| Hook::parse(name)).collect();
-        let frame_tracks = self.frame_track.clone();
+        let preset = Preset::load_all(&self.preset)?;
+        let typed = self.hook.iter().map(|name| Hook::parse(name));
+        let mut hooks =
+            hooks::Options::new(typed.chain(preset.hooks()).collect(), self.hook_method);
+        let mut frame_tracks = preset.frame_tracks();
+        for name in &self.frame_track {
+            hooks.add_frame_track(name);
+            if !frame_tracks.contains(name) {
+                frame_tracks.push(name.clone());
+            }
+        }
         let defaults = Options::default();
         Ok(Options {
             frequency: self.frequency,
@@ -133,7 +144,7 @@ impl Args {
                 .map(std::path::absolute)
                 .transpose()?,
             symbols,
-            hooks: hooks::Options::new(functions, self.hook_method),
+            hooks,
             frame_tracks,
             marker_depth: self.marker_depth,
             memory: self.memory || self.memory_period.is_some(),

@@ -1,16 +1,85 @@
-//! Times every call of the functions that the user picks.
+//! Times every call of the functions that the user picks, by uprobes or by trampolines.
 
+mod code;
+mod driver;
+mod error;
+mod gate;
+mod heat;
+pub(crate) mod inject;
+mod launch;
+mod module;
+mod names;
+mod nesting;
 mod options;
+mod shared;
+mod uprobes;
+mod user_space;
 
+use std::sync::Arc;
+
+pub use error::Error;
+pub use launch::prepare_launch;
+pub(crate) use launch::{linked_images, preload};
 pub use options::{Hook, Method, Options};
+pub(crate) use shared::{Shared, Snapshot};
+pub(crate) use user_space::decoder;
 
-pub(crate) fn decoder(_: &crate::Context, _pid: u32) -> Box<dyn crate::rings::Decoder> {
-    use crate::rings::{Decoder, Malformed, Output, Record, Thread};
-    struct NoRecords;
-    impl Decoder for NoRecords {
-        fn record(&mut self, _: Thread, _: Record<'_>, _: &mut Output) -> Result<(), Malformed> {
-            Err(Malformed)
-        }
+use crate::{Context, StartError, Worker};
+use driver::Driver;
+
+/// The name on our notices and losses.
+const SOURCE: &str = "hooks";
+const TOO_DEEP: &str = "hooked calls nested too deep";
+
+/// The functions to hook in one module.
+struct Order {
+    loaded: module::Loaded,
+    functions: Vec<(orbit_symbols::Function, Arc<shared::Hooked>)>,
+}
+
+/// Returns once the hooks of a running process are in, or a held one can be released.
+pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
+    if context.options.hooks.functions.is_empty() {
+        return Ok(None);
     }
-    Box::new(NoRecords)
+    let (report, outcome) = crossbeam_channel::bounded(1);
+    let worker = Worker::spawn(context, SOURCE, move |context, stop| {
+        match Driver::start(context) {
+            Ok(driver) => {
+                let _ = report.send(Ok(()));
+                driver.run(stop);
+            }
+            Err(error)
+                if context.options.hooks.may_all_be_scopes()
+                    && !matches!(error, Error::Name(_)) =>
+            {
+                let message = format!("only scopes and markers can be frame tracks here: {error}");
+                context.notice(orbit_capture::Level::Info, SOURCE, &message);
+            }
+            Err(error) => drop(report.send(Err(StartError::new(error)))),
+        }
+    })?;
+    // If the worker has given up with a notice, the recording goes on without hooks.
+    outcome.recv().unwrap_or(Ok(())).map(|()| Some(worker))
+}
+
+/// Which methods of hooking work here, for `orbit doctor`.
+pub fn check() -> Result<String, String> {
+    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    let is_root = rustix::process::geteuid().is_root();
+    let user_space = match (scope.trim(), is_root) {
+        ("3", _) | ("2", false) => None,
+        ("1", false) => Some("user-space hooks in programs that orbit starts"),
+        _ => Some("user-space hooks"),
+    };
+    match (uprobes::check(), user_space) {
+        (Ok(()), Some(user_space)) => Ok(format!("uprobes and {user_space}")),
+        (Ok(()), None) => Ok("uprobes".into()),
+        (Err(_), Some(user_space)) if !is_root => Ok(format!("{user_space}; sudo adds uprobes")),
+        (Err(_), Some(user_space)) => Ok(user_space.into()),
+        (Err(_), None) => Err(format!(
+            "kernel.yama.ptrace_scope is {}, which forbids user-space hooks; record with sudo, for uprobes",
+            scope.trim()
+        )),
+    }
 }

@@ -12,9 +12,8 @@ pub struct Options {
     pub functions: Vec<Hook>,
     /// `None` takes uprobes where they are permitted, and user-space hooks elsewhere.
     pub method: Option<Method>,
-    /// The socket at which a launched program waits for its hooks.
     #[serde(skip)]
-    pub(super) gate: Option<String>,
+    pub(super) launch: Option<super::launch::Launch>,
 }
 
 impl Options {
@@ -22,8 +21,24 @@ impl Options {
         Self {
             functions,
             method,
-            gate: None,
+            launch: None,
         }
+    }
+
+    /// Hooks the function that gives a frame track its name, if there is one.
+    pub fn add_frame_track(&mut self, name: &str) {
+        if !self.functions.iter().any(|hook| hook.function == name) {
+            self.functions.push(Hook {
+                function: name.to_owned(),
+                module: None,
+                exact: false,
+                may_be_scope: true,
+            });
+        }
+    }
+
+    pub(super) fn may_all_be_scopes(&self) -> bool {
+        self.functions.iter().all(|hook| hook.may_be_scope)
     }
 }
 
@@ -63,6 +78,9 @@ pub struct Hook {
     /// The name came from a symbol table, not from the keyboard: it matches in full or not at all,
     /// and the recording goes ahead without it.
     pub exact: bool,
+    /// The name is that of a frame track, so it need not be a function's.
+    #[serde(default)]
+    pub may_be_scope: bool,
 }
 
 impl Hook {
@@ -80,6 +98,7 @@ impl Hook {
             function: function.trim().to_owned(),
             module,
             exact: false,
+            may_be_scope: false,
         }
     }
 
@@ -90,8 +109,27 @@ impl Hook {
             function: function.to_owned(),
             module,
             exact: true,
+            may_be_scope: false,
         }
     }
+
+    /// Whether it is to be looked for in the module of this file name. Versions do not count, so
+    /// `libc`, `libc.so.6` and `libc-2.24.so` are one module.
+    pub fn is_in(&self, module: &str) -> bool {
+        self.module
+            .as_deref()
+            .is_none_or(|wanted| without_version(wanted) == without_version(module))
+    }
+}
+
+fn without_version(file_name: &str) -> &str {
+    let Some((stem, _)) = file_name.rsplit_once(".so") else {
+        return file_name;
+    };
+    let is_version = |text: &str| text.chars().all(|c| c.is_ascii_digit() || c == '.');
+    stem.rsplit_once('-')
+        .filter(|(_, end)| is_version(end))
+        .map_or(stem, |(name, _)| name)
 }
 
 fn file_name(path: &str) -> String {

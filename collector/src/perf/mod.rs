@@ -18,7 +18,7 @@ pub(crate) use event::{Buffer, Event, Kind, Rate, Target, UNWIND_REGISTERS};
 pub(crate) use open::check;
 pub(crate) use record::{Data, Record, Sample};
 pub(crate) use session::Session;
-pub(crate) use tree::{online_cpus, process_tree, threads_of};
+pub(crate) use tree::{online_cpus, parent_of, process_tree, threads_of};
 
 /// The time on the clock that stamps every record: `CLOCK_MONOTONIC`, in nanoseconds.
 pub(crate) fn now() -> u64 {

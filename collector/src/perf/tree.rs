@@ -32,7 +32,7 @@ fn numbered_entries(folder: &str) -> Vec<u32> {
         .collect()
 }
 
-fn parent_of(pid: u32) -> Option<u32> {
+pub(crate) fn parent_of(pid: u32) -> Option<u32> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name, in parentheses, may hold any byte.
     let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;

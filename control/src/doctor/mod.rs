@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, io, thread};
 
-use orbit_collector::{kernel, sampling};
+use orbit_collector::{hooks, kernel, sampling};
 use serde::Serialize;
 
 pub use self::probe::probe;
@@ -95,6 +95,7 @@ pub fn examine(dirs: &Dirs, probe_command: &[OsString]) -> Vec<Check> {
         Check::of_source("sampling", sampling::check()),
         Check::of_source("tracepoints", kernel::check()),
         Check::of_source("gpu-tracepoints", kernel::check_gpu()),
+        Check::of_source("hooks", hooks::check()),
         Check::limited(
             "layer-32-bit",
             "this build has no layer for 32-bit games, which run unharmed but show no frames",

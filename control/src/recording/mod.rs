@@ -12,7 +12,7 @@ use std::time::Duration;
 use crossbeam_channel::Sender;
 use orbit_capture::{Capture, Notice};
 use orbit_collector::rings::Handover;
-use orbit_collector::{Session, Target};
+use orbit_collector::{Session, Target, hooks};
 
 use self::lifetime::{Lifetime, Root};
 use self::output::Reserved;
@@ -178,7 +178,7 @@ fn start_session(target: Target, options: Options, handover: Option<Handover>) -
     Session::start(target, options, handover, orbit_embedded::INSTRUMENT).map_err(Error::new)
 }
 
-fn start_launched(launch: &Launch, options: Options, dirs: &Dirs) -> Result<(Session, Root)> {
+fn start_launched(launch: &Launch, mut options: Options, dirs: &Dirs) -> Result<(Session, Root)> {
     let libraries = Unpacked::new(dirs)?;
     let handover = Handover::listen(&options).map_err(|error| {
         Error::new(format!(
@@ -188,6 +188,8 @@ fn start_launched(launch: &Launch, options: Options, dirs: &Dirs) -> Result<(Ses
     })?;
     let mut command = launch.command(&libraries);
     command.envs(handover.environment());
+    hooks::prepare_launch(&mut options.hooks, &mut command, &libraries.instrument())
+        .map_err(Error::new)?;
     let held = Held::fork(launch, command)?;
     let session = start_session(Target::Held(held.program.pid()), options, Some(handover))?;
     let program = held.release(launch)?;

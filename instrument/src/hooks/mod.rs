@@ -1,3 +1,189 @@
-//! User-space hooks.
+//! The in-game half of user-space hooks; [`orbit_shared_mem::hooks`] draws the whole.
+//!
+//! This code runs in the middle of any function of the game, `malloc` and signal handlers included,
+//! so it never allocates, locks or panics.
 
-pub(crate) fn on_load() {}
+mod gate;
+mod stubs;
+
+use std::cell::{Cell, UnsafeCell};
+use std::mem::offset_of;
+use std::ptr;
+
+use orbit_shared_mem::Ring;
+use orbit_shared_mem::hooks::{self as protocol, Directory, Trampoline, tag};
+
+use stubs::Saved;
+
+struct SharedDirectory(UnsafeCell<Directory>);
+
+// SAFETY: it holds plain integers, which are only ever read and written whole through raw pointers.
+unsafe impl Sync for SharedDirectory {}
+
+static DIRECTORY: SharedDirectory = SharedDirectory(UnsafeCell::new(Directory {
+    entry: 0,
+    stubs: 0,
+    originals: 0,
+    originals_fd: 0,
+    is_heard: 0,
+    gate: [0; _],
+    arenas: [0; _],
+}));
+
+/// Holds a launched program until its hooks are in.
+pub(crate) fn on_load() {
+    gate::wait_at_start();
+}
+
+/// The collector calls this on a borrowed thread, which may be anywhere in the game's code.
+#[unsafe(no_mangle)]
+extern "C" fn orbit_hooks_prepare_v1() -> *mut Directory {
+    let Some(ring) = crate::ring().filter(|_| is_x86_feature_detected!("xsave")) else {
+        return ptr::null_mut();
+    };
+    let directory = DIRECTORY.0.get();
+    // SAFETY: only one tracer at a time can make this call, and no other code uses these fields.
+    unsafe {
+        (*directory).is_heard = ring.is_listening().into();
+        if (*directory).entry == 0 {
+            let Some(fd) = keeping_errno(stubs::share_originals) else {
+                return ptr::null_mut();
+            };
+            (*directory).originals_fd = fd as u64;
+            (*directory).originals = stubs::originals();
+            (*directory).stubs = stubs::first();
+            (*directory).entry = stubs::entry();
+        }
+    }
+    directory
+}
+
+fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: libc returns the address of this thread's `errno`, which lasts as long as the thread.
+    let errno = unsafe { Cell::from_mut(&mut *libc::__errno_location()) };
+    let before = errno.get();
+    let result = work();
+    errno.set(before);
+    result
+}
+
+/// Starts as zeros in each thread.
+#[repr(C)]
+struct ThreadState {
+    /// The ring's generation when this thread last wrote to it; a first write goes deep into libc.
+    generation: Cell<u32>,
+    activity: Cell<Activity>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+enum Activity {
+    #[expect(dead_code, reason = "a new thread has it, as zeros")]
+    InGame = 0,
+    /// Calls into libc are ours; any other call comes from a signal handler.
+    Writing,
+    /// Every call is ours: libc may reach the game's own allocator.
+    InLibc,
+}
+
+impl ThreadState {
+    fn during<T>(&self, activity: Activity, work: impl FnOnce() -> T) -> T {
+        let before = self.activity.replace(activity);
+        std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+        let result = work();
+        std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+        self.activity.set(before);
+        result
+    }
+
+    /// Runs `write` if someone listens. Unless `ALL_SAVED`, the upper halves of the vector
+    /// registers are live, and a write that could reach libc's AVX code is put off.
+    #[inline(always)]
+    fn record<const ALL_SAVED: bool>(&self, write: impl FnOnce(&Ring) -> bool) -> Next {
+        let Some(ring) = crate::ring().filter(|ring| ring.is_listening()) else {
+            return Next::Resume;
+        };
+        let generation = ring.generation();
+        if ALL_SAVED {
+            if self.during(Activity::InLibc, || write(ring)) {
+                self.generation.set(generation);
+            }
+        } else if self.generation.get() == generation {
+            self.during(Activity::Writing, || write(ring));
+        } else {
+            return Next::SaveAllAndRepeat;
+        }
+        Next::Resume
+    }
+}
+
+/// What the assembly does after a handler.
+#[repr(u8)]
+enum Next {
+    Resume = 0,
+    SaveAllAndRepeat = 1,
+}
+
+/// # Safety
+/// `link` must be the stack address of the return address into a [`Trampoline`].
+unsafe extern "C" fn on_entry<const ALL_SAVED: bool>(saved: &Saved, link: *mut u64) -> Next {
+    // SAFETY: trampolines are never unmapped. The collector may change a tag at any moment.
+    let tag = unsafe {
+        let trampoline = *link as usize - Trampoline::RETURN_OFFSET;
+        ((trampoline + offset_of!(Trampoline, tag)) as *const u32).read_volatile()
+    };
+    let thread = stubs::thread_state();
+    match thread.activity.get() {
+        Activity::InLibc => return Next::Resume,
+        Activity::Writing if tag & tag::IN_LIBC != 0 => return Next::Resume,
+        _ => {}
+    }
+    let slot = link.wrapping_add(1);
+    match tag {
+        tag::FIRST_FUNCTION.. => {
+            // SAFETY: at a function's first instruction, the stack's top is its return address.
+            thread.record::<ALL_SAVED>(|ring| unsafe { enter(ring, tag, slot) })
+        }
+        tag::LANDING_RCX | tag::LANDING_R8 => thread.record::<ALL_SAVED>(|ring| {
+            let to = if tag == tag::LANDING_R8 {
+                saved.r8
+            } else {
+                saved.rcx
+            };
+            ring.write_words(protocol::LANDING, 0, [ring.ticks(), slot as u64, to])
+        }),
+        tag::LOADER if ALL_SAVED => {
+            thread.during(Activity::InLibc, || gate::wait(protocol::GATE_LOADED));
+            Next::Resume
+        }
+        tag::LOADER => Next::SaveAllAndRepeat,
+        _ => Next::Resume,
+    }
+}
+
+/// # Safety
+/// `slot` must hold the return address of the function that is being entered.
+#[inline(always)]
+unsafe fn enter(ring: &Ring, tag: u32, slot: *mut u64) -> bool {
+    // SAFETY: the caller's promise.
+    let caller = unsafe { *slot };
+    let (kind, stub) = if stubs::contains(caller) {
+        (protocol::TAIL_ENTER, caller)
+    } else if let Some(stub) = stubs::returning_to(caller) {
+        (protocol::ENTER, stub)
+    } else {
+        return ring.write_words(protocol::UNTIMED, tag, []);
+    };
+    let written = ring.write_words(kind, tag, [ring.ticks(), slot as u64, caller]);
+    if written {
+        // SAFETY: the stub ends by jumping to `caller`, with every register as it found it.
+        unsafe { *slot = stub };
+    }
+    written
+}
+
+extern "C" fn on_return<const ALL_SAVED: bool>(_: &Saved, slot: *mut u64) -> Next {
+    stubs::thread_state().record::<ALL_SAVED>(|ring| {
+        ring.write_words(protocol::RETURN, 0, [ring.ticks(), slot as u64])
+    })
+}

@@ -1,0 +1,580 @@
+//! Keeps the hooks of a recording in place while its processes start and load libraries.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use orbit_capture::Level;
+use orbit_symbols::{Access, MapEntry, Search};
+use rustc_hash::FxHashMap;
+
+use super::code::{self, Refusal};
+use super::gate::Gate;
+use super::inject::{file_name, is_library};
+use super::launch::{self, Forecast};
+use super::module::{FileId, Loaded, Modules};
+use super::names::{self, Fit, Match, Resolution};
+use super::shared::Hooked;
+use super::uprobes::{self, Uprobes};
+use super::user_space::Patches;
+use super::{Error, Hook, Method, Order, SOURCE};
+use crate::{Context, Stop, Target, perf};
+
+/// How often the mappings are read of a process whose loader may not be reporting to us.
+const POLL: Duration = Duration::from_millis(250);
+/// A pattern such as `*` would otherwise take a large game minutes to hook.
+const MOST_FUNCTIONS: usize = 10_000;
+
+/// One of the user's hooks.
+struct Wish {
+    hook: Hook,
+    /// What to say if the recording ends without it.
+    failure: Option<String>,
+    was_found: bool,
+}
+
+/// What we know of one program image of one process.
+#[derive(Default)]
+struct Process {
+    /// The executable comes first.
+    modules: Vec<(MapEntry, Loaded)>,
+    /// For each wish, the module in which it was found in full, while that stays loaded.
+    settled: FxHashMap<usize, Loaded>,
+    /// The modules that have been given to the method of hooking, with their functions.
+    ordered: Vec<(Loaded, Vec<u64>)>,
+    patches: Option<Patches>,
+    is_loader_watched: bool,
+}
+
+pub(super) struct Driver<'a> {
+    context: &'a Context,
+    wishes: Vec<Wish>,
+    modules: Modules,
+    functions: FxHashMap<(FileId, u64, String), Arc<Hooked>>,
+    processes: BTreeMap<u32, Process>,
+    /// Dropped before the probes, so that nobody waits while those close.
+    gate: Gate,
+    /// `None` if hooks are in user space.
+    uprobes: Option<Uprobes>,
+}
+
+impl<'a> Driver<'a> {
+    /// Checks the names, and puts in the hooks that can go in now.
+    pub(super) fn start(context: &'a Context) -> Result<Self, Error> {
+        let options = &context.options.hooks;
+        let method = match options.method {
+            Some(Method::Uprobes) => uprobes::check().map(|()| Method::Uprobes)?,
+            None if uprobes::check().is_ok() => Method::Uprobes,
+            _ => Method::UserSpace,
+        };
+        context
+            .writer
+            .lock()
+            .fact("hook method", &method.to_string());
+        let gate = options
+            .launch
+            .as_ref()
+            .map_or_else(launch::new_gate_name, |launch| launch.gate.clone());
+        let wish = |hook: &Hook| Wish {
+            hook: hook.clone(),
+            failure: None,
+            was_found: false,
+        };
+        let mut driver = Self {
+            context,
+            wishes: options.functions.iter().map(wish).collect(),
+            modules: Modules::new(Search::from_env(context.options.symbols.clone())),
+            functions: FxHashMap::default(),
+            processes: BTreeMap::new(),
+            gate: Gate::open(context, gate)?,
+            uprobes: (method == Method::Uprobes)
+                .then(|| Uprobes::start(context))
+                .transpose()?,
+        };
+        match (context.target, &options.launch) {
+            (Target::Held(pid), Some(launch)) => {
+                let forecast = launch::forecast(pid, launch, &mut driver.modules)?;
+                driver.before_exec(pid, &forecast)?;
+            }
+            (target, _) => driver.attach(target.pid())?,
+        }
+        Ok(driver)
+    }
+
+    fn before_exec(&mut self, pid: u32, forecast: &Forecast) -> Result<(), Error> {
+        let Some(program) = forecast.modules.first() else {
+            return Ok(());
+        };
+        let is_static = program.module.linkage.needed.is_empty();
+        if is_static && self.uprobes.is_none() {
+            let name = program.module.name();
+            return Err(Error::Unsupported(format!(
+                "{name} is linked statically, so it cannot load the library of user-space hooks; \
+                 use `--hook-method uprobes`, with sudo"
+            )));
+        }
+        self.check_names(&forecast.modules, forecast.is_complete)?;
+        if self.uprobes.is_some() {
+            // These catch the libraries' constructors too, which run before ours.
+            self.hook(
+                &mut Process::default(),
+                perf::Target::Held(pid),
+                &forecast.modules,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn attach(&mut self, root: u32) -> Result<(), Error> {
+        let tree = perf::process_tree(root);
+        let mut all = Vec::new();
+        for &pid in &tree {
+            let mut process = Process::default();
+            match self.read_modules(pid, &mut process) {
+                Err(error) if pid == root => return Err(error),
+                _ => all.extend(
+                    process
+                        .modules
+                        .into_iter()
+                        .map(|(_, loaded)| Loaded { bias: 0, ..loaded }),
+                ),
+            }
+        }
+        let mut seen = rustc_hash::FxHashSet::default();
+        all.retain(|loaded| seen.insert(loaded.module.id));
+        self.check_names(
+            &all,
+            !all.iter().any(|loaded| loaded.module.loads_libraries()),
+        )?;
+        self.visit(root, true)?;
+        tree[1..]
+            .iter()
+            .for_each(|&pid| self.visit_or_warn(pid, false));
+        Ok(())
+    }
+
+    /// Fails on a typed name that is certainly wrong, and warns of one that may yet turn up.
+    fn check_names(&mut self, modules: &[Loaded], is_complete: bool) -> Result<(), Error> {
+        let mut errors = Vec::new();
+        for wish in &mut self.wishes {
+            let (problem, is_certain) = match names::resolve(&wish.hook, modules) {
+                Resolution::Found(..) => continue,
+                Resolution::Unknown if wish.hook.may_be_scope => continue,
+                Resolution::Ambiguous(fit, candidates) => {
+                    (candidates, is_complete || fit != Fit::Part)
+                }
+                Resolution::Unknown => (names::unknown(&wish.hook, modules), is_complete),
+            };
+            if is_certain && !wish.hook.exact {
+                errors.push(problem);
+            } else if !is_certain && wish.hook.module.is_none() {
+                let message =
+                    format!("so far, {problem}; code that is loaded later will be searched too");
+                self.context.notice(Level::Info, SOURCE, &message);
+            }
+        }
+        if errors.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::Name(errors.join("\n")))
+        }
+    }
+
+    pub(super) fn run(mut self, stop: &Stop) {
+        let mut polled = Instant::now();
+        while !stop.is_requested() {
+            if let Ok(visitor) = self.gate.visitors.recv_timeout(Duration::from_millis(20)) {
+                if visitor.has_started {
+                    self.processes.remove(&visitor.pid);
+                }
+                self.visit_or_warn(visitor.pid, true);
+            }
+            self.remove_too_hot();
+            if polled.elapsed() > POLL {
+                let unsure = self.processes.iter().filter(|(_, process)| {
+                    !process.is_loader_watched && self.may_need_more(process)
+                });
+                unsure
+                    .map(|(&pid, _)| pid)
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .for_each(|pid| self.visit_or_warn(pid, false));
+                self.processes
+                    .retain(|pid, _| std::path::Path::new(&format!("/proc/{pid}")).exists());
+                polled = Instant::now();
+            }
+        }
+        self.finish();
+    }
+
+    fn remove_too_hot(&mut self) {
+        let target = self.running_target(None);
+        let probes = self
+            .uprobes
+            .iter_mut()
+            .map(|uprobes| uprobes.remove_too_hot(self.context, target));
+        let patches = self
+            .processes
+            .values_mut()
+            .filter_map(|process| process.patches.as_mut());
+        for result in probes.chain(patches.map(Patches::remove_too_hot)) {
+            warn_unless_gone(
+                self.context,
+                result,
+                "a hook that is too hot could not be removed",
+            );
+        }
+    }
+
+    fn finish(mut self) {
+        for patches in std::mem::take(&mut self.processes)
+            .into_values()
+            .filter_map(|process| process.patches)
+        {
+            let consequence = "the hooks stay in the game, idle, until it is next hooked";
+            warn_unless_gone(self.context, patches.remove_all(), consequence);
+        }
+        for Wish { hook, failure, .. } in self
+            .wishes
+            .iter()
+            .filter(|wish| !wish.was_found && !wish.hook.may_be_scope)
+        {
+            let never_loaded = || {
+                format!(
+                    "`{hook}` was never looked for, as no program loaded Orbit's library: it is \
+                     32-bit or set-user-ID, or something cleared LD_PRELOAD; attach with `--pid`"
+                )
+            };
+            self.context.notice(
+                Level::Warning,
+                SOURCE,
+                &failure.clone().unwrap_or_else(never_loaded),
+            );
+        }
+    }
+
+    fn visit_or_warn(&mut self, pid: u32, may_watch_loader: bool) {
+        let result = self.visit(pid, may_watch_loader);
+        warn_unless_gone(
+            self.context,
+            result,
+            &format!("process {pid} is not fully hooked"),
+        );
+    }
+
+    /// Brings the hooks of a process up to date with its modules.
+    fn visit(&mut self, pid: u32, may_watch_loader: bool) -> Result<(), Error> {
+        let mut process = self.processes.remove(&pid).unwrap_or_default();
+        let result = self.update(pid, &mut process, may_watch_loader);
+        self.processes.insert(pid, process);
+        result
+    }
+
+    fn update(
+        &mut self,
+        pid: u32,
+        process: &mut Process,
+        may_watch_loader: bool,
+    ) -> Result<(), Error> {
+        if !self.read_modules(pid, process)? {
+            return Ok(());
+        }
+        let modules: Vec<Loaded> = process
+            .modules
+            .iter()
+            .map(|(_, loaded)| loaded.clone())
+            .collect();
+        process.settled.retain(|_, loaded| modules.contains(loaded));
+        process
+            .ordered
+            .retain(|(loaded, _)| modules.contains(loaded));
+        self.hook(process, perf::Target::Running(pid), &modules)?;
+
+        let can_load = modules.iter().any(|loaded| loaded.module.loads_libraries());
+        // Uprobes stay with a file when it is loaded again, so they need the loader only for what is missing.
+        let is_needed = if self.uprobes.is_some() {
+            self.is_missing_any(process)
+        } else {
+            self.may_need_more(process)
+        };
+        // A name that may be a scope's is worth no more than polling.
+        let is_needed = is_needed && !self.context.options.hooks.may_all_be_scopes();
+        if may_watch_loader && can_load && is_needed && !process.is_loader_watched {
+            let watched = patches_of(process, self.context, pid)
+                .and_then(|it| it.watch_loader(&self.gate.name, &modules));
+            process.is_loader_watched = watched.is_ok();
+            warn_unless_gone(
+                self.context,
+                watched,
+                "the first calls into a library that is loaded later may be missed",
+            );
+            // It may have loaded one meanwhile.
+            return self.update(pid, process, false);
+        }
+        Ok(())
+    }
+
+    fn is_missing_any(&self, process: &Process) -> bool {
+        process.settled.len() < self.wishes.len()
+    }
+
+    /// A library can be unloaded and come back.
+    fn may_need_more(&self, process: &Process) -> bool {
+        let is_program = |loaded: &Loaded| {
+            process
+                .modules
+                .first()
+                .is_some_and(|(_, first)| first == loaded)
+        };
+        self.is_missing_any(process) || !process.settled.values().all(is_program)
+    }
+
+    /// Returns whether they have changed.
+    fn read_modules(&mut self, pid: u32, process: &mut Process) -> Result<bool, Error> {
+        let failed = |error: std::io::Error| match error.kind() {
+            std::io::ErrorKind::PermissionDenied => Error::Denied(pid),
+            _ => Error::io("read the process's mappings")(error),
+        };
+        let access = Access::of_process(pid).map_err(failed)?;
+        let program = std::fs::read_link(format!("/proc/{pid}/exe")).map_err(failed)?;
+        let code = access
+            .maps()
+            .map_err(failed)?
+            .into_iter()
+            .filter(|entry| entry.executable && entry.inode != 0);
+        let (own, mut code): (Vec<_>, Vec<_>) =
+            code.partition(|entry| file_name(entry).contains("libOrbit"));
+        self.context.hooks.set_own_code(
+            pid,
+            own.iter().map(|entry| entry.start..entry.end).collect(),
+        );
+        code.sort_by_key(|entry| entry.path != program);
+
+        let before = std::mem::take(&mut process.modules);
+        for entry in code {
+            let known = before
+                .iter()
+                .find(|(old, _)| *old == entry)
+                .map(|(_, loaded)| loaded.clone());
+            if let Some(loaded) = known.or_else(|| {
+                self.modules
+                    .open_mapped(&entry, &access, entry.path == program)
+            }) && !process.modules.iter().any(|(_, other)| *other == loaded)
+            {
+                process.modules.push((entry, loaded));
+            }
+        }
+        if before
+            .first()
+            .is_some_and(|first| process.modules.first().is_none_or(|now| now.1 != first.1))
+        {
+            // It has run another program.
+            *process = Process {
+                modules: std::mem::take(&mut process.modules),
+                ..Process::default()
+            };
+        }
+        Ok(process.modules != before)
+    }
+
+    /// Probes are opened for the whole tree, unless its root has exited.
+    fn running_target(&self, pid: Option<u32>) -> perf::Target {
+        let mut pids = [self.context.target.pid()]
+            .into_iter()
+            .chain(pid)
+            .chain(self.processes.keys().copied());
+        let alive = pids.find(|pid| std::fs::read_link(format!("/proc/{pid}/exe")).is_ok());
+        perf::Target::Running(alive.unwrap_or(self.context.target.pid()))
+    }
+
+    fn hook(
+        &mut self,
+        process: &mut Process,
+        target: perf::Target,
+        modules: &[Loaded],
+    ) -> Result<(), Error> {
+        let matches = self.resolve(process, modules);
+        let (orders, mut refused) = self.orders(process, matches, modules);
+        let (perf::Target::Held(pid) | perf::Target::Running(pid)) = target else {
+            return Ok(());
+        };
+        let target = if target == perf::Target::Held(pid) {
+            target
+        } else {
+            self.running_target(Some(pid))
+        };
+        if !orders.is_empty() {
+            let (hint, more) = match &mut self.uprobes {
+                Some(uprobes) => (
+                    "user-space",
+                    uprobes.hook(self.context, target, &modules[0].module, &orders)?,
+                ),
+                None => (
+                    "uprobes",
+                    patches_of(process, self.context, pid)?.hook(self.context, &orders)?,
+                ),
+            };
+            refused.extend(
+                more.into_iter()
+                    .map(|(name, why)| (name, format!("{why}; try `--hook-method {hint}`"))),
+            );
+        }
+        self.tell_refusals(refused);
+        Ok(())
+    }
+
+    /// The functions that the wishes which are not settled mean among `modules`.
+    fn resolve(&mut self, process: &mut Process, modules: &[Loaded]) -> Vec<Match> {
+        let mut all = Vec::new();
+        for (index, wish) in self.wishes.iter_mut().enumerate() {
+            if process.settled.contains_key(&index) {
+                continue;
+            }
+            match names::resolve(&wish.hook, modules) {
+                Resolution::Found(fit, matches) => {
+                    wish.was_found = true;
+                    if fit == Fit::Part {
+                        let message = format!(
+                            "`{}` is taken to mean `{}`",
+                            wish.hook, matches[0].function.name
+                        );
+                        self.context.notice(Level::Info, SOURCE, &message);
+                    } else if !names::is_pattern(&wish.hook) || wish.hook.module.is_some() {
+                        process.settled.insert(index, matches[0].loaded.clone());
+                    }
+                    all.extend(matches);
+                }
+                Resolution::Ambiguous(fit, candidates) => {
+                    if fit != Fit::Part && !wish.was_found {
+                        self.context.notice(Level::Warning, SOURCE, &candidates);
+                    }
+                    wish.failure = Some(candidates);
+                }
+                // A wrapper's helpers have nothing to suggest, and must not hide what the game had.
+                Resolution::Unknown if !wish.was_found && !wish.hook.may_be_scope => {
+                    let failure = names::unknown(&wish.hook, modules);
+                    if wish.failure.is_none() || failure.contains(names::NEAR_MATCHES) {
+                        wish.failure = Some(failure);
+                    }
+                }
+                Resolution::Unknown => {}
+            }
+        }
+        all
+    }
+
+    /// Groups the matches that are new to the process by module.
+    fn orders(
+        &mut self,
+        process: &mut Process,
+        matches: Vec<Match>,
+        modules: &[Loaded],
+    ) -> (Vec<Order>, Vec<(String, Refusal)>) {
+        let (mut orders, mut refused) = (Vec::<Order>::new(), Vec::new());
+        for Match { loaded, function } in matches {
+            let done = entry_for(&mut process.ordered, &loaded);
+            if done.contains(&function.address) {
+                continue;
+            }
+            done.push(function.address);
+            let key = (loaded.module.id, function.address, function.name.clone());
+            let allowed =
+                match self.functions.len() < MOST_FUNCTIONS || self.functions.contains_key(&key) {
+                    true => code::check_callable(&loaded.module, &function),
+                    false => Err(format!(
+                        "no more than {MOST_FUNCTIONS} functions are hooked at once"
+                    )),
+                };
+            if let Err(refusal) = allowed {
+                refused.push((function.name, refusal));
+                continue;
+            }
+            let hooked = self
+                .functions
+                .entry(key)
+                .or_insert_with(|| self.context.hooks.add_function(&function.name));
+            if !hooked.too_hot.load(Relaxed) {
+                let index = orders
+                    .iter()
+                    .position(|order| order.loaded == loaded)
+                    .unwrap_or_else(|| {
+                        orders.push(Order {
+                            loaded,
+                            functions: Vec::new(),
+                        });
+                        orders.len() - 1
+                    });
+                orders[index].functions.push((function, hooked.clone()));
+            }
+        }
+        // Where `longjmp` and exceptions land is looked for in these too.
+        let is_hooked = !orders.is_empty() || process.ordered.len() > 1;
+        for (index, loaded) in modules.iter().enumerate().filter(|_| is_hooked) {
+            let unwinds = index == 0
+                || ["libc", "libgcc_s"]
+                    .iter()
+                    .any(|stem| is_library(loaded.module.name(), stem));
+            if unwinds && !process.ordered.iter().any(|(other, _)| other == loaded) {
+                process.ordered.push((loaded.clone(), Vec::new()));
+                orders.push(Order {
+                    loaded: loaded.clone(),
+                    functions: Vec::new(),
+                });
+            }
+        }
+        (orders, refused)
+    }
+
+    /// One notice for each reason, since a pattern can meet hundreds of refusals.
+    fn tell_refusals(&self, refused: Vec<(String, Refusal)>) {
+        const NAMED: usize = 8;
+        let mut by_reason = BTreeMap::<Refusal, Vec<String>>::new();
+        for (name, refusal) in refused {
+            by_reason
+                .entry(refusal)
+                .or_default()
+                .push(format!("`{name}`"));
+        }
+        for (reason, mut names) in by_reason {
+            if names.len() > NAMED {
+                let more = names.split_off(NAMED).len();
+                names.push(format!("and {more} more"));
+            }
+            self.context.notice(
+                Level::Warning,
+                SOURCE,
+                &format!("cannot hook {}: {reason}", names.join(", ")),
+            );
+        }
+    }
+}
+
+fn entry_for<'a>(ordered: &'a mut Vec<(Loaded, Vec<u64>)>, loaded: &Loaded) -> &'a mut Vec<u64> {
+    let index = ordered
+        .iter()
+        .position(|(other, _)| other == loaded)
+        .unwrap_or_else(|| {
+            ordered.push((loaded.clone(), Vec::new()));
+            ordered.len() - 1
+        });
+    &mut ordered[index].1
+}
+
+fn patches_of<'p>(
+    process: &'p mut Process,
+    context: &Context,
+    pid: u32,
+) -> Result<&'p mut Patches, Error> {
+    Ok(match &mut process.patches {
+        Some(patches) => patches,
+        none => none.insert(Patches::attach(context, pid)?),
+    })
+}
+
+fn warn_unless_gone(context: &Context, result: Result<(), Error>, consequence: &str) {
+    match result {
+        Ok(()) | Err(Error::Gone) => {}
+        Err(error) => context.notice(Level::Warning, SOURCE, &format!("{consequence}: {error}")),
+    }
+}

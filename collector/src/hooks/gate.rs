@@ -1,0 +1,94 @@
+//! The socket at which a thread that has just mapped new code waits for its hooks.
+
+use std::io::{self, Read};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender};
+use orbit_shared_mem::hooks::GATE_STARTED;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::{SendFlags, sockopt};
+
+use super::Error;
+use crate::{Context, Stop, Worker};
+
+/// How often those who wait are told that we are still at work.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// The thread goes on when this is dropped.
+pub(super) struct Visitor {
+    pub pid: u32,
+    /// The process has just begun a new program.
+    pub has_started: bool,
+    _stream: Arc<UnixStream>,
+}
+
+pub(super) struct Gate {
+    pub name: String,
+    pub visitors: Receiver<Visitor>,
+    _doorman: Worker,
+}
+
+impl Gate {
+    pub(super) fn open(context: &Context, name: String) -> Result<Self, Error> {
+        let listener = SocketAddr::from_abstract_name(&name)
+            .and_then(|address| UnixListener::bind_addr(&address));
+        let listener = listener.map_err(|error| Error::Io("open a socket for hooks", error))?;
+        let (arrivals, visitors) = crossbeam_channel::bounded(1024);
+        let doorman = Worker::spawn(context, "hook gate", move |context, stop| {
+            admit(context, stop, &listener, &arrivals)
+        });
+        Ok(Self {
+            name,
+            visitors,
+            _doorman: doorman.map_err(|error| Error::Unsupported(error.0))?,
+        })
+    }
+}
+
+fn admit(context: &Context, stop: &Stop, listener: &UnixListener, arrivals: &Sender<Visitor>) {
+    let owner =
+        || std::fs::metadata(format!("/proc/{}", context.target.pid())).map(|status| status.uid());
+    let mut users = vec![rustix::process::geteuid().as_raw()];
+    let (mut waiting, mut beaten) = (Vec::<Weak<UnixStream>>::new(), Instant::now());
+    while !stop.is_requested() {
+        let timeout = Timespec {
+            tv_sec: 0,
+            tv_nsec: 20_000_000,
+        };
+        let is_ready = poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&timeout)) == Ok(1);
+        users.extend(owner().ok().filter(|user| !users.contains(user)));
+        if is_ready && let Ok(visitor) = accept(listener, &users) {
+            waiting.push(Arc::downgrade(&visitor._stream));
+            let _ = arrivals.try_send(visitor);
+        }
+        if beaten.elapsed() > HEARTBEAT {
+            beaten = Instant::now();
+            let beat = |stream: Arc<UnixStream>| {
+                rustix::net::send(&stream, &[0], SendFlags::DONTWAIT | SendFlags::NOSIGNAL).is_ok()
+            };
+            waiting.retain(|stream| stream.upgrade().is_some_and(beat));
+        }
+    }
+}
+
+/// Anyone can connect to an abstract socket, so only the game's user and ours are let in.
+fn accept(listener: &UnixListener, users: &[u32]) -> io::Result<Visitor> {
+    let (mut stream, _) = listener.accept()?;
+    let peer = sockopt::socket_peercred(&stream)?;
+    if !users.contains(&peer.uid.as_raw()) {
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
+    let mut reason = [0];
+    stream.set_read_timeout(Some(HEARTBEAT))?;
+    stream.read_exact(&mut reason)?;
+    let pid = peer.pid.as_raw_pid() as u32;
+    Ok(Visitor {
+        pid,
+        has_started: reason == [GATE_STARTED],
+        _stream: Arc::new(stream),
+    })
+}

@@ -1,0 +1,212 @@
+//! What hooks need of a program that we start: our library in it, and its modules known beforehand.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::hash::{BuildHasher, RandomState};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use orbit_shared_mem::hooks::GATE_VARIABLE;
+use orbit_symbols::{Access, Image, Search};
+
+use super::module::{Loaded, Module, Modules};
+use super::{Error, Options};
+
+/// What [`prepare_launch`] notes of a command.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Launch {
+    program: PathBuf,
+    path: Vec<PathBuf>,
+    library_path: Vec<PathBuf>,
+    has_preloads: bool,
+    pub gate: String,
+}
+
+impl Launch {
+    fn of(command: &Command) -> Self {
+        let folders = |name| env::split_paths(&variable(command, name)).collect();
+        Self {
+            program: command.get_program().into(),
+            path: folders("PATH"),
+            library_path: folders("LD_LIBRARY_PATH"),
+            has_preloads: !variable(command, "LD_PRELOAD").is_empty(),
+            gate: new_gate_name(),
+        }
+    }
+}
+
+fn variable(command: &Command, name: &str) -> OsString {
+    let own = command.get_envs().find(|(key, _)| *key == name);
+    own.map_or_else(|| env::var_os(name), |(_, value)| value.map(Into::into))
+        .unwrap_or_default()
+}
+
+/// Makes the program of `command`, and its children, load `library` and wait there for their hooks.
+/// Without hooks it does nothing.
+pub fn prepare_launch(
+    options: &mut Options,
+    command: &mut Command,
+    library: &Path,
+) -> Result<(), Error> {
+    if !options.functions.is_empty() {
+        let launch = options.launch.insert(Launch::of(command));
+        command.env(OsStr::from_bytes(GATE_VARIABLE.to_bytes()), &launch.gate);
+        preload(command, library)?;
+    }
+    Ok(())
+}
+
+/// Makes the program of `command` load `library` as it starts. Doing so twice changes nothing.
+pub(crate) fn preload(command: &mut Command, library: &Path) -> Result<(), Error> {
+    if library
+        .as_os_str()
+        .as_bytes()
+        .iter()
+        .any(|byte| b" :".contains(byte))
+    {
+        return Err(Error::Unsupported(format!(
+            "cannot preload {}, because LD_PRELOAD allows no space or colon in a path: set \
+             XDG_CACHE_HOME to a folder without them",
+            library.display()
+        )));
+    }
+    append(command, "LD_PRELOAD", library.as_os_str());
+    // AddressSanitizer stops a program that has any library ahead of its own.
+    append(command, "ASAN_OPTIONS", "verify_asan_link_order=0".as_ref());
+    Ok(())
+}
+
+/// A program and the libraries that it links.
+pub(crate) fn linked_images(command: &Command) -> Vec<Arc<Image>> {
+    let found = forecast(
+        std::process::id(),
+        &Launch::of(command),
+        &mut Modules::new(Search::default()),
+    );
+    found
+        .iter()
+        .flat_map(|found| &found.modules)
+        .map(|loaded| loaded.module.image.clone())
+        .collect()
+}
+
+pub(super) fn new_gate_name() -> String {
+    format!("orbit-hooks-{:016x}", RandomState::new().hash_one(0))
+}
+
+fn append(command: &mut Command, name: &str, item: &OsStr) {
+    let list = variable(command, name);
+    if list.is_empty() {
+        command.env(name, item);
+    } else if !env::split_paths(&list).any(|other| other == item) {
+        command.env(name, [&list, item].join(OsStr::new(":")));
+    }
+}
+
+/// The modules that a program will start with, as far as its files tell.
+pub(super) struct Forecast {
+    /// The executable comes first. There is none for a script.
+    pub modules: Vec<Loaded>,
+    /// No other code can come to run.
+    pub is_complete: bool,
+}
+
+const LIBRARY_FOLDERS: [&str; 7] = [
+    "/usr/local/lib",
+    "/usr/lib/x86_64-linux-gnu",
+    "/lib/x86_64-linux-gnu",
+    "/usr/lib64",
+    "/lib64",
+    "/usr/lib",
+    "/lib",
+];
+
+/// Follows the libraries that the held process's program links. Asking `ldd` would run its code.
+pub(super) fn forecast(
+    pid: u32,
+    launch: &Launch,
+    modules: &mut Modules,
+) -> Result<Forecast, Error> {
+    const MOST_LIBRARIES: usize = 2000;
+    let access = Access::of_process(pid).map_err(Error::io("look at the process"))?;
+    let directory = std::fs::read_link(format!("/proc/{pid}/cwd")).or_else(|_| env::current_dir());
+    let directory = directory.map_err(Error::io("find the working directory"))?;
+    let mut open = |name: &Path, folders: Vec<PathBuf>, is_program| {
+        let has_folder = name.components().nth(1).is_some();
+        let folders = if has_folder {
+            vec![PathBuf::new()]
+        } else {
+            folders
+        };
+        folders.iter().find_map(|folder| {
+            let path = directory.join(folder).join(name).canonicalize().ok()?;
+            modules.open(&path, &access, is_program)
+        })
+    };
+
+    let mut found = Vec::from_iter(open(&launch.program, launch.path.clone(), true));
+    let mut is_complete = !found.is_empty() && !launch.has_preloads;
+    let mut asked = std::collections::HashSet::new();
+    let mut next = 0;
+    while let Some(module) = found.get(next).cloned() {
+        next += 1;
+        is_complete &= !brings_in_code(&module) && next < MOST_LIBRARIES;
+        for name in module
+            .linkage
+            .needed
+            .iter()
+            .filter(|&name| next < MOST_LIBRARIES && asked.insert(name.clone()))
+        {
+            let folders = [
+                launch.library_path.clone(),
+                run_path(&module),
+                run_path(&found[0]),
+                LIBRARY_FOLDERS.map(PathBuf::from).into(),
+            ];
+            match open(name.as_ref(), folders.concat(), false) {
+                Some(library) => found.push(library),
+                None => is_complete = false,
+            }
+        }
+    }
+    let modules = found
+        .into_iter()
+        .map(|module| Loaded { module, bias: 0 })
+        .collect();
+    Ok(Forecast {
+        modules,
+        is_complete,
+    })
+}
+
+fn run_path(module: &Module) -> Vec<PathBuf> {
+    let origin = module
+        .image
+        .path()
+        .parent()
+        .unwrap_or(Path::new("/"))
+        .to_string_lossy();
+    let list = module
+        .linkage
+        .run_path
+        .replace("${ORIGIN}", &origin)
+        .replace("$ORIGIN", &origin);
+    list.split(':')
+        .filter(|folder| !folder.is_empty())
+        .map(PathBuf::from)
+        .collect()
+}
+
+fn brings_in_code(module: &Module) -> bool {
+    let starts_programs = |name: &String| {
+        ["execv", "execl", "fexecve", "posix_spawn"]
+            .iter()
+            .any(|start| name.starts_with(start))
+    };
+    module.loads_libraries()
+        || module.linkage.is_go
+        || module.imports_any(&["system", "popen"])
+        || module.linkage.imports.keys().any(starts_programs)
+}

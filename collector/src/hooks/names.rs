@@ -1,0 +1,301 @@
+//! From what the user typed to the functions that it means.
+
+use orbit_symbols::{Function, FunctionKind, without_parameters};
+
+use super::Hook;
+use super::inject::is_library;
+use super::module::{Loaded, Module};
+
+/// How many alternatives a message lists.
+const LISTED: usize = 12;
+pub(super) const NEAR_MATCHES: &str = "near matches";
+
+/// How well a name fits, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    /// In full, with or without the parameter list; or by wildcards.
+    Exact,
+    /// Without its namespace, or as the compiler's specialised copy.
+    Unqualified,
+    /// Some part of the name.
+    Part,
+}
+
+#[derive(Clone)]
+pub(super) struct Match {
+    pub loaded: Loaded,
+    pub function: Function,
+}
+
+pub(super) enum Resolution {
+    Found(Fit, Vec<Match>),
+    /// With the message that lists the candidates.
+    Ambiguous(Fit, String),
+    Unknown,
+}
+
+/// Looks for `hook` in `modules`, of which the first is the executable.
+pub(super) fn resolve(hook: &Hook, modules: &[Loaded]) -> Resolution {
+    let mut found: Vec<(Fit, Match)> = Vec::new();
+    for (index, loaded) in candidates(hook, modules).enumerate() {
+        if let Some((fit, functions)) = look_in(hook, &loaded.module) {
+            let matches = functions.into_iter().map(|function| {
+                (
+                    fit,
+                    Match {
+                        loaded: loaded.clone(),
+                        function,
+                    },
+                )
+            });
+            found.extend(matches);
+            // As for the dynamic loader, the executable's definition hides the libraries'.
+            if index == 0 && fit == Fit::Exact && *loaded == modules[0] && !is_pattern(hook) {
+                break;
+            }
+        }
+    }
+    // A pattern reaches into the system's libraries only if the game's own code has no match.
+    let rank =
+        |(fit, found): &(Fit, Match)| (*fit, is_pattern(hook) && found.loaded.module.is_system);
+    let Some(best) = found.iter().map(rank).min() else {
+        return Resolution::Unknown;
+    };
+    found.retain(|candidate| rank(candidate) == best);
+    let matches: Vec<Match> = found.into_iter().map(|(_, found)| found).collect();
+    if hook.exact || is_pattern(hook) || are_one_function(&matches) {
+        Resolution::Found(best.0, matches)
+    } else {
+        Resolution::Ambiguous(best.0, ambiguity(hook, &matches))
+    }
+}
+
+fn candidates<'a>(hook: &'a Hook, modules: &'a [Loaded]) -> impl Iterator<Item = &'a Loaded> {
+    modules.iter().filter(|loaded| match hook.module {
+        Some(_) => hook.is_in(loaded.module.name()),
+        None => !is_library(loaded.module.name(), "ld"),
+    })
+}
+
+/// A C++ name can hold a `*` only among parameters or template arguments, or as an operator.
+pub(super) fn is_pattern(hook: &Hook) -> bool {
+    let name = &hook.function;
+    !hook.exact
+        && !hook.may_be_scope
+        && name.contains('*')
+        && !name.contains(['(', '<'])
+        && !name.contains("operator*")
+}
+
+fn look_in(hook: &Hook, module: &Module) -> Option<(Fit, Vec<Function>)> {
+    let name = hook.function.as_str();
+    if name.is_empty() {
+        return None;
+    }
+    if let Some(function) = by_address(name, module) {
+        return Some((Fit::Exact, vec![function]));
+    }
+    // Of a library that was not named, `update` must not find some private function of the system's.
+    let only_exports = module.is_system && hook.module.is_none();
+    let exports = &module.linkage.exports;
+    let is_exported = || match is_pattern(hook) {
+        true => exports.iter().any(|export| fits_pattern(name, export)),
+        false => exports.contains(name),
+    };
+    // For a C name, this saves reading the symbols of every library.
+    if only_exports && !name.contains([':', '(']) && !is_exported() {
+        return None;
+    }
+    let functions = module.functions();
+    let is_visible = |function: &Function| {
+        function.kind != FunctionKind::Stub
+            && (!only_exports || exports.contains(&function.linkage_name))
+    };
+    let containing = |words: &str| {
+        let found = functions
+            .search(words)
+            .into_iter()
+            .map(|index| functions.get(index as usize));
+        found.filter(|function| is_visible(function) && function.kind == FunctionKind::Plain)
+    };
+
+    let (fit, mut found): (Fit, Vec<Function>) = if is_pattern(hook) {
+        let found = containing(&name.replace('*', " "));
+        (
+            Fit::Exact,
+            found
+                .filter(|function| fits_pattern(name, without_parameters(&function.name)))
+                .collect(),
+        )
+    } else {
+        let found: Vec<Function> = functions
+            .find(name)
+            .into_iter()
+            .filter(is_visible)
+            .collect();
+        let is_exact = |function: &Function| {
+            [
+                &function.linkage_name,
+                &function.name,
+                without_parameters(&function.name),
+            ]
+            .contains(&name)
+        };
+        match found.first() {
+            Some(first) if is_exact(first) => (Fit::Exact, found),
+            // A rebuild may turn `step` into `step.isra.0`.
+            Some(first) if !hook.exact || origin(&first.name) == origin(name) => {
+                (Fit::Unqualified, found)
+            }
+            None if !hook.exact && !hook.may_be_scope && !only_exports => (
+                Fit::Part,
+                containing(name)
+                    .filter(|function| without_parameters(&function.name).contains(name))
+                    .collect(),
+            ),
+            _ => return None,
+        }
+    };
+    found.dedup_by_key(|function| function.address);
+    (!found.is_empty()).then_some((fit, found))
+}
+
+/// Reads `game+0x1a40`, as reports call a function that has no symbol.
+fn by_address(name: &str, module: &Module) -> Option<Function> {
+    let address =
+        u64::from_str_radix(name.strip_prefix(module.name())?.strip_prefix("+0x")?, 16).ok()?;
+    let extent = module
+        .extent(address)
+        .filter(|extent| extent.start == address)?;
+    Some(module.function_at(address).unwrap_or(Function {
+        name: name.to_owned(),
+        linkage_name: name.to_owned(),
+        address,
+        size: extent.end - address,
+        kind: FunctionKind::Plain,
+    }))
+}
+
+fn fits_pattern(pattern: &str, name: &str) -> bool {
+    let mut parts = pattern.split('*');
+    let middle = parts.next().and_then(|first| name.strip_prefix(first));
+    let middle = middle.and_then(|rest| rest.strip_suffix(parts.next_back().unwrap_or_default()));
+    middle
+        .and_then(|middle| parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1)))
+        .is_some()
+}
+
+/// The name of the function that the compiler made this one from.
+fn origin(name: &str) -> &str {
+    let marks = [" [clone ", ".constprop.", ".isra.", ".lto_priv.", ".llvm."];
+    let end = marks.iter().filter_map(|mark| name.find(mark)).min();
+    &name[..end.unwrap_or(name.len())]
+}
+
+/// Specialised copies, a constructor's variants and a symbol's versions are one function to the
+/// user. Two `static` functions of one name are not.
+fn are_one_function(matches: &[Match]) -> bool {
+    let first = &matches[0];
+    matches[1..].iter().all(|other| {
+        other.loaded == first.loaded
+            && origin(&other.function.name) == origin(&first.function.name)
+            && (other.function.linkage_name != first.function.linkage_name
+                || first.loaded.module.is_system)
+    })
+}
+
+/// Lists each candidate in a form that picks it alone.
+fn ambiguity(hook: &Hook, matches: &[Match]) -> String {
+    let describe = |found: &Match| {
+        let (module, name) = (found.loaded.module.name(), &found.function.name);
+        let mut namesakes = matches.iter().filter(|other| other.function.name == *name);
+        if namesakes
+            .clone()
+            .filter(|other| other.loaded == found.loaded)
+            .count()
+            > 1
+        {
+            format!("`{module}+{:#x}` ({name})", found.function.address)
+        } else if namesakes.nth(1).is_some() {
+            format!("`{module}!{name}`")
+        } else {
+            format!("`{name}`")
+        }
+    };
+    let mut list: Vec<String> = matches.iter().take(LISTED).map(describe).collect();
+    if matches.len() > LISTED {
+        list.push(format!("and {} more", matches.len() - LISTED));
+    }
+    format!("`{hook}` is ambiguous; name one of {}", list.join(", "))
+}
+
+/// Says that `hook` is not in `modules`, and what is.
+pub(super) fn unknown(hook: &Hook, modules: &[Loaded]) -> String {
+    if let Some(module) = hook
+        .module
+        .as_ref()
+        .filter(|_| candidates(hook, modules).next().is_none())
+    {
+        return format!("`{hook}` was not found: no module `{module}` is loaded");
+    }
+    let mut near: Vec<String> = Vec::new();
+    // Reading every library of the system for a suggestion would take long.
+    for Loaded { module, .. } in candidates(hook, modules) {
+        if near.len() < 3
+            && (!module.is_system
+                || hook.module.is_some()
+                || (near.is_empty() && module.is_glibc()))
+        {
+            near.extend(
+                module
+                    .functions()
+                    .suggest(&hook.function.replace('*', ""), 5),
+            );
+        }
+    }
+    let near: Vec<String> = near
+        .iter()
+        .take(5)
+        .map(|name| format!("`{name}`"))
+        .collect();
+    let advice = if near.is_empty() {
+        "it may have been inlined, or its module stripped (see `--symbols`)".to_owned()
+    } else {
+        format!("{NEAR_MATCHES}: {}", near.join(", "))
+    };
+    format!("no function `{hook}` was found; {advice}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_covers_the_whole_name() {
+        for (pattern, name) in [
+            ("R_*", "R_Draw"),
+            ("*", "x"),
+            ("*::tick", "A::tick"),
+            ("a*b*c", "abbc"),
+            ("a*", "a"),
+        ] {
+            assert!(fits_pattern(pattern, name), "{pattern} {name}");
+        }
+        for (pattern, name) in [
+            ("R_*", "RB_Draw"),
+            ("*::tick", "A::ticks"),
+            ("ab*ba", "aba"),
+            ("a*c*b", "abcx"),
+        ] {
+            assert!(!fits_pattern(pattern, name), "{pattern} {name}");
+        }
+    }
+
+    #[test]
+    fn a_pointer_type_is_no_pattern() {
+        assert!(is_pattern(&Hook::parse("World::*")));
+        for name in ["draw(Mesh*)", "Vec::operator*", "Pool<Mesh*>::take"] {
+            assert!(!is_pattern(&Hook::parse(name)), "{name}");
+        }
+    }
+}

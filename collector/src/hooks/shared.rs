@@ -1,0 +1,231 @@
+//! What hooks tell the other sources of a recording: the names behind ring records, and how to undo
+//! their changes to a sampled stack.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use orbit_shared_mem::hooks::{STUB_BYTES, STUBS, tag};
+use rustc_hash::FxHashMap;
+
+/// A function that is being timed.
+pub(super) struct Hooked {
+    pub tag: u32,
+    pub name: String,
+    /// It is called too often, and its hook is to come out.
+    pub too_hot: AtomicBool,
+}
+
+/// One sampled stack, to be put right in place.
+pub(crate) struct Snapshot<'a> {
+    pub pid: u32,
+    pub tid: u32,
+    pub time: u64,
+    pub sp: u64,
+    pub ip: &'a mut u64,
+    /// From `sp` upwards.
+    pub stack: &'a mut [u8],
+    /// Return addresses that the kernel found by frame pointers.
+    pub chain: &'a mut [u64],
+}
+
+/// The addresses that user-space hooks have added to one process.
+pub(super) struct Detours {
+    pub stubs: u64,
+    /// The stubs' return addresses.
+    pub originals: Option<File>,
+    /// From an instruction of a trampoline to the one of the game that it stands for.
+    pub trampolines: BTreeMap<u64, u64>,
+}
+
+impl Detours {
+    fn original(&self, address: u64) -> Option<u64> {
+        let stub = address.wrapping_sub(self.stubs) / STUB_BYTES as u64;
+        if stub >= STUBS as u64 {
+            return self.trampolines.get(&address).copied();
+        }
+        let mut original = [0; 8];
+        self.originals
+            .as_ref()?
+            .read_exact_at(&mut original, 8 * stub)
+            .ok()?;
+        Some(u64::from_le_bytes(original)).filter(|&original| original != 0)
+    }
+}
+
+/// For each slot that return probes have overwritten, when it began to hold each return address.
+type Overwritten = BTreeMap<(u32, u64), VecDeque<(u64, u64)>>;
+
+#[derive(Default)]
+struct State {
+    functions: Vec<Arc<Hooked>>,
+    detours: FxHashMap<u32, Arc<Mutex<Detours>>>,
+    own_code: FxHashMap<u32, Vec<Range<u64>>>,
+    overwritten: Overwritten,
+    /// How far `overwritten` is complete, while return probes are in use.
+    probes_read_until: Option<u64>,
+}
+
+pub(crate) struct Shared {
+    /// Random, so that the hooks which a dead collector left behind are not taken for ours.
+    first_tag: u32,
+    alters_stacks: AtomicBool,
+    state: Mutex<State>,
+    progress: Condvar,
+}
+
+impl Default for Shared {
+    fn default() -> Self {
+        Self {
+            first_tag: tag::FIRST_FUNCTION + (RandomState::new().hash_one(0) as u32 >> 2),
+            alters_stacks: AtomicBool::new(false),
+            state: Mutex::default(),
+            progress: Condvar::new(),
+        }
+    }
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Shared {
+    pub(super) fn add_function(&self, name: &str) -> Arc<Hooked> {
+        let functions = &mut lock(&self.state).functions;
+        let hooked = Arc::new(Hooked {
+            tag: self.first_tag + functions.len() as u32,
+            name: name.to_owned(),
+            too_hot: AtomicBool::new(false),
+        });
+        functions.push(hooked.clone());
+        hooked
+    }
+
+    pub(super) fn function(&self, tag: u32) -> Option<Arc<Hooked>> {
+        let index = tag.checked_sub(self.first_tag)?;
+        lock(&self.state).functions.get(index as usize).cloned()
+    }
+
+    pub(super) fn set_detours(&self, pid: u32, detours: Arc<Mutex<Detours>>) {
+        lock(&self.state).detours.insert(pid, detours);
+        self.alters_stacks.store(true, Relaxed);
+    }
+
+    /// A forked child has its parent's hooks.
+    pub(super) fn inherit(&self, pid: u32, parent: u32) {
+        let state = &mut *lock(&self.state);
+        if let Some(detours) = state.detours.get(&parent).cloned() {
+            state.detours.entry(pid).or_insert(detours);
+        }
+        if let Some(code) = state.own_code.get(&parent).cloned() {
+            state.own_code.entry(pid).or_insert(code);
+        }
+    }
+
+    pub(super) fn set_own_code(&self, pid: u32, code: Vec<Range<u64>>) {
+        lock(&self.state).own_code.insert(pid, code);
+    }
+
+    /// Where Orbit's libraries lie in a process. Their calls are not the game's.
+    pub(super) fn own_code(&self, pid: u32) -> Vec<Range<u64>> {
+        lock(&self.state)
+            .own_code
+            .get(&pid)
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    /// Notes the return address of a call that may get a return probe.
+    pub(super) fn note_return_address(&self, tid: u32, slot: u64, time: u64, address: u64) {
+        const MOST_SLOTS: usize = 1 << 12;
+        const MOST_CHANGES: usize = 1 << 12;
+        let overwritten = &mut lock(&self.state).overwritten;
+        if overwritten.len() >= MOST_SLOTS {
+            let mut times: Vec<u64> = overwritten
+                .values()
+                .filter_map(|changes| Some(changes.back()?.0))
+                .collect();
+            let median = *times.select_nth_unstable(MOST_SLOTS / 2).1;
+            overwritten.retain(|_, changes| changes.back().is_some_and(|last| last.0 > median));
+        }
+        let changes = overwritten.entry((tid, slot)).or_default();
+        if changes.back().is_none_or(|last| last.1 != address) {
+            if changes.len() == MOST_CHANGES {
+                changes.pop_front();
+            }
+            changes.push_back((time, address));
+        }
+    }
+
+    pub(super) fn set_probes_read_until(&self, time: u64) {
+        lock(&self.state).probes_read_until = Some(time);
+        self.alters_stacks.store(true, Relaxed);
+        self.progress.notify_all();
+    }
+
+    /// Whether any stack needs [`Self::restore_stack`].
+    pub(crate) fn alters_stacks(&self) -> bool {
+        self.alters_stacks.load(Relaxed)
+    }
+
+    /// Makes a stack look as it would without hooks. Time in a trampoline goes to its function.
+    pub(crate) fn restore_stack(&self, mut snapshot: Snapshot<'_>) {
+        let is_behind = |state: &mut State| {
+            state
+                .probes_read_until
+                .is_some_and(|until| until < snapshot.time)
+        };
+        let waited = self.progress.wait_timeout_while(
+            lock(&self.state),
+            Duration::from_millis(200),
+            is_behind,
+        );
+        let (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        undo_return_probes(&state.overwritten, &mut snapshot);
+        let Some(detours) = state.detours.get(&snapshot.pid).cloned() else {
+            return;
+        };
+        drop(state);
+
+        let detours = lock(&detours);
+        // Most words lie outside any trampoline's range, which is quicker to see than a look-up.
+        let first = detours
+            .trampolines
+            .keys()
+            .next()
+            .map_or(detours.stubs, |&at| at.min(detours.stubs));
+        for word in snapshot.stack.as_chunks_mut::<8>().0 {
+            let address = u64::from_le_bytes(*word);
+            if address >= first
+                && let Some(original) = detours.original(address)
+            {
+                *word = original.to_le_bytes();
+            }
+        }
+        for address in snapshot.chain.iter_mut().chain([snapshot.ip]) {
+            *address = detours.original(*address).unwrap_or(*address);
+        }
+    }
+}
+
+fn undo_return_probes(overwritten: &Overwritten, snapshot: &mut Snapshot<'_>) {
+    let end = snapshot.sp.saturating_add(snapshot.stack.len() as u64);
+    for (&(_, slot), changes) in overwritten.range((snapshot.tid, snapshot.sp)..(snapshot.tid, end))
+    {
+        let Some(word) = snapshot.stack[(slot - snapshot.sp) as usize..].first_chunk_mut::<8>()
+        else {
+            continue;
+        };
+        let before = changes.partition_point(|&(since, _)| since <= snapshot.time);
+        // The kernel's trampoline is the start of a page.
+        if u64::from_le_bytes(*word).is_multiple_of(4096) && before > 0 {
+            *word = changes[before - 1].1.to_le_bytes();
+        }
+    }
+}

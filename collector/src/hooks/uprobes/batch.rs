@@ -1,0 +1,210 @@
+//! A set of probes in the kernel, and the perf events that read them.
+//!
+//! The probes are defined through tracefs, where any number can share one tracepoint. Perf's own
+//! uprobe events would each take a descriptor for every thread and core, a grace period to close,
+//! and cannot be inherited by a new thread.
+
+use std::fmt::Write as _;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use iced_x86::{ConditionCode, Register};
+use zerocopy::FromBytes;
+
+use super::sites::{Exit, Plan, Site};
+use crate::hooks::Error;
+use crate::kernel::Tracefs;
+use crate::perf::{self, Buffer, Event, Kind, Session};
+
+const GROUP_PREFIX: &str = "orbit_";
+const RING_BYTES: usize = 8 << 20;
+
+/// What follows the common fields in the record of an ordinary probe.
+#[derive(Clone, Copy, FromBytes)]
+#[repr(C)]
+pub(super) struct Hit {
+    pub ip: u64,
+    pub site: u64,
+    pub sp: u64,
+    /// The return value, the flags or the new stack pointer, as the site needs.
+    pub value: u64,
+    pub stack_top: u64,
+    pub arguments: [u64; 6],
+}
+
+/// The same for a return probe.
+#[derive(Clone, Copy, FromBytes)]
+#[repr(C)]
+pub(super) struct Returned {
+    _addresses: [u64; 2],
+    pub sp: u64,
+    pub value: u64,
+}
+
+pub(super) struct Batch {
+    pub sites: Vec<Site>,
+    /// Its first event gives [`Hit`]s, and any second one [`Returned`]s.
+    pub session: Session,
+    /// Last, since a definition cannot be removed while it is in use.
+    pub definitions: Definitions,
+}
+
+pub(super) fn open_tracefs() -> Result<(Tracefs, File), Error> {
+    let tracefs =
+        Tracefs::open().map_err(|error| Error::Uprobes(format!("{error}; {}", error.remedy())))?;
+    let list = tracefs.uprobe_events().map_err(|error| {
+        Error::Uprobes(match error.kind() {
+            io::ErrorKind::NotFound => {
+                "this kernel was built without them; use one with CONFIG_UPROBE_EVENTS=y".into()
+            }
+            _ => format!("tracefs cannot be written ({error}); run orbit with sudo"),
+        })
+    })?;
+    Ok((tracefs, list))
+}
+
+/// Removes the definitions that killed collectors have left, which were doing nothing. The kernel
+/// refuses to remove one that is in use.
+pub(super) fn remove_stale(mut list: &File) {
+    let mut text = Vec::new();
+    let _ = list.read_to_end(&mut text);
+    let text = String::from_utf8_lossy(&text);
+    let mut names: Vec<&str> = text
+        .lines()
+        .filter_map(|line| line.split(' ').next()?.get(2..))
+        .collect();
+    names.dedup();
+    for name in names {
+        let owner = name
+            .strip_prefix(GROUP_PREFIX)
+            .and_then(|rest| rest.split_once('_')?.0.parse::<u32>().ok());
+        if owner.is_some_and(|pid| !std::path::Path::new(&format!("/proc/{pid}")).exists()) {
+            let _ = list.write_all(format!("-:{name}\n").as_bytes());
+        }
+    }
+}
+
+/// Our lines of the machine's list of uprobes, which are removed when this is dropped.
+pub(super) struct Definitions {
+    list: File,
+    group: String,
+}
+
+impl Definitions {
+    fn add(&mut self, kind: char, line: &str) -> Result<(), Error> {
+        let written = self
+            .list
+            .write_all(format!("{kind}:{}/{kind} {line}\n", self.group).as_bytes());
+        written.map_err(|error| {
+            Error::Uprobes(format!(
+                "the kernel refused a probe ({error}); use Linux 5.4 or newer"
+            ))
+        })
+    }
+}
+
+impl Drop for Definitions {
+    fn drop(&mut self) {
+        for kind in ['p', 'r'] {
+            // A thread that is exiting holds its inherited event a moment longer.
+            for _ in 0..100 {
+                match self
+                    .list
+                    .write_all(format!("-:{}/{kind}\n", self.group).as_bytes())
+                {
+                    Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
+                        std::thread::sleep(std::time::Duration::from_millis(10));
+                    }
+                    _ => break,
+                }
+            }
+        }
+    }
+}
+
+impl Batch {
+    /// `None` if the plans have no probes.
+    pub(super) fn open<'a>(
+        plans: impl Iterator<Item = &'a Plan>,
+        target: perf::Target,
+    ) -> Result<Option<Self>, Error> {
+        static BATCHES: AtomicU32 = AtomicU32::new(0);
+        let (tracefs, list) = open_tracefs()?;
+        // The time tells us from a process of the same number in another PID namespace.
+        let serial = BATCHES.fetch_add(1, Ordering::Relaxed);
+        let group = format!(
+            "{GROUP_PREFIX}{}_{serial}_{:x}",
+            std::process::id(),
+            perf::now()
+        );
+        let mut definitions = Definitions { list, group };
+        let mut sites = Vec::new();
+        for plan in plans {
+            // The descriptor names the very file that is mapped, wherever that is and whatever its name.
+            let Some(fd) = plan.image.file().map(File::as_raw_fd) else {
+                continue;
+            };
+            for (address, site) in plan.sites() {
+                let Some(offset) = plan.image.file_offset(address) else {
+                    continue;
+                };
+                let place = format!("/proc/self/fd/{fd}:{offset:#x}");
+                if site.has_return_probe {
+                    definitions.add('r', &format!("{place} sp=%sp value=%ax"))?;
+                }
+                if site.has_probe() {
+                    definitions.add('p', &format!("{place} {}", fetches(sites.len(), &site)))?;
+                }
+                sites.push(site);
+            }
+        }
+        if sites.is_empty() {
+            return Ok(None);
+        }
+        let has_returns = sites.iter().any(|site| site.has_return_probe);
+        let event = |kind| {
+            let format = tracefs
+                .format(&definitions.group, kind)
+                .map_err(|error| Error::Uprobes(error.to_string()))?;
+            Ok(Event::new(Kind::Tracepoint(format.id.into())))
+        };
+        let events = ["p", "r"]
+            .into_iter()
+            .take(1 + usize::from(has_returns))
+            .map(event)
+            .collect::<Result<_, Error>>()?;
+        let session = Session::open(
+            target,
+            &[Buffer {
+                bytes: RING_BYTES,
+                events,
+            }],
+        )
+        .map_err(|error| match error {
+            perf::Error::Gone(_) => Error::Gone,
+            error => Error::Uprobes(format!("{error}; {}", error.remedy())),
+        })?;
+        Ok(Some(Self {
+            sites,
+            session,
+            definitions,
+        }))
+    }
+}
+
+/// The fields of [`Hit`] after `ip`, which the kernel adds.
+fn fetches(index: usize, site: &Site) -> String {
+    let value = match site.exit {
+        Some(Exit::Landing(Register::R8)) => "r8",
+        Some(Exit::Landing(_)) => "cx",
+        Some(Exit::Departure(condition)) if condition != ConditionCode::None => "flags",
+        _ => "ax",
+    };
+    let mut line = format!("site=\\{index} sp=%sp value=%{value} top=$stack0");
+    for register in ["di", "si", "dx", "cx", "r8", "r9"] {
+        let _ = write!(line, " {register}=%{register}");
+    }
+    line
+}

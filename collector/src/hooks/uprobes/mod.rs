@@ -1,0 +1,148 @@
+//! Hooks by the kernel's uprobes, which belong to a file and fire in the whole process tree.
+
+mod batch;
+mod exits;
+mod reader;
+mod sites;
+
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crossbeam_channel::Sender;
+use orbit_capture::Level;
+
+use super::code::Refusal;
+use super::module::Module;
+use super::{Error, Order, SOURCE};
+use crate::calls::Feed;
+use crate::{Context, Worker, perf};
+use batch::Batch;
+use reader::Command;
+use sites::Plan;
+
+/// Whether we may use uprobes.
+pub(super) fn check() -> Result<(), Error> {
+    batch::open_tracefs()?;
+    let in_kernel = perf::Event {
+        in_kernel: true,
+        ..perf::Event::new(perf::Kind::CpuClock)
+    };
+    perf::check(&in_kernel).map_err(|error| Error::Uprobes(format!("{error}; {}", error.remedy())))
+}
+
+struct Probed {
+    module: Rc<Module>,
+    plan: Plan,
+    /// The number of the batch that its probes are in.
+    batch: usize,
+}
+
+pub(super) struct Uprobes {
+    modules: Vec<Probed>,
+    batches: usize,
+    commands: Sender<Command>,
+    _reader: Worker,
+}
+
+impl Uprobes {
+    pub(super) fn start(context: &Context) -> Result<Self, Error> {
+        batch::remove_stale(&batch::open_tracefs()?.1);
+        let (commands, received) = crossbeam_channel::bounded(16);
+        let feed = Feed::new(context);
+        let reader = Worker::spawn(context, "uprobes", move |context, stop| {
+            reader::run(context, stop, feed, &received)
+        });
+        let _reader = reader.map_err(|error| Error::Unsupported(error.0))?;
+        Ok(Self {
+            modules: Vec::new(),
+            batches: 0,
+            commands,
+            _reader,
+        })
+    }
+
+    /// Hooks what `orders` name, and returns the names that it refuses.
+    pub(super) fn hook(
+        &mut self,
+        context: &Context,
+        target: perf::Target,
+        program: &Module,
+        orders: &[Order],
+    ) -> Result<Vec<(String, Refusal)>, Error> {
+        let (mut refused, mut changed) = (Vec::new(), Vec::new());
+        let new_batch = self.batches;
+        for Order { loaded, functions } in orders {
+            let module = &loaded.module;
+            let known = self
+                .modules
+                .iter()
+                .position(|probed| Rc::ptr_eq(&probed.module, module));
+            if known.is_none() {
+                self.modules.push(Probed {
+                    module: module.clone(),
+                    plan: Plan::new(module),
+                    batch: new_batch,
+                });
+                self.batches = new_batch + 1;
+            }
+            let index = known.unwrap_or(self.modules.len() - 1);
+            let Probed { plan, batch, .. } = &mut self.modules[index];
+            let is_new =
+                |(_, hooked): &&(_, std::sync::Arc<super::shared::Hooked>)| !plan.has(hooked);
+            let new: Vec<_> = functions.iter().filter(is_new).cloned().collect();
+            if !new.is_empty() {
+                refused.extend(plan.add(module, program, &new));
+            }
+            if known.is_none() || !new.is_empty() {
+                changed.push(*batch);
+            }
+        }
+        self.reopen(context, changed, target).map(|()| refused)
+    }
+
+    pub(super) fn remove_too_hot(
+        &mut self,
+        context: &Context,
+        target: perf::Target,
+    ) -> Result<(), Error> {
+        let changed = self.modules.iter_mut().filter_map(|probed| {
+            probed
+                .plan
+                .remove(|hooked| hooked.too_hot.load(Relaxed))
+                .then_some(probed.batch)
+        });
+        let changed = changed.collect();
+        self.reopen(context, changed, target)
+    }
+
+    /// The kernel does not let a tracepoint that is in use gain or lose probes.
+    fn reopen(
+        &self,
+        context: &Context,
+        mut numbers: Vec<usize>,
+        target: perf::Target,
+    ) -> Result<(), Error> {
+        numbers.sort_unstable();
+        numbers.dedup();
+        for number in numbers {
+            let plans = self
+                .modules
+                .iter()
+                .filter(|probed| probed.batch == number)
+                .map(|probed| &probed.plan);
+            // If the reader has failed, it has said so.
+            let send = |command| drop(self.commands.send(command));
+            send(Command::Hold);
+            let batch = Batch::open(plans, target).inspect_err(|_| send(Command::Resume))?;
+            for shortfall in batch.iter().flat_map(|batch| batch.session.shortfalls()) {
+                context.notice(
+                    Level::Warning,
+                    SOURCE,
+                    &format!("{shortfall}; {}", shortfall.remedy()),
+                );
+            }
+            send(Command::Set(number, batch.map(Box::new)));
+        }
+        Ok(())
+    }
+}

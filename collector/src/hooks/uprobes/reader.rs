@@ -1,0 +1,356 @@
+//! Turns the hits of probes into calls, on a thread of its own.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::Receiver;
+use orbit_capture::{Level, Loss, Time};
+use rustc_hash::FxHashMap;
+use zerocopy::FromBytes;
+
+use super::batch::{Batch, Hit, Returned};
+use super::sites::{self, Entry, Exit, Site};
+use crate::calls::{Ending, Feed};
+use crate::hooks::heat::{self, Timed};
+use crate::hooks::nesting::{Open, Stacks};
+use crate::hooks::{SOURCE, TOO_DEEP};
+use crate::perf::{self, Data, Record};
+use crate::rings::Thread;
+use crate::{Context, Stop};
+
+const PERIOD: Duration = Duration::from_millis(10);
+/// The bytes of a tracepoint's record that are the same for all.
+const COMMON_FIELDS: usize = 8;
+
+pub(super) enum Command {
+    /// A batch is about to be opened, so nothing after now is complete until it has arrived.
+    Hold,
+    /// Replaces the batch of this number, if there is one.
+    Set(usize, Option<Box<Batch>>),
+    /// It could not be opened.
+    Resume,
+}
+
+struct Step {
+    time: Time,
+    thread: Thread,
+    what: What,
+}
+
+enum What {
+    Hit {
+        hit: Hit,
+        batch: usize,
+        serial: u64,
+        sites: Arc<[Site]>,
+    },
+    Returned(Returned),
+    Lost {
+        count: u64,
+        until: Time,
+    },
+}
+
+/// An open batch.
+struct Source {
+    number: usize,
+    serial: u64,
+    sites: Arc<[Site]>,
+    batch: Box<Batch>,
+}
+
+/// What is remembered of an open call.
+#[derive(Clone, Copy)]
+struct Call {
+    tag: u32,
+    calls_tail: bool,
+    /// Its caller has a probe after the call.
+    is_awaited: bool,
+}
+
+pub(super) fn run(context: &Context, stop: &Stop, feed: Feed, commands: &Receiver<Command>) {
+    let mut reader = Reader {
+        context,
+        feed,
+        stacks: Stacks::new(),
+        functions: FxHashMap::default(),
+        own_code: FxHashMap::default(),
+        newest: FxHashMap::default(),
+        too_deep: 0,
+    };
+    let (mut sources, mut steps) = (Vec::<Source>::new(), Vec::new());
+    let (mut watermark, mut serial, mut is_held) = (0, 0, false);
+    loop {
+        let is_last = stop.sleep(PERIOD);
+        let mut reached = perf::now();
+        for command in commands.try_iter() {
+            is_held = matches!(command, Command::Hold);
+            let Command::Set(number, batch) = command else {
+                continue;
+            };
+            sources
+                .extract_if(.., |source| source.number == number)
+                .for_each(|source| source.finish(&mut steps));
+            serial += 1;
+            sources.extend(batch.map(|mut batch| Source {
+                number,
+                serial,
+                sites: std::mem::take(&mut batch.sites).into(),
+                batch,
+            }));
+        }
+        for source in &mut sources {
+            let Source {
+                number,
+                serial,
+                sites,
+                batch,
+            } = source;
+            reached = reached.min(
+                batch
+                    .session
+                    .drain(|record| steps.extend(step(&record, *number, *serial, sites))),
+            );
+        }
+        if is_last {
+            sources
+                .drain(..)
+                .for_each(|source| source.finish(&mut steps));
+            watermark = perf::now();
+        } else if !is_held {
+            watermark = reached.max(watermark);
+        }
+        steps.sort_by_key(|step: &Step| step.time);
+        let due = steps.partition_point(|step| step.time <= watermark);
+        steps.drain(..due).for_each(|step| reader.apply(step));
+        reader.end_round(watermark, is_last);
+        if is_last {
+            return;
+        }
+    }
+}
+
+impl Source {
+    fn finish(self, steps: &mut Vec<Step>) {
+        let Batch {
+            session,
+            definitions,
+            ..
+        } = *self.batch;
+        session.finish(|record| steps.extend(step(&record, self.number, self.serial, &self.sites)));
+        drop(definitions);
+    }
+}
+
+fn step(record: &Record<'_>, batch: usize, serial: u64, sites: &Arc<[Site]>) -> Option<Step> {
+    let thread = Thread {
+        pid: record.pid,
+        tid: record.tid,
+    };
+    let what = match record.data {
+        Data::Lost { count, since } => {
+            return Some(Step {
+                time: since,
+                thread,
+                what: What::Lost {
+                    count,
+                    until: record.time,
+                },
+            });
+        }
+        Data::Sample(ref sample) => {
+            let fields = sample.raw.get(COMMON_FIELDS..)?;
+            match sample.event {
+                0 => What::Hit {
+                    hit: Hit::read_from_prefix(fields).ok()?.0,
+                    batch,
+                    serial,
+                    sites: sites.clone(),
+                },
+                _ => What::Returned(Returned::read_from_prefix(fields).ok()?.0),
+            }
+        }
+        _ => return None,
+    };
+    Some(Step {
+        time: record.time,
+        thread,
+        what,
+    })
+}
+
+struct Reader<'a> {
+    context: &'a Context,
+    feed: Feed,
+    stacks: Stacks<Call>,
+    functions: FxHashMap<u32, Timed>,
+    /// By process; read anew each round.
+    own_code: FxHashMap<u32, Vec<Range<u64>>>,
+    /// For each thread and batch number, the newest batch that it has hit. A batch and its
+    /// replacement are both open for a moment, and the kernel serves the newer one first.
+    newest: FxHashMap<(u32, usize), u64>,
+    too_deep: u64,
+}
+
+impl Reader<'_> {
+    fn apply(&mut self, Step { time, thread, what }: Step) {
+        match what {
+            What::Hit {
+                hit,
+                batch,
+                serial,
+                sites,
+            } => {
+                let newest = self.newest.entry((thread.tid, batch)).or_default();
+                *newest = serial.max(*newest);
+                if let Some(site) = sites.get(hit.site as usize).filter(|_| *newest == serial) {
+                    self.hit(thread, time, site, &hit);
+                }
+            }
+            What::Returned(Returned { sp, value, .. }) => {
+                self.stacks.of(thread).leave(
+                    sp.wrapping_sub(8),
+                    Ending::Returned(Some(value)),
+                    time,
+                    &mut self.feed,
+                );
+            }
+            What::Lost { count, until } => {
+                // Which thread's they were is not known, and a lost return would join two calls.
+                self.stacks.abandon(&mut self.feed);
+                self.lose("the kernel's buffer was full", count, time..until);
+            }
+        }
+    }
+
+    fn hit(&mut self, thread: Thread, time: Time, site: &Site, hit: &Hit) {
+        if site.follows_call {
+            let has_flags = matches!(site.exit, Some(Exit::Departure(_)));
+            let ending = Ending::Returned((!has_flags).then_some(hit.value));
+            self.stacks
+                .of(thread)
+                .leave(hit.sp.wrapping_sub(8), ending, time, &mut self.feed);
+        }
+        if let Some(entry) = &site.entry {
+            self.enter(thread, time, entry, hit);
+        }
+        let stack = self.stacks.of(thread);
+        match site.exit {
+            Some(Exit::Return) => stack.leave(
+                hit.sp,
+                Ending::Returned(Some(hit.value)),
+                time,
+                &mut self.feed,
+            ),
+            Some(Exit::Landing(_)) => stack.land(hit.sp, hit.value, time, &mut self.feed),
+            Some(Exit::Departure(condition)) if sites::holds(condition, hit.value) => {
+                if let Some(&Call {
+                    tag,
+                    is_awaited: false,
+                    ..
+                }) = stack.holder(hit.sp)
+                {
+                    stack.leave(hit.sp, Ending::Unknown, time, &mut self.feed);
+                    self.warn_of_departure(tag);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn enter(&mut self, thread: Thread, time: Time, entry: &Entry, hit: &Hit) {
+        let (context, tag) = (self.context, entry.hooked.tag);
+        // After a tail call from under a return probe, the kernel's trampoline is there already.
+        if entry.is_overwritten && !hit.stack_top.is_multiple_of(4096) {
+            context
+                .hooks
+                .note_return_address(thread.tid, hit.sp, time, hit.stack_top);
+        }
+        let stack = self.stacks.of(thread);
+        let holder = stack.holder(hit.sp).copied();
+        let own_code = self
+            .own_code
+            .entry(thread.pid)
+            .or_insert_with(|| context.hooks.own_code(thread.pid));
+        if own_code.iter().any(|code| code.contains(&hit.stack_top))
+            || entry.loops_to_entry && holder.is_some_and(|holder| holder.tag == tag)
+        {
+            return;
+        }
+        let new = || {
+            Timed::new(
+                entry.hooked.clone(),
+                &heat::UPROBES,
+                &mut context.writer.lock(),
+            )
+        };
+        let function = self.functions.entry(tag).or_insert_with(new);
+        if !function.admit(time) {
+            return;
+        }
+        let jumper = holder.filter(|holder| holder.calls_tail && holder.tag != tag);
+        let is_awaited = jumper.is_some_and(|jumper| jumper.is_awaited)
+            || entry
+                .probed_callers
+                .contains(&hit.stack_top.wrapping_sub(hit.ip));
+        let call = Open {
+            slot: hit.sp,
+            data: Call {
+                tag,
+                calls_tail: entry.calls_tail,
+                is_awaited,
+            },
+        };
+        if stack.enter(call, jumper.is_some(), function.name, time, &mut self.feed) {
+            self.feed.arguments(thread, time, hit.arguments);
+        } else {
+            self.too_deep += 1;
+        }
+    }
+
+    fn warn_of_departure(&self, tag: u32) {
+        let Some(function) = self.functions.get(&tag) else {
+            return;
+        };
+        let message = format!(
+            "`{}` ends by jumping to code that may throw or switch stacks, where the kernel's return \
+             probes are not safe, so such calls are shown as unfinished at the jump; \
+             `--hook-method user-space` times them whole",
+            function.hooked.name
+        );
+        self.context.notice(Level::Warning, SOURCE, &message);
+    }
+
+    fn lose(&self, cause: &str, count: u64, Range { start, end }: Range<Time>) {
+        let loss = Loss {
+            source: SOURCE.into(),
+            cause: cause.into(),
+            count,
+            start,
+            end,
+            ..Loss::default()
+        };
+        self.context.writer.lock().loss(loss);
+    }
+
+    fn end_round(&mut self, watermark: Time, is_last: bool) {
+        if self.too_deep > 0 {
+            let count = std::mem::take(&mut self.too_deep);
+            self.lose(TOO_DEEP, count, watermark..watermark);
+        }
+        let mut writer = self.context.writer.lock();
+        self.functions
+            .values_mut()
+            .for_each(|function| function.report(is_last, &mut writer));
+        drop(writer);
+        self.own_code.clear();
+        if self.newest.len() > 1 << 16 {
+            self.newest.clear();
+        }
+        self.context
+            .hooks
+            .set_probes_read_until(if is_last { Time::MAX } else { watermark });
+        self.feed.advance(watermark);
+    }
+}

@@ -1,0 +1,148 @@
+//! Hooks by trampolines; [`orbit_shared_mem::hooks`] draws how they work.
+
+mod decoder;
+mod patcher;
+mod relocate;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use iced_x86::Register;
+use orbit_shared_mem::hooks::tag;
+use orbit_symbols::Function;
+
+pub(crate) use decoder::decoder;
+use patcher::{Patch, Patcher};
+use relocate::{Displaced, JUMP_BYTES};
+
+use super::code::{self, Refusal};
+use super::inject::is_library;
+use super::module::Loaded;
+use super::shared::Hooked;
+use super::{Error, Order};
+use crate::Context;
+
+/// The user-space hooks of one process.
+pub(super) struct Patches {
+    patcher: Patcher,
+    hooked: Vec<Arc<Hooked>>,
+}
+
+impl Patches {
+    pub(super) fn attach(context: &Context, pid: u32) -> Result<Self, Error> {
+        let patcher = Patcher::attach(pid, context.instrument)?;
+        Ok(Self {
+            patcher,
+            hooked: Vec::new(),
+        })
+    }
+
+    /// Hooks what `orders` name, and returns the names that it refuses.
+    pub(super) fn hook(
+        &mut self,
+        context: &Context,
+        orders: &[Order],
+    ) -> Result<Vec<(String, Refusal)>, Error> {
+        self.patcher.wait_for_reader()?;
+        context
+            .hooks
+            .set_detours(self.patcher.pid(), self.patcher.detours.clone());
+        self.patcher.forget_unloaded();
+        let (mut patches, mut names, mut refused) = (Vec::new(), Vec::new(), Vec::new());
+        for Order { loaded, functions } in orders {
+            let site = |address: u64| address.wrapping_add(loaded.bias);
+            let plans = relocate::plan(
+                &loaded.module,
+                &functions.iter().map(|it| &it.0).collect::<Vec<&Function>>(),
+            );
+            for ((function, hooked), plan) in functions.iter().zip(plans) {
+                let in_libc = if loaded.module.is_glibc() {
+                    tag::IN_LIBC
+                } else {
+                    0
+                };
+                match plan {
+                    Ok(displaced) => {
+                        patches.push(Patch {
+                            site: site(function.address),
+                            tag: hooked.tag | in_libc,
+                            displaced,
+                        });
+                        names.push((site(function.address), &hooked.name));
+                        self.hooked.push(hooked.clone());
+                    }
+                    Err(refusal) => refused.push((hooked.name.clone(), refusal)),
+                }
+            }
+            for landing in code::landings(&loaded.module) {
+                let tag = if landing.register == Register::R8 {
+                    tag::LANDING_R8
+                } else {
+                    tag::LANDING_RCX
+                };
+                if let Ok(displaced) =
+                    Displaced::at(&loaded.module, landing.address, JUMP_BYTES as u64 + 1)
+                {
+                    patches.push(Patch {
+                        site: site(landing.address),
+                        tag,
+                        displaced,
+                    });
+                }
+            }
+        }
+        patches.retain(|patch| !self.patcher.has_patched(patch.site));
+        for (site, refusal) in self.patcher.install(&patches)? {
+            let name = names.iter().find(|(other, _)| *other == site);
+            refused.extend(name.map(|(_, name)| ((*name).clone(), refusal)));
+        }
+        Ok(refused)
+    }
+
+    /// Makes the process wait at `gate` whenever it has loaded or unloaded a library.
+    pub(super) fn watch_loader(&mut self, gate: &str, modules: &[Loaded]) -> Result<(), Error> {
+        let unsupported = |cause: Refusal| {
+            Error::Unsupported(format!("its dynamic loader cannot be watched: {cause}"))
+        };
+        let loader = modules
+            .iter()
+            .find(|loaded| is_library(loaded.module.name(), "ld"));
+        // The loader calls this empty function for the sake of debuggers.
+        let found = loader.and_then(|loader| {
+            Some((
+                loader,
+                loader.module.functions().find("_dl_debug_state").pop()?,
+            ))
+        });
+        let (Loaded { module, bias }, function) =
+            found.ok_or_else(|| unsupported("it is not glibc's".into()))?;
+        let displaced =
+            Displaced::at(module, function.address, function.size).map_err(unsupported)?;
+        self.patcher.set_gate(gate)?;
+        let patch = Patch {
+            site: function.address.wrapping_add(*bias),
+            tag: tag::LOADER,
+            displaced,
+        };
+        self.patcher
+            .install(&[patch])?
+            .pop()
+            .map_or(Ok(()), |(_, refusal)| Err(unsupported(refusal)))
+    }
+
+    pub(super) fn remove_too_hot(&mut self) -> Result<(), Error> {
+        let hot: Vec<_> = self
+            .hooked
+            .extract_if(.., |hooked| hooked.too_hot.load(Relaxed))
+            .collect();
+        if hot.is_empty() {
+            return Ok(());
+        }
+        self.patcher
+            .remove(|tag| hot.iter().any(|hooked| hooked.tag == tag & !tag::IN_LIBC))
+    }
+
+    pub(super) fn remove_all(mut self) -> Result<(), Error> {
+        self.patcher.remove(|_| true)
+    }
+}

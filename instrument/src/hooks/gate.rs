@@ -1,0 +1,75 @@
+//! Holds a thread that has just mapped new code until the collector has hooked it, so that no call
+//! is missed. A collector that has gone holds nobody.
+
+use std::ffi::CStr;
+use std::io::{ErrorKind, Read};
+use std::os::fd::AsRawFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::time::Duration;
+
+use orbit_shared_mem::hooks::{GATE_STARTED, GATE_VARIABLE};
+
+use super::{Activity, DIRECTORY, keeping_errno, stubs};
+
+/// A collector that is at work sends a byte several times within this. A stopped one is not asked
+/// again.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+type Name = [u8; 64];
+
+pub(super) fn wait_at_start() {
+    // SAFETY: the name is a C string, and the value is copied before the game's code runs again.
+    let value = unsafe {
+        libc::getenv(GATE_VARIABLE.as_ptr())
+            .as_ref()
+            .map(|text| CStr::from_ptr(text))
+    };
+    let Some(value) = value else { return };
+    let mut name: Name = [0; _];
+    name.iter_mut()
+        .zip(value.to_bytes())
+        .for_each(|(to, from)| *to = *from);
+    set_name(name);
+    stubs::thread_state().during(Activity::InLibc, || wait(GATE_STARTED));
+}
+
+pub(super) fn wait(reason: u8) {
+    // SAFETY: any bytes are valid. A torn name reaches no socket.
+    let name = unsafe { (&raw const (*DIRECTORY.0.get()).gate).read_volatile() };
+    let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
+    if name.is_empty() {
+        return;
+    }
+    if keeping_errno(|| ask(name, reason).is_err_and(|error| error.kind() == ErrorKind::WouldBlock))
+    {
+        set_name([0; _]);
+    }
+}
+
+fn set_name(name: Name) {
+    // SAFETY: any bytes are valid, and readers copy them.
+    unsafe { (&raw mut (*DIRECTORY.0.get()).gate).write_volatile(name) };
+}
+
+fn ask(name: &[u8], reason: u8) -> std::io::Result<()> {
+    let mut stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    // SAFETY: it reads one byte from `reason`. A plain write would raise SIGPIPE in the game if the
+    // collector died just now.
+    unsafe {
+        libc::send(
+            stream.as_raw_fd(),
+            (&raw const reason).cast(),
+            1,
+            libc::MSG_NOSIGNAL,
+        )
+    };
+    loop {
+        match stream.read(&mut [0]) {
+            Ok(0) => return Ok(()),
+            Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
+            _ => {}
+        }
+    }
+}
