@@ -112,7 +112,7 @@ impl Kernel {
             }
             Event::Timer { running } => {
                 if running {
-                    self.scheduler.observe(cpu, task, current, out);
+                    self.scheduler.observe(time, cpu, task, current, out);
                 }
                 return self.scheduler.timer(cpu, running, out);
             }

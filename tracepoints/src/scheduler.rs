@@ -151,11 +151,31 @@ impl Scheduler {
         }
     }
 
-    /// Any other record shows who is on its core, which matters for one that never switches.
-    pub(crate) fn observe(&mut self, cpu: u32, task: u32, ids: Option<Ids>, out: &mut Writer) {
-        if let Occupant::Unknown { since: Some(since) } = self.core(cpu, out).occupant {
-            self.enter(since, cpu, task, None, out);
+    /// Some task has had a core since `time`, and the switch to it has no record.
+    pub fn unreported_switch(&mut self, time: u64, cpu: u32, out: &mut Writer) {
+        let since = self.watched_since.map(|_| time);
+        let left = std::mem::replace(
+            &mut self.core(cpu, out).occupant,
+            Occupant::Unknown { since },
+        );
+        if let Occupant::Task { id, since, .. } = left {
+            self.abandon_run(id, cpu, since, time, out);
         }
+    }
+
+    /// Any other record shows who is on its core, which matters for one that never switches.
+    pub(crate) fn observe(
+        &mut self,
+        time: u64,
+        cpu: u32,
+        task: u32,
+        ids: Option<Ids>,
+        out: &mut Writer,
+    ) {
+        if matches!(self.core(cpu, out).occupant, Occupant::Task { id, .. } if id != task) {
+            self.unreported_switch(time, cpu, out);
+        }
+        self.settle(cpu, task, out);
         if let Some((thread, ids)) = self.threads.get_mut(&task).zip(ids) {
             self.directory.identify(thread, ids, out);
         }
@@ -250,8 +270,7 @@ impl Scheduler {
             ..
         } = left
         {
-            count_contradiction(since, time, out);
-            self.forget_run(id, cpu);
+            self.abandon_run(id, cpu, since, time, out);
         }
         if task == IDLE {
             return;
@@ -283,17 +302,17 @@ impl Scheduler {
         state: State,
         out: &mut Writer,
     ) {
+        self.settle(cpu, task, out);
         let core = self.core(cpu, out);
         let track = core.track;
         let occupant = std::mem::replace(&mut core.occupant, Occupant::Unknown { since: None });
         let since = match occupant {
             Occupant::Task { id, since, .. } if id == task && since <= time => Some(since),
             Occupant::Task { id, since, .. } => {
-                count_contradiction(since, time, out);
-                self.forget_run(id, cpu);
+                self.abandon_run(id, cpu, since, time, out);
                 None
             }
-            Occupant::Unknown { since } => since.filter(|&since| since <= time),
+            Occupant::Unknown { .. } => None,
         };
         if task == IDLE {
             return;
@@ -340,7 +359,36 @@ impl Scheduler {
         }
     }
 
-    /// The switch that took `task` off `cpu` was missed, so the end of its run is unknown.
+    /// `task` turns out to be the one that has had a core whose occupant was unknown.
+    #[inline]
+    fn settle(&mut self, cpu: u32, task: u32, out: &mut Writer) {
+        if let Occupant::Unknown { since: Some(since) } = self.core(cpu, out).occupant {
+            self.enter(since, cpu, task, None, out);
+        }
+    }
+
+    /// `task` took a core at `since`, and by `time` has left it without a record.
+    #[cold]
+    fn abandon_run(&mut self, task: u32, cpu: u32, since: u64, time: u64, out: &mut Writer) {
+        self.forget_run(task, cpu);
+        // perf announces what it loses, so in a live recording there never was a record.
+        let omitted = self.watched_since.is_some();
+        let cause = match omitted {
+            true => "the kernel did not report a context switch",
+            false => "context switches are missing or out of order",
+        };
+        out.loss(Loss {
+            source: SOURCE.to_owned(),
+            cause: cause.to_owned(),
+            count: 1,
+            start: since.min(time),
+            end: since.max(time),
+            tid: None,
+            omitted,
+        });
+    }
+
+    /// The end of the run is unknown, so it is not written.
     fn forget_run(&mut self, task: u32, cpu: u32) {
         if let Some(thread) = self.threads.get_mut(&task) {
             thread
@@ -362,17 +410,4 @@ impl Scheduler {
         self.leave(time.max(since), cpu, (id, comm), None, State::Runnable, out);
         self.blind_until = blind_until;
     }
-}
-
-/// A switch does not fit the one before it on its core.
-#[cold]
-fn count_contradiction(one: u64, other: u64, out: &mut Writer) {
-    out.loss(Loss {
-        source: SOURCE.to_owned(),
-        cause: "context switches are missing or out of order".to_owned(),
-        count: 1,
-        start: one.min(other),
-        end: one.max(other),
-        ..Loss::default()
-    });
 }

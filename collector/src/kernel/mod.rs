@@ -4,6 +4,7 @@
 //! sees when the game's threads run, and whether they left a core by choice.
 
 mod catalog;
+mod cross_check;
 mod own;
 mod procfs;
 mod system;
@@ -44,6 +45,8 @@ trait Recorder: Send + 'static {
     fn record(&mut self, record: &Record<'_>, out: &mut Writer);
     /// Every record up to `time` has been handed over. The writer is not locked.
     fn caught_up(&mut self, time: u64, context: &Context);
+    /// A chance to turn events on or off, after each drain.
+    fn steer(&mut self, _: &Session) {}
     fn finish(self, time: u64, out: &mut Writer);
 }
 
@@ -131,6 +134,7 @@ fn run(mut session: Session, mut recorder: impl Recorder, context: &Context, sto
         let time = session.drain(|record| recorder.record(&record, &mut out));
         drop(out);
         recorder.caught_up(time, context);
+        recorder.steer(&session);
     }
     // Events are turned off one by one, so what comes after this moment is not all there is.
     let end = perf::now();

@@ -3,6 +3,7 @@
 use orbit_capture::{Level, Writer};
 use orbit_tracepoints::{Ids, Kernel, SOURCE, Setup};
 
+use super::cross_check::CrossCheck;
 use super::procfs::{self, FirstWaits};
 use super::{Catalog, Recorder, Tracefs, Unavailable, count_loss, no_jobs};
 use crate::Context;
@@ -19,6 +20,7 @@ const GPU_BUFFER: usize = 1;
 pub(super) struct System {
     kernel: Kernel,
     first_waits: FirstWaits,
+    cross_check: CrossCheck,
     /// When the last of the events had been turned on.
     start: u64,
 }
@@ -35,6 +37,7 @@ pub(super) fn open(context: &Context) -> Result<(Session, System), Unavailable> 
         tasks: true,
         ..Event::new(Kind::Dummy)
     });
+    let cross_check = CrossCheck::add_to(&mut catalog.scheduler);
     let mut buffers = vec![Buffer {
         bytes,
         events: catalog.scheduler,
@@ -73,6 +76,7 @@ pub(super) fn open(context: &Context) -> Result<(Session, System), Unavailable> 
         System {
             kernel: Kernel::new(catalog.decoder, &setup),
             first_waits,
+            cross_check,
             start,
         },
     ))
@@ -92,6 +96,7 @@ impl Recorder for System {
             Data::Sample(ref sample) if time >= self.start => {
                 self.first_waits
                     .apply(time, &mut self.kernel.scheduler, out);
+                self.cross_check.count_sample();
                 // perf gives 0 for a task outside our namespace, and -1 for one that was reaped.
                 let is_known = |id| id != 0 && id != u32::MAX;
                 let current = (is_known(pid) && is_known(tid)).then_some(Ids { pid, tid });
@@ -102,6 +107,15 @@ impl Recorder for System {
                     current,
                 };
                 self.kernel.record(&record, out);
+            }
+            Data::Switch {
+                out: is_out,
+                other: Some((_, other)),
+                ..
+            } => {
+                if self.cross_check.skips_a_switch(cpu, tid, is_out, other) && time >= self.start {
+                    self.kernel.scheduler.unreported_switch(time, cpu, out);
+                }
             }
             Data::Fork { parent_pid, .. } if pid == tid => {
                 self.kernel.scheduler.forked(parent_pid, pid);
@@ -130,6 +144,10 @@ impl Recorder for System {
         for (pid, name) in names {
             out.process(pid, &name, false);
         }
+    }
+
+    fn steer(&mut self, session: &Session) {
+        self.cross_check.steer(session);
     }
 
     fn finish(self, time: u64, out: &mut Writer) {

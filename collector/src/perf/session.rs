@@ -79,6 +79,19 @@ impl Session {
         let _ = poll(&mut fds, Timespec::try_from(timeout).ok().as_ref());
     }
 
+    /// Turns one event off or on again, by its index across all buffers.
+    pub(crate) fn set_enabled(&self, event: usize, enabled: bool) {
+        let request = if enabled {
+            ioctls::ENABLE
+        } else {
+            ioctls::DISABLE
+        };
+        for source in self.sources.iter().filter(|source| source.event == event) {
+            // SAFETY: neither request takes a pointer.
+            unsafe { request(source.fd.as_raw_fd(), 0) };
+        }
+    }
+
     /// While a buffer is paused, the kernel copies nothing and counts its records as lost.
     pub(crate) fn pause(&self, buffer: usize, paused: bool) {
         for ring in self.rings.iter().filter(|ring| ring.buffer == buffer) {

@@ -165,6 +165,24 @@ fn a_missing_switch_is_counted_and_a_repeated_one_is_ignored() {
 }
 
 #[test]
+fn a_thread_that_follows_an_unreported_one_keeps_its_states() {
+    let mut machine = Machine::live();
+    machine.switch(10, 0, 11, PREEMPTED, 91);
+    machine
+        .kernel
+        .scheduler
+        .unreported_switch(20, 0, &mut machine.out);
+    machine.switch(30, 0, 11, SLEEP, 0);
+    let capture = machine.finish(30);
+    assert_eq!(slices(&capture, 0), [(11, 0, 10), (11, 20, 30)]);
+    assert_eq!(
+        states(&capture, 11)[1..3],
+        [(Runnable, 10, 20), (Running, 20, 30)]
+    );
+    assert_eq!((capture.losses()[0].count, capture.lost_events()), (1, 0));
+}
+
+#[test]
 fn a_reused_thread_id_starts_afresh() {
     let mut machine = Machine::live();
     machine.switch(10, 0, 11, SLEEP, 0);

@@ -1,0 +1,67 @@
+//! Finds the context switches for which `sched_switch` has no record.
+//!
+//! Some kernels give perf nothing while certain tasks run, not even the switch away from them. The
+//! next thread's own context-switch record still says when it got the core. Those records double
+//! the cost of a switch, so they are off while switches are frequent: a missing one then leaves a
+//! gap of microseconds.
+
+use crate::perf::{self, Event, Kind, Session};
+
+/// Tracepoint records a second, above which the check is off, and below half of which it is on.
+const BUSY_RATE: u64 = 50_000;
+const SHORTEST_WINDOW_NS: u64 = 10_000_000;
+/// What perf gives as the id of a task that was reaped.
+const REAPED: u32 = u32::MAX;
+
+pub(super) struct CrossCheck {
+    event: usize,
+    is_on: bool,
+    /// For each core, the thread that the last one said it was making way for.
+    announced: Vec<Option<u32>>,
+    samples: u64,
+    counted_since: u64,
+}
+
+impl CrossCheck {
+    /// `events` are those of a session's first buffer.
+    pub(super) fn add_to(events: &mut Vec<Event>) -> Self {
+        events.push(Event {
+            switches: true,
+            ..Event::new(Kind::Dummy)
+        });
+        Self {
+            event: events.len() - 1,
+            is_on: true,
+            announced: Vec::new(),
+            samples: 0,
+            counted_since: perf::now(),
+        }
+    }
+
+    pub(super) fn count_sample(&mut self) {
+        self.samples += 1;
+    }
+
+    /// Whether `tid` takes a core that was not last given to it.
+    pub(super) fn skips_a_switch(&mut self, cpu: u32, tid: u32, is_out: bool, other: u32) -> bool {
+        let cpu = cpu as usize;
+        self.announced
+            .resize(self.announced.len().max(cpu + 1), None);
+        let announced = std::mem::replace(&mut self.announced[cpu], is_out.then_some(other));
+        !is_out && announced.is_none_or(|next| next != tid && next != REAPED && tid != REAPED)
+    }
+
+    pub(super) fn steer(&mut self, session: &Session) {
+        let now = perf::now();
+        if now - self.counted_since < SHORTEST_WINDOW_NS {
+            return;
+        }
+        let rate = self.samples * 1_000_000_000 / (now - self.counted_since);
+        (self.samples, self.counted_since) = (0, now);
+        let is_wanted = rate < if self.is_on { BUSY_RATE } else { BUSY_RATE / 2 };
+        if is_wanted != self.is_on {
+            self.is_on = is_wanted;
+            session.set_enabled(self.event, is_wanted);
+        }
+    }
+}
