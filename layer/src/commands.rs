@@ -10,6 +10,7 @@ use crate::device::{self, Device, objects};
 use crate::instance::{self, Instance};
 use crate::queue::hooks as queue;
 use crate::recording::{actions, buffers, labels, passes};
+use crate::surfaces;
 
 /// When a device gets a hook.
 #[derive(Clone, Copy, PartialEq)]
@@ -188,6 +189,13 @@ commands! {
 /// The next layer's version of each hook, by position.
 pub(crate) type Next = [vk::PFN_vkVoidFunction; COMMANDS.len()];
 
+pub(crate) fn resolve_debug_utils(resolve: impl Fn(&CStr) -> vk::PFN_vkVoidFunction) -> Next {
+    std::array::from_fn(|position| {
+        let Command { name, offer, .. } = COMMANDS[position];
+        (offer == Offer::DebugUtils).then(|| resolve(name))?
+    })
+}
+
 /// # Safety
 /// `device` must be a live device of `instance`, and `resolver` the next layer's.
 pub(crate) unsafe fn resolve_next(
@@ -197,14 +205,12 @@ pub(crate) unsafe fn resolve_next(
 ) -> Next {
     // SAFETY: the caller's promise.
     let of_device = |name: &CStr| unsafe { resolver(device, name.as_ptr()) };
-    // SAFETY: likewise.
-    let of_instance = |name: &CStr| unsafe { (instance.next)(instance.vk.handle(), name.as_ptr()) };
     // The loader resolves the naming functions even if nothing below it has the extension.
     let has_debug_marker = of_device(c"vkCmdDebugMarkerBeginEXT").is_some();
     std::array::from_fn(|position| {
         let Command { name, offer, .. } = COMMANDS[position];
         match offer {
-            Offer::DebugUtils => of_device(name).or_else(|| of_instance(name)),
+            Offer::DebugUtils => of_device(name).or(instance.debug_utils[position]),
             Offer::DebugMarker if !has_debug_marker => None,
             _ => of_device(name),
         }
@@ -233,11 +239,7 @@ pub(crate) unsafe extern "system" fn get_instance_proc_addr(
         b"vkCreateDevice" => return erase(device::create as _),
         b"vkDestroyInstance" => Some(instance::destroy as _),
         b"vkEnumerateDeviceExtensionProperties" => Some(instance::enumerate_device_extensions as _),
-        b"vkCreateXlibSurfaceKHR" => Some(instance::create_xlib_surface as _),
-        b"vkCreateXcbSurfaceKHR" => Some(instance::create_xcb_surface as _),
-        b"vkCreateWaylandSurfaceKHR" => Some(instance::create_wayland_surface as _),
-        b"vkDestroySurfaceKHR" => Some(instance::destroy_surface as _),
-        _ => find(wanted).map(|command| (command.hook)()),
+        _ => surfaces::hook(wanted).or_else(|| find(wanted).map(|command| (command.hook)())),
     };
     if handle.is_null() {
         return None;

@@ -1,15 +1,17 @@
-//! Instances, and the windows behind their surfaces.
+//! Instances.
+//!
+//! All of the next layer's functions are resolved while the instance is being created. Later on,
+//! the loader answers with the top of the chain, and a hook would call itself.
 
-use std::ffi::{CStr, c_char, c_ulong};
-use std::sync::Mutex;
+use std::ffi::{CStr, c_char};
 use std::{mem, ptr};
 
 use ash::vk::{self, Handle};
-use rustc_hash::FxHashMap;
 
-use crate::ffi::{Chain, Extensions, Opaque};
+use crate::commands;
+use crate::ffi::{Chain, Extensions};
 use crate::loader::{self, dispatch_key};
-use crate::process::{self, lock};
+use crate::surfaces::Surfaces;
 use crate::table::Table;
 
 static INSTANCES: Table<Instance, 16> = Table::new();
@@ -25,8 +27,8 @@ pub(crate) struct Instance {
     /// Of the EXT extension, then of the KHR one.
     pub(crate) get_time_domains:
         [Option<vk::PFN_vkGetPhysicalDeviceCalibrateableTimeDomainsKHR>; 2],
-    windows: Mutex<FxHashMap<vk::SurfaceKHR, u64>>,
-    forks: u32,
+    pub(crate) debug_utils: commands::Next,
+    pub(crate) surfaces: Surfaces,
 }
 
 impl Instance {
@@ -35,21 +37,6 @@ impl Instance {
     pub(crate) unsafe fn of(handle: impl Handle) -> Option<&'static Self> {
         // SAFETY: the state lives until the instance is destroyed.
         unsafe { Some(INSTANCES.get(dispatch_key(handle))?.as_ref()) }
-    }
-
-    /// The window system's id for a surface's window, which outlives the surface.
-    pub(crate) fn window(&self, surface: vk::SurfaceKHR) -> u64 {
-        let window = lock(&self.windows).get(&surface).copied();
-        window.unwrap_or(surface.as_raw())
-    }
-
-    fn set_window(&self, surface: vk::SurfaceKHR, window: Option<u64>) {
-        if self.forks == process::forks() {
-            match window {
-                Some(window) => lock(&self.windows).insert(surface, window),
-                None => lock(&self.windows).remove(&surface),
-            };
-        }
     }
 }
 
@@ -123,8 +110,8 @@ pub(crate) unsafe extern "system" fn create(
                 c"vkGetPhysicalDeviceCalibrateableTimeDomainsKHR",
             ]
             .map(|name| resolve(next, handle, name)),
-            windows: Mutex::default(),
-            forks: process::forks(),
+            debug_utils: commands::resolve_debug_utils(|name| resolve(next, handle, name)),
+            surfaces: Surfaces::new(|name| resolve(next, handle, name)),
         };
         INSTANCES.insert(dispatch_key(handle), instance);
     }
@@ -174,66 +161,4 @@ pub(crate) unsafe extern "system" fn enumerate_device_extensions(
     }
     *count = 1;
     vk::Result::SUCCESS
-}
-
-/// What the create infos of Xlib, XCB and Wayland surfaces have in common.
-#[repr(C)]
-pub(crate) struct SurfaceInfo<Window> {
-    tag: vk::StructureType,
-    next: Opaque,
-    flags: u32,
-    connection: Opaque,
-    window: Window,
-}
-
-macro_rules! surface_hook {
-    ($hook:ident, $name:literal, $window:ty) => {
-        pub(crate) unsafe extern "system" fn $hook(
-            handle: vk::Instance,
-            info: &SurfaceInfo<$window>,
-            allocator: Opaque,
-            surface: *mut vk::SurfaceKHR,
-        ) -> vk::Result {
-            type Create = unsafe extern "system" fn(
-                vk::Instance,
-                &SurfaceInfo<$window>,
-                Opaque,
-                *mut vk::SurfaceKHR,
-            ) -> vk::Result;
-            // SAFETY: the game's own call, on a live instance; success fills in the surface.
-            let created = || unsafe {
-                let instance = Instance::of(handle)?;
-                let create: Create = resolve(instance.next, handle, $name)?;
-                let result = create(handle, info, allocator, surface);
-                if result == vk::Result::SUCCESS {
-                    instance.set_window(*surface, Some(info.window as u64));
-                }
-                Some(result)
-            };
-            created().unwrap_or(vk::Result::ERROR_EXTENSION_NOT_PRESENT)
-        }
-    };
-}
-
-surface_hook!(create_xlib_surface, c"vkCreateXlibSurfaceKHR", c_ulong);
-surface_hook!(create_xcb_surface, c"vkCreateXcbSurfaceKHR", u32);
-surface_hook!(create_wayland_surface, c"vkCreateWaylandSurfaceKHR", usize);
-
-pub(crate) unsafe extern "system" fn destroy_surface(
-    handle: vk::Instance,
-    surface: vk::SurfaceKHR,
-    allocator: *const vk::AllocationCallbacks,
-) {
-    // SAFETY: the game's own call, on a live instance.
-    unsafe {
-        let Some(instance) = Instance::of(handle) else {
-            return;
-        };
-        instance.set_window(surface, None);
-        let destroy: Option<vk::PFN_vkDestroySurfaceKHR> =
-            resolve(instance.next, handle, c"vkDestroySurfaceKHR");
-        if let Some(destroy) = destroy {
-            destroy(handle, surface, allocator);
-        }
-    }
 }

@@ -23,4 +23,5 @@ mod loader;
 mod process;
 mod queue;
 mod recording;
+mod surfaces;
 mod table;

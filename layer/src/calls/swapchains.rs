@@ -19,7 +19,7 @@ pub(crate) struct Swapchain {
 
 fn remember(device: &Device, info: &vk::SwapchainCreateInfoKHR, swapchain: vk::SwapchainKHR) {
     let present = Present {
-        window: device.instance.window(info.surface),
+        window: device.instance.surfaces.window(info.surface),
         width: info.image_extent.width,
         height: info.image_extent.height,
         mode: info.present_mode.as_raw(),

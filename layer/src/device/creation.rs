@@ -151,18 +151,17 @@ impl Request<'_> {
             }
             _ => format!("version {:#x}", properties.driver_version).into_bytes(),
         };
+        let name = properties
+            .device_name_as_c_str()
+            .unwrap_or_default()
+            .to_bytes();
         let mut texts = Vec::new();
-        write_text(
-            properties
-                .device_name_as_c_str()
-                .unwrap_or_default()
-                .to_bytes(),
-            &mut texts,
-        );
+        write_text(name, &mut texts);
         write_text(&driver, &mut texts);
         Gpu {
             ns_per_tick: properties.limits.timestamp_period,
             memory,
+            stamps_late: name.starts_with(b"llvmpipe"),
             api_version: properties.api_version,
             texts,
         }

@@ -68,6 +68,8 @@ pub(crate) struct Enabled {
 pub(crate) struct Gpu {
     pub(crate) ns_per_tick: f32,
     pub(crate) memory: vk::PhysicalDeviceMemoryProperties,
+    /// Lavapipe takes a timestamp only when its next one flushes the draws that follow it.
+    pub(crate) stamps_late: bool,
     api_version: u32,
     /// Its name and its driver's, as texts of a record.
     texts: Vec<u8>,

@@ -153,6 +153,7 @@ impl Recorder<'_> {
             },
         ) {
             self.recording.passes.push(pass);
+            self.hasten_stamp(1);
         }
     }
 
@@ -313,10 +314,30 @@ impl Recorder<'_> {
         if self.recording.progress.untimed.is_some() {
             return false;
         }
-        let Some((range, chunk)) = self.pool.cursor.take(self.device, views) else {
+        let Some(range) = self.write_timestamp(views) else {
             self.give_up(Untimed::Exhausted);
             return false;
         };
+        // With multiview, only the first query is sure to hold a time.
+        Range { count: 1, ..range }.append_to(&mut self.recording.stamps);
+        if self.recording.place != Place::Outside {
+            self.hasten_stamp(views);
+        }
+        true
+    }
+
+    /// Where the driver would charge the next draws to the span before a stamp, a second stamp
+    /// that nobody reads makes it take the first one now.
+    #[inline]
+    fn hasten_stamp(&mut self, views: u32) {
+        if self.device.gpu.stamps_late && self.recording.progress.untimed.is_none() {
+            self.write_timestamp(views);
+        }
+    }
+
+    #[inline]
+    fn write_timestamp(&mut self, views: u32) -> Option<Range> {
+        let (range, chunk) = self.pool.cursor.take(self.device, views)?;
         let recording = &mut *self.recording;
         if !recording
             .chunks
@@ -326,12 +347,10 @@ impl Recorder<'_> {
             recording.chunks.push(Arc::clone(chunk));
         }
         range.append_to(&mut recording.written);
-        // With multiview, only the first query is sure to hold a time.
-        Range { count: 1, ..range }.append_to(&mut recording.stamps);
         // SAFETY: the buffer is recording at a place that allows a timestamp, and the layer
         // resets these queries before each submit.
         unsafe { self.device.write_timestamp(self.handle, range) };
-        true
+        Some(range)
     }
 
     #[inline]
