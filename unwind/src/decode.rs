@@ -45,6 +45,8 @@ pub(crate) enum Value {
 pub(crate) struct Plan {
     pub(crate) return_slot: Place,
     pub(crate) fp: Value,
+    /// It realigned the stack in a way that hides the caller's stack pointer. The slot holds a copy.
+    pub(crate) loses_sp: bool,
     /// It left by a jump through the global offset table. Lazy binding may have pushed two words by then.
     pub(crate) through_stub: bool,
     /// It passed a call, which might never return.
@@ -88,6 +90,7 @@ struct Run {
 #[derive(Default)]
 pub(crate) struct Plans {
     runs: BTreeMap<u64, Run>,
+    frame_sizes: BTreeMap<u64, Option<i64>>,
 }
 
 impl Plans {
@@ -98,14 +101,7 @@ impl Plans {
         if self.runs.len() > MOST_RUNS {
             self.runs.clear();
         }
-        let mut search = Search {
-            text,
-            arch,
-            window: (0, Vec::new()),
-            budget: MOST_INSTRUCTIONS,
-            path: Vec::new(),
-            visited: Vec::new(),
-        };
+        let mut search = Search::new(text, arch, None);
         let plan = search.run(self, pc);
         let runs = match plan {
             Some(plan) => search
@@ -129,7 +125,33 @@ impl Plans {
         plan
     }
 
+    /// How far above the stack pointer the frame pointer is when the function at `start` reaches `pc`.
+    pub(crate) fn fp_above_sp(
+        &mut self,
+        text: Text<'_>,
+        arch: Arch,
+        start: u64,
+        pc: u64,
+    ) -> Option<i64> {
+        if self.frame_sizes.len() > MOST_RUNS {
+            self.frame_sizes.clear();
+        }
+        *self.frame_sizes.entry(pc).or_insert_with(|| {
+            match Search::new(text, arch, Some(pc)).run(&Self::default(), start)? {
+                Plan {
+                    return_slot: Place::Sp(sp),
+                    fp: Value::Is(Place::Sp(fp)),
+                    ..
+                } => fp.checked_sub(sp),
+                _ => None,
+            }
+        })
+    }
+
     pub(crate) fn forget(&mut self, range: Range<u64>) {
+        self.frame_sizes
+            .extract_if(range.clone(), |_, _| true)
+            .for_each(drop);
         while let Some((&start, _)) = self
             .runs
             .range(..range.end)
@@ -177,6 +199,8 @@ struct Stretch {
 struct Search<'a> {
     text: Text<'a>,
     arch: Arch,
+    /// Where to stop, if not at a return.
+    goal: Option<u64>,
     window: (u64, Vec<u8>),
     budget: usize,
     /// On the way from the start to where the search is now.
@@ -193,7 +217,19 @@ enum Exit {
     Nowhere,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(text: Text<'a>, arch: Arch, goal: Option<u64>) -> Self {
+        Self {
+            text,
+            arch,
+            goal,
+            window: (0, Vec::new()),
+            budget: MOST_INSTRUCTIONS,
+            path: Vec::new(),
+            visited: Vec::new(),
+        }
+    }
+
     fn run(&mut self, plans: &Plans, pc: u64) -> Option<Plan> {
         let mut pending = vec![(pc, START, 0)];
         let mut seen = FxHashSet::default();
@@ -224,6 +260,9 @@ impl Search<'_> {
         let mut follows_call = false;
         let mut extends_stretch = false;
         loop {
+            if self.goal == Some(at) {
+                return state.leave(false, self.arch);
+            }
             let is_level = state.sp == START.sp && state.pushed.is_none();
             if at >= look_at {
                 let known = plans.known(self.text, at).flatten();
@@ -249,19 +288,13 @@ impl Search<'_> {
             extends_stretch = is_level;
             at = instruction.next_ip();
             follows_call &= instruction.mnemonic() == Mnemonic::Nop;
-            let leave = |through_stub| match state.sp {
-                Some(return_slot) => Exit::Returns(Plan {
-                    return_slot,
-                    fp: state.fp,
-                    through_stub,
-                    past_call: state.past_call,
-                }),
-                None => Exit::Nowhere,
-            };
             match instruction.flow_control() {
-                FlowControl::Return => return leave(false),
+                FlowControl::Return | FlowControl::IndirectBranch if self.goal.is_some() => {
+                    return Exit::Nowhere;
+                }
+                FlowControl::Return => return state.leave(false, self.arch),
                 FlowControl::IndirectBranch if is_slot_of_table(&instruction) => {
-                    return leave(true);
+                    return state.leave(true, self.arch);
                 }
                 FlowControl::UnconditionalBranch => {
                     return Exit::Jumps(instruction.near_branch_target());
@@ -344,6 +377,22 @@ fn is_slot_of_table(jump: &Instruction) -> bool {
 }
 
 impl State {
+    fn leave(&self, through_stub: bool, arch: Arch) -> Exit {
+        let record =
+            (self.fp == Value::SavedAt(Place::Fp(0))).then_some(Place::Fp(arch.word() as i64));
+        let plan = |return_slot| Plan {
+            return_slot,
+            fp: self.fp,
+            loses_sp: self.sp.is_none(),
+            through_stub,
+            past_call: self.past_call,
+        };
+        self.sp
+            .or(record)
+            .map(plan)
+            .map_or(Exit::Nowhere, Exit::Returns)
+    }
+
     fn move_sp(&mut self, amount: i64) {
         self.sp = self.sp.map(|sp| sp.plus(amount));
     }

@@ -21,11 +21,11 @@ impl Status {
         match self {
             Self::Complete => "complete",
             Self::DwarfError => "dwarf-error",
-            Self::DwarfErrorInInnermost => "dwarf-error-in-innermost-frame",
+            Self::DwarfErrorInInnermost => "innermost-dwarf-error",
             Self::FramePointerError => "frame-pointer-error",
             Self::StackTooSmall => "stack-too-small",
             Self::InUprobe => "in-uprobe",
-            Self::InUserHook => "in-user-space-hook",
+            Self::InUserHook => "in-hook",
             Self::PatchFailed => "patching-failed",
         }
     }

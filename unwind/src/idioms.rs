@@ -1,5 +1,7 @@
 //! Short sequences of instructions that say what code is when its tables do not.
 
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic};
+
 use crate::{Arch, Reason, Registers, Sample};
 
 /// Whether `code` begins with the `rt_sigreturn` call to which a signal handler returns.
@@ -37,6 +39,15 @@ pub(crate) fn leave_signal_frame(
     }
     *registers = interrupted;
     Ok(())
+}
+
+/// Whether x86 `code` begins with `endbr`, `push %rbp` or `mov %rsp, %rbp`.
+pub(crate) fn starts_prologue(code: &[u8]) -> bool {
+    let code = code.strip_prefix(&[0x48]).unwrap_or(code);
+    matches!(
+        code,
+        [0xf3, 0x0f, 0x1e, ..] | [0x55, ..] | [0x89, 0xe5, ..] | [0x8b, 0xec, ..]
+    )
 }
 
 /// Whether `code` ends with a call, as the code before a return address does.
@@ -94,4 +105,22 @@ pub(crate) fn ends_thread(arch: Arch, code: &[u8]) -> bool {
                 .windows(5)
                 .any(loads_number)
     })
+}
+
+/// The length of the start-up code at the beginning of `code`: it runs straight, makes calls and never returns.
+/// `None` for anything else, such as the ordinary function that old linkers give a library as its entry point.
+pub(crate) fn start_up_len(arch: Arch, code: &[u8]) -> Option<u64> {
+    let mut has_call = false;
+    for instruction in Decoder::new(arch.word() as u32 * 8, code, DecoderOptions::NONE) {
+        match instruction.mnemonic() {
+            Mnemonic::Call => has_call = true,
+            Mnemonic::Hlt | Mnemonic::Jmp | Mnemonic::Ud2 => {
+                return (has_call && arch != Arch::Arm64).then_some(instruction.next_ip());
+            }
+            Mnemonic::Int | Mnemonic::Syscall => {}
+            _ if instruction.flow_control() != FlowControl::Next => break,
+            _ => {}
+        }
+    }
+    None
 }

@@ -26,5 +26,5 @@ pub use end::{End, Reason, Status};
 pub use maps::{Code, Mapping};
 pub use orbit_symbols::{Arch, MapEntry};
 pub use registers::Registers;
-pub use sample::{CodeReader, HijackedReturn, Sample, StackBytes};
+pub use sample::{CodeReader, Sample, StackBytes};
 pub use walk::{AddressSpace, Frame, Mode};

@@ -52,11 +52,7 @@ impl Rule {
                 plain.cfa_register == fp
                     && record.is_some_and(|at| -i32::from(at) == plain.cfa_offset)
             }
-            // A function that realigns its stack: gcc copies the return address to complete the record.
-            Self::General(row) => {
-                let at_frame_pointer = [gimli::DW_OP_breg0.0 + fp as u8, 0];
-                matches!(recovery(row, fp), Some(Recovery::SavedAtExpression(code)) if **code == at_frame_pointer)
-            }
+            Self::General(row) => is_realigned(row, fp),
         }
     }
 
@@ -79,6 +75,12 @@ fn recovery(row: &Row, register: u16) -> Option<&Recovery> {
         .iter()
         .find(|(listed, _)| *listed == register)
         .map(|(_, recovery)| recovery)
+}
+
+/// gcc's way to realign the stack. It copies the return address, so the frame record is as usual.
+fn is_realigned(row: &Row, fp: u16) -> bool {
+    let at_frame_pointer = [gimli::DW_OP_breg0.0 + fp as u8, 0];
+    matches!(recovery(row, fp), Some(Recovery::SavedAtExpression(code)) if **code == at_frame_pointer)
 }
 
 impl Plain {
@@ -213,6 +215,13 @@ fn apply_row(row: &Row, registers: &mut Registers, sample: &Sample<'_>) -> Resul
             Recovery::IsExpression(code) => evaluate(code, Some(cfa), registers, sample),
         };
         caller.set(*register, if is_return { Some(value?) } else { value.ok() });
+    }
+    // gcc's table does not say when such an epilogue has restored the frame pointer. Restoring it twice skips a frame.
+    if let Some(fp) = registers.get(roles.fp)
+        && is_realigned(row, roles.fp)
+        && !(registers.sp()..cfa).contains(&fp)
+    {
+        caller.set(roles.fp, Some(fp));
     }
     let return_address = caller.need(row.return_register)?;
     if !row.is_signal_frame {

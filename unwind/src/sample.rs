@@ -11,14 +11,6 @@ pub struct StackBytes<'a> {
     pub bytes: &'a [u8],
 }
 
-/// A return address that a hook replaced with its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct HijackedReturn {
-    /// Where on the stack it is.
-    pub slot: u64,
-    pub original: u64,
-}
-
 /// Reads code that is in no file.
 pub trait CodeReader {
     /// Fills as much of `buffer` as it can, and returns how much that was.
@@ -40,7 +32,6 @@ pub struct Sample<'a> {
     /// The return addresses that the kernel found by following frame pointers, innermost first. They carry the walk
     /// past the end of the copy, for as long as the unwind tables confirm that each function keeps a frame pointer.
     pub chain: &'a [u64],
-    pub hijacked: &'a [HijackedReturn],
     pub code: Option<&'a dyn CodeReader>,
 }
 
@@ -52,7 +43,6 @@ impl<'a> Sample<'a> {
             stack,
             stack_is_cut: true,
             chain: &[],
-            hijacked: &[],
             code: None,
         }
     }

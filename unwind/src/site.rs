@@ -143,16 +143,10 @@ fn step(image: &Image, address: u64, exact: u64, scratch: &mut Scratch) -> Step 
 
 /// The dynamic loader's `_start` and `_dl_start_user` have no unwind table.
 fn is_entry_code(image: &Image, address: u64) -> bool {
-    const LONGEST: u64 = 96;
-    let entry = image.entry();
-    let is_near = entry != 0 && address.wrapping_sub(entry) < LONGEST;
-    // Old linkers give a library the start of its code as its entry, and nothing ever starts there.
-    let is_started = !image.name().contains(".so") || image.name().starts_with("ld");
-    is_near
-        && is_started
-        && (entry..address)
-            .step_by(4)
-            .all(|before| image.frames().function(before).is_none())
+    const LONGEST: u64 = 128;
+    let offset = address.wrapping_sub(image.entry());
+    let code = || image.read(image.entry(), LONGEST).unwrap_or_default();
+    offset < LONGEST && idioms::start_up_len(image.arch(), &code()).is_some_and(|len| offset < len)
 }
 
 /// `makecontext` plants the first byte of a function as the return address of a fiber's entry point.

@@ -46,6 +46,8 @@ fn error(path: &Path, problem: impl ToString) -> Error {
 pub struct Module {
     /// As `maps.txt` spells it; empty for anonymous memory.
     pub name: PathBuf,
+    /// Where its first byte would be mapped.
+    pub base: u64,
     pub image: Result<Arc<Image>, orbit_symbols::Error>,
 }
 
@@ -156,6 +158,7 @@ impl Snapshot {
                     .and_then(|opened| Image::from_file(&file, opened, start));
                 self.modules.push(Module {
                     name: entry.plain_path().to_owned(),
+                    base: entry.start.wrapping_sub(entry.offset),
                     image,
                 });
                 self.modules.len() - 1
@@ -387,7 +390,7 @@ pub fn write(
         .named()
         .map(|(name, value)| format!("{name}: {value:x}\n"));
     fs::write(folder.join("regs.txt"), registers.collect::<String>())?;
-    write_stack(folder, space, sample)
+    write_stack(folder, sample.stack)
 }
 
 /// A name that is safe in the folder and in `maps.txt`, and that no other module and none of our own files has.
@@ -414,38 +417,16 @@ fn file_name(image: &Arc<Image>, names: &mut BTreeMap<String, *const Image>) -> 
     numbered
 }
 
-/// The layout has no place for hijacked return addresses, so the originals are put back.
-fn write_stack(folder: &Path, space: &AddressSpace, sample: &Sample<'_>) -> io::Result<()> {
-    let word = sample.registers.arch().word() as usize;
-    let is_hook = |address| {
-        space
-            .maps
-            .at(address)
-            .is_some_and(|region| region.is_hook())
-    };
-    for (index, part) in sample.stack.iter().enumerate() {
-        let mut bytes = part.bytes.to_vec();
-        for known in sample
-            .hijacked
-            .iter()
-            .filter(|known| sample.word(known.slot).is_ok_and(is_hook) && !is_hook(known.original))
-        {
-            let slot = bytes
-                .get_mut(known.slot.wrapping_sub(part.start) as usize..)
-                .and_then(|rest| rest.get_mut(..word));
-            if let Some(slot) = slot {
-                slot.copy_from_slice(&known.original.to_le_bytes()[..word]);
-            }
-        }
-        let name = if sample.stack.len() == 1 {
+fn write_stack(folder: &Path, stack: &[StackBytes<'_>]) -> io::Result<()> {
+    stack.iter().enumerate().try_for_each(|(index, part)| {
+        let name = if stack.len() == 1 {
             "stack.data".to_owned()
         } else {
             format!("stack{index}.data")
         };
         fs::write(
             folder.join(name),
-            [&part.start.to_le_bytes()[..], &bytes].concat(),
-        )?;
-    }
-    Ok(())
+            [&part.start.to_le_bytes(), part.bytes].concat(),
+        )
+    })
 }

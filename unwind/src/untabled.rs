@@ -24,6 +24,15 @@ pub(crate) struct Situation<'a> {
     pub(crate) address_mask: u64,
 }
 
+impl Situation<'_> {
+    fn is_compiled(&self, pc: u64) -> bool {
+        self.text
+            .maps
+            .at(pc)
+            .is_some_and(|region| region.image().is_some())
+    }
+}
+
 /// What was found to hold the return address.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Way {
@@ -36,9 +45,9 @@ pub(crate) type Failure = (Way, Reason);
 
 impl Untabled {
     pub(crate) fn forget(&mut self, range: Range<u64>) {
-        while let Some(&address) = self.return_addresses.range(range.clone()).next() {
-            self.return_addresses.remove(&address);
-        }
+        self.return_addresses
+            .extract_if(range.clone(), |_| true)
+            .for_each(drop);
         self.plans.forget(range);
     }
 
@@ -71,6 +80,39 @@ impl Untabled {
         self.follow_frame_pointer(at, registers)
             .map_err(|reason| (Way::FrameRecord, reason))?;
         Ok(Way::FrameRecord)
+    }
+
+    /// Deduces the frame pointer of a function whose frame has a fixed size. The kernel tells only the stack pointer and
+    /// the program counter of a thread that was already asleep when we attached.
+    #[cold]
+    pub(crate) fn frame_pointer(
+        &mut self,
+        at: Situation<'_>,
+        registers: &Registers,
+    ) -> Option<u64> {
+        let (sp, pc) = (registers.get(registers.roles.sp)?, registers.pc());
+        let region = at
+            .text
+            .maps
+            .at(pc)
+            .filter(|_| registers.arch() != Arch::Arm64)?;
+        let address = pc
+            .wrapping_sub(region.bias)
+            .wrapping_sub(u64::from(!at.interrupted));
+        let start = region
+            .image()?
+            .frames()
+            .function(address)?
+            .start
+            .wrapping_add(region.bias);
+        let fp =
+            sp.wrapping_add_signed(
+                self.plans
+                    .fp_above_sp(at.text, registers.arch(), start, pc)?,
+            );
+        self.return_address_at(at, fp.wrapping_add(registers.arch().word()))
+            .ok()
+            .map(|_| fp)
     }
 
     fn follow_plan(
@@ -108,11 +150,11 @@ impl Untabled {
             Value::SavedAt(place) => address(place).and_then(|slot| at.sample.word(slot)).ok(),
             Value::Unknown => None,
         };
-        registers.reset(pc, Some(slot.wrapping_add(word)), fp);
+        registers.reset(pc, (!plan.loses_sp).then_some(slot.wrapping_add(word)), fp);
         Ok(())
     }
 
-    /// Without instructions to read, recognises a function that has not set up its frame, or has taken it down.
+    /// Without a plan, recognises a function that has not set up its frame, or has taken it down.
     fn leave_frameless(&mut self, at: Situation<'_>, registers: &mut Registers) -> Option<()> {
         let (roles, word) = (registers.roles, registers.arch().word());
         let (sp, fp) = (registers.get(roles.sp)?, registers.get(roles.fp));
@@ -127,6 +169,13 @@ impl Untabled {
             let recorded = fp.and_then(|fp| at.sample.word(fp.wrapping_add(8)).ok());
             return (recorded.map(|pc| pc & at.address_mask) != Some(link))
                 .then(|| registers.reset(link, Some(sp), fp));
+        }
+        // Elsewhere in a function, what looks like a return address on top of the stack is left from an earlier call.
+        let code = at.text.read(registers.pc(), 4);
+        if !code.iter().all(|&byte| byte == 0)
+            && (at.is_compiled(registers.pc()) || !idioms::starts_prologue(&code))
+        {
+            return None;
         }
         let slot = if at.sample.word(sp).ok() == fp {
             sp.wrapping_add(word)
@@ -160,12 +209,7 @@ impl Untabled {
                 _ => Reason::NoTables,
             })?;
         // Compiled code often leaves an outer function's frame pointer in place, and following it would skip frames.
-        let is_compiled = at
-            .text
-            .maps
-            .at(registers.pc())
-            .is_some_and(|region| region.image().is_some());
-        if is_compiled && arch != Arch::Arm64 && at.sample.on_one_stack(sp, fp) {
+        if at.is_compiled(registers.pc()) && arch != Arch::Arm64 && at.sample.on_one_stack(sp, fp) {
             let mut between = (sp..fp)
                 .step_by(word as usize)
                 .filter(|slot| slot % 16 == 16 - word);

@@ -149,6 +149,10 @@ impl Walk<'_> {
             Step::SignalFrame => return self.leave_signal_frame(),
             Step::Untabled => return self.leave_untabled(false),
         };
+        if self.registers.get(roles.fp).is_none() && rule.keeps_frame_pointer(arch) {
+            let deduced = self.untabled.frame_pointer(self.at, &self.registers);
+            self.registers.set(roles.fp, deduced);
+        }
         let fp = self.registers.get(roles.fp);
         let is_signal_frame = rule.is_signal_frame();
         let way = if !self.chain.is_empty() && rule.keeps_frame_pointer(arch) {
@@ -188,9 +192,7 @@ impl Walk<'_> {
                 return self.leave_untabled(true);
             }
         };
-        if !interrupted && self.restore_hijacked() {
-            return Ok(());
-        }
+
         // A trampoline also calls the code that records the hook, and that return address is real.
         let is_called_by_hook =
             || idioms::ends_with_call(self.registers.arch(), &text.read(pc.wrapping_sub(8), 8));
@@ -205,30 +207,6 @@ impl Walk<'_> {
             status: Status::PatchFailed,
             reason: Reason::HijackedReturn,
         })
-    }
-
-    fn restore_hijacked(&mut self) -> bool {
-        let word = self.registers.arch().word();
-        let maps = self.at.text.maps;
-        // After a tail call between two hooked functions, the second one's "original" is the first one's hook.
-        let real = self
-            .at
-            .sample
-            .hijacked
-            .iter()
-            .filter(|known| !maps.at(known.original).is_some_and(|at| at.is_hook()));
-        let found = match self.registers.get(self.registers.roles.sp) {
-            Some(sp) => real.rev().find(|known| known.slot == sp.wrapping_sub(word)),
-            None => real
-                .filter(|known| known.slot >= self.last_sp)
-                .min_by_key(|known| known.slot),
-        };
-        if let Some(found) = found {
-            self.registers
-                .set(self.registers.roles.pc, Some(found.original));
-            self.last_sp = found.slot.wrapping_add(word);
-        }
-        found.is_some()
     }
 
     fn leave_signal_frame(&mut self) -> Result<(), End> {
@@ -278,7 +256,9 @@ impl Walk<'_> {
         let Some((&next, rest)) = self.chain.split_first() else {
             return result;
         };
+        let kept_fp = self.registers.get(self.registers.roles.fp) == old_fp;
         match (way, result) {
+            (_, Ok(())) if kept_fp => {}
             (Way::FrameRecord, Ok(())) => self.chain = rest,
             (
                 Way::FrameRecord,
@@ -295,9 +275,7 @@ impl Walk<'_> {
                 self.chain = rest;
             }
             // The function used the register for something else, so the kernel followed no frame pointer.
-            (Way::Other, Ok(())) if self.registers.get(self.registers.roles.fp) != old_fp => {
-                self.chain = &[]
-            }
+            (Way::Other, Ok(())) => self.chain = &[],
             _ => return result,
         }
         Ok(())

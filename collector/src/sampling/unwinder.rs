@@ -90,7 +90,6 @@ impl Unwinder {
             }],
             stack_is_cut: raw.is_cut,
             chain: raw.chain.as_deref().unwrap_or_default(),
-            hijacked: &[],
             code: Some(&process.access),
         };
         let mut status = status_of(process.space.unwind(mode, &sample, &mut self.frames).status);
