@@ -365,8 +365,8 @@ pub(crate) fn symbols(
 #[derive(Clone)]
 pub(crate) enum Import {
     Named(Vec<u8>),
-    /// Whatever the resolver at this address returns.
-    Resolved(u64),
+    /// The function at this address of the module itself, or the one that it picks if it is a resolver.
+    Own(u64),
 }
 
 /// The functions that a 64-bit module imports, by the address of their slot.
@@ -375,11 +375,15 @@ pub(crate) fn imports(image: &Image) -> Result<rustc_hash::FxHashMap<u64, Import
     let (symbols, strings) = Table::Dynamic.read(image)?;
     let symbols: &[elf::Sym64<LittleEndian>] = entries(&symbols);
     let mut imports = rustc_hash::FxHashMap::default();
+    let table_slots = image.section(".got").map_or(0..0, Section::range);
     for table in [".rela.plt", ".rela.dyn"] {
         for relocation in entries::<elf::Rela64<LittleEndian>>(&image.section_data(table)?) {
             let import = match relocation.r_type(LE, false) {
                 elf::R_X86_64_IRELATIVE | elf::R_AARCH64_IRELATIVE => {
-                    Import::Resolved(relocation.r_addend(LE) as u64)
+                    Import::Own(relocation.r_addend(LE) as u64)
+                }
+                elf::R_X86_64_RELATIVE if table_slots.contains(&relocation.r_offset(LE)) => {
+                    Import::Own(relocation.r_addend(LE) as u64)
                 }
                 elf::R_X86_64_JUMP_SLOT | elf::R_X86_64_GLOB_DAT | elf::R_AARCH64_JUMP_SLOT => {
                     let symbol = symbols.get(relocation.r_sym(LE, false) as usize);

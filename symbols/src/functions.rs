@@ -259,30 +259,16 @@ impl Functions {
 
     /// Up to `limit` names like `name`, the nearest first.
     pub fn suggest(&self, name: &str, limit: usize) -> Vec<String> {
-        let wanted = names::last_identifier(name).to_lowercase();
-        let tolerance = (wanted.len() / 3).clamp(1, 4) + 1;
-        let distance = |candidate: &[u8]| {
-            let identifier = names::last_identifier(str::from_utf8(candidate).ok()?);
-            let longer_by = identifier.len().abs_diff(wanted.len());
-            let edits = (longer_by <= tolerance)
-                .then(|| names::edit_distance(identifier.as_bytes(), wanted.as_bytes()));
-            let edits = edits.filter(|&edits| edits <= tolerance && edits < wanted.len());
-            edits.or_else(|| {
-                identifier
-                    .contains(&wanted)
-                    .then_some(tolerance + longer_by)
-            })
-        };
-        let mut near: Vec<(usize, usize)> = (self.searchable().iter())
+        let candidates = (self.searchable().iter())
             .flat_map(|run| {
                 (0..run.ends.len()).map(move |index| (run.first + index, run.name(index)))
             })
             .filter(|&(index, _)| self.entries[index].kind == FunctionKind::Plain)
-            .filter_map(|(index, candidate)| Some((distance(candidate)?, index)))
-            .collect();
-        near.sort_unstable();
+            .filter_map(|(index, name)| Some((index, str::from_utf8(name).ok()?)));
         let mut seen = rustc_hash::FxHashSet::default();
-        let names = near.into_iter().map(|(_, index)| self.get(index).name);
+        let names = names::nearest(candidates, &name.to_lowercase())
+            .into_iter()
+            .map(|index| self.get(index).name);
         names
             .filter(|name| seen.insert(name.clone()))
             .take(limit)

@@ -46,7 +46,7 @@ impl fmt::Write for Bounded {
 }
 
 /// `ns::f(int) const` without its parameter list and qualifiers. A clone's name, `f(int) [clone .cold]`, is left whole.
-pub fn without_parameters(name: &str) -> &str {
+fn without_parameters(name: &str) -> &str {
     let Some(close) = name.rfind(')') else {
         return name;
     };
@@ -63,7 +63,7 @@ pub fn without_parameters(name: &str) -> &str {
 }
 
 /// `f<int>` without its template arguments.
-pub(crate) fn without_arguments(name: &str) -> &str {
+fn without_arguments(name: &str) -> &str {
     if !name.ends_with('>') {
         return name;
     }
@@ -103,6 +103,38 @@ pub(crate) fn match_rank(name: &str, query: &str) -> Option<u8> {
         .or_else(|| cloned().then_some(4))
 }
 
+/// The candidates that `query` names best, by the rules of [`crate::Functions::find`].
+pub fn best_matches<'a, T>(candidates: impl Iterator<Item = (T, &'a str)>, query: &str) -> Vec<T> {
+    let ranked: Vec<_> = candidates
+        .filter_map(|(candidate, name)| Some((match_rank(name, query)?, candidate)))
+        .collect();
+    let best = ranked.iter().map(|(rank, _)| *rank).min();
+    ranked
+        .into_iter()
+        .filter(|(rank, _)| Some(*rank) == best)
+        .map(|(_, candidate)| candidate)
+        .collect()
+}
+
+/// The candidates whose names are like `query`, the nearest first.
+pub fn nearest<'a, T>(candidates: impl Iterator<Item = (T, &'a str)>, query: &str) -> Vec<T> {
+    let wanted = last_identifier(query);
+    let tolerance = (wanted.len() / 3).clamp(1, 4) + 1;
+    let distance = |name: &str| {
+        let identifier = last_identifier(name);
+        let longer_by = identifier.len().abs_diff(wanted.len());
+        let edits = (longer_by <= tolerance)
+            .then(|| edit_distance(identifier.as_bytes(), wanted.as_bytes()));
+        let edits = edits.filter(|&edits| edits <= tolerance && edits < wanted.len());
+        edits.or_else(|| identifier.contains(wanted).then_some(tolerance + longer_by))
+    };
+    let mut near: Vec<_> = candidates
+        .filter_map(|(candidate, name)| Some((distance(name)?, candidate)))
+        .collect();
+    near.sort_by_key(|(distance, _)| *distance);
+    near.into_iter().map(|(_, candidate)| candidate).collect()
+}
+
 /// The function's own name: no namespace, template arguments or parameters.
 pub(crate) fn last_identifier(name: &str) -> &str {
     let name = name
@@ -113,7 +145,7 @@ pub(crate) fn last_identifier(name: &str) -> &str {
 }
 
 /// How many bytes must be inserted, removed or changed to turn `a` into `b`, ignoring case.
-pub(crate) fn edit_distance(a: &[u8], b: &[u8]) -> usize {
+fn edit_distance(a: &[u8], b: &[u8]) -> usize {
     let mut row: Vec<usize> = (0..=b.len()).collect();
     for (i, x) in a.iter().enumerate() {
         let mut diagonal = std::mem::replace(&mut row[0], i + 1);

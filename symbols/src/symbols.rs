@@ -1,10 +1,13 @@
 //! Everything known about one module's code.
 
+use std::cell::OnceCell;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use crate::dwarf::{Dwarf, SplitFiles};
 use crate::elf::{self, Import, Table};
@@ -56,6 +59,7 @@ pub struct Symbols {
     name: String,
     image: Option<Arc<Image>>,
     functions: Arc<Functions>,
+    imports: OnceCell<FxHashMap<u64, Import>>,
     dwarf: Option<Dwarf>,
     report: Report,
 }
@@ -123,6 +127,7 @@ impl Symbols {
             name: crate::image::file_name(wanted.path),
             image,
             functions,
+            imports: OnceCell::new(),
             dwarf,
             report,
         }
@@ -144,6 +149,25 @@ impl Symbols {
             .warnings
             .extend(self.dwarf.iter().flat_map(Dwarf::warnings));
         report
+    }
+
+    /// The MD5 sums that the compiler recorded for the source files of the code around `address`, if it did.
+    pub fn source_checksums(&self, address: u64) -> Vec<(PathBuf, [u8; 16])> {
+        self.dwarf
+            .as_ref()
+            .and_then(|dwarf| dwarf.source_checksums(address))
+            .unwrap_or_default()
+    }
+
+    /// The function that is called through the global offset table's slot at `address`.
+    pub fn slot_target(&self, address: u64) -> Option<String> {
+        let imports = self.imports.get_or_init(|| {
+            self.image
+                .as_ref()
+                .and_then(|image| elf::imports(image).ok())
+                .unwrap_or_default()
+        });
+        Some(crate::demangle(&import_name(imports.get(&address)?, &self.functions)?).into_owned())
     }
 
     /// Describes the instruction at `address`. For a return address, pass the address before it.
@@ -231,20 +255,13 @@ fn read_functions(
     let stubs = image
         .and_then(|image| plt::stubs(image).ok())
         .unwrap_or_default();
-    let named = stubs.into_iter().filter_map(|(range, import)| {
-        let target = match import {
-            Import::Named(name) => name,
-            Import::Resolved(resolver) => functions
-                .get(functions.containing(resolver)?)
-                .linkage_name
-                .into_bytes(),
-        };
-        Some((range, [&target[..], b"@plt"].concat()))
-    });
+    let named = stubs
+        .into_iter()
+        .filter_map(|(range, import)| Some((range, import_name(&import, &functions)? + "@plt")));
     for (range, name) in named.collect::<Vec<_>>() {
         let (address, size) = (range.start, range.end - range.start);
         functions.push(RawSymbol {
-            name: &name,
+            name: name.as_bytes(),
             address,
             size,
             kind: FunctionKind::Stub,
@@ -253,6 +270,13 @@ fn read_functions(
     }
     functions.finish(limit);
     functions
+}
+
+fn import_name(import: &Import, functions: &Functions) -> Option<String> {
+    match import {
+        Import::Named(name) => Some(String::from_utf8_lossy(name).into_owned()),
+        Import::Own(address) => Some(functions.get(functions.containing(*address)?).linkage_name),
+    }
 }
 
 fn read_dwarf(

@@ -1,5 +1,7 @@
 //! Lines and inline chains from DWARF, wherever its parts are kept.
 
+mod cpp_names;
+
 use std::cell::{OnceCell, RefCell};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -7,15 +9,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
-use gimli::{DwarfPackage, EndianReader, LittleEndian, SectionId};
+use gimli::{DwarfPackage, EndianReader, LittleEndian, SectionId, UnitOffset};
+use rustc_hash::FxHashMap;
 
+use self::cpp_names::Scopes;
 use crate::search::Place;
 use crate::{Access, Error, Image, SourceFrame, demangle};
 
 type Reader = EndianReader<LittleEndian, Arc<[u8]>>;
 
 pub(crate) struct Dwarf {
+    sections: Arc<gimli::Dwarf<Reader>>,
     context: Context<Reader>,
+    /// By the unit's address in memory, since split units all have the same offset.
+    scopes: RefCell<FxHashMap<usize, Scopes>>,
     split: SplitFiles,
     package: OnceCell<Option<DwarfPackage<Reader>>>,
     warnings: RefCell<Vec<String>>,
@@ -40,9 +47,12 @@ impl Dwarf {
             dwarf.load_sup(|id| section(supplement, id, Some(id.name())))?;
         }
         dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-        let context = Context::from_dwarf(dwarf)?;
+        let sections = Arc::new(dwarf);
+        let context = Context::from_arc_dwarf(sections.clone())?;
         Ok(Self {
+            sections,
             context,
+            scopes: RefCell::default(),
             split,
             package: OnceCell::new(),
             warnings: RefCell::default(),
@@ -72,10 +82,24 @@ impl Dwarf {
                 .as_ref()
                 .map(|function| function.raw_name())
                 .transpose()?;
+            let full_name = match (
+                &name,
+                frame
+                    .function
+                    .as_ref()
+                    .and_then(|function| function.language),
+            ) {
+                (Some(name), Some(language)) if is_cpp(language) && !name.starts_with("_Z") => {
+                    frame
+                        .dw_die_offset
+                        .and_then(|entry| self.cpp_name(address, entry))
+                }
+                _ => None,
+            };
             let location = frame.location.as_ref();
             frames.push(SourceFrame {
-                function: name
-                    .map(|name| demangle(&name).into_owned())
+                function: full_name
+                    .or_else(|| Some(demangle(&name?).into_owned()))
                     .unwrap_or_default(),
                 file: location
                     .and_then(|location| location.file)
@@ -85,6 +109,45 @@ impl Dwarf {
             });
         }
         Ok(frames)
+    }
+
+    fn cpp_name(&self, address: u64, entry: UnitOffset) -> Option<String> {
+        let unit = self.complete(self.context.find_dwarf_and_unit(address))?;
+        let mut scopes = self.scopes.borrow_mut();
+        let scopes = scopes
+            .entry(std::ptr::from_ref(unit.unit).addr())
+            .or_insert_with(|| Scopes::read(unit).unwrap_or_default());
+        scopes.function_name(unit, entry)
+    }
+
+    /// The MD5 sums of the source files of the unit that holds `address`. clang and rustc record them in DWARF 5.
+    pub(crate) fn source_checksums(&self, address: u64) -> Option<Vec<(PathBuf, [u8; 16])>> {
+        let mut unit = self.complete(self.context.find_dwarf_and_unit(address))?;
+        // The lines of a split unit stay with its skeleton.
+        let skeleton;
+        if let Some(id) = unit.dwo_id {
+            let mut headers = self.sections.units();
+            let header = std::iter::from_fn(|| headers.next().ok()?)
+                .find(|header| header.type_() == gimli::UnitType::Skeleton(id))?;
+            skeleton = self.sections.unit(header).ok()?;
+            unit = skeleton.unit_ref(&self.sections);
+        }
+        let header =
+            Some(unit.line_program.as_ref()?.header()).filter(|header| header.file_has_md5())?;
+        let part = |value: Option<_>| path(&value.and_then(|value| unit.attr_string(value).ok()));
+        let checksum = |file: &gimli::FileEntry<Reader>| {
+            let folder = part(
+                file.directory(header)
+                    .filter(|_| file.directory_index() != 0),
+            );
+            (
+                path(&unit.comp_dir)
+                    .join(folder)
+                    .join(part(Some(file.path_name()))),
+                *file.md5(),
+            )
+        };
+        Some(header.file_names().iter().map(checksum).collect())
     }
 
     /// Finishes a lookup, loading split units as it asks for them.
@@ -110,9 +173,7 @@ impl Dwarf {
         {
             return Some(unit);
         }
-        let path = |part: &Option<Reader>| {
-            PathBuf::from(OsStr::from_bytes(part.as_deref().unwrap_or_default()))
-        };
+
         let recorded = path(&load.comp_dir).join(path(&load.path));
         let unit = self.split.unit(&recorded, load);
         if unit.is_none() {
@@ -182,6 +243,23 @@ impl SplitFiles {
                 None
             })
     }
+}
+
+fn path(text: &Option<Reader>) -> PathBuf {
+    OsStr::from_bytes(text.as_deref().unwrap_or_default()).into()
+}
+
+fn is_cpp(language: gimli::DwLang) -> bool {
+    use gimli::*;
+    [
+        DW_LANG_C_plus_plus,
+        DW_LANG_C_plus_plus_03,
+        DW_LANG_C_plus_plus_11,
+        DW_LANG_C_plus_plus_14,
+        DW_LANG_C_plus_plus_17,
+        DW_LANG_C_plus_plus_20,
+    ]
+    .contains(&language)
 }
 
 fn section(image: &Image, id: SectionId, name: Option<&str>) -> Result<Reader, Error> {
