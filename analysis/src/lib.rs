@@ -4,6 +4,7 @@
 
 pub mod breakdown;
 pub mod frames;
+pub mod hitches;
 pub mod kernel;
 pub mod samples;
 mod selection;

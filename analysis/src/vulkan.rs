@@ -7,7 +7,7 @@ pub enum Purpose {
     Submit,
     /// Waits for fences, semaphores, queries or an idle queue.
     WaitForGpu,
-    /// Acquires, presents, and the creation of a swapchain.
+    /// Acquires, presents, a driver's frame pacing, and the creation of a swapchain.
     Swapchain,
     /// Creates shaders or pipelines.
     Compile,
@@ -26,11 +26,17 @@ impl Purpose {
         let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
         if has(&["QueueSubmit", "QueueBindSparse"]) {
             Self::Submit
-        } else if has(&["Present", "AcquireNextImage", "Swapchain"]) {
+        } else if has(&[
+            "Present",
+            "AcquireNextImage",
+            "Swapchain",
+            "LatencySleep",
+            "AntiLag",
+        ]) {
             Self::Swapchain
         } else if has(&["Wait", "GetQueryPoolResults"]) {
             Self::WaitForGpu
-        } else if has(&["Pipeline", "Shader"]) {
+        } else if has(&["Pipeline", "Shader", "DeferredOperation"]) {
             Self::Compile
         } else if has(&["Memory"]) {
             Self::Memory

@@ -2,6 +2,7 @@
 
 mod annotate;
 mod doctor;
+mod explain;
 mod export;
 mod input;
 mod install;
@@ -38,6 +39,8 @@ enum Command {
     Record(Box<record::Args>),
     /// Print frame statistics, GPU passes, the hottest functions, calls and losses
     Report(report::Args),
+    /// Say why each slow frame was slow
+    Explain(explain::Args),
     /// Print a function's source and disassembly, with sample counts
     Annotate(annotate::Args),
     /// Write a capture, or one of its tables, in another format
@@ -59,6 +62,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::View(args) => view::run(args)?,
         Command::Report(args) => report::run(args)?,
         Command::Export(args) => export::run(args)?,
+        Command::Explain(args) => explain::run(args)?,
         Command::Annotate(args) => annotate::run(args)?,
         Command::Unwind(args) => unwind::run(args)?,
         Command::Install(args) => install::install(args)?,

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use orbit_analysis::frames::{DEFAULT_BUDGET, FrameStats, frame_tracks};
+use orbit_analysis::hitches;
 use orbit_analysis::units::{self, printable};
 use orbit_control::{
     Dirs, Document, End, Launch, Outcome, Program, Recording, Request, Subject, processes,
@@ -218,6 +219,23 @@ fn summarize(path: &Path, outcome: &Outcome) {
         let headline = crate::report::headline(&track.name, &stats);
         say(format_args!(
             "{headline}; median {median}, p99 {p99}, maximum {max}"
+        ));
+    }
+    let Some(track) = tracks
+        .first()
+        .filter(|it| it.frames.len() >= hitches::FEWEST_FRAMES)
+    else {
+        return;
+    };
+    let explanation = hitches::explain(&capture, track, 0..track.frames.len(), None);
+    let mut summary = Vec::new();
+    if crate::explain::write_summary(&explanation, 5, &mut summary).is_ok() {
+        say(String::from_utf8_lossy(&summary));
+    }
+    if !explanation.hitches.is_empty() {
+        say(format_args!(
+            "`orbit explain {}` has the details",
+            path.display()
         ));
     }
 }

@@ -1,0 +1,189 @@
+//! `orbit explain`.
+
+use std::io::{self, Write};
+
+use anyhow::bail;
+use orbit_analysis::frames::{FrameTrack, frame_tracks};
+use orbit_analysis::hitches::{self, EpisodeKind, Explanation, Hitch, Kind};
+use orbit_analysis::units::{self, printable};
+use orbit_capture::Time;
+
+use crate::input::Input;
+use crate::text::{Table, print, print_json};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    input: Input,
+    /// Explain this frame, slow or not; frames count from 0
+    #[arg(long, value_name = "N")]
+    frame: Option<usize>,
+    /// Explain the frames over this budget (144, 8ms), instead of those that stand out
+    #[arg(long, value_parser = units::parse_budget)]
+    budget: Option<u64>,
+    /// The frame track, by the name that `orbit report` gives it [default: the first]
+    #[arg(long, value_name = "NAME")]
+    track: Option<String>,
+    /// The most hitches in the text; the worst are kept
+    #[arg(long, value_name = "HITCHES", default_value_t = 20)]
+    limit: usize,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn choose_track(tracks: Vec<FrameTrack>, name: Option<&str>) -> anyhow::Result<FrameTrack> {
+    let names = Vec::from_iter(
+        tracks
+            .iter()
+            .map(|track| format!("`{}`", printable(&track.name))),
+    );
+    let mut tracks = tracks.into_iter();
+    match (
+        name,
+        tracks.find(|track| name.is_none_or(|name| track.name == name)),
+    ) {
+        (Some(name), None) => bail!(
+            "there is no frame track `{name}`; the capture has {}",
+            units::counted(names.len() as u64, "track") + " " + &names.join(", ")
+        ),
+        (_, track) => Ok(track.unwrap_or_default()),
+    }
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let (capture, selection) = args.input.open()?;
+    if selection.threads.is_some() {
+        bail!("a hitch is followed across threads; leave out --thread");
+    }
+    let track = choose_track(frame_tracks(&capture), args.track.as_deref())?;
+    let numbers = match args.frame {
+        Some(number) if number >= track.frames.len() => {
+            let frames = units::counted(track.frames.len() as u64, "frame");
+            bail!("there is no frame {number}: the capture has {frames}, counted from 0");
+        }
+        Some(number) => number..number + 1,
+        None => track.numbers_in(&selection.range),
+    };
+    let mut explanation = hitches::explain(&capture, &track, numbers, args.budget);
+    if let (Some(number), true) = (args.frame, explanation.hitches.is_empty()) {
+        let findings = hitches::find(&track.frames, args.budget);
+        explanation.hitches = vec![hitches::explain_frame(&capture, &track, &findings, number)];
+    }
+    if args.json {
+        return print_json(&explanation);
+    }
+    let start = capture.range().start;
+    print(|out| {
+        if args.frame.is_none() {
+            write_summary(&explanation, usize::MAX, out)?;
+        }
+        let mut worst = Vec::from_iter(&explanation.hitches);
+        worst.sort_by_key(|hitch| std::cmp::Reverse(hitch.excess()));
+        worst.truncate(args.limit);
+        worst.sort_by_key(|hitch| hitch.frame);
+        for hitch in &worst {
+            writeln!(out)?;
+            write_hitch(hitch, start, out)?;
+        }
+        if worst.len() < explanation.hitches.len() {
+            writeln!(
+                out,
+                "\nThese are the worst {}; --limit shows more, and --frame N any one.",
+                worst.len()
+            )?;
+        }
+        (explanation.notes.iter()).try_for_each(|note| writeln!(out, "\nNote: {note}."))
+    })
+}
+
+/// The hitches by cause, the episodes, and what paces ordinary frames.
+pub(crate) fn write_summary(
+    explanation: &Explanation,
+    limit: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    if explanation.frames == 0 {
+        return writeln!(
+            out,
+            "No frames to explain; --frame-track takes them from a hooked function, a scope or a marker."
+        );
+    }
+    let count = |count: usize, noun| units::counted(count as u64, noun);
+    let (frames, track) = (
+        count(explanation.frames, "frame"),
+        printable(&explanation.track),
+    );
+    let lost = explanation
+        .hitches
+        .iter()
+        .map(Hitch::excess)
+        .fold(0, u64::saturating_add);
+    match explanation.hitches.len() {
+        0 => writeln!(out, "No hitches in {frames} of {track}")?,
+        hitches => writeln!(
+            out,
+            "{} in {frames} of {track}, {} lost",
+            count(hitches, "hitch"),
+            units::duration(lost)
+        )?,
+    }
+    let mut table = Table::new(&["", "", "<", "<"]);
+    for group in explanation.groups.iter().take(limit) {
+        let period = group.period_ns.map_or(String::new(), |ns| {
+            format!(", every {}", units::duration(ns))
+        });
+        let (hitches, lost) = (
+            count(group.frames.len(), "hitch"),
+            units::duration(group.lost_ns),
+        );
+        table.row([
+            hitches,
+            lost,
+            group.kind.label().to_owned(),
+            format!("{}{period}", group.title),
+        ]);
+    }
+    table.write(out)?;
+    for episode in explanation.episodes.iter().take(limit) {
+        let what = match episode.kind {
+            EpisodeKind::SlowStretch => {
+                "one slow stretch, such as a loading screen or a heavy scene"
+            }
+            EpisodeKind::UnevenRhythm => "one uneven rhythm",
+        };
+        let (first, last, worst) = (episode.first_frame, episode.last_frame, episode.worst_frame);
+        let length = units::duration(episode.duration_ns);
+        writeln!(
+            out,
+            "Frames {first} to {last} ({length}) are {what}; frame {worst} stands for them."
+        )?;
+    }
+    writeln!(out, "Ordinary frames are {}.", explanation.bound.describe())
+}
+
+fn write_hitch(hitch: &Hitch, capture_start: Time, out: &mut dyn Write) -> io::Result<()> {
+    let [took, typical, at] = [
+        hitch.duration_ns,
+        hitch.typical_ns,
+        hitch.start_ns.saturating_sub(capture_start),
+    ]
+    .map(units::duration);
+    writeln!(
+        out,
+        "Frame {} took {took} (typical: {typical}), at {at}",
+        hitch.frame
+    )?;
+    let mut table = Table::new(&["", "<", "<"]);
+    for cause in &hitch.causes {
+        if cause.kind != Kind::Unknown || cause.excess_ns >= hitch.excess() / 20 {
+            table.row([
+                &units::duration(cause.excess_ns),
+                cause.kind.label(),
+                &cause.summary,
+            ]);
+        }
+    }
+    table.write(out)?;
+    (hitch.caveats.iter()).try_for_each(|caveat| writeln!(out, "  caution: {}", printable(caveat)))
+}
