@@ -25,6 +25,6 @@ pub use error::Error;
 pub use functions::{Function, FunctionKind, Functions};
 pub use image::{Arch, BuildId, Image};
 pub use mapped::MapEntry;
-pub use names::{best_matches, demangle, nearest};
+pub use names::{best_matches, demangle, nearest, without_parameters};
 pub use search::{Attempt, Recorded, Search};
 pub use symbols::{Quality, Report, Resolved, SourceFrame, Symbols};

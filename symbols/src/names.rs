@@ -46,7 +46,7 @@ impl fmt::Write for Bounded {
 }
 
 /// `ns::f(int) const` without its parameter list and qualifiers. A clone's name, `f(int) [clone .cold]`, is left whole.
-fn without_parameters(name: &str) -> &str {
+pub fn without_parameters(name: &str) -> &str {
     let Some(close) = name.rfind(')') else {
         return name;
     };
