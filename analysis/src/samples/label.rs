@@ -74,8 +74,8 @@ pub fn failure_advice(status: StackStatus) -> &'static str {
              or record with --unwind dwarf"
         }
         StackStatus::StackTooSmall => {
-            "record with a larger --stack-size (up to 65528), or build with \
-             -fno-omit-frame-pointer and record with --unwind fp"
+            "record with a larger --stack-size (up to 65528); for deeper stacks and large local \
+             arrays, build with -fno-omit-frame-pointer"
         }
         StackStatus::InUprobe | StackStatus::InHook | StackStatus::PatchingFailed => {
             "a hook hid the callers; hook fewer functions, or ones that are called less often"

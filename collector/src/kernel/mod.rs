@@ -51,6 +51,9 @@ trait Recorder: Send + 'static {
 }
 
 pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
+    if crate::perf::is_refused(context) {
+        return Ok(None);
+    }
     let without_tracepoints = match system::open(context) {
         Ok((session, recorder)) => return spawn(context, session, recorder),
         Err(unavailable) => unavailable,

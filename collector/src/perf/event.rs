@@ -37,18 +37,11 @@ pub(crate) enum Kind {
     Tracepoint(u64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Rate {
-    /// One sample for this many counts.
-    Every(u64),
-    /// The kernel adjusts the period, for each thread, towards this many samples a second.
-    PerSecond(u64),
-}
-
 #[derive(Clone, Debug)]
 pub(crate) struct Event {
     pub kind: Kind,
-    pub rate: Rate,
+    /// One sample is taken for this many counts.
+    pub period: u64,
     /// The user registers in each sample, as a mask of perf's register numbers.
     pub registers: u64,
     /// How much of the user stack each sample copies.
@@ -72,7 +65,7 @@ impl Event {
     /// Samples each occurrence, with neither registers nor stacks.
     pub(crate) fn new(kind: Kind) -> Self {
         Self {
-            rate: Rate::Every(1),
+            period: 1,
             registers: 0,
             stack_bytes: 0,
             kernel_chain: false,
@@ -104,15 +97,7 @@ impl Event {
 
         // With these three in every record, its time lies at a fixed place.
         let mut fields = sys::PERF_SAMPLE_IDENTIFIER | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME;
-        match self.rate {
-            Rate::Every(period) => raw.sample_period = period,
-            Rate::PerSecond(frequency) => {
-                raw.set_freq(1);
-                raw.sample_freq = frequency;
-                // Not with a fixed period, where this field makes the kernel sample every count.
-                fields |= sys::PERF_SAMPLE_PERIOD;
-            }
-        }
+        raw.sample_period = self.period;
         if self.kernel_chain || self.user_chain {
             fields |= sys::PERF_SAMPLE_CALLCHAIN;
             raw.set_exclude_callchain_kernel((!self.kernel_chain).into());

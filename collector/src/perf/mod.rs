@@ -13,12 +13,28 @@ mod session;
 mod tests;
 mod tree;
 
+use orbit_capture::Level;
+
+use crate::Context;
 pub(crate) use error::{Error, Shortfall};
-pub(crate) use event::{Buffer, Event, Kind, Rate, Target, UNWIND_REGISTERS};
+pub(crate) use event::{Buffer, Event, Kind, Target, UNWIND_REGISTERS};
 pub(crate) use open::check;
 pub(crate) use record::{Data, Record, Sample};
 pub(crate) use session::Session;
 pub(crate) use tree::{online_cpus, parent_of, process_tree, threads_of};
+
+/// Whether perf events are refused altogether. Each source that asks gives the same notice, so the
+/// user sees it once.
+pub(crate) fn is_refused(context: &Context) -> bool {
+    let Err(error) = check(&Event::new(Kind::Dummy)) else {
+        return false;
+    };
+    let remedy = error.remedy();
+    let message =
+        format!("no samples, scheduling or thread states are recorded: {error}; {remedy}");
+    context.notice(Level::Warning, "perf", &message);
+    true
+}
 
 /// The time on the clock that stamps every record: `CLOCK_MONOTONIC`, in nanoseconds.
 pub(crate) fn now() -> u64 {

@@ -171,6 +171,9 @@ impl Opener<'_> {
         ring: usize,
         tid: Option<u32>,
     ) -> io::Result<Source> {
+        if self.opened.sources.len() >= self.files.share {
+            return Err(io::Error::from_raw_os_error(libc::EMFILE));
+        }
         let Ring { owner, cpu, .. } = &self.opened.rings[ring];
         let raw = &mut event.attributes();
         raw.set_inherit(tid.is_some().into());
@@ -232,6 +235,8 @@ fn checked(result: i32) -> io::Result<i32> {
 /// need thousands of descriptors, but a game that we launch later must inherit the user's limit.
 struct FileLimit {
     before: Rlimit,
+    /// Half of the room that there is, which leaves some for the next source's session.
+    share: usize,
     _one_at_a_time: MutexGuard<'static, ()>,
 }
 
@@ -246,8 +251,11 @@ impl FileLimit {
         };
         // Without it, `keep` fails sooner.
         let _ = setrlimit(Resource::Nofile, raised);
+        let open = std::fs::read_dir("/proc/self/fd").map_or(0, Iterator::count);
+        let most = before.maximum.map_or(usize::MAX, |most| most as usize);
         Self {
             before,
+            share: most.saturating_sub(open) / 2,
             _one_at_a_time: guard,
         }
     }

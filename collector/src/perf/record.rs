@@ -2,7 +2,7 @@
 
 use perf_event_open_sys::bindings as sys;
 
-use super::{Event, Rate};
+use super::Event;
 
 /// The length of the pid, tid, time and id that end every record but a sample.
 const TRAILER: usize = 24;
@@ -234,10 +234,7 @@ impl Header {
 fn sample<'a>(mut fields: Fields<'a>, index: usize, event: &Event) -> Option<Sample<'a>> {
     let mut sample = Sample {
         event: index,
-        period: match event.rate {
-            Rate::Every(period) => period,
-            Rate::PerSecond(_) => fields.u64()?,
-        },
+        period: event.period,
         raw: &[],
         registers: Registers::default(),
         stack: &[],

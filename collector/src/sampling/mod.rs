@@ -49,7 +49,7 @@ fn refusal(error: perf::Error) -> String {
 }
 
 pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
-    if context.options.frequency == 0 {
+    if context.options.frequency == 0 || perf::is_refused(context) {
         return Ok(None);
     }
     let (session, plan) = match Plan::open(context) {

@@ -5,7 +5,7 @@ use orbit_tracepoints::Field;
 
 use super::SOURCE;
 use crate::kernel::Tracefs;
-use crate::perf::{self, Buffer, Event, Kind, Rate, Session, Shortfall, UNWIND_REGISTERS};
+use crate::perf::{self, Buffer, Event, Kind, Session, Shortfall, UNWIND_REGISTERS};
 use crate::{Context, Target, Unwind};
 
 /// Mappings and threads have a buffer to themselves: losing one would spoil many samples.
@@ -23,8 +23,11 @@ const FRAME_POINTER_STACK: u32 = 4096;
 const SMALL_STACK: u32 = 8192;
 /// A ring with fewer samples than this overflows whenever the reader is a moment late.
 const LEAST_SAMPLES_A_RING: usize = 4;
-/// For each thread.
-const FAULT_SAMPLES_A_SECOND: u64 = 500;
+/// A fault takes about a microsecond or more, so a core makes at most some 4,000 samples a second.
+/// A period that the kernel adjusts would not do: each sample then states the next one's period.
+const FAULTS_A_SAMPLE: u64 = 251;
+/// They share the ring of the CPU samples.
+const LARGEST_FAULT_STACK: u32 = 32_768;
 
 /// The events of a session.
 #[derive(Clone)]
@@ -147,8 +150,8 @@ impl Plan {
     }
 
     fn buffers(&mut self) -> Vec<Buffer> {
-        let with_stack = |kind, rate, kernel_chain| Event {
-            rate,
+        let with_stack = |kind, period, kernel_chain| Event {
+            period,
             registers: UNWIND_REGISTERS,
             stack_bytes: self.stack_bytes,
             // With DWARF too, frame pointers may lead on where the copy ends.
@@ -158,14 +161,14 @@ impl Plan {
         };
         let mut samples = vec![Event {
             in_kernel: self.in_kernel,
-            ..with_stack(Kind::CpuClock, Rate::Every(self.period_ns), self.in_kernel)
+            ..with_stack(Kind::CpuClock, self.period_ns, self.in_kernel)
         }];
         let mut tracks = vec![Some(TrackKind::Samples)];
         if self.page_faults {
-            let rate = Rate::PerSecond(FAULT_SAMPLES_A_SECOND);
             samples.push(Event {
                 in_kernel: self.in_kernel,
-                ..with_stack(Kind::PageFaults, rate, false)
+                stack_bytes: self.stack_bytes.min(LARGEST_FAULT_STACK),
+                ..with_stack(Kind::PageFaults, FAULTS_A_SAMPLE, false)
             });
             tracks.push(Some(TrackKind::PageFaults));
         }
@@ -196,7 +199,7 @@ impl Plan {
         if let Some(tracepoints) = self.tracepoints {
             let filtered = |id, filter: &str, kernel_chain| Event {
                 filter: Some(filter.into()),
-                ..with_stack(Kind::Tracepoint(id), Rate::Every(1), kernel_chain)
+                ..with_stack(Kind::Tracepoint(id), 1, kernel_chain)
             };
             let events = vec![
                 // Sleeping, uninterruptible, stopped or idle, and not merely preempted.

@@ -17,13 +17,37 @@ pub(super) struct Process {
     pub access: Access,
     pub space: AddressSpace,
     pub threads: FxHashMap<u32, Thread>,
+    pub exec: Exec,
     name: String,
+}
+
+/// Until `exec` is done, a thread's registers are those of the program that has gone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Exec {
+    Begun,
+    /// The vDSO, which comes last, is mapped.
+    Mapped,
+    Done,
+}
+
+impl Process {
+    fn new(access: Access, name: &str) -> Self {
+        Self {
+            access,
+            space: AddressSpace::new(),
+            threads: FxHashMap::default(),
+            exec: Exec::Done,
+            name: name.into(),
+        }
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Thread {
     name: String,
     pub roots: Roots,
+    /// The furthest that the copy of a whole stack has reached.
+    pub stack_end: u64,
     pub tracks: Vec<(TrackKind, TrackId)>,
 }
 
@@ -82,25 +106,14 @@ impl Processes {
         let access = Access::of_process(pid).ok().or_else(inherited)?;
         self.context.add_process(pid);
         self.context.writer.lock().process(pid, name, true);
-        let process = Process {
-            access,
-            space: AddressSpace::new(),
-            threads: FxHashMap::default(),
-            name: name.into(),
-        };
+        let process = Process::new(access, name);
         Some(self.by_pid.entry(pid).insert_entry(process).into_mut())
     }
 
     /// Takes hold of the launched process, which may have exited by the time its records arrive.
     pub(super) fn hold(&mut self, pid: u32) {
         if let Ok(access) = Access::of_process(pid) {
-            let process = Process {
-                access,
-                space: AddressSpace::new(),
-                threads: FxHashMap::default(),
-                name: String::new(),
-            };
-            self.by_pid.insert(pid, process);
+            self.by_pid.insert(pid, Process::new(access, ""));
         }
     }
 
@@ -144,7 +157,9 @@ impl Processes {
     }
 
     pub(super) fn executed(&mut self, pid: u32, name: String) {
-        self.add(pid, &name, pid);
+        if let Some(process) = self.add(pid, &name, pid) {
+            process.exec = Exec::Begun;
+        }
         self.named(pid, pid, name);
     }
 
@@ -223,6 +238,9 @@ impl Processes {
             }
         }
         if let Some(process) = self.by_pid.get_mut(&pid) {
+            if process.exec == Exec::Begun && entry.path.as_os_str() == "[vdso]" {
+                process.exec = Exec::Mapped;
+            }
             process.space.map(Mapping {
                 entry,
                 module: region,

@@ -2,22 +2,18 @@
 
 use orbit_capture::Location;
 
-/// A thread's first instructions and its first call lie this close together.
-const NEAR: u64 = 256;
 /// A root seen fewer times than this sets no standard.
 const ESTABLISHED: u32 = 3;
 const MOST_ROOTS: usize = 16;
 
-/// One thread's outermost frames, with how often each was seen.
+/// One thread's outermost calls, with how often each was seen.
 #[derive(Default)]
 pub(super) struct Roots(Vec<(Location, u32)>);
 
 impl Roots {
     /// Counts `root`, and says whether no other has been seen more often.
     pub(super) fn is_usual(&mut self, root: Location) -> bool {
-        let known = self.0.iter().position(|(known, _)| {
-            known.module == root.module && known.address.abs_diff(root.address) < NEAR
-        });
+        let known = self.0.iter().position(|(known, _)| *known == root);
         let index = known.unwrap_or_else(|| {
             self.0.truncate(MOST_ROOTS - 1);
             self.0.push((root, 0));
@@ -36,7 +32,7 @@ mod tests {
     #[test]
     fn an_odd_first_stack_does_not_set_the_standard() {
         let mut roots = Roots::default();
-        let verdicts = [0x9000, 0x100, 0x110, 0x100, 0x9000, 0x100].map(|address| {
+        let verdicts = [9, 1, 1, 1, 9, 1].map(|address| {
             roots.is_usual(Location {
                 address,
                 ..Location::default()

@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 
 use crossbeam_channel::{Receiver, Sender};
-use orbit_capture::{Level, Location, LocationId, Module, ModuleId, Sample, StackStatus, Writer};
+use orbit_capture::{
+    Level, Location, LocationId, Module, ModuleId, Sample, StackStatus, TrackKind, Writer,
+};
+use orbit_symbols::Access;
 use orbit_unwind::{Frame, Mode, StackBytes, Status, snapshot};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -11,8 +14,8 @@ use super::SOURCE;
 use super::batch::{Batch, Item, RawStack, What};
 use super::kernel_entry::KernelEntry;
 use super::names::{Origin, Request};
-use super::processes::{Processes, Region};
-use crate::{Context, StartError, Target, Unwind};
+use super::processes::{Exec, Processes, Region};
+use crate::{Context, StartError, Target, Unwind, hooks};
 
 /// Each holds copies of its modules.
 const MOST_SNAPSHOTS: usize = 20;
@@ -74,62 +77,101 @@ impl Unwinder {
         }
     }
 
-    fn sample(&mut self, pid: u32, tid: u32, raw: RawStack, bytes: &mut [u8]) {
+    fn sample(&mut self, pid: u32, tid: u32, mut raw: RawStack, bytes: &mut [u8]) {
         let Some(process) = self.processes.by_pid.get_mut(&pid) else {
             return;
         };
+        let is_user_code = raw.track == TrackKind::Samples && raw.kernel.is_none();
+        let is_mapped = || process.space.locate(raw.registers.pc()).module.is_some();
+        if is_user_code || (process.exec == Exec::Mapped && is_mapped()) {
+            process.exec = Exec::Done;
+        }
+        let status = if process.exec == Exec::Done {
+            self.unwind(pid, tid, &mut raw, bytes)
+        } else {
+            self.frames.clear();
+            raw.kernel = Some(KernelEntry::Number(Some(libc::SYS_execve as u64)));
+            Some(StackStatus::Complete)
+        };
+        status.and_then(|status| self.store(pid, tid, &raw, status));
+    }
+
+    /// Fills `self.frames`.
+    fn unwind(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        raw: &mut RawStack,
+        bytes: &mut [u8],
+    ) -> Option<StackStatus> {
+        if self.context.hooks.alters_stacks() {
+            let mut ip = raw.registers.pc();
+            self.context.hooks.restore_stack(hooks::Snapshot {
+                pid,
+                tid,
+                time: raw.time,
+                sp: raw.registers.sp(),
+                ip: &mut ip,
+                stack: bytes,
+                chain: raw.chain.as_deref_mut().unwrap_or_default(),
+            });
+            // Hooks exist only on x86-64.
+            raw.registers.set_named("rip", ip);
+        }
+        let process = self.processes.by_pid.get_mut(&pid)?;
         let mode = match (self.context.options.unwind, &raw.chain) {
             (Unwind::FramePointers, Some(_)) => Mode::FramePointers,
             _ => Mode::Dwarf,
         };
+        let thread = process.threads.entry(tid).or_default();
+        let start = raw.registers.sp();
+        let end = start.wrapping_add(bytes.len() as u64);
+        let stack = [StackBytes { start, bytes }];
         let sample = orbit_unwind::Sample {
-            registers: &raw.registers,
-            stack: &[StackBytes {
-                start: raw.registers.sp(),
-                bytes,
-            }],
-            stack_is_cut: raw.is_cut,
+            // The kernel also stops at a page that was never touched, as in a large local array.
+            stack_is_cut: raw.is_cut || end != thread.stack_end,
             chain: raw.chain.as_deref().unwrap_or_default(),
             code: Some(&process.access),
+            ..orbit_unwind::Sample::new(&raw.registers, &stack)
         };
         let mut status = status_of(process.space.unwind(mode, &sample, &mut self.frames).status);
 
-        let regions = &self.processes.regions;
-        let region_of = |frame: &Frame| Some(&regions[frame.module? as usize]);
-        let thread = process.threads.entry(tid).or_default();
-        let root = self
-            .frames
-            .last()
-            .and_then(|it| Some((&region_of(it)?.0, it.address)));
-        if let (StackStatus::Complete, Mode::Dwarf, Some((region, address))) = (status, mode, root)
+        // A frame-pointer walk may rightly end at any of several places in libc.
+        if let (StackStatus::Complete, Mode::Dwarf, [_, .., root]) =
+            (status, mode, &self.frames[..])
         {
-            let module = region.module;
-            if !region.is_loader && !thread.roots.is_usual(Location { module, address }) {
-                status = StackStatus::UnusualRoot;
+            thread.stack_end = thread.stack_end.max(end);
+            let region = root.module.map(|it| &self.processes.regions[it as usize].0);
+            if let Some(&Region { module, .. }) = region.filter(|region| !region.is_loader) {
+                let address = root.address;
+                if !thread.roots.is_usual(Location { module, address }) {
+                    status = StackStatus::UnusualRoot;
+                }
             }
         }
         if let Some(snapshots) = &mut self.snapshots
             && let Some(folder) = snapshots.folder_for(status, self.frames.last())
             && let Err(error) = snapshot::write(&folder, &mut process.space, mode, &sample)
         {
-            let message = format!(
-                "cannot save a failed unwind in {}: {error}",
-                folder.display()
-            );
+            let folder = folder.display();
+            let message = format!("cannot save a failed unwind in {folder}: {error}");
             self.context.notice(Level::Warning, SOURCE, &message);
             self.snapshots = None;
         }
+        Some(status)
+    }
 
+    fn store(&mut self, pid: u32, tid: u32, raw: &RawStack, mut status: StackStatus) -> Option<()> {
+        let process = self.processes.by_pid.get_mut(&pid)?;
         let mut writer = self.context.writer.lock();
         self.stack.clear();
-        let locations = &mut self.locations;
-        self.stack.extend(
-            raw.kernel
-                .map(|entry| locations.in_kernel(&mut writer, entry)),
-        );
+        if let Some(entry) = raw.kernel {
+            self.stack
+                .push(self.locations.in_kernel(&mut writer, entry));
+        }
         for frame in &self.frames {
-            let origin = |region: &Region| region.origin(&process.access);
-            let id = locations.in_code(&mut writer, region_of(frame), frame.address, origin);
+            let region = frame.module.map(|it| &self.processes.regions[it as usize]);
+            let id = (self.locations).in_code(&mut writer, region, frame.address, &process.access);
             self.stack.push(id);
         }
         if self.stack.len() > orbit_capture::limits::STACK_FRAMES {
@@ -142,12 +184,14 @@ impl Unwinder {
             weight: raw.weight,
             detail: raw.detail,
         };
-        let known = thread.tracks.iter().find(|(kind, _)| *kind == raw.track);
+        let tracks = &mut process.threads.entry(tid).or_default().tracks;
+        let known = tracks.iter().find(|(kind, _)| *kind == raw.track);
         let track = known.map(|&(_, track)| track).unwrap_or_else(|| {
             let track = writer.thread_track(raw.track, pid, tid);
-            thread.tracks.push_mut((raw.track, track)).1
+            tracks.push_mut((raw.track, track)).1
         });
         writer.push(track, sample);
+        Some(())
     }
 }
 
@@ -180,7 +224,7 @@ impl Locations {
         writer: &mut Writer,
         region: Option<&(Region, Module)>,
         address: u64,
-        origin: impl FnOnce(&Region) -> Origin,
+        access: &Access,
     ) -> LocationId {
         let (module, address) = match region {
             Some((region, _)) => (region.module, address.wrapping_sub(region.bias)),
@@ -191,7 +235,9 @@ impl Locations {
             self.newest = id;
             if self.modules.insert(module) {
                 self.requests.push(match region {
-                    Some((region, info)) => Request::Module(module, info.clone(), origin(region)),
+                    Some((region, info)) => {
+                        Request::Module(module, info.clone(), region.origin(access))
+                    }
                     None => Request::Module(module, Module::default(), Origin::Generated),
                 });
             }
