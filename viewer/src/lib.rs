@@ -1,6 +1,35 @@
 //! Internal to Orbit, with no stable API: the window.
+//!
+//! [`App`] owns the source of snapshots and one workspace. On each pass the workspace lends its
+//! views a read-only scene, and carries out the actions that they return. Whatever takes longer
+//! than its pixels runs as a background job.
+
+mod app;
+mod canvas;
+mod details;
+mod frames;
+mod iterators;
+mod jobs;
+mod keys;
+mod links;
+mod panels;
+mod picker;
+mod scene;
+mod search;
+mod selection;
+mod tabs;
+mod theme;
+mod timeline;
+mod units;
+mod viewport;
+mod widgets;
+mod window;
+mod workspace;
 
 use std::path::PathBuf;
+
+pub use app::App;
+pub use window::run;
 
 /// What the window does when it opens.
 #[derive(Debug, Default)]
@@ -14,11 +43,24 @@ pub struct Startup {
 /// Why the window could not do its job.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot open a window: {0}")]
+    #[error(
+        "there is no display for the viewer; use `orbit record` and `orbit report` here, or run \
+         it under `xvfb-run -a` with --screenshot"
+    )]
+    NoDisplay,
+    #[error(
+        "cannot open a window: {0}; the viewer needs X11 or Wayland and a Vulkan driver (Debian's \
+         mesa-vulkan-drivers has a software one)"
+    )]
     Window(String),
-}
-
-/// Opens the window and returns when it is closed.
-pub fn run(_startup: Startup) -> Result<(), Error> {
-    Err(Error::Window("the viewer is not built yet".into()))
+    /// The file for a screenshot could not be read.
+    #[error("{0}")]
+    Open(String),
+    #[error("cannot write {}: {source}", path.display())]
+    Screenshot {
+        path: PathBuf,
+        source: std::io::Error,
+    },
+    #[error("the window was closed before the screenshot was taken")]
+    ClosedEarly,
 }

@@ -1,0 +1,143 @@
+//! The dialogs that cover the window.
+
+use std::path::PathBuf;
+
+use egui::{Align, Layout, RichText, Ui};
+use orbit_capture::TimeRange;
+use orbit_control::Document;
+
+use super::App;
+use super::options::OptionsDialog;
+use crate::picker::FilePicker;
+use crate::{keys, theme, widgets};
+
+pub(super) enum Dialog {
+    Help,
+    About,
+    Options(OptionsDialog),
+    Open(FilePicker),
+    Save(SaveDialog),
+}
+
+pub(super) struct SaveDialog {
+    picker: FilePicker,
+    /// The selected range, and whether to save only that.
+    range: Option<(TimeRange, bool)>,
+    /// A chosen file that exists already.
+    taken: Option<PathBuf>,
+}
+
+impl App {
+    pub(super) fn ask_what_to_open(&mut self) {
+        let beside = self
+            .source
+            .path()
+            .and_then(|path| Some(std::path::absolute(path).ok()?.parent()?.to_owned()));
+        let folder = beside.or(std::env::current_dir().ok()).unwrap_or_default();
+        self.dialog = Some(Dialog::Open(FilePicker::new(&folder.join(""))));
+    }
+
+    pub(super) fn ask_where_to_save(&mut self) {
+        let (Some(path), Some(workspace)) = (self.source.path(), &self.workspace) else {
+            return;
+        };
+        self.dialog = Some(Dialog::Save(SaveDialog {
+            picker: FilePicker::new(&path.with_extension("orbitcap")),
+            range: workspace.selection().time().map(|range| (range, false)),
+            taken: None,
+        }));
+    }
+
+    pub(super) fn dialog_ui(&mut self, ctx: &egui::Context) {
+        let Some(mut dialog) = self.dialog.take() else {
+            return;
+        };
+        let id = egui::Id::unique(std::mem::discriminant(&dialog));
+        let frame = egui::Frame::window(&ctx.global_style());
+        let shown = egui::Modal::new(id).frame(frame).show(ctx, |ui| {
+            let is_done = self.contents_ui(ui, &mut dialog);
+            ui.add_space(6.0);
+            let line = egui::vec2(ui.min_rect().width(), 24.0);
+            let close = |ui: &mut Ui| ui.button("Close").clicked();
+            is_done
+                | ui.allocate_ui_with_layout(line, Layout::right_to_left(Align::Center), close)
+                    .inner
+        });
+        if !shown.inner && !shown.should_close() {
+            self.dialog = Some(dialog);
+        }
+    }
+
+    /// Says whether the dialog has done its job.
+    fn contents_ui(&mut self, ui: &mut Ui, dialog: &mut Dialog) -> bool {
+        match dialog {
+            Dialog::Help => keys::help_ui(ui),
+            Dialog::About => about_ui(ui, &self.renderer),
+            Dialog::Options(options) => options.ui(ui, &mut self.remembered.settings.capture),
+            Dialog::Open(picker) => {
+                ui.heading("Open a capture");
+                let chosen = picker.ui(ui, &self.workers, "Open");
+                return chosen.map(|path| self.open(path)).is_some();
+            }
+            Dialog::Save(save) => return self.save_ui(ui, save),
+        }
+        false
+    }
+
+    fn save_ui(&mut self, ui: &mut Ui, dialog: &mut SaveDialog) -> bool {
+        ui.heading("Save the capture as");
+        let mut chosen = dialog.picker.ui(ui, &self.workers, "Save");
+        if let Some(path) = chosen.take_if(|path| path.exists()) {
+            dialog.taken = Some(path);
+        }
+        if let Some((_, only)) = &mut dialog.range {
+            ui.checkbox(only, "Only the selected time");
+        }
+        if let Some(path) = &dialog.taken {
+            ui.horizontal_wrapped(|ui| {
+                ui.colored_label(theme::WARNING, format!("{} exists.", path.display()));
+                if ui.button("Replace it").clicked() {
+                    chosen = Some(path.clone());
+                }
+            });
+        }
+        let Some(path) = chosen else { return false };
+        let range = dialog
+            .range
+            .take()
+            .and_then(|(range, only)| only.then_some(range));
+        let save = move |document: &mut Document| match range {
+            Some(range) => orbit_control::write_file(&path, |out| {
+                orbit_capture::copy(&document.capture, &range, out)
+            }),
+            None => document.save_as(&path),
+        };
+        let change = |document: &mut Document| save(document).map_err(|error| error.to_string());
+        self.changes.push_back(Box::new(change));
+        true
+    }
+}
+
+fn about_ui(ui: &mut Ui, renderer: &str) {
+    ui.horizontal(|ui| {
+        widgets::logo(ui, 40.0);
+        let name = concat!("Orbit ", env!("CARGO_PKG_VERSION"));
+        ui.label(
+            RichText::new(name)
+                .font(theme::bold(20.0))
+                .color(theme::STRONG),
+        );
+    });
+    ui.label("A profiler for Linux games.");
+    ui.label("Its ideas come from Google's Orbit, with which it has no affiliation.");
+    ui.add_space(6.0);
+    let facts = [
+        ("Renderer", renderer.to_owned()),
+        ("Licence", env!("CARGO_PKG_LICENSE").into()),
+        (
+            "Typefaces",
+            "Inter (SIL Open Font License) and Hack (MIT)".into(),
+        ),
+    ];
+    widgets::facts(ui, "about", &facts);
+}

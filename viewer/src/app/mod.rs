@@ -1,0 +1,394 @@
+//! The whole window: the start screen or a capture, under a toolbar.
+
+mod dialogs;
+mod options;
+mod preferences;
+mod source;
+mod start;
+mod toolbar;
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+
+use egui::Ui;
+use orbit_control::install::Installation;
+use orbit_control::{Dirs, Document, Launch, Subject};
+
+use self::dialogs::Dialog;
+use self::preferences::Remembered;
+use self::source::Source;
+use self::start::{Choice, StartScreen};
+use crate::jobs::Workers;
+use crate::keys::{self, Command};
+use crate::selection::{Action, Change};
+use crate::tabs::Tabs;
+use crate::workspace::{Phase, Surroundings, Workspace};
+use crate::{theme, widgets};
+
+/// What F5 records.
+#[derive(Clone, Debug, PartialEq)]
+enum Target {
+    Process {
+        pid: u32,
+        name: String,
+    },
+    /// A command line as it was typed.
+    Command(String),
+}
+
+impl Target {
+    fn name(&self) -> String {
+        match self {
+            Self::Process { pid, name } => format!("{} ({pid})", widgets::shortened(name, 40)),
+            Self::Command(line) => widgets::shortened(line, 40),
+        }
+    }
+
+    /// A command line is split as a shell would split it, with `NAME=value` words in front.
+    fn subject(&self) -> Result<Subject, String> {
+        let line = match self {
+            Self::Process { pid, .. } => return Ok(Subject::Attach(*pid)),
+            Self::Command(line) => line,
+        };
+        let words = shlex::split(line).ok_or("The command line has a quote that is not closed.")?;
+        let mut launch = Launch::default();
+        for word in words {
+            let variable = word.split_once('=').filter(|(name, _)| !name.contains('/'));
+            match (variable, word.strip_prefix("~/").zip(std::env::home_dir())) {
+                _ if !launch.program.is_empty() => launch.arguments.push(word.into()),
+                (Some((name, value)), _) => launch.environment.push((name.into(), value.into())),
+                (None, Some((rest, home))) => launch.program = home.join(rest).into(),
+                (None, None) => launch.program = word.into(),
+            }
+        }
+        match launch.program.is_empty() {
+            true => Err("The command line names no program.".into()),
+            false => Ok(Subject::Launch(launch)),
+        }
+    }
+}
+
+/// A line under the toolbar, which stays until it is dismissed or overtaken.
+struct Message {
+    text: String,
+    is_problem: bool,
+}
+
+/// The viewer, independent of any window: call [`App::ui`] on every pass.
+pub struct App {
+    ctx: egui::Context,
+    dirs: Dirs,
+    remembered: Remembered,
+    workers: Workers,
+    renderer: String,
+    /// It covers the workspace while it is there.
+    start: Option<StartScreen>,
+    target: Option<Target>,
+    source: Source,
+    /// What is to be done to the document once it is at rest.
+    changes: VecDeque<Change>,
+    workspace: Option<Workspace>,
+    /// What came before `source`. The workspace shows it until there is something new to show, so
+    /// that a failed start costs nothing.
+    previous: Option<Source>,
+    dialog: Option<Dialog>,
+    message: Option<Message>,
+    /// Whether a text box or a dialog had the keyboard when the last pass ended.
+    keys_were_taken: bool,
+}
+
+impl App {
+    /// Keeps its settings and its captures under `dirs`.
+    pub fn new(ctx: &egui::Context, dirs: Dirs) -> Self {
+        theme::install(ctx);
+        let (remembered, problem) = Remembered::load(&dirs);
+        ctx.set_zoom_factor(remembered.viewer.zoom);
+        let mut app = Self {
+            ctx: ctx.clone(),
+            start: Some(StartScreen::new(ctx, &dirs)),
+            dirs,
+            remembered,
+            workers: Workers::new(ctx.clone()),
+            renderer: "none".into(),
+            target: None,
+            source: Source::Nothing,
+            changes: VecDeque::new(),
+            workspace: None,
+            previous: None,
+            dialog: None,
+            message: None,
+            keys_were_taken: false,
+        };
+        problem.into_iter().for_each(|problem| app.report(problem));
+        app
+    }
+
+    pub(crate) fn set_renderer(&mut self, description: String) {
+        self.renderer = description;
+    }
+
+    /// Starts to read a capture of any format that Orbit knows.
+    pub fn open(&mut self, path: PathBuf) {
+        if self.source.is_recording() {
+            return self.report("Stop the recording before you open a file.".into());
+        }
+        self.switch_to(Source::open(path, &self.workers, &self.dirs));
+    }
+
+    /// Whether the window will still change by itself, other than through a recording.
+    pub fn is_busy(&self) -> bool {
+        let is_moving = match &self.start {
+            Some(start) => !start.is_ready(),
+            None => self.workspace.as_ref().is_some_and(Workspace::is_moving),
+        };
+        let is_at_work = !matches!(
+            self.source,
+            Source::Nothing | Source::Open(_) | Source::Recording { .. }
+        );
+        !self.workers.is_idle() || is_at_work || is_moving
+    }
+
+    /// Why there is no capture to show, if one was asked for.
+    pub(crate) fn failure(&self) -> Option<&str> {
+        let is_empty = matches!(self.source, Source::Nothing);
+        let problem = self
+            .message
+            .as_ref()
+            .filter(|message| message.is_problem && is_empty);
+        problem.map(|message| message.text.as_str())
+    }
+
+    /// Runs one pass.
+    pub fn ui(&mut self, ui: &mut Ui) {
+        // A context that was already in a pass gets its fonts at the next.
+        if !theme::is_installed(ui.ctx()) {
+            return ui.ctx().request_repaint();
+        }
+        self.take_news();
+        let commands = keys::pressed(ui.ctx(), self.keys_were_taken);
+        for &command in &commands {
+            self.obey(command);
+        }
+        let dropped = ui.input(|input| Some(input.raw.dropped_files.first()?.path().to_owned()));
+        dropped.into_iter().for_each(|path| self.open(path));
+
+        self.toolbar_ui(ui);
+        if self.start.is_some() {
+            self.start_ui(ui);
+        } else {
+            self.workspace_ui(ui, &commands);
+        }
+        self.dialog_ui(ui.ctx());
+
+        self.keys_were_taken = keys::are_taken(ui.ctx());
+        self.remembered.viewer.zoom = ui.ctx().zoom_factor();
+        if !self.keys_were_taken
+            && !ui.ctx().egui_is_using_pointer()
+            && let Err(error) = self.remembered.save(&self.dirs)
+        {
+            self.report(error.to_string());
+        }
+    }
+
+    fn report(&mut self, text: String) {
+        let is_problem = true;
+        self.message = Some(Message { text, is_problem });
+        self.workers.wake();
+    }
+
+    fn remark(&mut self, text: String) {
+        let is_problem = false;
+        self.message = Some(Message { text, is_problem });
+    }
+
+    fn new_start_screen(&self) -> StartScreen {
+        StartScreen::new(&self.ctx, &self.dirs)
+    }
+
+    fn new_workspace(&mut self) -> &mut Workspace {
+        let tabs = self
+            .workspace
+            .as_ref()
+            .map_or_else(Tabs::new, |old| old.tabs.renewed());
+        (self.start, self.previous) = (None, None);
+        self.changes.clear();
+        // Freeing a large capture takes a while.
+        let old = self.workspace.take().map(|old| old.capture().clone());
+        self.workers.spawn(|| drop(old));
+        self.workspace.insert(Workspace::new(&self.workers, tabs))
+    }
+
+    fn switch_to(&mut self, source: Source) {
+        let old = std::mem::replace(&mut self.source, source);
+        self.previous.get_or_insert(old);
+        self.message = None;
+    }
+
+    fn take_news(&mut self) {
+        let news = self.source.poll(&self.workers, &self.dirs);
+        if let Some((capture, phase)) = news.snapshot {
+            if self.previous.is_some() {
+                self.new_workspace();
+            }
+            if let Some(workspace) = &mut self.workspace {
+                workspace.set_capture(capture, phase);
+            }
+            let file = self.source.path().and_then(|path| path.file_name());
+            if let Some(name) = file.filter(|_| phase == Phase::Whole) {
+                let title = format!("{} – Orbit", name.display());
+                self.ctx
+                    .send_viewport_cmd(egui::ViewportCommand::Title(title));
+            }
+        }
+        if matches!(self.source, Source::Nothing) {
+            self.source = self.previous.take().unwrap_or_default();
+        }
+        if let Some((pid, name)) = news.survivor {
+            self.target = Some(Target::Process { pid, name });
+        }
+        news.remark.into_iter().for_each(|text| self.remark(text));
+        news.problem.into_iter().for_each(|text| self.report(text));
+        if self.source.document().is_some()
+            && let Some(change) = self.changes.pop_front()
+        {
+            self.source.change(change, &self.workers);
+        }
+    }
+
+    fn obey(&mut self, command: Command) {
+        match command {
+            Command::ToggleCapture => self.toggle_capture(),
+            Command::Open if !self.source.is_recording() => self.ask_what_to_open(),
+            Command::Help if matches!(self.dialog, Some(Dialog::Help)) => self.dialog = None,
+            Command::Help => self.dialog = Some(Dialog::Help),
+            _ => {}
+        }
+    }
+
+    /// What F5 would record: on the start screen the only game, and otherwise the picked one.
+    fn next_target(&self) -> Option<Target> {
+        let only = self.start.as_ref().and_then(StartScreen::only_game);
+        only.or_else(|| self.target.clone())
+    }
+
+    fn toggle_capture(&mut self) {
+        if self.source.is_recording() {
+            self.source.stop();
+        } else if let Some(target) = self.next_target() {
+            self.record(target);
+        } else {
+            self.start = self.start.take().or_else(|| Some(self.new_start_screen()));
+            self.remark("Pick a game to capture, or launch one.".into());
+        }
+    }
+
+    fn record(&mut self, target: Target) {
+        match target.subject() {
+            Ok(subject) => {
+                let mut options = self.remembered.settings.capture.clone();
+                for name in &options.frame_tracks {
+                    options.hooks.add_frame_track(name);
+                }
+                self.switch_to(Source::record(subject, options, &self.workers, &self.dirs));
+                self.target = Some(target);
+            }
+            Err(problem) => self.report(problem),
+        }
+    }
+
+    fn start_ui(&mut self, ui: &mut Ui) {
+        let Some(start) = &mut self.start else { return };
+        let panel = egui::CentralPanel::no_frame().frame(egui::Frame::new().fill(theme::CANVAS));
+        let shown = panel.show(ui, |ui| start.ui(ui, &mut self.remembered.viewer.command));
+        match shown.inner.filter(|_| !self.source.is_recording()) {
+            Some(Choice::Pick(target)) => {
+                self.switch_to(Source::Nothing);
+                self.target = Some(target);
+                self.new_workspace();
+            }
+            Some(Choice::Record(target)) => self.record(target),
+            Some(Choice::Open(path)) => self.open(path),
+            Some(Choice::Browse) => self.ask_what_to_open(),
+            Some(Choice::Install) => match Installation::user(&self.dirs).install() {
+                Ok(_) => {
+                    self.remark("The layer is installed. Now start the game with it on.".into())
+                }
+                Err(error) => self.report(error.to_string()),
+            },
+            Some(Choice::Refused(problem)) => self.report(problem),
+            None => {}
+        }
+    }
+
+    fn workspace_ui(&mut self, ui: &mut Ui, commands: &[Command]) {
+        let Some(workspace) = &mut self.workspace else {
+            return;
+        };
+        let name = self.target.as_ref().map(Target::name).unwrap_or_default();
+        let around = Surroundings {
+            settings: &mut self.remembered.settings,
+            budget: self.remembered.viewer.budget_ns,
+            pid: match self.target {
+                Some(Target::Process { pid, .. }) => Some(pid),
+                _ => None,
+            },
+            commands,
+            when_empty: match self.source {
+                Source::Nothing => (
+                    format!("Ready to capture {name}"),
+                    "Press F5 to start, and again to stop. The capture is saved by itself.",
+                ),
+                Source::Opening { .. } => ("Loading".into(), ""),
+                Source::Starting(_) | Source::Recording { .. } => {
+                    (format!("Waiting for {name}"), "Nothing has arrived yet.")
+                }
+                Source::Open(_) | Source::Changing(..) => (
+                    "This capture has no events".into(),
+                    "The Log tab says what could not be recorded.",
+                ),
+            },
+        };
+        for action in workspace.ui(ui, around) {
+            self.perform(action);
+        }
+    }
+
+    fn perform(&mut self, action: Action) {
+        let next_time = &mut self.remembered.settings.capture.frame_tracks;
+        match action {
+            Action::SetBudget(budget) => self.remembered.viewer.budget_ns = budget,
+            Action::Change(change) => self.changes.push_back(change),
+            Action::Report(problem) => self.report(problem),
+            Action::AddFrameTrack(name) => {
+                if !next_time.contains(&name) {
+                    next_time.push(name);
+                }
+                self.store_frame_tracks();
+            }
+            Action::RemoveFrameTrack(name) => {
+                next_time.retain(|known| *known != name);
+                self.store_frame_tracks();
+            }
+            _ => {}
+        }
+    }
+
+    fn store_frame_tracks(&mut self) {
+        let Some(workspace) = &self.workspace else {
+            return;
+        };
+        let names = workspace.frame_track_names().to_vec();
+        self.changes.push_back(Box::new(|document: &mut Document| {
+            let amended = document.amend(|writer| writer.frame_tracks(names));
+            amended.map_err(|error| error.to_string())
+        }));
+    }
+}
+
+impl Drop for App {
+    fn drop(&mut self) {
+        self.source.finish_writing();
+        // There is no window left in which to report a failure.
+        let _ = self.remembered.save(&self.dirs);
+    }
+}

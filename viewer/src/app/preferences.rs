@@ -1,0 +1,62 @@
+//! What the viewer remembers between runs.
+
+use orbit_analysis::frames::DEFAULT_BUDGET;
+use orbit_control::{Dirs, Settings};
+use serde::{Deserialize, Serialize};
+
+const SECTION: &str = "viewer";
+
+/// The viewer's own section of the settings. A field keeps its name and its meaning.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Preferences {
+    pub(super) budget_ns: u64,
+    /// The size of everything, on top of the display's own scale.
+    pub(super) zoom: f32,
+    /// The command line that was last typed.
+    pub(super) command: String,
+}
+
+impl Default for Preferences {
+    fn default() -> Self {
+        Self {
+            budget_ns: DEFAULT_BUDGET,
+            zoom: 1.0,
+            command: String::new(),
+        }
+    }
+}
+
+pub(super) struct Remembered {
+    pub(super) settings: Settings,
+    pub(super) viewer: Preferences,
+    saved: (Settings, Preferences),
+}
+
+impl Remembered {
+    /// Falls back to the defaults, and then says why.
+    pub(super) fn load(dirs: &Dirs) -> (Self, Option<String>) {
+        let loaded = Settings::load(dirs);
+        let problem = loaded.as_ref().err().map(ToString::to_string);
+        let settings = loaded.unwrap_or_default();
+        let mut viewer: Preferences = settings.section(SECTION);
+        viewer.budget_ns = viewer.budget_ns.clamp(1_000, 1_000_000_000_000);
+        viewer.zoom = viewer.zoom.clamp(0.5, 4.0);
+        let remembered = Self {
+            saved: (settings.clone(), viewer.clone()),
+            settings,
+            viewer,
+        };
+        (remembered, problem)
+    }
+
+    /// Writes the file if anything has changed. A failure is not retried until the next change.
+    pub(super) fn save(&mut self, dirs: &Dirs) -> orbit_control::Result<()> {
+        if self.settings == self.saved.0 && self.viewer == self.saved.1 {
+            return Ok(());
+        }
+        self.settings.set_section(SECTION, &self.viewer);
+        self.saved = (self.settings.clone(), self.viewer.clone());
+        self.settings.save(dirs)
+    }
+}

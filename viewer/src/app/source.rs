@@ -1,0 +1,257 @@
+//! Where snapshots come from: a file that is being read, a recording, or a document at rest.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
+use std::time::{Duration, Instant};
+
+use orbit_capture::Capture;
+use orbit_control::{Dirs, Document, End, Options, Recording, Request, Subject};
+
+use crate::jobs::Workers;
+use crate::selection::Change;
+use crate::workspace::Phase;
+
+/// How often a file that is being read shows what it has so far.
+const PREVIEW_PERIOD: Duration = Duration::from_millis(250);
+const INTERNAL_ERROR: &str = "The work stopped on an internal error; please report this.";
+
+type Outcome<T> = Receiver<orbit_control::Result<T>>;
+
+#[derive(Default)]
+pub(super) enum Source {
+    #[default]
+    Nothing,
+    Opening {
+        path: PathBuf,
+        /// From 0 to 1.
+        share: f32,
+        previews: Receiver<(f32, Capture)>,
+        /// Reading stops when this is dropped.
+        wanted: Option<Sender<()>>,
+        document: Outcome<Document>,
+    },
+    Starting(Outcome<Recording>),
+    Recording {
+        recording: Recording,
+        shown: Arc<Capture>,
+        is_stopping: bool,
+    },
+    /// A document that is being amended or saved.
+    Changing(PathBuf, Receiver<(Document, Result<(), String>)>),
+    Open(Box<Document>),
+}
+
+/// What has happened since the last pass.
+#[derive(Default)]
+pub(super) struct News {
+    pub(super) snapshot: Option<(Capture, Phase)>,
+    pub(super) problem: Option<String>,
+    pub(super) remark: Option<String>,
+    /// The id and the name of a launched program that runs on after its recording.
+    pub(super) survivor: Option<(u32, String)>,
+}
+
+impl Source {
+    pub(super) fn open(path: PathBuf, workers: &Workers, dirs: &Dirs) -> Self {
+        let ((preview, previews), (wanted, still_wanted)) = (channel(), channel());
+        let (file, waker, dirs) = (path.clone(), workers.clone(), dirs.clone());
+        let document = workers.spawn(move || {
+            let mut previewed: Option<Instant> = None;
+            let document = Document::open_in_steps(&file, |mut progress| {
+                if previewed.is_none_or(|time| time.elapsed() > PREVIEW_PERIOD) {
+                    let _ = preview.send((progress.share, progress.snapshot()));
+                    previewed = Some(Instant::now());
+                    waker.wake();
+                }
+                match still_wanted.try_recv() {
+                    Err(TryRecvError::Disconnected) => ControlFlow::Break(()),
+                    _ => ControlFlow::Continue(()),
+                }
+            });
+            document.inspect(|_| dirs.remember(&file))
+        });
+        Self::Opening {
+            path,
+            share: 0.0,
+            previews,
+            wanted: Some(wanted),
+            document,
+        }
+    }
+
+    pub(super) fn record(
+        subject: Subject,
+        options: Options,
+        workers: &Workers,
+        dirs: &Dirs,
+    ) -> Self {
+        let (waker, dirs) = (workers.clone(), dirs.clone());
+        Self::Starting(workers.spawn(move || {
+            let request = Request {
+                output: dirs.new_capture(&subject.name())?,
+                subject,
+                options,
+                duration: None,
+                live: true,
+            };
+            Recording::start(request, &dirs, move || waker.wake())
+        }))
+    }
+
+    /// Applies `change` to an open document, in the background.
+    pub(super) fn change(&mut self, change: Change, workers: &Workers) {
+        if let Self::Open(document) = self {
+            let mut document = Document::clone(document);
+            let path = document.path.clone();
+            let changed = workers.spawn(move || {
+                let result = change(&mut document);
+                (document, result)
+            });
+            *self = Self::Changing(path, changed);
+        }
+    }
+
+    /// Ends a recording, or the reading of a file, and keeps what there is.
+    pub(super) fn stop(&mut self) {
+        match self {
+            Self::Opening { wanted, .. } => *wanted = None,
+            Self::Recording {
+                recording,
+                is_stopping,
+                ..
+            } => {
+                recording.stop();
+                *is_stopping = true;
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn is_recording(&self) -> bool {
+        matches!(self, Self::Starting(_) | Self::Recording { .. })
+    }
+
+    pub(super) fn document(&self) -> Option<&Document> {
+        match self {
+            Self::Open(document) => Some(document),
+            _ => None,
+        }
+    }
+
+    pub(super) fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Opening { path, .. } | Self::Changing(path, _) => Some(path),
+            Self::Recording { recording, .. } => Some(recording.path()),
+            Self::Open(document) => Some(&document.path),
+            Self::Nothing | Self::Starting(_) => None,
+        }
+    }
+
+    /// Waits for a change that is being written, so that the process can exit.
+    pub(super) fn finish_writing(&self) {
+        if let Self::Changing(_, changed) = self {
+            let _ = changed.recv();
+        }
+    }
+
+    pub(super) fn poll(&mut self, workers: &Workers, dirs: &Dirs) -> News {
+        let mut news = News::default();
+        let document = match self {
+            Self::Nothing | Self::Open(_) => None,
+            Self::Opening {
+                share,
+                previews,
+                document,
+                ..
+            } => {
+                if let Some((latest, capture)) = previews.try_iter().last() {
+                    (*share, news.snapshot) = (latest, Some((capture, Phase::Loading)));
+                }
+                arrived(document)
+            }
+            Self::Starting(recording) => match arrived(recording) {
+                Some(Ok(recording)) => {
+                    news.snapshot = Some((Capture::default(), Phase::Live));
+                    *self = Self::Recording {
+                        recording,
+                        shown: Arc::default(),
+                        is_stopping: false,
+                    };
+                    workers.wake();
+                    None
+                }
+                Some(Err(problem)) => Some(Err(problem)),
+                None => None,
+            },
+            Self::Recording { recording, .. } if recording.has_ended() => {
+                self.close_recording(&mut news, workers, dirs)
+            }
+            Self::Recording {
+                recording, shown, ..
+            } => {
+                let latest = recording.snapshot();
+                if !Arc::ptr_eq(&latest, shown) {
+                    news.snapshot = Some((Capture::clone(&latest), Phase::Live));
+                    *shown = latest;
+                }
+                None
+            }
+            Self::Changing(_, changed) => match changed.try_recv() {
+                Ok((document, result)) => {
+                    news.problem = result.err();
+                    Some(Ok(document))
+                }
+                Err(TryRecvError::Empty) => None,
+                Err(TryRecvError::Disconnected) => Some(Err(INTERNAL_ERROR.into())),
+            },
+        };
+        match document {
+            Some(Ok(document)) => {
+                news.snapshot = Some((document.capture.clone(), Phase::Whole));
+                *self = Self::Open(Box::new(document));
+            }
+            Some(Err(problem)) => (news.problem, *self) = (Some(problem), Self::Nothing),
+            None => {}
+        }
+        news
+    }
+
+    fn close_recording(
+        &mut self,
+        news: &mut News,
+        workers: &Workers,
+        dirs: &Dirs,
+    ) -> Option<Result<Document, String>> {
+        let Self::Recording { recording, .. } = std::mem::take(self) else {
+            return None;
+        };
+        let pid = recording
+            .program()
+            .filter(|program| !program.has_exited())
+            .map(|program| program.pid());
+        news.survivor = pid.and_then(|pid| Some((pid, orbit_control::processes::name_of(pid)?)));
+        let path = recording.path().to_owned();
+        let outcome = recording.finish();
+        match outcome.end {
+            End::Failed(error) => news.problem = Some(error.to_string()),
+            End::Exited => news.remark = Some("The program exited. Its capture is saved.".into()),
+            End::Stopped | End::TimeUp => {}
+        }
+        // The live view gave up before the end, so only the file has everything.
+        if outcome.document.is_none() {
+            *self = Self::open(path, workers, dirs);
+        }
+        outcome.document.map(Ok)
+    }
+}
+
+/// The outcome of background work, once there is one.
+fn arrived<T>(outcome: &Outcome<T>) -> Option<Result<T, String>> {
+    match outcome.try_recv() {
+        Ok(result) => Some(result.map_err(|error| error.to_string())),
+        Err(TryRecvError::Empty) => None,
+        Err(TryRecvError::Disconnected) => Some(Err(INTERNAL_ERROR.into())),
+    }
+}

@@ -1,0 +1,199 @@
+//! The bar at the top of the window, and the message below it.
+
+use egui::{Align, Button, Color32, Label, Layout, RichText, Ui};
+use orbit_capture::Level;
+
+use super::dialogs::Dialog;
+use super::source::Source;
+use super::{App, Message};
+use crate::widgets::{self, Icon};
+use crate::{tabs, theme, units};
+
+fn flat(text: &str) -> Button<'_> {
+    Button::new(text).frame_when_inactive(false)
+}
+
+impl App {
+    pub(super) fn toolbar_ui(&mut self, ui: &mut Ui) {
+        let frame = egui::Frame::new().fill(theme::PANEL);
+        let frame = frame.inner_margin(egui::Margin::symmetric(8, 5));
+        egui::Panel::top("toolbar").frame(frame).show(ui, |ui| {
+            ui.horizontal(|ui| {
+                self.buttons_ui(ui);
+                ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
+                    self.end_ui(ui);
+                    ui.with_layout(Layout::left_to_right(Align::Center), |ui| {
+                        self.status_ui(ui)
+                    });
+                });
+            });
+        });
+        let Some(Message { text, is_problem }) = &self.message else {
+            return;
+        };
+        let color = if *is_problem {
+            theme::TROUBLE
+        } else {
+            theme::ACCENT
+        };
+        let frame = frame.fill(color.lerp_to_gamma(theme::PANEL, 0.75));
+        let shown = egui::Panel::top("message").frame(frame).show(ui, |ui| {
+            let line = ui.horizontal_top(|ui| {
+                let is_dismissed = widgets::icon_button(ui, Icon::Close, "Dismiss").clicked();
+                ui.vertical(|ui| {
+                    ui.add_space(2.0);
+                    ui.add(Label::new(RichText::new(text).color(theme::STRONG)).selectable(true));
+                });
+                is_dismissed
+            });
+            line.inner
+        });
+        if shown.inner {
+            self.message = None;
+        }
+    }
+
+    fn buttons_ui(&mut self, ui: &mut Ui) {
+        widgets::logo(ui, 22.0);
+        self.capture_button_ui(ui);
+        ui.spacing_mut().item_spacing.x = 1.0;
+        let is_free = !self.source.is_recording();
+        if self.workspace.is_some() {
+            let text = if self.start.is_some() {
+                "Back"
+            } else {
+                "Games"
+            };
+            if ui.add_enabled(is_free, flat(text)).clicked() {
+                self.start = self.start.is_none().then(|| self.new_start_screen());
+            }
+        }
+        if ui.add(flat("Options")).clicked() {
+            self.dialog = Some(Dialog::Options(Default::default()));
+        }
+        if ui.add_enabled(is_free, flat("Open…")).clicked() {
+            self.ask_what_to_open();
+        }
+        if ui
+            .add_enabled(self.source.document().is_some(), flat("Save as…"))
+            .clicked()
+        {
+            self.ask_where_to_save();
+        }
+    }
+
+    fn capture_button_ui(&mut self, ui: &mut Ui) {
+        let (button, is_enabled) = match &self.source {
+            Source::Starting(_) => (Button::new("Starting…"), false),
+            Source::Recording {
+                is_stopping: true, ..
+            } => (Button::new("Stopping…"), false),
+            Source::Recording { .. } => {
+                let fill = theme::TROUBLE.lerp_to_gamma(Color32::BLACK, 0.35);
+                (widgets::main_button("Stop (F5)").fill(fill), true)
+            }
+            _ => (
+                widgets::main_button("Capture (F5)"),
+                self.next_target().is_some(),
+            ),
+        };
+        let button = ui.add_enabled(is_enabled, button.min_size(egui::vec2(100.0, 24.0)));
+        let button = match self.next_target() {
+            Some(target) if !self.source.is_recording() => {
+                button.on_hover_text(format!("Record {}", target.name()))
+            }
+            Some(_) => button,
+            None => button.on_disabled_hover_text("Pick a game first"),
+        };
+        if button.clicked() {
+            self.toggle_capture();
+        }
+    }
+
+    /// From right to left.
+    fn end_ui(&mut self, ui: &mut Ui) {
+        for (text, dialog) in [("About", Dialog::About), ("Help", Dialog::Help)] {
+            if ui.add(flat(text)).clicked() {
+                self.dialog = Some(dialog);
+            }
+        }
+        ui.spacing_mut().item_spacing.x = 7.0;
+        ui.add_space(6.0);
+        let Some(workspace) = self.workspace.as_mut().filter(|_| self.start.is_none()) else {
+            return;
+        };
+        workspace.search.ui(ui);
+        let capture = workspace.capture();
+        let warnings = capture
+            .notices()
+            .iter()
+            .filter(|notice| notice.level == Level::Warning);
+        let (warnings, lost) = (warnings.count() as u64, capture.lost_events());
+        let is_cut_short = self.source.document().is_some() && !capture.is_complete();
+        for (applies, text, color) in [
+            (
+                warnings > 0,
+                units::counted(warnings, "warning"),
+                theme::WARNING,
+            ),
+            (
+                lost > 0,
+                format!("{} lost", units::counted(lost, "event")),
+                theme::TROUBLE,
+            ),
+            (is_cut_short, "Incomplete".into(), theme::WARNING),
+        ] {
+            let badge = Button::new(RichText::new(text).color(color)).stroke(egui::Stroke::NONE);
+            if applies && ui.add(badge.fill(color.gamma_multiply(0.14))).clicked() {
+                workspace.tabs.show(tabs::LOG);
+            }
+        }
+    }
+
+    /// Says what is open, and how far it has come.
+    fn status_ui(&mut self, ui: &mut Ui) {
+        ui.separator();
+        let Some(workspace) = &self.workspace else {
+            return;
+        };
+        let range = workspace.capture().range();
+        let frames = units::counted(workspace.frame_count() as u64, "frame");
+        let mut detail = format!("{} · {frames}", units::duration(range.end - range.start));
+        let file = self.source.path().and_then(|path| path.file_name());
+        let mut name = file.map(|name| name.to_string_lossy().into_owned());
+        match &self.source {
+            &Source::Opening { share, .. } => {
+                let bar = egui::ProgressBar::new(share)
+                    .desired_width(120.0)
+                    .desired_height(8.0);
+                ui.add(bar.fill(theme::ACCENT)).accessible_name("Loading");
+                if ui.button("Cancel").clicked() {
+                    self.source.stop();
+                }
+            }
+            Source::Recording { recording, .. } => {
+                widgets::swatch(ui, theme::TROUBLE);
+                name = self
+                    .target
+                    .as_ref()
+                    .map(|target| format!("Recording {}", target.name()));
+                detail = format!("{detail} · {}", units::bytes(recording.status().bytes));
+            }
+            Source::Changing(..) => detail = "saving…".into(),
+            Source::Open(document) if document.has_unsaved_changes() => detail += " · not saved",
+            Source::Open(_) => {}
+            Source::Nothing | Source::Starting(_) => {
+                name = self.target.as_ref().map(super::Target::name);
+                detail.clear();
+            }
+        }
+        let name = widgets::shortened(&name.unwrap_or_default(), 48);
+        let name = ui.add(Label::new(RichText::new(name).color(theme::STRONG)).truncate());
+        if let Some(path) = self.source.path() {
+            name.on_hover_text(format!("Saved as {}", path.display()));
+        }
+        if ui.available_width() > 40.0 {
+            ui.add(Label::new(RichText::new(detail).weak()).truncate());
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! A frame track, indexed for drawing.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use egui::Color32;
+use orbit_analysis::frames::{Frame, FrameTrack};
+use orbit_analysis::stats::Moments;
+
+use crate::selection::FrameRef;
+use crate::theme;
+
+/// How a frame did against its budget.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Grade {
+    Good,
+    /// Over budget by more than a tenth, which is more than the jitter of a game held to that rate.
+    Slow,
+    /// More than twice the budget.
+    VerySlow,
+}
+
+impl Grade {
+    pub(crate) fn of(duration: u64, budget: u64) -> Self {
+        if duration > budget.saturating_mul(2) {
+            Self::VerySlow
+        } else if duration > budget.saturating_add(budget / 10) {
+            Self::Slow
+        } else {
+            Self::Good
+        }
+    }
+
+    pub(crate) fn color(self) -> Color32 {
+        match self {
+            Self::Good => theme::BLUE,
+            Self::Slow => theme::WARNING,
+            Self::VerySlow => theme::TROUBLE,
+        }
+    }
+}
+
+/// Finds the longest frame of any run in logarithmic time, so that a lone hitch shows at any zoom.
+pub(crate) struct FrameSet {
+    name: Arc<str>,
+    track: Arc<FrameTrack>,
+    mean: u64,
+    /// A binary tree of each node's longest frame. Node `i` has the children `2i` and `2i + 1`, and
+    /// the leaves are the second half.
+    tree: Vec<usize>,
+}
+
+impl FrameSet {
+    pub(crate) fn new(track: FrameTrack) -> Self {
+        let len = track.frames.len();
+        let durations = track.frames.iter().map(Frame::duration);
+        let mut set = Self {
+            name: track.name.as_str().into(),
+            mean: Moments::from_iter(durations).mean().unwrap_or(0),
+            track: Arc::new(track),
+            tree: (0..len).chain(0..len).collect(),
+        };
+        for node in (1..len).rev() {
+            set.tree[node] = set.longer(set.tree[2 * node], set.tree[2 * node + 1]);
+        }
+        set
+    }
+
+    fn longer(&self, a: usize, b: usize) -> usize {
+        std::cmp::max_by_key(a, b, |&index| self.duration(index))
+    }
+
+    /// The index of the longest frame of a run that is not empty.
+    pub(crate) fn longest(&self, run: Range<usize>) -> usize {
+        let (mut low, mut high) = (run.start + self.len(), run.end + self.len());
+        let mut best = run.start;
+        while low < high {
+            if low % 2 == 1 {
+                best = self.longer(best, self.tree[low]);
+            }
+            if high % 2 == 1 {
+                best = self.longer(best, self.tree[high - 1]);
+            }
+            (low, high) = (low.div_ceil(2), high / 2);
+        }
+        best
+    }
+
+    pub(crate) fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    pub(crate) fn track(&self) -> &Arc<FrameTrack> {
+        &self.track
+    }
+
+    pub(crate) fn frames(&self) -> &[Frame] {
+        &self.track.frames
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.frames().len()
+    }
+
+    pub(crate) fn mean(&self) -> u64 {
+        self.mean
+    }
+
+    pub(crate) fn duration(&self, index: usize) -> u64 {
+        self.frames()[index].duration()
+    }
+
+    pub(crate) fn frame_ref(&self, index: usize) -> FrameRef {
+        FrameRef {
+            track: self.name.clone(),
+            index,
+            range: self.frames()[index].range(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_frame_of_every_run_is_found() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for len in 1..40 {
+            let frame = |_| Frame {
+                start: 0,
+                end: random.u64(..1000),
+                tid: 0,
+            };
+            let set = FrameSet::new(FrameTrack {
+                frames: (0..len).map(frame).collect(),
+                ..FrameTrack::default()
+            });
+            for run in (0..len).flat_map(|start| (start + 1..=len).map(move |end| start..end)) {
+                let found = set.longest(run.clone());
+                assert!(run.contains(&found));
+                assert_eq!(
+                    Some(set.duration(found)),
+                    run.map(|i| set.duration(i)).max()
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The histogram and the statistics of the frames, or of those in the selected range.
+
+use std::ops::Range;
+
+use egui::{Align2, Rect, RichText, Role, Sense, Ui, WidgetInfo, pos2};
+use orbit_analysis::breakdown::Breakdown;
+use orbit_analysis::frames::{Frame, FrameStats};
+use orbit_analysis::stats::{Histogram, Sorted};
+
+use super::{FrameSet, Grade};
+use crate::canvas::Canvas;
+use crate::scene::Scene;
+use crate::selection::Action;
+use crate::{theme, units, widgets};
+
+const BINS: usize = 56;
+
+pub(super) struct Summary {
+    stats: FrameStats,
+    histogram: Histogram,
+    typical: Breakdown,
+}
+
+impl Summary {
+    pub(super) fn new(frames: &[Frame], breakdowns: &[Breakdown], budget: u64) -> Self {
+        Self {
+            stats: FrameStats::of(frames, budget),
+            histogram: Sorted::from_iter(frames.iter().map(Frame::duration)).histogram(BINS),
+            typical: Breakdown::mean(breakdowns),
+        }
+    }
+
+    pub(super) fn frames(&self) -> u64 {
+        self.stats.frames
+    }
+
+    pub(super) fn statistics_ui(&self, ui: &mut Ui) {
+        let (stats, time) = (&self.stats, units::known_duration);
+        let rate = |fps: Option<f64>| fps.map_or(units::UNKNOWN.into(), |fps| format!("{fps:.1}"));
+        #[rustfmt::skip]
+        let cells = [
+            ("Mean", time(stats.mean_ns), "The mean frame time"),
+            ("FPS", rate(stats.fps), "Frames divided by their total time"),
+            ("Median", time(stats.p50_ns), "Half of the frames took no longer"),
+            ("1% low", rate(stats.low_1_percent_fps), "The FPS of the slowest 1% of the frames; it needs 100"),
+            ("p95", time(stats.p95_ns), "95% of the frames took no longer"),
+            ("0.1% low", rate(stats.low_01_percent_fps), "The FPS of the slowest 0.1% of the frames; it needs 1,000"),
+            ("p99", time(stats.p99_ns), "99% of the frames took no longer"),
+            ("Over budget", units::count(stats.over_budget), "Frames that took longer than the budget, by however little"),
+            ("Max", time(stats.max_ns), "The longest frame"),
+            ("CPU busy", time(self.typical.cpu_busy_ns), "The mean time that a frame's thread was not waiting"),
+            ("Latency", time(self.typical.latency_ns), "The mean time from a frame's first submit until the GPU was done"),
+            ("GPU busy", time(self.typical.gpu_busy_ns), "The mean time that the GPU ran a frame's command buffers"),
+        ];
+        ui.spacing_mut().interact_size.y = 14.0;
+        let grid = egui::Grid::new("frame statistics").spacing([8.0, 1.5]);
+        grid.min_col_width(50.0).show(ui, |ui| {
+            for row in cells.chunks(2) {
+                for (name, value, meaning) in row {
+                    let name = ui.label(RichText::new(*name).size(11.5).weak());
+                    let name = name.on_hover_text(*meaning);
+                    let value = RichText::new(value).size(11.5).color(theme::STRONG);
+                    ui.label(value).labelled_by(name.id);
+                }
+                ui.end_row();
+            }
+        });
+    }
+
+    /// A click on a bin goes to the next of its frames among those of `run`.
+    pub(super) fn histogram_ui(
+        &self,
+        ui: &Ui,
+        area: Rect,
+        (scene, set): (&Scene<'_>, &FrameSet),
+        run: Range<usize>,
+        actions: &mut Vec<Action>,
+    ) {
+        let Histogram {
+            start,
+            width,
+            counts,
+        } = &self.histogram;
+        let rect = area.with_max_y(area.bottom() - 14.0);
+        let mut canvas = Canvas::new(ui.painter(), area);
+        canvas.fill_rect(rect, theme::CANVAS);
+        let Some(&most) = counts.iter().max() else {
+            return;
+        };
+        let response = ui.interact(rect, egui::Id::unique("histogram"), Sense::CLICK);
+        response.widget_info(|| WidgetInfo::labeled(Role::Canvas, true, "Histogram"));
+        let edge = |bin: usize| start.saturating_add(width.saturating_mul(bin as u64));
+        let step = rect.width() / counts.len() as f32;
+        let bin_at =
+            |at: egui::Pos2| (((at.x - rect.left()) / step) as usize).min(counts.len() - 1);
+        let hovered = response.hover_pos().map(bin_at);
+        for (bin, &count) in counts.iter().enumerate().filter(|(_, count)| **count > 0) {
+            // A logarithmic height keeps a single slow frame visible beside thousands of others.
+            let share = (count as f32).ln_1p() / (most as f32).ln_1p();
+            let left = rect.left() + step * bin as f32;
+            let fill = Grade::of(edge(bin).midpoint(edge(bin + 1)), scene.budget).color();
+            let fill = if hovered == Some(bin) {
+                theme::lighter(fill)
+            } else {
+                fill
+            };
+            let y = rect.bottom() - (rect.height() - 4.0) * share..=rect.bottom();
+            canvas.fill(left..=left + step - canvas.pixel(), y, fill);
+        }
+        let (least, greatest) = (edge(0), edge(counts.len()));
+        if (least..greatest).contains(&scene.budget) {
+            let x = rect.left() + step * (scene.budget - least) as f32 / *width as f32;
+            for dash in (0..rect.height() as usize)
+                .step_by(6)
+                .map(|y| rect.top() + y as f32)
+            {
+                canvas.column(x, dash..=dash + 3.0, theme::STRONG.gamma_multiply(0.8));
+            }
+        }
+        for (x, anchor, time) in [
+            (area.left(), Align2::LEFT_BOTTOM, least),
+            (area.right(), Align2::RIGHT_BOTTOM, greatest),
+        ] {
+            canvas.note(
+                pos2(x, area.bottom()),
+                anchor,
+                units::round_duration(time),
+                theme::WEAK,
+            );
+        }
+
+        let Some(bin) = hovered else { return };
+        let durations = edge(bin)..edge(bin + 1);
+        widgets::pointer_tooltip(&response, |ui| {
+            let [from, to] = [durations.start, durations.end].map(units::round_duration);
+            widgets::section(ui, &units::counted(counts[bin], "frame"));
+            ui.label(format!("from {from} to {to}"));
+            ui.weak("Heights are logarithmic. Click to visit the frames.");
+        });
+        if response.clicked() {
+            let selected = scene.selection.frame.as_ref().map(|frame| frame.index);
+            let mut frames = run.filter(|&index| durations.contains(&set.duration(index)));
+            let later = frames.clone().find(|&index| Some(index) > selected);
+            if let Some(frame) = later.or_else(|| frames.next()).map(|i| set.frame_ref(i)) {
+                actions.push(Action::ZoomTo(frame.range.clone()));
+                actions.push(Action::SelectFrame(frame));
+            }
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! Iterators: cursors that each rest on one instance of a frame, a call or a marker.
+
+use std::sync::Arc;
+
+use egui::{Color32, RichText, Ui};
+use orbit_analysis::spans::{self, Instance, nearest};
+use orbit_capture::{Capture, Time, TimeRange};
+
+use crate::frames::FrameSet;
+use crate::jobs::{Job, Workers};
+use crate::selection::{Action, Mark, Picked, Place, Subject};
+use crate::widgets::{self, Icon};
+use crate::{theme, units};
+
+const COLORS: [Color32; 5] = [
+    theme::HIGHLIGHT,
+    theme::ACCENT,
+    Color32::from_rgb(0xe8, 0x9c, 0xc6),
+    theme::GPU,
+    theme::WARNING,
+];
+
+/// Where an iterator rests.
+pub(crate) struct Stop {
+    pub(crate) name: String,
+    pub(crate) color: Color32,
+    pub(crate) mark: Mark,
+}
+
+/// What an iterator can step through at the moment.
+#[derive(Clone, Copy)]
+enum Steps<'a> {
+    Frames(&'a FrameSet),
+    Spans(&'a [Instance]),
+}
+
+impl Steps<'_> {
+    fn len(self) -> usize {
+        match self {
+            Self::Frames(set) => set.len(),
+            Self::Spans(instances) => instances.len(),
+        }
+    }
+
+    fn range(self, index: usize) -> TimeRange {
+        match self {
+            Self::Frames(set) => set.frames()[index].range(),
+            Self::Spans(instances) => instances[index].start..instances[index].end,
+        }
+    }
+
+    fn nearest(self, time: Time) -> Option<usize> {
+        match self {
+            Self::Frames(set) => nearest(set.frames(), time, |frame| frame.start),
+            Self::Spans(instances) => nearest(instances, time, |instance| instance.start),
+        }
+    }
+
+    fn mark(self, capture: &Capture, index: usize) -> Option<Mark> {
+        match self {
+            Self::Frames(set) => Some(Mark {
+                place: Place::Frames(set.name().clone()),
+                range: self.range(index),
+            }),
+            Self::Spans(instances) => {
+                Some(Picked::of_instance(capture, &instances[index])?.mark(capture))
+            }
+        }
+    }
+}
+
+struct Cursor {
+    subject: Subject,
+    color: Color32,
+    instances: Job<(), Arc<[Instance]>>,
+    /// The start of its instance, which outlasts `index` when late events arrive. Until it has an
+    /// instance, the time near which it looks for one.
+    time: Time,
+    index: Option<usize>,
+}
+
+impl Cursor {
+    fn name(&self) -> String {
+        match &self.subject {
+            Subject::Frames(track) => format!("{} frame", widgets::shortened(track, 22)),
+            Subject::Spans(subject) => widgets::shortened(&subject.name, 28),
+        }
+    }
+
+    fn steps<'a>(&'a self, sets: &'a [FrameSet]) -> Steps<'a> {
+        let set = |name| sets.iter().find(|set| set.name() == name);
+        match (&self.subject, self.instances.value()) {
+            (Subject::Frames(name), _) => set(name).map_or(Steps::Spans(&[]), Steps::Frames),
+            (_, instances) => Steps::Spans(instances.map_or(&[], |instances| instances)),
+        }
+    }
+
+    /// Where it would be after `step` steps, if it can go that far.
+    fn after(&self, sets: &[FrameSet], step: isize) -> Option<usize> {
+        let index = self.index?.checked_add_signed(step)?;
+        (index < self.steps(sets).len()).then_some(index)
+    }
+
+    fn rest_on(&mut self, sets: &[FrameSet], index: Option<usize>) {
+        self.time = index.map_or(self.time, |index| self.steps(sets).range(index).start);
+        self.index = index;
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Iterators {
+    cursors: Vec<Cursor>,
+}
+
+impl Iterators {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.cursors.is_empty()
+    }
+
+    /// Adds an iterator, which will rest on the instance that starts nearest to `time`.
+    pub(crate) fn add(&mut self, subject: Subject, time: Time) {
+        let uses = |color: &Color32| self.cursors.iter().filter(|c| c.color == *color).count();
+        self.cursors.push(Cursor {
+            subject,
+            color: COLORS.into_iter().min_by_key(uses).unwrap_or_default(),
+            instances: Job::default(),
+            time,
+            index: None,
+        });
+    }
+
+    /// Keeps each iterator on its instance as snapshots change.
+    pub(crate) fn update(&mut self, workers: &Workers, capture: &Capture, sets: &[FrameSet]) {
+        for cursor in &mut self.cursors {
+            if let Subject::Spans(subject) = &cursor.subject {
+                cursor.instances.update(workers, (), || {
+                    let (capture, subject) = (capture.clone(), subject.clone());
+                    let all = orbit_analysis::Selection::all();
+                    move || spans::instances(&capture, &all, &subject).into()
+                });
+            }
+            let steps = cursor.steps(sets);
+            let held = cursor.after(sets, 0);
+            let held = held.filter(|&index| steps.range(index).start == cursor.time);
+            cursor.rest_on(sets, held.or_else(|| steps.nearest(cursor.time)));
+        }
+    }
+
+    /// In time order.
+    pub(crate) fn stops(&self, capture: &Capture, sets: &[FrameSet]) -> Vec<Stop> {
+        let stop = |cursor: &Cursor| {
+            Some(Stop {
+                name: cursor.name(),
+                color: cursor.color,
+                mark: cursor.steps(sets).mark(capture, cursor.index?)?,
+            })
+        };
+        let mut stops: Vec<Stop> = self.cursors.iter().filter_map(stop).collect();
+        stops.sort_by_key(|stop| stop.mark.range.start);
+        stops
+    }
+
+    /// Moves every iterator, or none if one is at its end, since that would change their spacing.
+    /// Returns the time that they then cover.
+    pub(crate) fn step_all(&mut self, sets: &[FrameSet], step: isize) -> Option<TimeRange> {
+        let placed = self.cursors.iter_mut().filter(|c| c.index.is_some());
+        let moves = placed.map(|cursor| Some((cursor.after(sets, step)?, cursor)));
+        let ranges = moves
+            .collect::<Option<Vec<_>>>()?
+            .into_iter()
+            .map(|(index, cursor)| {
+                cursor.rest_on(sets, Some(index));
+                cursor.steps(sets).range(index)
+            });
+        ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+    }
+
+    pub(crate) fn ui(
+        &mut self,
+        ui: &mut Ui,
+        capture: &Capture,
+        sets: &[FrameSet],
+        actions: &mut Vec<Action>,
+    ) {
+        let scroll = egui::ScrollArea::horizontal().auto_shrink([false, true]);
+        scroll.show(ui, |ui| {
+            ui.horizontal(|ui| {
+                widgets::section(ui, "Iterators");
+                if self.cursors.len() > 1 {
+                    ui.label("All functions");
+                    actions.extend(widgets::stepper(ui, "of all").map(Action::StepIterators));
+                }
+                self.cursors.retain_mut(|cursor| {
+                    let chip = egui::Frame::new().fill(theme::RAISED).corner_radius(4);
+                    let chip = chip.inner_margin(egui::Margin::symmetric(6, 0));
+                    chip.show(ui, |ui| chip_ui(ui, cursor, capture, sets, actions))
+                        .inner
+                });
+            });
+        });
+    }
+}
+
+/// Shows one iterator, and says whether it stays.
+fn chip_ui(
+    ui: &mut Ui,
+    cursor: &mut Cursor,
+    capture: &Capture,
+    sets: &[FrameSet],
+    actions: &mut Vec<Action>,
+) -> bool {
+    let name = cursor.name();
+    let label = egui::Label::new(RichText::new(&name).color(cursor.color));
+    let label = ui.add(label.sense(egui::Sense::CLICK));
+    let step = widgets::stepper(ui, &name).or(label.clicked().then_some(0));
+    if let Some(index) = step.and_then(|step| cursor.after(sets, step)) {
+        cursor.rest_on(sets, Some(index));
+        actions.extend(cursor.steps(sets).mark(capture, index).map(Action::Reveal));
+    }
+    let steps = cursor.steps(sets);
+    let position = match cursor.after(sets, 0) {
+        Some(index) => {
+            let range = steps.range(index);
+            let is_timed = !matches!(steps, Steps::Spans(instances) if !instances[index].timed);
+            let time = units::known_duration(is_timed.then_some(range.end - range.start));
+            let [nth, all] = [index + 1, steps.len()].map(|n| units::count(n as u64));
+            match steps {
+                Steps::Frames(_) => format!("frame {index} · {time}"),
+                Steps::Spans(_) => format!("{nth} of {all} · {time}"),
+            }
+        }
+        None if cursor.instances.is_running() => "searching".into(),
+        None => "none".into(),
+    };
+    // A fixed width keeps the next iterator's buttons under the pointer while stepping.
+    let position = egui::Label::new(RichText::new(position).small().weak()).truncate();
+    ui.add_sized([138.0, 20.0], position);
+    !widgets::icon_button(ui, Icon::Close, &format!("Remove iterator {name}")).clicked()
+}

@@ -1,0 +1,147 @@
+//! A dialog that picks a file. It is drawn by the viewer itself, so it works on any desktop and
+//! over a forwarded display.
+
+use std::path::{Path, PathBuf};
+
+use egui::{Button, RichText, Ui};
+
+use crate::jobs::{Job, Workers};
+use crate::{theme, units, widgets};
+
+const WIDTH: f32 = 560.0;
+const ROW: f32 = 22.0;
+
+struct Entry {
+    name: String,
+    path: PathBuf,
+    /// `None` for a folder.
+    size: Option<u64>,
+}
+
+/// A typed path, and the files and folders that complete it.
+pub(crate) struct FilePicker {
+    typed: String,
+    listing: Job<PathBuf, Result<Vec<Entry>, String>>,
+    wants_focus: bool,
+}
+
+impl FilePicker {
+    /// Starts with `typed` in the box. The path of a folder ends in a slash.
+    pub(crate) fn new(typed: &Path) -> Self {
+        Self {
+            typed: typed.display().to_string(),
+            listing: Job::default(),
+            wants_focus: true,
+        }
+    }
+
+    /// Returns the path once one is chosen. `verb` labels the button that takes the typed path.
+    pub(crate) fn ui(&mut self, ui: &mut Ui, workers: &Workers, verb: &str) -> Option<PathBuf> {
+        ui.set_width(WIDTH);
+        let mut chosen = None;
+        ui.horizontal(|ui| {
+            let path = widgets::text_box(ui, &mut self.typed, "Path", WIDTH - 80.0);
+            if std::mem::take(&mut self.wants_focus) {
+                path.request_focus();
+            }
+            if ui.button(verb).clicked() || widgets::submitted(&path) {
+                chosen = Some(path_of(&self.typed));
+            }
+        });
+        let typed = path_of(&self.typed);
+        let (folder, prefix) = match (typed.parent(), typed.file_name()) {
+            (Some(folder), Some(name)) if !self.typed.ends_with('/') => {
+                (folder.to_owned(), name.to_string_lossy().to_lowercase())
+            }
+            _ => (typed, String::new()),
+        };
+        let listing = self
+            .listing
+            .update(workers, folder.clone(), || move || list(&folder));
+        ui.allocate_ui(egui::vec2(WIDTH, 300.0), |ui| {
+            ui.take_available_space();
+            match listing {
+                Some(Ok(entries)) => chosen = entries_ui(ui, entries, &prefix).or(chosen.take()),
+                Some(Err(problem)) => drop(ui.colored_label(theme::WARNING, problem)),
+                None => {}
+            }
+        });
+        let chosen = chosen?;
+        if chosen.is_dir() {
+            *self = Self::new(&chosen.join(""));
+            return None;
+        }
+        Some(chosen)
+    }
+}
+
+fn entries_ui(ui: &mut Ui, entries: &[Entry], prefix: &str) -> Option<PathBuf> {
+    let is_shown = |entry: &&Entry| {
+        let is_hidden = entry.name.starts_with('.') && entry.name != "../";
+        entry.name.to_lowercase().starts_with(prefix) && !(is_hidden && prefix.is_empty())
+    };
+    let shown: Vec<_> = entries.iter().filter(is_shown).collect();
+    let mut chosen = None;
+    let scroll = egui::ScrollArea::vertical().auto_shrink(false);
+    scroll.show_rows(ui, ROW, shown.len(), |ui, rows| {
+        for entry in &shown[rows] {
+            let (color, size) = match entry.size {
+                Some(size) => (theme::TEXT, units::bytes(size)),
+                None => (theme::ACCENT, String::new()),
+            };
+            let button = Button::selectable(false, RichText::new(&entry.name).color(color))
+                .right_text(RichText::new(size).weak())
+                .truncate()
+                .min_size(egui::vec2(ui.available_width(), ROW));
+            if ui.add(button).clicked() {
+                chosen = Some(entry.path.clone());
+            }
+        }
+    });
+    chosen
+}
+
+/// Reads a path as people type or paste it: padded, quoted, as a `file://` address or from `~`.
+fn path_of(typed: &str) -> PathBuf {
+    let typed = typed.trim().trim_matches(['"', '\'']);
+    let typed = typed.strip_prefix("file://").unwrap_or(typed);
+    match (typed.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => Path::new(".").join(typed),
+    }
+}
+
+/// The parent, then the folders, then the files.
+fn list(folder: &Path) -> Result<Vec<Entry>, String> {
+    let explain = |error| format!("Cannot list {}: {error}", folder.display());
+    let folder = &folder.canonicalize().map_err(explain)?;
+    let read = |entry: std::fs::DirEntry| {
+        let path = entry.path();
+        let metadata = path.metadata().ok()?;
+        let slash = if metadata.is_dir() { "/" } else { "" };
+        let name = format!("{}{slash}", entry.file_name().display());
+        let size = (!metadata.is_dir()).then_some(metadata.len());
+        Some(Entry { name, path, size })
+    };
+    let entries = folder.read_dir().map_err(explain)?.flatten();
+    let mut entries: Vec<_> = entries.filter_map(read).collect();
+    entries.sort_by_cached_key(|entry| (entry.size.is_some(), entry.name.to_lowercase()));
+    let parent = folder.parent().map(|parent| Entry {
+        name: "../".into(),
+        path: parent.into(),
+        size: None,
+    });
+    Ok(parent.into_iter().chain(entries).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pasted_paths_are_cleaned() {
+        for typed in ["/a b/c", " '/a b/c'\n", "\"/a b/c\"", "file:///a b/c"] {
+            assert_eq!(path_of(typed), Path::new("/a b/c"));
+        }
+    }
+}

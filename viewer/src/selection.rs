@@ -1,0 +1,239 @@
+//! What the user has chosen, and what every view may ask for.
+
+use std::sync::Arc;
+
+use egui::Color32;
+use orbit_analysis::spans::{self, Origin};
+use orbit_capture::{
+    Call, Capture, Event, GpuJob, GpuSpan, Instant, Lane, Sample, Slice, ThreadState, Time,
+    TimeRange, TrackId, TrackKind,
+};
+use orbit_control::Document;
+use rustc_hash::FxHashMap;
+
+/// An event of any type that the timeline draws.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum AnyEvent {
+    Call(Call),
+    Gpu(GpuSpan),
+    Job(GpuJob),
+    Slice(Slice),
+    State(ThreadState),
+    Sample(Sample),
+    Instant(Instant),
+}
+
+/// One event of the capture.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Picked {
+    pub(crate) track: TrackId,
+    pub(crate) range: TimeRange,
+    pub(crate) depth: u16,
+    pub(crate) event: AnyEvent,
+}
+
+impl Picked {
+    pub(crate) fn new<E: Event>(track: TrackId, event: E, any: fn(E) -> AnyEvent) -> Self {
+        Self {
+            track,
+            range: event.start()..event.end(),
+            depth: event.depth(),
+            event: any(event),
+        }
+    }
+
+    /// The event in `row` of a lane of `track`.
+    pub(crate) fn read(capture: &Capture, track: TrackId, lane: &Lane, row: usize) -> Option<Self> {
+        use TrackKind::*;
+        let event = match capture.track(track).kind() {
+            Calls | Async => AnyEvent::Call(lane.get(row)),
+            GpuCommandBuffers | GpuMarkers => AnyEvent::Gpu(lane.get(row)),
+            GpuJobs => AnyEvent::Job(lane.get(row)),
+            Cpu => AnyEvent::Slice(lane.get(row)),
+            ThreadStates => AnyEvent::State(lane.get(row)),
+            Samples | PageFaults | WaitStacks | WakeStacks => AnyEvent::Sample(lane.get(row)),
+            Instants => AnyEvent::Instant(lane.get(row)),
+            Presents | CallArguments | Counter | ByteCounter | Unknown => return None,
+        };
+        Some(Self {
+            track,
+            range: lane.start(row)..lane.end(row),
+            depth: lane.depth(),
+            event,
+        })
+    }
+
+    /// The shallowest event of `track` that starts at `start` and that `accept` takes.
+    pub(crate) fn find(
+        capture: &Capture,
+        track: TrackId,
+        start: Time,
+        accept: impl Fn(&Self) -> bool,
+    ) -> Option<Self> {
+        let at = start..start.saturating_add(1);
+        capture.track(track).lanes().iter().find_map(|lane| {
+            let rows = lane.rows_starting_in(&at);
+            rows.filter_map(|row| Self::read(capture, track, lane, row))
+                .find(&accept)
+        })
+    }
+
+    /// The index of its lane, and its row. Both can change while a capture grows.
+    fn locate(&self, capture: &Capture) -> Option<(usize, usize)> {
+        let at = self.range.start..self.range.start.saturating_add(1);
+        let lanes = capture.track(self.track).lanes().iter().enumerate();
+        let mut lanes = lanes.filter(|(_, lane)| lane.depth() == self.depth);
+        lanes.find_map(|(index, lane)| {
+            let mut rows = lane.rows_starting_in(&at);
+            Some((index, rows.find(|&row| lane.end(row) == self.range.end)?))
+        })
+    }
+
+    /// The event `step` rows along in the same lane.
+    pub(crate) fn neighbour(&self, capture: &Capture, step: isize) -> Option<Self> {
+        let (lane, row) = self.locate(capture)?;
+        let lane = &capture.track(self.track).lanes()[lane];
+        let row = row
+            .checked_add_signed(step)
+            .filter(|&row| row < lane.len())?;
+        Self::read(capture, self.track, lane, row)
+    }
+
+    pub(crate) fn of_instance(capture: &Capture, instance: &spans::Instance) -> Option<Self> {
+        Self::find(capture, instance.track, instance.start, |picked| {
+            (picked.depth, picked.range.end) == (instance.depth, instance.end)
+        })
+    }
+
+    /// What it is an instance of, if it is a call or GPU work.
+    pub(crate) fn subject(&self, capture: &Capture) -> Option<spans::Subject> {
+        let (origin, name) = match self.event {
+            AnyEvent::Call(call) => (Origin::Cpu(call.source), call.name),
+            AnyEvent::Gpu(span) => (Origin::Gpu(span.kind), span.name),
+            _ => return None,
+        };
+        let name = capture.text(name).into();
+        Some(spans::Subject { origin, name })
+    }
+
+    /// Where the timeline draws it.
+    pub(crate) fn mark(&self, capture: &Capture) -> Mark {
+        let lane = self.locate(capture).map_or(0, |(lane, _)| lane);
+        Mark {
+            place: Place::Lane(self.track, lane),
+            range: self.range.clone(),
+        }
+    }
+}
+
+/// One frame of a frame track.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct FrameRef {
+    pub(crate) track: Arc<str>,
+    pub(crate) index: usize,
+    pub(crate) range: TimeRange,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Selection {
+    /// A dragged range. Choosing a frame clears it, and the other way round.
+    pub(crate) range: Option<TimeRange>,
+    pub(crate) frame: Option<FrameRef>,
+    pub(crate) thread: Option<u32>,
+    pub(crate) event: Option<Picked>,
+}
+
+impl Selection {
+    /// The time that reports should cover: the dragged range or the frame. `None` means all of it.
+    pub(crate) fn time(&self) -> Option<TimeRange> {
+        let frame = self.frame.as_ref().map(|frame| frame.range.clone());
+        self.range.clone().or(frame)
+    }
+}
+
+/// Some rows of the timeline.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Place {
+    /// All rows of a thread.
+    Thread(u32),
+    /// All lanes of a track.
+    Track(TrackId),
+    /// One lane of a track, by index.
+    Lane(TrackId, usize),
+    /// A frame track, by name.
+    Frames(Arc<str>),
+}
+
+/// A box on the timeline.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Mark {
+    pub(crate) place: Place,
+    pub(crate) range: TimeRange,
+}
+
+/// Boxes and arrows drawn over the tracks.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Highlight {
+    pub(crate) marks: Vec<Mark>,
+    /// From a cause to its effect.
+    pub(crate) arrows: Vec<[(Place, Time); 2]>,
+}
+
+/// Colours for single frames of one frame track, by frame index, each with its meaning.
+#[derive(Debug, Default)]
+pub(crate) struct FrameTints {
+    pub(crate) track: Arc<str>,
+    pub(crate) frames: FxHashMap<usize, (Color32, String)>,
+}
+
+/// What an iterator steps through.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Subject {
+    /// The frames of a frame track.
+    Frames(Arc<str>),
+    /// The calls, scopes or GPU work of one name.
+    Spans(spans::Subject),
+}
+
+/// Work on the open document, which runs in the background. Its error is shown to the user.
+pub(crate) type Change = Box<dyn FnOnce(&mut Document) -> Result<(), String> + Send>;
+
+/// A request from a view, carried out after the pass.
+pub(crate) enum Action {
+    /// Fits the timeline to a range.
+    ZoomTo(TimeRange),
+    /// Scrolls a box into view, and zooms only if it must.
+    Reveal(Mark),
+    FitSelection,
+    SelectRange(Option<TimeRange>),
+    SelectThread(Option<u32>),
+    SelectFrame(FrameRef),
+    SelectEvent(Option<Picked>),
+    /// Goes to the previous (-1) or the next (1) frame, or slow frame.
+    StepFrame {
+        step: isize,
+        slow: bool,
+    },
+    /// Shows this frame track in the frame graph.
+    UseFrameTrack(Arc<str>),
+    /// In nanoseconds a frame.
+    SetBudget(u64),
+    /// It starts on the selection if that is one of its instances and in view, or else on the
+    /// instance nearest to the centre of the view.
+    AddIterator(Subject),
+    StepIterators(isize),
+    /// Defines frames by the starts of the calls or markers with this name.
+    AddFrameTrack(String),
+    RemoveFrameTrack(String),
+    /// Types a text into the search box.
+    Search(String),
+    /// Replaces the boxes and arrows that a tab has asked for. Esc clears them.
+    Highlight(Highlight),
+    TintFrames(Arc<FrameTints>),
+    /// Brings the tab with this title to the front.
+    ShowTab(&'static str),
+    /// Waits until the capture has stopped or loaded.
+    Change(Change),
+    /// Shows a problem under the toolbar.
+    Report(String),
+}

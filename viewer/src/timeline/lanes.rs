@@ -1,0 +1,237 @@
+//! Rows of spans and ticks.
+
+use egui::{Color32, Rangef, Rect};
+use orbit_capture::{
+    Bucket, Call, Ending, GpuJob, GpuSpan, Instant, Lane, NameId, Precision, Sample, Slice,
+    StackStatus, ThreadState, Track, TrackKind,
+};
+
+use super::pass::{Hover, Nearest, Pass};
+use crate::selection::Picked;
+use crate::{details, theme, units};
+
+/// Boxes narrower than this, in points, have no room for a label.
+const LABELLED: f32 = 24.0;
+
+/// How one event looks.
+struct Style<'a> {
+    fill: Color32,
+    label: &'a str,
+    /// Its times are not all measured.
+    is_uncertain: bool,
+}
+
+impl Style<'_> {
+    fn plain(fill: Color32) -> Self {
+        Self {
+            fill,
+            label: "",
+            is_uncertain: false,
+        }
+    }
+}
+
+pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) {
+    match track.kind() {
+        TrackKind::Calls | TrackKind::Async => spans(pass, track, lane, y, |pass, row, _| {
+            let call: Call = lane.get(row);
+            named(pass, call.name, call.ending != Ending::Returned)
+        }),
+        TrackKind::GpuCommandBuffers | TrackKind::GpuMarkers => {
+            spans(pass, track, lane, y, |pass, row, _| {
+                let span: GpuSpan = lane.get(row);
+                named(pass, span.name, span.precision == Precision::Untimed)
+            });
+        }
+        TrackKind::Cpu => spans(pass, track, lane, y, |pass, row, is_wide| {
+            let Slice { pid, tid, .. } = lane.get(row);
+            owned_by(pass, pid, tid, is_wide)
+        }),
+        TrackKind::ThreadStates => spans(pass, track, lane, y, |_, row, _| {
+            Style::plain(theme::state_fill(lane.get::<ThreadState>(row).state))
+        }),
+        TrackKind::GpuJobs => jobs(pass, track, lane, y),
+        TrackKind::Samples => ticks(pass, track, lane, y, |_, row| {
+            match lane.get::<Sample>(row).status {
+                StackStatus::Complete => (theme::SAMPLE, 1.0),
+                _ => (theme::GREY, 0.6),
+            }
+        }),
+        TrackKind::PageFaults => ticks(pass, track, lane, y, |_, _| (theme::WARNING, 1.0)),
+        TrackKind::Instants => ticks(pass, track, lane, y, |pass, row| {
+            let style = named(pass, lane.get::<Instant>(row).name, false);
+            (theme::lighter(style.fill), 1.0)
+        }),
+        _ => {}
+    }
+}
+
+fn named<'a>(pass: &mut Pass<'a>, name: NameId, is_uncertain: bool) -> Style<'a> {
+    let fill = pass.palette.fill(pass.scene.capture, name);
+    let is_sought = pass.scene.matches.is_none_or(|found| found.has(name));
+    Style {
+        fill: if is_sought { fill } else { theme::faded(fill) },
+        label: pass.scene.capture.text(name),
+        is_uncertain,
+    }
+}
+
+/// The game's threads have their own colours, and other processes are grey.
+fn owned_by<'a>(pass: &Pass<'a>, pid: u32, tid: u32, needs_label: bool) -> Style<'a> {
+    let capture = pass.scene.capture;
+    let is_game = capture.process(pid).is_some_and(|process| process.recorded);
+    let mut style = Style::plain(match is_game {
+        true => theme::thread_fill(tid),
+        false => theme::FOREIGN,
+    });
+    if is_game && (pass.scene.selection.thread).is_some_and(|selected| selected != tid) {
+        style.fill = style.fill.lerp_to_gamma(theme::CANVAS, 0.5);
+    }
+    if needs_label {
+        style.label = details::owner_name(capture, pid, tid);
+    }
+    style
+}
+
+fn note_hover(pass: &mut Pass<'_>, track: &Track, lane: &Lane, nearest: Nearest<Bucket>) {
+    if let Some(bucket) = nearest.found {
+        let picked = Picked::read(pass.scene.capture, track.id(), lane, bucket.peak);
+        pass.hover = picked.map(|picked| Hover::Event(picked, bucket.rows.len() - 1));
+    }
+}
+
+/// Boxes too narrow to tell apart, gathered so that a run of one colour costs one rectangle.
+#[derive(Default)]
+struct Crowd(Option<(Rangef, Color32)>);
+
+impl Crowd {
+    fn add(&mut self, pass: &mut Pass<'_>, x: Rangef, y: Rangef, fill: Color32) {
+        match &mut self.0 {
+            Some((run, color)) if *color == fill && x.min - run.max < pass.canvas.pixel() => {
+                run.max = run.max.max(x.max);
+            }
+            _ => {
+                self.flush(pass, y);
+                self.0 = Some((x, fill));
+            }
+        }
+    }
+
+    fn flush(&mut self, pass: &mut Pass<'_>, y: Rangef) {
+        if let Some((x, fill)) = self.0.take() {
+            pass.canvas.fill(x, y, fill);
+        }
+    }
+}
+
+/// Draws a lane whose events look as `style` says, given a row and whether a label would fit. A
+/// crowd takes the colour of its longest event.
+fn spans<'a>(
+    pass: &mut Pass<'a>,
+    track: &Track,
+    lane: &Lane,
+    y: Rangef,
+    style: impl Fn(&mut Pass<'a>, usize, bool) -> Style<'a>,
+) {
+    let mut nearest = Nearest::to(pass.pointer_in(y));
+    let mut crowd = Crowd::default();
+    lane.summarize(&pass.visible.clone(), pass.resolution, |bucket| {
+        let x = pass.scale.x_range(&(bucket.start..bucket.end));
+        let style = style(pass, bucket.peak, x.span() >= LABELLED);
+        if x.span() < 4.0 {
+            crowd.add(pass, x, y, style.fill);
+        } else {
+            crowd.flush(pass, y);
+            paint_box(pass, x, y, &style, bucket.end - bucket.start);
+        }
+        nearest.offer(x, || bucket);
+    });
+    crowd.flush(pass, y);
+    note_hover(pass, track, lane, nearest);
+}
+
+fn paint_box(pass: &mut Pass<'_>, x: Rangef, y: Rangef, style: &Style<'_>, duration: u64) {
+    let rect = Rect::from_x_y_ranges(x.min..=x.max - pass.canvas.pixel(), y);
+    let mut fill = style.fill;
+    if style.is_uncertain {
+        fill = theme::faded(fill);
+        pass.canvas.fill_rect(rect, fill);
+        pass.canvas.outline(rect, 1.0, style.fill);
+    } else {
+        pass.canvas.fill_rect(rect, fill);
+    }
+    if x.span() >= LABELLED && y.span() >= 12.0 && !style.label.is_empty() {
+        let detail = || match style.is_uncertain {
+            true => "end not seen".into(),
+            false => units::duration(duration),
+        };
+        (pass.canvas).label(rect, style.label, detail, theme::text_on(fill));
+    }
+}
+
+/// Draws moments, with the colour and the share of the row's height that `style` gives.
+fn ticks<'a>(
+    pass: &mut Pass<'a>,
+    track: &Track,
+    lane: &Lane,
+    y: Rangef,
+    style: impl Fn(&mut Pass<'a>, usize) -> (Color32, f32),
+) {
+    let mut nearest = Nearest::to(pass.pointer_in(y));
+    lane.summarize(&pass.visible.clone(), pass.resolution, |bucket| {
+        let mut x = pass.scale.x_range(&(bucket.start..bucket.end));
+        x.max = x.max.max(x.min + pass.canvas.hairline());
+        let (color, share) = style(pass, bucket.peak);
+        (pass.canvas).fill(x, y.max - y.span() * share..=y.max, color);
+        nearest.offer(x, || bucket);
+    });
+    note_hover(pass, track, lane, nearest);
+}
+
+/// Draws each job as its stages, which thicken from the software queue to execution.
+fn jobs(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) {
+    let mut nearest = Nearest::to(pass.pointer_in(y));
+    lane.summarize(&pass.visible.clone(), pass.resolution, |bucket| {
+        let x = pass.scale.x_range(&(bucket.start..bucket.end));
+        let job: GpuJob = lane.get(bucket.peak);
+        // What shows of this line is the time of stages that are not known.
+        pass.canvas.row(x, y.center(), theme::GREY);
+        for (stage, inset) in details::stages(&job).into_iter().zip([2.0, 1.0, 0.0]) {
+            if let Some(range) = stage.range {
+                (pass.canvas).fill(pass.scale.x_range(&range), y.shrink(inset), stage.color);
+            }
+        }
+        nearest.offer(x, || bucket);
+    });
+    note_hover(pass, track, lane, nearest);
+}
+
+/// Draws the execution stages of all of a timeline's jobs in one row, named after their owners.
+pub(super) fn paint_execution(pass: &mut Pass<'_>, track: &Track, y: Rangef) {
+    let mut nearest = Nearest::to(pass.pointer_in(y));
+    for lane in track.lanes() {
+        lane.summarize(&pass.visible.clone(), pass.resolution, |bucket| {
+            let job: GpuJob = lane.get(bucket.peak);
+            let (Some(start), Some(end)) = (job.started, job.finished) else {
+                return;
+            };
+            let x = pass.scale.x_range(&(start..end));
+            let (pid, tid) = (job.pid.unwrap_or(0), job.tid.unwrap_or(0));
+            let mut style = owned_by(pass, pid, tid, x.span() >= LABELLED);
+            if pass
+                .scene
+                .capture
+                .processes()
+                .all(|process| !process.recorded)
+            {
+                style.fill = theme::thread_fill(tid);
+            }
+            paint_box(pass, x, y, &style, end.saturating_sub(start));
+            nearest.offer(x, || (lane, bucket));
+        });
+    }
+    if let Some((lane, bucket)) = nearest.found {
+        let picked = Picked::read(pass.scene.capture, track.id(), lane, bucket.peak);
+        pass.hover = picked.map(|picked| Hover::Event(picked, bucket.rows.len() - 1));
+    }
+}

@@ -1,0 +1,321 @@
+//! Arranges a capture's tracks into groups of rows.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use egui::{Color32, Rangef};
+use orbit_capture::{Capture, Present, TimeRange, Track, TrackId, TrackKind};
+
+use super::counters::Graph;
+use crate::frames::FrameSet;
+use crate::selection::Place;
+use crate::theme;
+
+/// The height of a row with labels, in points.
+pub(super) const LANE: f32 = 18.0;
+/// The space above and below a group's rows.
+const PADDING: f32 = 3.0;
+/// What a group's title needs.
+const LEAST_HEIGHT: f32 = 24.0;
+
+/// Identifies a group for as long as its capture is open.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Key {
+    Frames(Arc<str>),
+    Queue(u32, u64),
+    Scheduler,
+    Thread(u32),
+    Counters(u32, String),
+    Track(TrackId),
+}
+
+pub(super) enum Content {
+    /// An index into the frame tracks.
+    Frames(usize),
+    /// A track's lane, by index.
+    Lane(TrackId, usize),
+    /// When the hardware ran any job of a driver's timeline.
+    Execution(TrackId),
+    /// A thread's samples as nested bars.
+    Stacks(TrackId),
+    Graph(Graph),
+}
+
+pub(super) struct Row {
+    pub(super) content: Content,
+    /// Expanded and collapsed. A height of 0 hides the row.
+    heights: [f32; 2],
+    /// Written beside the row, in the header.
+    pub(super) label: String,
+}
+
+impl Row {
+    fn new(content: Content, heights: [f32; 2], label: &str) -> Self {
+        let label = label.into();
+        Self {
+            content,
+            heights,
+            label,
+        }
+    }
+
+    fn is_of(&self, place: &Place) -> bool {
+        match (place, &self.content) {
+            (Place::Track(wanted), Content::Lane(track, _)) => wanted == track,
+            (Place::Lane(wanted, index), Content::Lane(track, lane)) => {
+                (wanted, index) == (track, lane)
+            }
+            _ => false,
+        }
+    }
+}
+
+/// What the user has done to a group.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Look {
+    pub(super) collapsed: bool,
+    pub(super) pinned: bool,
+    /// How many levels of sampled stacks are shown; 0 hides them.
+    pub(super) stack_levels: u16,
+}
+
+/// Rows under one header, which move, pin and collapse together.
+pub(super) struct Group {
+    pub(super) key: Key,
+    pub(super) title: String,
+    pub(super) subtitle: String,
+    pub(super) color: Color32,
+    rows: Vec<Row>,
+}
+
+impl Group {
+    /// The rows that show, each with its extent when the group starts at `top`.
+    pub(super) fn rows(&self, look: Look, top: f32) -> impl Iterator<Item = (&Row, Rangef)> {
+        let mut y = top + PADDING;
+        self.rows.iter().filter_map(move |row| {
+            let mut height = row.heights[usize::from(look.collapsed)];
+            if matches!(row.content, Content::Stacks(_)) {
+                height *= f32::from(look.stack_levels);
+            }
+            y += height;
+            // The last point is the gap to the next row.
+            (height > 0.0).then(|| (row, Rangef::new(y - height, y - 1.0)))
+        })
+    }
+
+    pub(super) fn height(&self, look: Look) -> f32 {
+        let bottom = self.rows(look, 0.0).last().map_or(0.0, |(_, y)| y.max);
+        (bottom + PADDING + 1.0).max(LEAST_HEIGHT)
+    }
+
+    pub(super) fn has_samples(&self) -> bool {
+        let mut rows = self.rows.iter();
+        rows.any(|row| matches!(row.content, Content::Stacks(_)))
+    }
+
+    pub(super) fn holds(&self, place: &Place) -> bool {
+        match (place, &self.key) {
+            (Place::Thread(wanted), Key::Thread(tid)) => wanted == tid,
+            (Place::Frames(wanted), Key::Frames(name)) => wanted == name,
+            _ => self.rows.iter().any(|row| row.is_of(place)),
+        }
+    }
+
+    /// The extent of a place that the group holds; its own extent if the place's rows are hidden.
+    pub(super) fn extent(&self, place: &Place, look: Look, top: f32) -> Rangef {
+        let rows = self.rows(look, top).filter(|(row, _)| row.is_of(place));
+        let whole = || Rangef::new(top + 1.0, top + self.height(look) - 2.0);
+        rows.map(|(_, y)| y)
+            .reduce(|first, next| Rangef::new(first.min, next.max))
+            .unwrap_or_else(whole)
+    }
+}
+
+/// What the timeline derives from one snapshot.
+#[derive(Default)]
+pub(super) struct Layout {
+    /// In their usual order.
+    pub(super) groups: Vec<Group>,
+    /// When events were lost: sorted, and apart from one another.
+    pub(super) losses: Vec<TimeRange>,
+}
+
+impl Layout {
+    pub(super) fn new(capture: &Capture, frames: &[FrameSet]) -> Self {
+        let mut groups: Vec<Group> = frames.iter().enumerate().map(frame_group).collect();
+        let each = |kind, about| {
+            let tracks = capture.tracks_of(kind);
+            tracks.map(move |track| track_group(capture, track, about))
+        };
+        groups.extend(each(TrackKind::GpuJobs, "driver jobs"));
+        groups.extend(queue_groups(capture));
+        groups.extend(scheduler_group(capture));
+        groups.extend(thread_groups(capture));
+        groups.extend(each(TrackKind::Async, "async"));
+        groups.extend(each(TrackKind::Instants, "events"));
+        groups.extend(counter_groups(capture));
+        let losses = loss_ranges(capture);
+        Self { groups, losses }
+    }
+}
+
+fn frame_group((index, frames): (usize, &FrameSet)) -> Group {
+    Group {
+        key: Key::Frames(frames.name().clone()),
+        title: frames.name().to_string(),
+        subtitle: "frames".into(),
+        color: theme::BLUE,
+        rows: vec![Row::new(Content::Frames(index), [42.0, LANE], "")],
+    }
+}
+
+/// A row for each lane. Collapsed, only the first shows, at `collapsed` height.
+fn lanes(track: Option<&Track>, height: f32, collapsed: f32, label: &str) -> Vec<Row> {
+    let Some(track) = track else {
+        return Vec::new();
+    };
+    let row = |lane| match lane {
+        0 => Row::new(Content::Lane(track.id(), 0), [height, collapsed], label),
+        _ => Row::new(Content::Lane(track.id(), lane), [height, 0.0], ""),
+    };
+    (0..track.lanes().len()).map(row).collect()
+}
+
+fn title_of(capture: &Capture, track: &Track, unnamed: &str) -> String {
+    match capture.text(track.info().name) {
+        "" => unnamed.into(),
+        name => name.into(),
+    }
+}
+
+fn track_group(capture: &Capture, track: &Track, about: &str) -> Group {
+    let (rows, color) = if track.kind() == TrackKind::GpuJobs {
+        let mut rows = lanes(Some(track), 9.0, 0.0, "");
+        let execution = Content::Execution(track.id());
+        rows.push(Row::new(execution, [LANE, LANE], "executing"));
+        (rows, theme::GREEN)
+    } else {
+        (lanes(Some(track), LANE, LANE, ""), theme::PURPLE)
+    };
+    Group {
+        key: Key::Track(track.id()),
+        title: title_of(capture, track, "Unnamed"),
+        subtitle: about.into(),
+        color,
+        rows,
+    }
+}
+
+fn queue_groups(capture: &Capture) -> Vec<Group> {
+    let mut queues: BTreeMap<(u32, u64), [Option<&Track>; 2]> = BTreeMap::new();
+    for (slot, kind) in [TrackKind::GpuCommandBuffers, TrackKind::GpuMarkers]
+        .into_iter()
+        .enumerate()
+    {
+        for track in capture.tracks_of(kind) {
+            let queue = (track.info().pid, track.info().id);
+            queues.entry(queue).or_default()[slot] = Some(track);
+        }
+    }
+    let group = |((pid, id), [buffers, markers]): (_, [Option<&Track>; 2])| {
+        let mut rows = lanes(buffers, LANE, LANE, "");
+        let collapsed = if buffers.is_some() { 0.0 } else { LANE };
+        rows.extend(lanes(markers, LANE, collapsed, "markers"));
+        Some(Group {
+            key: Key::Queue(pid, id),
+            title: title_of(capture, buffers.or(markers)?, "Queue"),
+            subtitle: "GPU".into(),
+            color: theme::GREEN,
+            rows,
+        })
+    };
+    queues.into_iter().filter_map(group).collect()
+}
+
+fn scheduler_group(capture: &Capture) -> Option<Group> {
+    let mut cores: Vec<&Track> = capture.tracks_of(TrackKind::Cpu).collect();
+    cores.sort_by_key(|core| core.info().id);
+    let thin = (LANE / cores.len() as f32).floor().max(2.0);
+    let rows = cores.iter().flat_map(|core| {
+        let label = format!("CPU {}", core.info().id);
+        lanes(Some(core), 15.0, thin, &label)
+    });
+    (!cores.is_empty()).then(|| Group {
+        key: Key::Scheduler,
+        title: "Scheduler".into(),
+        subtitle: String::new(),
+        color: theme::GREY,
+        rows: rows.collect(),
+    })
+}
+
+/// Threads that present come first, then those with calls, then the rest; each sort by id.
+fn thread_groups(capture: &Capture) -> Vec<Group> {
+    let presenter = |track: &Track| Some(track.last_until::<Present>(u64::MAX)?.tid);
+    let presenters: Vec<u32> = (capture.tracks_of(TrackKind::Presents))
+        .filter_map(presenter)
+        .collect();
+    let tids = capture.tracks().filter_map(|track| track.info().tid());
+    let mut tids = Vec::from_iter(tids.collect::<BTreeSet<u32>>());
+    let of = |kind, tid| capture.thread_track(kind, tid).filter(|t| !t.is_empty());
+    tids.sort_by_cached_key(|&tid| {
+        let has_calls = of(TrackKind::Calls, tid).is_some();
+        (!presenters.contains(&tid), !has_calls)
+    });
+    let group = |tid| {
+        let samples = of(TrackKind::Samples, tid);
+        let calls = of(TrackKind::Calls, tid);
+        let mut rows = lanes(of(TrackKind::ThreadStates, tid), 8.0, 6.0, "");
+        let ticks = if calls.is_some() { 0.0 } else { 8.0 };
+        rows.extend(lanes(samples, 8.0, ticks, ""));
+        rows.extend(lanes(of(TrackKind::PageFaults, tid), 5.0, 0.0, ""));
+        rows.extend(lanes(calls, LANE, LANE, ""));
+        let stacks = samples.map(|track| Content::Stacks(track.id()));
+        rows.extend(stacks.map(|stacks| Row::new(stacks, [LANE - 2.0, 0.0], "sampled")));
+        (!rows.is_empty()).then(|| Group {
+            key: Key::Thread(tid),
+            title: crate::details::thread_name(capture, tid).into(),
+            subtitle: tid.to_string(),
+            color: theme::lighter(theme::thread_fill(tid)),
+            rows,
+        })
+    };
+    tids.into_iter().filter_map(group).collect()
+}
+
+fn counter_groups(capture: &Capture) -> Vec<Group> {
+    let mut graphs: BTreeMap<(&str, u32), Vec<&Track>> = BTreeMap::new();
+    let counters = capture.tracks_of(TrackKind::Counter);
+    for track in counters.chain(capture.tracks_of(TrackKind::ByteCounter)) {
+        let name = capture.text(track.info().name);
+        let title = name.rsplit_once('/').map_or(name, |(group, _)| group);
+        let graph = graphs.entry((title, track.info().pid));
+        graph.or_default().push(track);
+    }
+    let group = |((title, pid), tracks): ((&str, u32), Vec<&Track>)| {
+        let height = if tracks.len() > 1 { 68.0 } else { 44.0 };
+        let graph = Content::Graph(Graph::new(capture, &tracks));
+        Group {
+            key: Key::Counters(pid, title.into()),
+            title: title.into(),
+            subtitle: String::new(),
+            color: theme::WARNING,
+            rows: vec![Row::new(graph, [height, LANE], "")],
+        }
+    };
+    graphs.into_iter().map(group).collect()
+}
+
+fn loss_ranges(capture: &Capture) -> Vec<TimeRange> {
+    let losses = capture.losses().iter().filter(|loss| !loss.omitted);
+    let mut ranges: Vec<TimeRange> = losses.map(|loss| loss.start..loss.end).collect();
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let touches = next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+    ranges
+}

@@ -1,0 +1,269 @@
+//! Every track on one axis of time.
+//!
+//! A pass costs what its pixels cost: only rows in view are drawn, and each asks its lane for
+//! buckets a few points wide.
+
+mod arrangement;
+mod counters;
+mod frames;
+mod headers;
+mod input;
+mod lanes;
+mod layout;
+mod overlays;
+mod pass;
+mod ruler;
+mod scroll;
+mod stacks;
+
+use egui::{Align2, Id, Pos2, Rangef, Rect, Role, Sense, Ui, WidgetInfo};
+use orbit_capture::Time;
+
+use self::arrangement::Arrangement;
+use self::headers::Headers;
+use self::layout::{Content, Group, Layout, Look};
+use self::overlays::Overlays;
+use self::pass::{Hover, Palette, Pass};
+use self::scroll::Scroll;
+use crate::canvas::Canvas;
+use crate::scene::Scene;
+use crate::selection::{Action, Mark, Place};
+use crate::viewport::{Scale, Viewport};
+use crate::{theme, widgets};
+
+const HEADER_WIDTH: f32 = 200.0;
+const RULER_HEIGHT: f32 = 28.0;
+
+/// A group at its place on screen.
+struct Placed<'a> {
+    group: &'a Group,
+    look: Look,
+    y: Rangef,
+    /// The band in which it can show: that of the pinned groups, or that of the others.
+    window: Rangef,
+}
+
+pub(crate) struct Timeline {
+    pub(crate) viewport: Viewport,
+    layout: Layout,
+    /// The versions of the capture and of the frame tracks that the layout is for.
+    laid_out: Option<(u64, u64)>,
+    arrangement: Arrangement,
+    palette: Palette,
+    scroll: Scroll,
+    pinned_scroll: Scroll,
+    pinned_bottom: f32,
+    /// Where the drag that is selecting a range began.
+    measure_from: Option<Time>,
+    menu_target: Option<Hover>,
+    /// What the next pass scrolls to.
+    sought: Option<Place>,
+}
+
+impl Timeline {
+    pub(crate) fn new() -> Self {
+        Self {
+            viewport: Viewport::new(0..0),
+            layout: Layout::default(),
+            laid_out: None,
+            arrangement: Arrangement::default(),
+            palette: Palette::default(),
+            scroll: Scroll::default(),
+            pinned_scroll: Scroll::default(),
+            pinned_bottom: 0.0,
+            measure_from: None,
+            menu_target: None,
+            sought: None,
+        }
+    }
+
+    pub(crate) fn reveal(&mut self, mark: Mark) {
+        self.viewport.reveal(&mark.range);
+        self.scroll_to(mark.place);
+    }
+
+    pub(crate) fn scroll_to(&mut self, place: Place) {
+        self.sought = Some(place);
+    }
+
+    pub(crate) fn ui(&mut self, ui: &mut Ui, scene: &Scene<'_>, actions: &mut Vec<Action>) {
+        let versions = Some((scene.version, scene.frames_version));
+        if std::mem::replace(&mut self.laid_out, versions) != versions {
+            self.layout = Layout::new(scene.capture, scene.frame_sets);
+        }
+        let area = ui.available_rect_before_wrap();
+        let (column, plot) = area.split_left_right_at_x(area.left() + HEADER_WIDTH);
+        let (ruler, tracks) = plot.split_top_bottom_at_y(area.top() + RULER_HEIGHT);
+        let (corner, column) = column.split_top_bottom_at_y(tracks.top());
+        if !tracks.is_positive() {
+            return;
+        }
+
+        let on_ruler = ui.interact(ruler, Id::unique("ruler"), Sense::CLICK | Sense::DRAG);
+        let on_tracks = ui.interact(tracks, Id::unique("tracks"), Sense::CLICK | Sense::DRAG);
+        on_ruler.widget_info(|| WidgetInfo::labeled(Role::Canvas, true, "Ruler"));
+        on_tracks.widget_info(|| WidgetInfo::labeled(Role::Canvas, true, "Timeline"));
+        let scale = self.viewport.scale(plot.x_range());
+        self.navigate(ui, area, scale);
+        self.drag(&on_ruler, true, scale, scene, actions);
+        self.drag(&on_tracks, false, scale, scene, actions);
+        if (self.viewport).animate(ui.input(|input| input.stable_dt.min(0.1).into())) {
+            ui.ctx().request_repaint();
+        }
+        let scale = self.viewport.scale(plot.x_range());
+
+        // The layout is lent out for the pass, so that what it places can be used beside `self`.
+        let layout = std::mem::take(&mut self.layout);
+        let placed = self.place(&layout.groups, tracks.y_range());
+        paint_frame(ui, area, ruler, scale, scene);
+        let pointer = on_tracks.hover_pos().filter(|_| !on_tracks.dragged());
+        let hover = self.paint_tracks(ui, scene, scale, &placed, pointer);
+        let overlays = Overlays {
+            ui,
+            scene,
+            scale,
+            placed: &placed,
+            ruler,
+            tracks,
+        };
+        overlays.paint(
+            &layout.losses,
+            hover.as_ref(),
+            pointer.or(on_ruler.hover_pos()),
+        );
+        if placed.is_empty() && !layout.groups.is_empty() {
+            let hint = "No track matches the filter.";
+            Canvas::new(ui.painter(), tracks).note(
+                tracks.center(),
+                Align2::CENTER_CENTER,
+                hint,
+                theme::WEAK,
+            );
+        }
+        let mut headers = Headers {
+            scene,
+            groups: &layout.groups,
+            arrangement: &mut self.arrangement,
+            actions,
+        };
+        headers.ui(ui, column, &placed);
+        self.layout = layout;
+
+        let (pinned, rest) = tracks.split_top_bottom_at_y(self.pinned_bottom);
+        self.pinned_scroll
+            .bar(ui, Id::unique("pinned scroll"), pinned);
+        self.scroll.bar(ui, Id::unique("scroll"), rest);
+        if pinned.is_positive() {
+            (ui.painter()).hline(area.x_range(), pinned.bottom() - 1.0, (2.0, theme::GREY));
+        }
+        self.point(&on_tracks, hover, scene, actions);
+        let corner = egui::UiBuilder::new().max_rect(corner.shrink2(egui::vec2(5.0, 3.0)));
+        ui.scope_builder(corner, |ui| {
+            let width = ui.available_width();
+            widgets::text_box(ui, &mut self.arrangement.filter, "Filter tracks", width);
+        });
+    }
+
+    /// Stacks the pinned groups at the top of `y`, in half of it at most, and the others below.
+    fn place<'a>(&mut self, groups: &'a [Group], y: Rangef) -> Vec<Placed<'a>> {
+        let (pinned, rest) = self.arrangement.shown(groups);
+        let arrangement = &self.arrangement;
+        let height = |groups: &[&Group]| -> f32 {
+            let heights = groups.iter().map(|g| g.height(arrangement.look(&g.key)));
+            heights.sum()
+        };
+        self.pinned_bottom = y.min + height(&pinned).min(y.span() / 2.0).round();
+        let sought = self.sought.take();
+        let mut placed = Vec::new();
+        for (groups, scroll, window) in [
+            (pinned, &mut self.pinned_scroll, y.min..=self.pinned_bottom),
+            (rest, &mut self.scroll, self.pinned_bottom..=y.max),
+        ] {
+            let window = Rangef::from(window);
+            scroll.fit(height(&groups), window.span());
+            if let Some(place) = &sought
+                && let Some(index) = groups.iter().position(|group| group.holds(place))
+            {
+                let (group, top) = (groups[index], height(&groups[..index]));
+                let extent = group.extent(place, arrangement.look(&group.key), top);
+                scroll.reveal(extent, window.span());
+            }
+            let mut top = window.min - scroll.offset.round();
+            placed.extend(groups.into_iter().map(|group| {
+                let look = arrangement.look(&group.key);
+                let y = Rangef::new(top, top + group.height(look));
+                top = y.max;
+                Placed {
+                    group,
+                    look,
+                    y,
+                    window,
+                }
+            }));
+        }
+        placed
+    }
+
+    fn paint_tracks(
+        &mut self,
+        ui: &Ui,
+        scene: &Scene<'_>,
+        scale: Scale,
+        placed: &[Placed<'_>],
+        pointer: Option<Pos2>,
+    ) -> Option<Hover> {
+        let mut hover = None;
+        for one in placed.iter().filter(|one| one.y.intersects(one.window)) {
+            let shown = one.y.intersection(one.window);
+            let canvas = Canvas::new(ui.painter(), Rect::from_x_y_ranges(scale.x, shown));
+            let mut pass = Pass::new(scene, scale, canvas, &mut self.palette, pointer);
+            pass.canvas
+                .row(scale.x, one.y.max - pass.canvas.hairline(), theme::RAISED);
+            let rows = one.group.rows(one.look, one.y.min);
+            for (row, y) in rows.filter(|(_, y)| y.intersects(shown)) {
+                let track = |id| scene.capture.track(id);
+                match &row.content {
+                    &Content::Frames(index) => {
+                        frames::paint(&mut pass, &scene.frame_sets[index], y)
+                    }
+                    &Content::Lane(id, lane) => {
+                        lanes::paint(&mut pass, track(id), &track(id).lanes()[lane], y);
+                    }
+                    &Content::Execution(id) => lanes::paint_execution(&mut pass, track(id), y),
+                    Content::Graph(graph) => graph.paint(&mut pass, y),
+                    &Content::Stacks(id) => {
+                        // The row only grows, so that the tracks below it hold still while panning.
+                        let needed = stacks::paint(&mut pass, track(id), y, one.look.stack_levels);
+                        if needed > one.look.stack_levels {
+                            self.arrangement.look_mut(&one.group.key).stack_levels = needed;
+                            ui.ctx().request_repaint();
+                        }
+                    }
+                }
+            }
+            hover = pass.hover.take().or(hover);
+        }
+        hover
+    }
+}
+
+/// Draws the backgrounds, the ruler and its grid.
+fn paint_frame(ui: &Ui, area: Rect, ruler: Rect, scale: Scale, scene: &Scene<'_>) {
+    let mut canvas = Canvas::new(ui.painter(), area);
+    canvas.fill_rect(area, theme::PANEL);
+    canvas.row(
+        area.x_range(),
+        ruler.bottom() - canvas.hairline(),
+        theme::BORDER,
+    );
+    canvas.column(
+        ruler.left() - canvas.hairline(),
+        area.y_range(),
+        theme::BORDER,
+    );
+    let mut canvas = Canvas::new(ui.painter(), area.with_min_x(ruler.left()));
+    let below = Rangef::new(ruler.bottom(), area.bottom());
+    canvas.fill(scale.x_range(&scene.capture.range()), below, theme::CANVAS);
+    ruler::paint_grid(&mut canvas, &scale, below);
+    ruler::paint(&mut canvas, &scale, ruler.y_range());
+}

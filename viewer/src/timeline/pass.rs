@@ -1,0 +1,133 @@
+//! What the painters of rows share during one pass.
+
+use std::ops::Range;
+
+use egui::{Color32, Pos2, Rangef};
+use orbit_capture::{Capture, NameId, Time, TimeRange};
+
+use crate::canvas::Canvas;
+use crate::scene::Scene;
+use crate::selection::{FrameRef, Picked};
+use crate::theme;
+use crate::viewport::Scale;
+
+/// Events that together take fewer points than this are drawn as one.
+const RESOLUTION: f64 = 3.0;
+/// How far from the pointer a narrow event may be and still count as under it, in points.
+const REACH: f32 = 4.0;
+
+/// What is under the pointer.
+#[derive(Clone)]
+pub(super) enum Hover {
+    /// An event, and how many others are drawn as one with it.
+    Event(Picked, usize),
+    Frame(FrameRef),
+    /// The colour, name and value of each counter of a graph.
+    Readings(Vec<(Color32, String, String)>),
+    /// A function, and the stretch over which consecutive samples found it.
+    Sampled(String, TimeRange),
+}
+
+/// The colour of each name, worked out when it is first drawn.
+#[derive(Default)]
+pub(super) struct Palette(Vec<Option<Color32>>);
+
+impl Palette {
+    pub(super) fn fill(&mut self, capture: &Capture, id: NameId) -> Color32 {
+        if let Some(Some(fill)) = self.0.get(id.index()) {
+            return *fill;
+        }
+        let name = capture.name(id);
+        let fill = theme::name_fill(name);
+        // An id that the capture does not define has no text, and may be of any size.
+        if !name.text.is_empty() {
+            self.0.resize(self.0.len().max(id.index() + 1), None);
+            self.0[id.index()] = Some(fill);
+        }
+        fill
+    }
+}
+
+pub(super) struct Pass<'a> {
+    pub(super) scene: &'a Scene<'a>,
+    pub(super) scale: Scale,
+    pub(super) visible: TimeRange,
+    /// In nanoseconds.
+    pub(super) resolution: u64,
+    pub(super) canvas: Canvas,
+    pub(super) palette: &'a mut Palette,
+    pointer: Option<Pos2>,
+    pub(super) hover: Option<Hover>,
+}
+
+impl<'a> Pass<'a> {
+    pub(super) fn new(
+        scene: &'a Scene<'a>,
+        scale: Scale,
+        canvas: Canvas,
+        palette: &'a mut Palette,
+        pointer: Option<Pos2>,
+    ) -> Self {
+        Self {
+            scene,
+            scale,
+            visible: scale.visible(),
+            resolution: (scale.ns_per_point * RESOLUTION) as u64,
+            pointer: pointer.filter(|&pointer| canvas.clip_rect().contains(pointer)),
+            canvas,
+            palette,
+            hover: None,
+        }
+    }
+
+    /// The pointer's horizontal position, if it is in the row `y`.
+    pub(super) fn pointer_in(&self, y: Rangef) -> Option<f32> {
+        let inside = |pointer: &Pos2| (y.min..y.max + 1.0).contains(&pointer.y);
+        self.pointer.filter(inside).map(|pointer| pointer.x)
+    }
+}
+
+/// Finds the box of a row that is nearest to the pointer.
+pub(super) struct Nearest<T> {
+    pointer: Option<f32>,
+    distance: f32,
+    pub(super) found: Option<T>,
+}
+
+impl<T> Nearest<T> {
+    pub(super) fn to(pointer: Option<f32>) -> Self {
+        Self {
+            pointer,
+            distance: REACH,
+            found: None,
+        }
+    }
+
+    pub(super) fn offer(&mut self, x: Rangef, candidate: impl FnOnce() -> T) {
+        if let Some(pointer) = self.pointer {
+            let distance = (x.min - pointer).max(pointer - x.max).max(0.0);
+            if distance < self.distance {
+                (self.distance, self.found) = (distance, Some(candidate()));
+            }
+        }
+    }
+}
+
+/// Splits the `items` that start before `visible` ends into runs that each start within
+/// `resolution`, beginning with the last item to start before `visible`. The items are sorted by
+/// `start`, and the cost follows the number of runs.
+pub(super) fn runs<T>(
+    items: &[T],
+    start: impl Fn(&T) -> Time,
+    visible: TimeRange,
+    resolution: u64,
+) -> impl Iterator<Item = Range<usize>> {
+    let mut next = (items.partition_point(|item| start(item) < visible.start)).saturating_sub(1);
+    std::iter::from_fn(move || {
+        let first = next;
+        let time = items.get(first).map(&start).filter(|&t| t < visible.end)?;
+        let limit = time.saturating_add(resolution);
+        next += items[first..].partition_point(|item| start(item) <= limit);
+        Some(first..next)
+    })
+}

@@ -1,0 +1,92 @@
+//! A thread's samples as nested bars: an estimate of its calls where nothing is instrumented.
+
+use std::borrow::Cow;
+
+use egui::{Align2, Rangef, Rect, pos2};
+use orbit_capture::{Sample, StackStatus, Time, Track};
+
+use super::pass::{Hover, Pass};
+use crate::theme;
+
+/// Deeper frames are left out.
+const MOST_LEVELS: usize = 48;
+/// What a sample stands for when it does not say, in nanoseconds.
+const USUAL_PERIOD: u64 = 1_000_000;
+
+struct Bar<'a> {
+    name: Cow<'a, str>,
+    start: Time,
+}
+
+/// Draws `levels` levels into `y`, and returns how many the deepest stack in view needs.
+pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, y: Rangef, levels: u16) -> u16 {
+    let capture = pass.scene.capture;
+    let Some(lane) = track.lanes().first() else {
+        return 1;
+    };
+    let period = match lane.get::<Sample>(0).weight {
+        0 => USUAL_PERIOD,
+        weight => weight,
+    };
+    // Once samples share a pixel, a bar would stand for only one of them.
+    if (period as f64) < pass.scale.ns_per_point {
+        let at = pos2(pass.scale.x.min + 6.0, y.min + 1.0);
+        let hint = "Zoom in to see the sampled stacks";
+        pass.canvas.note(at, Align2::LEFT_TOP, hint, theme::WEAK);
+        return 1;
+    }
+    let height = (y.span() + 1.0) / f32::from(levels.max(1));
+    let close = |pass: &mut Pass<'_>, open: &mut Vec<Bar<'_>>, keep: usize, end: Time| {
+        for (level, bar) in (keep..).zip(open.drain(keep..)) {
+            let top = y.min + height * level as f32;
+            if level < usize::from(levels) {
+                paint_bar(pass, &bar, end, Rangef::new(top, top + height - 1.0));
+            }
+        }
+    };
+    let around = pass.visible.start.saturating_sub(period)..pass.visible.end.saturating_add(period);
+    let (mut open, mut stack, mut names) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut end, mut deepest) = (0, 1);
+    for row in lane.rows_starting_in(&around).take(8192) {
+        let sample: Sample = lane.get(row);
+        // Each sample stands for the time around it; a longer gap means that the thread did not run.
+        let mut start = sample.time.saturating_sub(period / 2);
+        if start > end + period / 2 {
+            close(pass, &mut open, 0, end);
+        } else {
+            start = end;
+        }
+        names.clear();
+        if sample.status == StackStatus::Complete {
+            stack.extend(capture.stack(sample.stack));
+            let frames = stack.drain(..).rev();
+            let inlined = frames.flat_map(|location| capture.location_names(location).rev());
+            names.extend(inlined.take(MOST_LEVELS));
+        } else {
+            names.push(Cow::Borrowed("[unwinding failed]"));
+        }
+        let pairs = open.iter().zip(&names);
+        let shared = pairs.take_while(|(bar, name)| bar.name == **name).count();
+        close(pass, &mut open, shared, start);
+        open.extend(names.drain(shared..).map(|name| Bar { name, start }));
+        end = sample.time.saturating_add(period / 2).max(start);
+        deepest = deepest.max(open.len());
+    }
+    close(pass, &mut open, 0, end);
+    deepest as u16
+}
+
+fn paint_bar(pass: &mut Pass<'_>, bar: &Bar<'_>, end: Time, y: Rangef) {
+    if !pass.canvas.clip_rect().y_range().intersects(y) {
+        return;
+    }
+    let x = pass.scale.x_range(&(bar.start..end));
+    let rect = Rect::from_x_y_ranges(x.min..=x.max - pass.canvas.pixel(), y);
+    // Duller than calls, whose times are measured.
+    let fill = theme::fill_of(&*bar.name).lerp_to_gamma(theme::CANVAS, 0.45);
+    pass.canvas.fill_rect(rect, fill);
+    pass.canvas.label(rect, &bar.name, String::new, theme::TEXT);
+    if pass.pointer_in(y).is_some_and(|at| x.contains(at)) {
+        pass.hover = Some(Hover::Sampled(bar.name.to_string(), bar.start..end));
+    }
+}

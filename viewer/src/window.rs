@@ -1,0 +1,159 @@
+//! The native window, its renderer, and `--screenshot`.
+
+use std::fs::File;
+use std::io::BufWriter;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
+
+use eframe::egui_wgpu::{WgpuSetup, WgpuSetupCreateNew};
+use egui::{ColorImage, ViewportCommand};
+
+use crate::{App, Error, Startup, theme};
+
+/// Layout, fonts and easing settle within this many passes in which nothing else happens.
+const SETTLING_PASSES: u32 = 4;
+
+/// Opens the window and returns when it is closed. Call it before the process starts any thread: it
+/// switches Orbit's own layer off for this process, through the environment.
+pub fn run(startup: Startup) -> Result<(), Error> {
+    let has = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    if !has("DISPLAY") && !has("WAYLAND_DISPLAY") && !has("WAYLAND_SOCKET") {
+        return Err(Error::NoDisplay);
+    }
+    // SAFETY: the caller has started no other thread, which could be reading the environment.
+    unsafe { std::env::set_var("DISABLE_ORBIT_VULKAN_LAYER", "1") };
+
+    let (outcome, outcomes) = channel();
+    let screenshot = startup.screenshot.map(|path| Screenshot {
+        path,
+        quiet_passes: 0,
+        outcome,
+    });
+    let wants_screenshot = screenshot.is_some();
+    let create = Box::new(move |creation: &eframe::CreationContext<'_>| {
+        let mut app = App::new(&creation.egui_ctx, orbit_control::Dirs::from_env());
+        if let Some(state) = &creation.wgpu_render_state {
+            app.set_renderer(describe(&state.adapter.get_info()));
+        }
+        if let Some(file) = startup.file {
+            app.open(file);
+        }
+        Ok(Box::new(Window { app, screenshot }) as Box<dyn eframe::App>)
+    });
+    eframe::run_native("Orbit", options(), create)
+        .map_err(|error| Error::Window(error.to_string()))?;
+    match outcomes.try_recv() {
+        Ok(outcome) => outcome,
+        Err(_) if wants_screenshot => Err(Error::ClosedEarly),
+        Err(_) => Ok(()),
+    }
+}
+
+fn options() -> eframe::NativeOptions {
+    let mut setup = WgpuSetupCreateNew::without_display_handle();
+    setup.instance_descriptor.flags = wgpu::InstanceFlags::empty().with_env();
+    setup.native_adapter_selector = Some(Arc::new(choose_adapter));
+    let mut options = eframe::NativeOptions {
+        viewport: egui::ViewportBuilder::default()
+            .with_app_id("orbit")
+            .with_inner_size([1440.0, 900.0])
+            .with_min_inner_size([800.0, 500.0])
+            .with_clamp_size_to_monitor_size(true),
+        dithering: false,
+        ..eframe::NativeOptions::default()
+    };
+    options.wgpu_options.wgpu_setup = WgpuSetup::CreateNew(setup);
+    options
+}
+
+/// Prefers an integrated GPU, which the game is least likely to be using, and falls back to a
+/// software renderer.
+fn choose_adapter(
+    adapters: &[wgpu::Adapter],
+    surface: Option<&wgpu::Surface<'_>>,
+) -> Result<wgpu::Adapter, String> {
+    let rank = |adapter: &&wgpu::Adapter| match adapter.get_info().device_type {
+        wgpu::DeviceType::IntegratedGpu => 0,
+        wgpu::DeviceType::DiscreteGpu => 1,
+        wgpu::DeviceType::VirtualGpu | wgpu::DeviceType::Other => 2,
+        wgpu::DeviceType::Cpu => 3,
+    };
+    adapters
+        .iter()
+        .filter(|adapter| surface.is_none_or(|surface| adapter.is_surface_supported(surface)))
+        .min_by_key(rank)
+        .cloned()
+        .ok_or_else(|| "no Vulkan driver can draw to this display".into())
+}
+
+fn describe(adapter: &wgpu::AdapterInfo) -> String {
+    let kind = match adapter.device_type {
+        wgpu::DeviceType::Cpu => "software rendering",
+        _ => "GPU",
+    };
+    format!("{}, {kind}\n{}", adapter.name, adapter.driver_info)
+}
+
+struct Window {
+    app: App,
+    screenshot: Option<Screenshot>,
+}
+
+impl eframe::App for Window {
+    fn ui(&mut self, ui: &mut egui::Ui, _frame: &mut eframe::Frame) {
+        self.app.ui(ui);
+        if let Some(screenshot) = &mut self.screenshot {
+            screenshot.advance(ui.ctx(), &self.app);
+        }
+    }
+
+    fn clear_color(&self, _visuals: &egui::Visuals) -> [f32; 4] {
+        theme::CANVAS.to_normalized_gamma_f32()
+    }
+}
+
+struct Screenshot {
+    path: PathBuf,
+    quiet_passes: u32,
+    outcome: Sender<Result<(), Error>>,
+}
+
+impl Screenshot {
+    /// Waits until the window shows all that it will show, then saves it and closes it.
+    fn advance(&mut self, ctx: &egui::Context, app: &App) {
+        ctx.request_repaint_after_secs(0.03);
+        if self.quiet_passes >= SETTLING_PASSES {
+            return;
+        }
+        if let Some(problem) = app.failure() {
+            let _ = self.outcome.send(Err(Error::Open(problem.into())));
+            ctx.send_viewport_cmd(ViewportCommand::Close);
+            return;
+        }
+        self.quiet_passes = if app.is_busy() {
+            0
+        } else {
+            self.quiet_passes + 1
+        };
+        if self.quiet_passes == SETTLING_PASSES {
+            let (path, outcome, closer) = (self.path.clone(), self.outcome.clone(), ctx.clone());
+            ctx.request_screenshot(move |image| {
+                let saved = save_png(&path, &image);
+                let _ = outcome.send(saved.map_err(|source| Error::Screenshot { path, source }));
+                closer.send_viewport_cmd(ViewportCommand::Close);
+            });
+        }
+    }
+}
+
+fn save_png(path: &Path, image: &ColorImage) -> std::io::Result<()> {
+    let file = BufWriter::new(File::create(path)?);
+    let mut encoder = png::Encoder::new(file, image.width() as u32, image.height() as u32);
+    encoder.set_color(png::ColorType::Rgb);
+    let pixels = image.pixels().iter();
+    let bytes: Vec<u8> = pixels.flat_map(|c| [c.r(), c.g(), c.b()]).collect();
+    let mut writer = encoder.write_header()?;
+    writer.write_image_data(&bytes)?;
+    Ok(writer.finish()?)
+}
