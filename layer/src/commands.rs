@@ -170,10 +170,20 @@ commands! {
             | vkCmdCopyAccelerationStructureKHR | vkCmdCopyAccelerationStructureToMemoryKHR
             | vkCmdCopyMemoryToAccelerationStructureKHR | vkCmdCopyMicromapEXT
             | vkCmdCopyMicromapToMemoryEXT | vkCmdCopyMemoryToMicromapEXT | vkCmdCuLaunchKernelNVX
-            | vkCmdCudaLaunchKernelNV | vkCmdPreprocessGeneratedCommandsNV => actions::p,
+            | vkCmdCudaLaunchKernelNV | vkCmdPreprocessGeneratedCommandsNV
+            | vkCmdCopyMemoryIndirectKHR | vkCmdCopyMemoryToImageIndirectKHR | vkCmdCopyMemoryKHR
+            | vkCmdCopyMemoryToImageKHR | vkCmdCopyImageToMemoryKHR | vkCmdDispatchIndirect2KHR
+            | vkCmdDecompressMemoryEXT | vkCmdCopyTensorARM
+            | vkCmdBuildClusterAccelerationStructureIndirectNV
+            | vkCmdBuildPartitionedAccelerationStructuresNV => actions::p,
+        vkCmdUpdateMemoryKHR => actions::pwlp,
+        vkCmdFillMemoryKHR => actions::pww,
+        vkCmdCopyQueryPoolResultsToMemoryKHR => actions::lwwpww,
+        vkCmdDecompressMemoryIndirectCountEXT => actions::lllww,
+        vkCmdUpdatePipelineIndirectBufferNV => actions::wl,
         vkCmdPreprocessGeneratedCommandsEXT => actions::pp,
         vkCmdBuildMicromapsEXT | vkCmdDecompressMemoryNV | vkCmdExecuteGeneratedCommandsNV
-            | vkCmdExecuteGeneratedCommandsEXT => actions::wp,
+            | vkCmdExecuteGeneratedCommandsEXT | vkCmdConvertCooperativeVectorMatrixNV => actions::wp,
         vkCmdBuildAccelerationStructuresIndirectKHR => actions::wpppp,
         vkCmdBuildAccelerationStructureNV => actions::pllwllll,
         vkCmdWriteAccelerationStructuresPropertiesKHR | vkCmdWriteAccelerationStructuresPropertiesNV

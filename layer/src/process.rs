@@ -77,3 +77,32 @@ pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Option<R> {
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+#[cfg(test)]
+mod tests {
+    use orbit_shared_mem::{Event, Reader, Settings, Start};
+
+    use super::*;
+
+    #[test]
+    fn a_panic_switches_the_layer_off_and_each_reader_is_told_once() {
+        create_ring();
+        let ring = RING.get().unwrap().unwrap();
+        let mut reader = Reader::open(ring.fd(), Start::Now, &Settings::default()).unwrap();
+        assert!(listener().is_some());
+
+        let mutex = Mutex::new(1);
+        let faulty = || assert_eq!(*lock(&mutex), 2, "a deliberate fault");
+        assert_eq!(contain(faulty), None);
+        assert!(listener().is_none() && listener().is_none());
+        assert_eq!(contain(|| *lock(&mutex)), Some(1));
+
+        let mut kinds = Vec::new();
+        reader.drain(|_, event| {
+            if let Event::Record(record) = event {
+                kinds.push(record.kind);
+            }
+        });
+        assert_eq!(kinds, [kind::FAULT]);
+    }
+}

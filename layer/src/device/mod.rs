@@ -22,12 +22,13 @@ use crate::calls::waits::Signals;
 use crate::ffi::Opaque;
 use crate::instance::Instance;
 use crate::loader::{SetLoaderData, dispatch_key};
-use crate::queue::Queue;
-use crate::recording::Pool;
+use crate::queue::{Identity, Queue};
+use crate::recording::{Buffer, Pool};
 use crate::table::Table;
 use crate::{commands, process};
 
 static DEVICES: Table<Device, 16> = Table::new();
+static QUEUES: Table<&Device, 16> = Table::new();
 
 pub(crate) struct Device {
     /// The next layer's functions: for the layer's own calls, and for each hook.
@@ -92,9 +93,36 @@ impl Device {
     /// `handle` must be a live device, queue or command buffer.
     #[inline]
     pub(crate) unsafe fn of(handle: impl Handle) -> &'static Self {
+        let handle = handle.as_raw();
         // SAFETY: the state lives until the device is destroyed, and so as long as the handle.
-        let device = unsafe { DEVICES.get(dispatch_key(handle)).map(|it| it.as_ref()) };
-        device.expect("a hook is only reachable through a device that the layer created")
+        unsafe {
+            match DEVICES.get(dispatch_key(vk::Device::from_raw(handle))) {
+                Some(device) => device.as_ref(),
+                None => Self::of_stray(handle),
+            }
+        }
+    }
+
+    /// A layer above this one may use queues and buffers that it never made dispatchable.
+    ///
+    /// # Safety
+    /// `handle` must be a live queue or command buffer.
+    #[cold]
+    unsafe fn of_stray(handle: u64) -> &'static Self {
+        // SAFETY: the caller's promise.
+        let device = unsafe {
+            let of_buffer = Buffer::of(Handle::from_raw(handle)).map(|buffer| buffer.device);
+            of_buffer.or_else(|| Some(*QUEUES.get(handle)?.as_ref()))
+        };
+        device.expect("every queue and command buffer has come through the layer")
+    }
+
+    /// Notes the handle of the queue with this family, these flags and this index.
+    pub(crate) fn remember_queue(&'static self, identity: Identity, handle: vk::Queue) {
+        let queue = self.queues.iter().find(|queue| queue.identity == identity);
+        if !handle.is_null() && queue.is_some_and(|queue| queue.set_handle(handle)) {
+            QUEUES.insert(handle.as_raw(), self);
+        }
     }
 
     /// Runs the layer's own work. Gives `None` after a fault in it, and in a forked child, where
@@ -212,6 +240,10 @@ pub(crate) unsafe extern "system" fn destroy<const C: usize>(
         device.queries.destroy(&device.vk);
         memory::release_all(&device);
     });
+    for queue in &device.queues {
+        // SAFETY: the queues end with their device.
+        unsafe { QUEUES.remove(queue.handle().as_raw()) };
+    }
     // The driver may reuse the addresses of the game's command buffers, so forget them first.
     struct Remains {
         next: commands::Next,

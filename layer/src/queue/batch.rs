@@ -105,11 +105,12 @@ impl Batch for vk::SubmitInfo<'_> {
                     )
                 }
             });
+        let known = chain.nodes().all(|(tag, _)| known_size(tag).is_some());
         if protected.is_some_and(|it| it.protected_submit != 0) {
             Shape::Untimed(Untimed::Protected)
-        } else if masks.iter().any(|&mask| mask != 1) {
+        } else if masks.iter().any(|&mask| mask != 1) || !masks.is_empty() && !known {
             Shape::Untimed(Untimed::DeviceGroup)
-        } else if chain.nodes().all(|(tag, _)| known_size(tag).is_some()) {
+        } else if known {
             Shape::Open
         } else {
             let waits = self.wait_semaphore_count > 0;
@@ -258,5 +259,55 @@ impl<B: Batch> Spliced<B> {
     fn push(&mut self, batch: B, start: usize) {
         let batch = batch.with_entries(&self.entries[start..], &mut self.nodes);
         self.batches.push(batch);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ash::vk::Handle;
+
+    use super::*;
+
+    #[test]
+    fn a_spliced_batch_loses_its_device_masks_and_keeps_the_rest_of_its_chain() {
+        let buffers = [1, 2].map(Handle::from_raw);
+        let semaphores = [Handle::from_raw(3)];
+        let mut protected = vk::ProtectedSubmitInfo::default();
+        let mut group = vk::DeviceGroupSubmitInfo::default().command_buffer_device_masks(&[1, 1]);
+        let mut timeline = vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&[9]);
+        let batch = vk::SubmitInfo::default()
+            .command_buffers(&buffers)
+            .signal_semaphores(&semaphores)
+            .push_next(&mut protected)
+            .push_next(&mut group)
+            .push_next(&mut timeline);
+        assert_eq!(batch.shape(), Shape::Open);
+
+        let joint = Joint {
+            batch: 0,
+            position: 1,
+            apart: false,
+        };
+        let spliced = Spliced::new(&[batch], &[joint], &[Handle::from_raw(7)]);
+        let tags = |batch| {
+            chain(batch)
+                .nodes()
+                .map(|it| it.0.as_raw())
+                .collect::<Vec<_>>()
+        };
+        let kept = [
+            Tag::TIMELINE_SEMAPHORE_SUBMIT_INFO,
+            Tag::PROTECTED_SUBMIT_INFO,
+        ];
+        assert_eq!(tags(&spliced.batches[0]), kept.map(Tag::as_raw));
+        assert_eq!(tags(&batch).len(), 3);
+        assert!(
+            spliced.batches[0]
+                .entries()
+                .iter()
+                .map(|it| it.as_raw())
+                .eq([1, 7, 2])
+        );
+        assert!(spliced.batches[0].signals().eq([(semaphores[0], 9)]));
     }
 }

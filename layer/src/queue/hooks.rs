@@ -1,24 +1,12 @@
 //! The hooks that fetch, label and submit to a queue.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use ash::vk::{self, Handle};
+use ash::vk;
 use orbit_shared_mem::vulkan::{Function, Step};
 
 use super::batch::Batch;
 use crate::device::Device;
 use crate::ffi::array;
 use crate::recording::labels;
-
-fn remember(device: &Device, identity: (u32, vk::DeviceQueueCreateFlags, u32), handle: vk::Queue) {
-    if let Some(queue) = device
-        .queues
-        .iter()
-        .find(|queue| queue.identity == identity)
-    {
-        queue.handle.store(handle.as_raw(), Relaxed);
-    }
-}
 
 pub(crate) unsafe extern "system" fn get<const C: usize>(
     handle: vk::Device,
@@ -30,9 +18,7 @@ pub(crate) unsafe extern "system" fn get<const C: usize>(
     let device = unsafe { Device::of(handle) };
     down!(device, C(handle, family, index, queue));
     // SAFETY: the call has filled in the handle.
-    remember(device, (family, Default::default(), index), unsafe {
-        *queue
-    });
+    device.remember_queue((family, Default::default(), index), unsafe { *queue });
 }
 
 pub(crate) unsafe extern "system" fn get2<const C: usize>(
@@ -45,7 +31,7 @@ pub(crate) unsafe extern "system" fn get2<const C: usize>(
     down!(device, C(handle, info, queue));
     let identity = (info.queue_family_index, info.flags, info.queue_index);
     // SAFETY: the call has filled in the handle.
-    remember(device, identity, unsafe { *queue });
+    device.remember_queue(identity, unsafe { *queue });
 }
 
 /// # Safety

@@ -33,6 +33,9 @@ const MAX_PENDING: usize = 4096;
 const MAX_SPARE_ENTRIES: usize = 64;
 const MAX_SPARE_BYTES: usize = 64 << 10;
 
+/// A queue's family, flags and index.
+pub(crate) type Identity = (u32, vk::DeviceQueueCreateFlags, u32);
+
 /// A point in a queue's work, as submit ids.
 #[derive(Clone, Copy)]
 pub(crate) struct Progress {
@@ -44,7 +47,7 @@ pub(crate) struct Progress {
 pub(crate) struct Queue {
     /// Unique in the process.
     id: u32,
-    identity: (u32, vk::DeviceQueueCreateFlags, u32),
+    pub(crate) identity: Identity,
     default_name: String,
     /// Null until the game fetches the queue.
     handle: AtomicU64,
@@ -131,6 +134,11 @@ impl Queue {
 
     pub(crate) fn handle(&self) -> vk::Queue {
         Handle::from_raw(self.handle.load(Relaxed))
+    }
+
+    /// Returns whether the handle is news.
+    pub(crate) fn set_handle(&self, handle: vk::Queue) -> bool {
+        self.handle.swap(handle.as_raw(), Relaxed) == 0
     }
 
     pub(crate) fn position(&self, device: &Device) -> usize {

@@ -93,8 +93,12 @@ impl Plan {
         buffers: &[S],
         mode: Mode,
     ) -> Joint {
-        // A buffer listed twice needs a reset in between, whatever else the batch holds.
-        let apart = shape != Shape::Open && until_repeat(buffers) == buffers.len();
+        let apart = match shape {
+            Shape::Open => false,
+            // A buffer listed twice needs a reset in between, whatever else the batch holds.
+            Shape::Sealed { .. } => until_repeat(buffers) == buffers.len(),
+            Shape::Untimed(_) => true,
+        };
         let joint = |position| Joint {
             batch,
             position,
@@ -103,7 +107,12 @@ impl Plan {
         let mut suspended = false;
         let mut start = 0;
         while start < buffers.len() {
-            let run = &buffers[start..][..until_repeat(&buffers[start..])];
+            let rest = &buffers[start..];
+            let run = if apart {
+                rest
+            } else {
+                &rest[..until_repeat(rest)]
+            };
             self.add_ranges(joint(start), run, |it| &it.written, Command::Reset);
             for buffer in run {
                 self.hold(buffer.recording());
@@ -240,4 +249,155 @@ fn until_repeat(buffers: &[impl Submitted]) -> usize {
                 && !seen.insert(std::ptr::from_ref(recording))
         });
     repeat.unwrap_or(buffers.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use ash::vk::{self, Handle};
+
+    use super::super::batch::{Batch, Spliced};
+    use super::*;
+
+    impl Submitted for &Recording {
+        fn recording(&self) -> &Recording {
+            self
+        }
+
+        fn write_begin(&self, script: &mut Vec<u8>) {
+            Step::BufferBegin(b"").write(Timing::Previous, script);
+        }
+    }
+
+    /// A recording that ends at `place`, with one stamp in query `query` unless that is `None`.
+    fn recording(place: Place, query: Option<u32>, simultaneous: bool) -> Recording {
+        let mut recording = Recording::default();
+        (recording.place, recording.simultaneous) = (place, simultaneous);
+        if let Some(first) = query {
+            let pool = vk::QueryPool::from_raw(1);
+            recording.stamps.push(Range {
+                pool,
+                first,
+                count: 1,
+            });
+            recording.written.clone_from(&recording.stamps);
+            Step::Point.write(Timing::Stamp, &mut recording.script);
+            recording.ends_timed = true;
+        }
+        recording
+    }
+
+    fn plan(batches: &[(Shape, &[&Recording])], mode: Mode) -> Plan {
+        let mut plan = Plan::default();
+        plan.make(batches, mode);
+        plan
+    }
+
+    #[test]
+    fn buffers_recorded_in_turn_take_one_reset_and_one_copy() {
+        let recordings = [0, 1, 2].map(|query| recording(Place::Outside, Some(query), false));
+        let all = Range {
+            count: 3,
+            ..recordings[0].stamps[0]
+        };
+        let batches = [(Shape::Open, &recordings.each_ref()[..])];
+        use Command::*;
+        let timed = [
+            Joint,
+            Reset(all),
+            ResetBrackets,
+            Bracket,
+            Joint,
+            Copy(all),
+            Finish,
+        ];
+        assert_eq!(plan(&batches, Mode::Timed).commands, timed);
+        let idle = plan(&batches, Mode::Untimed(Untimed::BeforeCapture));
+        assert_eq!(idle.commands, [Joint, Reset(all)]);
+    }
+
+    /// Runs random submits on a model of a GPU that enforces Vulkan's rules for queries.
+    #[test]
+    fn every_plan_is_legal_and_matches_its_script() {
+        const OURS: u64 = 100;
+        let recordings = [
+            recording(Place::Outside, Some(0), true),
+            recording(Place::Outside, Some(1), true),
+            recording(Place::Outside, None, false),
+            recording(Place::Undecided, None, false),
+            recording(Place::Suspended, Some(2), true),
+            recording(Place::Suspended, None, true),
+        ];
+        let units: [&[u64]; 6] = [&[0], &[1], &[2], &[3], &[4, 3, 5, 2], &[5, 2]];
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..3000 {
+            let mut list = || {
+                let picked = (0..random.usize(..5)).flat_map(|_| units[random.usize(..6)]);
+                picked.map(|&index| Handle::from_raw(index)).collect()
+            };
+            let lists: [Vec<vk::CommandBuffer>; 3] = [list(), list(), list()];
+            let listed = lists.each_ref().map(|list| {
+                let recordings = list.iter().map(|it| &recordings[it.as_raw() as usize]);
+                recordings.collect::<Vec<_>>()
+            });
+            let shapes = [Shape::Open, Shape::Sealed { waits: true }];
+            let shaped = listed
+                .each_ref()
+                .map(|it| (shapes[random.usize(..2)], &it[..]));
+            let plan = plan(
+                &shaped,
+                [Mode::Timed, Mode::Untimed(Untimed::Exhausted)][random.usize(..2)],
+            );
+            let ours: Vec<_> = (OURS..)
+                .map(Handle::from_raw)
+                .take(plan.joints.len())
+                .collect();
+            let batches = lists
+                .each_ref()
+                .map(|it| vk::SubmitInfo::default().command_buffers(it));
+            let spliced = Spliced::new(&batches, &plan.joints, &ours);
+
+            let mut joints = plan.commands.split(|it| *it == Command::Joint).skip(1);
+            let (mut written, mut suspended, mut games) = ([true; 3], false, Vec::new());
+            let (mut copied, mut brackets, mut finished) = (0, 0, false);
+            for &buffer in spliced.batches.iter().flat_map(Batch::entries) {
+                if let Some(recording) = recordings.get(buffer.as_raw() as usize) {
+                    games.push(buffer);
+                    for range in &recording.written {
+                        assert!(!std::mem::replace(&mut written[range.first as usize], true));
+                    }
+                    if recording.place != Place::Undecided {
+                        suspended = recording.place == Place::Suspended;
+                    }
+                    continue;
+                }
+                assert!(!suspended && !finished);
+                for command in joints.next().unwrap() {
+                    let queries = |it: &Range| it.first as usize..(it.first + it.count) as usize;
+                    match command {
+                        Command::Reset(range) => written[queries(range)].fill(false),
+                        Command::Copy(range) => {
+                            assert!(written[queries(range)].iter().all(|&it| it));
+                            copied += range.count;
+                        }
+                        Command::Bracket => brackets += 1,
+                        Command::Finish => finished = true,
+                        Command::ResetBrackets => assert_eq!(brackets, 0),
+                        Command::Joint => unreachable!(),
+                    }
+                }
+            }
+            assert_eq!(games, lists.concat());
+            assert_eq!(
+                (copied, brackets, finished),
+                (plan.stamps, plan.brackets, brackets > 0)
+            );
+            let mut script = &plan.script[..];
+            let steps: Vec<_> = std::iter::from_fn(|| Step::read(&mut script)).collect();
+            let count = |timing| steps.iter().filter(|it| it.1 == timing).count() as u32;
+            assert_eq!(
+                (count(Timing::Stamp), count(Timing::Bracket)),
+                (copied, brackets)
+            );
+        }
+    }
 }

@@ -32,6 +32,7 @@ actions! {
     lllllllllllwww(a: L, b: L, c: L, d: L, e: L, f: L, g: L, h: L, i: L, j: L, k: L, l: W, m: W, n: W);
     lllp(a: L, b: L, c: L, d: P);
     lllw(a: L, b: L, c: L, d: W);
+    lllww(a: L, b: L, c: L, d: W, e: W);
     llw(a: L, b: L, c: W);
     llwp(a: L, b: L, c: W, d: P);
     llwwp(a: L, b: L, c: W, d: W, e: P);
@@ -44,11 +45,15 @@ actions! {
     lww(a: L, b: W, c: W);
     lwwlllw(a: L, b: W, c: W, d: L, e: L, f: L, g: W);
     lwwlwp(a: L, b: W, c: W, d: L, e: W, f: P);
+    lwwpww(a: L, b: W, c: W, d: P, e: W, f: W);
     p(a: P);
     pllwllll(a: P, b: L, c: L, d: W, e: L, f: L, g: L, h: L);
     pp(a: P, b: P);
     ppppl(a: P, b: P, c: P, d: P, e: L);
     ppppwww(a: P, b: P, c: P, d: P, e: W, f: W, g: W);
+    pwlp(a: P, b: W, c: L, d: P);
+    pww(a: P, b: W, c: W);
+    wl(a: W, b: L);
     wlw(a: W, b: L, c: W);
     wp(a: W, b: P);
     wpp(a: W, b: P, c: P);

@@ -35,7 +35,7 @@ pub(crate) struct Pool {
 }
 
 pub(crate) struct Buffer {
-    device: &'static Device,
+    pub(crate) device: &'static Device,
     pool: NonNull<Pool>,
     secondary: bool,
     pub(crate) name: Mutex<Vec<u8>>,
