@@ -14,7 +14,7 @@ use crate::loader::{self, dispatch_key};
 use crate::surfaces::Surfaces;
 use crate::table::Table;
 
-static INSTANCES: Table<Instance, 16> = Table::new();
+static INSTANCES: Table<Box<Instance>, 16> = Table::new();
 
 /// The names of the 64-bit and the 32-bit layer both start like this.
 const LAYER_NAME: &[u8] = b"VK_LAYER_ORBIT_profiler";
@@ -113,7 +113,7 @@ pub(crate) unsafe extern "system" fn create(
             debug_utils: commands::resolve_debug_utils(|name| resolve(next, handle, name)),
             surfaces: Surfaces::new(|name| resolve(next, handle, name)),
         };
-        INSTANCES.insert(dispatch_key(handle), instance);
+        INSTANCES.insert(dispatch_key(handle), Box::new(instance));
     }
     result
 }

@@ -1,5 +1,7 @@
 //! A map from handles to the layer's state that takes no lock.
 
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
@@ -13,10 +15,12 @@ pub(crate) struct Table<T, const BUCKETS: usize> {
     buckets: [AtomicPtr<Node<T>>; BUCKETS],
 }
 
+#[repr(C)]
 struct Node<T> {
     key: AtomicU64,
-    value: AtomicPtr<T>,
     next: *mut Node<T>,
+    /// Initialised unless the key is vacant or claimed.
+    value: UnsafeCell<MaybeUninit<T>>,
 }
 
 impl<T, const BUCKETS: usize> Table<T, BUCKETS> {
@@ -45,47 +49,57 @@ impl<T, const BUCKETS: usize> Table<T, BUCKETS> {
     #[inline]
     fn find(&self, key: u64) -> Option<&Node<T>> {
         let found = self.nodes(key).find(|node| node.key.load(Acquire) == key);
-        found.filter(|_| key != VACANT)
+        found.filter(|_| key != VACANT && key != CLAIMED)
     }
 
     /// The value stays at this address until it is removed.
     #[inline]
     pub(crate) fn get(&self, key: u64) -> Option<NonNull<T>> {
-        NonNull::new(self.find(key)?.value.load(Relaxed))
+        Some(self.find(key)?.value())
     }
 
     /// A driver may give identical objects one handle; each insertion then needs its own removal.
-    pub(crate) fn insert(&self, key: u64, value: T) {
-        let value = Box::into_raw(Box::new(value));
-        if let Some(node) = self.nodes(key).find(|node| node.claim(VACANT)) {
-            node.value.store(value, Relaxed);
-            node.key.store(key, Release);
-            return;
-        }
+    pub(crate) fn insert(&self, key: u64, value: T) -> NonNull<T> {
+        let vacant = self.nodes(key).find(|node| node.claim(VACANT));
+        let node = vacant.unwrap_or_else(|| self.add_claimed_node(key));
+        // SAFETY: the node is claimed, so nobody else reads or writes its value.
+        unsafe { node.value().write(value) };
+        node.key.store(key, Release);
+        node.value()
+    }
+
+    fn add_claimed_node(&self, key: u64) -> &Node<T> {
         let node = Box::into_raw(Box::new(Node {
-            key: AtomicU64::new(key),
-            value: AtomicPtr::new(value),
+            key: AtomicU64::new(CLAIMED),
             next: ptr::null_mut(),
+            value: UnsafeCell::new(MaybeUninit::uninit()),
         }));
         self.bucket(key).update(Release, Acquire, |head| {
             // SAFETY: nobody else can reach the node until this exchange succeeds.
             unsafe { (*node).next = head };
             node
         });
+        // SAFETY: a linked node lives as long as the table.
+        unsafe { &*node }
     }
 
     /// # Safety
     /// Nothing may still use the address that `get` gave for this key.
-    pub(crate) unsafe fn remove(&self, key: u64) -> Option<Box<T>> {
+    pub(crate) unsafe fn remove(&self, key: u64) -> Option<T> {
         let node = self.find(key).filter(|node| node.claim(key))?;
-        let value = node.value.load(Relaxed);
+        // SAFETY: the node was occupied, and claiming it made its value ours.
+        let value = unsafe { node.value().read() };
         node.key.store(VACANT, Release);
-        // SAFETY: the value came from `insert`'s box, and claiming the node made it ours.
-        Some(unsafe { Box::from_raw(value) })
+        Some(value)
     }
 }
 
 impl<T> Node<T> {
+    #[inline]
+    fn value(&self) -> NonNull<T> {
+        NonNull::from(&self.value).cast()
+    }
+
     fn claim(&self, key: u64) -> bool {
         let exchanged = self.key.compare_exchange(key, CLAIMED, Acquire, Relaxed);
         exchanged.is_ok()
@@ -100,9 +114,9 @@ impl<T, const BUCKETS: usize> Drop for Table<T, BUCKETS> {
                 // SAFETY: each node came from a box and is linked once.
                 let node = unsafe { Box::from_raw(next) };
                 next = node.next;
-                if node.key.into_inner() != VACANT {
-                    // SAFETY: an occupied node owns its value's box.
-                    drop(unsafe { Box::from_raw(node.value.into_inner()) });
+                if node.key.load(Relaxed) != VACANT {
+                    // SAFETY: an occupied node holds a value.
+                    unsafe { node.value().drop_in_place() };
                 }
             }
         }
@@ -125,7 +139,7 @@ mod tests {
                         // SAFETY: only this thread uses the key.
                         assert_eq!(unsafe { *table.get(key).unwrap().as_ref() }, !key);
                         // SAFETY: likewise.
-                        assert_eq!(unsafe { table.remove(key) }.as_deref(), Some(&!key));
+                        assert_eq!(unsafe { table.remove(key) }, Some(!key));
                         assert!(table.get(key).is_none());
                     }
                 });

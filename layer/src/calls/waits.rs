@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use ash::vk;
 use orbit_shared_mem::vulkan::Function;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::Timer;
 use crate::device::Device;
@@ -43,7 +44,7 @@ impl Signals {
 
 /// What these fences stand for. It must be read before the wait: afterwards, another thread may
 /// already have reused them for later work.
-fn awaited(device: &Device, fences: &[vk::Fence]) -> Vec<(usize, Progress)> {
+fn awaited(device: &Device, fences: &[vk::Fence]) -> SmallVec<[(usize, Progress); 4]> {
     let look_up = || {
         let signals = lock(&device.signals);
         fences

@@ -282,7 +282,7 @@ unsafe fn try_create(
             process::create_ring();
             device.listener();
         });
-        DEVICES.insert(dispatch_key(handle), device);
+        DEVICES.insert(dispatch_key(handle), Box::new(device));
     }
     Some(result)
 }

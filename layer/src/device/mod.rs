@@ -27,7 +27,7 @@ use crate::recording::{Buffer, Pool};
 use crate::table::Table;
 use crate::{commands, process};
 
-static DEVICES: Table<Device, 16> = Table::new();
+static DEVICES: Table<Box<Device>, 16> = Table::new();
 static QUEUES: Table<&Device, 16> = Table::new();
 
 pub(crate) struct Device {

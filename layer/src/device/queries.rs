@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use ash::vk::{self, Handle};
+use smallvec::SmallVec;
 
 use super::Device;
 
@@ -14,17 +15,20 @@ const POOL_LEN: u32 = CHUNK_LEN * u64::BITS;
 const MAX_POOLS: usize = 128;
 
 /// Consecutive queries.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Range {
     pub(crate) pool: vk::QueryPool,
     pub(crate) first: u32,
     pub(crate) count: u32,
 }
 
+/// Most recordings have one or two, which then need no memory of their own.
+pub(crate) type Ranges = SmallVec<[Range; 2]>;
+
 impl Range {
     /// Appends this range, as part of the last one if they adjoin.
     #[inline]
-    pub(crate) fn append_to(self, ranges: &mut Vec<Range>) {
+    pub(crate) fn append_to(self, ranges: &mut Ranges) {
         match ranges.last_mut() {
             Some(last) if last.pool == self.pool && last.first + last.count == self.first => {
                 last.count += self.count;
@@ -33,7 +37,7 @@ impl Range {
         }
     }
 
-    pub(crate) fn extend(ranges: &mut Vec<Range>, more: &[Range]) {
+    pub(crate) fn extend(ranges: &mut Ranges, more: &[Range]) {
         more.iter().for_each(|range| range.append_to(ranges));
     }
 }
@@ -125,32 +129,42 @@ impl Pool {
 #[derive(Default)]
 pub(crate) struct Cursor {
     chunk: Option<Arc<Chunk>>,
-    used: u32,
+    /// What is left of the chunk.
+    free: Range,
 }
 
 impl Cursor {
     /// `count` is at most 32, the number of views.
-    #[inline]
     pub(crate) fn take(&mut self, device: &Device, count: u32) -> Option<(Range, &Arc<Chunk>)> {
-        if self.chunk.is_none() || self.used + count > CHUNK_LEN {
-            self.refill(device);
+        if self.free.count < count {
+            self.chunk = device.queries.take(&device.vk).map(Arc::new);
+            self.free = self
+                .chunk
+                .as_ref()
+                .map(|chunk| chunk.range)
+                .unwrap_or_default();
         }
-        let chunk = self.chunk.as_ref()?;
-        let first = chunk.range.first + self.used;
-        self.used += count;
-        Some((
-            Range {
-                first,
-                count,
-                ..chunk.range
-            },
-            chunk,
-        ))
+        self.chunk.as_ref()?;
+        Some((self.advance(count), self.chunk.as_ref()?))
     }
 
-    #[cold]
-    fn refill(&mut self, device: &Device) {
-        self.chunk = device.queries.take(&device.vk).map(Arc::new);
-        self.used = 0;
+    /// Takes one more query for `run`, if that is the latest range and its chunk has more.
+    #[inline]
+    pub(crate) fn extend(&mut self, run: &mut Range) -> Option<Range> {
+        let Range { pool, first, count } = self.free;
+
+        let adjoins = run.first + run.count == first && run.pool == pool;
+        (adjoins && count > 0).then(|| {
+            run.count += 1;
+            self.advance(1)
+        })
+    }
+
+    #[inline]
+    fn advance(&mut self, count: u32) -> Range {
+        let taken = Range { count, ..self.free };
+        self.free.first += count;
+        self.free.count -= count;
+        taken
     }
 }

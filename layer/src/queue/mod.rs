@@ -30,6 +30,7 @@ const CALIBRATION_PERIOD_NS: u64 = 100_000_000;
 const MAX_OPEN_LABELS: u32 = 64;
 /// Beyond this many messages waiting for the GPU, work goes untimed.
 const MAX_PENDING: usize = 4096;
+const HEAD: usize = size_of::<Work>();
 const MAX_SPARE_ENTRIES: usize = 64;
 const MAX_SPARE_BYTES: usize = 64 << 10;
 
@@ -207,7 +208,7 @@ impl Queue {
             device.check(read.err().unwrap_or_default());
             work.calibration = state.calibrate(device, work.seen_ns);
         }
-        message[..size_of::<Work>()].copy_from_slice(work.as_bytes());
+        message[..HEAD].copy_from_slice(work.as_bytes());
 
         if state.reader != entry.reader {
             (state.reader, state.sequence) = (entry.reader, 0);
@@ -227,14 +228,12 @@ impl Queue {
         }
     }
 
-    /// Fills in an entry's message, all but what only the GPU can tell.
-    fn describe(&self, device: &Device, entry: &mut Entry, script: &[u8], passes: &[Pass]) {
+    /// Completes a message that holds its script, all but what only the GPU can tell.
+    fn describe(&self, device: &Device, entry: &mut Entry, passes: &[Pass]) {
         let Entry { work, message, .. } = entry;
         work.ns_per_tick = device.gpu.ns_per_tick;
         work.valid_bits = device.family(self.identity.0).valid_bits;
-        work.script_len = script.len() as u32;
-        message.resize(size_of::<Work>(), 0);
-        message.extend_from_slice(script);
+        work.script_len = (message.len() - HEAD) as u32;
 
         let start = message.len();
         let objects = lock(&device.objects);
@@ -261,9 +260,9 @@ impl Queue {
             .filter(|_| state.pending.len() < MAX_PENDING)
         {
             let mut entry = state.new_entry(0, now_ns(), Some(ring));
-            let mut script = Vec::new();
-            step.write(Timing::Unknown, &mut script);
-            self.describe(device, &mut entry, &script, &[]);
+            entry.message.resize(HEAD, 0);
+            step.write(Timing::Unknown, &mut entry.message);
+            self.describe(device, &mut entry, &[]);
             state.pending.push_back(entry);
             self.collect(device, state);
         }

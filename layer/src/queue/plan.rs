@@ -13,9 +13,10 @@ use std::sync::Arc;
 
 use orbit_shared_mem::vulkan::{Step, Tally, Timing, Untimed};
 
+use super::HEAD;
 use super::batch::{Joint, Shape};
 use crate::device::objects::Pass;
-use crate::device::queries::{Chunk, Range};
+use crate::device::queries::{Chunk, Range, Ranges};
 use crate::recording::{Place, Recording};
 
 /// A command of the layer's own. Brackets are the stamps that it takes itself.
@@ -50,6 +51,7 @@ pub(super) enum Mode {
 pub(super) struct Plan {
     pub(super) joints: Vec<Joint>,
     pub(super) commands: Vec<Command>,
+    /// It follows room for a head, so that it can become the message.
     pub(super) script: Vec<u8>,
     pub(super) passes: Vec<Pass>,
     /// Keeps the queries from being reused before the copy has run.
@@ -57,7 +59,7 @@ pub(super) struct Plan {
     pub(super) stamps: u32,
     pub(super) brackets: u32,
     pub(super) tally: Tally,
-    ranges: Vec<Range>,
+    ranges: Ranges,
 }
 
 impl Plan {
@@ -65,6 +67,7 @@ impl Plan {
         self.joints.clear();
         self.commands.clear();
         self.script.clear();
+        self.script.resize(HEAD, 0);
         self.passes.clear();
         self.chunks.clear();
         (self.stamps, self.brackets, self.tally) = Default::default();
@@ -209,7 +212,7 @@ impl Plan {
         &mut self,
         joint: Joint,
         buffers: &[impl Submitted],
-        ranges: fn(&Recording) -> &Vec<Range>,
+        ranges: fn(&Recording) -> &Ranges,
         command: fn(Range) -> Command,
     ) {
         self.ranges.clear();
@@ -391,7 +394,7 @@ mod tests {
                 (copied, brackets, finished),
                 (plan.stamps, plan.brackets, brackets > 0)
             );
-            let mut script = &plan.script[..];
+            let mut script = &plan.script[HEAD..];
             let steps: Vec<_> = std::iter::from_fn(|| Step::read(&mut script)).collect();
             let count = |timing| steps.iter().filter(|it| it.1 == timing).count() as u32;
             assert_eq!(

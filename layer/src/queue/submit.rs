@@ -152,7 +152,8 @@ impl Queue {
         mem::swap(&mut entry.chunks, &mut plan.chunks);
         (entry.work.stamps, entry.work.brackets) = (plan.stamps, plan.brackets);
         if ring.is_some() {
-            self.describe(device, &mut entry, &plan.script, &plan.passes);
+            mem::swap(&mut entry.message, &mut plan.script);
+            self.describe(device, &mut entry, &plan.passes);
         }
 
         let spliced = entry

@@ -57,9 +57,15 @@ pub(crate) unsafe extern "system" fn reset_pool<const C: usize>(
         let device = Device::of(handle);
         with_pool(device, pool, |pool| {
             pool.cursor = Cursor::default();
-            for buffer in pool.buffers.iter().filter_map(|&buffer| Buffer::of(buffer)) {
-                (*buffer.recording.get()).clear();
-            }
+            let recordings = || {
+                pool.buffers
+                    .values()
+                    .map(|buffer| buffer.as_ref().recording.get())
+            };
+            // They are cold by now. This loop's cache misses overlap; those of the next, which
+            // has atomic operations, would come one after another.
+            recordings().for_each(|recording| (*recording).warm());
+            recordings().for_each(|recording| (*recording).clear());
         });
         device
     };
@@ -80,7 +86,7 @@ pub(crate) unsafe extern "system" fn destroy_pool<const C: usize>(
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        for buffer in &self.buffers {
+        for buffer in self.buffers.keys() {
             // SAFETY: buffers end with their pool.
             drop(unsafe { BUFFERS.remove(buffer.as_raw()) });
         }
@@ -101,9 +107,9 @@ pub(crate) unsafe extern "system" fn allocate<const C: usize>(
         };
         // SAFETY: success has filled in the handles.
         for &buffer in unsafe { array(created, info.command_buffer_count) } {
+            let state = BUFFERS.insert(buffer.as_raw(), Buffer::new(device, pool, info.level));
             // SAFETY: the call has sole use of the pool.
-            unsafe { (*pool.as_ptr()).buffers.insert(buffer) };
-            BUFFERS.insert(buffer.as_raw(), Buffer::new(device, pool, info.level));
+            unsafe { (*pool.as_ptr()).buffers.insert(buffer, state) };
         }
     })
 }
@@ -131,7 +137,7 @@ pub(crate) unsafe extern "system" fn free<const C: usize>(
         let device = Device::of(handle);
         with_pool(device, pool, |pool| {
             for buffer in array(buffers, count) {
-                if pool.buffers.remove(buffer) {
+                if pool.buffers.remove(buffer).is_some() {
                     BUFFERS.remove(buffer.as_raw());
                 }
             }

@@ -15,15 +15,16 @@ use std::sync::{Arc, Mutex};
 
 use ash::vk::{self, Handle};
 use orbit_shared_mem::vulkan::{Tally, Untimed};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use self::recorder::Recorder;
 use crate::device::Device;
 use crate::device::objects::Pass;
-use crate::device::queries::{Chunk, Cursor, Range};
+use crate::device::queries::{Chunk, Cursor, Ranges};
 use crate::table::Table;
 
-static BUFFERS: Table<Buffer, 16384> = Table::new();
+static BUFFERS: Table<Buffer, 4096> = Table::new();
 
 pub(crate) struct Pool {
     /// Why no buffer of this pool may hold timestamps.
@@ -31,7 +32,7 @@ pub(crate) struct Pool {
     /// Whether two queues could run one of its buffers at once.
     several_queues: bool,
     cursor: Cursor,
-    buffers: FxHashSet<vk::CommandBuffer>,
+    buffers: FxHashMap<vk::CommandBuffer, NonNull<Buffer>>,
 }
 
 pub(crate) struct Buffer {
@@ -66,10 +67,10 @@ pub(crate) struct Recording {
     /// The render passes that the script begins.
     pub(crate) passes: Vec<Pass>,
     /// The queries that hold the script's stamps, in order.
-    pub(crate) stamps: Vec<Range>,
+    pub(crate) stamps: Ranges,
     /// All queries that it writes. They need a reset before every submit, capture or no capture.
-    pub(crate) written: Vec<Range>,
-    pub(crate) chunks: Vec<Arc<Chunk>>,
+    pub(crate) written: Ranges,
+    pub(crate) chunks: SmallVec<[Arc<Chunk>; 2]>,
     pub(crate) tally: Tally,
     pub(crate) place: Place,
     pub(crate) simultaneous: bool,
@@ -79,6 +80,18 @@ pub(crate) struct Recording {
 }
 
 impl Recording {
+    /// Reads a little of everything that clearing it will touch.
+    fn warm(&self) {
+        let chunk = self.chunks.first().map(Arc::strong_count);
+        let sizes = (
+            self.script.len(),
+            self.passes.len(),
+            self.stamps.len(),
+            self.written.len(),
+        );
+        std::hint::black_box((chunk, sizes, self.tally, self.script.first().copied()));
+    }
+
     /// Releases the queries, and keeps allocations of an ordinary size for the next recording.
     fn clear(&mut self) {
         fn emptied<T>(items: &mut Vec<T>) -> Vec<T> {
@@ -89,9 +102,6 @@ impl Recording {
         *self = Self {
             script: emptied(&mut self.script),
             passes: emptied(&mut self.passes),
-            stamps: emptied(&mut self.stamps),
-            written: emptied(&mut self.written),
-            chunks: emptied(&mut self.chunks),
             ..Self::default()
         };
     }

@@ -35,6 +35,8 @@ pub(super) struct Progress {
     skipped: Tally,
     /// Recording began during a capture.
     heard: bool,
+    /// The latest stamps, each a single query, which are not in the recording's lists yet.
+    run: Range,
     /// Labels this deep in the buffer will not be shown.
     hidden_depth: Option<u32>,
     /// A secondary buffer that lies wholly inside a render pass.
@@ -100,10 +102,11 @@ impl Recorder<'_> {
         // has to be timed later, that is done from outside.
         let recording = &*self.recording;
         let wanted = recording.progress.heard && !self.secondary;
-        let stamp_end = !recording.stamps.is_empty() || wanted && recording.place == Place::Outside;
+        let stamp_end = !recording.chunks.is_empty() || wanted && recording.place == Place::Outside;
         if stamp_end {
             self.mark(Step::Point, NOTHING);
         }
+        self.end_run();
         self.flush_skipped();
         let recording = &mut *self.recording;
         recording.ends_timed = stamp_end && recording.progress.untimed.is_none();
@@ -116,12 +119,12 @@ impl Recorder<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin_label(&mut self, color: [u8; 4], name: &[u8]) {
         self.mark(Step::LabelBegin(color, name), Tally { opens: 1, ..SPAN });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn end_label(&mut self) {
         // Only now is it clear that a deep label does not span buffers, which would keep it.
         let depth = self.recording.progress.hidden_depth;
@@ -237,9 +240,10 @@ impl Recorder<'_> {
         self.has_room(other.progress.steps + 2);
         let included = self.add(Step::BufferBegin(name), timing, SPAN);
 
+        self.end_run();
         let recording = &mut *self.recording;
         Range::extend(&mut recording.written, &other.written);
-        recording.chunks.extend_from_slice(&other.chunks);
+        recording.chunks.extend(other.chunks.iter().cloned());
         recording.tally.append(other.tally);
         if included {
             recording.progress.steps += other.progress.steps;
@@ -278,10 +282,10 @@ impl Recorder<'_> {
     #[inline(always)]
     fn add(&mut self, step: Step, timing: Option<Timing>, tally: Tally) -> bool {
         self.recording.tally.append(tally);
-        let timing = if self.has_room(1) {
-            timing.or_else(|| self.time())
-        } else {
-            None
+        let timing = match timing {
+            _ if !self.has_room(1) => None,
+            None => self.time(),
+            given => given,
         };
         match timing {
             Some(timing) => {
@@ -293,7 +297,7 @@ impl Recorder<'_> {
         timing.is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     fn time(&mut self) -> Option<Timing> {
         let views = match self.recording.place {
             Place::Outside => 1,
@@ -309,48 +313,79 @@ impl Recorder<'_> {
         self.is_listing().then_some(Timing::Unknown)
     }
 
-    #[inline]
+    #[inline(always)]
     fn stamp(&mut self, views: u32) -> bool {
-        if self.recording.progress.untimed.is_some() {
+        let progress = &mut self.recording.progress;
+        if progress.untimed.is_some() {
             return false;
         }
-        let Some(range) = self.write_timestamp(views) else {
+        let plain =
+            views == 1 && (self.recording.place == Place::Outside || !self.device.gpu.stamps_late);
+        let Some(query) = plain
+            .then(|| self.pool.cursor.extend(&mut progress.run))
+            .flatten()
+        else {
+            return self.start_run(views);
+        };
+        self.write_timestamp(query);
+        true
+    }
+
+    #[inline(never)]
+    fn start_run(&mut self, views: u32) -> bool {
+        let Some(range) = self.take_queries(views) else {
             self.give_up(Untimed::Exhausted);
             return false;
         };
-        // With multiview, only the first query is sure to hold a time.
-        Range { count: 1, ..range }.append_to(&mut self.recording.stamps);
+        self.write_timestamp(range);
+        if views == 1 {
+            self.recording.progress.run = range;
+        } else {
+            // With multiview, only the first query is sure to hold a time.
+            Range { count: 1, ..range }.append_to(&mut self.recording.stamps);
+            range.append_to(&mut self.recording.written);
+        }
         if self.recording.place != Place::Outside {
             self.hasten_stamp(views);
         }
         true
     }
 
-    /// Where the driver would charge the next draws to the span before a stamp, a second stamp
-    /// that nobody reads makes it take the first one now.
-    #[inline]
-    fn hasten_stamp(&mut self, views: u32) {
-        if self.device.gpu.stamps_late && self.recording.progress.untimed.is_none() {
-            self.write_timestamp(views);
+    fn end_run(&mut self) {
+        let run = mem::take(&mut self.recording.progress.run);
+        if run.count > 0 {
+            run.append_to(&mut self.recording.stamps);
+            run.append_to(&mut self.recording.written);
         }
     }
 
-    #[inline]
-    fn write_timestamp(&mut self, views: u32) -> Option<Range> {
-        let (range, chunk) = self.pool.cursor.take(self.device, views)?;
-        let recording = &mut *self.recording;
-        if !recording
-            .chunks
-            .last()
-            .is_some_and(|last| Arc::ptr_eq(last, chunk))
+    /// Where the driver would charge the next draws to the span before a stamp, a second stamp
+    /// that nobody reads makes it take the first one now.
+    fn hasten_stamp(&mut self, views: u32) {
+        if self.device.gpu.stamps_late
+            && self.recording.progress.untimed.is_none()
+            && let Some(range) = self.take_queries(views)
         {
-            recording.chunks.push(Arc::clone(chunk));
+            range.append_to(&mut self.recording.written);
+            self.write_timestamp(range);
         }
-        range.append_to(&mut recording.written);
-        // SAFETY: the buffer is recording at a place that allows a timestamp, and the layer
-        // resets these queries before each submit.
-        unsafe { self.device.write_timestamp(self.handle, range) };
+    }
+
+    fn take_queries(&mut self, count: u32) -> Option<Range> {
+        self.end_run();
+        let (range, chunk) = self.pool.cursor.take(self.device, count)?;
+        let chunks = &mut self.recording.chunks;
+        if !chunks.last().is_some_and(|last| Arc::ptr_eq(last, chunk)) {
+            chunks.push(Arc::clone(chunk));
+        }
         Some(range)
+    }
+
+    #[inline(always)]
+    fn write_timestamp(&self, query: Range) {
+        // SAFETY: the buffer is recording at a place that allows a timestamp, and the layer
+        // resets its queries before each submit.
+        unsafe { self.device.write_timestamp(self.handle, query) };
     }
 
     #[inline]
