@@ -126,6 +126,11 @@ impl Writer {
     /// The track that these identify, defined on first use.
     pub fn track(&mut self, kind: TrackKind, pid: u32, id: u64, name: &str) -> TrackId {
         let name = self.name(name);
+        self.named_track(kind, pid, id, name)
+    }
+
+    /// As [`Self::track`], for a name that may have a colour.
+    pub fn named_track(&mut self, kind: TrackKind, pid: u32, id: u64, name: NameId) -> TrackId {
         let info = TrackInfo {
             kind,
             pid,

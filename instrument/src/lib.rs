@@ -2,6 +2,8 @@
 
 #![allow(non_snake_case, reason = "the crate is named after its library file")]
 
+mod api;
+mod google;
 mod hooks;
 
 use std::sync::atomic::{AtomicPtr, Ordering};
@@ -26,6 +28,7 @@ extern "C" fn library_loads() {
         && let Ok(Ok(ring)) = std::panic::catch_unwind(|| Ring::create(Kind::Instrument))
     {
         RING.store(std::ptr::from_ref(ring).cast_mut(), Ordering::Release);
+        google::on_load();
         hooks::on_load();
     }
 }

@@ -155,6 +155,12 @@ impl Ring {
         lease::is_held(&self.mapping.control().lease)
     }
 
+    /// For `Orbit.h`, which makes the check of [`is_listening`](Self::is_listening) inline: the low
+    /// 30 bits are zero unless somebody listens. Programs have that built in, so it cannot change.
+    pub fn lease_word(&self) -> &AtomicU32 {
+        &self.mapping.control().lease
+    }
+
     /// Changes for each new reader and in a forked child. Neither has seen anything written before.
     #[inline(always)]
     pub fn generation(&self) -> u32 {

@@ -47,3 +47,21 @@ pub struct Gap {
     pub closed: u32,
     pub opened: u32,
 }
+
+/// Names the back end for the constructor in `Orbit.h` to load.
+pub const LIBRARY_VARIABLE: &str = "ORBIT_INSTRUMENT_LIBRARY";
+
+/// Lists the modules of a launched program that were built with Google's header. Each entry is a
+/// [`google_table_prefix`] and the file address of the function that returns the module's table.
+pub const GOOGLE_TABLES_VARIABLE: &str = "ORBIT_GOOGLE_TABLES";
+
+/// Identifies one version of one file.
+pub fn google_table_prefix(file: &impl std::os::unix::fs::MetadataExt) -> String {
+    format!(
+        "{}.{}.{}.{}@",
+        file.ino(),
+        file.size(),
+        file.mtime(),
+        file.mtime_nsec()
+    )
+}

@@ -72,7 +72,7 @@ impl Drain {
         let earlier = self
             .sources
             .iter()
-            .filter(|old| old.pid == found.pid && old.was_replaced());
+            .filter(|old| old.was_replaced_by(&source));
         self.replaced.extend(earlier.map(|old| old.inode));
         self.context.add_process(found.pid);
         self.kinds.insert(source.reader.kind());

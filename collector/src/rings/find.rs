@@ -14,10 +14,12 @@ use rustix::fs::{Mode, OFlags};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::threads::namespace_ids;
+use crate::scopes::Connector;
 use crate::{Context, Stop};
 
 /// Scans are at least this far apart, and further if they would take over 1% of a core.
 const SCAN_PERIOD: Duration = Duration::from_millis(100);
+const LONGEST_SCAN_PERIOD: Duration = Duration::from_secs(1);
 
 /// A file that a process offers as its ring.
 pub(super) struct Found {
@@ -84,6 +86,7 @@ pub(super) struct Scanner {
     inodes: FxHashSet<u64>,
     /// Their ids may since belong to strangers.
     exited: FxHashSet<u32>,
+    connector: Connector,
 }
 
 impl Scanner {
@@ -92,14 +95,30 @@ impl Scanner {
             root: context.target.pid(),
             inodes: FxHashSet::default(),
             exited: FxHashSet::default(),
+            connector: Connector::default(),
         }
     }
 
     /// The rings that no earlier scan returned.
     pub(super) fn scan(&mut self, context: &Context) -> Vec<Found> {
-        let rings = self.processes(context).into_iter().flat_map(rings_of);
+        let pids = self.processes(context);
+        self.new_rings(&pids)
+    }
+
+    /// As [`scan`](Self::scan), after giving a ring to each process that uses `Orbit.h`.
+    pub(super) fn connect_and_scan(&mut self, context: &Context) -> Vec<Found> {
+        let pids = self.processes(context);
+        self.connector.update(context, &pids);
+        self.new_rings(&pids)
+    }
+
+    fn new_rings(&mut self, pids: &[u32]) -> Vec<Found> {
+        let rings = pids
+            .iter()
+            .copied()
+            .flat_map(rings_of)
+            .map(|(_, found)| found);
         rings
-            .map(|(_, found)| found)
             .filter(|found| self.inodes.insert(found.inode))
             .collect()
     }
@@ -127,13 +146,13 @@ impl Scanner {
         while !stop.sleep(period) {
             let before = thread_time();
             if !self
-                .scan(context)
+                .connect_and_scan(context)
                 .into_iter()
                 .all(|ring| found.send(ring).is_ok())
             {
                 return;
             }
-            period = SCAN_PERIOD.max((thread_time() - before) * 100);
+            period = ((thread_time() - before) * 100).clamp(SCAN_PERIOD, LONGEST_SCAN_PERIOD);
         }
     }
 }

@@ -33,8 +33,11 @@ pub(crate) fn start(
     let mut scanner = find::Scanner::new(context);
     if let Target::Running(pid) = context.target {
         check_access(pid)?;
-        for found in scanner.scan(context) {
-            drain.attach(found).map_err(StartError)?;
+        // Another recorder's game is refused before anything is loaded into it.
+        for scan in [find::Scanner::scan, find::Scanner::connect_and_scan] {
+            for found in scan(&mut scanner, context) {
+                drain.attach(found).map_err(StartError)?;
+            }
         }
         if !drain.has_seen(Kind::Vulkan) {
             context.notice(Level::Warning, "layer", &games::why_no_layer(pid));

@@ -102,12 +102,16 @@ impl Source {
         }
     }
 
-    /// Whether the process has left the ring behind by running another program.
-    pub(super) fn was_replaced(&self) -> bool {
-        let maps = std::fs::read(format!("/proc/{}/maps", self.pid));
-        maps.is_ok_and(|maps| {
-            !String::from_utf8_lossy(&maps).contains(&format!(" {} ", self.inode))
-        })
+    /// Whether the process, which has since made `newer`, has left this ring behind by running
+    /// another program.
+    pub(super) fn was_replaced_by(&self, newer: &Self) -> bool {
+        if self.pid != newer.pid {
+            return false;
+        }
+        match std::fs::read(format!("/proc/{}/maps", self.pid)).unwrap_or_default() {
+            gone if gone.is_empty() => self.reader.kind() == newer.reader.kind(),
+            maps => !String::from_utf8_lossy(&maps).contains(&format!(" {} ", self.inode)),
+        }
     }
 
     /// Returns how full the fullest lane was, from 0 to 1.

@@ -152,8 +152,11 @@ impl Scopes {
                     records::VALUE_REAL => Value::Float(f64::from_bits(id)),
                     _ => return Err(Malformed),
                 };
-                let track = self.counters.get(text, record.tag, |name, _| {
-                    out.writer.track(TrackKind::Counter, self.pid, 0, name)
+                // A graph is identified by its name alone, and keeps the colour of its first value.
+                let track = self.counters.get(text, 0, |name, _| {
+                    let name = out.writer.colored_name(name, rgba(record.tag));
+                    out.writer
+                        .named_track(TrackKind::Counter, self.pid, 0, name)
                 });
                 out.writer.push(track, Counter { time, value });
                 return Ok(());

@@ -1,6 +1,10 @@
-//! Turns the records of `Orbit.h` into scopes, async spans and values.
+//! Connects programs that use `Orbit.h`, and turns their records into scopes, async spans and values.
 
 mod async_spans;
+mod connect;
 mod decoder;
+mod marks;
 
+pub(crate) use connect::Connector;
+pub use connect::prepare_launch;
 pub(crate) use decoder::decoder;

@@ -190,6 +190,7 @@ fn start_launched(launch: &Launch, mut options: Options, dirs: &Dirs) -> Result<
     command.envs(handover.environment());
     hooks::prepare_launch(&mut options.hooks, &mut command, &libraries.instrument())
         .map_err(Error::new)?;
+    orbit_collector::scopes::prepare_launch(&mut command, &libraries.instrument());
     let held = Held::fork(launch, command)?;
     let session = start_session(Target::Held(held.program.pid()), options, Some(handover))?;
     let program = held.release(launch)?;

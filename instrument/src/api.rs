@@ -1,0 +1,194 @@
+//! The back end of `Orbit.h` and of the Rust crate.
+
+use std::ffi::c_char;
+use std::ptr;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
+
+use orbit_shared_mem::scopes::{self as records, Gap, Identified, MAX_NAME};
+use orbit_shared_mem::{Lane, Ring};
+
+/// `orbit_detail_functions` of the header.
+#[repr(C)]
+struct Functions {
+    start: unsafe extern "C" fn(*const c_char, usize, u32, u64),
+    stop: extern "C" fn(),
+    note: unsafe extern "C" fn(*const c_char, usize, u32, u64, u32),
+}
+
+/// The start of the header's `orbit_detail_link`.
+#[repr(C)]
+struct Link {
+    _state: AtomicU64,
+    listening: AtomicPtr<AtomicU32>,
+    functions: AtomicPtr<Functions>,
+}
+
+/// The header's numbers for the calls that go through [`note`].
+#[derive(Clone, Copy)]
+pub(crate) enum Note {
+    StartAsync = 1,
+    StopAsync,
+    AsyncString,
+    Signed,
+    Unsigned,
+    Real,
+}
+
+/// Connects one module. It is called by the module's constructor, or for a recorder that attaches.
+#[unsafe(no_mangle)]
+extern "C" fn orbit_connect_v1(link: &Link) {
+    static FUNCTIONS: Functions = Functions { start, stop, note };
+    if let Some(ring) = crate::ring().filter(|_| link.functions.load(Relaxed).is_null()) {
+        link.functions
+            .store(ptr::from_ref(&FUNCTIONS).cast_mut(), Release);
+        link.listening
+            .store(ptr::from_ref(ring.lease_word()).cast_mut(), Release);
+    }
+}
+
+/// # Safety
+/// `text` is null or valid for `length` bytes.
+#[inline(always)]
+unsafe fn bytes<'a>(text: *const c_char, length: usize) -> &'a [u8] {
+    if text.is_null() {
+        return &[];
+    }
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts(text.cast(), length.min(MAX_NAME)) }
+}
+
+/// # Safety
+/// `name` is null or valid for `length` bytes.
+pub(crate) unsafe extern "C" fn start(name: *const c_char, length: usize, color: u32, group: u64) {
+    let Some(ring) = crate::ring() else { return };
+    let Some(lane) = ring.lane() else { return };
+    // SAFETY: the caller's promise.
+    let name = unsafe { bytes(name, length) };
+    if group != 0 || lane.scratch().load(Relaxed) != 0 {
+        return start_slowly(ring, lane, name, color, group);
+    }
+    if !lane.write_tagged(records::START, color, &ring.ticks(), name) {
+        widen_gap(ring, lane, |gap| gap.opened += 1);
+    }
+}
+
+#[inline(never)]
+fn start_slowly(ring: &Ring, lane: Lane<'_>, name: &[u8], color: u32, id: u64) {
+    let written = report_gap(ring, lane, |gap| lane.write(records::GAP, gap, &[]))
+        && lane.write_tagged(
+            records::START_IN_GROUP,
+            color,
+            &Identified {
+                ticks: ring.ticks(),
+                id,
+            },
+            name,
+        );
+    if !written {
+        widen_gap(ring, lane, |gap| gap.opened += 1);
+    }
+}
+
+/// Stops use the lane's reserve, so that a scope whose start was recorded all but always ends.
+pub(crate) extern "C" fn stop() {
+    let Some(ring) = crate::ring() else { return };
+    let Some(lane) = ring.lane() else { return };
+    if lane.scratch().load(Relaxed) != 0 {
+        return stop_in_gap(ring, lane);
+    }
+    if !lane.write_reserved(records::STOP, &ring.ticks(), &[]) {
+        widen_gap(ring, lane, |gap| gap.closed += 1);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn stop_in_gap(ring: &Ring, lane: Lane<'_>) {
+    if gap_of(ring, lane.scratch().load(Relaxed)).opened > 0 {
+        // Its start was dropped, and the scope was counted as lost then.
+        return widen_gap(ring, lane, |gap| gap.opened -= 1);
+    }
+    let written = report_gap(ring, lane, |gap| {
+        lane.write_reserved(records::GAP, gap, &[])
+    }) && lane.write_reserved(records::STOP, &ring.ticks(), &[]);
+    if !written {
+        widen_gap(ring, lane, |gap| gap.closed += 1);
+    }
+}
+
+/// # Safety
+/// `text` is null or valid for `length` bytes.
+pub(crate) unsafe extern "C" fn note(
+    text: *const c_char,
+    length: usize,
+    color: u32,
+    id: u64,
+    note: u32,
+) {
+    let Some(ring) = crate::ring() else { return };
+    let Some(lane) = ring.lane() else { return };
+    // SAFETY: the caller's promise.
+    let text = unsafe { bytes(text, length) };
+    let body = Identified {
+        ticks: ring.ticks(),
+        id,
+    };
+    let kind = match note {
+        _ if note == Note::StopAsync as u32 => {
+            lane.write_reserved(records::STOP_ASYNC, &body, &[]);
+            return;
+        }
+        _ if note == Note::StartAsync as u32 => records::START_ASYNC,
+        _ if note == Note::AsyncString as u32 => records::ASYNC_STRING,
+        _ if note == Note::Signed as u32 => records::VALUE_SIGNED,
+        _ if note == Note::Unsigned as u32 => records::VALUE_UNSIGNED,
+        _ if note == Note::Real as u32 => records::VALUE_REAL,
+        // From a later header.
+        _ => return,
+    };
+    lane.write_tagged(kind, color, &body, text);
+}
+
+/// A lane's scratch word is zero, or holds an unreported gap: `generation:32 closed:16 opened:16`.
+/// A gap means nothing to a later reader.
+fn gap_of(ring: &Ring, word: u64) -> Gap {
+    let word = if (word >> 32) as u32 == ring.generation() {
+        word
+    } else {
+        0
+    };
+    Gap {
+        closed: (word >> 16) as u16 as u32,
+        opened: word as u16 as u32,
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn widen_gap(ring: &Ring, lane: Lane<'_>, change: fn(&mut Gap)) {
+    let mut gap = gap_of(ring, lane.scratch().load(Relaxed));
+    change(&mut gap);
+    let counts = u64::from(gap.closed.min(0xffff) << 16 | gap.opened.min(0xffff));
+    let word = if counts == 0 {
+        0
+    } else {
+        u64::from(ring.generation()) << 32 | counts
+    };
+    lane.scratch().store(word, Relaxed);
+}
+
+/// Returns whether the reader now knows of the gap, if there is one.
+fn report_gap(ring: &Ring, lane: Lane<'_>, write: impl FnOnce(&Gap) -> bool) -> bool {
+    if lane.scratch().load(Relaxed) == 0 {
+        return true;
+    }
+    // Taken out first, so that a signal handler does not report it as well.
+    let word = lane.scratch().swap(0, Relaxed);
+    let gap = gap_of(ring, word);
+    let is_known = gap == Gap::default() || write(&gap);
+    if !is_known {
+        lane.scratch().store(word, Relaxed);
+    }
+    is_known
+}

@@ -1,0 +1,97 @@
+//! `Orbit.h`, and the rings that carry its records, through the `orbit` binary.
+
+mod api;
+mod rings;
+
+use std::path::PathBuf;
+
+use orbit_capture::{ALL_TIME, Call, Loss, TrackKind};
+use orbit_tests::{Capture, Program, Run, Running, Sandbox, wait_until};
+
+const NO_SAMPLES: [&str; 2] = ["--frequency", "0"];
+
+/// The names and depths of the scopes, in time order.
+fn scopes(capture: &Capture) -> Vec<(String, i64)> {
+    let rows = capture.table("calls").with("source", "scope");
+    rows.iter()
+        .map(|row| (row.text("name").to_owned(), row.int("depth")))
+        .collect()
+}
+
+fn owned(scopes: &[(&str, i64)]) -> Vec<(String, i64)> {
+    scopes
+        .iter()
+        .map(|(name, depth)| (name.to_string(), *depth))
+        .collect()
+}
+
+/// What the tables leave out.
+#[derive(Debug)]
+struct Span {
+    name: String,
+    color: Option<[u8; 4]>,
+    detail: String,
+    call: Call,
+}
+
+fn open(capture: &Capture) -> orbit_capture::Capture {
+    orbit_capture::read(&std::fs::read(capture.path()).unwrap()).unwrap()
+}
+
+/// What the kernel's sources lose on a busy machine is not counted.
+fn lost_scopes(capture: &Capture) -> u64 {
+    let capture = open(capture);
+    let is_ours = |loss: &&Loss| ["instrumentation", "calls"].contains(&&*loss.source);
+    capture
+        .losses()
+        .iter()
+        .filter(is_ours)
+        .map(|loss| loss.count)
+        .sum()
+}
+
+fn spans(capture: &Capture, kind: TrackKind) -> Vec<Span> {
+    let capture = open(capture);
+    let calls = capture
+        .tracks_of(kind)
+        .flat_map(|track| track.events::<Call>(&ALL_TIME));
+    let mut spans: Vec<_> = calls
+        .map(|call| Span {
+            name: capture.text(call.name).to_owned(),
+            color: capture.name(call.name).color,
+            detail: capture.text(call.detail).to_owned(),
+            call,
+        })
+        .collect();
+    spans.sort_by_key(|span| span.call.start);
+    spans
+}
+
+fn named<'a>(spans: &'a [Span], name: &str) -> &'a Span {
+    spans
+        .iter()
+        .find(|span| span.name == name)
+        .unwrap_or_else(|| panic!("no {name} in {spans:?}"))
+}
+
+/// Returns once recording has started.
+fn attach(sandbox: &Sandbox, game: &Running, output: &str) -> Running {
+    let mut orbit = sandbox.orbit();
+    orbit
+        .args(["record", "-o", output, "--pid", &game.pid().to_string()])
+        .args(NO_SAMPLES);
+    let recorder = orbit.start();
+    wait_until("the recording to start", || sandbox.path(output).exists());
+    recorder
+}
+
+fn tell(puppet: &mut Running, command: &str) {
+    let done = format!("done {command}\n");
+    let before = puppet.stdout().matches(&done).count();
+    puppet.send_line(command);
+    wait_until(&done, || puppet.stdout().matches(&done).count() > before);
+}
+
+fn puppet(sandbox: &Sandbox) -> PathBuf {
+    Program::new("scopes/puppet.c").build(sandbox)
+}
