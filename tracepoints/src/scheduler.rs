@@ -56,14 +56,17 @@ impl Scheduler {
         }
     }
 
-    /// Follows a new process if its parent is followed.
-    pub fn forked(&mut self, parent_pid: u32, pid: u32) {
-        if let Some(followed) = &mut self.directory.followed {
-            match followed.contains(&parent_pid) {
-                true => followed.insert(pid),
-                false => followed.remove(&pid),
-            };
-        }
+    /// Follows a new process if its parent is followed, and returns whether it is.
+    pub fn forked(&mut self, parent_pid: u32, pid: u32) -> bool {
+        let Some(followed) = &mut self.directory.followed else {
+            return true;
+        };
+        let is_followed = followed.contains(&parent_pid);
+        match is_followed {
+            true => followed.insert(pid),
+            false => followed.remove(&pid),
+        };
+        is_followed
     }
 
     /// The processes seen since the last call whose names no event has given.

@@ -8,7 +8,7 @@
 use crate::perf::{self, Event, Kind, Session};
 
 /// Tracepoint records a second, above which the check is off, and below half of which it is on.
-const BUSY_RATE: u64 = 50_000;
+const BUSY_RATE: u64 = 100_000;
 const SHORTEST_WINDOW_NS: u64 = 10_000_000;
 /// What perf gives as the id of a task that was reaped.
 const REAPED: u32 = u32::MAX;

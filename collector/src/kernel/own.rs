@@ -14,6 +14,8 @@ const BYTES: usize = 256 << 10;
 pub(super) struct Own {
     scheduler: Scheduler,
     first_waits: FirstWaits,
+    /// Since the other sources were last told.
+    new_processes: Vec<u32>,
     start: u64,
 }
 
@@ -49,6 +51,7 @@ pub(super) fn open(context: &Context) -> Result<(Session, Own), Unavailable> {
         Own {
             scheduler,
             first_waits,
+            new_processes: running,
             start,
         },
     ))
@@ -82,7 +85,10 @@ impl Recorder for Own {
                 scheduler.own_switch_out(time, cpu, ids, state, out);
             }
             Data::Exit => scheduler.own_switch_out(time, cpu, ids, State::Dead, out),
-            Data::Fork { parent_tid, .. } => scheduler.own_created(time, ids, parent_tid, out),
+            Data::Fork { parent_tid, .. } => {
+                self.new_processes.extend((pid == tid).then_some(pid));
+                scheduler.own_created(time, ids, parent_tid, out);
+            }
             Data::Lost { count, since } => {
                 let since = since.max(self.start);
                 scheduler.gap(Some(cpu), since, time, out);
@@ -93,6 +99,9 @@ impl Recorder for Own {
     }
 
     fn caught_up(&mut self, time: u64, context: &Context) {
+        self.new_processes
+            .drain(..)
+            .for_each(|pid| context.add_process(pid));
         self.first_waits
             .apply(time, &mut self.scheduler, &mut context.writer.lock());
     }

@@ -21,6 +21,8 @@ pub(super) struct System {
     kernel: Kernel,
     first_waits: FirstWaits,
     cross_check: CrossCheck,
+    /// The game's, since the other sources were last told.
+    new_processes: Vec<u32>,
     /// When the last of the events had been turned on.
     start: u64,
 }
@@ -71,12 +73,14 @@ pub(super) fn open(context: &Context) -> Result<(Session, System), Unavailable> 
     };
     // In a container, nothing says which id the tracepoints have for a thread until it runs.
     let first_waits = FirstWaits::read(if in_container { &[] } else { &followed }, |state| state);
+    let kernel = Kernel::new(catalog.decoder, &setup);
     Ok((
         session,
         System {
-            kernel: Kernel::new(catalog.decoder, &setup),
+            kernel,
             first_waits,
             cross_check,
+            new_processes: followed,
             start,
         },
     ))
@@ -118,7 +122,8 @@ impl Recorder for System {
                 }
             }
             Data::Fork { parent_pid, .. } if pid == tid => {
-                self.kernel.scheduler.forked(parent_pid, pid);
+                let is_followed = self.kernel.scheduler.forked(parent_pid, pid);
+                self.new_processes.extend(is_followed.then_some(pid));
             }
             Data::Lost { count, since } if record.buffer == GPU_BUFFER => {
                 self.kernel.gpu_gap(time);
@@ -134,6 +139,9 @@ impl Recorder for System {
     }
 
     fn caught_up(&mut self, time: u64, context: &Context) {
+        self.new_processes
+            .drain(..)
+            .for_each(|pid| context.add_process(pid));
         let scheduler = &mut self.kernel.scheduler;
         let pids = scheduler.take_unnamed_processes().into_iter();
         let names: Vec<_> = pids

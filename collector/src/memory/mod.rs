@@ -15,15 +15,20 @@ use file::{StatFile, value_of};
 const SOURCE: &str = "memory";
 const SHORTEST_PERIOD: Duration = Duration::from_millis(1);
 const LONGEST_PERIOD: Duration = Duration::from_secs(24 * 3600);
-/// How often to look for new processes of the game, and for a move to another cgroup.
+/// How often to look for a move to another cgroup, or for a new limit.
 const REFRESH_PERIOD: Duration = Duration::from_millis(250);
 
 pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
     if !context.options.memory {
         return Ok(None);
     }
-    let mut poller = Poller::default();
-    poller.refresh(context);
+    let mut poller = Poller {
+        meminfo: StatFile::open("/proc/meminfo"),
+        vmstat: StatFile::open("/proc/vmstat"),
+        ..Poller::default()
+    };
+    poller.find_processes(context);
+    poller.find_cgroup();
     if poller.meminfo.is_none() {
         let message =
             "the system's memory is not recorded: /proc/meminfo is unreadable; mount /proc";
@@ -77,22 +82,15 @@ impl Poller {
             if stop.sleep(due - now) {
                 return;
             }
+            self.find_processes(context);
             if refreshed.elapsed() >= REFRESH_PERIOD {
-                self.refresh(context);
+                self.find_cgroup();
                 refreshed = Instant::now();
             }
         }
     }
 
-    fn refresh(&mut self, context: &Context) {
-        self.meminfo = self
-            .meminfo
-            .take()
-            .or_else(|| StatFile::open("/proc/meminfo"));
-        self.vmstat = self
-            .vmstat
-            .take()
-            .or_else(|| StatFile::open("/proc/vmstat"));
+    fn find_processes(&mut self, context: &Context) {
         for pid in context.processes() {
             if let Err(at) = self
                 .processes
@@ -110,6 +108,9 @@ impl Poller {
                 );
             }
         }
+    }
+
+    fn find_cgroup(&mut self) {
         // A launcher may start the game in a cgroup of its own; the game is the one with the memory.
         let alive = self
             .processes
