@@ -59,7 +59,8 @@ pub(crate) struct Sample<'a> {
     pub period: u64,
     /// A tracepoint's fields.
     pub raw: &'a [u8],
-    pub registers: Registers<'a>,
+    registers: &'a [u8],
+    pub is_32_bit: bool,
     /// The user stack, from the stack pointer up.
     pub stack: &'a [u8],
     /// Whether the stack goes on beyond the copy.
@@ -68,6 +69,11 @@ pub(crate) struct Sample<'a> {
 }
 
 impl Sample<'_> {
+    /// The user registers that were asked for, in order. A thread that is exiting has none.
+    pub(crate) fn registers(&self) -> impl Iterator<Item = u64> {
+        words(self.registers)
+    }
+
     /// Kernel addresses, innermost first.
     pub(crate) fn kernel_chain(&self) -> impl Iterator<Item = u64> {
         self.chain_in(sys::PERF_CONTEXT_KERNEL)
@@ -89,29 +95,6 @@ impl Sample<'_> {
 fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
     let (words, _) = bytes.as_chunks();
     words.iter().map(|word| u64::from_ne_bytes(*word))
-}
-
-/// User registers. A kernel thread has none.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Registers<'a> {
-    mask: u64,
-    values: &'a [u8],
-    pub is_32_bit: bool,
-}
-
-impl Registers<'_> {
-    /// In the order of their numbers.
-    pub(crate) fn values(&self) -> impl Iterator<Item = u64> {
-        words(self.values)
-    }
-
-    /// By perf's number for the register, which `asm/perf_regs.h` lists.
-    pub(crate) fn get(&self, number: u32) -> Option<u64> {
-        let bit = 1u64.checked_shl(number)?;
-        let index = (self.mask & (bit - 1)).count_ones() as usize;
-        let mut value = Fields(self.values.get(index * 8..)?);
-        value.u64().filter(|_| self.mask & bit != 0)
-    }
 }
 
 /// An executable mapping.
@@ -236,7 +219,8 @@ fn sample<'a>(mut fields: Fields<'a>, index: usize, event: &Event) -> Option<Sam
         event: index,
         period: event.period,
         raw: &[],
-        registers: Registers::default(),
+        registers: &[],
+        is_32_bit: false,
         stack: &[],
         stack_is_cut: false,
         chain: &[],
@@ -252,11 +236,8 @@ fn sample<'a>(mut fields: Fields<'a>, index: usize, event: &Event) -> Option<Sam
     if event.registers != 0 {
         let abi = fields.u64()?;
         if abi != u64::from(sys::PERF_SAMPLE_REGS_ABI_NONE) {
-            sample.registers = Registers {
-                mask: event.registers,
-                values: fields.bytes(u64::from(event.registers.count_ones()) * 8)?,
-                is_32_bit: abi == u64::from(sys::PERF_SAMPLE_REGS_ABI_32),
-            };
+            sample.registers = fields.bytes(u64::from(event.registers.count_ones()) * 8)?;
+            sample.is_32_bit = abi == u64::from(sys::PERF_SAMPLE_REGS_ABI_32);
         }
     }
     if event.stack_bytes != 0 {

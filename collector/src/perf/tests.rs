@@ -69,7 +69,7 @@ fn children_are_followed_in_causal_order() {
         Data::Exit => story += "exit ",
         Data::Sample(sample) => {
             assert_eq!((sample.event, record.buffer), (1, 1));
-            assert!(sample.registers.get(8).is_some() && sample.stack.len() <= 64);
+            assert!(sample.registers().count() > 16 && sample.stack.len() <= 64);
             samples += 1;
         }
         _ => {}
@@ -103,6 +103,24 @@ fn what_does_not_fit_is_counted_even_at_the_end() {
     assert!(lost[1] > 0);
     // The two events start a moment apart, while the shell may still be loading.
     assert!(kept[0].abs_diff(kept[1] + lost[1]) <= kept[0] / 2);
+}
+
+#[test]
+fn no_bytes_make_the_parser_panic() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let event = Event {
+        user_chain: true,
+        ..faults(0, 64).events.remove(0)
+    };
+    let mut parsed = 0;
+    for _ in 0..20_000 {
+        let word = |_| [random.u64(..), random.u64(..40), 0][random.usize(..3)].to_ne_bytes();
+        let bytes: Vec<_> = (0..40).flat_map(word).collect();
+        let bytes = &bytes[..random.usize(..=bytes.len())];
+        let header = record::Header::new([random.u8(..16), 0, 0, 0, 0, 0, 0, 0]);
+        parsed += usize::from(header.parse(bytes, 0, &event, 0).is_some());
+    }
+    assert!(parsed > 1000, "{parsed}");
 }
 
 #[test]

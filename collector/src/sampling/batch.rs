@@ -69,15 +69,11 @@ impl Batch {
         time: Time,
         sample: &perf::Sample<'_>,
     ) -> Option<RawStack> {
-        let values: Vec<_> = sample.registers.values().collect();
+        let values: Vec<_> = sample.registers().collect();
         if values.is_empty() {
             return None;
         }
-        let arch = if sample.registers.is_32_bit {
-            Arch::X86
-        } else {
-            HOST
-        };
+        let arch = if sample.is_32_bit { Arch::X86 } else { HOST };
         Some(RawStack {
             track,
             time,

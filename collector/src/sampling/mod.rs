@@ -17,6 +17,7 @@ mod plan;
 mod processes;
 mod reader;
 mod roots;
+mod snapshots;
 mod unwinder;
 mod waits;
 
@@ -61,6 +62,7 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
     };
     let (to_namer, requests) = crossbeam_channel::unbounded();
     let (to_unwinder, batches) = crossbeam_channel::bounded(QUEUED_BATCHES);
+    let (is_ready, ready) = crossbeam_channel::bounded(0);
     let mut unwinder = Unwinder::new(context, to_namer)?;
     let reader = Reader::new(context, plan, to_unwinder);
 
@@ -69,7 +71,7 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
         Namer::new(context).serve(&requests);
     })?;
     let unwinding = Worker::spawn(context, "unwinding", move |_, _| {
-        unwinder.serve(&batches);
+        unwinder.serve(&batches, is_ready);
         drop(unwinder);
         drop(namer);
     })?;
@@ -77,5 +79,6 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
         reader.run(session, stop);
         drop(unwinding);
     })?;
+    let _hung_up = ready.recv();
     Ok(Some(reading))
 }

@@ -76,7 +76,7 @@ impl Peeker {
 }
 
 /// The memory from `sp` up to the first page that is not readable, and whether there is more.
-fn read_stack(tid: u32, sp: u64) -> (Vec<u8>, bool) {
+pub(super) fn read_stack(tid: u32, sp: u64) -> (Vec<u8>, bool) {
     let wanted = PAGES * PAGE - sp as usize % PAGE;
     let mut stack = Vec::<u8>::with_capacity(wanted);
     let span = |iov_base| libc::iovec {

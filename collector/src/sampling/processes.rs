@@ -48,6 +48,8 @@ pub(super) struct Thread {
     pub roots: Roots,
     /// The furthest that the copy of a whole stack has reached.
     pub stack_end: u64,
+    /// Where a copy last ended early.
+    pub last_hole: u64,
     pub tracks: Vec<(TrackKind, TrackId)>,
 }
 
@@ -123,21 +125,36 @@ impl Processes {
         pids.extend(self.by_pid.keys());
         pids.sort_unstable();
         pids.dedup();
-        for pid in pids {
-            let name_of = |tid| {
-                let name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
-                Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
-            };
-            let Some(process) = name_of(pid).and_then(|name| self.add(pid, &name, pid)) else {
-                continue;
-            };
-            let maps = process.access.maps().unwrap_or_default();
-            for entry in maps.into_iter().filter(|entry| entry.executable) {
-                self.mapped(pid, entry);
-            }
-            for tid in perf::threads_of(pid) {
-                self.named(pid, tid, name_of(tid).unwrap_or_default());
-            }
+        pids.into_iter().for_each(|pid| self.read(pid));
+    }
+
+    /// What is known of a process that has exited meanwhile stays as it is.
+    fn read(&mut self, pid: u32) {
+        let name_of = |tid| {
+            let name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).unwrap_or_default();
+            String::from_utf8_lossy(name.strip_suffix(b"\n").unwrap_or_default()).into_owned()
+        };
+        let maps = Access::of_process(pid).and_then(|access| access.maps());
+        let Some(maps) = maps.ok().filter(|maps| !maps.is_empty()) else {
+            return;
+        };
+        self.add(pid, &name_of(pid), pid);
+        for tid in perf::threads_of(pid) {
+            self.named(pid, tid, name_of(tid));
+        }
+        for entry in maps.into_iter().filter(|entry| entry.executable) {
+            self.mapped(pid, entry);
+        }
+    }
+
+    /// A process that was sampled. If its birth was lost, its samples still count.
+    pub(super) fn find(&mut self, pid: u32) -> Option<&mut Process> {
+        if !self.by_pid.contains_key(&pid) {
+            self.read(pid);
+        }
+        match self.by_pid.contains_key(&pid) {
+            true => self.by_pid.get_mut(&pid),
+            false => self.add(pid, "", pid),
         }
     }
 

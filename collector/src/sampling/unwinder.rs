@@ -1,24 +1,20 @@
 //! Turns raw stacks into the capture's samples.
 
-use std::path::PathBuf;
-
 use crossbeam_channel::{Receiver, Sender};
 use orbit_capture::{
     Level, Location, LocationId, Module, ModuleId, Sample, StackStatus, TrackKind, Writer,
 };
 use orbit_symbols::Access;
-use orbit_unwind::{Frame, Mode, StackBytes, Status, snapshot};
+use orbit_unwind::{Frame, Mode, StackBytes, Status};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::SOURCE;
 use super::batch::{Batch, Item, RawStack, What};
 use super::kernel_entry::KernelEntry;
 use super::names::{Origin, Request};
 use super::processes::{Exec, Processes, Region};
+use super::snapshots::Snapshots;
+use super::{SOURCE, peek};
 use crate::{Context, StartError, Target, Unwind, hooks};
-
-/// Each holds copies of its modules.
-const MOST_SNAPSHOTS: usize = 20;
 
 pub(super) struct Unwinder {
     context: Context,
@@ -40,16 +36,21 @@ impl Unwinder {
             processes,
             locations: Locations::default(),
             namer,
-            snapshots: folder.map(Snapshots::create).transpose()?,
+            snapshots: folder
+                .map(Snapshots::create)
+                .transpose()
+                .map_err(StartError)?,
             frames: Vec::new(),
             stack: Vec::new(),
         })
     }
 
-    pub(super) fn serve(&mut self, batches: &Receiver<Batch>) {
+    /// Hangs up on `ready` once a running program has been looked at, after which it may exit.
+    pub(super) fn serve(&mut self, batches: &Receiver<Batch>, ready: Sender<()>) {
         if let Target::Running(_) = self.context.target {
             self.processes.read_all();
         }
+        drop(ready);
         for mut batch in batches {
             for Item { pid, tid, what } in batch.items {
                 match what {
@@ -78,7 +79,7 @@ impl Unwinder {
     }
 
     fn sample(&mut self, pid: u32, tid: u32, mut raw: RawStack, bytes: &mut [u8]) {
-        let Some(process) = self.processes.by_pid.get_mut(&pid) else {
+        let Some(process) = self.processes.find(pid) else {
             return;
         };
         let is_user_code = raw.track == TrackKind::Samples && raw.kernel.is_none();
@@ -149,12 +150,15 @@ impl Unwinder {
                 }
             }
         }
-        if let Some(snapshots) = &mut self.snapshots
-            && let Some(folder) = snapshots.folder_for(status, self.frames.last())
-            && let Err(error) = snapshot::write(&folder, &mut process.space, mode, &sample)
+        // Reading an untouched page maps the kernel's page of zeros there, at no cost in memory and
+        // with no change that the game can see. Later copies then go on past it.
+        if status == StackStatus::StackTooSmall && !raw.is_cut && thread.last_hole != end {
+            thread.last_hole = end;
+            peek::read_stack(tid, end);
+        }
+        if let (Some(snapshots), Some(last)) = (&mut self.snapshots, self.frames.last())
+            && let Err(message) = snapshots.offer(status, last, (&process.space, mode, &sample))
         {
-            let folder = folder.display();
-            let message = format!("cannot save a failed unwind in {folder}: {error}");
             self.context.notice(Level::Warning, SOURCE, &message);
             self.snapshots = None;
         }
@@ -257,33 +261,5 @@ impl Locations {
             self.requests.push(Request::Kernel(id, module, entry));
             id
         })
-    }
-}
-
-/// Chooses the failed unwinds to save: one for each place and cause.
-struct Snapshots {
-    folder: PathBuf,
-    saved: FxHashSet<(StackStatus, Option<(Option<u32>, u64)>)>,
-}
-
-impl Snapshots {
-    fn create(folder: PathBuf) -> Result<Self, StartError> {
-        std::fs::create_dir_all(&folder).map_err(|error| {
-            StartError(format!(
-                "cannot save failed unwinds in {}: {error}",
-                folder.display()
-            ))
-        })?;
-        let saved = FxHashSet::default();
-        Ok(Self { folder, saved })
-    }
-
-    fn folder_for(&mut self, status: StackStatus, last: Option<&Frame>) -> Option<PathBuf> {
-        let place = last.map(|frame| (frame.module, frame.address >> 8));
-        let is_new = status != StackStatus::Complete
-            && self.saved.len() < MOST_SNAPSHOTS
-            && self.saved.insert((status, place));
-        let folder = |number| self.folder.join(format!("{}-{number}", status.label()));
-        is_new.then(|| (1..).map(folder).find(|it| it.symlink_metadata().is_err()))?
     }
 }

@@ -175,6 +175,10 @@ impl Drop for Recording {
 }
 
 fn start_session(target: Target, options: Options, handover: Option<Handover>) -> Result<Session> {
+    if let Some(folder) = &options.save_failed_unwinds {
+        crate::user::as_caller(|| std::fs::create_dir_all(folder))
+            .map_err(|error| Error::writing(folder, &error))?;
+    }
     Session::start(target, options, handover, orbit_embedded::INSTRUMENT).map_err(Error::new)
 }
 

@@ -1,0 +1,68 @@
+//! Saves failed unwinds for bug reports: one for each place and cause.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::{fs, io};
+
+use orbit_capture::StackStatus;
+use orbit_unwind::{AddressSpace, Frame, Mode, Sample, snapshot};
+use rustc_hash::FxHashSet;
+
+/// Each holds copies of its modules.
+const MOST: usize = 20;
+
+pub(super) struct Snapshots {
+    folder: PathBuf,
+    /// The user and group that own the folder.
+    owner: (u32, u32),
+    saved: FxHashSet<(StackStatus, Option<u32>, u64)>,
+}
+
+impl Snapshots {
+    pub(super) fn create(folder: PathBuf) -> Result<Self, String> {
+        let found = fs::create_dir_all(&folder).and_then(|()| fs::metadata(&folder));
+        let mut snapshots = Self {
+            folder,
+            owner: (0, 0),
+            saved: FxHashSet::default(),
+        };
+        let found = found.map_err(|error| snapshots.failure(&error))?;
+        snapshots.owner = (found.uid(), found.gid());
+        Ok(snapshots)
+    }
+
+    fn failure(&self, error: &io::Error) -> String {
+        let folder = self.folder.display();
+        format!("cannot save failed unwinds in {folder}: {error}")
+    }
+
+    /// `last` is the outermost frame that was found.
+    pub(super) fn offer(
+        &mut self,
+        status: StackStatus,
+        last: &Frame,
+        unwind: (&AddressSpace, Mode, &Sample<'_>),
+    ) -> Result<(), String> {
+        let place = (status, last.module, last.address >> 12);
+        if status == StackStatus::Complete || self.saved.len() == MOST || !self.saved.insert(place)
+        {
+            return Ok(());
+        }
+        let (space, mode, sample) = unwind;
+        let numbered = |number| self.folder.join(format!("{}-{number}", status.label()));
+        let unused = (1..)
+            .map(numbered)
+            .find(|it| it.symlink_metadata().is_err());
+        // Root writes with the rights of the folder's owner, who could have put links in it.
+        let ours = act_as(self.owner);
+        let written = snapshot::write(&unused.unwrap_or_default(), space, mode, sample);
+        act_as(ours);
+        written.map_err(|error| self.failure(&error))
+    }
+}
+
+/// Sets the ids with which this thread opens files, if it may, and returns those that it had.
+fn act_as((uid, gid): (u32, u32)) -> (u32, u32) {
+    // SAFETY: neither call takes a pointer.
+    unsafe { (libc::setfsuid(uid) as u32, libc::setfsgid(gid) as u32) }
+}
