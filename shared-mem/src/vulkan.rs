@@ -298,18 +298,21 @@ impl<'a> Step<'a> {
             Step::PassEnd => 9,
             Step::Skipped(..) => 10,
         };
-        script.push(number << 2 | timing as u8);
+        let head = number << 2 | timing as u8;
         match self {
-            Step::BufferBegin(name) => write_text(name, script),
-            Step::LabelBegin(color, name) | Step::QueueLabelBegin(color, name) => {
-                script.extend_from_slice(&color);
+            Step::BufferBegin(name) => {
+                script.push(head);
+                write_text(name, script);
+            }
+            Step::LabelBegin([r, g, b, a], name) | Step::QueueLabelBegin([r, g, b, a], name) => {
+                script.extend_from_slice(&[head, r, g, b, a]);
                 write_text(name, script);
             }
             Step::Skipped(reason, tally) => {
-                script.push(reason as u8);
+                script.extend_from_slice(&[head, reason as u8]);
                 script.extend_from_slice(tally.as_bytes());
             }
-            _ => {}
+            _ => script.push(head),
         }
     }
 
@@ -338,7 +341,7 @@ impl<'a> Step<'a> {
 }
 
 /// Appends a length byte and at most [`MAX_TEXT`] bytes, which need not be UTF-8.
-#[inline]
+#[inline(always)]
 pub fn write_text(text: &[u8], out: &mut Vec<u8>) {
     let text = &text[..text.len().min(MAX_TEXT)];
     out.push(text.len() as u8);

@@ -148,16 +148,18 @@ impl Cursor {
         Some((self.advance(count), self.chunk.as_ref()?))
     }
 
-    /// Takes one more query for `run`, if that is the latest range and its chunk has more.
-    #[inline]
-    pub(crate) fn extend(&mut self, run: &mut Range) -> Option<Range> {
-        let Range { pool, first, count } = self.free;
+    /// Lends out up to `most` of the queries that follow the last ones taken. Returns how many.
+    pub(crate) fn lend(&mut self, most: u32) -> u32 {
+        self.advance(self.free.count.min(most)).count
+    }
 
-        let adjoins = run.first + run.count == first && run.pool == pool;
-        (adjoins && count > 0).then(|| {
-            run.count += 1;
-            self.advance(1)
-        })
+    /// Takes back the `unused` queries that follow `used`, unless later ones have been taken.
+    pub(crate) fn take_back(&mut self, used: Range, unused: u32) {
+        let end = used.first + used.count + unused;
+        if (self.free.pool, self.free.first) == (used.pool, end) {
+            self.free.first -= unused;
+            self.free.count += unused;
+        }
     }
 
     #[inline]

@@ -18,7 +18,12 @@ pub(crate) unsafe fn read<'a>(label: Option<&'a vk::DebugUtilsLabelEXT>) -> ([u8
     let Some(label) = label else {
         return Default::default();
     };
-    let color = label.color.map(|channel| (channel * 255.0 + 0.5) as u8);
+    // Adding 2^23 leaves the rounded value in the lowest bits; unlike a cast, this vectorises.
+    let color = label.color.map(|channel| {
+        let at_least_0 = if channel > 0.0 { channel } else { 0.0 };
+        let fraction = if at_least_0 < 1.0 { at_least_0 } else { 1.0 };
+        (fraction * 255.0 + 8_388_608.0).to_bits() as u8
+    });
     // SAFETY: the caller's promise.
     (color, unsafe { ffi::text(label.p_label_name) })
 }

@@ -37,8 +37,11 @@ pub(super) struct Progress {
     heard: bool,
     /// The latest stamps, each a single query, which are not in the recording's lists yet.
     run: Range,
+    /// How many queries after `run` are set aside for it. While there are any, a step needs no
+    /// checks: it may be listed, and its place takes a plain timestamp.
+    ahead: u32,
     /// Labels this deep in the buffer will not be shown.
-    hidden_depth: Option<u32>,
+    hidden_depth: u32,
     /// A secondary buffer that lies wholly inside a render pass.
     continues_pass: bool,
     /// The first stamp is its start, and has no step.
@@ -88,7 +91,8 @@ impl Recorder<'_> {
             heard: listener.is_some(),
             hidden_depth: listener
                 .filter(|_| one_time)
-                .and_then(|ring| ring.option(Setting::MarkerDepth)),
+                .and_then(|ring| ring.option(Setting::MarkerDepth))
+                .unwrap_or(u32::MAX),
             continues_pass: inherited_views.is_some(),
             ..Progress::default()
         };
@@ -126,26 +130,22 @@ impl Recorder<'_> {
 
     #[inline(always)]
     pub(super) fn end_label(&mut self) {
-        // Only now is it clear that a deep label does not span buffers, which would keep it.
-        let depth = self.recording.progress.hidden_depth;
-        let hidden = depth.is_some_and(|depth| self.recording.tally.opens > depth);
-        let timing = match self.recording.place {
-            Place::Outside | Place::Inline { .. } if hidden => Some(Timing::Unknown),
-            _ => None,
+        const CLOSE: Tally = Tally {
+            closes: 1,
+            ..NOTHING
         };
-        self.add(
-            Step::LabelEnd,
-            timing,
-            Tally {
-                closes: 1,
-                ..NOTHING
-            },
-        );
+        // Only now is it clear that a deep label does not span buffers, which would keep it.
+        let hidden = self.recording.tally.opens > self.recording.progress.hidden_depth;
+        if hidden && matches!(self.recording.place, Place::Outside | Place::Inline { .. }) {
+            self.add(Step::LabelEnd, Some(Timing::Unknown), CLOSE);
+        } else {
+            self.mark(Step::LabelEnd, CLOSE);
+        }
     }
 
     /// Before a render pass begins, unless it resumes.
     pub(super) fn begin_pass(&mut self, pass: Pass) {
-        self.recording.place = Place::Outside;
+        self.move_to(Place::Outside);
         self.recording.progress.render_pass = pass.render_pass;
         self.recording.progress.subpass = 0;
         if self.mark(
@@ -172,18 +172,19 @@ impl Recorder<'_> {
     }
 
     pub(super) fn enter_rendering(&mut self, place: Place, will_suspend: bool) {
-        self.recording.place = place;
+        self.move_to(place);
         self.recording.progress.will_suspend = will_suspend;
     }
 
     pub(super) fn enter_subpass(&mut self, contents: vk::SubpassContents) {
         let progress = &self.recording.progress;
-        self.recording.place = match contents {
+        let place = match contents {
             vk::SubpassContents::SECONDARY_COMMAND_BUFFERS => Place::SecondariesOnly,
             _ => Place::Inline {
                 views: super::passes::views(self.device, progress.render_pass, progress.subpass),
             },
         };
+        self.move_to(place);
     }
 
     /// Before the next subpass begins.
@@ -204,9 +205,9 @@ impl Recorder<'_> {
 
     pub(super) fn ended_pass(&mut self) {
         if mem::take(&mut self.recording.progress.will_suspend) {
-            self.recording.place = Place::Suspended;
+            self.move_to(Place::Suspended);
         } else {
-            self.recording.place = Place::Outside;
+            self.move_to(Place::Outside);
             self.mark(
                 Step::PassEnd,
                 Tally {
@@ -272,14 +273,30 @@ impl Recorder<'_> {
         }
     }
 
+    /// Adds a step with the best time that its place allows. Returns whether it was listed.
     #[inline(always)]
     fn mark(&mut self, step: Step, tally: Tally) -> bool {
-        self.add(step, None, tally)
+        let recording = &mut *self.recording;
+        let progress = &mut recording.progress;
+        if progress.ahead == 0 {
+            return self.add(step, None, tally);
+        }
+        let first = progress.run.first + progress.run.count;
+        let query = Range {
+            first,
+            ..progress.run
+        };
+        progress.run.count += 1;
+        progress.ahead -= 1;
+        progress.steps += 1;
+        recording.tally.append(tally);
+        step.write(Timing::Stamp, &mut recording.script);
+        self.write_timestamp(query);
+        true
     }
 
-    /// Adds a step, timed as well as its place allows unless `timing` is given. Returns `false`
-    /// if it could only be counted.
-    #[inline(always)]
+    /// The general case of [`Self::mark`], which can also be given the timing.
+    #[inline(never)]
     fn add(&mut self, step: Step, timing: Option<Timing>, tally: Tally) -> bool {
         self.recording.tally.append(tally);
         let timing = match timing {
@@ -297,7 +314,6 @@ impl Recorder<'_> {
         timing.is_some()
     }
 
-    #[inline(always)]
     fn time(&mut self) -> Option<Timing> {
         let views = match self.recording.place {
             Place::Outside => 1,
@@ -313,26 +329,10 @@ impl Recorder<'_> {
         self.is_listing().then_some(Timing::Unknown)
     }
 
-    #[inline(always)]
     fn stamp(&mut self, views: u32) -> bool {
-        let progress = &mut self.recording.progress;
-        if progress.untimed.is_some() {
+        if self.recording.progress.untimed.is_some() {
             return false;
         }
-        let plain =
-            views == 1 && (self.recording.place == Place::Outside || !self.device.gpu.stamps_late);
-        let Some(query) = plain
-            .then(|| self.pool.cursor.extend(&mut progress.run))
-            .flatten()
-        else {
-            return self.start_run(views);
-        };
-        self.write_timestamp(query);
-        true
-    }
-
-    #[inline(never)]
-    fn start_run(&mut self, views: u32) -> bool {
         let Some(range) = self.take_queries(views) else {
             self.give_up(Untimed::Exhausted);
             return false;
@@ -345,15 +345,26 @@ impl Recorder<'_> {
             Range { count: 1, ..range }.append_to(&mut self.recording.stamps);
             range.append_to(&mut self.recording.written);
         }
-        if self.recording.place != Place::Outside {
+        if self.recording.place != Place::Outside && self.device.gpu.stamps_late {
             self.hasten_stamp(views);
+        } else if views == 1 {
+            let room = MAX_STEPS.saturating_sub(self.recording.progress.steps + 1);
+            self.recording.progress.ahead = self.pool.cursor.lend(room as u32);
         }
         true
+    }
+
+    fn move_to(&mut self, place: Place) {
+        self.end_run();
+        self.recording.place = place;
     }
 
     fn end_run(&mut self) {
         let run = mem::take(&mut self.recording.progress.run);
         if run.count > 0 {
+            self.pool
+                .cursor
+                .take_back(run, mem::take(&mut self.recording.progress.ahead));
             run.append_to(&mut self.recording.stamps);
             run.append_to(&mut self.recording.written);
         }
@@ -406,6 +417,7 @@ impl Recorder<'_> {
     }
 
     fn give_up(&mut self, reason: Untimed) {
+        self.end_run();
         if self.is_listing() {
             self.recording.progress.untimed = Some(reason);
         }
