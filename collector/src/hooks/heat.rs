@@ -10,8 +10,8 @@ use super::shared::Hooked;
 
 /// What a method of hooking can bear.
 pub(super) struct Limits {
-    /// Calls a second that may go on for ever.
-    sustained: u64,
+    /// The nanoseconds between calls at the rate that may go on for ever.
+    interval: u64,
     /// How many calls a function may make beyond that rate before its hook comes out.
     burst: u64,
     /// Calls a second at which the hook visibly slows the game.
@@ -21,13 +21,13 @@ pub(super) struct Limits {
 }
 
 pub(super) const USER_SPACE: Limits = Limits {
-    sustained: 250_000,
+    interval: SECOND / 250_000,
     burst: 1_000_000,
     noticeable: 1_000_000,
     cost_ns: 50,
 };
 pub(super) const UPROBES: Limits = Limits {
-    sustained: 20_000,
+    interval: SECOND / 10_000,
     burst: 200_000,
     noticeable: 40_000,
     cost_ns: 3_000,
@@ -40,24 +40,20 @@ pub(super) struct Timed {
     pub hooked: Arc<Hooked>,
     pub name: NameId,
     limits: &'static Limits,
-    /// When the sustained rate would have allowed the calls so far.
-    paid_until: Time,
-    /// The first and last time, and the number, of the calls since the rate was last worked out.
-    window: (Time, Time, u64),
+    /// How far the calls so far are ahead of the sustained rate, in nanoseconds.
+    debt: u64,
+    latest: Time,
+    /// Records were lost since the latest call, so the time since then was no rest.
+    follows_loss: bool,
+    /// The time that the calls since the rate was last worked out took, and their number.
+    window: (u64, u64),
     /// The highest rate so far, in calls a second.
     peak: u64,
 }
 
 impl Timed {
     pub(super) fn new(hooked: Arc<Hooked>, limits: &'static Limits, writer: &mut Writer) -> Self {
-        Self {
-            name: writer.name(&hooked.name),
-            hooked,
-            limits,
-            paid_until: 0,
-            window: (Time::MAX, 0, 0),
-            peak: 0,
-        }
+        Self { name: writer.name(&hooked.name), hooked, limits, debt: 0, latest: 0, follows_loss: true, window: (0, 0), peak: 0 }
     }
 
     /// Counts a call, and says whether to keep it.
@@ -66,18 +62,27 @@ impl Timed {
         if self.hooked.too_hot.load(Relaxed) {
             return false;
         }
-        let (first, last, calls) = self.window;
-        self.window = (first.min(time), last.max(time), calls + 1);
-        if calls == self.limits.burst / 10 {
-            self.peak = self.peak.max(calls * SECOND / (last - first).max(1));
-            self.window = (Time::MAX, 0, 0);
+        // Threads are read in turns, so time can go backwards.
+        let rest = if std::mem::take(&mut self.follows_loss) { 0 } else { time.saturating_sub(self.latest) };
+        self.latest = self.latest.max(time);
+        self.window = (self.window.0 + rest, self.window.1 + 1);
+        if self.window.1 == self.limits.burst / 10 {
+            let (lasted, calls) = std::mem::take(&mut self.window);
+            self.peak = self.peak.max(calls * SECOND / lasted.max(calls));
         }
-        let interval = SECOND / self.limits.sustained;
-        self.paid_until = self.paid_until.max(time).saturating_add(interval);
-        if self.paid_until - time > self.limits.burst * interval {
+        self.debt = self.debt.saturating_sub(rest) + self.limits.interval;
+        if self.debt > self.limits.burst * self.limits.interval {
             self.hooked.too_hot.store(true, Relaxed);
         }
         true
+    }
+
+    /// Records have been lost. If this function's rate is to blame, others should not pay for it.
+    pub(super) fn note_loss(&mut self) {
+        self.follows_loss = true;
+        if self.peak > self.limits.noticeable && self.debt > self.limits.burst / 10 * self.limits.interval {
+            self.hooked.too_hot.store(true, Relaxed);
+        }
     }
 
     /// Tells the user about the function if it is too hot, once: when it was given up, or at the end.
@@ -127,8 +132,8 @@ mod tests {
 
     #[test]
     fn only_a_lasting_excess_removes_the_hook() {
-        assert_eq!(admitted(1_000_000, 50_000), 1_000_000);
+        assert_eq!(admitted(1_000_000, 100_000), 1_000_000);
         assert_eq!(admitted(200_000, 10), 200_000);
-        assert!((400_000..400_010).contains(&admitted(1_000_000, 25_000)));
+        assert!((399_990..400_010).contains(&admitted(1_000_000, 50_000)));
     }
 }

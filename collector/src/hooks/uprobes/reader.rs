@@ -219,6 +219,7 @@ impl Reader<'_> {
             What::Lost { count, until } => {
                 // Which thread's they were is not known, and a lost return would join two calls.
                 self.stacks.abandon(&mut self.feed);
+self.functions.values_mut().for_each(Timed::note_loss);
                 self.lose("the kernel's buffer was full", count, time..until);
             }
         }

@@ -1,0 +1,159 @@
+//! Which functions a name means.
+
+use orbit_tests::{Outcome, Program, require};
+
+use super::*;
+
+with_each_method!(
+    our_own_calls_into_libc_are_left_out,
+    a_forked_child_is_recorded
+);
+
+fn totals(capture: &Capture<'_>) -> Vec<(String, usize)> {
+    counts(capture)
+        .into_iter()
+        .map(|((name, _), count)| (name, count))
+        .collect()
+}
+
+fn refused(sandbox: &Sandbox, options: &[&str]) -> Outcome {
+    let outcome = sandbox
+        .record_command(&sandbox.path("a"), options, &sandbox.command("./names"))
+        .run();
+    assert_eq!(
+        (outcome.code(), outcome.stdout.as_str()),
+        (2, ""),
+        "the game must not start"
+    );
+    assert!(!sandbox.path("a").exists());
+    outcome
+}
+
+#[test]
+fn an_exact_name_beats_a_partial_one() {
+    let sandbox = sandbox_for("user-space");
+    let game = sandbox.command(Program::new("hooks/names.cpp").build(&sandbox));
+    let capture = sandbox.record(
+        &options(
+            "user-space",
+            &["update", "draw(float)", "step_physics", "names!ate_al"],
+        ),
+        &game,
+    );
+    let expected = [
+        ("draw(float)", 2),
+        ("update", 6),
+        ("update_all", 6),
+        ("world::step_physics(int)", 3),
+    ];
+    assert_eq!(
+        totals(&capture),
+        expected.map(|(name, count)| (name.to_owned(), count))
+    );
+}
+
+#[test]
+fn a_bad_name_stops_the_game_from_starting() {
+    let sandbox = sandbox_for("user-space");
+    Program::new("hooks/names.cpp").build(&sandbox);
+    let stderr = refused(
+        &sandbox,
+        &[
+            "--hook",
+            "step_phisycs",
+            "--hook",
+            "draw",
+            "--hook",
+            "libnone.so!f",
+        ],
+    )
+    .stderr;
+    assert_says(&stderr, "near matches: `world::step_physics(int)`");
+    assert_says(
+        &stderr,
+        "`draw` is ambiguous; name one of `draw(int)`, `draw(float)`",
+    );
+    assert_says(&stderr, "no module `libnone.so` is loaded");
+    assert_says(
+        &refused(&sandbox, &options("uprobes", &["update"])).stderr,
+        "--hook-method user-space",
+    );
+}
+
+#[test]
+fn a_name_that_never_turns_up_is_reported_at_the_end() {
+    let sandbox = sandbox_for("user-space");
+    let plugin = Program::new("hooks/plugin.c")
+        .args(["-shared", "-fPIC"])
+        .name("libplugin.so")
+        .build(&sandbox);
+    let host = Program::new("hooks/host.c").build(&sandbox);
+    let capture = sandbox.record(
+        &options("user-space", &["plugin_tock"]),
+        sandbox.command(host).arg(plugin),
+    );
+    assert_says(&capture.outcome().stderr, "near matches: `plugin_tick`");
+}
+
+#[test]
+fn a_function_of_a_stripped_program_is_hooked_by_its_address() {
+    let sandbox = sandbox_for("user-space");
+    let game = Program::new("hooks/names.cpp").build(&sandbox);
+    let symbols = Command::new("nm").arg(&game).succeeds().stdout;
+    let address = symbols
+        .lines()
+        .find_map(|line| line.strip_suffix(" T update_all"))
+        .unwrap();
+    let name = format!("names+0x{}", address.trim_start_matches('0'));
+    Command::new("strip").arg(&game).succeeds();
+    assert_eq!(
+        totals(&sandbox.record(&options("user-space", &[&name]), &sandbox.command(game))),
+        [(name, 6)]
+    );
+}
+
+#[test]
+fn a_frame_track_hooks_its_function_and_a_jump_into_libc_is_timed_whole() {
+    require!(orbit_tests::is_root(), "uprobes need root");
+    let sandbox = Sandbox::new();
+    let game = sandbox.command(Program::new("hooks/names.cpp").build(&sandbox));
+    let capture = sandbox.record(&["--frame-track", "DrawFrame"], &game);
+    assert_eq!(capture.table("frames").texts("track"), ["DrawFrame"; 6]);
+    assert!(
+        hooked_calls(&capture)
+            .ints("duration_ns")
+            .iter()
+            .all(|&duration| duration >= 2_000_000)
+    );
+}
+
+fn our_own_calls_into_libc_are_left_out(method: &str) {
+    let sandbox = sandbox_for(method);
+    let game = sandbox.command(Program::new("hooks/names.cpp").build(&sandbox));
+    let calls = hooked_calls(&sandbox.record(
+        &options(method, &["clock_gettime", "malloc", "DrawFrame", "fork"]),
+        &game,
+    ));
+    let after = calls.with("name", "DrawFrame")[0].int("start_ns");
+    let before = calls.with("name", "fork")[0].int("start_ns");
+    let looped = calls.filter(|call| (after..before).contains(&call.int("start_ns")));
+    assert_eq!(
+        (
+            looped.with("name", "clock_gettime").len(),
+            looped.with("name", "malloc").len()
+        ),
+        (1000, 1000)
+    );
+}
+
+fn a_forked_child_is_recorded(method: &str) {
+    let sandbox = sandbox_for(method);
+    let game = sandbox.command(Program::new("hooks/names.cpp").build(&sandbox));
+    let tids = hooked_calls(&sandbox.record(&options(method, &["update"]), &game)).ints("tid");
+    assert_eq!(
+        tids.chunk_by(|a, b| a == b)
+            .map(<[_]>::len)
+            .collect::<Vec<_>>(),
+        [5, 1]
+    );
+}
