@@ -50,6 +50,9 @@ pub const STUB_BYTES: usize = 16;
 /// The exported `extern "C" fn() -> *mut Directory`, which is null where hooks cannot work.
 pub const PREPARE: &std::ffi::CStr = c"orbit_hooks_prepare_v1";
 
+/// The name of the memfd in [`Directory::originals_fd`].
+pub const ORIGINALS: &std::ffi::CStr = c"orbit-return-addresses";
+
 /// Names the abstract socket to which a launched program connects. It sends [`GATE_STARTED`] or
 /// [`GATE_LOADED`], and goes on once the collector closes the connection.
 pub const GATE_VARIABLE: &std::ffi::CStr = c"ORBIT_HOOKS_GATE";

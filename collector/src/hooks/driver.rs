@@ -14,11 +14,12 @@ use super::gate::Gate;
 use super::inject::{file_name, is_library};
 use super::launch::{self, Forecast};
 use super::module::{FileId, Loaded, Modules};
-use super::names::{self, Fit, Match, Resolution};
+use super::names::{self, Match};
 use super::shared::Hooked;
 use super::uprobes::{self, Uprobes};
 use super::user_space::Patches;
-use super::{Error, Hook, Method, Order, SOURCE};
+use super::wishes::{Settled, Wishes};
+use super::{Error, Method, Order, SOURCE};
 use crate::{Context, Stop, Target, perf};
 
 /// How often the mappings are read of a process whose loader may not be reporting to us.
@@ -26,21 +27,12 @@ const POLL: Duration = Duration::from_millis(250);
 /// A pattern such as `*` would otherwise take a large game minutes to hook.
 const MOST_FUNCTIONS: usize = 10_000;
 
-/// One of the user's hooks.
-struct Wish {
-    hook: Hook,
-    /// What to say if the recording ends without it.
-    failure: Option<String>,
-    was_found: bool,
-}
-
 /// What we know of one program image of one process.
 #[derive(Default)]
 struct Process {
     /// The executable comes first.
     modules: Vec<(MapEntry, Loaded)>,
-    /// For each wish, the module in which it was found in full, while that stays loaded.
-    settled: FxHashMap<usize, Loaded>,
+    settled: Settled,
     /// The modules that have been given to the method of hooking, with their functions.
     ordered: Vec<(Loaded, Vec<u64>)>,
     patches: Option<Patches>,
@@ -49,7 +41,7 @@ struct Process {
 
 pub(super) struct Driver<'a> {
     context: &'a Context,
-    wishes: Vec<Wish>,
+    wishes: Wishes<'a>,
     modules: Modules,
     functions: FxHashMap<(FileId, u64, String), Arc<Hooked>>,
     processes: BTreeMap<u32, Process>,
@@ -76,14 +68,10 @@ impl<'a> Driver<'a> {
             .launch
             .as_ref()
             .map_or_else(launch::new_gate_name, |launch| launch.gate.clone());
-        let wish = |hook: &Hook| Wish {
-            hook: hook.clone(),
-            failure: None,
-            was_found: false,
-        };
+
         let mut driver = Self {
             context,
-            wishes: options.functions.iter().map(wish).collect(),
+            wishes: Wishes::new(context),
             modules: Modules::new(Search::from_env(context.options.symbols.clone())),
             functions: FxHashMap::default(),
             processes: BTreeMap::new(),
@@ -114,7 +102,7 @@ impl<'a> Driver<'a> {
                  use `--hook-method uprobes`, with sudo"
             )));
         }
-        self.check_names(&forecast.modules, forecast.is_complete)?;
+        self.wishes.check(&forecast.modules, forecast.is_complete)?;
         if self.uprobes.is_some() {
             // These catch the libraries' constructors too, which run before ours.
             self.hook(
@@ -141,9 +129,14 @@ impl<'a> Driver<'a> {
                 ),
             }
         }
+        if all.is_empty() {
+            return Err(Error::Unsupported(format!(
+                "process {root} cannot be hooked, as it is not an x86-64 program"
+            )));
+        }
         let mut seen = rustc_hash::FxHashSet::default();
         all.retain(|loaded| seen.insert(loaded.module.id));
-        self.check_names(
+        self.wishes.check(
             &all,
             !all.iter().any(|loaded| loaded.module.loads_libraries()),
         )?;
@@ -152,33 +145,6 @@ impl<'a> Driver<'a> {
             .iter()
             .for_each(|&pid| self.visit_or_warn(pid, false));
         Ok(())
-    }
-
-    /// Fails on a typed name that is certainly wrong, and warns of one that may yet turn up.
-    fn check_names(&mut self, modules: &[Loaded], is_complete: bool) -> Result<(), Error> {
-        let mut errors = Vec::new();
-        for wish in &mut self.wishes {
-            let (problem, is_certain) = match names::resolve(&wish.hook, modules) {
-                Resolution::Found(..) => continue,
-                Resolution::Unknown if wish.hook.may_be_scope => continue,
-                Resolution::Ambiguous(fit, candidates) => {
-                    (candidates, is_complete || fit != Fit::Part)
-                }
-                Resolution::Unknown => (names::unknown(&wish.hook, modules), is_complete),
-            };
-            if is_certain && !wish.hook.exact {
-                errors.push(problem);
-            } else if !is_certain && wish.hook.module.is_none() {
-                let message =
-                    format!("so far, {problem}; code that is loaded later will be searched too");
-                self.context.notice(Level::Info, SOURCE, &message);
-            }
-        }
-        if errors.is_empty() {
-            Ok(())
-        } else {
-            Err(Error::Name(errors.join("\n")))
-        }
     }
 
     pub(super) fn run(mut self, stop: &Stop) {
@@ -235,23 +201,7 @@ impl<'a> Driver<'a> {
             let consequence = "the hooks stay in the game, idle, until it is next hooked";
             warn_unless_gone(self.context, patches.remove_all(), consequence);
         }
-        for Wish { hook, failure, .. } in self
-            .wishes
-            .iter()
-            .filter(|wish| !wish.was_found && !wish.hook.may_be_scope)
-        {
-            let never_loaded = || {
-                format!(
-                    "`{hook}` was never looked for, as no program loaded Orbit's library: it is \
-                     32-bit or set-user-ID, or something cleared LD_PRELOAD; attach with `--pid`"
-                )
-            };
-            self.context.notice(
-                Level::Warning,
-                SOURCE,
-                &failure.clone().unwrap_or_else(never_loaded),
-            );
-        }
+        self.wishes.finish();
     }
 
     fn visit_or_warn(&mut self, pid: u32, may_watch_loader: bool) {
@@ -316,7 +266,7 @@ impl<'a> Driver<'a> {
     }
 
     fn is_missing_any(&self, process: &Process) -> bool {
-        process.settled.len() < self.wishes.len()
+        !self.wishes.are_all_in(&process.settled)
     }
 
     /// A library can be unloaded and come back.
@@ -394,7 +344,7 @@ impl<'a> Driver<'a> {
         target: perf::Target,
         modules: &[Loaded],
     ) -> Result<(), Error> {
-        let matches = self.resolve(process, modules);
+        let matches = self.wishes.resolve(&mut process.settled, modules);
         let (orders, mut refused) = self.orders(process, matches, modules);
         let (perf::Target::Held(pid) | perf::Target::Running(pid)) = target else {
             return Ok(());
@@ -422,46 +372,6 @@ impl<'a> Driver<'a> {
         }
         self.tell_refusals(refused);
         Ok(())
-    }
-
-    /// The functions that the wishes which are not settled mean among `modules`.
-    fn resolve(&mut self, process: &mut Process, modules: &[Loaded]) -> Vec<Match> {
-        let mut all = Vec::new();
-        for (index, wish) in self.wishes.iter_mut().enumerate() {
-            if process.settled.contains_key(&index) {
-                continue;
-            }
-            match names::resolve(&wish.hook, modules) {
-                Resolution::Found(fit, matches) => {
-                    wish.was_found = true;
-                    if fit == Fit::Part {
-                        let message = format!(
-                            "`{}` is taken to mean `{}`",
-                            wish.hook, matches[0].function.name
-                        );
-                        self.context.notice(Level::Info, SOURCE, &message);
-                    } else if !names::is_pattern(&wish.hook) || wish.hook.module.is_some() {
-                        process.settled.insert(index, matches[0].loaded.clone());
-                    }
-                    all.extend(matches);
-                }
-                Resolution::Ambiguous(fit, candidates) => {
-                    if fit != Fit::Part && !wish.was_found {
-                        self.context.notice(Level::Warning, SOURCE, &candidates);
-                    }
-                    wish.failure = Some(candidates);
-                }
-                // A wrapper's helpers have nothing to suggest, and must not hide what the game had.
-                Resolution::Unknown if !wish.was_found && !wish.hook.may_be_scope => {
-                    let failure = names::unknown(&wish.hook, modules);
-                    if wish.failure.is_none() || failure.contains(names::NEAR_MATCHES) {
-                        wish.failure = Some(failure);
-                    }
-                }
-                Resolution::Unknown => {}
-            }
-        }
-        all
     }
 
     /// Groups the matches that are new to the process by module.
@@ -509,7 +419,7 @@ impl<'a> Driver<'a> {
             }
         }
         // Where `longjmp` and exceptions land is looked for in these too.
-        let is_hooked = !orders.is_empty() || process.ordered.len() > 1;
+        let is_hooked = !process.ordered.is_empty();
         for (index, loaded) in modules.iter().enumerate().filter(|_| is_hooked) {
             let unwinds = index == 0
                 || ["libc", "libgcc_s"]
@@ -536,15 +446,14 @@ impl<'a> Driver<'a> {
                 .or_default()
                 .push(format!("`{name}`"));
         }
-        for (reason, mut names) in by_reason {
-            if names.len() > NAMED {
-                let more = names.split_off(NAMED).len();
-                names.push(format!("and {more} more"));
-            }
+        for (reason, functions) in by_reason {
             self.context.notice(
                 Level::Warning,
                 SOURCE,
-                &format!("cannot hook {}: {reason}", names.join(", ")),
+                &format!(
+                    "cannot hook {}: {reason}",
+                    names::list(functions.into_iter(), NAMED)
+                ),
             );
         }
     }

@@ -53,7 +53,16 @@ pub(super) struct Timed {
 
 impl Timed {
     pub(super) fn new(hooked: Arc<Hooked>, limits: &'static Limits, writer: &mut Writer) -> Self {
-        Self { name: writer.name(&hooked.name), hooked, limits, debt: 0, latest: 0, follows_loss: true, window: (0, 0), peak: 0 }
+        Self {
+            name: writer.name(&hooked.name),
+            hooked,
+            limits,
+            debt: 0,
+            latest: 0,
+            follows_loss: true,
+            window: (0, 0),
+            peak: 0,
+        }
     }
 
     /// Counts a call, and says whether to keep it.
@@ -63,7 +72,11 @@ impl Timed {
             return false;
         }
         // Threads are read in turns, so time can go backwards.
-        let rest = if std::mem::take(&mut self.follows_loss) { 0 } else { time.saturating_sub(self.latest) };
+        let rest = if std::mem::take(&mut self.follows_loss) {
+            0
+        } else {
+            time.saturating_sub(self.latest)
+        };
         self.latest = self.latest.max(time);
         self.window = (self.window.0 + rest, self.window.1 + 1);
         if self.window.1 == self.limits.burst / 10 {
@@ -80,7 +93,9 @@ impl Timed {
     /// Records have been lost. If this function's rate is to blame, others should not pay for it.
     pub(super) fn note_loss(&mut self) {
         self.follows_loss = true;
-        if self.peak > self.limits.noticeable && self.debt > self.limits.burst / 10 * self.limits.interval {
+        if self.peak > self.limits.noticeable
+            && self.debt > self.limits.burst / 10 * self.limits.interval
+        {
             self.hooked.too_hot.store(true, Relaxed);
         }
     }

@@ -14,6 +14,7 @@ mod options;
 mod shared;
 mod uprobes;
 mod user_space;
+mod wishes;
 
 use std::sync::Arc;
 

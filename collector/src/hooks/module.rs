@@ -1,6 +1,6 @@
 //! The executables and libraries in which functions are looked for.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
@@ -13,7 +13,9 @@ use object::{Endianness, Object, ObjectSection, ObjectSymbol, ReadCache, Section
 use orbit_symbols::{Access, Arch, Function, Functions, Image, MapEntry, Search, Symbols};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Hook;
 use super::inject::is_library;
+use super::names::Fit;
 
 /// The device and inode of a module's file.
 pub(super) type FileId = (u64, u64);
@@ -27,6 +29,8 @@ pub(super) struct Module {
     access: Access,
     search: Search,
     functions: OnceCell<Arc<Functions>>,
+    /// What each name meant here. The game waits while we look, each time that it loads a library.
+    pub looked_up: RefCell<FxHashMap<Hook, Option<(Fit, Vec<Function>)>>>,
 }
 
 /// What a module says about itself to the dynamic loader.
@@ -230,6 +234,7 @@ impl Modules {
             // The game may be waiting for us, so nothing is downloaded.
             search: self.search.clone().with_servers(""),
             functions: OnceCell::new(),
+            looked_up: RefCell::default(),
         });
         self.opened.insert(key, module.clone());
         Some(module)

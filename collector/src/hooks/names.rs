@@ -8,7 +8,6 @@ use super::module::{Loaded, Module};
 
 /// How many alternatives a message lists.
 const LISTED: usize = 12;
-pub(super) const NEAR_MATCHES: &str = "near matches";
 
 /// How well a name fits, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,7 +37,11 @@ pub(super) enum Resolution {
 pub(super) fn resolve(hook: &Hook, modules: &[Loaded]) -> Resolution {
     let mut found: Vec<(Fit, Match)> = Vec::new();
     for (index, loaded) in candidates(hook, modules).enumerate() {
-        if let Some((fit, functions)) = look_in(hook, &loaded.module) {
+        let mut looked_up = loaded.module.looked_up.borrow_mut();
+        let here = looked_up
+            .entry(hook.clone())
+            .or_insert_with(|| look_in(hook, &loaded.module));
+        if let Some((fit, functions)) = here.clone() {
             let matches = functions.into_iter().map(|function| {
                 (
                     fit,
@@ -222,30 +225,25 @@ fn ambiguity(hook: &Hook, matches: &[Match]) -> String {
             format!("`{name}`")
         }
     };
-    let mut list: Vec<String> = matches.iter().take(LISTED).map(describe).collect();
-    if matches.len() > LISTED {
-        list.push(format!("and {} more", matches.len() - LISTED));
-    }
-    format!("`{hook}` is ambiguous; name one of {}", list.join(", "))
+    format!(
+        "`{hook}` is ambiguous; name one of {}",
+        list(matches.iter().map(describe), LISTED)
+    )
 }
 
-/// Says that `hook` is not in `modules`, and what is.
-pub(super) fn unknown(hook: &Hook, modules: &[Loaded]) -> String {
-    if let Some(module) = hook
-        .module
-        .as_ref()
-        .filter(|_| candidates(hook, modules).next().is_none())
-    {
-        return format!("`{hook}` was not found: no module `{module}` is loaded");
-    }
+/// The first `most` items, and how many more there are.
+pub(super) fn list(items: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+    let more = items.len().saturating_sub(most);
+    let rest = (more > 0).then(|| format!("and {more} more"));
+    items.take(most).chain(rest).collect::<Vec<_>>().join(", ")
+}
+
+/// The names in `modules` that are most like `hook`'s, as a list.
+pub(super) fn near_matches(hook: &Hook, modules: &[Loaded]) -> Option<String> {
     let mut near: Vec<String> = Vec::new();
     // Reading every library of the system for a suggestion would take long.
     for Loaded { module, .. } in candidates(hook, modules) {
-        if near.len() < 3
-            && (!module.is_system
-                || hook.module.is_some()
-                || (near.is_empty() && module.is_glibc()))
-        {
+        if !module.is_system || hook.module.is_some() || (near.is_empty() && module.is_glibc()) {
             near.extend(
                 module
                     .functions()
@@ -255,13 +253,23 @@ pub(super) fn unknown(hook: &Hook, modules: &[Loaded]) -> String {
     }
     let near: Vec<String> = near
         .iter()
-        .take(5)
+        .take(LISTED)
         .map(|name| format!("`{name}`"))
         .collect();
-    let advice = if near.is_empty() {
-        "it may have been inlined, or its module stripped (see `--symbols`)".to_owned()
-    } else {
-        format!("{NEAR_MATCHES}: {}", near.join(", "))
+    (!near.is_empty()).then(|| format!("near matches: {}", near.join(", ")))
+}
+
+/// Says that `hook` is not in `modules`, and what is.
+pub(super) fn unknown(hook: &Hook, modules: &[Loaded]) -> String {
+    let advice = match hook
+        .module
+        .as_ref()
+        .filter(|_| candidates(hook, modules).next().is_none())
+    {
+        Some(module) => format!("no module `{module}` is loaded"),
+        None => near_matches(hook, modules).unwrap_or_else(|| {
+            "it may have been inlined, or its module stripped (see `--symbols`)".into()
+        }),
     };
     format!("no function `{hook}` was found; {advice}")
 }

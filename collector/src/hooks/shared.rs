@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use orbit_shared_mem::hooks::{STUB_BYTES, STUBS, tag};
+use orbit_shared_mem::hooks::{STUB_BYTES, STUBS, Trampoline, tag};
 use rustc_hash::FxHashMap;
 
 /// A function that is being timed.
@@ -45,6 +45,13 @@ pub(super) struct Detours {
 }
 
 impl Detours {
+    /// Unwinders look up the byte before a return address, which must lie in the hooked function.
+    fn original_return(&self, address: u64) -> Option<u64> {
+        let original = self.original(address)?;
+        let follows_entry = address as usize % size_of::<Trampoline>() == Trampoline::RETURN_OFFSET;
+        Some(original.wrapping_add(follows_entry.into()))
+    }
+
     fn original(&self, address: u64) -> Option<u64> {
         let stub = address.wrapping_sub(self.stubs) / STUB_BYTES as u64;
         if stub >= STUBS as u64 {
@@ -194,7 +201,7 @@ impl Shared {
         drop(state);
 
         let detours = lock(&detours);
-        // Most words lie outside any trampoline's range, which is quicker to see than a look-up.
+        // Most words are small numbers, which is quicker to see than a look-up.
         let first = detours
             .trampolines
             .keys()
@@ -203,14 +210,15 @@ impl Shared {
         for word in snapshot.stack.as_chunks_mut::<8>().0 {
             let address = u64::from_le_bytes(*word);
             if address >= first
-                && let Some(original) = detours.original(address)
+                && let Some(original) = detours.original_return(address)
             {
                 *word = original.to_le_bytes();
             }
         }
-        for address in snapshot.chain.iter_mut().chain([snapshot.ip]) {
-            *address = detours.original(*address).unwrap_or(*address);
+        for address in snapshot.chain {
+            *address = detours.original_return(*address).unwrap_or(*address);
         }
+        *snapshot.ip = detours.original(*snapshot.ip).unwrap_or(*snapshot.ip);
     }
 }
 

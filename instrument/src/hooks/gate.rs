@@ -47,6 +47,20 @@ pub(super) fn wait(reason: u8) {
     }
 }
 
+/// `dlopen` is no cancellation point, and must not become one.
+fn uncancellable<T>(work: impl FnOnce() -> T) -> T {
+    const DISABLE: libc::c_int = 1;
+    unsafe extern "C" {
+        safe fn pthread_setcancelstate(state: libc::c_int, before: &mut libc::c_int)
+        -> libc::c_int;
+    }
+    let mut before = 0;
+    pthread_setcancelstate(DISABLE, &mut before);
+    let result = work();
+    pthread_setcancelstate(before, &mut 0);
+    result
+}
+
 fn set_name(name: Name) {
     // SAFETY: any bytes are valid, and readers copy them.
     unsafe { (&raw mut (*DIRECTORY.0.get()).gate).write_volatile(name) };

@@ -4,7 +4,7 @@ use std::arch::{asm, global_asm};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use orbit_shared_mem::hooks::{STUB_BYTES, STUBS};
+use orbit_shared_mem::hooks::{self as protocol, STUB_BYTES, STUBS};
 
 use super::{ThreadState, on_entry, on_return};
 
@@ -205,7 +205,7 @@ pub(super) fn share_originals() -> Option<libc::c_int> {
     // SAFETY: the mapping replaces exactly the pages of `ORIGINALS`, zeros with zeros, and the seals
     // keep it from shrinking. The descriptor is ours.
     unsafe {
-        let fd = libc::memfd_create(c"orbit-return-addresses".as_ptr(), flags);
+        let fd = libc::memfd_create(protocol::ORIGINALS.as_ptr(), flags);
         if fd < 0 {
             return None;
         }

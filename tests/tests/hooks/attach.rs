@@ -9,7 +9,7 @@ with_each_method!(
     the_game_outlives_a_killed_collector,
     a_call_that_outlasts_the_recording_returns,
     a_library_that_loads_later_is_hooked,
-    hooking_200_times_is_harmless,
+    hooking_over_and_over_is_harmless,
 );
 
 /// `tests/programs/hooks/busy.cpp`, running.
@@ -169,7 +169,12 @@ fn a_library_that_loads_later_is_hooked(method: &str) {
     assert_eq!(counts(&sandbox.capture("a")), expected);
 }
 
-fn hooking_200_times_is_harmless(method: &str) {
+/// The kernel takes a quarter of a second to remove probes, so they get fewer rounds by default.
+fn hooking_over_and_over_is_harmless(method: &str) {
+    let asked = std::env::var("ORBIT_TEST_HOOK_ROUNDS")
+        .ok()
+        .and_then(|rounds| rounds.parse().ok());
+    let rounds = asked.unwrap_or(if method == "uprobes" { 10 } else { 200 });
     let sandbox = sandbox_for(method);
     let mut game = Game::start(&sandbox);
     let pid = game.process.pid();
@@ -178,7 +183,7 @@ fn hooking_200_times_is_harmless(method: &str) {
         &["h_work", "h_scale", "h_throw_if_odd", "h_copy", "h_load"],
     );
     options.extend(["--duration", "1ms", "--no-page-faults"]);
-    for round in 0..200 {
+    for round in 0..rounds {
         let outcome = attach_command(&sandbox, pid, &options, "a").succeeds();
         assert!(
             !outcome.stderr.contains("hook"),

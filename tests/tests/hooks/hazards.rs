@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use orbit_capture::{Call, Ending, TrackKind};
 use orbit_tests::{Program, require};
 
 use super::*;
@@ -33,6 +34,17 @@ fn survives(method: &str, program: Program) {
         &mut sandbox.command(game),
     );
     assert_exact(&capture);
+
+    let stored = stored(&capture);
+    for call in events::<Call>(&stored, TrackKind::Calls) {
+        let name = stored.name(call.name);
+        let is_left =
+            name.starts_with("h_jump") || name.ends_with("throw") || name == "h_exit_thread";
+        assert!(
+            is_left == (call.ending != Ending::Returned) || name == "h_calls_at_once",
+            "{name}: {call:?}"
+        );
+    }
 
     // Each call lies within the latest one that is a level further out.
     let mut calls = hooked_calls(&capture).to_vec();
@@ -198,6 +210,37 @@ fn most_of_libc_can_be_hooked_at_once(method: &str) {
         ),
         (2, 4)
     );
+}
+
+#[test]
+fn samples_within_the_hook_itself_reach_the_root() {
+    let sandbox = sandbox_for("user-space");
+    let game = Program::new("hooks/hot.c").build(&sandbox);
+    let capture = sandbox.record(
+        &[
+            "--hook",
+            "h_tiny",
+            "--hook-method",
+            "user-space",
+            "--frequency",
+            "5000",
+        ],
+        sandbox.command(game).arg("hot"),
+    );
+    let samples = capture.table("samples");
+    for (bridge, callers) in [
+        ("orbit_hook_entry", ";main;h_tiny;"),
+        ("orbit_hook_return", ";main;"),
+    ] {
+        let inside = samples.filter(|sample| sample.text("stack").contains(bridge));
+        let whole =
+            inside.filter(|sample| sample.text("stack").contains(&format!("{callers}{bridge}")));
+        assert!(
+            !whole.is_empty() && whole.len() * 10 >= inside.len() * 9,
+            "{:?}",
+            inside.texts("stack")
+        );
+    }
 }
 
 #[test]

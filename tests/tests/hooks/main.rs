@@ -54,6 +54,21 @@ fn hooked_calls(capture: &Capture<'_>) -> Table {
     capture.table("calls").with("source", "hook")
 }
 
+/// For what no table shows.
+fn stored(capture: &Capture<'_>) -> orbit_capture::Capture {
+    orbit_capture::Capture::from_bytes(&std::fs::read(capture.path()).unwrap()).unwrap()
+}
+
+fn events<E: orbit_capture::Event>(
+    capture: &orbit_capture::Capture,
+    kind: orbit_capture::TrackKind,
+) -> Vec<E> {
+    capture
+        .tracks_of(kind)
+        .flat_map(|track| track.events::<E>(&(0..u64::MAX)))
+        .collect()
+}
+
 fn counts(capture: &Capture<'_>) -> Counts {
     let mut counts = Counts::new();
     for row in hooked_calls(capture).iter() {

@@ -1,5 +1,6 @@
 //! Which functions a name means.
 
+use orbit_capture::{Call, CallArguments, TrackKind};
 use orbit_tests::{Outcome, Program, require};
 
 use super::*;
@@ -125,6 +126,24 @@ fn a_frame_track_hooks_its_function_and_a_jump_into_libc_is_timed_whole() {
             .iter()
             .all(|&duration| duration >= 2_000_000)
     );
+}
+
+#[test]
+fn uprobes_keep_arguments_and_the_result() {
+    require!(orbit_tests::is_root(), "uprobes need root");
+    let sandbox = Sandbox::new();
+    let game = sandbox.command(Program::new("hooks/names.cpp").build(&sandbox));
+    let capture = stored(&sandbox.record(&["--hook", "add"], &game));
+    let arguments: Vec<CallArguments> = events(&capture, TrackKind::CallArguments);
+    let calls: Vec<Call> = events(&capture, TrackKind::Calls);
+    assert_eq!(
+        arguments,
+        [CallArguments {
+            time: calls[0].start,
+            values: [1, 2, 3, 4, 5, 6]
+        }]
+    );
+    assert_eq!(calls[0].result, Some(21));
 }
 
 fn our_own_calls_into_libc_are_left_out(method: &str) {

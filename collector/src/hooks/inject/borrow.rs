@@ -46,7 +46,9 @@ pub(in crate::hooks) fn borrow_thread<T: Send>(
     ptrace::as_tracer(|| {
         let maps = process.maps()?;
         let gadgets = Gadgets::find(process, &maps)?;
-        let mut thread = Borrowed::new(process, pick_thread(process, &maps, work)?, gadgets)?;
+        let tracee = pick_thread(process, &maps, work)?;
+        process.check_unchanged()?;
+        let mut thread = Borrowed::new(process, tracee, gadgets)?;
         let result = job(&mut thread);
         // After a timeout the thread is still running our call, and restores itself.
         if !matches!(result, Err(Error::Timeout(_))) {

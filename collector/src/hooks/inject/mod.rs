@@ -5,7 +5,7 @@ mod process;
 mod ptrace;
 
 use std::ffi::CStr;
-use std::fs::File;
+
 use std::io::Write;
 
 pub(super) use borrow::{Work, borrow_thread};
@@ -104,9 +104,7 @@ impl Loader {
         let fd = thread
             .system_call(libc::SYS_memfd_create, [name, flags, 0, 0, 0, 0])?
             .map_err(failed)?;
-        let file = File::options()
-            .write(true)
-            .open(format!("/proc/{}/fd/{fd}", process.pid));
+        let file = process.open_memfd(fd, LIBRARY, true);
         file.and_then(|mut file| file.write_all(image))
             .map_err(failed)?;
 

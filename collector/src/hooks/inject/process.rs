@@ -2,9 +2,10 @@
 
 use std::ffi::CStr;
 use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 
 use object::elf;
 use orbit_symbols::MapEntry;
@@ -16,10 +17,13 @@ use crate::hooks::Error;
 pub(in crate::hooks) struct Process {
     pub pid: u32,
     memory: File,
+    /// What the kernel passed to the program, which differs from one to the next.
+    auxiliary_vector: Vec<u8>,
 }
 
 impl Process {
     pub(in crate::hooks) fn open(pid: u32) -> Result<Self, Error> {
+        let auxiliary_vector = fs::read(format!("/proc/{pid}/auxv")).unwrap_or_default();
         let memory = File::options()
             .read(true)
             .write(true)
@@ -28,7 +32,45 @@ impl Process {
             ErrorKind::PermissionDenied => Error::Denied(pid),
             _ => Error::io("open the process's memory")(error),
         })?;
-        Ok(Self { pid, memory })
+        Ok(Self {
+            pid,
+            memory,
+            auxiliary_vector,
+        })
+    }
+
+    /// Fails if it has run another program since, whose threads our addresses mean nothing to.
+    pub(in crate::hooks) fn check_unchanged(&self) -> Result<(), Error> {
+        let now = fs::read(format!("/proc/{}/auxv", self.pid)).unwrap_or_default();
+        if now == self.auxiliary_vector {
+            Ok(())
+        } else {
+            Err(Error::Gone)
+        }
+    }
+
+    /// Opens one of its memfds. The game may have put any file under that number, which root must
+    /// neither write to nor, if it is a device, open.
+    pub(in crate::hooks) fn open_memfd(
+        &self,
+        fd: u64,
+        name: &str,
+        for_writing: bool,
+    ) -> io::Result<File> {
+        let place = File::options()
+            .read(true)
+            .custom_flags(libc::O_PATH)
+            .open(format!("/proc/{}/fd/{fd}", self.pid))?;
+        let (link, status) = (
+            format!("/proc/self/fd/{}", place.as_raw_fd()),
+            place.metadata()?,
+        );
+        let is_named =
+            fs::read_link(&link)?.as_os_str() == format!("/memfd:{name} (deleted)").as_str();
+        if !(is_named && status.is_file() && status.nlink() == 0) {
+            return Err(io::Error::other("the game has replaced the descriptor"));
+        }
+        File::options().read(true).write(for_writing).open(link)
     }
 
     pub(in crate::hooks) fn read<T: FromBytes + IntoBytes>(

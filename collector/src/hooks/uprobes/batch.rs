@@ -8,6 +8,7 @@ use std::fmt::Write as _;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use iced_x86::{ConditionCode, Register};
@@ -19,7 +20,8 @@ use crate::kernel::Tracefs;
 use crate::perf::{self, Buffer, Event, Kind, Session};
 
 const GROUP_PREFIX: &str = "orbit_";
-const RING_BYTES: usize = 8 << 20;
+/// For the rings of all cores together.
+const BUFFER_BYTES: usize = 32 << 20;
 
 /// What follows the common fields in the record of an ordinary probe.
 #[derive(Clone, Copy, FromBytes)]
@@ -44,7 +46,9 @@ pub(super) struct Returned {
 }
 
 pub(super) struct Batch {
-    pub sites: Vec<Site>,
+    pub sites: Arc<[Site]>,
+    /// From when all its events are on. Before that, an entry could lack its return.
+    pub since: u64,
     /// Its first event gives [`Hit`]s, and any second one [`Returned`]s.
     pub session: Session,
     /// Last, since a definition cannot be removed while it is in use.
@@ -175,19 +179,16 @@ impl Batch {
             .take(1 + usize::from(has_returns))
             .map(event)
             .collect::<Result<_, Error>>()?;
-        let session = Session::open(
-            target,
-            &[Buffer {
-                bytes: RING_BYTES,
-                events,
-            }],
-        )
-        .map_err(|error| match error {
-            perf::Error::Gone(_) => Error::Gone,
-            error => Error::Uprobes(format!("{error}; {}", error.remedy())),
-        })?;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let bytes = (BUFFER_BYTES / cores).max(2 << 20);
+        let session =
+            Session::open(target, &[Buffer { bytes, events }]).map_err(|error| match error {
+                perf::Error::Gone(_) => Error::Gone,
+                error => Error::Uprobes(format!("{error}; {}", error.remedy())),
+            })?;
         Ok(Some(Self {
-            sites,
+            sites: sites.into(),
+            since: perf::now(),
             session,
             definitions,
         }))

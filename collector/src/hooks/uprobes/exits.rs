@@ -81,6 +81,8 @@ pub(super) struct Planner<'a> {
     module: &'a Module,
     /// Neither this module nor the executable has a frame that an exception could be heading for.
     is_plain_c: bool,
+    /// `pthread_cancel` unwinds from within any call of glibc that can block.
+    cancels_threads: bool,
     self_contained: FxHashMap<u64, bool>,
 }
 
@@ -92,6 +94,9 @@ impl<'a> Planner<'a> {
         Self {
             module,
             is_plain_c: is_plain_c(module) && is_plain_c(program),
+            cancels_threads: [module, program]
+                .iter()
+                .any(|it| it.imports_any(&["pthread_cancel"])),
             self_contained: FxHashMap::default(),
         }
     }
@@ -233,7 +238,8 @@ impl<'a> Planner<'a> {
             return false;
         }
         let is_delete = name.starts_with("_ZdlPv") || name.starts_with("_ZdaPv");
-        is_delete || self.is_plain_c || self.module.linkage.imports.get(name) == Some(&true)
+        let is_glibc = self.module.linkage.imports.get(name) == Some(&true);
+        is_delete || !self.cancels_threads && (self.is_plain_c || is_glibc)
     }
 }
 

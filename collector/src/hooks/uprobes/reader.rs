@@ -39,25 +39,24 @@ struct Step {
 }
 
 enum What {
-    Hit {
-        hit: Hit,
-        batch: usize,
-        serial: u64,
-        sites: Arc<[Site]>,
-    },
+    Hit(Hit, Label),
     Returned(Returned),
-    Lost {
-        count: u64,
-        until: Time,
-    },
+    Lost { count: u64, until: Time },
 }
 
 /// An open batch.
 struct Source {
+    label: Label,
+    batch: Box<Batch>,
+}
+
+/// What its hits need to be understood.
+#[derive(Clone)]
+struct Label {
     number: usize,
     serial: u64,
+    since: Time,
     sites: Arc<[Site]>,
-    batch: Box<Batch>,
 }
 
 /// What is remembered of an open call.
@@ -83,41 +82,38 @@ pub(super) fn run(context: &Context, stop: &Stop, feed: Feed, commands: &Receive
     let (mut watermark, mut serial, mut is_held) = (0, 0, false);
     loop {
         let is_last = stop.sleep(PERIOD);
-        let mut reached = perf::now();
+        let now = perf::now();
         for command in commands.try_iter() {
             is_held = matches!(command, Command::Hold);
             let Command::Set(number, batch) = command else {
                 continue;
             };
             sources
-                .extract_if(.., |source| source.number == number)
+                .extract_if(.., |source| source.label.number == number)
                 .for_each(|source| source.finish(&mut steps));
             serial += 1;
-            sources.extend(batch.map(|mut batch| Source {
-                number,
-                serial,
-                sites: std::mem::take(&mut batch.sites).into(),
+            sources.extend(batch.map(|batch| Source {
+                label: Label {
+                    number,
+                    serial,
+                    since: batch.since,
+                    sites: batch.sites.clone(),
+                },
                 batch,
             }));
         }
-        for source in &mut sources {
-            let Source {
-                number,
-                serial,
-                sites,
-                batch,
-            } = source;
-            reached = reached.min(
-                batch
-                    .session
-                    .drain(|record| steps.extend(step(&record, *number, *serial, sites))),
-            );
-        }
+        let drain = |Source { label, batch }: &mut Source| {
+            batch
+                .session
+                .drain(|record| steps.extend(label.step(&record)))
+        };
+        let reached = sources.iter_mut().map(drain).fold(now, Time::min);
         if is_last {
+            // Events go off one by one, so what comes after now has gaps.
             sources
                 .drain(..)
                 .for_each(|source| source.finish(&mut steps));
-            watermark = perf::now();
+            watermark = now;
         } else if !is_held {
             watermark = reached.max(watermark);
         }
@@ -138,46 +134,43 @@ impl Source {
             definitions,
             ..
         } = *self.batch;
-        session.finish(|record| steps.extend(step(&record, self.number, self.serial, &self.sites)));
+        session.finish(|record| steps.extend(self.label.step(&record)));
         drop(definitions);
     }
 }
 
-fn step(record: &Record<'_>, batch: usize, serial: u64, sites: &Arc<[Site]>) -> Option<Step> {
-    let thread = Thread {
-        pid: record.pid,
-        tid: record.tid,
-    };
-    let what = match record.data {
-        Data::Lost { count, since } => {
-            return Some(Step {
-                time: since,
-                thread,
-                what: What::Lost {
-                    count,
-                    until: record.time,
-                },
-            });
-        }
-        Data::Sample(ref sample) => {
-            let fields = sample.raw.get(COMMON_FIELDS..)?;
-            match sample.event {
-                0 => What::Hit {
-                    hit: Hit::read_from_prefix(fields).ok()?.0,
-                    batch,
-                    serial,
-                    sites: sites.clone(),
-                },
-                _ => What::Returned(Returned::read_from_prefix(fields).ok()?.0),
+impl Label {
+    fn step(&self, record: &Record<'_>) -> Option<Step> {
+        let thread = Thread {
+            pid: record.pid,
+            tid: record.tid,
+        };
+        let what = match record.data {
+            Data::Lost { count, since } => {
+                return Some(Step {
+                    time: since,
+                    thread,
+                    what: What::Lost {
+                        count,
+                        until: record.time,
+                    },
+                });
             }
-        }
-        _ => return None,
-    };
-    Some(Step {
-        time: record.time,
-        thread,
-        what,
-    })
+            Data::Sample(ref sample) if record.time >= self.since => {
+                let fields = sample.raw.get(COMMON_FIELDS..)?;
+                match sample.event {
+                    0 => What::Hit(Hit::read_from_prefix(fields).ok()?.0, self.clone()),
+                    _ => What::Returned(Returned::read_from_prefix(fields).ok()?.0),
+                }
+            }
+            _ => return None,
+        };
+        Some(Step {
+            time: record.time,
+            thread,
+            what,
+        })
+    }
 }
 
 struct Reader<'a> {
@@ -196,13 +189,16 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn apply(&mut self, Step { time, thread, what }: Step) {
         match what {
-            What::Hit {
+            What::Hit(
                 hit,
-                batch,
-                serial,
-                sites,
-            } => {
-                let newest = self.newest.entry((thread.tid, batch)).or_default();
+                Label {
+                    number,
+                    serial,
+                    sites,
+                    ..
+                },
+            ) => {
+                let newest = self.newest.entry((thread.tid, number)).or_default();
                 *newest = serial.max(*newest);
                 if let Some(site) = sites.get(hit.site as usize).filter(|_| *newest == serial) {
                     self.hit(thread, time, site, &hit);
@@ -219,7 +215,7 @@ impl Reader<'_> {
             What::Lost { count, until } => {
                 // Which thread's they were is not known, and a lost return would join two calls.
                 self.stacks.abandon(&mut self.feed);
-self.functions.values_mut().for_each(Timed::note_loss);
+                self.functions.values_mut().for_each(Timed::note_loss);
                 self.lose("the kernel's buffer was full", count, time..until);
             }
         }

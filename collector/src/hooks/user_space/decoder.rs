@@ -114,7 +114,7 @@ impl Decoder for HookDecoder {
     /// A call whose entry was dropped keeps its return address, so every later return is of a known call.
     fn lost(&mut self, thread: Thread, _: &mut Output) {
         self.stacks.of(thread).doubt();
-self.functions.values_mut().for_each(Timed::note_loss);
+        self.functions.values_mut().for_each(Timed::note_loss);
     }
 
     fn flush(&mut self, out: &mut Output) {

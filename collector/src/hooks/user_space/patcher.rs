@@ -1,13 +1,13 @@
 //! Writes trampolines into one process, and the jumps that lead to them.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+
 use std::mem::offset_of;
-use std::os::unix::fs::OpenOptionsExt;
+
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use orbit_shared_mem::hooks::{Directory, PREPARE, Trampoline, tag};
+use orbit_shared_mem::hooks::{Directory, ORIGINALS, PREPARE, Trampoline, tag};
 use orbit_symbols::MapEntry;
 use zerocopy::{FromZeros, IntoBytes};
 
@@ -71,7 +71,9 @@ impl Patcher {
         let directory: Directory = process.read(directory_at)?;
         let detours = Detours {
             stubs: directory.stubs,
-            originals: open_originals(pid, directory.originals_fd),
+            originals: process
+                .open_memfd(directory.originals_fd, &ORIGINALS.to_string_lossy(), false)
+                .ok(),
             trampolines: BTreeMap::new(),
         };
         let mut patcher = Self {
@@ -180,6 +182,7 @@ impl Patcher {
         }
         inject::as_tracer(|| {
             let threads = inject::stop_all(self.process.pid)?;
+            self.process.check_unchanged()?;
             // Its library may have been unloaded meanwhile.
             ready.retain(|it| {
                 self.process.read(it.site).ok() == Some(self.trampolines[&it.trampoline].original)
@@ -339,22 +342,6 @@ fn jump(site: u64, trampoline: u64) -> [u8; JUMP_BYTES] {
     let [a, b, c, d] =
         (code.wrapping_sub(site).wrapping_sub(JUMP_BYTES as u64) as u32).to_le_bytes();
     [0xe9, a, b, c, d]
-}
-
-/// The game may have put anything under that number, and opening a device can have effects.
-fn open_originals(pid: u32, fd: u64) -> Option<File> {
-    use std::os::fd::AsRawFd;
-    let place = File::options()
-        .read(true)
-        .custom_flags(libc::O_PATH)
-        .open(format!("/proc/{pid}/fd/{fd}"))
-        .ok()?;
-    let link = format!("/proc/self/fd/{}", place.as_raw_fd());
-    let is_ours = std::fs::read_link(&link)
-        .ok()?
-        .to_string_lossy()
-        .starts_with("/memfd:orbit-return-addresses");
-    File::open(is_ours.then_some(link)?).ok()
 }
 
 /// Free places for an arena, nearest first, that neither the heap nor the stack will grow into.

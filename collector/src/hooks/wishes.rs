@@ -1,0 +1,167 @@
+//! Follows the fate of each hook that the user asked for, and tells of those that fail.
+
+use orbit_capture::Level;
+use rustc_hash::FxHashMap;
+
+use super::module::Loaded;
+use super::names::{self, Fit, Match, Resolution};
+use super::{Error, Hook, SOURCE};
+use crate::Context;
+
+/// By the number of a wish, the module of one process in which it was found in full.
+pub(super) type Settled = FxHashMap<usize, Loaded>;
+
+struct Wish<'a> {
+    hook: &'a Hook,
+    /// It was found, or the user has heard why not.
+    is_answered: bool,
+    /// The message that lists what it could mean.
+    candidates: Option<String>,
+}
+
+pub(super) struct Wishes<'a> {
+    context: &'a Context,
+    wishes: Vec<Wish<'a>>,
+    /// Every module that has been looked in.
+    searched: Vec<Loaded>,
+}
+
+impl<'a> Wishes<'a> {
+    pub(super) fn new(context: &'a Context) -> Self {
+        let wish = |hook| Wish {
+            hook,
+            is_answered: false,
+            candidates: None,
+        };
+        Self {
+            context,
+            wishes: context.options.hooks.functions.iter().map(wish).collect(),
+            searched: Vec::new(),
+        }
+    }
+
+    pub(super) fn are_all_in(&self, settled: &Settled) -> bool {
+        settled.len() == self.wishes.len()
+    }
+
+    /// Fails on a typed name that is certainly wrong, and points out one that looks like a slip.
+    /// `is_complete` says that no other code can come to run.
+    pub(super) fn check(&mut self, modules: &[Loaded], is_complete: bool) -> Result<(), Error> {
+        let own: Vec<Loaded> = modules
+            .iter()
+            .filter(|loaded| !loaded.module.is_system)
+            .cloned()
+            .collect();
+        let (mut errors, mut missing) = (Vec::new(), Vec::new());
+        for Wish {
+            hook, is_answered, ..
+        } in &mut self.wishes
+        {
+            let mut doubt = None;
+            match names::resolve(hook, modules) {
+                Resolution::Found(..) => {}
+                Resolution::Ambiguous(Fit::Part, candidates) if !is_complete => {
+                    doubt = Some(candidates)
+                }
+                Resolution::Ambiguous(_, candidates) => errors.push(candidates),
+                Resolution::Unknown if hook.may_be_scope || hook.exact && !is_complete => {}
+                Resolution::Unknown if hook.exact => {
+                    *is_answered = true;
+                    missing.push(*hook);
+                }
+                Resolution::Unknown if is_complete => errors.push(names::unknown(hook, modules)),
+                Resolution::Unknown => {
+                    doubt = names::near_matches(hook, &own)
+                        .map(|near| format!("there is no `{hook}` yet; {near}"));
+                }
+            }
+            if let Some(doubt) = doubt {
+                let message = format!("{doubt}; code that is loaded later will be searched too");
+                self.context.notice(Level::Info, SOURCE, &message);
+            }
+        }
+        self.tell_missing(&missing);
+        if errors.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::Name(errors.join("\n")))
+        }
+    }
+
+    /// The functions in `modules` that the wishes which are not settled mean.
+    pub(super) fn resolve(&mut self, settled: &mut Settled, modules: &[Loaded]) -> Vec<Match> {
+        for loaded in modules {
+            if !self
+                .searched
+                .iter()
+                .any(|other| other.module.id == loaded.module.id)
+            {
+                self.searched.push(loaded.clone());
+            }
+        }
+        let mut all = Vec::new();
+        for (number, wish) in self.wishes.iter_mut().enumerate() {
+            if settled.contains_key(&number) {
+                continue;
+            }
+            match names::resolve(wish.hook, modules) {
+                Resolution::Found(fit, matches) => {
+                    wish.is_answered = true;
+                    if fit == Fit::Part {
+                        let message = format!(
+                            "`{}` is taken to mean `{}`",
+                            wish.hook, matches[0].function.name
+                        );
+                        self.context.notice(Level::Info, SOURCE, &message);
+                    } else if !names::is_pattern(wish.hook) || wish.hook.module.is_some() {
+                        settled.insert(number, matches[0].loaded.clone());
+                    }
+                    all.extend(matches);
+                }
+                Resolution::Ambiguous(Fit::Part, candidates) => wish.candidates = Some(candidates),
+                Resolution::Ambiguous(_, candidates) if !wish.is_answered => {
+                    wish.is_answered = true;
+                    self.context.notice(Level::Warning, SOURCE, &candidates);
+                }
+                _ => {}
+            }
+        }
+        all
+    }
+
+    /// Tells of the names that never turned up.
+    pub(super) fn finish(&self) {
+        let open = self
+            .wishes
+            .iter()
+            .filter(|wish| !wish.is_answered && !wish.hook.may_be_scope);
+        let (picked, typed): (Vec<_>, Vec<_>) = open.partition(|wish| wish.hook.exact);
+        if self.searched.is_empty() && picked.len() + typed.len() > 0 {
+            let message = "nothing was hooked, since no program loaded Orbit's library: it is 32-bit \
+                           or set-user-ID, or something cleared LD_PRELOAD; attach with `--pid`";
+            return self.context.notice(Level::Warning, SOURCE, message);
+        }
+        self.tell_missing(&picked.iter().map(|wish| wish.hook).collect::<Vec<_>>());
+        for Wish {
+            hook, candidates, ..
+        } in typed
+        {
+            let message = candidates
+                .clone()
+                .unwrap_or_else(|| names::unknown(hook, &self.searched));
+            self.context.notice(Level::Warning, SOURCE, &message);
+        }
+    }
+
+    fn tell_missing(&self, missing: &[&Hook]) {
+        if !missing.is_empty() {
+            let message = format!(
+                "{} of the {} functions to hook could not be found in this game: {}",
+                missing.len(),
+                self.wishes.len(),
+                names::list(missing.iter().map(|hook| format!("`{hook}`")), 50),
+            );
+            self.context.notice(Level::Warning, SOURCE, &message);
+        }
+    }
+}
