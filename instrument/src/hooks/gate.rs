@@ -41,8 +41,8 @@ pub(super) fn wait(reason: u8) {
     if name.is_empty() {
         return;
     }
-    if keeping_errno(|| ask(name, reason).is_err_and(|error| error.kind() == ErrorKind::WouldBlock))
-    {
+    let asked = keeping_errno(|| uncancellable(|| ask(name, reason)));
+    if asked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
         set_name([0; _]);
     }
 }

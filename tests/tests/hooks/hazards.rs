@@ -37,7 +37,7 @@ fn survives(method: &str, program: Program) {
 
     let stored = stored(&capture);
     for call in events::<Call>(&stored, TrackKind::Calls) {
-        let name = stored.name(call.name);
+        let name = stored.text(call.name);
         let is_left =
             name.starts_with("h_jump") || name.ends_with("throw") || name == "h_exit_thread";
         assert!(

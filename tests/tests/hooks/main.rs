@@ -56,7 +56,7 @@ fn hooked_calls(capture: &Capture<'_>) -> Table {
 
 /// For what no table shows.
 fn stored(capture: &Capture<'_>) -> orbit_capture::Capture {
-    orbit_capture::Capture::from_bytes(&std::fs::read(capture.path()).unwrap()).unwrap()
+    orbit_capture::read(&std::fs::read(capture.path()).unwrap()).unwrap()
 }
 
 fn events<E: orbit_capture::Event>(
