@@ -13,17 +13,32 @@ use crate::{Run, Running};
 pub enum Driver {
     /// The distribution's, from `mesa-vulkan-drivers`.
     Debian,
-    /// conda-forge's `mesa-lavapipe`, in the prefix that `ORBIT_TEST_NEW_LAVAPIPE` names.
+    /// conda-forge's `mesa-lavapipe`, with its `libvulkan-loader` and `vulkan-validation-layers`,
+    /// in the prefix that `ORBIT_TEST_NEW_LAVAPIPE` names. Any user must be able to read it.
     New,
 }
 
 impl Driver {
+    /// Whether this machine has the driver, and the validation layer that goes with it.
+    pub fn can_validate(self) -> bool {
+        let manifest = |folder: PathBuf| folder.join("VkLayer_khronos_validation.json");
+        self.is_installed()
+            && self
+                .explicit_layers()
+                .map(manifest)
+                .is_some_and(|it| it.is_file())
+    }
+
+    pub(crate) fn explicit_layers(self) -> Option<PathBuf> {
+        Some(self.prefix()?.join("share/vulkan/explicit_layer.d"))
+    }
+
     /// Whether this machine has the driver.
     pub fn is_installed(self) -> bool {
         self.manifest().is_some()
     }
 
-    pub(crate) fn prefix(self) -> Option<PathBuf> {
+    fn prefix(self) -> Option<PathBuf> {
         match self {
             Self::Debian => Some("/usr".into()),
             Self::New => env::var_os("ORBIT_TEST_NEW_LAVAPIPE").map(PathBuf::from),

@@ -6,6 +6,7 @@
 mod artifacts;
 mod capture;
 mod display;
+mod layers;
 mod machine;
 mod measure;
 mod process;
@@ -15,6 +16,7 @@ mod table;
 
 pub use capture::Capture;
 pub use display::Driver;
+pub use layers::{FAULT_LAYER, VALIDATION_LAYER, validation_messages};
 pub use machine::{has_program, is_root, report_skip, repository, test_data};
 pub use measure::{monotonic_ns, percentile, thread_cpu_ns};
 pub use process::{Outcome, Run, Running, wait_until};

@@ -37,7 +37,7 @@ const FOREIGN_VARIABLES: [&str; 12] = [
 /// A temporary folder that is the working directory and holds the home of every command made here.
 pub struct Sandbox {
     display: Option<Display>,
-    driver: Option<Driver>,
+    pub(crate) driver: Option<Driver>,
     user: Option<u32>,
     folder: TempDir,
 }

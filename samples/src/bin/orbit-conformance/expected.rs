@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use orbit_samples::thread_id;
 use serde::Serialize;
 
-/// The first four are spelled as in the `gpu` table.
+/// The first four are spelled as in the `origin` column of the `gpu` table.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Kind {
@@ -53,6 +53,8 @@ pub(crate) struct Row {
     start_max_ns: u64,
     end_min_ns: u64,
     end_max_ns: u64,
+    /// When the submit that holds the span's end was known to be finished.
+    done_ns: u64,
 }
 
 impl Row {
@@ -70,6 +72,7 @@ impl Row {
             start_max_ns: return_ns,
             end_min_ns: entry_ns,
             end_max_ns: return_ns,
+            done_ns: return_ns,
         }
     }
 }
@@ -89,10 +92,15 @@ pub(crate) fn spans(queue: &str, steps: &[(Step, usize)], submits: &[Submit]) ->
         let max_ns = latest[index].min(submit.done_ns);
         match step {
             Step::Open(kind, name) => {
+                // Queue labels enclose the markers of command buffers.
+                let enclosing = open
+                    .get(&Kind::QueueLabel)
+                    .filter(|_| *kind == Kind::Marker);
+                let base_depth = enclosing.map_or(0, Vec::len);
                 let stack = open.entry(*kind).or_default();
                 stack.push(Row {
                     queue: queue.into(),
-                    depth: stack.len(),
+                    depth: base_depth + stack.len(),
                     tid: submit.tid,
                     start_min_ns: min_ns,
                     start_max_ns: max_ns,
@@ -102,6 +110,7 @@ pub(crate) fn spans(queue: &str, steps: &[(Step, usize)], submits: &[Submit]) ->
             Step::Close(kind) => rows.extend(open.entry(*kind).or_default().pop().map(|row| Row {
                 end_min_ns: min_ns,
                 end_max_ns: max_ns,
+                done_ns: submit.done_ns,
                 ..row
             })),
             Step::Stamp(_) | Step::Time(_) => {}

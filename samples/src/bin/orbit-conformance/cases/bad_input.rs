@@ -33,33 +33,28 @@ pub(super) fn unbalanced_labels(setup: &Setup) -> Result<()> {
     })
 }
 
-/// Labels named `odd …` in the log have other text in the program.
+/// The log leaves the odd labels unnamed.
 pub(super) fn odd_labels(setup: &Setup) -> Result<()> {
     setup.on_queue(|queue| {
         let debug_utils = queue.rig.device.debug_utils.as_ref().expect("labels");
         let huge = CString::new("hugé ".repeat(1 << 20))?;
         let label = vk::DebugUtilsLabelEXT::default();
         let labels = [
-            ("odd null", label),
-            ("odd empty", label.label_name(c"")),
-            ("odd huge", label.label_name(&huge)),
-            ("odd bytes", label.label_name(c"caf\xe9 \xff\xfe")),
-            ("odd control", label.label_name(c"=1+1,\"quoted\"\n\x1b[2J")),
-            (
-                "odd colour",
-                label
-                    .label_name(c"colour")
-                    .color([f32::NAN, -1.0, 1e30, f32::INFINITY]),
-            ),
+            label,
+            label.label_name(c""),
+            label.label_name(&huge),
+            label.label_name(c"caf\xe9 \xff\xfe"),
+            label.label_name(c"=1+1,\"quoted\"\n\x1b[2J"),
+            label
+                .label_name(c"colour")
+                .color([f32::NAN, -1.0, 1e30, f32::INFINITY]),
         ];
         let buffer = queue.recorded("odd", |c| {
-            for (name, label) in &labels {
+            for label in &labels {
                 c.raw(|_, commands| {
                     vulkan!(debug_utils.cmd_begin_debug_utils_label(commands, label))
                 });
-                c.note(Step::Open(Kind::Marker, (*name).into()))
-                    .work()
-                    .end();
+                c.note(Step::Open(Kind::Marker, String::new())).work().end();
             }
             c
         })?;

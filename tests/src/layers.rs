@@ -1,0 +1,60 @@
+//! Explicit Vulkan layers, which the loader puts between Orbit's layer and the driver.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+use std::{env, fs};
+
+use serde_json::json;
+
+use crate::{Driver, Outcome, Sandbox};
+
+pub const VALIDATION_LAYER: &str = "VK_LAYER_KHRONOS_validation";
+/// The layer of `tests/fault-layer/`.
+pub const FAULT_LAYER: &str = "VK_LAYER_ORBIT_faults";
+
+impl Sandbox {
+    /// Lets `command` find both layers, with synchronization validation on and with these faults.
+    /// The caller enables the layers that it wants.
+    pub fn offer_layers(&self, command: &mut Command, faults: &str) {
+        let manifest = json!({
+            "file_format_version": "1.2.0",
+            "layer": {
+                "name": FAULT_LAYER,
+                "type": "GLOBAL",
+                "library_path": self.built("orbit-fault-layer", "liborbit_fault_layer.so"),
+                "api_version": "1.4.0",
+                "implementation_version": "1",
+                "description": "Fakes what a software driver lacks",
+            },
+        });
+        let own = self.path("layers");
+        fs::create_dir_all(&own).expect("create a folder for manifests");
+        fs::write(own.join("faults.json"), manifest.to_string()).expect("write a manifest");
+
+        let driver = self.driver.expect("a sandbox with a driver");
+        let folders = driver.explicit_layers().into_iter().chain([own]);
+        command.env(
+            "VK_LAYER_PATH",
+            env::join_paths(folders).expect("paths without a colon"),
+        );
+        command.env("ORBIT_FAULTS", faults);
+        match driver {
+            Driver::Debian => command.env(
+                "VK_LAYER_ENABLES",
+                "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT:\
+                 VALIDATION_CHECK_ENABLE_SYNCHRONIZATION_VALIDATION_QUEUE_SUBMIT",
+            ),
+            Driver::New => command.env("VK_LAYER_VALIDATE_SYNC", "1"),
+        };
+    }
+}
+
+/// The kinds of message that the validation layer printed, such as `VUID-vkCmdDraw-None-02700`.
+pub fn validation_messages(outcome: &Outcome) -> BTreeSet<String> {
+    let lines = outcome.stdout.lines().chain(outcome.stderr.lines());
+    let kinds = lines.filter_map(|line| {
+        let (_, rest) = line.split_once("Validation ")?.1.split_once(": [ ")?;
+        Some(rest.split_once(" ]")?.0.to_owned())
+    });
+    kinds.collect()
+}
