@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::process::Command;
 
 use orbit_tests::{
-    Capture, Driver, Run, Sandbox, VALIDATION_LAYER, has_program, require, validation_messages,
-    wait_until,
+    Capture, Driver, Outcome, Run, Sandbox, has_program, require, validation_messages, wait_until,
 };
 
 const MPV_FRAMES: usize = 30;
@@ -25,26 +24,6 @@ fn assert_whole(capture: &Capture) -> usize {
         assert!(frame.optional_int("gpu_busy_ns") > Some(0), "{frame:?}");
     }
     frames.len()
-}
-
-fn validated(sandbox: &Sandbox, mut command: Command) -> Command {
-    sandbox.offer_layers(&mut command, "");
-    command.env("VK_INSTANCE_LAYERS", VALIDATION_LAYER);
-    command
-}
-
-/// Records the command under validation, which may say only what it says without Orbit.
-#[track_caller]
-fn record_validated(sandbox: &Sandbox, command: Command) -> Capture<'_> {
-    let mut command = validated(sandbox, command);
-    let capture = sandbox.record(&[], &command);
-    let messages = validation_messages(capture.outcome());
-    if !messages.is_empty() {
-        let alone = validation_messages(&command.run());
-        let added: Vec<_> = messages.difference(&alone).collect();
-        assert!(added.is_empty(), "Orbit causes {added:?}");
-    }
-    capture
 }
 
 fn vkcube(sandbox: &Sandbox, presents: usize) -> Command {
@@ -119,7 +98,14 @@ fn vkcube_with_labels(driver: Driver) {
     let sandbox = sandbox(driver);
     let mut vkcube = vkcube(&sandbox, 30);
     vkcube.arg("--validate");
-    let capture = record_validated(&sandbox, vkcube);
+    sandbox.offer_layers(&mut vkcube, "");
+    let capture = sandbox.record(&[], &vkcube);
+    let alone = validation_messages(&vkcube.succeeds());
+    assert!(
+        validation_messages(capture.outcome()).is_subset(&alone),
+        "{}",
+        capture.outcome()
+    );
     assert_eq!(assert_whole(&capture), 29);
     let exact = capture.table("gpu").with("precision", "exact");
     assert_eq!(exact.with("name", "ActualDraw").ints("depth"), [2; 30]);
@@ -142,7 +128,16 @@ fn mpv_with_labels(driver: Driver) {
         "no {driver:?} lavapipe with a validation layer"
     );
     let sandbox = sandbox(driver);
-    assert_mpv_labels(&record_validated(&sandbox, mpv(&sandbox)));
+    // mpv enables validation itself. It does not survive synchronization validation, even alone.
+    let mut mpv = mpv(&sandbox);
+    let capture = sandbox.record(&[], &mpv);
+    assert_mpv_labels(&capture);
+    let complaints = |outcome: &Outcome| outcome.stdout.matches("libplacebo] vk").count();
+    let outcome = capture.outcome();
+    assert!(
+        complaints(outcome) == 0 || complaints(outcome) <= complaints(&mpv.run()),
+        "{outcome}"
+    );
 }
 
 #[test]
