@@ -33,7 +33,7 @@ pub(crate) struct Faults {
     pub(crate) poor_calibration: bool,
     /// The functions for labels and object names are missing.
     pub(crate) no_debug: bool,
-    /// `VK_EXT_debug_marker` is offered. Otherwise it is hidden, whatever the driver has.
+    /// `VK_EXT_debug_marker` is offered.
     pub(crate) debug_marker: bool,
     /// Creating a query pool fails after this many.
     pub(crate) query_pools: Option<u32>,

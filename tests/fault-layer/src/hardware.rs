@@ -33,7 +33,7 @@ pub(crate) extern "system" fn extensions(
         Err(error) => return error,
     };
     all.retain(|extension| !extension.extension_name_as_c_str().is_ok_and(is_hidden));
-    all.retain(|extension| extension.extension_name_as_c_str() != Ok(ext::debug_marker::NAME));
+
     if FAULTS.debug_marker {
         let marker = vk::ExtensionProperties::default().spec_version(4);
         all.extend(marker.extension_name(ext::debug_marker::NAME));

@@ -120,9 +120,10 @@ on_both_drivers! {
     }
 
     fn debug_marker_is_offered_where_the_driver_lacks_it(driver) {
-        let without = Case::new("debug-marker", driver).layers(&[]).faults("");
-        assert_ne!(without.command().run().code(), 0, "the driver has the extension");
-        without.record().assert_exact();
+        // Validation offers the extension too, and the newer lavapipe has it.
+        let alone = Case::new("debug-marker", driver).layers(&[]);
+        assert!(driver == Driver::New || alone.command().run().code() != 0, "the driver has it");
+        alone.record().assert_exact();
         Case::new("debug-marker", driver).record().assert_exact();
     }
 }
