@@ -60,7 +60,7 @@ impl Breakdown {
 /// How long after its submit a command buffer is looked for.
 const LONGEST_LATENCY: u64 = 60_000_000_000;
 
-/// The breakdown of each of `frames`, which are consecutive frames of `track`.
+/// The breakdown of each of `frames`, which are frames of `track`, in order.
 pub fn breakdowns(capture: &Capture, track: &FrameTrack, frames: &[Frame]) -> Vec<Breakdown> {
     let (Some(first), Some(last)) = (frames.first(), frames.last()) else {
         return Vec::new();
@@ -74,8 +74,8 @@ pub fn breakdowns(capture: &Capture, track: &FrameTrack, frames: &[Frame]) -> Ve
     buffers.sort_by_key(|span| span.start);
     let busy = Busy::new(&buffers);
     buffers.sort_by_key(|span| span.submit_time);
-    let losses = Losses::new(capture, |source, _| {
-        source == "layer" || loses_anything(source)
+    let losses = Losses::new(capture, |loss| {
+        loss.source == "layer" && !loss.omitted || loses_anything(loss)
     });
 
     let of_frame = |frame: &Frame| {

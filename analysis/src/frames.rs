@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use orbit_capture::{ALL_TIME, Capture, Present, Time, TimeRange, Track, TrackId, TrackKind};
+use orbit_capture::{ALL_TIME, Capture, Loss, Present, Time, TimeRange, Track, TrackId, TrackKind};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -46,7 +46,7 @@ pub struct FrameTrack {
 impl FrameTrack {
     fn of_presents(capture: &Capture, track: &Track) -> Self {
         let presents: Vec<Present> = track.events(&ALL_TIME).collect();
-        let damage = Losses::new(capture, |source, _| loses_anything(source));
+        let damage = Losses::new(capture, |loss| loses_anything(loss) && !loss.omitted);
         let pairs = presents.windows(2).filter(|pair| !pair[1].after_gap);
         let frames = pairs.map(|pair| Frame {
             start: pair[0].time,
@@ -64,12 +64,11 @@ impl FrameTrack {
     /// Frames from start to start of the calls, scopes or markers of a name. A function may be
     /// named without its parameters or its namespace.
     pub fn named(capture: &Capture, name: &str) -> Option<Self> {
-        let bare = |text: &str| text.split('(').next().unwrap_or(text).to_owned();
-        let tail = format!("::{name}");
-        let tiers: [&dyn Fn(&str) -> bool; 3] =
-            [&|text| text == name, &|text| bare(text) == name, &|text| {
-                bare(text).ends_with(&tail)
-            }];
+        let tiers: [&dyn Fn(&str) -> bool; 3] = [
+            &|text| text == name,
+            &|text| without_parameters(text) == name,
+            &|text| is_called(text, name),
+        ];
         // A scope and a GPU marker often share a name; together they would halve every frame.
         let mut searches = tiers.iter().flat_map(|tier| [(tier, false), (tier, true)]);
         let starts = searches.find_map(|(tier, on_gpu)| {
@@ -83,8 +82,11 @@ impl FrameTrack {
             .chunk_by(u64::eq)
             .map(|same| same[0] as u32)
             .collect();
-        let losses = Losses::new(capture, |source, tid| {
-            loses_anything(source) || tid.is_some_and(|tid| threads.binary_search(&tid).is_ok())
+        let losses = Losses::new(capture, |loss| {
+            let is_ours = loss
+                .tid
+                .is_some_and(|tid| threads.binary_search(&tid).is_ok());
+            loses_anything(loss) || is_ours && !loss.omitted
         });
         let frames = starts.windows(2).map(|pair| Frame {
             start: pair[0].start,
@@ -112,6 +114,16 @@ impl FrameTrack {
     }
 }
 
+fn without_parameters(function: &str) -> &str {
+    function.split('(').next().unwrap_or(function)
+}
+
+/// Whether `name` is a call's whole name, or that without its parameters or namespaces.
+pub fn is_called(text: &str, name: &str) -> bool {
+    let namespace = without_parameters(text).strip_suffix(name);
+    text == name || namespace.is_some_and(|it| it.is_empty() || it.ends_with("::"))
+}
+
 /// Leaves out the calls that a recursion nests inside another.
 fn outermost(mut instances: Vec<Instance>) -> Vec<Instance> {
     let mut enclosing: FxHashMap<TrackId, Instance> = FxHashMap::default();
@@ -126,9 +138,12 @@ fn outermost(mut instances: Vec<Instance>) -> Vec<Instance> {
     instances
 }
 
-/// Whether a source's losses can be events of any kind and thread.
-pub(crate) fn loses_anything(source: &str) -> bool {
-    matches!(source, "file" | "capture" | "link")
+/// The source of the losses that mark what a flight recorder did not save. It keeps all presents.
+pub const FLIGHT_RECORDER: &str = "flight recorder";
+
+/// Whether a loss can be of events of any kind and thread.
+pub(crate) fn loses_anything(loss: &Loss) -> bool {
+    matches!(&*loss.source, "file" | "capture" | "link" | FLIGHT_RECORDER)
 }
 
 /// Times at which events went missing.
@@ -138,10 +153,8 @@ pub(crate) struct Losses {
 }
 
 impl Losses {
-    /// Those whose source and thread matter.
-    pub(crate) fn new(capture: &Capture, matters: impl Fn(&str, Option<u32>) -> bool) -> Self {
-        let lost = capture.losses().iter().filter(|loss| !loss.omitted);
-        let lost = lost.filter(|loss| matters(&loss.source, loss.tid));
+    pub(crate) fn new(capture: &Capture, matters: impl Fn(&Loss) -> bool) -> Self {
+        let lost = capture.losses().iter().filter(|loss| matters(loss));
         let mut ranges: Vec<TimeRange> = lost.map(|loss| loss.start..loss.end).collect();
         ranges.sort_by_key(|range| range.start);
         for index in 1..ranges.len() {

@@ -96,6 +96,18 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "write a time such as 500ms, 10s, 1.5min or 2h".to_owned())
 }
 
+/// Reads `500MB`, `2 GiB` and the like. Units count in powers of 1024.
+pub fn parse_bytes(text: &str) -> Result<u64, String> {
+    let bytes = quantity(text).and_then(|(number, unit)| {
+        let prefix = unit.trim_end_matches('b').trim_end_matches('i');
+        let power = ["", "k", "m", "g", "t"]
+            .iter()
+            .position(|it| *it == prefix)?;
+        Some((number * 1024f64.powi(power as i32)) as u64)
+    });
+    bytes.ok_or_else(|| "write a size such as 500MB or 2GB".to_owned())
+}
+
 /// Reads a frame budget as nanoseconds: a rate such as `60` or `144Hz`, or a time such as `16.7ms`.
 pub fn parse_budget(text: &str) -> Result<u64, String> {
     let ns = match quantity(text) {
@@ -151,6 +163,7 @@ mod tests {
             assert_eq!(parse_budget(text), Ok(20_000_000));
         }
         assert!(parse_budget("0").is_err());
+        assert_eq!(parse_bytes("1.5 MiB"), Ok(3 << 19));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The `orbit` command: arguments and terminal output.
 
 mod annotate;
+mod compare;
 mod doctor;
 mod explain;
 mod export;
@@ -41,6 +42,8 @@ enum Command {
     Report(report::Args),
     /// Say why each slow frame was slow
     Explain(explain::Args),
+    /// Say what changed between runs, and whether it is more than noise
+    Compare(compare::Args),
     /// Print a function's source and disassembly, with sample counts
     Annotate(annotate::Args),
     /// Write a capture, or one of its tables, in another format
@@ -58,6 +61,7 @@ enum Command {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Record(args) => return record::run(*args),
+        Command::Compare(args) => return compare::run(args),
         Command::Doctor(args) => return doctor::run(args),
         Command::View(args) => view::run(args)?,
         Command::Report(args) => report::run(args)?,

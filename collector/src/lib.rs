@@ -16,6 +16,6 @@ mod worker;
 
 use context::Context;
 pub use context::{StartError, Target};
-pub use options::{Options, Unwind};
+pub use options::{FlightOptions, Options, Unwind};
 pub use session::Session;
 use worker::{Stop, Worker};

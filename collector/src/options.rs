@@ -16,6 +16,16 @@ pub enum Unwind {
     FramePointers,
 }
 
+/// Keeps detail only around hitches, requests and the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FlightOptions {
+    /// How much of the past to keep.
+    pub window: Duration,
+    /// The bytes of saved windows. Hitches may take three quarters, which leaves room for requests
+    /// and for the end.
+    pub disk_budget: u64,
+}
+
 /// The options of a capture. Settings store them, so a field keeps its name and its meaning.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -39,6 +49,7 @@ pub struct Options {
     pub thread_states: bool,
     pub wait_stacks: bool,
     pub page_faults: bool,
+    pub flight_recorder: Option<FlightOptions>,
 }
 
 impl Default for Options {
@@ -57,6 +68,7 @@ impl Default for Options {
             thread_states: true,
             wait_stacks: true,
             page_faults: true,
+            flight_recorder: None,
         }
     }
 }

@@ -74,9 +74,11 @@ impl Session {
         self.context.processes()
     }
 
-    /// Notes that the recording has lasted until now.
-    pub fn mark_time(&self) {
-        self.context.writer.lock().covers(self.started..now_ns());
+    /// Notes that the recording has lasted until now, and returns that time.
+    pub fn mark_time(&self) -> Time {
+        let now = now_ns();
+        self.context.writer.lock().covers(self.started..now);
+        now
     }
 }
 

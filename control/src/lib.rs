@@ -22,6 +22,6 @@ pub use error::{Error, Result};
 pub use files::write_file;
 pub use launch::{Launch, Program};
 pub use library::{Recent, capture_name};
-pub use orbit_collector::{Options, Unwind, hooks};
+pub use orbit_collector::{FlightOptions, Options, Unwind, hooks};
 pub use recording::{End, Outcome, Recording, Request, Status, Subject};
 pub use settings::Settings;

@@ -234,7 +234,7 @@ fn jobs(capture: &Capture, selection: &Selection, visit: &mut Visit<'_>) -> io::
     jobs.try_for_each(|(timeline, job)| {
         visit(row![
             capture.text(timeline.name),
-            job.context,
+            known(job.context),
             job.seqno,
             job.tid,
             job.submitted,

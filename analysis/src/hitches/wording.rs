@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use orbit_capture::{Capture, GpuSpanKind, Sample, TrackKind};
+use orbit_capture::{Capture, GpuSpanKind, Loss, Sample, TrackKind};
 
 use super::activity::Class;
 use super::causes::Part;
 use super::code::{self, Step};
 use super::{Cause, Kind};
-use crate::frames::Frame;
+use crate::frames::{FLIGHT_RECORDER, Frame};
 use crate::units;
 
 fn thread(capture: &Capture, tid: u32) -> String {
@@ -223,7 +223,13 @@ pub(super) fn cause(capture: &Capture, part: &Part) -> Cause {
 
 pub(super) fn unexplained(capture: &Capture, frame: &Frame, excess_ns: u64) -> Cause {
     let has = |kind| capture.thread_track(kind, frame.tid).is_some();
+    let is_unsaved = |loss: &Loss| {
+        loss.source == FLIGHT_RECORDER && loss.start < frame.end && loss.end > frame.start
+    };
     let summary = match (has(TrackKind::ThreadStates), has(TrackKind::Samples)) {
+        _ if capture.losses().iter().any(is_unsaved) => {
+            "the flight recorder did not save this moment"
+        }
         (true, true) => {
             "spread over many small differences; a higher --frequency or hooks may show more"
         }

@@ -16,6 +16,13 @@ pub(crate) struct Group {
     pub(crate) rows: Rows,
 }
 
+impl Group {
+    fn get<E: Event>(&self, row: usize) -> E {
+        let mut values = self.rows.columns.iter().map(|column| column.get(row));
+        E::read_row(self.depth, &mut || values.next().unwrap_or(0))
+    }
+}
+
 /// Definitions with consecutive ids.
 pub(crate) struct Run<T> {
     pub(crate) first: u32,
@@ -82,6 +89,25 @@ impl Batch {
     pub fn count(&self, wanted: impl Fn(EventKind) -> bool) -> u64 {
         let groups = self.groups.iter().filter(|group| wanted(group.kind));
         groups.map(|group| group.rows.len as u64).sum()
+    }
+
+    /// Its events of one type, in no particular order.
+    pub fn events<E: Event>(&self) -> impl Iterator<Item = (TrackId, E)> {
+        let groups = self.groups.iter().filter(|group| group.kind == E::KIND);
+        groups.flat_map(|group| (0..group.rows.len).map(|row| (group.track, group.get(row))))
+    }
+
+    /// The names that it defines.
+    pub fn names(&self) -> impl Iterator<Item = (NameId, &Name)> {
+        (self.names.first..).map(NameId).zip(&self.names.values)
+    }
+
+    /// The tracks that it defines.
+    pub fn tracks(&self) -> impl Iterator<Item = (TrackId, TrackInfo)> {
+        self.notes.iter().filter_map(|note| match note {
+            Note::Track { id, info } => Some((*id, *info)),
+            _ => None,
+        })
     }
 
     pub fn notices(&self) -> impl Iterator<Item = &Notice> {
@@ -185,11 +211,7 @@ impl Batch {
             }
             kind::OPEN_CALLS => {
                 let groups = columns::decode(EventKind::Call, &chunk.contents()?)?;
-                let call = |group: Group| {
-                    let mut values = group.rows.columns.iter().map(|column| column.get(0));
-                    let call = Call::read_row(group.depth, &mut || values.next().unwrap_or(0));
-                    (group.track, call)
-                };
+                let call = |group: Group| (group.track, group.get(0));
                 batch.open_calls = Some(groups.into_iter().map(call).collect());
             }
             _ => {}

@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use orbit_analysis::units::parse_duration;
+use orbit_analysis::units::{parse_bytes, parse_duration};
 use orbit_control::hooks::{self, Hook, Method};
 use orbit_control::presets::Preset;
-use orbit_control::{Options, Unwind};
+use orbit_control::{FlightOptions, Options, Unwind};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum UnwindArg {
@@ -47,6 +47,14 @@ pub(crate) struct Args {
     /// Leave a program that Orbit started running when the recording is stopped
     #[arg(long)]
     pub(super) leave_running: bool,
+
+    /// Keep only this much (10s) around each hitch, each SIGUSR1 and the end, and all frame times
+    #[arg(long, value_name = "TIME", value_parser = parse_period)]
+    flight_recorder: Option<Duration>,
+    /// The most that the flight recorder's windows may take
+    #[arg(long, value_name = "SIZE", default_value = "1GB", value_parser = parse_bytes)]
+    #[arg(requires = "flight_recorder")]
+    disk_budget: u64,
 
     /// Samples a second; 0 turns sampling off
     #[arg(
@@ -152,6 +160,10 @@ impl Args {
             thread_states: !self.no_thread_states,
             wait_stacks: !self.no_wait_stacks && !self.no_thread_states,
             page_faults: !self.no_page_faults,
+            flight_recorder: self.flight_recorder.map(|window| FlightOptions {
+                window,
+                disk_budget: self.disk_budget,
+            }),
         })
     }
 }

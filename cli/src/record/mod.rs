@@ -27,8 +27,8 @@ use crate::text::{duration_or_unknown, say};
 const POLL: Duration = Duration::from_millis(20);
 /// How long a program that was asked to quit is waited for.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// A capture with more events would take too long, and too much memory, to read back at the end.
-const MOST_EVENTS_TO_SUMMARIZE: u64 = 50_000_000;
+/// A larger capture would take too long, and too much memory, to read back at the end.
+const MOST_BYTES_TO_SUMMARIZE: u64 = 200 << 20;
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = args.options()?;
@@ -56,6 +56,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         line.update(&recording.status());
         sleep(POLL);
         signal = signals.take();
+        if signals.wants_save() {
+            recording.save_window();
+        }
     }
     line.clear();
     let outcome = recording.finish();
@@ -198,7 +201,7 @@ fn summarize(path: &Path, outcome: &Outcome) {
         "saved {} ({length}, {size}, {lost} lost)",
         path.display()
     ));
-    if status.events > MOST_EVENTS_TO_SUMMARIZE || !path.is_file() {
+    if status.bytes > MOST_BYTES_TO_SUMMARIZE || !path.is_file() {
         return;
     }
     let Ok(Document { capture, .. }) = Document::open(path) else {

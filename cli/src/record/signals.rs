@@ -1,13 +1,16 @@
-//! The signals that end a recording cleanly.
+//! The signals that end a recording cleanly, and the one that saves a flight recorder's window.
 
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 use signal_hook::flag;
 
-pub(super) struct Signals(Arc<AtomicUsize>);
+pub(super) struct Signals {
+    last: Arc<AtomicUsize>,
+    save: Arc<AtomicBool>,
+}
 
 impl Signals {
     pub(super) fn catch() -> io::Result<Self> {
@@ -20,12 +23,19 @@ impl Signals {
         }
         // Caught, a file size limit is an error from `write` instead of the end of the process.
         flag::register(SIGXFSZ, Arc::new(AtomicBool::new(false)))?;
-        Ok(Self(last))
+        let save = Arc::new(AtomicBool::new(false));
+        flag::register(SIGUSR1, save.clone())?;
+        Ok(Self { last, save })
     }
 
-    /// The signal that came since the last call.
+    /// Whether SIGUSR1 came since the last call.
+    pub(super) fn wants_save(&self) -> bool {
+        self.save.swap(false, Ordering::Relaxed)
+    }
+
+    /// The ending signal that came since the last call.
     pub(super) fn take(&self) -> Option<i32> {
-        Some(self.0.swap(0, Ordering::Relaxed) as i32).filter(|signal| *signal != 0)
+        Some(self.last.swap(0, Ordering::Relaxed) as i32).filter(|signal| *signal != 0)
     }
 }
 

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use orbit_analysis::breakdown::{Breakdown, breakdowns};
 use orbit_analysis::frames::{FrameStats, frame_tracks};
+use orbit_analysis::hitches;
 use orbit_analysis::units::{self, printable};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -23,7 +24,12 @@ struct Summary {
 
 fn summaries(request: &Request) -> Vec<Summary> {
     let summarize = |track: orbit_analysis::frames::FrameTrack| {
-        let frames = &track.frames[track.numbers_in(&request.selection.range)];
+        let findings = request
+            .skip_episodes
+            .then(|| hitches::find(&track.frames, None));
+        let numbers = track.numbers_in(&request.selection.range);
+        let kept = numbers.filter(|n| !findings.as_ref().is_some_and(|it| it.is_in_episode(*n)));
+        let frames = &Vec::from_iter(kept.map(|number| track.frames[number]));
         Summary {
             stats: FrameStats::of(frames, request.budget),
             per_frame: Breakdown::mean(&breakdowns(request.capture, &track, frames)),

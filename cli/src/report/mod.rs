@@ -35,6 +35,9 @@ pub(crate) struct Args {
     /// The time that a frame may take: a rate (144) or a time (8ms)
     #[arg(long, default_value = "60Hz", value_parser = units::parse_budget)]
     budget: u64,
+    /// Leave loading screens and other episodes out of the frame statistics
+    #[arg(long)]
+    skip_episodes: bool,
     /// The most rows of each list in the text
     #[arg(long, value_name = "ROWS", default_value_t = 20)]
     limit: usize,
@@ -47,6 +50,7 @@ struct Request<'a> {
     bottom_up: bool,
     waiting: bool,
     budget: u64,
+    skip_episodes: bool,
     limit: usize,
 }
 
@@ -77,6 +81,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         bottom_up: args.bottom_up,
         waiting: args.waiting,
         budget: args.budget,
+        skip_episodes: args.skip_episodes,
         limit: args.limit,
     };
     if !args.json {

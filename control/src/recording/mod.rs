@@ -1,5 +1,6 @@
 //! One recording, from the launch or attach to the closed file.
 
+mod flight;
 mod lifetime;
 mod output;
 mod pump;
@@ -107,7 +108,7 @@ impl Recording {
             Root::Launched(program) => Some(program.clone()),
             Root::Attached(_) => None,
         };
-        let pump = Pump::new(&session, reserved.publish()?, request.live, Box::new(wake));
+        let pump = Pump::new(&session, reserved.publish()?, &request, Box::new(wake));
         let shared = pump.shared();
         let (stop, stopped) = crossbeam_channel::bounded(0);
         let run = move || pump.run(session, Lifetime::new(root), request.duration, &stopped);
@@ -139,6 +140,11 @@ impl Recording {
     /// The capture so far, if the recording is live. It is the same `Arc` until there is news.
     pub fn snapshot(&self) -> Arc<Capture> {
         self.shared.snapshot()
+    }
+
+    /// Asks a flight recorder to save its window.
+    pub fn save_window(&self) {
+        self.shared.request_save();
     }
 
     /// Asks it to end, without waiting.

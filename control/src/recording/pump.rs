@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use orbit_capture::{Batch, Builder, Capture, EventKind, Level, Notice, SharedWriter};
+use orbit_capture::{Batch, Builder, Capture, EventKind, Level, Notice, SharedWriter, Time};
 use orbit_collector::Session;
 
+use super::flight::Flight;
 use super::lifetime::Lifetime;
 use super::output::Output;
-use super::{End, Outcome, Status};
+use super::{End, Outcome, Request, Status};
 use crate::{Document, Result};
 
 const TICK: Duration = Duration::from_millis(25);
@@ -25,6 +26,7 @@ const MOST_LIVE_EVENTS: u64 = 150_000_000;
 pub(super) struct Shared {
     latest: Mutex<(Status, Arc<Capture>)>,
     ended: AtomicBool,
+    save_requested: AtomicBool,
 }
 
 impl Shared {
@@ -40,6 +42,10 @@ impl Shared {
         self.latest().1.clone()
     }
 
+    pub(super) fn request_save(&self) {
+        self.save_requested.store(true, Ordering::Relaxed);
+    }
+
     pub(super) fn has_ended(&self) -> bool {
         self.ended.load(Ordering::Acquire)
     }
@@ -49,6 +55,8 @@ pub(super) struct Pump {
     writer: SharedWriter,
     output: Output,
     live: Option<Builder>,
+    flight: Option<Flight>,
+    now: Time,
     status: Status,
     started: Instant,
     shared: Arc<Shared>,
@@ -59,13 +67,17 @@ impl Pump {
     pub(super) fn new(
         session: &Session,
         output: Output,
-        live: bool,
+        request: &Request,
         wake: Box<dyn Fn() + Send>,
     ) -> Self {
+        let options = &request.options;
+        let flight = |flight| Flight::new(flight, &options.frame_tracks, session.writer());
         Self {
             writer: session.writer(),
             output,
-            live: live.then(Builder::new),
+            live: request.live.then(Builder::new),
+            flight: options.flight_recorder.map(flight),
+            now: session.mark_time(),
             status: Status::default(),
             started: Instant::now(),
             shared: Arc::default(),
@@ -96,15 +108,10 @@ impl Pump {
             } else if lifetime.is_over(|| session.processes()) {
                 break End::Exited;
             }
-            if flushed.elapsed()
-                >= if self.live.is_some() {
-                    LIVE_PERIOD
-                } else {
-                    FLUSH_PERIOD
-                }
-            {
+            let period = self.live.as_ref().map_or(FLUSH_PERIOD, |_| LIVE_PERIOD);
+            if flushed.elapsed() >= period {
                 flushed = Instant::now();
-                session.mark_time();
+                self.now = session.mark_time();
                 written = self.flush(false);
             }
         };
@@ -131,12 +138,21 @@ impl Pump {
         let batch = self.writer.lock().take();
         let mut chunks = Vec::new();
         batch.encode(&mut chunks);
+        if let Some(flight) = &mut self.flight {
+            let save = is_last || self.shared.save_requested.swap(false, Ordering::Relaxed);
+            chunks = flight.filter(&batch, &chunks, self.now, save);
+        }
         if is_last {
+            // What the flight recorder has just said about itself.
+            self.writer.lock().take().encode(&mut chunks);
             Batch::encode_end(&mut chunks);
         }
         let written = self.output.append(&chunks);
         self.count(&batch);
-        if self.status.events > MOST_LIVE_EVENTS && self.live.take().is_some() {
+        if self.status.events > MOST_LIVE_EVENTS
+            && self.flight.is_none()
+            && self.live.take().is_some()
+        {
             self.status.notices.push(Notice {
                 level: Level::Warning,
                 source: "viewer".into(),
@@ -144,7 +160,10 @@ impl Pump {
             });
         }
         let snapshot = self.live.as_mut().map(|live| {
-            live.add_batch(batch);
+            match self.flight {
+                Some(_) => live.add_bytes(&chunks),
+                None => live.add_batch(batch),
+            }
             Arc::new(live.snapshot())
         });
         let mut latest = self.shared.latest();
