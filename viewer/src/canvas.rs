@@ -9,6 +9,7 @@ use crate::{theme, units, widgets};
 
 /// No letter of [`theme::small`] is narrower than this, in points.
 const NARROWEST_LETTER: f32 = 2.5;
+const USUAL_LETTER: f32 = 6.0;
 /// Labels are cut to this many characters before layout, however wide their box.
 const LONGEST_LABEL: usize = 200;
 
@@ -94,6 +95,8 @@ impl Canvas {
         if x.span() < 18.0 {
             return;
         }
+        let is_tight = x.span() < name.len() as f32 * USUAL_LETTER;
+        let name = if is_tight { essence(name) } else { name };
         // The cut does not follow the width closely, so that zooming reuses laid-out text.
         let most = ((x.span() / NARROWEST_LETTER) as usize).next_power_of_two();
         let name = widgets::shortened(name, most.min(LONGEST_LABEL));
@@ -169,6 +172,23 @@ impl Canvas {
     }
 }
 
+/// What tells a function from its neighbours: its name without parameters, scope or API prefix.
+fn essence(name: &str) -> &str {
+    let name = name.strip_prefix("(anonymous namespace)::").unwrap_or(name);
+    let head = name
+        .split(['(', '<'])
+        .next()
+        .filter(|head| !head.is_empty());
+    let own = head
+        .and_then(|head| head.rsplit("::").find(|part| !part.is_empty()))
+        .unwrap_or(name);
+    let prefixes = ["vkQueue", "vk"].into_iter();
+    let mut rests = prefixes.filter_map(|prefix| own.strip_prefix(prefix));
+    rests
+        .find(|rest| rest.starts_with(char::is_uppercase))
+        .unwrap_or(own)
+}
+
 impl Deref for Canvas {
     type Target = Painter;
 
@@ -180,5 +200,24 @@ impl Deref for Canvas {
 impl Drop for Canvas {
     fn drop(&mut self) {
         self.painter.set(self.slot, std::mem::take(&mut self.mesh));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tight_labels_keep_what_tells_them_apart() {
+        let names = [
+            "game::World::step<float>(a::B)",
+            "vkQueueSubmit2",
+            "vkcube",
+            "<T as Draw>::run",
+        ];
+        assert_eq!(
+            names.map(essence),
+            ["step", "Submit2", "vkcube", "<T as Draw>::run"]
+        );
     }
 }

@@ -304,7 +304,10 @@ fn of_gpu_span(mut said: Description, capture: &Capture, span: &GpuSpan) -> Desc
 }
 
 fn of_job(capture: &Capture, job: &GpuJob) -> Description {
-    let title = format!("Job {} of context {}", job.seqno, job.context);
+    let title = match job.context {
+        0 => format!("Job {}", job.seqno),
+        context => format!("Job {} of context {context}", job.seqno),
+    };
     let mut said = Description::new(title, theme::GREEN);
     for Stage { name, range, .. } in stages(job) {
         said.add(

@@ -24,7 +24,9 @@ struct Running(Workers);
 impl Drop for Running {
     fn drop(&mut self) {
         // In this order, whoever sees nothing running also sees the pass that is still due.
-        self.0.wake();
+        // The next snapshot of a growing capture brings a pass soon enough.
+        let delay = if self.0.is_growing { 0.1 } else { 0.0 };
+        self.0.ctx.request_repaint_after_secs(delay);
         self.0.running.fetch_sub(1, Ordering::SeqCst);
     }
 }

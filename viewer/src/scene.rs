@@ -49,6 +49,12 @@ impl Scene<'_> {
             .map_or_else(by_grade, |tint| tint.0)
     }
 
+    /// Whether the capture shows where frames spent their time, going by the one in the middle.
+    pub(crate) fn has_breakdowns(&self) -> bool {
+        let middle = self.breakdowns.get(self.breakdowns.len() / 2);
+        middle.is_some_and(|breakdown| *breakdown != Breakdown::default())
+    }
+
     pub(crate) fn breakdown(&self, frame: &FrameRef) -> Option<&Breakdown> {
         let is_shown = self.frames.is_some_and(|set| *set.name() == frame.track);
         self.breakdowns.get(frame.index).filter(|_| is_shown)

@@ -125,6 +125,8 @@ pub(crate) fn bold(size: f32) -> FontId {
 pub(crate) fn install(ctx: &egui::Context) {
     ctx.set_fonts(fonts());
     ctx.set_theme(egui::Theme::Dark);
+    // With software rendering beside a busy game, a pass can fall between a press and its release.
+    ctx.options_mut(|options| options.input_options.max_click_duration = 10.0);
     ctx.global_style_mut(|style| {
         style.text_styles = [
             (TextStyle::Small, small()),

@@ -24,36 +24,54 @@ pub fn run(startup: Startup) -> Result<(), Error> {
     // SAFETY: the caller has started no other thread, which could be reading the environment.
     unsafe { std::env::set_var("DISABLE_ORBIT_VULKAN_LAYER", "1") };
 
+    match show(&startup, Renderer::Best) {
+        Err(eframe::Error::Wgpu(first)) => {
+            show(&startup, Renderer::Software).map_err(|_| first.to_string())
+        }
+        shown => shown.map_err(|error| error.to_string()),
+    }
+    .map_err(Error::Window)?
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Renderer {
+    Best,
+    /// For when a GPU's driver is listed but does not work.
+    Software,
+}
+
+/// The outer error is the window's, and the inner one the screenshot's.
+fn show(startup: &Startup, renderer: Renderer) -> eframe::Result<Result<(), Error>> {
     let (outcome, outcomes) = channel();
-    let screenshot = startup.screenshot.map(|path| Screenshot {
+    let screenshot = startup.screenshot.clone().map(|path| Screenshot {
         path,
         quiet_passes: 0,
         outcome,
     });
-    let wants_screenshot = screenshot.is_some();
-    let create = Box::new(move |creation: &eframe::CreationContext<'_>| {
+    let create = Box::new(|creation: &eframe::CreationContext<'_>| {
         let mut app = App::new(&creation.egui_ctx, orbit_control::Dirs::from_env());
         if let Some(state) = &creation.wgpu_render_state {
             app.set_renderer(describe(&state.adapter.get_info()));
         }
-        if let Some(file) = startup.file {
-            app.open(file);
+        if let Some(file) = &startup.file {
+            app.open(file.clone());
         }
         Ok(Box::new(Window { app, screenshot }) as Box<dyn eframe::App>)
     });
-    eframe::run_native("Orbit", options(), create)
-        .map_err(|error| Error::Window(error.to_string()))?;
-    match outcomes.try_recv() {
+    eframe::run_native("Orbit", options(renderer), create)?;
+    Ok(match outcomes.try_recv() {
         Ok(outcome) => outcome,
-        Err(_) if wants_screenshot => Err(Error::ClosedEarly),
+        Err(_) if startup.screenshot.is_some() => Err(Error::ClosedEarly),
         Err(_) => Ok(()),
-    }
+    })
 }
 
-fn options() -> eframe::NativeOptions {
+fn options(renderer: Renderer) -> eframe::NativeOptions {
     let mut setup = WgpuSetupCreateNew::without_display_handle();
     setup.instance_descriptor.flags = wgpu::InstanceFlags::empty().with_env();
-    setup.native_adapter_selector = Some(Arc::new(choose_adapter));
+    setup.native_adapter_selector = Some(Arc::new(move |adapters, surface| {
+        choose_adapter(adapters, surface, renderer)
+    }));
     let mut options = eframe::NativeOptions {
         viewport: egui::ViewportBuilder::default()
             .with_app_id("orbit")
@@ -72,6 +90,7 @@ fn options() -> eframe::NativeOptions {
 fn choose_adapter(
     adapters: &[wgpu::Adapter],
     surface: Option<&wgpu::Surface<'_>>,
+    renderer: Renderer,
 ) -> Result<wgpu::Adapter, String> {
     let rank = |adapter: &&wgpu::Adapter| match adapter.get_info().device_type {
         wgpu::DeviceType::IntegratedGpu => 0,
@@ -82,6 +101,9 @@ fn choose_adapter(
     adapters
         .iter()
         .filter(|adapter| surface.is_none_or(|surface| adapter.is_surface_supported(surface)))
+        .filter(|adapter| {
+            renderer == Renderer::Best || adapter.get_info().device_type == wgpu::DeviceType::Cpu
+        })
         .min_by_key(rank)
         .cloned()
         .ok_or_else(|| "no Vulkan driver can draw to this display".into())
@@ -122,7 +144,7 @@ struct Screenshot {
 impl Screenshot {
     /// Waits until the window shows all that it will show, then saves it and closes it.
     fn advance(&mut self, ctx: &egui::Context, app: &App) {
-        ctx.request_repaint_after_secs(0.03);
+        ctx.request_repaint_after_secs(if app.is_busy() { 0.2 } else { 0.03 });
         if self.quiet_passes >= SETTLING_PASSES {
             return;
         }

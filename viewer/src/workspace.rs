@@ -185,8 +185,8 @@ impl Workspace {
                 (self.iterators).ui(ui, scene.capture, scene.frame_sets, &mut actions);
             });
         }
-        let canvas = egui::Frame::new().fill(theme::CANVAS);
-        egui::CentralPanel::no_frame().frame(canvas).show(ui, |ui| {
+        // The window is cleared to the colour of the canvas.
+        egui::CentralPanel::no_frame().show(ui, |ui| {
             if scene.capture.event_count() == 0 {
                 widgets::empty_state(ui, &around.when_empty.0, around.when_empty.1);
             } else {

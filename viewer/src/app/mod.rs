@@ -298,7 +298,7 @@ impl App {
 
     fn start_ui(&mut self, ui: &mut Ui) {
         let Some(start) = &mut self.start else { return };
-        let panel = egui::CentralPanel::no_frame().frame(egui::Frame::new().fill(theme::CANVAS));
+        let panel = egui::CentralPanel::no_frame();
         let shown = panel.show(ui, |ui| start.ui(ui, &mut self.remembered.viewer.command));
         match shown.inner.filter(|_| !self.source.is_recording()) {
             Some(Choice::Pick(target)) => {

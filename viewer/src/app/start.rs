@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
-use egui::{Align, Button, Layout, RichText, Ui, vec2};
+use egui::{Align, AtomExt, Button, Layout, RichText, Ui, vec2};
 use orbit_control::processes::{self, Game};
 use orbit_control::{Dirs, Recent};
 
@@ -149,16 +149,17 @@ fn card<R>(ui: &mut Ui, title: &str, contents: impl FnOnce(&mut Ui) -> R) -> R {
 /// A wide button with a name and a remark, which leaves `spare` points to its right.
 fn row(ui: &mut Ui, name: &str, remark: &str, end: &str, spare: f32) -> egui::Response {
     let name = widgets::shortened(name, 56);
-    let remark = widgets::shortened(remark, 84usize.saturating_sub(name.chars().count()));
+    let remark = widgets::shortened(remark, 200);
     let texts = (
         RichText::new(&name).color(theme::STRONG),
-        RichText::new(remark).weak(),
+        RichText::new(remark).weak().atom_shrink(true),
     );
     let button = Button::selectable(false, texts)
         .gap(10.0)
         .right_text(RichText::new(end).weak())
         .truncate();
-    ui.add_sized([ui.available_width() - spare, ROW], button)
+    let size = vec2(ui.available_width() - spare, ROW);
+    ui.add_sized(size, button.min_size(size))
         .accessible_name(name)
 }
 
@@ -197,13 +198,13 @@ fn how_to_ui(ui: &mut Ui) -> Option<Choice> {
         .spacing([12.0, 6.0])
         .show(ui, |ui| {
             for (step, command) in [
-                ("1.  Install the layer, once", "orbit install"),
+                ("Install the layer, once", "orbit install"),
                 (
-                    "2.  Start the game with it on",
+                    "Then start the game with it on",
                     "ENABLE_ORBIT_VULKAN_LAYER=1 ./game",
                 ),
                 (
-                    "      or set this launch option in Steam",
+                    "or set this launch option in Steam",
                     "ENABLE_ORBIT_VULKAN_LAYER=1 %command%",
                 ),
             ] {

@@ -245,6 +245,13 @@ fn paint_bars(
         let breakdown = scene.breakdowns.get(index).copied().unwrap_or_default();
         let busy = breakdown.cpu_busy_ns.map_or(top, |busy| plot.y_of(busy));
         canvas.fill(x, top..=busy, super::waiting(fill));
+        // Among bars that are split, one that cannot be must not look busy throughout.
+        let is_unknown = breakdown.cpu_busy_ns.is_none() && scene.has_breakdowns();
+        let fill = if is_unknown {
+            fill.lerp_to_gamma(theme::GREY, 0.6)
+        } else {
+            fill
+        };
         canvas.fill(x, busy..=bottom, fill);
         canvas.row(x, top, fill);
         if let Some(y) = breakdown.gpu_busy_ns.map(|busy| plot.y_of(busy)) {

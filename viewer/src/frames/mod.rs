@@ -220,7 +220,7 @@ impl FramesView {
         if ui.available_width() > 300.0 {
             ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
                 widgets::legend(ui, theme::WARNING, "slow");
-                if scene.breakdowns.first().is_some() {
+                if scene.has_breakdowns() {
                     widgets::legend(ui, theme::GPU, "GPU busy");
                     widgets::legend(ui, waiting(theme::BLUE), "waiting");
                     widgets::legend(ui, theme::BLUE, "CPU busy");

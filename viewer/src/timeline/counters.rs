@@ -1,10 +1,10 @@
 //! Graphs of values over time.
 
-use egui::{Align2, Color32, Rangef, pos2};
+use egui::{Align2, Color32, Rangef, pos2, vec2};
 use orbit_capture::{ALL_TIME, Capture, Counter, Lane, Track, TrackId, TrackKind, Value};
 
 use super::pass::{Hover, Pass};
-use crate::{details, theme};
+use crate::{details, theme, widgets};
 
 const SERIES_COLORS: [Color32; 6] = [
     theme::ACCENT,
@@ -15,10 +15,26 @@ const SERIES_COLORS: [Color32; 6] = [
     theme::WEAK,
 ];
 
-/// Counters that share an axis.
+/// A legend or a tooltip names no more series than this.
+const MOST_NAMED: usize = 24;
+
+struct Series {
+    track: TrackId,
+    /// The part of its name that follows the group's.
+    name: String,
+    color: Color32,
+}
+
+impl Series {
+    /// Whether the others of its graph add up to it.
+    fn is_sum(&self) -> bool {
+        matches!(self.name.as_str(), "total" | "limit")
+    }
+}
+
+/// Counters that share an axis. Amounts of memory that come with their sum are stacked.
 pub(super) struct Graph {
-    /// With the part of each name that follows the group's.
-    series: Vec<(TrackId, String)>,
+    series: Vec<Series>,
     /// The axis runs from zero, or from a lower value, to the greatest value of the capture.
     low: f64,
     high: f64,
@@ -42,9 +58,18 @@ impl Graph {
                 }
             });
         }
-        let series = tracks.iter().map(|track| {
-            let name = capture.text(track.info().name);
-            (track.id(), name.rsplit('/').next().unwrap_or(name).into())
+        let colors = SERIES_COLORS.into_iter().cycle();
+        let series = tracks.iter().zip(colors).map(|(track, color)| {
+            let name = capture.name(track.info().name);
+            Series {
+                track: track.id(),
+                name: name.text.rsplit('/').next().unwrap_or_default().into(),
+                color: match name.color {
+                    Some(_) => theme::lighter(theme::name_fill(name)),
+                    None if name.text.ends_with("/unused") => theme::GREY,
+                    None => color,
+                },
+            }
         });
         Self {
             series: series.collect(),
@@ -56,36 +81,100 @@ impl Graph {
 
     pub(super) fn paint(&self, pass: &mut Pass<'_>, y: Rangef) {
         let capture = pass.scene.capture;
-        let colored = || self.series.iter().zip(SERIES_COLORS.into_iter().cycle());
-        for ((track, _), color) in colored() {
-            for lane in capture.track(*track).lanes() {
-                self.paint_steps(pass, lane, y, color);
+        let is_stacked = self.in_bytes && self.series.iter().any(Series::is_sum);
+        if is_stacked {
+            self.paint_stack(pass, y);
+        }
+        for series in self
+            .series
+            .iter()
+            .filter(|series| !is_stacked || series.is_sum())
+        {
+            for lane in capture.track(series.track).lanes() {
+                self.paint_steps(pass, lane, y, series.color);
             }
         }
         if y.span() > 30.0 {
-            let top = details::value(Value::Float(self.high), self.in_bytes);
-            let corner = pos2(pass.scale.x.min + 4.0, y.min);
-            let mut next = pass
-                .canvas
-                .badge(corner, Align2::LEFT_TOP, top, theme::PANEL);
-            for ((_, name), color) in colored().filter(|_| self.series.len() > 1) {
-                let at = next.right_center() + egui::vec2(10.0, 0.0);
-                next = pass.canvas.note(at, Align2::LEFT_CENTER, name, color);
-            }
+            self.paint_legend(pass, y.min + 2.0);
         }
         if let Some(x) = pass.pointer_in(y) {
             let time = pass.scale.time_at(x);
-            let readings = colored().filter_map(|((track, name), color)| {
-                let counter = capture.track(*track).last_until::<Counter>(time)?;
-                Some((
-                    color,
-                    name.clone(),
-                    details::value(counter.value, self.in_bytes),
-                ))
+            let readings = self.series.iter().filter_map(|series| {
+                let counter = capture.track(series.track).last_until::<Counter>(time)?;
+                let value = details::value(counter.value, self.in_bytes);
+                Some((series.color, widgets::shortened(&series.name, 60), value))
             });
-            let readings: Vec<_> = readings.collect();
+            let readings: Vec<_> = readings.take(MOST_NAMED).collect();
             if !readings.is_empty() && capture.range().contains(&time) {
                 pass.hover = Some(Hover::Readings(readings));
+            }
+        }
+    }
+
+    fn paint_legend(&self, pass: &Pass<'_>, top: f32) {
+        let plate = theme::PANEL.gamma_multiply(0.9);
+        let high = format!(
+            "max {}",
+            details::value(Value::Float(self.high), self.in_bytes)
+        );
+        let corner = pos2(pass.scale.x.min + 4.0, top);
+        let mut last = pass.canvas.badge(corner, Align2::LEFT_TOP, high, plate);
+        for series in self
+            .series
+            .iter()
+            .take(MOST_NAMED)
+            .filter(|_| self.series.len() > 1)
+        {
+            let text = format!("    {}", widgets::shortened(&series.name, 24));
+            let at = last.right_top() + vec2(2.0, 0.0);
+            if at.x > pass.scale.x.max - 120.0 {
+                break;
+            }
+            last = pass.canvas.badge(at, Align2::LEFT_TOP, text, plate);
+            (pass.canvas).circle_filled(last.left_center() + vec2(9.0, 0.0), 3.5, series.color);
+        }
+    }
+
+    /// Where readings share a pixel, the one at which the first series peaked is drawn.
+    fn paint_stack(&self, pass: &mut Pass<'_>, y: Rangef) {
+        let capture = pass.scene.capture;
+        let parts = self.series.iter().filter(|series| !series.is_sum());
+        let lane_of = |series: &Series| {
+            Some((
+                &**capture.track(series.track).lanes().first()?,
+                series.color,
+            ))
+        };
+        let parts: Vec<(&Lane, Color32)> = parts.filter_map(lane_of).collect();
+        let Some(&(first, _)) = parts.first() else {
+            return;
+        };
+        let mut readings = vec![(pass.visible.start, pass.visible.start)];
+        first.summarize(&pass.visible, pass.resolution, |bucket| {
+            readings.push((bucket.start, first.start(bucket.peak)));
+        });
+        let ends = readings[1..]
+            .iter()
+            .map(|next| next.0)
+            .chain([capture.range().end]);
+        for (&(start, time), end) in readings
+            .iter()
+            .zip(ends)
+            .filter(|((start, _), end)| start < end)
+        {
+            let (x, mut floor) = (pass.scale.x_range(&(start..end)), y.max);
+            for &(lane, color) in &parts {
+                let row = lane.first_from(time.saturating_add(1)).checked_sub(1);
+                let share = row.map_or(0.0, |row| value(lane, row) / self.high);
+                let height = ((y.span() - 1.0) * share as f32).min(floor - y.min);
+                if height > 0.0 {
+                    (pass.canvas).fill(
+                        x,
+                        floor - height..=floor,
+                        color.lerp_to_gamma(theme::CANVAS, 0.45),
+                    );
+                    floor -= height;
+                }
             }
         }
     }

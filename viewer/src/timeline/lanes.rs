@@ -35,7 +35,12 @@ pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) 
     match track.kind() {
         TrackKind::Calls | TrackKind::Async => spans(pass, track, lane, y, |pass, row, _| {
             let call: Call = lane.get(row);
-            named(pass, call.name, call.ending != Ending::Returned)
+            let mut style = named(pass, call.name, call.ending != Ending::Returned);
+            // An async track is named after its spans, so their strings say more.
+            if track.kind() == TrackKind::Async && call.detail != NameId::NONE {
+                style.label = pass.scene.capture.text(call.detail);
+            }
+            style
         }),
         TrackKind::GpuCommandBuffers | TrackKind::GpuMarkers => {
             spans(pass, track, lane, y, |pass, row, _| {
@@ -162,7 +167,7 @@ fn paint_box(pass: &mut Pass<'_>, x: Rangef, y: Rangef, style: &Style<'_>, durat
     }
     if x.span() >= LABELLED && y.span() >= 12.0 && !style.label.is_empty() {
         let detail = || match style.is_uncertain {
-            true => "end not seen".into(),
+            true => "time unknown".into(),
             false => units::duration(duration),
         };
         (pass.canvas).label(rect, style.label, detail, theme::text_on(fill));
@@ -209,6 +214,12 @@ fn jobs(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) {
 /// Draws the execution stages of all of a timeline's jobs in one row, named after their owners.
 pub(super) fn paint_execution(pass: &mut Pass<'_>, track: &Track, y: Rangef) {
     let mut nearest = Nearest::to(pass.pointer_in(y));
+    // A trace of the whole machine has no game to set apart from the rest.
+    let has_no_game = pass
+        .scene
+        .capture
+        .processes()
+        .all(|process| !process.recorded);
     for lane in track.lanes() {
         lane.summarize(&pass.visible.clone(), pass.resolution, |bucket| {
             let job: GpuJob = lane.get(bucket.peak);
@@ -218,12 +229,7 @@ pub(super) fn paint_execution(pass: &mut Pass<'_>, track: &Track, y: Rangef) {
             let x = pass.scale.x_range(&(start..end));
             let (pid, tid) = (job.pid.unwrap_or(0), job.tid.unwrap_or(0));
             let mut style = owned_by(pass, pid, tid, x.span() >= LABELLED);
-            if pass
-                .scene
-                .capture
-                .processes()
-                .all(|process| !process.recorded)
-            {
+            if has_no_game {
                 style.fill = theme::thread_fill(tid);
             }
             paint_box(pass, x, y, &style, end.saturating_sub(start));

@@ -148,11 +148,14 @@ impl Layout {
             tracks.map(move |track| track_group(capture, track, about))
         };
         groups.extend(each(TrackKind::GpuJobs, "driver jobs"));
+        let (vblanks, instants): (Vec<_>, Vec<_>) = each(TrackKind::Instants, "events")
+            .partition(|group| group.title.starts_with("vblank"));
+        groups.extend(vblanks);
         groups.extend(queue_groups(capture));
         groups.extend(scheduler_group(capture));
         groups.extend(thread_groups(capture));
         groups.extend(each(TrackKind::Async, "async"));
-        groups.extend(each(TrackKind::Instants, "events"));
+        groups.extend(instants);
         groups.extend(counter_groups(capture));
         let losses = loss_ranges(capture);
         Self { groups, losses }
@@ -249,7 +252,7 @@ fn scheduler_group(capture: &Capture) -> Option<Group> {
     })
 }
 
-/// Threads that present come first, then those with calls, then the rest; each sort by id.
+/// Threads that present come first, then the game's, those with calls, and those with samples.
 fn thread_groups(capture: &Capture) -> Vec<Group> {
     let presenter = |track: &Track| Some(track.last_until::<Present>(u64::MAX)?.tid);
     let presenters: Vec<u32> = (capture.tracks_of(TrackKind::Presents))
@@ -259,8 +262,16 @@ fn thread_groups(capture: &Capture) -> Vec<Group> {
     let mut tids = Vec::from_iter(tids.collect::<BTreeSet<u32>>());
     let of = |kind, tid| capture.thread_track(kind, tid).filter(|t| !t.is_empty());
     tids.sort_by_cached_key(|&tid| {
-        let has_calls = of(TrackKind::Calls, tid).is_some();
-        (!presenters.contains(&tid), !has_calls)
+        let lacks = |kind| of(kind, tid).is_none();
+        let process = capture
+            .thread(tid)
+            .and_then(|thread| capture.process(thread.pid));
+        (
+            !presenters.contains(&tid),
+            process.is_none_or(|process| !process.recorded),
+            lacks(TrackKind::Calls),
+            lacks(TrackKind::Samples),
+        )
     });
     let group = |tid| {
         let samples = of(TrackKind::Samples, tid);

@@ -31,7 +31,6 @@ use crate::selection::{Action, Mark, Place};
 use crate::viewport::{Scale, Viewport};
 use crate::{theme, widgets};
 
-const HEADER_WIDTH: f32 = 200.0;
 const RULER_HEIGHT: f32 = 28.0;
 
 /// A group at its place on screen.
@@ -53,6 +52,7 @@ pub(crate) struct Timeline {
     scroll: Scroll,
     pinned_scroll: Scroll,
     pinned_bottom: f32,
+    header_width: f32,
     /// Where the drag that is selecting a range began.
     measure_from: Option<Time>,
     menu_target: Option<Hover>,
@@ -71,6 +71,7 @@ impl Timeline {
             scroll: Scroll::default(),
             pinned_scroll: Scroll::default(),
             pinned_bottom: 0.0,
+            header_width: 200.0,
             measure_from: None,
             menu_target: None,
             sought: None,
@@ -92,7 +93,7 @@ impl Timeline {
             self.layout = Layout::new(scene.capture, scene.frame_sets);
         }
         let area = ui.available_rect_before_wrap();
-        let (column, plot) = area.split_left_right_at_x(area.left() + HEADER_WIDTH);
+        let (column, plot) = area.split_left_right_at_x(area.left() + self.header_width.round());
         let (ruler, tracks) = plot.split_top_bottom_at_y(area.top() + RULER_HEIGHT);
         let (corner, column) = column.split_top_bottom_at_y(tracks.top());
         if !tracks.is_positive() {
@@ -156,6 +157,10 @@ impl Timeline {
         if pinned.is_positive() {
             (ui.painter()).hline(area.x_range(), pinned.bottom() - 1.0, (2.0, theme::GREY));
         }
+        let edge = Rect::from_x_y_ranges(column.right() - 3.0..=column.right(), column.y_range());
+        let edge = ui.interact(edge, Id::unique("header width"), Sense::DRAG);
+        self.header_width = (self.header_width + edge.drag_delta().x).clamp(120.0, 500.0);
+        edge.on_hover_and_drag_cursor(egui::CursorIcon::ResizeHorizontal);
         self.point(&on_tracks, hover, scene, actions);
         let corner = egui::UiBuilder::new().max_rect(corner.shrink2(egui::vec2(5.0, 3.0)));
         ui.scope_builder(corner, |ui| {
@@ -250,7 +255,8 @@ impl Timeline {
 /// Draws the backgrounds, the ruler and its grid.
 fn paint_frame(ui: &Ui, area: Rect, ruler: Rect, scale: Scale, scene: &Scene<'_>) {
     let mut canvas = Canvas::new(ui.painter(), area);
-    canvas.fill_rect(area, theme::PANEL);
+    canvas.fill_rect(area.with_max_x(ruler.left()), theme::PANEL);
+    canvas.fill_rect(ruler, theme::PANEL);
     canvas.row(
         area.x_range(),
         ruler.bottom() - canvas.hairline(),
@@ -263,7 +269,15 @@ fn paint_frame(ui: &Ui, area: Rect, ruler: Rect, scale: Scale, scene: &Scene<'_>
     );
     let mut canvas = Canvas::new(ui.painter(), area.with_min_x(ruler.left()));
     let below = Rangef::new(ruler.bottom(), area.bottom());
-    canvas.fill(scale.x_range(&scene.capture.range()), below, theme::CANVAS);
+    let recorded = scale.x_range(&scene.capture.range());
+    for outside in [
+        scale.x.min - 2.0..=recorded.min,
+        recorded.max..=scale.x.max + 2.0,
+    ] {
+        if outside.start() < outside.end() {
+            canvas.fill(outside, below, theme::PANEL);
+        }
+    }
     ruler::paint_grid(&mut canvas, &scale, below);
     ruler::paint(&mut canvas, &scale, ruler.y_range());
 }

@@ -1,0 +1,275 @@
+//! The CPU time of drawing the window, and the time to open a capture, at 1, 10 and 100 million
+//! events. Other sizes, in millions, can be given as arguments.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use egui::{Event, Key, Modifiers, RawInput, Rect, Shape, pos2, vec2};
+use orbit_capture::*;
+use orbit_control::Dirs;
+use orbit_tests::thread_cpu_ns;
+use orbit_viewer::App;
+
+const THREADS: u32 = 64;
+const CORES: u32 = 16;
+const FRAME: u64 = 16_000_000;
+/// About what [`write_frame`] writes.
+const EVENTS_PER_FRAME: u64 = 2000;
+const ROUNDS: usize = 40;
+/// The widths of the views that are measured, in nanoseconds. 0 is the whole capture.
+const VIEWS: [u64; 6] = [0, 2_000_000_000, 200_000_000, 20_000_000, 2_000_000, 20_000];
+
+fn write_frame(writer: &mut Writer, names: &[NameId], start: Time, random: &mut fastrand::Rng) {
+    let presents = writer.track(TrackKind::Presents, 1, 1, "game");
+    writer.push(
+        presents,
+        Present {
+            time: start + random.u64(..FRAME / 8),
+            tid: 1,
+            ..Present::default()
+        },
+    );
+    let markers = writer.track(TrackKind::GpuMarkers, 1, 0, "graphics");
+    for (depth, count) in [(0, 8), (1, 32), (2, 64)] {
+        for index in 0..count {
+            let start = start + FRAME / count * index;
+            let end = start + random.u64(FRAME / count / 2..FRAME / count);
+            let (name, precision) = (names[(count + index) as usize], Precision::Exact);
+            writer.push(
+                markers,
+                GpuSpan {
+                    start,
+                    end,
+                    depth,
+                    name,
+                    precision,
+                    ..GpuSpan::default()
+                },
+            );
+        }
+    }
+    for tid in 1..=THREADS {
+        let calls = writer.thread_track(TrackKind::Calls, 1, tid);
+        let levels: &[u64] = if tid <= 4 {
+            &[2, 8, 32, 64, 128]
+        } else {
+            &[2, 4]
+        };
+        for (depth, &count) in (0..).zip(levels) {
+            for index in 0..count {
+                let start = start + FRAME / count * index;
+                let end = start + random.u64(FRAME / count * 3 / 4..FRAME / count);
+                let name = names[random.usize(..names.len())];
+                writer.push(
+                    calls,
+                    Call {
+                        start,
+                        end,
+                        depth,
+                        name,
+                        ..Call::default()
+                    },
+                );
+            }
+        }
+        let (states, samples) = (TrackKind::ThreadStates, TrackKind::Samples);
+        let [states, samples] = [states, samples].map(|kind| writer.thread_track(kind, 1, tid));
+        let core = writer.track(TrackKind::Cpu, 0, u64::from(tid % CORES), "");
+        let turn = FRAME / u64::from(THREADS / CORES);
+        let from = start + turn * u64::from((tid - 1) / CORES);
+        let to = from + random.u64(turn / 2..turn);
+        writer.push(
+            core,
+            Slice {
+                start: from,
+                end: to,
+                pid: 1,
+                tid,
+            },
+        );
+        for (start, end, state) in [
+            (start, from, State::Sleeping),
+            (from, to, State::Running),
+            (to, start + FRAME, State::Sleeping),
+        ] {
+            writer.push(
+                states,
+                ThreadState {
+                    start,
+                    end,
+                    state,
+                    ..ThreadState::default()
+                },
+            );
+        }
+        for time in (from..to).step_by(700_000) {
+            writer.push(
+                samples,
+                Sample {
+                    time,
+                    status: StackStatus::Complete,
+                    ..Sample::default()
+                },
+            );
+        }
+    }
+}
+
+/// Returns the capture's length in nanoseconds.
+fn write_capture(path: &Path, events: u64) -> u64 {
+    let (mut writer, mut random) = (Writer::new(), fastrand::Rng::with_seed(1));
+    let names =
+        Vec::from_iter((0..300).map(|number| writer.name(&format!("System{number}::update"))));
+    writer.process(1, "game", true);
+    (1..=THREADS).for_each(|tid| writer.thread(1, tid, &format!("worker {tid}")));
+    let mut file = File::create(path).unwrap();
+    let mut bytes = FILE_HEADER.to_vec();
+    let frames = events / EVENTS_PER_FRAME;
+    for frame in 0..frames {
+        write_frame(&mut writer, &names, (frame + 1) * FRAME, &mut random);
+        // As often as a recorder flushes.
+        if frame % 25 == 24 || frame + 1 == frames {
+            writer.take().encode(&mut bytes);
+            file.write_all(&std::mem::take(&mut bytes)).unwrap();
+        }
+    }
+    Batch::encode_end(&mut bytes);
+    file.write_all(&bytes).unwrap();
+    frames * FRAME
+}
+
+/// A viewer of 1920 by 1080 points, without a window.
+struct Viewer {
+    ctx: egui::Context,
+    app: App,
+    length: u64,
+    shows_frames: bool,
+}
+
+impl Viewer {
+    /// Returns the CPU time of one pass, from input to triangles, in nanoseconds.
+    fn pass(&mut self, events: Vec<Event>) -> u64 {
+        let input = RawInput {
+            screen_rect: Some(Rect::from_min_size(pos2(0.0, 0.0), vec2(1920.0, 1080.0))),
+            events,
+            ..RawInput::default()
+        };
+        let start = thread_cpu_ns();
+        let mut output = self.ctx.run_ui(input, |ui| self.app.ui(ui));
+        let is_budget = |shape: &Shape| matches!(shape, Shape::Text(text) if text.galley.text().starts_with("budget"));
+        self.shows_frames = self.shows_frames
+            || output
+                .shapes
+                .iter()
+                .any(|clipped| is_budget(&clipped.shape));
+        std::hint::black_box(self.ctx.tessellate(output.shapes, output.pixels_per_point));
+        output.textures_delta.clear();
+        thread_cpu_ns() - start
+    }
+
+    fn run_until(&mut self, is_done: impl Fn(&Self) -> bool) {
+        loop {
+            let was_done = is_done(self);
+            self.pass(Vec::new());
+            if was_done && is_done(self) {
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    fn press(&mut self, key: Key) {
+        let event = |pressed| Event::Key {
+            key,
+            physical_key: None,
+            pressed,
+            repeat: false,
+            modifiers: Modifiers::NONE,
+        };
+        self.pass(vec![event(true), event(false)]);
+        self.run_until(|viewer| !viewer.app.is_busy());
+    }
+
+    /// Zooms by `factor` at the pointer. The timeline takes gestures to the power of 1.5.
+    fn zoom(&mut self, factor: f64) -> u64 {
+        let gesture = Event::Zoom(factor.powf(1.0 / 1.5) as f32);
+        self.pass(vec![Event::PointerMoved(pos2(1000.0, 600.0)), gesture])
+    }
+}
+
+fn main() {
+    let mut sizes: Vec<u64> = std::env::args()
+        .filter_map(|word| word.parse().ok())
+        .collect();
+    if sizes.is_empty() {
+        sizes = vec![1, 10, 100];
+    }
+    let home = tempfile::tempdir().unwrap();
+    println!("| events | frame graph on screen | all loaded |\n|---|---|---|");
+    let open = |&millions: &u64| {
+        let path = home.path().join(format!("{millions}.orbitcap"));
+        let length = write_capture(&path, millions * 1_000_000);
+        let ctx = egui::Context::default();
+        let app = App::new(&ctx, Dirs::under(home.path()));
+        let mut viewer = Viewer {
+            ctx,
+            app,
+            length,
+            shows_frames: false,
+        };
+        let start = Instant::now();
+        viewer.app.open(path);
+        viewer.run_until(|viewer| viewer.shows_frames);
+        let frames = start.elapsed().as_secs_f64();
+        viewer.run_until(|viewer| !viewer.app.is_busy());
+        println!(
+            "| {millions} million | {frames:.2} s | {:.2} s |",
+            start.elapsed().as_secs_f64()
+        );
+        // Without the tabs, the timeline has the most rows to draw.
+        viewer.press(Key::T);
+        viewer
+    };
+    let mut viewers: Vec<Viewer> = sizes.iter().map(open).collect();
+
+    let columns: String = sizes
+        .iter()
+        .map(|millions| format!(" {millions} million |"))
+        .collect();
+    println!(
+        "\n| view |{columns} last ÷ first |\n|---|{}---|",
+        "---|".repeat(sizes.len())
+    );
+    for view in VIEWS {
+        for viewer in &mut viewers {
+            viewer.press(Key::Home);
+            viewer.zoom(1.0);
+            viewer.zoom(if view == 0 {
+                1.0
+            } else {
+                viewer.length as f64 / view as f64
+            });
+        }
+        let mut times = vec![Vec::new(); viewers.len()];
+        for round in 0..ROUNDS {
+            for (viewer, times) in viewers.iter_mut().zip(&mut times) {
+                // The view changes on every pass, as it does under a user's hand.
+                times.push(viewer.zoom(if round % 2 == 0 { 1.01 } else { 1.0 / 1.01 }));
+            }
+        }
+        let median = |times: &mut Vec<u64>| *times.select_nth_unstable(ROUNDS / 2).1 as f64 / 1e6;
+        let medians: Vec<f64> = times.iter_mut().map(median).collect();
+        let cells: String = medians.iter().map(|ms| format!(" {ms:.2} ms |")).collect();
+        let name = if view == 0 {
+            "whole capture".into()
+        } else {
+            orbit_analysis::units::duration(view)
+        };
+        println!(
+            "| {name} |{cells} {:.2} |",
+            medians[medians.len() - 1] / medians[0]
+        );
+    }
+}

@@ -1,0 +1,8 @@
+//! The viewer, driven through its controls. One program holds all the tests, since it links slowly.
+
+mod driver;
+mod files;
+mod frames;
+mod live;
+mod synthetic;
+mod timeline;
