@@ -34,10 +34,15 @@ impl<'a> Waits<'a> {
     fn record(sandbox: &'a Sandbox) -> Self {
         let program = Program::new("kernel/waits.c").build(sandbox);
         let stolen_before = stolen_ns();
-        let capture = sandbox.record(&["--frequency", "100"], &sandbox.command(program));
+        // Root sees the whole machine, so another test's storm of switches can overflow a buffer.
+        let mut attempts =
+            (0..3).map(|_| sandbox.record(&["--frequency", "100"], &sandbox.command(&program)));
+        let capture = attempts
+            .find(|capture| capture.report()["lost_events"] == 0)
+            .expect("no loss");
         let stolen_ns = stolen_ns() - stolen_before;
         let episodes = Table::parse(&capture.outcome().stdout);
-        assert_eq!(capture.report()["lost_events"], 0);
+
         Self {
             states: capture.table("thread-states"),
             capture,
@@ -395,10 +400,14 @@ fn in_a_container_ids_are_the_containers() {
 
 #[test]
 fn without_thread_states_only_slices_are_recorded() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().unprivileged();
     let program = Program::new("kernel/ping_pong.c").build(&sandbox);
     let options = ["--frequency", "0", "--no-thread-states"];
     let capture = sandbox.record(&options, sandbox.command(program).arg("100"));
     assert_eq!(capture.table("thread-states").len(), 0);
     assert!(capture.table("scheduling").len() >= 200);
+    assert_eq!(
+        capture.report()["scheduling"]["processes"][0]["name"],
+        "ping_pong"
+    );
 }

@@ -3,7 +3,7 @@
 use orbit_capture::{State, Writer};
 use orbit_tracepoints::{Ids, Scheduler, Setup};
 
-use super::procfs::FirstWaits;
+use super::procfs::{self, FirstWaits};
 use super::{Recorder, Unavailable, count_loss};
 use crate::perf::{self, Buffer, Data, Event, Kind, Record, Session};
 use crate::{Context, Target};
@@ -14,8 +14,8 @@ const BYTES: usize = 256 << 10;
 pub(super) struct Own {
     scheduler: Scheduler,
     first_waits: FirstWaits,
-    /// Since the other sources were last told.
-    new_processes: Vec<u32>,
+    /// Those still to be named, and to be made known to the other sources.
+    new_threads: Vec<Ids>,
     start: u64,
 }
 
@@ -51,7 +51,7 @@ pub(super) fn open(context: &Context) -> Result<(Session, Own), Unavailable> {
         Own {
             scheduler,
             first_waits,
-            new_processes: running,
+            new_threads: procfs::threads(&running).collect(),
             start,
         },
     ))
@@ -71,6 +71,9 @@ impl Recorder for Own {
         }
         let (scheduler, ids) = (&mut self.scheduler, Ids { pid, tid });
         self.first_waits.apply(time, scheduler, out);
+        if let Data::Comm { name, .. } = record.data {
+            out.thread(pid, tid, &String::from_utf8_lossy(name));
+        }
         match record.data {
             // The events of a launched program begin in the middle of its first slice.
             Data::Switch { out: false, .. } | Data::Comm { exec: true, .. } => {
@@ -86,7 +89,7 @@ impl Recorder for Own {
             }
             Data::Exit => scheduler.own_switch_out(time, cpu, ids, State::Dead, out),
             Data::Fork { parent_tid, .. } => {
-                self.new_processes.extend((pid == tid).then_some(pid));
+                self.new_threads.push(ids);
                 scheduler.own_created(time, ids, parent_tid, out);
             }
             Data::Lost { count, since } => {
@@ -99,9 +102,12 @@ impl Recorder for Own {
     }
 
     fn caught_up(&mut self, time: u64, context: &Context) {
-        self.new_processes
-            .drain(..)
-            .for_each(|pid| context.add_process(pid));
+        for ids in self.new_threads.drain(..) {
+            context.add_process(ids.pid);
+            if let Some(name) = procfs::name_of(ids) {
+                context.writer.lock().thread(ids.pid, ids.tid, &name);
+            }
+        }
         self.first_waits
             .apply(time, &mut self.scheduler, &mut context.writer.lock());
     }

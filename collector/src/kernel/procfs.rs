@@ -15,9 +15,15 @@ pub(super) fn in_container() -> bool {
     fs::metadata("/proc/self/ns/pid").is_ok_and(|namespace| namespace.ino() != INITIAL_NAMESPACE)
 }
 
-pub(super) fn name_of(pid: u32) -> Option<String> {
-    let name = fs::read(format!("/proc/{pid}/comm")).ok()?;
+/// A process has the name of its first thread.
+pub(super) fn name_of(Ids { pid, tid }: Ids) -> Option<String> {
+    let name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).ok()?;
     Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
+}
+
+pub(super) fn threads(pids: &[u32]) -> impl Iterator<Item = Ids> {
+    pids.iter()
+        .flat_map(|&pid| perf::threads_of(pid).map(move |tid| Ids { pid, tid }))
 }
 
 /// The threads that were waiting when the recording began. One that never wakes has no event.
@@ -25,19 +31,16 @@ pub(super) fn name_of(pid: u32) -> Option<String> {
 pub(super) struct FirstWaits {
     /// When the last was read. A thread with an event before then is known better from that.
     time: u64,
-    waits: Vec<(Ids, State)>,
+    waits: Vec<(Ids, String, State)>,
 }
 
 impl FirstWaits {
     pub(super) fn read(pids: &[u32], as_state: impl Fn(State) -> State) -> Self {
-        let threads = pids
-            .iter()
-            .flat_map(|&pid| perf::threads_of(pid).map(move |tid| Ids { pid, tid }));
         let wait = |ids: Ids| {
             let stat = fs::read(format!("/proc/{}/task/{}/stat", ids.pid, ids.tid)).ok()?;
-            Some((ids, as_state(wait_in(&stat)?)))
+            Some((ids, name_of(ids)?, as_state(wait_in(&stat)?)))
         };
-        let waits = threads.filter_map(wait).collect();
+        let waits = threads(pids).filter_map(wait).collect();
         Self {
             time: perf::now(),
             waits,
@@ -48,7 +51,8 @@ impl FirstWaits {
     #[inline]
     pub(super) fn apply(&mut self, reached: u64, scheduler: &mut Scheduler, out: &mut Writer) {
         if !self.waits.is_empty() && reached >= self.time {
-            for (ids, state) in self.waits.drain(..) {
+            for (ids, name, state) in self.waits.drain(..) {
+                out.thread(ids.pid, ids.tid, &name);
                 scheduler.introduce(self.time, ids, Some(state), out);
             }
         }

@@ -145,7 +145,7 @@ impl Recorder for System {
         let scheduler = &mut self.kernel.scheduler;
         let pids = scheduler.take_unnamed_processes().into_iter();
         let names: Vec<_> = pids
-            .filter_map(|pid| Some((pid, procfs::name_of(pid)?)))
+            .filter_map(|pid| Some((pid, procfs::name_of(Ids { pid, tid: pid })?)))
             .collect();
         let mut out = context.writer.lock();
         self.first_waits.apply(time, scheduler, &mut out);
