@@ -5,7 +5,8 @@
 //! stays unlinked.
 
 use orbit_capture::{
-    ALL_TIME, Call, Capture, GpuJob, GpuSpan, Precision, Time, TimeRange, Track, TrackId, TrackKind,
+    ALL_TIME, Call, CallSource, Capture, GpuJob, GpuSpan, Precision, Time, TimeRange, Track,
+    TrackId, TrackKind,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -149,7 +150,8 @@ fn link_process(
     for &(track, job) in jobs {
         // A thread that submits is the game's. Its other jobs are those of presents and uploads.
         let Some(submits) = job.tid.and_then(|tid| submits_by_thread.get(&tid)) else {
-            from_driver.push((track, job));
+            from_driver
+                .extend(Some((track, job)).filter(|_| !is_inside_vulkan_call(capture, &job)));
             continue;
         };
         let begun = &submits[..submits.partition_point(|(_, call)| call.start <= job.start)];
@@ -170,6 +172,19 @@ fn link_process(
         let found = found.or(by_order.map(|submit| (submit, Evidence::Order)));
         links.extend(found.map(|(submit, evidence)| link(submit, job, evidence)));
     }
+}
+
+/// As the job of a present is, on a thread that does nothing else.
+fn is_inside_vulkan_call(capture: &Capture, job: &GpuJob) -> bool {
+    let moment = job.start..job.start.saturating_add(1);
+    let calls = job
+        .tid
+        .and_then(|tid| capture.thread_track(TrackKind::Calls, tid));
+    calls.is_some_and(|calls| {
+        calls
+            .events_touching::<Call>(&moment)
+            .any(|it| it.source == CallSource::Vulkan)
+    })
 }
 
 /// The submit whose command buffer best fits the job's time on the hardware.

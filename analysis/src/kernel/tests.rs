@@ -14,8 +14,12 @@ struct Script(Writer);
 
 impl Script {
     fn submit(&mut self, tid: u32, link: u64, start: Time) -> &mut Self {
+        self.call("vkQueueSubmit2", tid, link, start)
+    }
+
+    fn call(&mut self, name: &str, tid: u32, link: u64, start: Time) -> &mut Self {
         let track = self.0.thread_track(TrackKind::Calls, tid / 10 * 10, tid);
-        let (name, source) = (self.0.name("vkQueueSubmit2"), CallSource::Vulkan);
+        let (name, source) = (self.0.name(name), CallSource::Vulkan);
         self.0.push(
             track,
             Call {
@@ -99,6 +103,16 @@ fn a_submit_owns_the_jobs_that_its_thread_queued_during_it() {
         .quick_jobs(GAME, &[100, 105, 110, 250]);
     let first = Some((1, SameThread));
     assert_eq!(script.links(), [first, first, first, None]);
+}
+
+#[test]
+fn a_presenting_threads_job_is_not_an_empty_submits() {
+    let mut script = Script::default();
+    script
+        .submit(GAME, 1, 100)
+        .call("vkQueuePresentKHR", 13, 0, 120)
+        .quick_jobs(13, &[125]);
+    assert_eq!(script.links(), [None]);
 }
 
 #[test]
