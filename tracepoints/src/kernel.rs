@@ -163,6 +163,14 @@ impl Kernel {
         };
         if let Some(job) = job {
             write_job(&job, out);
+            // A file has no target, and what uses the GPU is what its reader came for.
+            if !self.is_live && job.submitter.pid != 0 {
+                let name = out
+                    .process_name(job.submitter.pid)
+                    .unwrap_or_default()
+                    .to_owned();
+                out.process(job.submitter.pid, &name, true);
+            }
         }
     }
 

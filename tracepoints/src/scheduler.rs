@@ -98,6 +98,11 @@ impl Scheduler {
                     thread.end(start, out);
                 }
             }
+            // A file may have any number of threads and of gaps, and must not cost their product.
+            if self.watched_since.is_none() {
+                self.threads.retain(|_, thread| thread.current.is_some());
+                self.threads.shrink_to_fit();
+            }
         }
         self.blind_until = self.blind_until.max(end);
     }

@@ -157,6 +157,7 @@ fn write_rows(
         let duration = (frametime * unit_ns).round() as u64;
         let elapsed = table
             .elapsed
+            .filter(|&at| !row.cell(at).is_empty())
             .map(|at| row.number(at, mark.for_integer(row.cell(at)), 0.0..=1e18));
         let elapsed = elapsed.transpose()?.map(|elapsed| elapsed as u64);
         if timeline.end.is_none() && elapsed.is_some_and(|it| duration > it + BOGUS_LEAD_NS) {

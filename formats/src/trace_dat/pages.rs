@@ -24,6 +24,9 @@ const MISSED_EVENTS: u64 = 1 << 31;
 const MISSED_STORED: u64 = 1 << 30;
 const LENGTH_MASK: u64 = MISSED_STORED - 1;
 
+/// Real traces shrink to about an eighth. One that expands far more is taken to be damaged.
+const MAX_RATIO: usize = 256;
+
 #[derive(Clone, Copy)]
 pub(super) struct PageLayout {
     timestamp: Field,
@@ -55,6 +58,8 @@ pub(super) struct Pages<'a> {
     /// The chunks still to expand, and how many they are.
     packed: Option<(Compression, Bytes<'a>, u32)>,
     max_chunk_bytes: usize,
+    /// What the rest of the chunks may expand to.
+    bytes_left: usize,
     pages: Cow<'a, [u8]>,
     next_page: usize,
     /// The unread entries of the current page.
@@ -75,6 +80,7 @@ impl<'a> Pages<'a> {
             page_size: (stream.page_size as usize).max(1),
             packed: packed.map(|(how, count)| (how, chunks, count)),
             max_chunk_bytes,
+            bytes_left: stream.data.len() * MAX_RATIO + max_chunk_bytes.min(8 << 20),
             pages: Cow::Borrowed(if packed.is_some() { &[] } else { stream.data }),
             next_page: 0,
             entries: 0..0,
@@ -93,10 +99,12 @@ impl<'a> Pages<'a> {
         if self.next_page >= self.pages.len() {
             let (compression, chunks, left) = self.packed.as_mut()?;
             *left = left.checked_sub(1)?;
-            let Some(pages) = compression.expand(chunks, self.max_chunk_bytes) else {
+            let Some(pages) = compression.expand(chunks, self.max_chunk_bytes.min(self.bytes_left))
+            else {
                 (self.packed, self.cut_short) = (None, true);
                 return None;
             };
+            self.bytes_left -= pages.len();
             (self.pages, self.next_page) = (Cow::Owned(pages), 0);
         }
         let start = self.next_page;
