@@ -1,8 +1,64 @@
 //! `orbit unwind`.
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+use std::io::{self, Write};
+use std::path::PathBuf;
 
-pub(crate) fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("this build cannot unwind")
+use orbit_analysis::units::printable;
+use orbit_control::symbols::{Unwound, unwind_snapshot};
+
+use crate::annotate::Locations;
+use crate::text::{Table, print, print_json, say};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A folder with maps.txt, regs.txt, stack.data and the modules
+    dir: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    locations: Locations,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+    let unwound = unwind_snapshot(&args.dir, &args.locations.search()?)?;
+    for warning in &unwound.warnings {
+        say(format_args!("warning: {warning}"));
+    }
+    if args.json {
+        print_json(&unwound)
+    } else {
+        print(|out| write(&unwound, out))
+    }
+}
+
+fn write(unwound: &Unwound, out: &mut dyn Write) -> io::Result<()> {
+    let mut table = Table::new(&["frame", "address", "<module", "<function"]);
+    for (number, frame) in unwound.frames.iter().enumerate() {
+        let mut place = frame
+            .file
+            .as_ref()
+            .zip(frame.line)
+            .map(|(file, line)| format!(" at {file}:{line}"));
+        let inlined = frame.inlined.iter().map(|name| format!("{name} (inlined)"));
+        for name in inlined.chain([frame.function.clone()]) {
+            let name = name + &place.take().unwrap_or_default();
+            table.row([
+                number.to_string(),
+                format!("{:#x}", frame.address),
+                frame.module.clone(),
+                name,
+            ]);
+        }
+    }
+    table.write(out)?;
+    match &unwound.reason {
+        Some(reason) => writeln!(
+            out,
+            "\nStopped early ({}) at the last frame: {}.",
+            unwound.status,
+            printable(reason)
+        ),
+        None => writeln!(out, "\nThe stack is complete."),
+    }
 }

@@ -51,18 +51,26 @@ pub fn unwind_snapshot(folder: &Path, search: &Search) -> Result<Unwound> {
             .map(|module| module.name.to_string_lossy())
             .filter(|name| !name.is_empty());
         let name = name.unwrap_or("[unknown]".into()).into_owned();
-        let symbols = loaded
-            .entry(frame.module)
-            .or_insert_with(|| match &module?.image {
+        let object = snapshot.objects.iter().position(|object| {
+            object.code.contains(&frame.address)
+                && module.is_some_and(|module| module.image.is_err())
+        });
+        let symbols = loaded.entry((frame.module, object)).or_insert_with(|| {
+            match object.map_or(module?.image.as_ref(), |index| {
+                Ok(&snapshot.objects[index].image)
+            }) {
                 Ok(image) => Some(Symbols::load(image.clone(), &Access::own(), search)),
                 Err(error) => {
-                    let is_file = !name.starts_with('[') && !name.starts_with("jit-");
+                    let is_file = !["[", "jit-", "anonymous:"]
+                        .iter()
+                        .any(|start| name.starts_with(start));
                     warnings.extend(
                         is_file.then(|| format!("no names or unwind tables for {name}: {error}")),
                     );
                     None
                 }
-            });
+            }
+        });
         let mut chain = symbols
             .as_ref()
             .map(|symbols| symbols.resolve(frame.address).frames)
