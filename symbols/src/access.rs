@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::{FileType, Gid, Mode, OFlags, ResolveFlags, Uid};
 use rustix::io::Errno;
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::{Error, MapEntry};
 
@@ -36,6 +37,15 @@ struct User {
     uid: u32,
     gid: u32,
     groups: Vec<Gid>,
+}
+
+/// What tells a process's files from those of an earlier one with its id.
+pub(crate) struct Identity {
+    /// In its own namespace.
+    pub(crate) own_pid: u32,
+    pub(crate) uid: u32,
+    /// Seconds since 1970, give or take one.
+    pub(crate) started: i64,
 }
 
 impl Access {
@@ -102,6 +112,33 @@ impl Access {
             .collect())
     }
 
+    /// `None` once the process has gone.
+    pub(crate) fn identity(&self) -> Option<Identity> {
+        let process = self.0.as_ref()?;
+        let status = text_of(&process.directory, "status").ok()?;
+        let own_pid = status
+            .lines()
+            .find_map(|line| line.strip_prefix("NSpid:"))?
+            .split_whitespace()
+            .next_back()?;
+        let stat = text_of(&process.directory, "stat").ok()?;
+        let ticks: u64 = stat
+            .rsplit_once(')')?
+            .1
+            .split_whitespace()
+            .nth(19)?
+            .parse()
+            .ok()?;
+        let [wall, since_boot] =
+            [ClockId::Realtime, ClockId::Boottime].map(|clock| clock_gettime(clock).tv_sec);
+        let started = wall - since_boot + (ticks / rustix::param::clock_ticks_per_second()) as i64;
+        Some(Identity {
+            own_pid: own_pid.parse().ok()?,
+            uid: User::parse(&status)?.uid,
+            started,
+        })
+    }
+
     pub(crate) fn is_own(&self) -> bool {
         self.0.is_none()
     }
@@ -119,9 +156,7 @@ impl Process {
 
 impl View {
     fn of(process: &OwnedFd) -> io::Result<Self> {
-        let mut status = Vec::new();
-        open_in(process, "status")?.read_to_end(&mut status)?;
-        let user = User::parse(&String::from_utf8_lossy(&status))
+        let user = User::parse(&text_of(process, "status")?)
             .ok_or_else(|| io::Error::other("its status names no user"))?;
         let root = rustix::fs::openat(process, "root", HANDLE, Mode::empty())?;
         Ok(Self { root, user })
@@ -210,6 +245,12 @@ fn open_in(directory: &OwnedFd, name: &str) -> io::Result<File> {
         Mode::empty(),
     )?
     .into())
+}
+
+fn text_of(directory: &OwnedFd, name: &str) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    open_in(directory, name)?.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn read_some(file: &File, offset: u64, buffer: &mut [u8]) -> usize {

@@ -123,3 +123,9 @@ pub(crate) fn c_string(table: &[u8], offset: usize) -> Option<&[u8]> {
 pub(crate) fn array_at<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
     bytes.get(offset..)?.first_chunk().copied()
 }
+
+/// As many whole entries as `bytes` holds.
+pub(crate) fn entries<T: object::Pod>(bytes: &[u8]) -> &[T] {
+    object::slice_from_bytes(bytes, bytes.len() / size_of::<T>())
+        .map_or(&[], |(entries, _)| entries)
+}

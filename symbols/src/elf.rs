@@ -6,12 +6,12 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{
     CompressionHeader, Dyn, FileHeader, NoteIterator, ProgramHeader, Rela, SectionHeader, Sym,
 };
-use object::{CompressedData, CompressionFormat, LittleEndian, Pod};
+use object::{CompressedData, CompressionFormat, LittleEndian};
 
-use crate::bytes::{Bytes, LARGEST_READ, array_at, c_string};
+use crate::bytes::{Bytes, LARGEST_READ, array_at, c_string, entries};
 use crate::error::{Error, damaged};
 use crate::functions::{Binding, FunctionKind, RawSymbol};
-use crate::image::{Arch, BuildId, Headers, Image, Section, Segment};
+use crate::image::{Arch, BuildId, Format, Headers, Image, Section, Segment};
 
 const LE: LittleEndian = LittleEndian;
 const LARGEST_METADATA: u64 = 1 << 20;
@@ -25,12 +25,6 @@ type Elf64 = FileHeader64<LittleEndian>;
 trait Class: FileHeader<Endian = LittleEndian> {}
 impl Class for Elf32 {}
 impl Class for Elf64 {}
-
-/// As many whole entries as `bytes` holds.
-fn entries<T: Pod>(bytes: &[u8]) -> &[T] {
-    object::slice_from_bytes(bytes, bytes.len() / size_of::<T>())
-        .map_or(&[], |(entries, _)| entries)
-}
 
 pub(crate) fn headers(bytes: &Bytes, bias: u64) -> Result<Headers, Error> {
     match bytes.read(0, bytes.len().min(6))?[..] {
@@ -72,6 +66,11 @@ fn headers_of<Elf: Class>(bytes: &Bytes, bias: u64) -> Result<Headers, Error> {
         arch,
         entry: header.e_entry(LE).into(),
         build_id: None,
+        format: if header.e_type(LE) == elf::ET_REL {
+            Format::ElfObject
+        } else {
+            Format::Elf
+        },
         segments: segments.collect(),
         // The loader needs no sections, so a module runs well with a damaged table of them, or none.
         sections: sections(header, bytes).unwrap_or_default(),
@@ -299,11 +298,15 @@ pub(crate) enum Table {
 }
 
 impl Table {
-    fn read(self, image: &Image) -> Result<(Vec<u8>, Vec<u8>), Error> {
-        let (symbols, strings) = match self {
+    fn sections(self) -> (&'static str, &'static str) {
+        match self {
             Self::Full => (".symtab", ".strtab"),
             Self::Dynamic => (".dynsym", ".dynstr"),
-        };
+        }
+    }
+
+    fn read(self, image: &Image) -> Result<(Vec<u8>, Vec<u8>), Error> {
+        let (symbols, strings) = self.sections();
         Ok((image.section_data(symbols)?, image.section_data(strings)?))
     }
 }
@@ -329,7 +332,14 @@ pub(crate) fn symbols(
                 (elf::STT_NOTYPE, _) => (FunctionKind::Plain, Binding::Label),
                 _ => continue,
             };
-            let address: u64 = symbol.st_value(LE).into();
+            let mut address: u64 = symbol.st_value(LE).into();
+            if matches!(image.headers.format, Format::ElfObject) {
+                let section = image
+                    .headers
+                    .sections
+                    .get(usize::from(symbol.st_shndx(LE).0));
+                address = address.wrapping_add(section.map_or(0, |section| section.address));
+            }
             if symbol.is_undefined(LE) || symbol.is_absolute(LE) {
                 continue;
             }
@@ -359,6 +369,33 @@ pub(crate) fn symbols(
     };
     read(image, &symbols, &strings, visit);
     Ok(())
+}
+
+/// The address of a variable that the module defines.
+pub(crate) fn variable(image: &Image, name: &[u8]) -> Option<u64> {
+    fn of<Elf: Class>(symbols: &[u8], strings: &[u8], name: &[u8]) -> Option<u64> {
+        let is_it = |symbol: &&Elf::Sym| {
+            !symbol.is_undefined(LE) && c_string(strings, symbol.st_name(LE) as usize) == Some(name)
+        };
+        Some(
+            entries::<Elf::Sym>(symbols)
+                .iter()
+                .find(is_it)?
+                .st_value(LE)
+                .into(),
+        )
+    }
+    let find = if image.arch() == Arch::X86 {
+        of::<Elf32>
+    } else {
+        of::<Elf64>
+    };
+    [Table::Dynamic, Table::Full].into_iter().find_map(|table| {
+        let (symbols, strings) = table.sections();
+        let strings = image.section_data(strings).ok()?;
+        memchr::memmem::find(&strings, name)?;
+        find(&image.section_data(symbols).ok()?, &strings, name)
+    })
 }
 
 /// What the loader puts in a slot of the global offset table.

@@ -1,5 +1,7 @@
 use std::io;
 
+use crate::BuildId;
+
 /// Why a module or a debug file cannot be used. The caller says which file it was.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -15,6 +17,8 @@ pub enum Error {
     Unsupported(String),
     #[error("damaged: {0}")]
     Damaged(String),
+    #[error("another build: its build id is {found}, not {wanted}")]
+    OtherBuild { found: BuildId, wanted: BuildId },
     #[error("overwritten while in use; record again")]
     Changed,
     #[error("deleted or replaced since the program loaded it; record again")]

@@ -9,7 +9,8 @@ use gimli::{
     UnwindSection, Vendor,
 };
 
-use crate::{Arch, Image};
+use crate::pe::unwind::Pdata;
+use crate::{Arch, Error, Image};
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 type Entry<'a> = FrameDescriptionEntry<Slice<'a>>;
@@ -42,12 +43,20 @@ pub struct Row {
     pub is_signal_frame: bool,
 }
 
-/// Working memory for [`FrameTable::row`], worth keeping between calls.
+/// Working memory for [`Frames::row`], worth keeping between calls.
 #[derive(Default)]
 pub struct Scratch(UnwindContext<usize>);
 
-pub struct FrameTable {
+/// The unwind tables of one module.
+#[derive(Clone, Copy)]
+pub struct Frames<'a> {
+    pub(crate) image: &'a Image,
+    pub(crate) table: &'a FrameTable,
+}
+
+pub(crate) struct FrameTable {
     tables: Vec<Table>,
+    pdata: Option<Pdata>,
 }
 
 struct Table {
@@ -96,24 +105,14 @@ impl FrameTable {
             (Some(image), ".debug_frame"),
             (mini, ".debug_frame"),
         ];
+        let windows = image.windows().filter(|_| image.arch() == Arch::X86_64);
         Self {
+            pdata: windows.map(|windows| Pdata::read(image, windows)),
             tables: places
                 .into_iter()
                 .filter_map(|(image, name)| Table::read(image?, name))
                 .collect(),
         }
-    }
-
-    /// The addresses of the function that holds `address`.
-    pub fn function(&self, address: u64) -> Option<Range<u64>> {
-        let (_, entry) = self.entry(address)?;
-        Some(entry.initial_address()..entry.end_address())
-    }
-
-    /// `None` if no table covers `address`; an error if the entry that does is damaged.
-    pub fn row(&self, address: u64, scratch: &mut Scratch) -> Option<Result<Row, gimli::Error>> {
-        let (table, entry) = self.entry(address)?;
-        Some(with_section!(table, section => row(&section, &table.bases, &entry, address, scratch)))
     }
 
     fn entry(&self, address: u64) -> Option<(&Table, Entry<'_>)> {
@@ -123,9 +122,53 @@ impl FrameTable {
     }
 }
 
+impl Frames<'_> {
+    /// The addresses of the function that holds `address`.
+    pub fn function(self, address: u64) -> Option<Range<u64>> {
+        if let Some(pdata) = &self.table.pdata {
+            return pdata.function(address);
+        }
+        let (_, entry) = self.table.entry(address)?;
+        Some(entry.initial_address()..entry.end_address())
+    }
+
+    /// Where the function at `address` ends at the latest. Windows lists no function that leaves the stack alone.
+    pub(crate) fn limit(self, address: u64) -> Option<u64> {
+        self.function(address)
+            .map(|function| function.end)
+            .or_else(|| self.table.pdata.as_ref()?.next_function(address))
+    }
+
+    /// `None` if no table covers `address`; an error if the entry that does is damaged. If it was not `interrupted`,
+    /// `address` is the last byte of a call.
+    pub fn row(
+        self,
+        address: u64,
+        interrupted: bool,
+        scratch: &mut Scratch,
+    ) -> Option<Result<Row, Error>> {
+        if let Some(pdata) = &self.table.pdata {
+            return pdata.row(self.image, address, interrupted);
+        }
+        let (table, entry) = self.table.entry(address)?;
+        Some(
+            with_section!(table, section => row(&section, &table.bases, &entry, address, scratch))
+                .map_err(Error::from),
+        )
+    }
+}
+
 impl Table {
     fn read(image: &Image, name: &str) -> Option<Self> {
-        let address = |name| image.section(name).map_or(0, |section| section.address);
+        // A JIT's file gives the address of its code, but not the code.
+        let named = |name| {
+            image
+                .headers
+                .sections
+                .iter()
+                .find(|section| section.name == name)
+        };
+        let address = |name| named(name).map_or(0, |section| section.address);
         let is_eh_frame = name == ".eh_frame";
         Some(Self {
             arch: image.arch(),

@@ -34,6 +34,8 @@ pub struct Function {
 /// In order of preference among the names of one address.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Binding {
+    /// From a PDB file, which knows the parameters too.
+    Described,
     Global,
     Local,
     /// An assembler label, with no type.
@@ -89,8 +91,9 @@ impl Functions {
         }
         let name = String::from_utf8_lossy(symbol.name);
         // `.symtab` spells out versions, as in `memcpy@@GLIBC_2.14`, where `.dynsym` does not.
-        let is_versioned =
-            symbol.kind != FunctionKind::Stub && name.starts_with(|c| c != '?' && c != '@');
+        let is_versioned = symbol.kind != FunctionKind::Stub
+            && symbol.binding != Binding::Described
+            && name.starts_with(|c| c != '?' && c != '@');
         let name = name
             .split_once('@')
             .filter(|_| is_versioned)

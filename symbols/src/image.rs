@@ -9,8 +9,9 @@ use std::sync::{Arc, OnceLock};
 
 use crate::bytes::Bytes;
 use crate::error::{Error, damaged};
-use crate::frames::FrameTable;
-use crate::{Access, MapEntry, elf};
+use crate::frames::{FrameTable, Frames};
+use crate::functions::RawSymbol;
+use crate::{Access, MapEntry, elf, pe};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Arch {
@@ -82,7 +83,15 @@ impl Section {
     }
 }
 
+pub(crate) enum Format {
+    Elf,
+    /// Not linked: its symbols count from their sections. JITs describe their code so.
+    ElfObject,
+    Pe(pe::Windows),
+}
+
 pub(crate) struct Headers {
+    pub(crate) format: Format,
     pub(crate) arch: Arch,
     pub(crate) entry: u64,
     /// With its offset in the file.
@@ -123,7 +132,12 @@ impl Image {
 
     /// `bias` is what the loader has added to the dynamic section, if `bytes` were copied from a process.
     pub(crate) fn new(path: &Path, mut bytes: Bytes, bias: u64) -> Result<Self, Error> {
-        let headers = elf::headers(&bytes, bias)?;
+        let is_pe = bytes.read(0, 2).is_ok_and(|magic| magic == b"MZ");
+        let headers = if is_pe {
+            pe::headers(&bytes)?
+        } else {
+            elf::headers(&bytes, bias)?
+        };
         if let Some((offset, id)) = &headers.build_id {
             bytes.set_witness(*offset, id.as_bytes());
         }
@@ -237,8 +251,47 @@ impl Image {
     }
 
     /// The unwind tables, read on first use.
-    pub fn frames(&self) -> &FrameTable {
-        self.frames.get_or_init(|| FrameTable::read(self))
+    pub fn frames(&self) -> Frames<'_> {
+        Frames {
+            image: self,
+            table: self.frames.get_or_init(|| FrameTable::read(self)),
+        }
+    }
+
+    pub fn is_windows(&self) -> bool {
+        self.windows().is_some()
+    }
+
+    pub(crate) fn windows(&self) -> Option<&pe::Windows> {
+        match &self.headers.format {
+            Format::Pe(windows) => Some(windows),
+            _ => None,
+        }
+    }
+
+    /// Whether it has a table of all its symbols, not only of the exported ones.
+    pub(crate) fn has_symbols(&self) -> bool {
+        self.windows().map_or_else(
+            || self.section(".symtab").is_some(),
+            pe::Windows::has_symbols,
+        )
+    }
+
+    pub(crate) fn has_dwarf(&self) -> bool {
+        self.section(".debug_info").is_some()
+    }
+
+    /// Passes on every symbol of a table that names code.
+    pub(crate) fn symbols(
+        &self,
+        table: elf::Table,
+        visit: &mut dyn FnMut(RawSymbol<'_>),
+    ) -> Result<(), Error> {
+        match (self.windows(), table) {
+            (Some(windows), elf::Table::Dynamic) => pe::exports(self, windows, visit),
+            (Some(windows), elf::Table::Full) => pe::symbols(self, windows, visit),
+            (None, _) => elf::symbols(self, table, visit),
+        }
     }
 
     /// Copies the whole file.

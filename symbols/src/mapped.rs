@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::bytes::Bytes;
+use crate::image::Segment;
 use crate::{Access, BuildId, Error, Image, elf};
 
 const PAGE: u64 = 4096;
@@ -99,6 +100,37 @@ impl Access {
         }
     }
 
+    /// Wine copies a Windows module's code into anonymous memory if its sections are not page-aligned in the file. For
+    /// such a mapping, this returns the one that the file would have had.
+    pub fn windows_mapping(&self, anonymous: &MapEntry) -> Option<MapEntry> {
+        /// Modules start at multiples of this, with their code close behind.
+        const GRANULE: u64 = 64 << 10;
+        let base = anonymous.start & !(GRANULE - 1);
+        let mut magic = [0; 2];
+        if self.read_memory(base, &mut magic) != magic.len() || magic != *b"MZ" {
+            return None;
+        }
+        let header = self
+            .maps()
+            .ok()?
+            .into_iter()
+            .find(|entry| entry.start == base && entry.offset == 0 && entry.inode != 0)?;
+        let image = self.open_mapped(&header).ok()?;
+        let (start, end) = (anonymous.start - base, anonymous.end - base);
+        let is_within = |code: &&Segment| {
+            code.executable && code.address < end && start < code.address + code.file_size
+        };
+        let code = image.headers.segments.iter().find(is_within)?;
+        let start = start.max(code.address);
+        Some(MapEntry {
+            start: base + start,
+            end: base + end.min(image.windows()?.size_in_memory),
+            offset: code.offset + (start - code.address),
+            executable: true,
+            ..header
+        })
+    }
+
     fn vdso(&self, mapping: &MapEntry) -> Result<Arc<Image>, Error> {
         let copy = |access: &Access, mapping: &MapEntry| {
             let mut bytes =
@@ -136,7 +168,9 @@ impl Access {
             .filter(|other| other.offset == 0 && other.inode == current.inode)
             .find_map(|first| {
                 self.read_memory(first.start, &mut first_page);
-                let loaded = Image::new(path, Bytes::Memory(first_page.clone()), 0).ok()?;
+                let loaded = Image::new(path, Bytes::Memory(first_page.clone()), 0)
+                    .ok()
+                    .filter(|image| !image.is_windows())?;
                 Some((loaded.load_bias(mapping)?, loaded))
             })?;
 

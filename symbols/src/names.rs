@@ -6,6 +6,8 @@ use std::fmt;
 /// Substitutions let a short C++ name expand exponentially. Longer results keep their mangled form.
 const LONGEST_DEMANGLED: usize = 64 << 10;
 
+const LONGEST_MSVC_NAME: usize = 400;
+
 /// The readable form of a Rust or C++ name, the latter with its parameter list. Other names come back unchanged.
 pub fn demangle(name: &str) -> Cow<'_, str> {
     if let Some(target) = name.strip_suffix("@plt") {
@@ -15,6 +17,18 @@ pub fn demangle(name: &str) -> Cow<'_, str> {
 }
 
 fn demangle_one(name: &str) -> Cow<'_, str> {
+    if name.starts_with('?') {
+        use msvc_demangler::DemangleFlags as Flags;
+        let plain = Flags::NO_ACCESS_SPECIFIERS
+            | Flags::NO_FUNCTION_RETURNS
+            | Flags::NO_MEMBER_TYPE
+            | Flags::NO_MS_KEYWORDS;
+        let flags = plain | Flags::NO_CLASS_TYPE | Flags::SPACE_AFTER_COMMA | Flags::HUG_TYPE;
+        // This demangler recurses without a limit.
+        let demangled =
+            (name.len() <= LONGEST_MSVC_NAME).then(|| msvc_demangler::demangle(name, flags).ok());
+        return demangled.flatten().map_or(name.into(), Cow::Owned);
+    }
     if !name.starts_with("_Z") && !name.starts_with("_R") {
         return name.into();
     }

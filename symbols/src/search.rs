@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::debuginfod::{Artifact, Debuginfod};
+use crate::pe::pdb::{Pdb, Procedure};
 use crate::{Access, BuildId, Error, Image, elf};
 
 const SYSTEM_DEBUG: &str = "/usr/lib/debug";
@@ -115,11 +116,15 @@ impl Place {
         path
     }
 
-    pub(crate) fn open(&self, game: &Access) -> Result<Arc<Image>, Error> {
+    fn access(&self, game: &Access) -> Access {
         match self {
-            Self::Game(path) => Image::open(path, game),
-            Self::User(path) => Image::open(path, &Access::own()),
+            Self::Game(_) => game.clone(),
+            Self::User(_) => Access::own(),
         }
+    }
+
+    pub(crate) fn open(&self, game: &Access) -> Result<Arc<Image>, Error> {
+        Image::open(self.path(), &self.access(game))
     }
 }
 
@@ -173,10 +178,7 @@ impl<'a> Hunt<'a> {
             let Some(image) = self.open(&place) else {
                 continue;
             };
-            let (has_lines, has_names) = (
-                image.section(".debug_info").is_some(),
-                image.section(".symtab").is_some(),
-            );
+            let (has_lines, has_names) = (image.has_dwarf(), image.has_symbols());
             self.note(place.path().display(), describe(&image), false);
             if has_lines {
                 return Some(image);
@@ -186,6 +188,52 @@ impl<'a> Hunt<'a> {
             }
         }
         self.download(Artifact::DebugInfo).or(names_only)
+    }
+
+    /// The PDB file of a Windows module: where the linker wrote it, beside the module, or in the user's locations, which
+    /// may be laid out as a symbol store.
+    pub(crate) fn pdb(&mut self) -> Option<(PathBuf, Pdb, Vec<Procedure>)> {
+        let (path, id) = (self.wanted.path, self.wanted.build_id?);
+        let written = match self.wanted.image {
+            Some(image) => PathBuf::from(image.windows()?.pdb_path.as_ref()?.replace('\\', "/")),
+            None if ["exe", "dll"].iter().any(|kind| {
+                path.extension()
+                    .is_some_and(|it| it.eq_ignore_ascii_case(kind))
+            }) =>
+            {
+                path.with_extension("pdb")
+            }
+            None => return None,
+        };
+        let name = written.file_name()?;
+        let stored = Path::new(name).join(store_key(id)?).join(name);
+        let mut places = vec![Place::Game(path.with_file_name(name))];
+        places.extend(
+            (written.is_absolute() && written != places[0].path())
+                .then(|| Place::Game(written.clone())),
+        );
+        let user = self.user_places(&[name.to_owned(), stored.into()], "");
+        places.extend(
+            user.into_iter()
+                .filter(|place| place.path().extension() == written.extension()),
+        );
+        places.into_iter().find_map(|place| {
+            let opened = place
+                .access(self.access)
+                .open(place.path())
+                .and_then(|file| Pdb::open(file, id.clone()));
+            match &opened {
+                Ok(_) => self.note(place.path().display(), "has debug information", false),
+                Err(error) => self.note(
+                    place.path().display(),
+                    error,
+                    !matches!(error, Error::NotFound),
+                ),
+            }
+            opened
+                .ok()
+                .map(|(pdb, procedures)| (place.path().to_owned(), pdb, procedures))
+        })
     }
 
     /// The first file of this build that holds its instructions.
@@ -371,9 +419,13 @@ impl<'a> Hunt<'a> {
 pub(crate) fn other_build(wanted: &BuildId, candidate: &Image) -> Option<String> {
     match candidate.build_id() {
         Some(found) if found == wanted => None,
-        Some(found) => Some(format!(
-            "another build: its build id is {found}, not {wanted}"
-        )),
+        Some(found) => Some(
+            Error::OtherBuild {
+                found: found.clone(),
+                wanted: wanted.clone(),
+            }
+            .to_string(),
+        ),
         None => Some(format!(
             "another build: it has no build id, and the module's is {wanted}"
         )),
@@ -381,11 +433,25 @@ pub(crate) fn other_build(wanted: &BuildId, candidate: &Image) -> Option<String>
 }
 
 pub(crate) fn describe(image: &Image) -> &'static str {
-    match (image.section(".debug_info"), image.section(".symtab")) {
-        (Some(_), _) => "has debug information",
-        (None, Some(_)) => "has a symbol table, but no debug information",
-        (None, None) => "stripped",
+    match (image.has_dwarf(), image.has_symbols()) {
+        (true, _) => "has debug information",
+        (false, true) => "has a symbol table, but no debug information",
+        (false, false) => "stripped",
     }
+}
+
+/// The folder of a build in a Windows symbol store: its GUID, then its age.
+fn store_key(id: &BuildId) -> Option<String> {
+    let (guid, age) = id.as_bytes().split_at_checked(16)?;
+    let guid = [3, 2, 1, 0, 5, 4, 7, 6]
+        .into_iter()
+        .chain(8..16)
+        .map(|index| format!("{:02X}", guid[index]));
+    Some(format!(
+        "{}{:X}",
+        String::from_iter(guid),
+        u32::from_le_bytes(age.try_into().ok()?)
+    ))
 }
 
 fn checksum(image: &Image) -> Option<u32> {

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use crate::dwarf::{Dwarf, SplitFiles};
 use crate::elf::{self, Import, Table};
 use crate::functions::{Binding, RawSymbol};
+use crate::pe::pdb::Pdb;
 use crate::search::{Hunt, Wanted, describe};
 use crate::{Access, Attempt, FunctionKind, Functions, Image, Recorded, Search, plt};
 
@@ -61,6 +62,7 @@ pub struct Symbols {
     functions: Arc<Functions>,
     imports: OnceCell<FxHashMap<u64, Import>>,
     dwarf: Option<Dwarf>,
+    pdb: Option<Pdb>,
     report: Report,
 }
 
@@ -99,10 +101,9 @@ impl Symbols {
         if let Some(image) = &image {
             hunt.note(image.path().display(), describe(image), false);
         }
-        let own = image
-            .clone()
-            .filter(|image| image.section(".debug_info").is_some());
-        let debug_file = own.or_else(|| hunt.debug_file());
+        let own = image.clone().filter(|image| image.has_dwarf());
+        let pdb = own.is_none().then(|| hunt.pdb()).flatten();
+        let debug_file = own.or_else(|| pdb.is_none().then(|| hunt.debug_file())?);
 
         let mut report = Report {
             quality: Quality::None,
@@ -115,18 +116,34 @@ impl Symbols {
                 report.tried.push(attempt);
             }
         }
-        let functions = Arc::new(read_functions(
+        let mut functions = Functions::default();
+        for (address, size, name) in pdb.iter().flat_map(|(_, _, procedures)| procedures) {
+            functions.push(RawSymbol {
+                name: name.as_bytes(),
+                address: *address,
+                size: *size,
+                kind: FunctionKind::Plain,
+                binding: Binding::Described,
+            });
+        }
+        read_functions(
             image.as_deref(),
             debug_file.as_deref(),
+            &mut functions,
             &mut report,
-        ));
-        let debug_file = debug_file.filter(|file| file.section(".debug_info").is_some());
+        );
+        let pdb = pdb.map(|(path, pdb, _)| {
+            (report.quality, report.file) = (Quality::Lines, Some(path));
+            pdb
+        });
+        let debug_file = debug_file.filter(|file| file.has_dwarf());
         let dwarf =
             debug_file.and_then(|file| read_dwarf(wanted.path, &file, access, search, &mut report));
         Self {
             name: crate::image::file_name(wanted.path),
             image,
-            functions,
+            functions: Arc::new(functions),
+            pdb,
             imports: OnceCell::new(),
             dwarf,
             report,
@@ -172,11 +189,11 @@ impl Symbols {
 
     /// Describes the instruction at `address`. For a return address, pass the address before it.
     pub fn resolve(&self, address: u64) -> Resolved {
-        let mut frames = self
-            .dwarf
-            .as_ref()
-            .map(|dwarf| dwarf.frames(address))
-            .unwrap_or_default();
+        let mut frames = match (&self.dwarf, &self.pdb) {
+            (Some(dwarf), _) => dwarf.frames(address),
+            (_, Some(pdb)) => pdb.frames(address),
+            _ => Vec::new(),
+        };
         let mut outer = frames.pop().unwrap_or_default();
         frames.retain(|frame| !frame.function.is_empty());
         let function = match self
@@ -211,13 +228,13 @@ impl Symbols {
 fn read_functions(
     image: Option<&Image>,
     debug_file: Option<&Image>,
+    functions: &mut Functions,
     report: &mut Report,
-) -> Functions {
-    let mut functions = Functions::default();
+) {
     let full = [debug_file, image]
         .into_iter()
         .flatten()
-        .find(|file| file.section(".symtab").is_some());
+        .find(|file| file.has_symbols());
     let full = full.or_else(|| {
         let mini = image?.mini_debug_info();
         mini.inspect_err(|error| {
@@ -233,7 +250,7 @@ fn read_functions(
     ] {
         let Some(file) = file else { continue };
         let before = functions.len();
-        match elf::symbols(file, table, &mut |symbol| functions.push(symbol)) {
+        match file.symbols(table, &mut |symbol| functions.push(symbol)) {
             Ok(()) if functions.len() > before => {
                 (report.quality, report.file) = (quality, Some(file.path().to_owned()))
             }
@@ -245,10 +262,10 @@ fn read_functions(
         }
     }
     let limit = |address| {
-        let unwound = image.and_then(|image| image.frames().function(address));
+        let unwound = image.and_then(|image| image.frames().limit(address));
         unwound
-            .or_else(|| full.or(image)?.code_around(address))
-            .map_or(address, |range| range.end)
+            .or_else(|| Some(full.or(image)?.code_around(address)?.end))
+            .unwrap_or(address)
     };
     functions.finish(limit);
 
@@ -257,7 +274,7 @@ fn read_functions(
         .unwrap_or_default();
     let named = stubs
         .into_iter()
-        .filter_map(|(range, import)| Some((range, import_name(&import, &functions)? + "@plt")));
+        .filter_map(|(range, import)| Some((range, import_name(&import, functions)? + "@plt")));
     for (range, name) in named.collect::<Vec<_>>() {
         let (address, size) = (range.start, range.end - range.start);
         functions.push(RawSymbol {
@@ -269,7 +286,6 @@ fn read_functions(
         });
     }
     functions.finish(limit);
-    functions
 }
 
 fn import_name(import: &Import, functions: &Functions) -> Option<String> {

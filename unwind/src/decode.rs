@@ -79,10 +79,19 @@ const START: State = State {
     past_call: false,
 };
 
+/// Why there is no plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NoPlan {
+    /// No return was reached, or the code cannot be read.
+    Endless,
+    /// It returns with a stack pointer that was kept in some other register.
+    Lost,
+}
+
 /// Consecutive instructions that share a plan. A shader is thousands of them, and is decoded only once.
 struct Run {
     end: u64,
-    plan: Option<Plan>,
+    plan: Result<Plan, NoPlan>,
     /// Its first bytes, which tell when a JIT has reused the memory.
     witness: Vec<u8>,
 }
@@ -94,7 +103,7 @@ pub(crate) struct Plans {
 }
 
 impl Plans {
-    pub(crate) fn find(&mut self, text: Text<'_>, arch: Arch, pc: u64) -> Option<Plan> {
+    pub(crate) fn find(&mut self, text: Text<'_>, arch: Arch, pc: u64) -> Result<Plan, NoPlan> {
         if let Some(plan) = self.known(text, pc) {
             return plan;
         }
@@ -103,13 +112,20 @@ impl Plans {
         }
         let mut search = Search::new(text, arch, None);
         let plan = search.run(self, pc);
+        let plan = plan.ok_or(if search.lost_track {
+            NoPlan::Lost
+        } else {
+            NoPlan::Endless
+        });
         let runs = match plan {
-            Some(plan) => search
+            Ok(plan) => search
                 .path
                 .into_iter()
                 .filter(|run| run.keeps_fp || !plan.needs_fp())
                 .collect(),
-            None => search.visited,
+            // What was unknown here may be known further on.
+            Err(NoPlan::Lost) => Vec::from_iter(search.first),
+            Err(NoPlan::Endless) => search.visited,
         };
         for Stretch { range, witness, .. } in runs {
             self.forget(range.clone());
@@ -162,7 +178,7 @@ impl Plans {
         }
     }
 
-    fn known(&self, text: Text<'_>, pc: u64) -> Option<Option<Plan>> {
+    fn known(&self, text: Text<'_>, pc: u64) -> Option<Result<Plan, NoPlan>> {
         let (&start, run) = self
             .runs
             .range(..=pc)
@@ -207,13 +223,21 @@ struct Search<'a> {
     path: Vec<Stretch>,
     /// On ways that led nowhere.
     visited: Vec<Stretch>,
+    /// The starting instruction alone.
+    first: Option<Stretch>,
+    lost_track: bool,
 }
 
 /// How a straight run of instructions ends.
 enum Exit {
     Returns(Plan),
     Jumps(u64),
-    Branches { taken: u64, next: u64 },
+    Branches {
+        taken: u64,
+        next: u64,
+    },
+    /// It returns, but we cannot tell from where.
+    Lost,
     Nowhere,
 }
 
@@ -227,6 +251,8 @@ impl<'a> Search<'a> {
             budget: MOST_INSTRUCTIONS,
             path: Vec::new(),
             visited: Vec::new(),
+            first: None,
+            lost_track: false,
         }
     }
 
@@ -248,6 +274,7 @@ impl<'a> Search<'a> {
                             .map(|target| (target, state, self.path.len())),
                     );
                 }
+                Exit::Lost => self.lost_track = true,
                 Exit::Nowhere => {}
             }
         }
@@ -265,7 +292,7 @@ impl<'a> Search<'a> {
             }
             let is_level = state.sp == START.sp && state.pushed.is_none();
             if at >= look_at {
-                let known = plans.known(self.text, at).flatten();
+                let known = plans.known(self.text, at).and_then(Result::ok);
                 if let Some(plan) =
                     known.filter(|plan| is_level && (state.fp == START.fp || !plan.needs_fp()))
                 {
@@ -331,11 +358,13 @@ impl<'a> Search<'a> {
             _ => {
                 let code = &self.window.1[(instruction.ip() - self.window.0) as usize..];
                 let witness = code[..code.len().min(WITNESS)].to_vec();
-                self.path.push(Stretch {
+                let stretch = Stretch {
                     range: instruction.ip()..instruction.next_ip(),
                     keeps_fp,
                     witness,
-                });
+                };
+                self.first.get_or_insert_with(|| stretch.clone());
+                self.path.push(stretch);
             }
         }
     }
@@ -390,7 +419,7 @@ impl State {
         self.sp
             .or(record)
             .map(plan)
-            .map_or(Exit::Nowhere, Exit::Returns)
+            .map_or(Exit::Lost, Exit::Returns)
     }
 
     fn move_sp(&mut self, amount: i64) {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use orbit_symbols::jit::Object;
 use orbit_symbols::{Image, MapEntry};
 
 use crate::CodeReader;
@@ -56,30 +57,42 @@ impl Region {
     }
 }
 
-/// Regions that never overlap, by their start.
+/// The file that describes some code.
+pub(crate) struct Described<'a> {
+    pub(crate) image: &'a Image,
+    pub(crate) bias: u64,
+    pub(crate) module: u32,
+}
+
 #[derive(Clone, Default)]
-pub(crate) struct Maps(BTreeMap<u64, Region>);
+pub(crate) struct Maps {
+    /// By their start. They never overlap.
+    regions: BTreeMap<u64, Region>,
+    /// What a JIT has registered, by the start of its code. It outlasts the JIT's changes to the page protection.
+    pub(crate) objects: BTreeMap<u64, Object>,
+}
 
 impl Maps {
     /// Adds a mapping in place of whatever was there. True if that was part of a module.
     pub(crate) fn insert(&mut self, mapping: Mapping) -> bool {
         let (start, end) = (mapping.entry.start, mapping.entry.end);
         let overlapped = self
-            .0
+            .regions
             .range(..end)
             .rev()
             .take_while(|(_, old)| old.mapping.entry.end > start);
         let overlapped: Vec<u64> = overlapped.map(|(start, _)| *start).collect();
         let mut replaced_image = false;
         for old_start in overlapped {
-            let Some(old) = self.0.remove(&old_start) else {
+            let Some(old) = self.regions.remove(&old_start) else {
                 continue;
             };
-            replaced_image |= old.image().is_some();
+            replaced_image |= old.image().is_some()
+                || (!self.objects.is_empty() && !matches!(mapping.code, Code::Jit));
             let rests = [old_start..start, end..old.mapping.entry.end]
                 .into_iter()
                 .filter(|rest| !rest.is_empty());
-            self.0
+            self.regions
                 .extend(rests.map(|rest| (rest.start, old.part(rest))));
         }
         let bias = match &mapping.code {
@@ -88,17 +101,35 @@ impl Maps {
                 .unwrap_or(start.wrapping_sub(mapping.entry.offset)),
             _ => 0,
         };
-        self.0.insert(start, Region { mapping, bias });
+        self.regions.insert(start, Region { mapping, bias });
         replaced_image
     }
 
     pub(crate) fn at(&self, address: u64) -> Option<&Region> {
-        let (_, region) = self.0.range(..=address).next_back()?;
+        let (_, region) = self.regions.range(..=address).next_back()?;
         (address < region.mapping.entry.end).then_some(region)
     }
 
+    pub(crate) fn described(&self, address: u64) -> Option<Described<'_>> {
+        let region = self.at(address)?;
+        let registered = || Some(&*self.object_at(address)?.image);
+        Some(Described {
+            image: region.image().or_else(registered)?,
+            bias: region.bias,
+            module: region.mapping.module,
+        })
+    }
+
+    pub(crate) fn object_at(&self, address: u64) -> Option<&Object> {
+        self.objects
+            .range(..=address)
+            .next_back()
+            .map(|(_, object)| object)
+            .filter(|object| address < object.code.end)
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Region> {
-        self.0.values()
+        self.regions.values()
     }
 
     /// The bits that an address of code can have. arm64 keeps a pointer's signature in the others.
@@ -106,7 +137,7 @@ impl Maps {
         /// No kernel gives a process fewer bits of address.
         const FEWEST: u64 = (1 << 36) - 1;
         let highest = self
-            .0
+            .regions
             .last_key_value()
             .map_or(0, |(_, region)| region.mapping.entry.end - 1);
         u64::MAX >> (highest | FEWEST).leading_zeros()

@@ -6,7 +6,7 @@ use orbit_symbols::Image;
 use orbit_symbols::frames::Scratch;
 use rustc_hash::FxHashMap;
 
-use crate::maps::Maps;
+use crate::maps::{Described, Maps};
 use crate::rule::Rule;
 use crate::{Arch, Frame, idioms};
 
@@ -82,6 +82,12 @@ impl Sites {
             .retain(|pc, _| !(start..=end).contains(pc));
     }
 
+    /// Forgets the code whose file has the process's own addresses, as a JIT's has.
+    pub(crate) fn forget_unrelocated(&mut self) {
+        self.sites
+            .retain(|_, site| site.frame.address.abs_diff(site.frame.pc) > 1);
+    }
+
     pub(crate) fn trim(&mut self) {
         if self.sites.len() > MOST_SITES {
             self.sites.clear();
@@ -94,12 +100,12 @@ impl Site {
     #[cold]
     fn new(maps: &Maps, pc: u64, interrupted: bool, scratch: &mut Scratch) -> Option<Self> {
         let within_call = pc.wrapping_sub(u64::from(!interrupted));
-        let region = maps.at(within_call)?;
-        let image = region.image()?;
-        let (address, exact) = (
-            within_call.wrapping_sub(region.bias),
-            pc.wrapping_sub(region.bias),
-        );
+        let Described {
+            image,
+            bias,
+            module,
+        } = maps.described(within_call)?;
+        let (address, exact) = (within_call.wrapping_sub(bias), pc.wrapping_sub(bias));
         let step = step(image, address, exact, scratch);
         // Nothing called the code to which a handler or a context returns, so the byte before it is another function's.
         let was_called = match &step {
@@ -111,7 +117,7 @@ impl Site {
         let address = if was_called { address } else { exact };
         Some(Self {
             frame: Frame {
-                module: Some(region.mapping.module),
+                module: Some(module),
                 address,
                 pc,
             },
@@ -124,7 +130,7 @@ fn step(image: &Image, address: u64, exact: u64, scratch: &mut Scratch) -> Step 
     let arch = image.arch();
     let is_signal_return =
         || idioms::is_signal_return(arch, &image.read(exact, 16).unwrap_or_default());
-    match image.frames().row(address, scratch) {
+    match image.frames().row(address, address == exact, scratch) {
         // The vDSO's tables, where it has any, describe only the frame record and lose the interrupted function.
         _ if arch == Arch::Arm64 && image.size() < 1 << 16 && is_signal_return() => {
             Step::SignalFrame
@@ -146,7 +152,9 @@ fn is_entry_code(image: &Image, address: u64) -> bool {
     const LONGEST: u64 = 128;
     let offset = address.wrapping_sub(image.entry());
     let code = || image.read(image.entry(), LONGEST).unwrap_or_default();
-    offset < LONGEST && idioms::start_up_len(image.arch(), &code()).is_some_and(|len| offset < len)
+    offset < LONGEST
+        && !image.is_windows()
+        && idioms::start_up_len(image.arch(), &code()).is_some_and(|len| offset < len)
 }
 
 /// `makecontext` plants the first byte of a function as the return address of a fiber's entry point.

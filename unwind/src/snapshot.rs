@@ -5,6 +5,7 @@
 //! | `maps.txt` | lines as in `/proc/PID/maps`, with paths relative to the folder |
 //! | `regs.txt` | `name: hex` on each line |
 //! | `stack.data`, or `stack0.data`, `stack1.data`, … | a start address, little-endian, then the bytes from there |
+//! | `jit0.data`, `jit1.data`, … | an address, then an ELF file that a JIT registered with GDB's interface |
 //! | the modules | ELF files, or bare instructions for JIT code |
 
 use std::cell::RefCell;
@@ -16,6 +17,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use orbit_symbols::jit::Object;
 use orbit_symbols::{Access, Image};
 
 use crate::{
@@ -53,6 +55,8 @@ pub struct Module {
 
 pub struct Snapshot {
     pub modules: Vec<Module>,
+    /// What a JIT had registered with GDB's interface.
+    pub objects: Vec<Object>,
     pub space: AddressSpace,
     pub registers: Registers,
     /// Each part's start and bytes.
@@ -97,12 +101,14 @@ impl Snapshot {
         let stack = read_stack(folder)?;
         let mut snapshot = Self {
             modules: Vec::new(),
+            objects: Vec::new(),
             space: AddressSpace::new(),
             registers,
             stack,
             bare: BareCode::default(),
         };
         snapshot.read_maps(folder)?;
+        snapshot.read_objects(folder)?;
         Ok(snapshot)
     }
 
@@ -120,6 +126,21 @@ impl Snapshot {
             ..Sample::new(&self.registers, &stack)
         };
         self.space.unwind(Mode::Dwarf, &sample, frames)
+    }
+
+    fn read_objects(&mut self, folder: &Path) -> Result<(), Error> {
+        for path in (0..)
+            .map(|index| folder.join(format!("jit{index}.data")))
+            .take_while(|path| path.exists())
+        {
+            let file = Access::own()
+                .open(&path)
+                .and_then(|file| Image::from_file(&path, file, 8));
+            self.objects
+                .extend(Object::all(&file.map_err(|problem| error(&path, problem))?));
+        }
+        self.space.update_jit(&[], self.objects.clone());
+        Ok(())
     }
 
     fn read_maps(&mut self, folder: &Path) -> Result<(), Error> {
@@ -385,6 +406,17 @@ pub fn write(
         }
     }
     fs::write(folder.join("maps.txt"), maps)?;
+    let objects = frames
+        .iter()
+        .filter_map(|frame| space.maps.object_at(frame.address));
+    let objects: BTreeMap<_, _> = objects
+        .map(|object| (object.code.start, &object.image))
+        .collect();
+    for (index, image) in objects.into_values().enumerate() {
+        let mut file = vec![0; 8];
+        image.copy_to(&mut file).map_err(io::Error::other)?;
+        fs::write(folder.join(format!("jit{index}.data")), file)?;
+    }
     let registers = sample
         .registers
         .named()

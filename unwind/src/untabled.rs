@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::decode::{Place, Plan, Plans, Value};
+use crate::decode::{NoPlan, Place, Plan, Plans, Value};
 use crate::maps::Text;
 use crate::{Arch, Reason, Registers, Sample, idioms};
 
@@ -25,6 +25,15 @@ pub(crate) struct Situation<'a> {
 }
 
 impl Situation<'_> {
+    /// There, a function without a table never moves the stack pointer.
+    fn is_windows(&self, pc: u64) -> bool {
+        self.text
+            .maps
+            .at(pc)
+            .and_then(|region| region.image())
+            .is_some_and(|image| image.is_windows())
+    }
+
     fn is_compiled(&self, pc: u64) -> bool {
         self.text
             .maps
@@ -57,10 +66,14 @@ impl Untabled {
         registers: &mut Registers,
     ) -> Result<Way, Failure> {
         let arch = registers.arch();
-        let plan = (arch != Arch::Arm64)
-            .then(|| self.plans.find(at.text, arch, registers.pc()))
-            .flatten();
-        if let Some(plan) = plan {
+        let plan = match arch {
+            Arch::Arm64 => Err(NoPlan::Endless),
+            _ => self.plans.find(at.text, arch, registers.pc()),
+        };
+        if plan == Err(NoPlan::Lost) && at.is_compiled(registers.pc()) {
+            return Err((Way::Other, Reason::NoTables));
+        }
+        if let Ok(plan) = plan {
             let way = if plan.fp == Value::SavedAt(Place::Fp(0)) {
                 Way::FrameRecord
             } else {
@@ -173,6 +186,7 @@ impl Untabled {
         // Elsewhere in a function, what looks like a return address on top of the stack is left from an earlier call.
         let code = at.text.read(registers.pc(), 4);
         if !code.iter().all(|&byte| byte == 0)
+            && !at.is_windows(registers.pc())
             && (at.is_compiled(registers.pc()) || !idioms::starts_prologue(&code))
         {
             return None;

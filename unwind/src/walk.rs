@@ -1,5 +1,9 @@
 //! The walk from the innermost frame to the root.
 
+use std::ops::Range;
+
+use orbit_symbols::jit::Object;
+
 use crate::maps::{Maps, Text};
 use crate::site::{Sites, Step};
 use crate::untabled::{Situation, Untabled, Way};
@@ -57,6 +61,30 @@ impl AddressSpace {
             self.sites.forget(start, end);
         }
         self.untabled.forget(start..end);
+    }
+
+    /// Uses the unwind tables that a JIT has registered, and forgets those that it has withdrawn.
+    pub fn update_jit(&mut self, retired: &[Range<u64>], objects: Vec<Object>) {
+        let mut has_replaced = false;
+        for code in retired
+            .iter()
+            .chain(objects.iter().map(|object| &object.code))
+        {
+            while let Some(start) = (self.maps.objects.range(..code.end).next_back())
+                .filter(|(_, old)| old.code.end > code.start)
+                .map(|(start, _)| *start)
+            {
+                has_replaced |= self.maps.objects.remove(&start).is_some();
+            }
+        }
+        if has_replaced {
+            self.sites.forget_unrelocated();
+        }
+        self.maps.objects.extend(
+            objects
+                .into_iter()
+                .map(|object| (object.code.start, object)),
+        );
     }
 
     /// The frame of an instruction that is being executed.
@@ -296,8 +324,26 @@ impl Walk<'_> {
         Ok(())
     }
 
+    /// Whether the last step led from Wine's Unix code to Windows code, whose stack is not in the copy.
+    fn has_left_wines_stack(&self) -> bool {
+        let image = |frame: &Frame| self.at.text.maps.at(frame.pc)?.image();
+        let [.., unix, windows] = &self.frames[..] else {
+            return false;
+        };
+        let sp = self.registers.sp();
+        image(windows).is_some_and(|image| image.is_windows())
+            && image(unix).is_some_and(|image| image.name() == "ntdll.so")
+            && !self.at.sample.on_one_stack(sp, sp)
+    }
+
     #[cold]
     fn failure(&self, reason: Reason) -> End {
+        if self.has_left_wines_stack() {
+            return End {
+                status: Status::Complete,
+                reason: Reason::WindowsBoundary,
+            };
+        }
         let is_beyond_copy = self.registers.get(self.registers.roles.sp).is_none()
             && !self.at.sample.chain.is_empty();
         let (status, reason) = match (self.mode, reason) {

@@ -3,6 +3,8 @@
 
 mod common;
 
+use std::path::Path;
+
 use common::tracer::Tracee;
 use orbit_unwind::{AddressSpace, Arch, End, Frame, Mode, Registers, Sample, StackBytes, Status};
 
@@ -97,10 +99,11 @@ impl Checker {
 
 fn trace(command: &str, source: &str, arch: Arch) -> Tally {
     let folder = tempfile::tempdir().unwrap();
-    let tracee = Tracee::start(
-        &common::build(command, source, &folder.path().join("program")),
-        arch,
-    );
+    trace_built(&common::build(command, source, &folder.path().join("program")), command, arch)
+}
+
+fn trace_built(program: &Path, command: &str, arch: Arch) -> Tally {
+ let tracee = Tracee::start(program, arch);
     let mut checker = Checker {
         space: tracee.space(),
         tracee,
@@ -234,6 +237,24 @@ fn rustc_with_and_without_frame_pointers() {
                 Arch::X86_64,
             );
             assert_eq!(tally.dwarf, tally.steps);
+        }
+    }
+}
+
+#[test]
+fn windows_code_from_mingw_and_clang() {
+    if !common::has(&["gcc", "x86_64-w64-mingw32-gcc", "clang", "lld-link"]) {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let loader = common::build("gcc -O2", "load_pe.c", &folder.path().join("game"));
+    let clang = "clang --target=x86_64-pc-windows-msvc -fuse-ld=lld -Wl,/entry:start,/subsystem:console";
+    for compiler in ["x86_64-w64-mingw32-gcc -e start", clang] {
+        for level in ["-O0", "-O2"] {
+            let command = format!("{compiler} {level} -nostdlib -mno-stack-arg-probe");
+            common::build(&command, "windows_calls.c", &folder.path().join("game.exe"));
+            let tally = trace_built(&loader, &command, Arch::X86_64);
+            assert_eq!(tally.dwarf, tally.steps, "{command}");
         }
     }
 }

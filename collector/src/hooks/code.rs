@@ -36,7 +36,7 @@ pub(super) fn is_frameless_at(module: &Module, address: u64) -> Option<bool> {
     let row = module
         .image
         .frames()
-        .row(address, &mut Scratch::default())?
+        .row(address, true, &mut Scratch::default())?
         .ok()?;
     let is_on_top = |(register, rule): &(u16, Recovery)| {
         *register == row.return_register && matches!(rule, Recovery::SavedAt(-8))

@@ -15,6 +15,19 @@ type Entry = gimli::DebuggingInformationEntry<Reader>;
 #[derive(Default)]
 pub(super) struct Scopes(FxHashMap<UnitOffset, UnitOffset>);
 
+fn is_cpp(language: gimli::DwLang) -> bool {
+    use gimli::*;
+    [
+        DW_LANG_C_plus_plus,
+        DW_LANG_C_plus_plus_03,
+        DW_LANG_C_plus_plus_11,
+        DW_LANG_C_plus_plus_14,
+        DW_LANG_C_plus_plus_17,
+        DW_LANG_C_plus_plus_20,
+    ]
+    .contains(&language)
+}
+
 fn is_scope(tag: DwTag) -> bool {
     use gimli::*;
     [
@@ -29,7 +42,20 @@ fn is_scope(tag: DwTag) -> bool {
 }
 
 impl Scopes {
-    pub(super) fn read(unit: UnitRef<'_, Reader>) -> Result<Self, gimli::Error> {
+    /// `None` for a unit in another language.
+    pub(super) fn read(unit: UnitRef<'_, Reader>) -> Option<Self> {
+        match unit
+            .entries()
+            .next_dfs()
+            .ok()??
+            .attr_value(gimli::DW_AT_language)?
+        {
+            AttributeValue::Language(language) if is_cpp(language) => Self::scan(unit).ok(),
+            _ => None,
+        }
+    }
+
+    fn scan(unit: UnitRef<'_, Reader>) -> Result<Self, gimli::Error> {
         let mut scopes = Self::default();
         let mut open: Vec<(isize, UnitOffset)> = Vec::new();
         let mut entries = unit.entries_raw(None)?;
@@ -120,23 +146,31 @@ impl Speller<'_> {
             None => String::new(),
         };
         let unnamed = match entry.tag() {
-            gimli::DW_TAG_namespace => "(anonymous namespace)".to_owned(),
-            _ => self.unnamed_type(&entry),
+            gimli::DW_TAG_namespace => "(anonymous namespace)",
+            gimli::DW_TAG_structure_type if self.has_call_operator(&entry) => "{lambda}",
+            _ => "{unnamed type}",
         };
-        name += &self.text(&entry, gimli::DW_AT_name).unwrap_or(unnamed);
+        name += &self
+            .text(&entry, gimli::DW_AT_name)
+            .unwrap_or_else(|| unnamed.to_owned());
         if is_function && (scope.is_some() || entry.attr(gimli::DW_AT_external).is_none()) {
             name += &self.parameters(entry.offset())?;
         }
         Some(name)
     }
 
-    /// The line keeps two lambdas of one function apart.
-    fn unnamed_type(&self, entry: &Entry) -> String {
-        let line = entry
-            .attr_value(gimli::DW_AT_decl_line)
-            .and_then(|line| line.udata_value());
-        line.map_or("{unnamed type}".to_owned(), |line| {
-            format!("{{lambda at line {line}}}")
+    fn has_call_operator(&self, structure: &Entry) -> bool {
+        let Ok(mut cursor) = self.unit.entries_at_offset(structure.offset()) else {
+            return false;
+        };
+        let mut inner = std::iter::from_fn(|| cursor.next_dfs().ok()?.cloned())
+            .skip(1)
+            .take_while(|entry| entry.depth() > 0);
+        inner.any(|entry| {
+            entry.depth() == 1
+                && self
+                    .text(&entry, gimli::DW_AT_name)
+                    .is_some_and(|name| name.starts_with("operator()"))
         })
     }
 

@@ -19,10 +19,12 @@ use crate::{Access, Error, Image, SourceFrame, demangle};
 type Reader = EndianReader<LittleEndian, Arc<[u8]>>;
 
 pub(crate) struct Dwarf {
+    /// What DWARF adds to the module's addresses: the base of a Windows image.
+    base: u64,
     sections: Arc<gimli::Dwarf<Reader>>,
     context: Context<Reader>,
     /// By the unit's address in memory, since split units all have the same offset.
-    scopes: RefCell<FxHashMap<usize, Scopes>>,
+    scopes: RefCell<FxHashMap<usize, Option<Scopes>>>,
     split: SplitFiles,
     package: OnceCell<Option<DwarfPackage<Reader>>>,
     warnings: RefCell<Vec<String>>,
@@ -50,6 +52,7 @@ impl Dwarf {
         let sections = Arc::new(dwarf);
         let context = Context::from_arc_dwarf(sections.clone())?;
         Ok(Self {
+            base: image.windows().map_or(0, |windows| windows.base),
             sections,
             context,
             scopes: RefCell::default(),
@@ -61,12 +64,14 @@ impl Dwarf {
 
     /// Innermost first. A function that DWARF does not name has an empty name.
     pub(crate) fn frames(&self, address: u64) -> Vec<SourceFrame> {
-        self.try_frames(address).unwrap_or_else(|error| {
-            self.warn(format!(
-                "its debug information is damaged ({error}), so some lines are missing"
-            ));
-            Vec::new()
-        })
+        // addr2line looks up the range from an address to the next.
+        self.try_frames(address.saturating_add(self.base).min(u64::MAX - 1))
+            .unwrap_or_else(|error| {
+                self.warn(format!(
+                    "its debug information is damaged ({error}), so some lines are missing"
+                ));
+                Vec::new()
+            })
     }
 
     pub(crate) fn warnings(&self) -> Vec<String> {
@@ -82,20 +87,11 @@ impl Dwarf {
                 .as_ref()
                 .map(|function| function.raw_name())
                 .transpose()?;
-            let full_name = match (
-                &name,
-                frame
-                    .function
-                    .as_ref()
-                    .and_then(|function| function.language),
-            ) {
-                (Some(name), Some(language)) if is_cpp(language) && !name.starts_with("_Z") => {
-                    frame
-                        .dw_die_offset
-                        .and_then(|entry| self.cpp_name(address, entry))
-                }
-                _ => None,
-            };
+            let is_plain = name.as_ref().is_some_and(|name| !name.starts_with("_Z"));
+            let full_name = frame
+                .dw_die_offset
+                .filter(|_| is_plain)
+                .and_then(|entry| self.cpp_name(address, entry));
             let location = frame.location.as_ref();
             frames.push(SourceFrame {
                 function: full_name
@@ -116,13 +112,16 @@ impl Dwarf {
         let mut scopes = self.scopes.borrow_mut();
         let scopes = scopes
             .entry(std::ptr::from_ref(unit.unit).addr())
-            .or_insert_with(|| Scopes::read(unit).unwrap_or_default());
-        scopes.function_name(unit, entry)
+            .or_insert_with(|| Scopes::read(unit));
+        scopes.as_ref()?.function_name(unit, entry)
     }
 
     /// The MD5 sums of the source files of the unit that holds `address`. clang and rustc record them in DWARF 5.
     pub(crate) fn source_checksums(&self, address: u64) -> Option<Vec<(PathBuf, [u8; 16])>> {
-        let mut unit = self.complete(self.context.find_dwarf_and_unit(address))?;
+        let mut unit = self.complete(
+            self.context
+                .find_dwarf_and_unit(address.wrapping_add(self.base)),
+        )?;
         // The lines of a split unit stay with its skeleton.
         let skeleton;
         if let Some(id) = unit.dwo_id {
@@ -221,7 +220,8 @@ impl SplitFiles {
                 name.push(".dwp");
                 self.open_all(&name).find_map(|image| {
                     let empty = Reader::new(Arc::default(), LittleEndian);
-                    DwarfPackage::load(|id| section(&image, id, id.dwo_name()), empty).ok()
+                    // Its index refers to every section, so none can be left out.
+                    DwarfPackage::load(|id| whole_section(&image, id.dwo_name()), empty).ok()
                 })
             })
     }
@@ -249,19 +249,6 @@ fn path(text: &Option<Reader>) -> PathBuf {
     OsStr::from_bytes(text.as_deref().unwrap_or_default()).into()
 }
 
-fn is_cpp(language: gimli::DwLang) -> bool {
-    use gimli::*;
-    [
-        DW_LANG_C_plus_plus,
-        DW_LANG_C_plus_plus_03,
-        DW_LANG_C_plus_plus_11,
-        DW_LANG_C_plus_plus_14,
-        DW_LANG_C_plus_plus_17,
-        DW_LANG_C_plus_plus_20,
-    ]
-    .contains(&language)
-}
-
 fn section(image: &Image, id: SectionId, name: Option<&str>) -> Result<Reader, Error> {
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
     // Variables, macros and types are much of a debug file, and no concern of a profiler.
@@ -269,9 +256,10 @@ fn section(image: &Image, id: SectionId, name: Option<&str>) -> Result<Reader, E
         id,
         DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes
     );
-    let data = name
-        .filter(|_| is_needed)
-        .map(|name| image.section_data(name))
-        .transpose()?;
+    whole_section(image, name.filter(|_| is_needed))
+}
+
+fn whole_section(image: &Image, name: Option<&str>) -> Result<Reader, Error> {
+    let data = name.map(|name| image.section_data(name)).transpose()?;
     Ok(Reader::new(data.unwrap_or_default().into(), LittleEndian))
 }

@@ -133,9 +133,8 @@ impl Tracee {
             .into_iter()
             .filter(|entry| entry.executable);
         let mapping = |(entry, module): (MapEntry, u32)| {
-            let code = self
-                .access
-                .open_mapped(&entry)
+            let entry = self.access.windows_mapping(&entry).unwrap_or(entry);
+ let code = self.access.open_mapped(&entry)
                 .map_or(Code::Jit, Code::Image);
             Mapping {
                 entry,

@@ -1,0 +1,135 @@
+//! Names for code that a process generates, from perf maps, jitdump files and GDB's JIT interface.
+//!
+//! A JIT reuses its memory, so a name belongs to an address only for a time. Times are `CLOCK_MONOTONIC` nanoseconds.
+
+mod dump;
+mod gdb;
+mod history;
+mod perf_map;
+mod tail;
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use gdb::Object;
+
+use self::history::{History, Period};
+use self::tail::Tail;
+use crate::{Access, Image, MapEntry};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JitFunction {
+    /// Differs for each function of a process, even at the same address.
+    pub id: u32,
+    pub name: String,
+    pub code: Range<u64>,
+    /// From each address on: the file and the line. Sorted.
+    lines: Vec<(u64, Arc<str>, u32)>,
+}
+
+impl JitFunction {
+    /// The file and line of an address, if the JIT told.
+    pub fn line(&self, address: u64) -> Option<(&str, u32)> {
+        let after = self.lines.partition_point(|(start, ..)| *start <= address);
+        self.lines
+            .get(after.checked_sub(1)?)
+            .map(|(_, file, line)| (&**file, *line))
+    }
+}
+
+/// What a [`Jit::refresh`] found besides names.
+#[derive(Default)]
+pub struct News {
+    /// Code whose unwind tables were withdrawn. Apply these first.
+    pub retired: Vec<Range<u64>>,
+    pub objects: Vec<Object>,
+    /// Each is given once.
+    pub warnings: Vec<String>,
+}
+
+/// Follows what one process says about the code that it generates.
+pub struct Jit {
+    access: Access,
+    perf_map: perf_map::PerfMap,
+    dumps: Vec<dump::Dump>,
+    /// Modules that have not been searched for GDB's descriptor yet, with their bias.
+    modules: Vec<(Arc<Image>, u64)>,
+    registries: Vec<gdb::Registry>,
+    /// From the source that says most to the one that says least.
+    dumped: History,
+    registered: History,
+    mapped: History,
+    last_refresh: u64,
+}
+
+impl Jit {
+    /// Make it while the process runs. Nothing is read until the first refresh.
+    pub fn new(access: Access) -> Self {
+        Self {
+            perf_map: perf_map::PerfMap::new(&access),
+            access,
+            dumps: Vec::new(),
+            modules: Vec::new(),
+            registries: Vec::new(),
+            dumped: History::new(0),
+            registered: History::new(1),
+            mapped: History::new(2),
+            last_refresh: 0,
+        }
+    }
+
+    /// Takes note of an executable mapping. True if it only announces a jitdump file, and holds no code.
+    pub fn notice(&mut self, mapping: &MapEntry, image: Option<&Arc<Image>>) -> bool {
+        const MOST_DUMPS: usize = 16;
+        if let Some((image, bias)) =
+            image.and_then(|image| Some((image, image.load_bias(mapping)?)))
+        {
+            self.modules
+                .retain(|(known, _)| known.path() != image.path());
+            self.modules.push((image.clone(), bias));
+        }
+        let path = PathBuf::from(mapping.plain_path());
+        let name = crate::image::file_name(&path);
+        let is_dump = name.starts_with("jit-") && name.ends_with(".dump");
+        if is_dump
+            && self.dumps.len() < MOST_DUMPS
+            && !self.dumps.iter().any(|dump| dump.tail.path == path)
+        {
+            self.dumps.push(dump::Dump::new(Tail::new(path)));
+        }
+        is_dump
+    }
+
+    /// Reads what has been added since the last time. `now` must be read from the clock just before.
+    pub fn refresh(&mut self, now: u64) -> News {
+        let mut news = News::default();
+        // What has no time of its own came about at some point between two looks.
+        let period = Period {
+            earliest: std::mem::replace(&mut self.last_refresh, now),
+            latest: now,
+        };
+        news.warnings
+            .extend(self.perf_map.read(&self.access, period, &mut self.mapped));
+        for dump in &mut self.dumps {
+            news.warnings
+                .extend(dump.read(&self.access, period, &mut self.dumped));
+        }
+        self.registries.extend(
+            self.modules
+                .drain(..)
+                .filter_map(|(image, bias)| gdb::Registry::of(&image, bias)),
+        );
+        for registry in &mut self.registries {
+            registry.read(&self.access, now, &mut self.registered, &mut news);
+        }
+        news
+    }
+
+    /// The function that was at `address` at `time`. `None` if there was none, or if it was being replaced just then.
+    pub fn function(&self, address: u64, time: u64) -> Option<&JitFunction> {
+        [&self.dumped, &self.registered, &self.mapped]
+            .into_iter()
+            .find_map(|history| history.at(address, time))
+    }
+}

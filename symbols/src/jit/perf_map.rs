@@ -1,0 +1,91 @@
+//! `/tmp/perf-PID.map`: a line of `START SIZE NAME` for each function, the numbers in hexadecimal.
+
+use std::os::unix::fs::MetadataExt;
+
+use super::history::{History, Period};
+use super::tail::Tail;
+use crate::access::Identity;
+use crate::{Access, Error};
+
+pub(super) struct PerfMap {
+    file: Option<(Tail, Identity)>,
+    has_warned: bool,
+}
+
+impl PerfMap {
+    pub(super) fn new(access: &Access) -> Self {
+        let file = |process: Identity| {
+            (
+                Tail::new(format!("/tmp/perf-{}.map", process.own_pid).into()),
+                process,
+            )
+        };
+        Self {
+            file: access.identity().map(file),
+            has_warned: false,
+        }
+    }
+
+    pub(super) fn read(
+        &mut self,
+        access: &Access,
+        period: Period,
+        history: &mut History,
+    ) -> Option<String> {
+        let (tail, process) = self.file.as_mut()?;
+        let open = |tail: &Tail| {
+            let file = tail.open(access)?;
+            let metadata = file.metadata()?;
+            // These files are never cleaned up, and process ids come round again.
+            let is_its_own =
+                metadata.uid() == process.uid && metadata.mtime() + 1 >= process.started;
+            if is_its_own {
+                Ok(file)
+            } else {
+                Err(Error::NotFound)
+            }
+        };
+        let mut garbled = 0;
+        let failure = tail.read(open, |bytes| {
+            let whole = memchr::memrchr(b'\n', bytes).map_or(0, |last| last + 1);
+            let text = String::from_utf8_lossy(&bytes[..whole]);
+            for line in text
+                .trim_start_matches('\u{feff}')
+                .lines()
+                .map(str::trim)
+                .filter(|line| !line.is_empty())
+            {
+                match parse(line) {
+                    Some((start, end, name)) => {
+                        history.add(name, start..end, Vec::new(), period);
+                    }
+                    None => garbled += 1,
+                }
+            }
+            if history.is_full() {
+                Err("it names too many functions".to_owned())
+            } else {
+                Ok(whole as u64)
+            }
+        });
+        failure.or_else(|| {
+            let is_first = garbled > 0 && !std::mem::replace(&mut self.has_warned, true);
+            is_first.then(|| {
+                format!(
+                    "{} has lines that are not `START SIZE NAME`; they were skipped",
+                    tail.path.display()
+                )
+            })
+        })
+    }
+}
+
+fn parse(line: &str) -> Option<(u64, u64, &str)> {
+    let number = |text: &str| {
+        u64::from_str_radix(text.trim_start_matches("0x").trim_start_matches("0X"), 16).ok()
+    };
+    let (start, rest) = line.split_once(char::is_whitespace)?;
+    let (size, name) = rest.trim_start().split_once(char::is_whitespace)?;
+    let start = number(start)?;
+    Some((start, start.checked_add(number(size)?)?, name.trim_start()))
+}
