@@ -41,6 +41,33 @@ pub(crate) struct LaneState {
     owner: AtomicU32,
 }
 
+/// What the assembly of user-space hooks needs to repeat the quick path of [`Lane::write_words`].
+/// It finds the state through the thread-local `orbit_lane_of_thread`.
+pub mod raw {
+    use std::mem::offset_of;
+
+    use super::LaneState;
+
+    /// A pointer to the word in which the head is published.
+    pub const PUBLISHED: usize = offset_of!(LaneState, header);
+    pub const RECORDS: usize = offset_of!(LaneState, records);
+    pub const HEAD: usize = offset_of!(LaneState, head);
+    pub const LIMIT: usize = offset_of!(LaneState, limit);
+    pub const GENERATION: usize = offset_of!(LaneState, generation);
+    pub const IS_WRITING: usize = offset_of!(LaneState, is_writing);
+    /// Someone listens if the lease has any of these bits.
+    pub const LEASE_MASK: u32 = crate::lease::OWNER_MASK;
+
+    /// The same for the life of the process, and in a forked child.
+    #[repr(C)]
+    pub struct Shortcut {
+        pub lease: *const u32,
+        pub generation: *const u32,
+        /// From a head to its offset in the lane; 0 unless ticks are `rdtsc`'s.
+        pub offset_mask: u64,
+    }
+}
+
 impl LaneState {
     #[inline(always)]
     pub(crate) fn belongs_to(&self, ring: &Ring) -> bool {

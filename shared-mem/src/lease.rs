@@ -11,7 +11,7 @@ use std::{io, ptr};
 
 use crate::memory::Mapping;
 
-const OWNER_MASK: u32 = 0x3fff_ffff;
+pub(crate) const OWNER_MASK: u32 = 0x3fff_ffff;
 /// The game has sent the ring to the recorder that launched it, and writes ahead.
 pub(crate) const OFFERED: u32 = OWNER_MASK;
 /// The game could not reach the recorder that launched it, which may yet find it through `/proc`.

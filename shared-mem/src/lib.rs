@@ -19,7 +19,7 @@ mod thread_slot;
 pub mod vulkan;
 
 pub use clock::{cycle_count, now_ns};
-pub use lane::Lane;
+pub use lane::{Lane, raw};
 pub use layout::{Geometry, Kind, Setting, Settings, VERSION};
 pub use reader::{Description, Event, OpenError, Reader, Start};
 pub use record::{MAX_PAYLOAD, Malformed, Record};

@@ -174,6 +174,16 @@ impl Ring {
             .checked_sub(1)
     }
 
+    /// See [`crate::raw`].
+    pub fn shortcut(&self) -> crate::raw::Shortcut {
+        let (control, lane_bytes) = (self.mapping.control(), self.mapping.geometry.lane_bytes);
+        crate::raw::Shortcut {
+            lease: control.lease.as_ptr(),
+            generation: control.generation.as_ptr(),
+            offset_mask: u64::from(lane_bytes - 1) * u64::from(self.ticks_are_cycles),
+        }
+    }
+
     /// The time by the cheapest clock that the reader can convert.
     #[inline(always)]
     pub fn ticks(&self) -> u64 {

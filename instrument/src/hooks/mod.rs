@@ -1,7 +1,8 @@
 //! The in-game half of user-space hooks; [`orbit_shared_mem::hooks`] draws the whole.
 //!
 //! This code runs in the middle of any function of the game, `malloc` and signal handlers included,
-//! so it never allocates, locks or panics.
+//! so it never allocates, locks or panics. The common entry and return are recorded in assembly;
+//! the handlers here do the rest, with every register saved.
 
 mod gate;
 mod stubs;
@@ -42,7 +43,8 @@ extern "C" fn orbit_hooks_prepare_v1() -> *mut Directory {
         return ptr::null_mut();
     };
     let directory = DIRECTORY.0.get();
-    // SAFETY: only one tracer at a time can make this call, and no other code uses these fields.
+    // SAFETY: only one tracer at a time can make this call, no other code uses these fields, and no
+    // hook can be in place while `entry` is 0.
     unsafe {
         (*directory).is_heard = ring.is_listening().into();
         if (*directory).entry == 0 {
@@ -52,7 +54,7 @@ extern "C" fn orbit_hooks_prepare_v1() -> *mut Directory {
             (*directory).originals_fd = fd as u64;
             (*directory).originals = stubs::originals();
             (*directory).stubs = stubs::first();
-            (*directory).entry = stubs::entry();
+            (*directory).entry = stubs::entry(ring);
         }
     }
     directory
@@ -96,55 +98,38 @@ impl ThreadState {
         result
     }
 
-    /// Runs `write` if someone listens. Unless `ALL_SAVED`, the upper halves of the vector
-    /// registers are live, and a write that could reach libc's AVX code is put off.
-    #[inline(always)]
-    fn record<const ALL_SAVED: bool>(&self, write: impl FnOnce(&Ring) -> bool) -> Next {
+    /// Runs `write` if someone listens.
+    fn record(&self, write: impl FnOnce(&Ring) -> bool) {
         let Some(ring) = crate::ring().filter(|ring| ring.is_listening()) else {
-            return Next::Resume;
+            return;
         };
         let generation = ring.generation();
-        if ALL_SAVED {
-            if self.during(Activity::InLibc, || write(ring)) {
-                self.generation.set(generation);
-            }
-        } else if self.generation.get() == generation {
-            self.during(Activity::Writing, || write(ring));
+        let activity = if self.generation.get() == generation {
+            Activity::Writing
         } else {
-            return Next::SaveAllAndRepeat;
+            Activity::InLibc
+        };
+        if self.during(activity, || write(ring)) {
+            self.generation.set(generation);
         }
-        Next::Resume
     }
-}
-
-/// What the assembly does after a handler.
-#[repr(u8)]
-enum Next {
-    Resume = 0,
-    SaveAllAndRepeat = 1,
 }
 
 /// # Safety
 /// `link` must be the stack address of the return address into a [`Trampoline`].
-unsafe extern "C" fn on_entry<const ALL_SAVED: bool>(saved: &Saved, link: *mut u64) -> Next {
+unsafe extern "C" fn on_entry(saved: &Saved, link: *mut u64) {
     // SAFETY: trampolines are never unmapped. The collector may change a tag at any moment.
     let tag = unsafe {
         let trampoline = *link as usize - Trampoline::RETURN_OFFSET;
         ((trampoline + offset_of!(Trampoline, tag)) as *const u32).read_volatile()
     };
     let thread = stubs::thread_state();
-    match thread.activity.get() {
-        Activity::InLibc => return Next::Resume,
-        Activity::Writing if tag & tag::IN_LIBC != 0 => return Next::Resume,
-        _ => {}
-    }
     let slot = link.wrapping_add(1);
-    match tag {
-        tag::FIRST_FUNCTION.. => {
-            // SAFETY: at a function's first instruction, the stack's top is its return address.
-            thread.record::<ALL_SAVED>(|ring| unsafe { enter(ring, tag, slot) })
-        }
-        tag::LANDING_RCX | tag::LANDING_R8 => thread.record::<ALL_SAVED>(|ring| {
+    match (thread.activity.get(), tag) {
+        (Activity::InLibc, _) | (Activity::Writing, tag::IN_LIBC..) => {}
+        // SAFETY: at a function's first instruction, the stack's top is its return address.
+        (_, tag::FIRST_FUNCTION..) => thread.record(|ring| unsafe { enter(ring, tag, slot) }),
+        (_, tag::LANDING_RCX | tag::LANDING_R8) => thread.record(|ring| {
             let to = if tag == tag::LANDING_R8 {
                 saved.r8
             } else {
@@ -152,18 +137,13 @@ unsafe extern "C" fn on_entry<const ALL_SAVED: bool>(saved: &Saved, link: *mut u
             };
             ring.write_words(protocol::LANDING, 0, [ring.ticks(), slot as u64, to])
         }),
-        tag::LOADER if ALL_SAVED => {
-            thread.during(Activity::InLibc, || gate::wait(protocol::GATE_LOADED));
-            Next::Resume
-        }
-        tag::LOADER => Next::SaveAllAndRepeat,
-        _ => Next::Resume,
+        (_, tag::LOADER) => thread.during(Activity::InLibc, || gate::wait(protocol::GATE_LOADED)),
+        _ => {}
     }
 }
 
 /// # Safety
 /// `slot` must hold the return address of the function that is being entered.
-#[inline(always)]
 unsafe fn enter(ring: &Ring, tag: u32, slot: *mut u64) -> bool {
     // SAFETY: the caller's promise.
     let caller = unsafe { *slot };
@@ -182,8 +162,7 @@ unsafe fn enter(ring: &Ring, tag: u32, slot: *mut u64) -> bool {
     written
 }
 
-extern "C" fn on_return<const ALL_SAVED: bool>(_: &Saved, slot: *mut u64) -> Next {
-    stubs::thread_state().record::<ALL_SAVED>(|ring| {
-        ring.write_words(protocol::RETURN, 0, [ring.ticks(), slot as u64])
-    })
+extern "C" fn on_return(_: &Saved, slot: *mut u64) {
+    stubs::thread_state()
+        .record(|ring| ring.write_words(protocol::RETURN, 0, [ring.ticks(), slot as u64]));
 }

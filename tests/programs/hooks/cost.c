@@ -1,4 +1,4 @@
-// Prints, for each of nine batches of CALLS calls, the nanoseconds of this thread's CPU time by
+// Prints, for `cost FUNCTION BATCHES CALLS` and each batch, the nanoseconds of this thread's CPU time by
 // which a call of the hooked function exceeds one of its twin.
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,7 +23,7 @@ static double cost(long (*function)(long), long calls) {
 int main(int argc, char **argv) {
     long (*hooked)(long) = argv[1][0] == 'l' ? leaf : open_ended;
     long calls = atol(argv[argc - 1]);
-    for (int batch = 0; batch < 9; batch++) {
+    for (int batch = 0; batch < atoi(argv[2]); batch++) {
         // Lets the collector catch up: a dropped record costs less than a written one.
         usleep(100000);
         printf("%f\n", cost(hooked, calls) - cost(twin, calls));
