@@ -45,18 +45,23 @@ impl Canvas {
 
     /// `range` on pixel boundaries, at least one pixel long.
     fn snap(&self, range: Rangef) -> Rangef {
-        let min = (range.min * self.pixels_per_point).round();
-        let max = (range.max * self.pixels_per_point).round().max(min + 1.0);
+        // `f32::round` is a library call on x86-64, and this runs for every rectangle.
+        let whole = |points: f32| (points * self.pixels_per_point + 0.5) as i32 as f32;
+        let min = whole(range.min);
+        let max = whole(range.max).max(min + 1.0);
         Rangef::new(min / self.pixels_per_point, max / self.pixels_per_point)
     }
 
     /// Fills a rectangle of at least one pixel.
     pub(crate) fn fill(&mut self, x: impl Into<Rangef>, y: impl Into<Rangef>, color: Color32) {
-        let rect = Rect::from_x_y_ranges(self.snap(x.into()), self.snap(y.into()));
-        let clip = self.painter.clip_rect();
+        let (rect, clip) = (
+            Rect::from_x_y_ranges(x, y),
+            self.painter.clip_rect().expand(1.0),
+        );
         if rect.intersects(clip) {
-            self.mesh
-                .add_colored_rect(rect.intersect(clip.expand(1.0)), color);
+            let rect = rect.intersect(clip);
+            let rect = Rect::from_x_y_ranges(self.snap(rect.x_range()), self.snap(rect.y_range()));
+            self.mesh.add_colored_rect(rect, color);
         }
     }
 

@@ -14,10 +14,10 @@ use crate::{theme, units};
 
 const COLORS: [Color32; 5] = [
     theme::HIGHLIGHT,
-    theme::ACCENT,
     Color32::from_rgb(0xe8, 0x9c, 0xc6),
     theme::GPU,
     theme::WARNING,
+    theme::PURPLE,
 ];
 
 /// Where an iterator rests.

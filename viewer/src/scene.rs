@@ -14,6 +14,7 @@ pub(crate) struct Scene<'a> {
     pub(crate) capture: &'a Capture,
     /// Changes with each snapshot.
     pub(crate) version: u64,
+    pub(crate) is_live: bool,
     pub(crate) frame_sets: &'a [FrameSet],
     /// Changes with `frame_sets`, which follow the snapshots a little later.
     pub(crate) frames_version: u64,

@@ -207,4 +207,7 @@ fn paint_dark(visuals: &mut egui::Visuals) {
         widget.corner_radius = CornerRadius::same(4);
         widget.expansion = 0.0;
     }
+    // Check boxes and radio buttons, which would vanish on a dialog.
+    widgets.inactive.bg_fill = rgb(0x434a59);
+    widgets.hovered.bg_fill = rgb(0x525a6b);
 }

@@ -225,7 +225,10 @@ pub(crate) struct Scale {
 
 impl Scale {
     pub(crate) fn x_of(&self, time: u64) -> f32 {
-        let offset = (i128::from(time) - i128::from(self.origin)) as f64;
+        let offset = match time.checked_sub(self.origin) {
+            Some(after) => after as f64,
+            None => -((self.origin - time) as f64),
+        };
         let points = ((offset - self.start) / self.ns_per_point).clamp(-FAR, FAR);
         self.x.min + points as f32
     }

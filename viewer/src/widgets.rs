@@ -70,7 +70,7 @@ pub(crate) fn dress_as_icon(
 ) -> Response {
     response.widget_info(|| WidgetInfo::labeled(Role::Button, ui.is_enabled(), name));
     if response.hovered() || response.has_focus() {
-        let fill = ui.visuals().widgets.hovered.bg_fill;
+        let fill = ui.visuals().widgets.hovered.weak_bg_fill;
         ui.painter().rect_filled(response.rect, 4.0, fill);
     }
     icon.paint(ui.painter(), response.rect.center(), color);

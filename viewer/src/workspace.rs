@@ -115,6 +115,7 @@ impl Workspace {
             viewport.arrive();
             self.is_aimed = true;
         }
+        viewport.follows_end &= phase == Phase::Live;
         (self.capture, self.phase) = (capture, phase);
         self.version += 1;
         self.workers = (self.workers).for_snapshot(self.version, phase != Phase::Whole);
@@ -138,6 +139,7 @@ impl Workspace {
         let scene = Scene {
             capture: &self.capture,
             version: self.version,
+            is_live: self.phase == Phase::Live,
             frame_sets: self.frames.sets(),
             frames_version: self.frames.version(),
             frames: self.frames.active(),
@@ -261,7 +263,10 @@ impl Workspace {
                 actions.extend(range.map(Action::ZoomTo));
             }
             Command::ShowAll => self.timeline.viewport.show_all(),
-            Command::ShowEnd => self.timeline.viewport.show_last(RECENT),
+            Command::ShowEnd => {
+                self.timeline.viewport.show_last(RECENT);
+                self.timeline.viewport.follows_end = self.phase == Phase::Live;
+            }
             Command::TogglePanel => self.tabs.toggle(),
             Command::Deselect => (self.selection, self.highlight) = Default::default(),
             Command::ToggleCapture | Command::Open | Command::Help => {}

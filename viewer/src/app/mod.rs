@@ -5,6 +5,7 @@ mod options;
 mod preferences;
 mod source;
 mod start;
+mod target;
 mod toolbar;
 
 use std::collections::VecDeque;
@@ -12,61 +13,19 @@ use std::path::PathBuf;
 
 use egui::Ui;
 use orbit_control::install::Installation;
-use orbit_control::{Dirs, Document, Launch, Subject};
+use orbit_control::{Dirs, Document};
 
 use self::dialogs::Dialog;
 use self::preferences::Remembered;
 use self::source::Source;
 use self::start::{Choice, StartScreen};
+use self::target::Target;
 use crate::jobs::Workers;
 use crate::keys::{self, Command};
 use crate::selection::{Action, Change};
 use crate::tabs::Tabs;
+use crate::theme;
 use crate::workspace::{Phase, Surroundings, Workspace};
-use crate::{theme, widgets};
-
-/// What F5 records.
-#[derive(Clone, Debug, PartialEq)]
-enum Target {
-    Process {
-        pid: u32,
-        name: String,
-    },
-    /// A command line as it was typed.
-    Command(String),
-}
-
-impl Target {
-    fn name(&self) -> String {
-        match self {
-            Self::Process { pid, name } => format!("{} ({pid})", widgets::shortened(name, 40)),
-            Self::Command(line) => widgets::shortened(line, 40),
-        }
-    }
-
-    /// A command line is split as a shell would split it, with `NAME=value` words in front.
-    fn subject(&self) -> Result<Subject, String> {
-        let line = match self {
-            Self::Process { pid, .. } => return Ok(Subject::Attach(*pid)),
-            Self::Command(line) => line,
-        };
-        let words = shlex::split(line).ok_or("The command line has a quote that is not closed.")?;
-        let mut launch = Launch::default();
-        for word in words {
-            let variable = word.split_once('=').filter(|(name, _)| !name.contains('/'));
-            match (variable, word.strip_prefix("~/").zip(std::env::home_dir())) {
-                _ if !launch.program.is_empty() => launch.arguments.push(word.into()),
-                (Some((name, value)), _) => launch.environment.push((name.into(), value.into())),
-                (None, Some((rest, home))) => launch.program = home.join(rest).into(),
-                (None, None) => launch.program = word.into(),
-            }
-        }
-        match launch.program.is_empty() {
-            true => Err("The command line names no program.".into()),
-            false => Ok(Subject::Launch(launch)),
-        }
-    }
-}
 
 /// A line under the toolbar, which stays until it is dismissed or overtaken.
 struct Message {
@@ -243,8 +202,8 @@ impl App {
         if matches!(self.source, Source::Nothing) {
             self.source = self.previous.take().unwrap_or_default();
         }
-        if let Some((pid, name)) = news.survivor {
-            self.target = Some(Target::Process { pid, name });
+        if let Some(Target::Command { program, .. }) = &mut self.target {
+            *program = news.launched.or(program.take());
         }
         news.remark.into_iter().for_each(|text| self.remark(text));
         news.problem.into_iter().for_each(|text| self.report(text));
@@ -275,7 +234,7 @@ impl App {
         if self.source.is_recording() {
             self.source.stop();
         } else if let Some(target) = self.next_target() {
-            self.record(target);
+            self.record(target.refreshed());
         } else {
             self.start = self.start.take().or_else(|| Some(self.new_start_screen()));
             self.remark("Pick a game to capture, or launch one.".into());
@@ -328,10 +287,7 @@ impl App {
         let around = Surroundings {
             settings: &mut self.remembered.settings,
             budget: self.remembered.viewer.budget_ns,
-            pid: match self.target {
-                Some(Target::Process { pid, .. }) => Some(pid),
-                _ => None,
-            },
+            pid: self.target.as_ref().and_then(Target::pid),
             commands,
             when_empty: match self.source {
                 Source::Nothing => (

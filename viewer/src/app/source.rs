@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::time::{Duration, Instant};
 
 use orbit_capture::Capture;
-use orbit_control::{Dirs, Document, End, Options, Recording, Request, Subject};
+use orbit_control::{Dirs, Document, End, Options, Program, Recording, Request, Subject};
 
 use crate::jobs::Workers;
 use crate::selection::Change;
@@ -49,8 +49,7 @@ pub(super) struct News {
     pub(super) snapshot: Option<(Capture, Phase)>,
     pub(super) problem: Option<String>,
     pub(super) remark: Option<String>,
-    /// The id and the name of a launched program that runs on after its recording.
-    pub(super) survivor: Option<(u32, String)>,
+    pub(super) launched: Option<Program>,
 }
 
 impl Source {
@@ -174,6 +173,7 @@ impl Source {
             Self::Starting(recording) => match arrived(recording) {
                 Some(Ok(recording)) => {
                     news.snapshot = Some((Capture::default(), Phase::Live));
+                    news.launched = recording.program().cloned();
                     *self = Self::Recording {
                         recording,
                         shown: Arc::default(),
@@ -195,6 +195,11 @@ impl Source {
                 if !Arc::ptr_eq(&latest, shown) {
                     news.snapshot = Some((Capture::clone(&latest), Phase::Live));
                     *shown = latest;
+                } else {
+                    // A view that stands still cannot be told why through its capture.
+                    let mut notices = recording.status().notices.into_iter();
+                    let stall = notices.rfind(|notice| notice.source == "viewer");
+                    news.remark = stall.map(|notice| notice.message);
                 }
                 None
             }
@@ -227,11 +232,6 @@ impl Source {
         let Self::Recording { recording, .. } = std::mem::take(self) else {
             return None;
         };
-        let pid = recording
-            .program()
-            .filter(|program| !program.has_exited())
-            .map(|program| program.pid());
-        news.survivor = pid.and_then(|pid| Some((pid, orbit_control::processes::name_of(pid)?)));
         let path = recording.path().to_owned();
         let outcome = recording.finish();
         match outcome.end {

@@ -8,7 +8,7 @@ use egui::{Align, AtomExt, Button, Layout, RichText, Ui, vec2};
 use orbit_control::processes::{self, Game};
 use orbit_control::{Dirs, Recent};
 
-use super::Target;
+use super::target::Target;
 use crate::{theme, units, widgets};
 
 const WIDTH: f32 = 760.0;
@@ -74,7 +74,7 @@ impl StartScreen {
     /// The one running game, if there is exactly one.
     pub(super) fn only_game(&self) -> Option<Target> {
         match self.listing.as_ref()?.games.as_slice() {
-            [game] => Some(target_of(game)),
+            [game] => Some(game.into()),
             _ => None,
         }
     }
@@ -106,13 +106,6 @@ impl StartScreen {
                 });
             });
         choice
-    }
-}
-
-fn target_of(game: &Game) -> Target {
-    Target::Process {
-        pid: game.pid,
-        name: game.name.clone(),
     }
 }
 
@@ -179,11 +172,11 @@ fn games_ui(ui: &mut Ui, games: &[Game]) -> Option<Choice> {
             let name = format!("{} ({})", widgets::shortened(&game.name, 40), game.pid);
             let picked = row(ui, &game.name, &game.command, &end, 84.0);
             if picked.accessible_name(format!("Pick {name}")).clicked() {
-                choice = Some(Choice::Pick(target_of(game)));
+                choice = Some(Choice::Pick(game.into()));
             }
             let capture = ui.add_sized([76.0, 24.0], widgets::main_button("Capture"));
             if capture.accessible_name(format!("Capture {name}")).clicked() {
-                choice = Some(Choice::Record(target_of(game)));
+                choice = Some(Choice::Record(game.into()));
             }
         });
     }
@@ -241,7 +234,10 @@ fn others_ui(ui: &mut Ui, command: &mut String, process: &mut String) -> Option<
         "Pick",
     );
     if launch {
-        return Some(Choice::Record(Target::Command(command.trim().into())));
+        return Some(Choice::Record(Target::Command {
+            line: command.trim().into(),
+            program: None,
+        }));
     }
     let typed = attach.then(|| process.trim())?;
     let pids = typed

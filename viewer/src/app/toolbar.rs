@@ -5,6 +5,7 @@ use orbit_capture::Level;
 
 use super::dialogs::Dialog;
 use super::source::Source;
+use super::target::Target;
 use super::{App, Message};
 use crate::widgets::{self, Icon};
 use crate::{tabs, theme, units};
@@ -157,8 +158,10 @@ impl App {
             return;
         };
         let range = workspace.capture().range();
-        let frames = units::counted(workspace.frame_count() as u64, "frame");
-        let mut detail = format!("{} · {frames}", units::duration(range.end - range.start));
+        let mut detail = units::duration(range.end - range.start);
+        if let frames @ 1.. = workspace.frame_count() as u64 {
+            detail = format!("{detail} · {}", units::counted(frames, "frame"));
+        }
         let file = self.source.path().and_then(|path| path.file_name());
         let mut name = file.map(|name| name.to_string_lossy().into_owned());
         match &self.source {
@@ -183,14 +186,14 @@ impl App {
             Source::Open(document) if document.has_unsaved_changes() => detail += " · not saved",
             Source::Open(_) => {}
             Source::Nothing | Source::Starting(_) => {
-                name = self.target.as_ref().map(super::Target::name);
+                name = self.target.as_ref().map(Target::name);
                 detail.clear();
             }
         }
         let name = widgets::shortened(&name.unwrap_or_default(), 48);
         let name = ui.add(Label::new(RichText::new(name).color(theme::STRONG)).truncate());
         if let Some(path) = self.source.path() {
-            name.on_hover_text(format!("Saved as {}", path.display()));
+            name.on_hover_text(path.display().to_string());
         }
         if ui.available_width() > 40.0 {
             ui.add(Label::new(RichText::new(detail).weak()).truncate());

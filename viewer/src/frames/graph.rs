@@ -137,7 +137,7 @@ impl Graph {
 
         let outline = |canvas: &mut Canvas, index: usize, color| {
             let x = plot.x_range(&(index..index + 1));
-            let x = x.expand((2.0 - x.span() / 2.0).max(0.0));
+            let x = x.expand((3.5 - x.span() / 2.0).max(1.0));
             canvas.outline(Rect::from_x_y_ranges(x, rect.y_range()), 1.0, color);
         };
         if let Some(index) = selected {
@@ -255,7 +255,10 @@ fn paint_bars(
         canvas.fill(x, busy..=bottom, fill);
         canvas.row(x, top, fill);
         if let Some(y) = breakdown.gpu_busy_ns.map(|busy| plot.y_of(busy)) {
-            canvas.fill(x, y - 1.0..=y + 1.0, theme::GPU);
+            match x.span() < 3.0 {
+                true => canvas.row(x, y, theme::GPU.gamma_multiply(0.75)),
+                false => canvas.fill(x, y - 1.0..=y + 1.0, theme::GPU),
+            }
         }
     }
     capped

@@ -26,7 +26,7 @@ const STATISTICS_WIDTH: f32 = 250.0;
 
 /// The colour of the part of a frame's bar in which its thread waited.
 fn waiting(fill: Color32) -> Color32 {
-    fill.lerp_to_gamma(theme::CANVAS, 0.58)
+    fill.lerp_to_gamma(theme::CANVAS, 0.45)
 }
 
 /// The frame tracks of the latest snapshot, and the breakdown of the one in use.

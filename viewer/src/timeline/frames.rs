@@ -35,7 +35,10 @@ pub(super) fn paint(pass: &mut Pass<'_>, set: &FrameSet, y: Rangef) {
         let top = y_of(duration as f32);
         pass.canvas
             .fill(x, top..=y.max, fill.lerp_to_gamma(theme::CANVAS, 0.35));
-        pass.canvas.fill(x, top..=top + 2.0, fill);
+        // The bright edge would strike through the label of a low bar.
+        if x.span() < 64.0 || top < y.max - 17.0 {
+            pass.canvas.fill(x, top..=top + 2.0, fill);
+        }
         if x.span() >= 64.0 {
             let rect = Rect::from_x_y_ranges(x, y.max - 16.0..=y.max);
             let number = || format!("frame {index}");

@@ -51,7 +51,7 @@ impl Headers<'_> {
 
         let mut canvas = Canvas::new(ui.painter(), rect);
         if is_selected {
-            canvas.fill_rect(rect, theme::ACCENT_FILL.gamma_multiply(0.55));
+            canvas.fill_rect(rect, theme::ACCENT_FILL.gamma_multiply(0.35));
         } else if is_hovered || response.dragged() {
             canvas.fill_rect(rect, theme::RAISED);
         }

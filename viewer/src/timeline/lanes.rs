@@ -140,10 +140,13 @@ fn spans<'a>(
 ) {
     let mut nearest = Nearest::to(pass.pointer_in(y));
     let mut crowd = Crowd::default();
-    lane.summarize(&pass.visible.clone(), pass.resolution, |bucket| {
+    lane.summarize(&pass.visible.clone(), pass.resolution_of(lane), |bucket| {
         let x = pass.scale.x_range(&(bucket.start..bucket.end));
         let style = style(pass, bucket.peak, x.span() >= LABELLED);
-        if x.span() < 4.0 {
+        if bucket.rows.len() > 1 && x.span() >= 4.0 {
+            // Duller, since it has gaps and other events in it.
+            crowd.add(pass, x, y, style.fill.lerp_to_gamma(theme::CANVAS, 0.25));
+        } else if x.span() < 4.0 {
             crowd.add(pass, x, y, style.fill);
         } else {
             crowd.flush(pass, y);
@@ -183,10 +186,15 @@ fn ticks<'a>(
     style: impl Fn(&mut Pass<'a>, usize) -> (Color32, f32),
 ) {
     let mut nearest = Nearest::to(pass.pointer_in(y));
-    lane.summarize(&pass.visible.clone(), pass.resolution, |bucket| {
+    lane.summarize(&pass.visible.clone(), pass.resolution_of(lane), |bucket| {
         let mut x = pass.scale.x_range(&(bucket.start..bucket.end));
         x.max = x.max.max(x.min + pass.canvas.hairline());
         let (color, share) = style(pass, bucket.peak);
+        let color = if x.span() >= 4.0 {
+            color.lerp_to_gamma(theme::CANVAS, 0.4)
+        } else {
+            color
+        };
         (pass.canvas).fill(x, y.max - y.span() * share..=y.max, color);
         nearest.offer(x, || bucket);
     });
@@ -196,7 +204,7 @@ fn ticks<'a>(
 /// Draws each job as its stages, which thicken from the software queue to execution.
 fn jobs(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) {
     let mut nearest = Nearest::to(pass.pointer_in(y));
-    lane.summarize(&pass.visible.clone(), pass.resolution, |bucket| {
+    lane.summarize(&pass.visible.clone(), pass.resolution_of(lane), |bucket| {
         let x = pass.scale.x_range(&(bucket.start..bucket.end));
         let job: GpuJob = lane.get(bucket.peak);
         // What shows of this line is the time of stages that are not known.
@@ -221,7 +229,7 @@ pub(super) fn paint_execution(pass: &mut Pass<'_>, track: &Track, y: Rangef) {
         .processes()
         .all(|process| !process.recorded);
     for lane in track.lanes() {
-        lane.summarize(&pass.visible.clone(), pass.resolution, |bucket| {
+        lane.summarize(&pass.visible.clone(), pass.resolution_of(lane), |bucket| {
             let job: GpuJob = lane.get(bucket.peak);
             let (Some(start), Some(end)) = (job.started, job.finished) else {
                 return;

@@ -21,7 +21,7 @@ use orbit_capture::Time;
 
 use self::arrangement::Arrangement;
 use self::headers::Headers;
-use self::layout::{Content, Group, Layout, Look};
+use self::layout::{Content, Group, Layout, Look, Row};
 use self::overlays::Overlays;
 use self::pass::{Hover, Palette, Pass};
 use self::scroll::Scroll;
@@ -40,6 +40,16 @@ struct Placed<'a> {
     y: Rangef,
     /// The band in which it can show: that of the pinned groups, or that of the others.
     window: Rangef,
+}
+
+impl Placed<'_> {
+    fn rows_in_view(&self) -> impl Iterator<Item = (&Row, Rangef)> {
+        let group = self.y.intersects(self.window).then_some(self.group);
+        let rows = group
+            .into_iter()
+            .flat_map(|group| group.rows(self.look, self.y.min));
+        rows.filter(|(_, y)| y.intersects(self.window))
+    }
 }
 
 pub(crate) struct Timeline {
@@ -141,6 +151,18 @@ impl Timeline {
                 theme::WEAK,
             );
         }
+        if scene.is_live && !self.viewport.follows_end {
+            let (at, hint) = (
+                tracks.right_top() + egui::vec2(-14.0, 4.0),
+                "Space follows the recording",
+            );
+            Canvas::new(ui.painter(), tracks).badge(
+                at,
+                Align2::RIGHT_TOP,
+                hint.into(),
+                theme::ACCENT_FILL,
+            );
+        }
         let mut headers = Headers {
             scene,
             groups: &layout.groups,
@@ -217,15 +239,24 @@ impl Timeline {
         placed: &[Placed<'_>],
         pointer: Option<Pos2>,
     ) -> Option<Hover> {
-        let mut hover = None;
+        let (mut hover, visible) = (None, scale.visible());
+        let rows = placed.iter().flat_map(Placed::rows_in_view);
+        let events = rows.filter_map(|(row, _)| match row.content {
+            Content::Lane(id, lane) => Some(
+                scene.capture.track(id).lanes()[lane]
+                    .rows_starting_in(&visible)
+                    .len(),
+            ),
+            _ => None,
+        });
+        let quota = pass::quota(ui.max_rect().with_min_x(scale.x.min), events.collect());
         for one in placed.iter().filter(|one| one.y.intersects(one.window)) {
             let shown = one.y.intersection(one.window);
             let canvas = Canvas::new(ui.painter(), Rect::from_x_y_ranges(scale.x, shown));
-            let mut pass = Pass::new(scene, scale, canvas, &mut self.palette, pointer);
+            let mut pass = Pass::new(scene, scale, quota, canvas, &mut self.palette, pointer);
             pass.canvas
                 .row(scale.x, one.y.max - pass.canvas.hairline(), theme::RAISED);
-            let rows = one.group.rows(one.look, one.y.min);
-            for (row, y) in rows.filter(|(_, y)| y.intersects(shown)) {
+            for (row, y) in one.rows_in_view() {
                 let track = |id| scene.capture.track(id);
                 match &row.content {
                     &Content::Frames(index) => {

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use egui::{Color32, Pos2, Rangef};
-use orbit_capture::{Capture, NameId, Time, TimeRange};
+use egui::{Color32, Pos2, Rangef, Rect};
+use orbit_capture::{Capture, Lane, NameId, Time, TimeRange};
 
 use crate::canvas::Canvas;
 use crate::scene::Scene;
@@ -12,7 +12,10 @@ use crate::theme;
 use crate::viewport::Scale;
 
 /// Events that together take fewer points than this are drawn as one.
-const RESOLUTION: f64 = 3.0;
+const RESOLUTION: f64 = 2.0;
+/// How many buckets one pass may draw: this many, or one for each [`AREA_PER_BUCKET`] square points.
+const BUCKETS: usize = 8000;
+const AREA_PER_BUCKET: f32 = 190.0;
 /// How far from the pointer a narrow event may be and still count as under it, in points.
 const REACH: f32 = 4.0;
 
@@ -54,6 +57,8 @@ pub(super) struct Pass<'a> {
     pub(super) visible: TimeRange,
     /// In nanoseconds.
     pub(super) resolution: u64,
+    /// See [`quota`].
+    quota: usize,
     pub(super) canvas: Canvas,
     pub(super) palette: &'a mut Palette,
     pointer: Option<Pos2>,
@@ -64,6 +69,7 @@ impl<'a> Pass<'a> {
     pub(super) fn new(
         scene: &'a Scene<'a>,
         scale: Scale,
+        quota: usize,
         canvas: Canvas,
         palette: &'a mut Palette,
         pointer: Option<Pos2>,
@@ -71,6 +77,7 @@ impl<'a> Pass<'a> {
         Self {
             scene,
             scale,
+            quota,
             visible: scale.visible(),
             resolution: (scale.ns_per_point * RESOLUTION) as u64,
             pointer: pointer.filter(|&pointer| canvas.clip_rect().contains(pointer)),
@@ -80,11 +87,36 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// The resolution at which `lane` keeps within the quota.
+    pub(super) fn resolution_of(&self, lane: &Lane) -> u64 {
+        if lane.rows_starting_in(&self.visible).len() <= self.quota {
+            return self.resolution;
+        }
+        let span = self.visible.end - self.visible.start;
+        self.resolution.max(span / self.quota as u64)
+    }
+
     /// The pointer's horizontal position, if it is in the row `y`.
     pub(super) fn pointer_in(&self, y: Rangef) -> Option<f32> {
         let inside = |pointer: &Pos2| (y.min..y.max + 1.0).contains(&pointer.y);
         self.pointer.filter(inside).map(|pointer| pointer.x)
     }
+}
+
+/// Shares the buckets of a pass over `area` among lanes with these numbers of `events` in view, and
+/// returns the most that one lane gets. What sparse lanes leave over goes to the dense ones, so
+/// detail is only given up where the whole screen is crowded.
+pub(super) fn quota(area: Rect, mut events: Vec<usize>) -> usize {
+    let mut left = BUCKETS.max((area.area() / AREA_PER_BUCKET) as usize);
+    events.sort_unstable();
+    for (index, &count) in events.iter().enumerate() {
+        let share = left / (events.len() - index);
+        if count > share {
+            return share.max(32);
+        }
+        left -= count;
+    }
+    usize::MAX
 }
 
 /// Finds the box of a row that is nearest to the pointer.

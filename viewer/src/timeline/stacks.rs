@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use egui::{Align2, Rangef, Rect, pos2};
-use orbit_capture::{Sample, StackStatus, Time, Track};
+use orbit_capture::{Capture, Lane, Sample, StackStatus, Time, Track};
 
 use super::pass::{Hover, Pass};
 use crate::theme;
@@ -18,6 +18,38 @@ struct Bar<'a> {
     start: Time,
 }
 
+/// The functions of a sample, outermost first.
+fn names_of<'a>(capture: &'a Capture, sample: &Sample) -> Vec<Cow<'a, str>> {
+    if sample.status != StackStatus::Complete {
+        return vec!["[unwinding failed]".into()];
+    }
+    let stack = capture.stack(sample.stack);
+    let mut names: Vec<_> = stack
+        .flat_map(|location| capture.location_names(location))
+        .collect();
+    names.reverse();
+    names
+}
+
+/// The outer frames that most samples of the thread share, going by a few from all over the
+/// capture. They are start-up code, and would fill the screen.
+fn common_root<'a>(capture: &'a Capture, lane: &Lane) -> Vec<Cow<'a, str>> {
+    let samples = (0..lane.len())
+        .step_by(lane.len().div_ceil(24))
+        .map(|row| lane.get(row));
+    let whole = samples.filter(|sample: &Sample| sample.status == StackStatus::Complete);
+    let mut stacks: Vec<_> = whole.map(|sample| names_of(capture, &sample)).collect();
+    stacks.sort();
+    // In sorted order, what two stacks share is shared by all between them.
+    let most = stacks.windows((stacks.len() * 9).div_ceil(10).max(1));
+    let shared = most.map(|run| {
+        let pairs = run[0].iter().zip(&run[run.len() - 1]);
+        &run[0][..pairs.take_while(|(a, b)| a == b).count()]
+    });
+    let root = shared.max_by_key(|root| root.len()).unwrap_or_default();
+    root.to_vec()
+}
+
 /// Draws `levels` levels into `y`, and returns how many the deepest stack in view needs.
 pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, y: Rangef, levels: u16) -> u16 {
     let capture = pass.scene.capture;
@@ -28,8 +60,8 @@ pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, y: Rangef, levels: u16) 
         0 => USUAL_PERIOD,
         weight => weight,
     };
-    // Once samples share a pixel, a bar would stand for only one of them.
-    if (period as f64) < pass.scale.ns_per_point {
+    // Once samples are too close to draw, a bar would stand for only one of them.
+    if (period as f64) < pass.scale.ns_per_point * 2.0 {
         let at = pos2(pass.scale.x.min + 6.0, y.min + 1.0);
         let hint = "Zoom in to see the sampled stacks";
         pass.canvas.note(at, Align2::LEFT_TOP, hint, theme::WEAK);
@@ -45,7 +77,7 @@ pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, y: Rangef, levels: u16) 
         }
     };
     let around = pass.visible.start.saturating_sub(period)..pass.visible.end.saturating_add(period);
-    let (mut open, mut stack, mut names) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut open, root) = (Vec::new(), common_root(capture, lane));
     let (mut end, mut deepest) = (0, 1);
     for row in lane.rows_starting_in(&around).take(8192) {
         let sample: Sample = lane.get(row);
@@ -56,15 +88,10 @@ pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, y: Rangef, levels: u16) 
         } else {
             start = end;
         }
-        names.clear();
-        if sample.status == StackStatus::Complete {
-            stack.extend(capture.stack(sample.stack));
-            let frames = stack.drain(..).rev();
-            let inlined = frames.flat_map(|location| capture.location_names(location).rev());
-            names.extend(inlined.take(MOST_LEVELS));
-        } else {
-            names.push(Cow::Borrowed("[unwinding failed]"));
-        }
+        let mut names = names_of(capture, &sample);
+        let rooted = names.iter().zip(&root).take_while(|(a, b)| a == b).count();
+        names.drain(..rooted.saturating_sub(1));
+        names.truncate(MOST_LEVELS);
         let pairs = open.iter().zip(&names);
         let shared = pairs.take_while(|(bar, name)| bar.name == **name).count();
         close(pass, &mut open, shared, start);

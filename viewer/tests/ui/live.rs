@@ -73,3 +73,36 @@ fn a_running_game_is_picked_recorded_and_stepped_through() {
     assert_eq!(frame(&viewer), before + 3);
     viewer.expect_part(" → ");
 }
+
+#[test]
+fn a_launched_program_is_recorded_again_without_a_second_copy() {
+    let mut viewer = Viewer::new();
+    let (log, gate) = (
+        viewer.home.path().join("starts"),
+        viewer.home.path().join("gate"),
+    );
+    std::fs::write(&gate, "").unwrap();
+    let script = format!(
+        "echo >> {}; while [ -e {} ]; do sleep 0.1; done",
+        log.display(),
+        gate.display()
+    );
+    viewer.type_into(
+        "Command line to launch and record; it needs no install",
+        &format!("sh -c '{script}'"),
+    );
+    for key in [Key::Enter, Key::F5] {
+        viewer.tap(key);
+        viewer.wait_until("it records", |viewer| {
+            viewer.shows(&["Recording sh"]) && log.exists()
+        });
+        match key {
+            Key::Enter => viewer.tap(Key::F5),
+            _ => std::fs::remove_file(&gate).unwrap(),
+        }
+        viewer.wait_until("it stops", |viewer| viewer.has("Capture (F5)"));
+    }
+    viewer.expect_part("The program exited");
+    assert_eq!(std::fs::read_to_string(log).unwrap(), "\n");
+    assert_eq!(Dirs::under(viewer.home.path()).recent().len(), 2);
+}

@@ -309,3 +309,15 @@ fn extreme_events_and_random_input_break_nothing() {
     viewer.press(Key::Escape);
     viewer.expect(&["Max", "40.0 ms"]);
 }
+
+#[test]
+fn zooming_holds_the_pointer_still_also_after_space() {
+    let mut viewer = Viewer::showing(game().writer);
+    viewer.press(Key::Space);
+    let tracks = viewer.rect("Timeline");
+    // The view is 2 s wide, so this is 320 ms into the capture: in the slowest frame.
+    viewer.hover_at(tracks.lerp_inside(vec2(0.16, 0.9)));
+    viewer.harness.event(egui::Event::Zoom(20.0));
+    viewer.settle();
+    viewer.in_timeline("frame 30");
+}
