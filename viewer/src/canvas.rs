@@ -148,10 +148,17 @@ impl Canvas {
     pub(crate) fn label_outliers(&self, mut outliers: Vec<(u64, f32)>, top: f32) {
         outliers.sort_by_key(|(duration, _)| std::cmp::Reverse(*duration));
         let mut taken: Vec<f32> = Vec::new();
-        for (duration, x) in outliers {
-            if taken.iter().all(|other| (x - other).abs() > 64.0) {
-                let (at, text) = (pos2(x + 3.0, top), units::duration(duration));
-                self.note(at, Align2::LEFT_TOP, text, theme::TEXT);
+        for (duration, x) in outliers.into_iter().take(8) {
+            if self.clip_rect().x_range().contains(x)
+                && taken.iter().all(|other| (x - other).abs() > 64.0)
+            {
+                let (at, text) = (pos2(x + 1.0, top), units::duration(duration));
+                self.badge(
+                    at,
+                    Align2::LEFT_TOP,
+                    text,
+                    theme::PANEL.gamma_multiply(0.85),
+                );
                 taken.push(x);
             }
         }

@@ -195,7 +195,7 @@ pub(crate) fn of_event(capture: &Capture, picked: &Picked) -> Description {
     let duration = units::duration(picked.range.end - picked.range.start);
     let named = |name| Description::new(capture.text(name), theme::name_fill(capture.name(name)));
     let mut said = match &picked.event {
-        AnyEvent::Call(call) => of_call(named(call.name), capture, call, tid),
+        AnyEvent::Call(call) => of_call(capture, call, tid),
         AnyEvent::Gpu(span) => of_gpu_span(named(span.name), capture, span),
         AnyEvent::Job(job) => of_job(capture, job),
         AnyEvent::State(state) => of_state(capture, picked, state, tid.unwrap_or(0)),
@@ -232,7 +232,8 @@ pub(crate) fn of_event(capture: &Capture, picked: &Picked) -> Description {
     said
 }
 
-fn of_call(mut said: Description, capture: &Capture, call: &Call, tid: Option<u32>) -> Description {
+fn of_call(capture: &Capture, call: &Call, tid: Option<u32>) -> Description {
+    let mut said = Description::new(capture.text(call.name), theme::call_fill(capture, call));
     let duration = units::duration(call.end - call.start);
     said.add(
         "Duration",

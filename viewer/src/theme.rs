@@ -11,7 +11,8 @@ use egui::{
     Color32, CornerRadius, FontData, FontDefinitions, FontFamily, FontId, FontTweak, Margin,
     Shadow, Stroke, TextStyle, vec2,
 };
-use orbit_capture::{Name, State};
+use orbit_analysis::vulkan::Purpose;
+use orbit_capture::{Call, Capture, Name, State};
 
 const fn rgb(hex: u32) -> Color32 {
     Color32::from_rgb((hex >> 16) as u8, (hex >> 8) as u8, hex as u8)
@@ -73,6 +74,18 @@ pub(crate) fn name_fill(name: &Name) -> Color32 {
             Color32::from_rgb(red, green, blue).lerp_to_gamma(FOREIGN, 0.3)
         }
         _ => fill_of(&name.text),
+    }
+}
+
+/// Vulkan calls are coloured by what they are for: waits recede, and causes of hitches stand out.
+pub(crate) fn call_fill(capture: &Capture, call: &Call) -> Color32 {
+    match Purpose::of(capture, call) {
+        Some(Purpose::Submit) => rgb(0x23866f),
+        Some(Purpose::WaitForGpu) => rgb(0x5b5480),
+        Some(Purpose::Swapchain) => rgb(0x46607d),
+        Some(Purpose::Compile) => rgb(0xb8508f),
+        Some(Purpose::Memory) => rgb(0xa87014),
+        _ => name_fill(capture.name(call.name)),
     }
 }
 

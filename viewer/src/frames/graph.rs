@@ -233,8 +233,8 @@ fn paint_bars(
     let bottom = plot.rect.bottom();
     for run in plot.bars() {
         let mut x = plot.x_range(&run);
-        if x.span() >= 3.0 {
-            x.max -= canvas.hairline();
+        if x.span() >= 4.0 * canvas.pixel() {
+            x.max -= canvas.pixel();
         }
         let index = set.longest(run);
         let (duration, fill) = (set.duration(index), scene.frame_fill(set, index));

@@ -35,7 +35,12 @@ pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) 
     match track.kind() {
         TrackKind::Calls | TrackKind::Async => spans(pass, track, lane, y, |pass, row, _| {
             let call: Call = lane.get(row);
-            let mut style = named(pass, call.name, call.ending != Ending::Returned);
+            let mut style = named(
+                pass,
+                call.name,
+                Some(&call),
+                call.ending != Ending::Returned,
+            );
             // An async track is named after its spans, so their strings say more.
             if track.kind() == TrackKind::Async && call.detail != NameId::NONE {
                 style.label = pass.scene.capture.text(call.detail);
@@ -45,7 +50,7 @@ pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) 
         TrackKind::GpuCommandBuffers | TrackKind::GpuMarkers => {
             spans(pass, track, lane, y, |pass, row, _| {
                 let span: GpuSpan = lane.get(row);
-                named(pass, span.name, span.precision == Precision::Untimed)
+                named(pass, span.name, None, span.precision == Precision::Untimed)
             });
         }
         TrackKind::Cpu => spans(pass, track, lane, y, |pass, row, is_wide| {
@@ -64,15 +69,24 @@ pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) 
         }),
         TrackKind::PageFaults => ticks(pass, track, lane, y, |_, _| (theme::WARNING, 1.0)),
         TrackKind::Instants => ticks(pass, track, lane, y, |pass, row| {
-            let style = named(pass, lane.get::<Instant>(row).name, false);
+            let style = named(pass, lane.get::<Instant>(row).name, None, false);
             (theme::lighter(style.fill), 1.0)
         }),
         _ => {}
     }
 }
 
-fn named<'a>(pass: &mut Pass<'a>, name: NameId, is_uncertain: bool) -> Style<'a> {
-    let fill = pass.palette.fill(pass.scene.capture, name);
+fn named<'a>(
+    pass: &mut Pass<'a>,
+    name: NameId,
+    call: Option<&Call>,
+    is_uncertain: bool,
+) -> Style<'a> {
+    let capture = pass.scene.capture;
+    let fill = pass.palette.fill(capture, name, || match call {
+        Some(call) => theme::call_fill(capture, call),
+        None => theme::name_fill(capture.name(name)),
+    });
     let is_sought = pass.scene.matches.is_none_or(|found| found.has(name));
     Style {
         fill: if is_sought { fill } else { theme::faded(fill) },

@@ -8,7 +8,6 @@ use orbit_capture::{Capture, Lane, NameId, Time, TimeRange};
 use crate::canvas::Canvas;
 use crate::scene::Scene;
 use crate::selection::{FrameRef, Picked};
-use crate::theme;
 use crate::viewport::Scale;
 
 /// Events that together take fewer points than this are drawn as one.
@@ -36,14 +35,18 @@ pub(super) enum Hover {
 pub(super) struct Palette(Vec<Option<Color32>>);
 
 impl Palette {
-    pub(super) fn fill(&mut self, capture: &Capture, id: NameId) -> Color32 {
+    pub(super) fn fill(
+        &mut self,
+        capture: &Capture,
+        id: NameId,
+        first_time: impl FnOnce() -> Color32,
+    ) -> Color32 {
         if let Some(Some(fill)) = self.0.get(id.index()) {
             return *fill;
         }
-        let name = capture.name(id);
-        let fill = theme::name_fill(name);
+        let fill = first_time();
         // An id that the capture does not define has no text, and may be of any size.
-        if !name.text.is_empty() {
+        if !capture.text(id).is_empty() {
             self.0.resize(self.0.len().max(id.index() + 1), None);
             self.0[id.index()] = Some(fill);
         }
