@@ -6,10 +6,9 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use orbit_tests::{Driver, Outcome, Program, Run, Sandbox, Table, percentile};
+use orbit_tests::{Driver, LAYER_ONLY, Outcome, Program, Run, Sandbox, Table, percentile};
 
-const VKCUBE_ROUNDS: usize = 21;
-const LAYER_ONLY: [&str; 3] = ["--frequency", "0", "--no-thread-states"];
+const VKCUBE_ROUNDS: usize = 15;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Tool {
@@ -36,6 +35,8 @@ fn run(sandbox: &Sandbox, mut command: Command, tool: Tool) -> Outcome {
     let mesa = format!(
         "no_display,frame,frame_timing,fps_sampling_period=0,output_file={folder}/mesa.csv"
     );
+    // With rasteriser threads, each timestamp costs lavapipe several context switches.
+    command.env("LP_NUM_THREADS", "0");
     command.env("MANGOHUD_CONFIG", mangohud);
     command.env("VK_LAYER_MESA_OVERLAY_CONFIG", mesa);
     let capture = sandbox.capture("bench.orbitcap");
@@ -77,7 +78,7 @@ fn added(values: &[f64], baseline: &[f64], unit: f64) -> String {
 
 fn vkcube(sandbox: &Sandbox, frame_clock: &Path, tool: Tool) -> [f64; 2] {
     let mut vkcube = sandbox.command("vkcube");
-    vkcube.args(["--c", "4000", "--width", "16", "--height", "16"]);
+    vkcube.args(["--c", "2000", "--width", "16", "--height", "16"]);
     vkcube.env("LD_PRELOAD", frame_clock);
     let outcome = run(sandbox, vkcube, tool);
     let (_, figures) = outcome

@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use crate::{Outcome, Run, Sandbox, Table};
 
+/// Options of `record` that leave the Vulkan layer as the only source.
+pub const LAYER_ONLY: [&str; 3] = ["--frequency", "0", "--no-thread-states"];
+
 impl Sandbox {
     /// `orbit record -o OUTPUT OPTIONS -- GAME`, with the environment that `game` was given.
     pub fn record_command(&self, output: &Path, options: &[&str], game: &Command) -> Command {

@@ -53,6 +53,10 @@ impl Sandbox {
 pub fn validation_messages(outcome: &Outcome) -> BTreeSet<String> {
     let lines = outcome.stdout.lines().chain(outcome.stderr.lines());
     let kinds = lines.filter_map(|line| {
+        // vkcube prints them in a form of its own.
+        if let Some((_, kind)) = line.split_once("| Message Id Name: ") {
+            return Some(kind.to_owned());
+        }
         let (_, rest) = line.split_once("Validation ")?.1.split_once(": [ ")?;
         Some(rest.split_once(" ]")?.0.to_owned())
     });

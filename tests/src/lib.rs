@@ -14,7 +14,7 @@ mod program;
 mod sandbox;
 mod table;
 
-pub use capture::Capture;
+pub use capture::{Capture, LAYER_ONLY};
 pub use display::Driver;
 pub use layers::{FAULT_LAYER, VALIDATION_LAYER, validation_messages};
 pub use machine::{has_program, is_root, report_skip, repository, test_data};

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::process::Command;
 
 use orbit_tests::{
-    Capture, Driver, Outcome, Run, Sandbox, has_program, require, validation_messages, wait_until,
+    Capture, Driver, LAYER_ONLY, Outcome, Run, Sandbox, has_program, require, validation_messages,
+    wait_until,
 };
 
 const MPV_FRAMES: usize = 30;
@@ -50,7 +51,7 @@ fn mpv(sandbox: &Sandbox) -> Command {
         "--gpu-api=vulkan",
         "--gpu-context=x11vk",
     ]);
-    mpv.args(["--quiet", "--gpu-debug", "--ao=null", "--untimed"]);
+    mpv.args(["--quiet", "--ao=null", "--untimed"]);
     mpv.arg(format!("--frames={MPV_FRAMES}"))
         .arg(format!("--vulkan-device={device}"));
     mpv.arg("av://lavfi:testsrc2=size=320x180:rate=30");
@@ -99,13 +100,14 @@ fn vkcube_with_labels(driver: Driver) {
     let mut vkcube = vkcube(&sandbox, 30);
     vkcube.arg("--validate");
     sandbox.offer_layers(&mut vkcube, "");
-    let capture = sandbox.record(&[], &vkcube);
-    let alone = validation_messages(&vkcube.succeeds());
-    assert!(
-        validation_messages(capture.outcome()).is_subset(&alone),
-        "{}",
-        capture.outcome()
-    );
+    // The newer validation finds a mistake of vkcube's own, which then exits with status 1.
+    let capture = sandbox.capture("vkcube.orbitcap");
+    let recorded = sandbox
+        .record_command(capture.path(), &LAYER_ONLY, &vkcube)
+        .run();
+    let alone = vkcube.run();
+    assert_eq!(recorded.code(), alone.code(), "{recorded}");
+    assert_eq!(validation_messages(&recorded), validation_messages(&alone));
     assert_eq!(assert_whole(&capture), 29);
     let exact = capture.table("gpu").with("precision", "exact");
     assert_eq!(exact.with("name", "ActualDraw").ints("depth"), [2; 30]);
@@ -130,7 +132,7 @@ fn mpv_with_labels(driver: Driver) {
     let sandbox = sandbox(driver);
     // mpv enables validation itself. It does not survive synchronization validation, even alone.
     let mut mpv = mpv(&sandbox);
-    let capture = sandbox.record(&[], &mpv);
+    let capture = sandbox.record(&LAYER_ONLY, mpv.arg("--gpu-debug"));
     assert_mpv_labels(&capture);
     let complaints = |outcome: &Outcome| outcome.stdout.matches("libplacebo] vk").count();
     let outcome = capture.outcome();
@@ -154,7 +156,7 @@ fn mpv_shows_five_labels_a_frame_on_the_new_lavapipe() {
 #[track_caller]
 fn record_with_mangohud(sandbox: &Sandbox, mut command: Command) -> Capture<'_> {
     command.env("MANGOHUD", "1").env("VK_LOADER_DEBUG", "layer");
-    let capture = sandbox.record(&[], &command);
+    let capture = sandbox.record(&LAYER_ONLY, &command);
     let is_inserted =
         |line: &str| line.contains("Inserted device layer") && line.contains("MANGOHUD");
     assert!(
@@ -178,6 +180,7 @@ fn vkcube_records_with_mangohud_loaded() {
     );
 }
 
+/// Without `--gpu-debug`, mpv emits its labels although it has not enabled their extension.
 #[test]
 fn mpv_records_with_mangohud_loaded() {
     require!(

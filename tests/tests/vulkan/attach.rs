@@ -2,9 +2,8 @@
 
 use std::process::Command;
 
-use orbit_tests::{Run, monotonic_ns, wait_until};
+use orbit_tests::{LAYER_ONLY, Run, monotonic_ns, wait_until};
 
-use crate::LAYER_ONLY;
 use crate::case::{Case, Recording};
 
 /// The case's command, with the layer on and nobody listening.

@@ -1,6 +1,6 @@
 //! Whatever the game or the driver does, the game goes on as it would without Orbit.
 
-use orbit_tests::{Driver, Outcome, Run, require};
+use orbit_tests::{Driver, LAYER_ONLY, Outcome, Run, require};
 
 use crate::case::Case;
 
@@ -117,7 +117,7 @@ fn memory_stays_flat_with_a_collector() {
     let case = Case::new("soak", Driver::Debian)
         .layers(&[])
         .hiding_labels_from_the_driver();
-    let capture = case.sandbox.record(&crate::LAYER_ONLY, &case.command());
+    let capture = case.sandbox.record(&LAYER_ONLY, &case.command());
     assert_flat_memory(capture.outcome());
 }
 

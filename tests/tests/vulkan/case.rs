@@ -4,12 +4,11 @@ use std::fs;
 use std::process::Command;
 
 use orbit_tests::{
-    Capture, Driver, FAULT_LAYER, Outcome, Run, Sandbox, Table, VALIDATION_LAYER,
+    Capture, Driver, FAULT_LAYER, LAYER_ONLY, Outcome, Run, Sandbox, Table, VALIDATION_LAYER,
     validation_messages,
 };
 use serde_json::Value;
 
-use crate::LAYER_ONLY;
 use crate::spans::Comparison;
 
 const LOG: &str = "truth.csv";

@@ -35,6 +35,3 @@ mod sample;
 mod spans;
 mod timing;
 mod validation;
-
-/// Options of `record` that leave the layer as the only source.
-const LAYER_ONLY: [&str; 3] = ["--frequency", "0", "--no-thread-states"];

@@ -4,11 +4,9 @@ use std::fs;
 use std::process::Command;
 
 use orbit_tests::{
-    Capture, Driver, FAULT_LAYER, Run, Sandbox, Table, VALIDATION_LAYER, has_program, percentile,
-    repository, require, validation_messages,
+    Capture, Driver, FAULT_LAYER, LAYER_ONLY, Run, Sandbox, Table, VALIDATION_LAYER, has_program,
+    percentile, repository, require, validation_messages,
 };
-
-use crate::LAYER_ONLY;
 
 const LABELS: [(&str, i64); 10] = [
     ("upload", 0),
