@@ -1,8 +1,8 @@
 //! A logical device.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::ops::Deref;
-use std::ptr;
+use std::{mem, ptr};
 
 use anyhow::{Context, Result};
 use ash::{ext, vk};
@@ -80,6 +80,18 @@ impl Device {
             .level(level)
             .command_buffer_count(1);
         Ok(vulkan!(self.allocate_command_buffers(&info))?[0])
+    }
+
+    /// Asks the fault layer for a fault, now.
+    pub fn inject_fault(&self, fault: &str) -> Result<()> {
+        type Inject = extern "system" fn(vk::Device, *const c_char);
+        let (name, fault) = (c"vkInjectFaultORBIT".as_ptr(), CString::new(fault)?);
+        let function = vulkan!(self.instance.get_device_proc_addr(self.handle(), name));
+        let function = function.with_context(|| format!("{fault:?} needs the fault layer"))?;
+        // SAFETY: the fault layer defines the function with this type.
+        let inject = unsafe { mem::transmute::<unsafe extern "system" fn(), Inject>(function) };
+        inject(self.handle(), fault.as_ptr());
+        Ok(())
     }
 
     pub fn destroy(self) {

@@ -1,5 +1,6 @@
 //! What the sample programs share: just enough Vulkan to draw, a window, and a log of the truth.
 
+mod busy;
 mod commands;
 mod device;
 mod instance;
@@ -9,6 +10,7 @@ mod swapchain;
 mod truth;
 mod window;
 
+pub use busy::{compute_for, compute_rounds};
 pub use commands::{Label, full_barrier};
 pub use device::{Device, DeviceNeeds};
 pub use instance::{Instance, InstanceNeeds, Loader};

@@ -6,6 +6,7 @@
 mod artifacts;
 mod capture;
 mod display;
+mod hitches;
 mod layers;
 mod machine;
 mod measure;
@@ -16,6 +17,7 @@ mod table;
 
 pub use capture::{Capture, LAYER_ONLY};
 pub use display::Driver;
+pub use hitches::{HITCH_KINDS, HITCH_SHAPES, Verdict};
 pub use layers::{FAULT_LAYER, VALIDATION_LAYER, validation_messages};
 pub use machine::{has_program, is_root, report_skip, repository, test_data};
 pub use measure::{monotonic_ns, percentile, thread_cpu_ns};

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use ash::vk;
@@ -16,8 +16,24 @@ pub(crate) struct Failures {
     is_lost: AtomicBool,
     is_out_of_memory: AtomicBool,
     query_pools: AtomicU32,
-    presents: AtomicU32,
-    allocations: AtomicU32,
+    pub(crate) presents: Delay,
+    allocations: Delay,
+}
+
+/// Makes some calls of one function slow.
+#[derive(Default)]
+pub(crate) struct Delay {
+    calls: AtomicU32,
+    next_ms: AtomicU64,
+}
+
+impl Delay {
+    pub(crate) fn apply(&self, regular_ms: Option<u64>) {
+        let call = self.calls.fetch_add(1, SeqCst) + 1;
+        let regular_ms = regular_ms.filter(|_| call.is_multiple_of(FAULTS.slow_every.unwrap_or(1)));
+        let total_ms = regular_ms.unwrap_or(0) + self.next_ms.swap(0, SeqCst);
+        std::thread::sleep(Duration::from_millis(total_ms));
+    }
 }
 
 impl Failures {
@@ -34,31 +50,28 @@ impl Failures {
         }
         result
     }
-
-    pub(crate) fn delay_present(&self) {
-        delay(FAULTS.slow_present_ms, &self.presents);
-    }
 }
 
-fn delay(milliseconds: Option<u64>, calls: &AtomicU32) {
-    let is_due = (calls.fetch_add(1, SeqCst) + 1).is_multiple_of(FAULTS.slow_every.unwrap_or(1));
-    if let Some(milliseconds) = milliseconds.filter(|_| is_due) {
-        std::thread::sleep(Duration::from_millis(milliseconds));
-    }
-}
-
-/// `vkInjectFaultORBIT`: `lose-device`, `fail-submits`, or `accept-submits` to end the latter.
+/// `vkInjectFaultORBIT`. A delay, as in `delay-present=50`, is in milliseconds and for one call.
 pub(crate) extern "system" fn inject(handle: vk::Device, fault: *const c_char) {
     let failures = &device_of(handle).failures;
-    match trust!(CStr::from_ptr(fault)).to_bytes() {
-        b"lose-device" => {
+    let fault = trust!(CStr::from_ptr(fault)).to_string_lossy();
+    let (name, value) = fault.split_once('=').unwrap_or((&fault, ""));
+    let delay = |of: &Delay| {
+        of.next_ms
+            .store(value.parse().expect("milliseconds"), SeqCst)
+    };
+    match name {
+        "delay-present" => delay(&failures.presents),
+        "delay-allocation" => delay(&failures.allocations),
+        "lose-device" => {
             // Work on a lost device counts as finished, so its objects may be destroyed at once.
             let _ = queues::wait_device_idle(handle);
             failures.is_lost.store(true, SeqCst);
         }
-        b"fail-submits" => failures.is_out_of_memory.store(true, SeqCst),
-        b"accept-submits" => failures.is_out_of_memory.store(false, SeqCst),
-        other => panic!("unknown fault: {}", other.escape_ascii()),
+        "fail-submits" => failures.is_out_of_memory.store(true, SeqCst),
+        "accept-submits" => failures.is_out_of_memory.store(false, SeqCst),
+        _ => panic!("unknown fault: {fault}"),
     }
 }
 
@@ -91,7 +104,7 @@ pub(crate) extern "system" fn allocate_memory(
     output: *mut vk::DeviceMemory,
 ) -> vk::Result {
     let device = device_of(handle);
-    delay(FAULTS.slow_allocation_ms, &device.failures.allocations);
+    device.failures.allocations.apply(FAULTS.slow_allocation_ms);
     trust!((device.next.fp_v1_0().allocate_memory)(
         handle, info, allocator, output
     ))

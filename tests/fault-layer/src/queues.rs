@@ -140,7 +140,7 @@ fn run(
 pub(crate) extern "system" fn present(queue: vk::Queue, info: &vk::PresentInfoKHR) -> vk::Result {
     let device = device_of(queue);
     let present: vk::PFN_vkQueuePresentKHR = device.function(&[c"vkQueuePresentKHR"]);
-    device.failures.delay_present();
+    device.failures.presents.apply(FAULTS.slow_present_ms);
     let real = lock(&device.queues.real);
     device.failures.unless_lost(trust!(present(*real, info)))
 }

@@ -1,11 +1,9 @@
 //! An instance and a device for one case.
 
-use std::ffi::{CStr, c_char};
-use std::mem::transmute;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use ash::{ext, vk};
 use orbit_samples::{
     Device, DeviceNeeds, Instance, InstanceNeeds, Loader, Objects, TruthLog, monotonic_ns, vulkan,
@@ -158,18 +156,6 @@ impl<'a> Rig<'a> {
         let result = call();
         (self.log).write(Row::call(Kind::Call, name, entry_ns, monotonic_ns()))?;
         Ok(result)
-    }
-
-    /// Asks the fault layer for a fault, now.
-    pub(crate) fn inject(&self, fault: &CStr) -> Result<()> {
-        type Inject = extern "system" fn(vk::Device, *const c_char);
-        let (handle, name) = (self.device.handle(), c"vkInjectFaultORBIT".as_ptr());
-        let function = vulkan!(self.device.instance.get_device_proc_addr(handle, name));
-        let function = function.context("this case needs the fault layer")?;
-        // SAFETY: the fault layer defines the function with this type.
-        let inject = unsafe { transmute::<unsafe extern "system" fn(), Inject>(function) };
-        inject(handle, fault.as_ptr());
-        Ok(())
     }
 
     pub(crate) fn destroy(self) {

@@ -2,7 +2,9 @@
 
 use std::hint::black_box;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use orbit_samples::compute_for;
 
 const LENGTH: Duration = Duration::from_millis(60);
 
@@ -38,12 +40,12 @@ impl Hitch {
 
 #[inline(never)]
 pub(crate) fn plan_route() {
-    churn(0x9e37_79b9);
+    compute_for(LENGTH, 0x9e37_79b9);
 }
 
 #[inline(never)]
 pub(crate) fn decompress_sector() -> u64 {
-    churn(0x85eb_ca6b)
+    compute_for(LENGTH, 0x85eb_ca6b)
 }
 
 #[inline(never)]
@@ -51,19 +53,4 @@ pub(crate) fn wait_for_autosave() {
     thread::sleep(LENGTH);
     // Without this the sleep is a tail call, and no stack would show who slept.
     black_box(());
-}
-
-/// Computes for [`LENGTH`]. It is inlined so that its time belongs to its caller.
-#[inline(always)]
-fn churn(factor: u64) -> u64 {
-    let (started, mut state) = (Instant::now(), factor);
-    while started.elapsed() < LENGTH {
-        let mut round = 0;
-        while round < 20_000 {
-            state = ((state >> 33) ^ round) * factor;
-            round += 1;
-        }
-        black_box(state);
-    }
-    state
 }

@@ -180,7 +180,7 @@ pub(super) fn failed_submit(setup: &Setup) -> Result<()> {
         let retried = queue.labelled("retried")?;
         let handles = [refused.handle, retried.handle];
         let batches = [vk::SubmitInfo::default().command_buffers(&handles)];
-        rig.inject(c"fail-submits")?;
+        rig.device.inject_fault("fail-submits")?;
         let result = vulkan!(
             rig.device
                 .queue_submit(queue.handle, &batches, vk::Fence::null())
@@ -189,7 +189,7 @@ pub(super) fn failed_submit(setup: &Setup) -> Result<()> {
             result == Err(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY),
             "the submit gave {result:?}"
         );
-        rig.inject(c"accept-submits")?;
+        rig.device.inject_fault("accept-submits")?;
         queue.submit_and_wait(&[&retried])?;
         ordinary_frames(queue)
     })
@@ -209,7 +209,7 @@ pub(super) fn lost_device(setup: &Setup) -> Result<()> {
             anyhow::Ok(vulkan!(device.queue_submit(queue.handle, &batches, fence)))
         };
         submit("lost", fence)??;
-        rig.inject(c"lose-device")?;
+        rig.device.inject_fault("lose-device")?;
         let results = [
             vulkan!(device.wait_for_fences(&[fence], true, u64::MAX)),
             submit("too late", vk::Fence::null())?,
