@@ -17,7 +17,8 @@ use crate::surfaces;
 enum Offer {
     /// If the next layer has the function.
     Forwarded,
-    /// Likewise; old loaders resolve these through the instance only.
+    /// Also if the game enabled `VK_EXT_debug_utils`. Old loaders resolve these through the
+    /// instance only.
     DebugUtils,
     /// If the game enabled `VK_EXT_debug_marker`, which the layer provides.
     DebugMarker,
@@ -131,7 +132,9 @@ commands! {
         vkCmdEndDebugUtilsLabelEXT => labels::end,
         vkQueueBeginDebugUtilsLabelEXT => queue::begin_label,
         vkQueueEndDebugUtilsLabelEXT => queue::end_label,
+        vkCmdInsertDebugUtilsLabelEXT | vkQueueInsertDebugUtilsLabelEXT => labels::insert,
         vkSetDebugUtilsObjectNameEXT => objects::set_name,
+        vkSetDebugUtilsObjectTagEXT => objects::set_tag,
     }
     DebugMarker {
         vkCmdDebugMarkerBeginEXT => labels::begin,
@@ -255,8 +258,14 @@ pub(crate) unsafe extern "system" fn get_instance_proc_addr(
         return None;
     }
     // SAFETY: the instance is live, and the question is the caller's own.
-    let next = unsafe { (Instance::of(handle)?.next)(handle, name) }?;
-    hook.map_or(Some(next), erase)
+    let (instance, next) = unsafe {
+        let instance = Instance::of(handle)?;
+        (instance, (instance.next)(handle, name))
+    };
+    let provided =
+        || instance.has_debug_utils && find(wanted).is_some_and(|it| it.offer == Offer::DebugUtils);
+    hook.filter(|_| next.is_some() || provided())
+        .map_or(next, erase)
 }
 
 pub(crate) unsafe extern "system" fn get_device_proc_addr(
@@ -274,7 +283,8 @@ pub(crate) unsafe extern "system" fn get_device_proc_addr(
     // SAFETY: the question is the caller's own.
     let next = unsafe { (device.resolver)(handle, name) };
     let hooked = find(wanted).filter(|command| match command.offer {
-        Offer::Forwarded | Offer::DebugUtils => next.is_some(),
+        Offer::Forwarded => next.is_some(),
+        Offer::DebugUtils => next.is_some() || device.instance.has_debug_utils,
         Offer::DebugMarker => next.is_some() || device.enabled.debug_marker,
         Offer::Action => next.is_some() && device.enabled.dynamic_rendering,
     });

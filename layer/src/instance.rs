@@ -27,6 +27,7 @@ pub(crate) struct Instance {
     /// Of the EXT extension, then of the KHR one.
     pub(crate) get_time_domains:
         [Option<vk::PFN_vkGetPhysicalDeviceCalibrateableTimeDomainsKHR>; 2],
+    pub(crate) has_debug_utils: bool,
     pub(crate) debug_utils: commands::Next,
     pub(crate) surfaces: Surfaces,
 }
@@ -110,6 +111,7 @@ pub(crate) unsafe extern "system" fn create(
                 c"vkGetPhysicalDeviceCalibrateableTimeDomainsKHR",
             ]
             .map(|name| resolve(next, handle, name)),
+            has_debug_utils: extensions.has(ash::ext::debug_utils::NAME),
             debug_utils: commands::resolve_debug_utils(|name| resolve(next, handle, name)),
             surfaces: Surfaces::new(|name| resolve(next, handle, name)),
         };

@@ -14,7 +14,7 @@ mod tests;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use orbit_capture::{CallSource, Counter, Instant, Time, TrackKind, Value, Writer};
+use orbit_capture::{CallSource, Counter, Instant, Time, TrackId, TrackKind, Value, Writer};
 use orbit_shared_mem::now_ns;
 use orbit_shared_mem::vulkan::{self as records, kind, read_text};
 use rustc_hash::FxHashMap;
@@ -71,8 +71,8 @@ struct Vulkan {
     presents: presents::Presents,
     inbox: inbox::Inbox,
     queues: FxHashMap<u32, Queue>,
-    /// Device-local and host memory, as last written.
-    memory: [Option<u64>; 2],
+    /// For device-local and for host memory, once the game has used any.
+    memory_tracks: [Option<TrackId>; 2],
 }
 
 impl Vulkan {
@@ -90,7 +90,7 @@ impl Vulkan {
             presents: Default::default(),
             inbox: Default::default(),
             queues: Default::default(),
-            memory: [None; 2],
+            memory_tracks: [None; 2],
         }
     }
 
@@ -131,11 +131,12 @@ impl Vulkan {
             ("Vulkan memory/device-local", memory.device_local),
             ("Vulkan memory/host", memory.host),
         ];
-        for ((name, bytes), written) in series.into_iter().zip(&mut self.memory) {
-            // A sort of memory that the game never uses gets no track.
-            if written.unwrap_or(0) != bytes {
-                *written = Some(bytes);
-                let track = writer.track(TrackKind::ByteCounter, self.game.pid, 0, name);
+        for ((name, bytes), track) in series.into_iter().zip(&mut self.memory_tracks) {
+            if bytes > 0 && track.is_none() {
+                *track = Some(writer.track(TrackKind::ByteCounter, self.game.pid, 0, name));
+            }
+            // Even an unchanged value is written: another thread's may come between the two.
+            if let Some(track) = *track {
                 let value = Value::Unsigned(bytes);
                 writer.push(track, Counter { time, value });
             }

@@ -14,8 +14,11 @@ pub(super) struct Fences {
 }
 
 impl Fences {
-    /// An unsignalled fence.
+    /// An unsignalled fence, unless none would ever signal.
     pub(super) fn take(&mut self, device: &Device) -> Option<vk::Fence> {
+        if device.is_lost() {
+            return None;
+        }
         // SAFETY: the device is live.
         let create = || unsafe { device.vk.create_fence(&Default::default(), None) }.ok();
         self.spare.pop().or_else(create)

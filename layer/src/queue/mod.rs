@@ -176,10 +176,14 @@ impl Queue {
 
     fn collect(&self, device: &Device, state: &mut State) {
         let polled = state.fences.poll(device);
-        let finished = self.finished.load(Acquire).max(polled);
         if polled > 0 {
             self.finished.fetch_max(polled, Release);
         }
+        // A game may go on submitting to a lost device, whose work counts as finished.
+        if device.is_lost() && state.pending.len() > MAX_PENDING {
+            self.reached(self.submitted());
+        }
+        let finished = self.finished.load(Acquire);
         let is_done = |entry: &mut Entry| entry.kit.is_none() || entry.work.submit <= finished;
         while let Some(mut entry) = state.pending.pop_front_if(is_done) {
             let ring = device

@@ -54,8 +54,7 @@ pub(super) unsafe fn submit<B: Batch>(
 ) -> vk::Result {
     let count: usize = batches.iter().map(|batch| batch.entries().len()).sum();
     let mut timer = Timer::start(device, function, count as u64);
-    let usable = !device.is_inherited() && !device.is_lost();
-    let Some(queue) = device.queue(handle).filter(|_| usable) else {
+    let Some(queue) = device.queue(handle).filter(|_| !device.is_inherited()) else {
         return timer.time(|| down(batches, fence));
     };
     let state = &mut *lock(&queue.state);
@@ -84,9 +83,8 @@ pub(super) unsafe fn submit<B: Batch>(
         if result == vk::Result::SUCCESS {
             queue.note_signals(device, &timer, batches, fence);
             queue.keep(device, state, &timer, prepared);
-        } else if let Some(prepared) = prepared.filter(|_| result != vk::Result::ERROR_DEVICE_LOST)
-        {
-            // A submit that fails for lack of memory has changed nothing.
+        } else if let Some(prepared) = prepared {
+            // The submit has changed nothing, or else the device is lost and it counts as finished.
             state.recycle(device, prepared.entry);
         }
     });
@@ -121,7 +119,9 @@ impl Queue {
             })
             .collect();
 
-        let ring = timer.ring.filter(|_| state.pending.len() < 2 * MAX_PENDING);
+        let ring = timer
+            .ring
+            .filter(|_| state.pending.len() < 2 * MAX_PENDING && !device.is_lost());
         let script_len: usize = buffers
             .iter()
             .map(|it| Submitted::recording(it).script.len())

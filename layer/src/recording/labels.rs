@@ -46,12 +46,13 @@ pub(crate) unsafe extern "system" fn end<const C: usize>(handle: vk::CommandBuff
     down!(device, C(handle))
 }
 
-/// An inserted marker has no duration. The hook exists for drivers without the extension.
+/// An inserted label has no duration. The hook exists for drivers without the extension, and serves
+/// queues as well: their handles are passed alike.
 pub(crate) unsafe extern "system" fn insert<const C: usize>(
     handle: vk::CommandBuffer,
     marker: Opaque,
 ) {
-    // SAFETY: the buffer is live.
+    // SAFETY: the handle is live.
     let device = unsafe { Device::of(handle) };
     down!(device, C(handle, marker))
 }

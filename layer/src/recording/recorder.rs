@@ -17,13 +17,21 @@ use crate::process;
 /// The most steps in one recording; what follows is only counted.
 const MAX_STEPS: usize = 1 << 15;
 
-const SPAN: Tally = Tally {
-    spans: 1,
-    closes: 0,
-    opens: 0,
-    pass_edges: 0,
-};
-const NOTHING: Tally = Tally { spans: 0, ..SPAN };
+const NOTHING: Tally = tally(0, 0, 0, 0);
+const BUFFER_BEGIN: Tally = tally(1, 0, 0, 0);
+const LABEL_BEGIN: Tally = tally(1, 0, 1, 0);
+const LABEL_END: Tally = tally(0, 1, 0, 0);
+const PASS_BEGIN: Tally = tally(1, 0, 0, 1);
+const PASS_END: Tally = tally(0, 0, 0, 1);
+
+const fn tally(spans: u32, closes: u32, opens: u32, pass_edges: u32) -> Tally {
+    Tally {
+        spans,
+        closes,
+        opens,
+        pass_edges,
+    }
+}
 
 /// What matters only while recording, and to a buffer that executes this one.
 #[derive(Default)]
@@ -125,21 +133,17 @@ impl Recorder<'_> {
 
     #[inline(always)]
     pub(super) fn begin_label(&mut self, color: [u8; 4], name: &[u8]) {
-        self.mark(Step::LabelBegin(color, name), Tally { opens: 1, ..SPAN });
+        self.mark(Step::LabelBegin(color, name), LABEL_BEGIN);
     }
 
     #[inline(always)]
     pub(super) fn end_label(&mut self) {
-        const CLOSE: Tally = Tally {
-            closes: 1,
-            ..NOTHING
-        };
         // Only now is it clear that a deep label does not span buffers, which would keep it.
         let hidden = self.recording.tally.opens > self.recording.progress.hidden_depth;
         if hidden && matches!(self.recording.place, Place::Outside | Place::Inline { .. }) {
-            self.add(Step::LabelEnd, Some(Timing::Unknown), CLOSE);
+            self.add(Step::LabelEnd, Some(Timing::Unknown), LABEL_END);
         } else {
-            self.mark(Step::LabelEnd, CLOSE);
+            self.mark(Step::LabelEnd, LABEL_END);
         }
     }
 
@@ -148,13 +152,7 @@ impl Recorder<'_> {
         self.move_to(Place::Outside);
         self.recording.progress.render_pass = pass.render_pass;
         self.recording.progress.subpass = 0;
-        if self.mark(
-            Step::PassBegin,
-            Tally {
-                pass_edges: 1,
-                ..SPAN
-            },
-        ) {
+        if self.mark(Step::PassBegin, PASS_BEGIN) {
             self.recording.passes.push(pass);
             self.hasten_stamp(1);
         }
@@ -208,13 +206,7 @@ impl Recorder<'_> {
             self.move_to(Place::Suspended);
         } else {
             self.move_to(Place::Outside);
-            self.mark(
-                Step::PassEnd,
-                Tally {
-                    pass_edges: 1,
-                    ..NOTHING
-                },
-            );
+            self.mark(Step::PassEnd, PASS_END);
         }
     }
 
@@ -239,7 +231,7 @@ impl Recorder<'_> {
             (false, false) => None,
         };
         self.has_room(other.progress.steps + 2);
-        let included = self.add(Step::BufferBegin(name), timing, SPAN);
+        let included = self.add(Step::BufferBegin(name), timing, BUFFER_BEGIN);
 
         self.end_run();
         let recording = &mut *self.recording;
