@@ -166,7 +166,7 @@ impl Viewer {
                 .any(|clipped| is_budget(&clipped.shape));
         std::hint::black_box(self.ctx.tessellate(output.shapes, output.pixels_per_point));
         output.textures_delta.clear();
-        thread_cpu_ns() - start
+        thread_cpu_ns().abs_diff(start)
     }
 
     fn run_until(&mut self, is_done: impl Fn(&Self) -> bool) {

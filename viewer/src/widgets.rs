@@ -97,6 +97,8 @@ pub(crate) fn stepper(ui: &mut Ui, what: &str) -> Option<isize> {
 /// A one-line text box whose `name` shows while it is empty.
 pub(crate) fn text_box(ui: &mut Ui, text: &mut String, name: &str, width: f32) -> Response {
     let edit = egui::TextEdit::singleline(text)
+        // An automatic id would change, and the focus with it, when typing changes what else is shown.
+        .id_salt(name)
         .hint_text(name.to_owned())
         .char_limit(4096)
         .margin(vec2(6.0, 3.0))

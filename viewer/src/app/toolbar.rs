@@ -154,13 +154,13 @@ impl App {
     /// Says what is open, and how far it has come.
     fn status_ui(&mut self, ui: &mut Ui) {
         ui.separator();
-        let Some(workspace) = &self.workspace else {
-            return;
-        };
-        let range = workspace.capture().range();
-        let mut detail = units::duration(range.end - range.start);
-        if let frames @ 1.. = workspace.frame_count() as u64 {
-            detail = format!("{detail} · {}", units::counted(frames, "frame"));
+        let mut detail = String::new();
+        if let Some(workspace) = self.workspace.as_ref().filter(|_| self.previous.is_none()) {
+            let range = workspace.capture().range();
+            detail = units::duration(range.end - range.start);
+            if let frames @ 1.. = workspace.frame_count() as u64 {
+                detail = format!("{detail} · {}", units::counted(frames, "frame"));
+            }
         }
         let file = self.source.path().and_then(|path| path.file_name());
         let mut name = file.map(|name| name.to_string_lossy().into_owned());
@@ -190,7 +190,8 @@ impl App {
                 detail.clear();
             }
         }
-        let name = widgets::shortened(&name.unwrap_or_default(), 48);
+        let Some(name) = name else { return };
+        let name = widgets::shortened(&name, 48);
         let name = ui.add(Label::new(RichText::new(name).color(theme::STRONG)).truncate());
         if let Some(path) = self.source.path() {
             name.on_hover_text(path.display().to_string());

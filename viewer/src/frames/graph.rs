@@ -210,7 +210,7 @@ fn select_run(response: &Response, plot: &Plot, set: &FrameSet, actions: &mut Ve
 fn paint_axis(ui: &Ui, area: Rect, plot: &Plot) {
     let mut canvas = Canvas::new(ui.painter(), area.expand2(egui::vec2(0.0, 7.0)));
     canvas.fill_rect(plot.rect, theme::CANVAS);
-    let step = units::round_step(plot.top * 22.0 / f64::from(plot.rect.height()));
+    let step = units::round_step(plot.top * 17.0 / f64::from(plot.rect.height()));
     for duration in (0..plot.top as u64).step_by(step as usize) {
         let y = plot.y_of(duration);
         canvas.row(plot.rect.x_range(), y, theme::RAISED);

@@ -4,7 +4,7 @@ use egui::{Align2, Color32, Rangef, pos2, vec2};
 use orbit_capture::{ALL_TIME, Capture, Counter, Lane, Track, TrackId, TrackKind, Value};
 
 use super::pass::{Hover, Pass};
-use crate::{details, theme, widgets};
+use crate::{details, theme, units, widgets};
 
 const SERIES_COLORS: [Color32; 6] = [
     theme::ACCENT,
@@ -39,6 +39,8 @@ pub(super) struct Graph {
     low: f64,
     high: f64,
     in_bytes: bool,
+    /// Its values only count up, so their rate is drawn instead.
+    is_cumulative: bool,
 }
 
 fn value(lane: &Lane, row: usize) -> f64 {
@@ -73,6 +75,9 @@ impl Graph {
         });
         Self {
             series: series.collect(),
+            is_cumulative: tracks
+                .iter()
+                .all(|track| capture.text(track.info().name).contains(" page faults/")),
             low,
             high: if high > low { high } else { low + 1.0 },
             in_bytes: (tracks.iter()).all(|track| track.kind() == TrackKind::ByteCounter),
@@ -81,27 +86,25 @@ impl Graph {
 
     pub(super) fn paint(&self, pass: &mut Pass<'_>, y: Rangef) {
         let capture = pass.scene.capture;
-        let is_stacked = self.in_bytes && self.series.iter().any(Series::is_sum);
-        if is_stacked {
-            self.paint_stack(pass, y);
-        }
-        for series in self
-            .series
-            .iter()
-            .filter(|series| !is_stacked || series.is_sum())
-        {
-            for lane in capture.track(series.track).lanes() {
-                self.paint_steps(pass, lane, y, series.color);
+        let high = match self.is_cumulative {
+            true => format!(
+                "{}/s",
+                units::count(self.paint_rates(pass, y).round() as u64)
+            ),
+            false => {
+                self.paint_values(pass, y);
+                details::value(Value::Float(self.high), self.in_bytes)
             }
-        }
+        };
         if y.span() > 30.0 {
-            self.paint_legend(pass, y.min + 2.0);
+            self.paint_legend(pass, &high, y.min + 2.0);
         }
         if let Some(x) = pass.pointer_in(y) {
             let time = pass.scale.time_at(x);
             let readings = self.series.iter().filter_map(|series| {
                 let counter = capture.track(series.track).last_until::<Counter>(time)?;
-                let value = details::value(counter.value, self.in_bytes);
+                let so_far = if self.is_cumulative { " so far" } else { "" };
+                let value = details::value(counter.value, self.in_bytes) + so_far;
                 Some((series.color, widgets::shortened(&series.name, 60), value))
             });
             let readings: Vec<_> = readings.take(MOST_NAMED).collect();
@@ -111,12 +114,54 @@ impl Graph {
         }
     }
 
-    fn paint_legend(&self, pass: &Pass<'_>, top: f32) {
-        let plate = theme::PANEL.gamma_multiply(0.9);
-        let high = format!(
-            "max {}",
-            details::value(Value::Float(self.high), self.in_bytes)
-        );
+    fn paint_values(&self, pass: &mut Pass<'_>, y: Rangef) {
+        let is_stacked = self.in_bytes && self.series.iter().any(Series::is_sum);
+        if is_stacked {
+            self.paint_stack(pass, y);
+        }
+        for series in self
+            .series
+            .iter()
+            .filter(|series| !is_stacked || series.is_sum())
+        {
+            for lane in pass.scene.capture.track(series.track).lanes() {
+                self.paint_steps(pass, lane, y, series.color);
+            }
+        }
+    }
+
+    /// Draws each count's growth per second, with smaller ones in front. Returns the greatest in
+    /// view, which fills the row.
+    fn paint_rates(&self, pass: &mut Pass<'_>, y: Rangef) -> f64 {
+        let mut bars = Vec::new();
+        for series in &self.series {
+            for lane in pass.scene.capture.track(series.track).lanes() {
+                // The reading after the view says what happened at its end.
+                let next = lane.first_from(pass.visible.end).min(lane.len() - 1);
+                let range = pass.visible.start..lane.start(next).saturating_add(1);
+                lane.summarize(&range, pass.resolution, |bucket| {
+                    let (from, to) = (bucket.rows.start.saturating_sub(1), bucket.rows.end - 1);
+                    let time = lane.start(from)..lane.start(to);
+                    let rate = (value(lane, to) - value(lane, from)) * 1e9
+                        / (time.end - time.start) as f64;
+                    if rate > 0.0 && rate.is_finite() {
+                        bars.push((rate, pass.scale.x_range(&time), series.color));
+                    }
+                });
+            }
+        }
+        bars.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let high = bars.first().map_or(0.0, |bar| bar.0);
+        for (rate, x, color) in bars {
+            let top = y.max - y.span() * (rate / high) as f32;
+            pass.canvas
+                .fill(x, top..=y.max, color.lerp_to_gamma(theme::CANVAS, 0.3));
+        }
+        high
+    }
+
+    fn paint_legend(&self, pass: &Pass<'_>, high: &str, top: f32) {
+        let (plate, high) = (theme::PANEL.gamma_multiply(0.9), format!("max {high}"));
         let corner = pos2(pass.scale.x.min + 4.0, top);
         let mut last = pass.canvas.badge(corner, Align2::LEFT_TOP, high, plate);
         for series in self

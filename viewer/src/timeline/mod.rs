@@ -184,7 +184,9 @@ impl Timeline {
         self.header_width = (self.header_width + edge.drag_delta().x).clamp(120.0, 500.0);
         edge.on_hover_and_drag_cursor(egui::CursorIcon::ResizeHorizontal);
         self.point(&on_tracks, hover, scene, actions);
-        let corner = egui::UiBuilder::new().max_rect(corner.shrink2(egui::vec2(5.0, 3.0)));
+        let corner = egui::UiBuilder::new()
+            .id_salt("filter")
+            .max_rect(corner.shrink2(egui::vec2(5.0, 3.0)));
         ui.scope_builder(corner, |ui| {
             let width = ui.available_width();
             widgets::text_box(ui, &mut self.arrangement.filter, "Filter tracks", width);

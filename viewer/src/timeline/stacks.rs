@@ -110,7 +110,7 @@ fn paint_bar(pass: &mut Pass<'_>, bar: &Bar<'_>, end: Time, y: Rangef) {
     let x = pass.scale.x_range(&(bar.start..end));
     let rect = Rect::from_x_y_ranges(x.min..=x.max - pass.canvas.pixel(), y);
     // Duller than calls, whose times are measured.
-    let fill = theme::fill_of(&*bar.name).lerp_to_gamma(theme::CANVAS, 0.45);
+    let fill = theme::fill_of(&bar.name).lerp_to_gamma(theme::CANVAS, 0.45);
     pass.canvas.fill_rect(rect, fill);
     pass.canvas.label(rect, &bar.name, String::new, theme::TEXT);
     if pass.pointer_in(y).is_some_and(|at| x.contains(at)) {

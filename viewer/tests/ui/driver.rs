@@ -58,8 +58,13 @@ impl Viewer {
         self.home.path().join("game.orbitcap")
     }
 
-    pub(crate) fn open(&mut self, path: PathBuf) {
+    pub(crate) fn begin_opening(&mut self, path: PathBuf) {
         self.harness.state_mut().as_mut().unwrap().open(path);
+        self.harness.step();
+    }
+
+    pub(crate) fn open(&mut self, path: PathBuf) {
+        self.begin_opening(path);
         self.settle();
     }
 
@@ -231,7 +236,12 @@ impl Viewer {
         self.harness.get_by_label(name).focus();
         self.harness.step();
         self.press_with(Modifiers::COMMAND, Key::A);
-        self.harness.event(Event::Text(text.into()));
+        // In two parts, since a box can lose the focus over what the first one changes.
+        let (first, rest) = text.split_at(1);
+        for part in [first, rest] {
+            self.harness.event(Event::Text(part.into()));
+            self.harness.run_steps(3);
+        }
         self.settle();
     }
 

@@ -1,8 +1,12 @@
 //! The start screen, files, dialogs and settings.
 
+use std::process::Command;
+
 use egui::Key;
+use egui_kittest::kittest::Queryable;
 use orbit_capture::Writer;
 use orbit_control::{Dirs, Document, Settings};
+use orbit_tests::Run;
 
 use crate::driver::Viewer;
 use crate::synthetic::game;
@@ -28,6 +32,21 @@ fn a_torn_file_is_shown_and_called_incomplete() {
     viewer.expect(&["100 frames"]);
     viewer.click("Incomplete");
     viewer.expect_part("was not closed");
+}
+
+#[test]
+fn a_cancelled_load_keeps_the_frames() {
+    // A pipe holds the reader up for as long as the test needs.
+    let mut viewer = Viewer::new();
+    Command::new("mkfifo").arg(viewer.file()).succeeds();
+    viewer.begin_opening(viewer.file());
+    viewer.harness.get_by_label("Cancel").click();
+    viewer.harness.run_steps(3);
+    assert!(viewer.has("Loading"));
+    std::fs::write(viewer.file(), game().writer.into_file()).unwrap();
+    viewer.settle();
+    viewer.expect(&["100 frames"]);
+    assert!(viewer.has("Incomplete") && !viewer.has("Loading") && !viewer.has("Track main"));
 }
 
 #[test]

@@ -124,6 +124,19 @@ fn a_counter_is_read_at_the_pointer() {
 }
 
 #[test]
+fn page_faults_are_drawn_as_a_rate() {
+    let mut writer = game().writer;
+    let track = writer.track(TrackKind::Counter, 0, 0, "minor page faults/process");
+    for reading in 0..100 {
+        let (time, value) = (START + reading * 10 * MS, Value::Unsigned(reading * 25));
+        writer.push(track, Counter { time, value });
+    }
+    let mut viewer = Viewer::showing(writer);
+    viewer.type_into("Filter tracks", "faults");
+    viewer.in_timeline("max 2,500/s");
+}
+
+#[test]
 fn a_right_drag_measures_and_a_left_drag_pans() {
     let mut viewer = at_frame_12();
     let from = pos2(x_of(&viewer, 2.0), viewer.rect("Timeline").center().y);
