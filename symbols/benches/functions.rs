@@ -9,7 +9,10 @@ use orbit_symbols::Search;
 use rustix::time::{ClockId, clock_gettime};
 
 const COUNT: usize = 1_000_000;
-const WORDS: [&str; 10] = ["Render", "Physics", "Audio", "Mesh", "Shadow", "Actor", "Stream", "Script", "Network", "Terrain"];
+const WORDS: [&str; 10] = [
+    "Render", "Physics", "Audio", "Mesh", "Shadow", "Actor", "Stream", "Script", "Network",
+    "Terrain",
+];
 
 /// The processor time of all threads, in milliseconds, and the result.
 fn timed<T>(work: impl FnOnce() -> T) -> (f64, T) {
@@ -25,10 +28,23 @@ fn main() {
     let folder = common::Folder::new();
     let mut assembly = String::new();
     for index in 0..COUNT {
-        let class = format!("{}{}System{}", WORDS[index % 10], WORDS[index / 10 % 10], index / 100 % 100);
+        let class = format!(
+            "{}{}System{}",
+            WORDS[index % 10],
+            WORDS[index / 10 % 10],
+            index / 100 % 100
+        );
         let method = format!("update{}", index / 10_000);
-        let name = format!("_ZN6engine{}{class}{}{method}ERKNS_7ContextEfi", class.len(), method.len());
-        writeln!(assembly, ".type {name},@function; {name}: ret; .size {name},1").unwrap();
+        let name = format!(
+            "_ZN6engine{}{class}{}{method}ERKNS_7ContextEfi",
+            class.len(),
+            method.len()
+        );
+        writeln!(
+            assembly,
+            ".type {name},@function; {name}: ret; .size {name},1"
+        )
+        .unwrap();
     }
     std::fs::write(folder.path("many.s"), assembly).unwrap();
     folder.sh("gcc -shared -nostdlib many.s -o libmany.so");
@@ -38,8 +54,14 @@ fn main() {
     let functions = symbols.functions();
     println!("| load | {load:.0} ms | {} |", functions.len());
     let (find, found) = timed(|| functions.find("MeshAudioSystem42::update77"));
-    println!("| find by name, before indexing | {find:.0} ms | {} |", found.len());
-    println!("| index for search, once | {:.0} ms | |", timed(|| functions.prepare_search()).0);
+    println!(
+        "| find by name, before indexing | {find:.0} ms | {} |",
+        found.len()
+    );
+    println!(
+        "| index for search, once | {:.0} ms | |",
+        timed(|| functions.prepare_search()).0
+    );
     for query in ["e", "shadow", "terrainmesh update42", "absent"] {
         let mut runs = Vec::from_iter((0..9).map(|_| timed(|| functions.search(query).len())));
         runs.sort_by(|a, b| a.0.total_cmp(&b.0));

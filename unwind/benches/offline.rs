@@ -41,7 +41,10 @@ unsafe impl GlobalAlloc for Counting {
 }
 
 fn cpu_ns() -> f64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: `time` outlives the call.
     unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
     time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
@@ -53,15 +56,27 @@ type Loader = fn(&Path) -> Box<dyn FnMut() -> usize>;
 fn orbit(folder: &Path) -> Box<dyn FnMut() -> usize> {
     let (mut snapshot, mut frames) = (Snapshot::read(folder).unwrap(), Vec::new());
     Box::new(move || {
-        let stack = [StackBytes { start: snapshot.stack[0].0, bytes: &snapshot.stack[0].1 }];
-        let end = snapshot.space.unwind(Mode::Dwarf, &Sample::new(&snapshot.registers, &stack), &mut frames);
+        let stack = [StackBytes {
+            start: snapshot.stack[0].0,
+            bytes: &snapshot.stack[0].1,
+        }];
+        let end = snapshot.space.unwind(
+            Mode::Dwarf,
+            &Sample::new(&snapshot.registers, &stack),
+            &mut frames,
+        );
         assert_eq!(end.status, Status::Complete);
         frames.len()
     })
 }
 
 fn framehop(folder: &Path) -> Box<dyn FnMut() -> usize> {
-    let Snapshot { modules, registers, stack, .. } = Snapshot::read(folder).unwrap();
+    let Snapshot {
+        modules,
+        registers,
+        stack,
+        ..
+    } = Snapshot::read(folder).unwrap();
     let mut unwinder = UnwinderX86_64::<Vec<u8>>::new();
     let maps = std::fs::read_to_string(folder.join("maps.txt")).unwrap();
     for (entry, module) in maps.lines().filter_map(MapEntry::parse).zip(&modules) {
@@ -70,17 +85,42 @@ fn framehop(folder: &Path) -> Box<dyn FnMut() -> usize> {
         let file = object::read::elf::ElfFile64::<object::LittleEndian, _>::parse(&cache).unwrap();
         let section = |name| {
             let section = file.section_by_name(name).unwrap();
-            (Some(section.address()..section.address() + section.size()), Some(section.data().unwrap().to_vec()))
+            (
+                Some(section.address()..section.address() + section.size()),
+                Some(section.data().unwrap().to_vec()),
+            )
         };
-        let ((eh_frame_svma, eh_frame), (eh_frame_hdr_svma, eh_frame_hdr)) = (section(".eh_frame"), section(".eh_frame_hdr"));
-        let sections = ExplicitModuleSectionInfo { eh_frame_svma, eh_frame, eh_frame_hdr_svma, eh_frame_hdr, ..Default::default() };
-        unwinder.add_module(framehop::Module::new(String::new(), entry.start..entry.end, image.load_bias(&entry).unwrap(), sections));
+        let ((eh_frame_svma, eh_frame), (eh_frame_hdr_svma, eh_frame_hdr)) =
+            (section(".eh_frame"), section(".eh_frame_hdr"));
+        let sections = ExplicitModuleSectionInfo {
+            eh_frame_svma,
+            eh_frame,
+            eh_frame_hdr_svma,
+            eh_frame_hdr,
+            ..Default::default()
+        };
+        unwinder.add_module(framehop::Module::new(
+            String::new(),
+            entry.start..entry.end,
+            image.load_bias(&entry).unwrap(),
+            sections,
+        ));
     }
-    let fp = registers.named().find(|(name, _)| *name == "rbp").unwrap().1;
+    let fp = registers
+        .named()
+        .find(|(name, _)| *name == "rbp")
+        .unwrap()
+        .1;
     let (mut cache, mut frames) = (CacheX86_64::new(), Vec::new());
     Box::new(move || {
         let (start, bytes) = &stack[0];
-        let word = |address: u64| Some(u64::from_le_bytes(*bytes.get(address.checked_sub(*start)? as usize..)?.first_chunk()?));
+        let word = |address: u64| {
+            Some(u64::from_le_bytes(
+                *bytes
+                    .get(address.checked_sub(*start)? as usize..)?
+                    .first_chunk()?,
+            ))
+        };
         let mut read = |address| word(address).ok_or(());
         let first = UnwindRegsX86_64::new(registers.pc(), registers.sp(), fp);
         let mut walk = unwinder.iter_frames(registers.pc(), first, &mut cache, &mut read);
@@ -98,27 +138,51 @@ fn round(load: Loader, folder: &Path, depth: usize) -> [f64; 3] {
     let loaded = cpu_ns();
     (0..CACHED_UNWINDS).for_each(|_| assert_eq!(black_box(unwind()), depth));
     let cached = (cpu_ns() - loaded) / f64::from(CACHED_UNWINDS) / depth as f64;
-    [(loaded - start) / 1e3, cached, (LIVE_BYTES.load(Relaxed) - before) as f64 / 1024.0]
+    [
+        (loaded - start) / 1e3,
+        cached,
+        (LIVE_BYTES.load(Relaxed) - before) as f64 / 1024.0,
+    ]
 }
 
 fn main() {
-    println!("| stack | unwinder | cold, with reading the files | cached, a frame | memory kept |\n|---|---|--:|--:|--:|");
+    println!(
+        "| stack | unwinder | cold, with reading the files | cached, a frame | memory kept |\n|---|---|--:|--:|--:|"
+    );
     for (depth, outermost) in [(6, "level10"), (69, "level87")] {
         let folder = tempfile::tempdir().unwrap();
-        let program = common::build(&format!("gcc -O2 -DOUTERMOST={outermost}"), "deep.c", &folder.path().join("deep"));
+        let program = common::build(
+            &format!("gcc -O2 -DOUTERMOST={outermost}"),
+            "deep.c",
+            &folder.path().join("deep"),
+        );
         let tracee = Tracee::start(&program, Arch::X86_64);
         let (start, folder) = (tracee.registers.sp(), folder.path().join("snapshot"));
-        let stack = [StackBytes { start, bytes: &tracee.read(start, 1 << 16) }];
-        snapshot::write(&folder, &tracee.space(), Mode::Dwarf, &Sample::new(&tracee.registers, &stack)).unwrap();
+        let stack = [StackBytes {
+            start,
+            bytes: &tracee.read(start, 1 << 16),
+        }];
+        snapshot::write(
+            &folder,
+            &tracee.space(),
+            Mode::Dwarf,
+            &Sample::new(&tracee.registers, &stack),
+        )
+        .unwrap();
 
-        let rounds = Vec::from_iter((0..ROUNDS).map(|_| [orbit as Loader, framehop].map(|load| round(load, &folder, depth))));
+        let rounds = Vec::from_iter(
+            (0..ROUNDS)
+                .map(|_| [orbit as Loader, framehop].map(|load| round(load, &folder, depth))),
+        );
         for (index, name) in ["Orbit", "framehop"].into_iter().enumerate() {
             let [cold, cached, memory] = [0, 1, 2].map(|column| {
                 let mut values = Vec::from_iter(rounds.iter().map(|round| round[index][column]));
                 values.sort_by(f64::total_cmp);
                 values[ROUNDS / 2]
             });
-            println!("| {depth} frames | {name} | {cold:.0} µs | {cached:.1} ns | {memory:.0} KiB |");
+            println!(
+                "| {depth} frames | {name} | {cold:.0} µs | {cached:.1} ns | {memory:.0} KiB |"
+            );
         }
     }
 }

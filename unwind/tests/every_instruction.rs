@@ -99,11 +99,15 @@ impl Checker {
 
 fn trace(command: &str, source: &str, arch: Arch) -> Tally {
     let folder = tempfile::tempdir().unwrap();
-    trace_built(&common::build(command, source, &folder.path().join("program")), command, arch)
+    trace_built(
+        &common::build(command, source, &folder.path().join("program")),
+        command,
+        arch,
+    )
 }
 
 fn trace_built(program: &Path, command: &str, arch: Arch) -> Tally {
- let tracee = Tracee::start(program, arch);
+    let tracee = Tracee::start(program, arch);
     let mut checker = Checker {
         space: tracee.space(),
         tracee,
@@ -248,7 +252,8 @@ fn windows_code_from_mingw_and_clang() {
     }
     let folder = tempfile::tempdir().unwrap();
     let loader = common::build("gcc -O2", "load_pe.c", &folder.path().join("game"));
-    let clang = "clang --target=x86_64-pc-windows-msvc -fuse-ld=lld -Wl,/entry:start,/subsystem:console";
+    let clang =
+        "clang --target=x86_64-pc-windows-msvc -fuse-ld=lld -Wl,/entry:start,/subsystem:console";
     for compiler in ["x86_64-w64-mingw32-gcc -e start", clang] {
         for level in ["-O0", "-O2"] {
             let command = format!("{compiler} {level} -nostdlib -mno-stack-arg-probe");

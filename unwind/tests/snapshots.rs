@@ -25,7 +25,6 @@ fn pcs(frames: &[Frame]) -> Vec<u64> {
 
 #[test]
 fn arm64_with_pointer_authentication_and_signals() {
-    const COUNT: usize = 160;
     if !common::has(&["aarch64-linux-gnu-gcc", "qemu-aarch64"]) {
         return;
     }
@@ -42,10 +41,9 @@ fn arm64_with_pointer_authentication_and_signals() {
         let mut qemu = Command::new("qemu-aarch64");
         // Signals arrive between translated blocks, so each instruction is made one.
         qemu.envs([("QEMU_SINGLESTEP", "1"), ("QEMU_ONE_INSN_PER_TB", "1")])
-            .args(["-cpu", "max"]);
+            .args(["-cpu", "max,pauth-impdef=on"]);
         assert!(
             qemu.args([&program, folder.path()])
-                .arg(COUNT.to_string())
                 .status()
                 .unwrap()
                 .success()
@@ -65,7 +63,10 @@ fn arm64_with_pointer_authentication_and_signals() {
                 .function
         };
         let (mut places, mut signed) = (BTreeSet::new(), 0);
-        for index in (0..COUNT).step_by(2) {
+        for index in (0..)
+            .step_by(2)
+            .take_while(|index: &usize| folder.path().join(index.to_string()).exists())
+        {
             let (frames, end) = unwind(&folder.path().join(index.to_string()));
             let names = Vec::from_iter(frames.iter().map(name)).join(" < ");
             let whole = "c < b < a < main < __libc_start_call_main < __libc_start_main < _start";
@@ -94,7 +95,7 @@ fn arm64_with_pointer_authentication_and_signals() {
             );
         }
         assert!(
-            places.len() >= 3 && signed > 0,
+            places.len() >= 10 && signed > 0,
             "{flags}: {places:x?}, {signed} with signatures"
         );
     }

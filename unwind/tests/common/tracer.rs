@@ -134,7 +134,9 @@ impl Tracee {
             .filter(|entry| entry.executable);
         let mapping = |(entry, module): (MapEntry, u32)| {
             let entry = self.access.windows_mapping(&entry).unwrap_or(entry);
- let code = self.access.open_mapped(&entry)
+            let code = self
+                .access
+                .open_mapped(&entry)
                 .map_or(Code::Jit, Code::Image);
             Mapping {
                 entry,

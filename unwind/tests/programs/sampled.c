@@ -1,4 +1,5 @@
-// Saves snapshots of itself in libunwindstack's layout while a calls b calls c: `sampled FOLDER COUNT`.
+// Saves snapshots of itself in libunwindstack's layout while a calls b calls c: `sampled FOLDER`. It takes two at
+// each new instruction that a timer interrupts.
 // Each even one is of the interrupted code, and each odd one of the signal handler above it.
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -15,7 +16,7 @@
 
 extern char __executable_start[], etext[];
 extern void *__libc_stack_end;
-static volatile long sink, taken;
+static volatile long sink, taken, ticks;
 static const char *folder;
 
 KEEP long c(long n) { return n * 3 + sink; }
@@ -57,6 +58,12 @@ KEEP static void save(const mcontext_t *state, const char *trampoline) {
 }
 
 KEEP static void on_timer(int number, siginfo_t *info, void *interrupted) {
+    static char seen[1024];
+    ticks++;
+    char *place = &seen[((ucontext_t *)interrupted)->uc_mcontext.pc / 4 % sizeof seen];
+    if (*place) return;
+    *place = 1;
+
     ucontext_t here;
     const char *trampoline = __builtin_return_address(0);
     save(&((ucontext_t *)interrupted)->uc_mcontext, trampoline);
@@ -66,10 +73,9 @@ KEEP static void on_timer(int number, siginfo_t *info, void *interrupted) {
 }
 
 int main(int count, char **arguments) {
-    long wanted = atol(arguments[2]);
     folder = arguments[1];
     sigaction(SIGVTALRM, &(struct sigaction){.sa_sigaction = on_timer, .sa_flags = SA_SIGINFO}, NULL);
     setitimer(ITIMER_VIRTUAL, &(struct itimerval){{0, 3000}, {0, 3000}}, NULL);
-    while (taken < wanted) sink = a(taken) & 0;
+    while (ticks < 300) sink = a(taken) & 0;
     _exit(0);
 }
