@@ -145,6 +145,9 @@ pub struct Module {
     pub build_id: String,
     /// The file's size in bytes, or 0 if unknown.
     pub size: u64,
+    /// For a file without a build id: the CRC-32 of its code, by which it is recognised later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code_checksum: Option<u32>,
 }
 
 impl Module {

@@ -10,6 +10,7 @@
 
 mod batch;
 mod budget;
+mod jit;
 mod kernel_entry;
 mod names;
 mod peek;

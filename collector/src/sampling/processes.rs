@@ -9,6 +9,7 @@ use orbit_symbols::{Access, Image, MapEntry};
 use orbit_unwind::{AddressSpace, Code, Mapping};
 use rustc_hash::FxHashMap;
 
+use super::jit::{Generated, JIT};
 use super::names::Origin;
 use super::roots::Roots;
 use crate::{Context, perf};
@@ -16,6 +17,7 @@ use crate::{Context, perf};
 pub(super) struct Process {
     pub access: Access,
     pub space: AddressSpace,
+    pub generated: Generated,
     pub threads: FxHashMap<u32, Thread>,
     pub exec: Exec,
     name: String,
@@ -31,8 +33,9 @@ pub(super) enum Exec {
 }
 
 impl Process {
-    fn new(access: Access, name: &str) -> Self {
+    fn new(context: &Context, access: Access, name: &str) -> Self {
         Self {
+            generated: Generated::new(access.clone(), context.writer.clone()),
             access,
             space: AddressSpace::new(),
             threads: FxHashMap::default(),
@@ -61,6 +64,7 @@ pub(super) struct Region {
     pub bias: u64,
     /// The dynamic loader, where a main thread begins before it moves to the program's entry.
     pub is_loader: bool,
+    pub is_jit: bool,
     image: Weak<Image>,
     /// Why the file could not be read.
     failure: Option<Arc<str>>,
@@ -108,14 +112,15 @@ impl Processes {
         let access = Access::of_process(pid).ok().or_else(inherited)?;
         self.context.add_process(pid);
         self.context.writer.lock().process(pid, name, true);
-        let process = Process::new(access, name);
+        let process = Process::new(&self.context, access, name);
         Some(self.by_pid.entry(pid).insert_entry(process).into_mut())
     }
 
     /// Takes hold of the launched process, which may have exited by the time its records arrive.
     pub(super) fn hold(&mut self, pid: u32) {
         if let Ok(access) = Access::of_process(pid) {
-            self.by_pid.insert(pid, Process::new(access, ""));
+            self.by_pid
+                .insert(pid, Process::new(&self.context, access, ""));
         }
     }
 
@@ -209,9 +214,15 @@ impl Processes {
     }
 
     pub(super) fn mapped(&mut self, pid: u32, entry: MapEntry) {
-        let Some(process) = self.by_pid.get(&pid) else {
+        let Some(process) = self.by_pid.get_mut(&pid) else {
             return;
         };
+        let is_anonymous = matches!(entry.path.as_os_str().as_bytes(), b"" | b"//anon");
+        let copied = is_anonymous.then(|| process.access.windows_mapping(&entry));
+        let entry = copied.flatten().unwrap_or(entry);
+        if process.generated.notice(&entry, None) {
+            return;
+        }
         let path = entry.plain_path().as_os_str().as_bytes();
         let starts_with = |heads: &[&str]| heads.iter().any(|it| path.starts_with(it.as_bytes()));
         let label = |path: &str| Module {
@@ -228,7 +239,7 @@ impl Processes {
             }
             _ if path == b"[vsyscall]" => return,
             _ if starts_with(&["[uprobes"]) => (label("[uprobes]"), Code::Uprobes, None),
-            _ => (label("[jit]"), Code::Jit, None),
+            _ => (label(JIT), Code::Jit, None),
         };
 
         let id = self.context.writer.lock().module(&module);
@@ -240,6 +251,7 @@ impl Processes {
                 module: id,
                 bias,
                 is_loader: module.name().starts_with("ld-") || module.name().starts_with("ld.so"),
+                is_jit: module.path == JIT,
                 image: Weak::new(),
                 failure,
             };
@@ -258,6 +270,9 @@ impl Processes {
             if process.exec == Exec::Begun && entry.path.as_os_str() == "[vdso]" {
                 process.exec = Exec::Mapped;
             }
+            if let Code::Image(image) = &code {
+                process.generated.notice(&entry, Some(image));
+            }
             process.space.map(Mapping {
                 entry,
                 module: region,
@@ -275,6 +290,9 @@ fn module_of(image: &Image) -> Module {
             .map(ToString::to_string)
             .unwrap_or_default(),
         size: image.size(),
+        code_checksum: image
+            .build_id()
+            .map_or_else(|| image.code_checksum(), |_| None),
     }
 }
 

@@ -5,10 +5,11 @@ use orbit_capture::{
     Level, Location, LocationId, Module, ModuleId, Sample, StackStatus, TrackKind, Writer,
 };
 use orbit_symbols::Access;
-use orbit_unwind::{Frame, Mode, StackBytes, Status};
+use orbit_unwind::{Frame, Mode, Reason, StackBytes, Status};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::batch::{Batch, Item, RawStack, What};
+use super::jit::Reuses;
 use super::kernel_entry::KernelEntry;
 use super::names::{Origin, Request};
 use super::processes::{Exec, Processes, Region};
@@ -135,11 +136,18 @@ impl Unwinder {
             code: Some(&process.access),
             ..orbit_unwind::Sample::new(&raw.registers, &stack)
         };
-        let mut status = status_of(process.space.unwind(mode, &sample, &mut self.frames).status);
+        let mut ending = process.space.unwind(mode, &sample, &mut self.frames);
+        let regions = &self.processes.regions;
+        let is_jit = |frame: &Frame| frame.module.is_some_and(|it| regions[it as usize].0.is_jit);
+        if self.frames.iter().any(is_jit)
+            && process.generated.catch_up(raw.time, &mut process.space)
+        {
+            ending = process.space.unwind(mode, &sample, &mut self.frames);
+        }
+        let mut status = status_of(ending.status);
 
         // A frame-pointer walk may rightly end at any of several places in libc.
-        if let (StackStatus::Complete, Mode::Dwarf, [_, .., root]) =
-            (status, mode, &self.frames[..])
+        if let (Reason::Root, Mode::Dwarf, [_, .., root]) = (ending.reason, mode, &self.frames[..])
         {
             thread.stack_end = thread.stack_end.max(end);
             let region = root.module.map(|it| &self.processes.regions[it as usize].0);
@@ -175,7 +183,16 @@ impl Unwinder {
         }
         for frame in &self.frames {
             let region = frame.module.map(|it| &self.processes.regions[it as usize]);
-            let id = (self.locations).in_code(&mut writer, region, frame.address, &process.access);
+            let id = match region {
+                Some((jit @ Region { is_jit: true, .. }, _)) => process.generated.location(
+                    &mut writer,
+                    &mut self.locations.reuses,
+                    jit.module,
+                    frame.address,
+                    raw.time,
+                ),
+                _ => (self.locations).in_code(&mut writer, region, frame.address, &process.access),
+            };
             self.stack.push(id);
         }
         if self.stack.len() > orbit_capture::limits::STACK_FRAMES {
@@ -219,6 +236,7 @@ struct Locations {
     newest: LocationId,
     modules: FxHashSet<ModuleId>,
     kernel: FxHashMap<KernelEntry, LocationId>,
+    reuses: Reuses,
     requests: Vec<Request>,
 }
 

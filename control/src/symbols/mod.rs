@@ -38,7 +38,7 @@ pub(crate) fn recorded(module: &Module) -> Recorded {
     Recorded {
         path: module.path.clone().into(),
         build_id: BuildId::from_hex(&module.build_id),
-        code_checksum: None,
+        code_checksum: module.code_checksum,
     }
 }
 

@@ -150,6 +150,7 @@ impl Definitions {
             path: text(&info.path),
             build_id: text(&info.build_id),
             size: info.size,
+            code_checksum: None,
         };
         let first_address = info
             .load_bias

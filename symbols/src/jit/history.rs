@@ -27,6 +27,8 @@ struct Record {
 
 pub(super) struct History {
     source: u32,
+    /// The source may tell of code long after it first ran, as a buffered perf map does.
+    may_lag: bool,
     records: Vec<Record>,
     /// The bits of each function's size, its start and its index. Within one size, only nearby starts can cover an address.
     index: BTreeSet<(u32, u64, u32)>,
@@ -35,9 +37,10 @@ pub(super) struct History {
 }
 
 impl History {
-    pub(super) fn new(source: u32) -> Self {
+    pub(super) fn new(source: u32, may_lag: bool) -> Self {
         Self {
             source,
+            may_lag,
             records: Vec::new(),
             index: BTreeSet::new(),
             sizes: 0,
@@ -116,7 +119,7 @@ impl History {
             Some(first) => candidates
                 .all(|other| other.name == first.name)
                 .then_some(first),
-            // A JIT that buffers its perf map tells of code long after it first ran.
+            None if !self.may_lag => None,
             None => {
                 let first = covering()
                     .min_by_key(|record| record.function.id)
@@ -125,7 +128,7 @@ impl History {
                     other.function.name == first.function.name
                         || other.born.earliest > first.born.earliest
                 });
-                (first.born.earliest != first.born.latest && is_only).then_some(&first.function)
+                is_only.then_some(&first.function)
             }
         }
     }

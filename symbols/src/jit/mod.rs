@@ -72,9 +72,9 @@ impl Jit {
             dumps: Vec::new(),
             modules: Vec::new(),
             registries: Vec::new(),
-            dumped: History::new(0),
-            registered: History::new(1),
-            mapped: History::new(2),
+            dumped: History::new(0, false),
+            registered: History::new(1, false),
+            mapped: History::new(2, true),
             last_refresh: 0,
         }
     }
