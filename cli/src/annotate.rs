@@ -2,16 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 use orbit_analysis::units::{counted, printable};
 use orbit_control::annotate::{self, Annotation, Instruction, Line, Listing, Options, PathMapping};
 
-use orbit_control::symbols::Search;
-use orbit_control::{Dirs, Error, Settings};
-
 use crate::input::Input;
 
+use crate::symbols::{Locations, settings};
 use crate::text::{print, print_json, say};
 
 /// Lines shown around each one that has code.
@@ -31,34 +28,6 @@ pub(crate) struct Args {
     source_map: Vec<PathMapping>,
     #[command(flatten)]
     locations: Locations,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Locations {
-    /// Also look for binaries and debug files in this folder, or this file (repeatable)
-    #[arg(long, value_name = "DIR")]
-    symbols: Vec<PathBuf>,
-}
-
-impl Locations {
-    /// These places, then the ones that the viewer remembers.
-    pub(crate) fn search(&self) -> anyhow::Result<Search> {
-        for location in &self.symbols {
-            location
-                .metadata()
-                .map_err(|error| Error::reading(location, &error))?;
-        }
-        Ok(Search::from_env(
-            [self.symbols.clone(), settings().capture.symbols].concat(),
-        ))
-    }
-}
-
-fn settings() -> Settings {
-    let loaded = Settings::load(&Dirs::from_env());
-    loaded
-        .inspect_err(|error| say(format_args!("warning: {error}")))
-        .unwrap_or_default()
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {

@@ -9,6 +9,7 @@ mod input;
 mod install;
 mod record;
 mod report;
+mod symbols;
 mod text;
 mod unwind;
 mod view;
@@ -48,6 +49,8 @@ enum Command {
     Annotate(annotate::Args),
     /// Write a capture, or one of its tables, in another format
     Export(export::Args),
+    /// List the modules of a capture, and add symbols to it
+    Symbols(symbols::Args),
     /// Unwind a saved stack snapshot
     Unwind(unwind::Args),
     /// Install the Vulkan layer, for games that are started elsewhere
@@ -68,6 +71,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Export(args) => export::run(args)?,
         Command::Explain(args) => explain::run(args)?,
         Command::Annotate(args) => annotate::run(args)?,
+        Command::Symbols(args) => symbols::run(args)?,
         Command::Unwind(args) => unwind::run(args)?,
         Command::Install(args) => install::install(args)?,
         Command::Uninstall(args) => install::uninstall(args)?,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use orbit_analysis::units::printable;
 use orbit_control::symbols::{Unwound, unwind_snapshot};
 
-use crate::annotate::Locations;
+use crate::symbols::Locations;
 use crate::text::{Table, print, print_json, say};
 
 #[derive(clap::Args)]
