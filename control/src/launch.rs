@@ -73,6 +73,14 @@ impl Launch {
             .variable("XDG_CONFIG_DIRS")
             .unwrap_or("/etc/xdg".into());
         command.env("XDG_CONFIG_DIRS", before(&layer.folder, config));
+        // Of two manifests with one name, old loaders keep the last. They skip a path seen before.
+        let data = self
+            .variable("XDG_DATA_DIRS")
+            .unwrap_or("/usr/local/share:/usr/share".into());
+        command.env(
+            "XDG_DATA_DIRS",
+            before(data.as_ref(), layer.folder.join(".").into()),
+        );
         // If it is set, newer loaders look nowhere else.
         if let Some(only) = self.variable("VK_IMPLICIT_LAYER_PATH") {
             let manifests = layer.folder.join("vulkan/implicit_layer.d");

@@ -53,6 +53,25 @@ fn doctor_follows_an_installation_through_its_life() {
 }
 
 #[test]
+fn an_installed_copy_does_not_shadow_the_one_that_record_brings() {
+    for driver in [Driver::Debian, Driver::New] {
+        require!(driver.is_installed(), "the newer loader is not installed");
+        let sandbox = Sandbox::new().unprivileged().graphical(driver);
+        sandbox.orbit().arg("install").succeeds();
+        fs::write(sandbox.home().join(LIBRARY), "not a library").unwrap();
+        let mut game = sandbox.sample();
+        game.args(["--size", "32x32", "--frames", "3"]);
+        assert_eq!(
+            sandbox
+                .record(&["--frequency", "0"], &game)
+                .table("frames")
+                .len(),
+            2
+        );
+    }
+}
+
+#[test]
 fn doctor_fails_without_a_driver() {
     let sandbox = Sandbox::new();
     let outcome = sandbox
