@@ -12,7 +12,8 @@ fi
 check_rust
 install_packages shellcheck xdotool glslang-tools vulkan-tools vulkan-validationlayers libvulkan-dev \
   libgl1-mesa-dri mangohud mpv glmark2-x11 vkd3d-demos \
-  clang lld mold llvm "$perf_package" strace trace-cmd bubblewrap
+  clang lld mold llvm "$perf_package" strace trace-cmd bubblewrap golang-go python3-venv \
+  gcc-mingw-w64-x86-64-win32 wine wine64 luajit
 
 # A second, newer Vulkan driver, loader and validation layer. Tests also run them as another user,
 # so they cannot be in a private home folder.
@@ -26,4 +27,13 @@ if [[ -z ${ORBIT_TEST_NEW_LAVAPIPE:-} ]] && command -v micromamba >/dev/null; th
     touch "$prefix/complete"
   fi
   export ORBIT_TEST_NEW_LAVAPIPE=$prefix
+fi
+
+# The readers of Parquet and of Perfetto's traces.
+if [[ -z ${ORBIT_TEST_PYTHON:-} ]]; then
+  export ORBIT_TEST_PYTHON=$target/test-python/bin/python
+  if ! "$ORBIT_TEST_PYTHON" -c 'import duckdb, perfetto' 2>/dev/null; then
+    python3 -m venv --clear "$target/test-python"
+    "$ORBIT_TEST_PYTHON" -m pip install --quiet 'duckdb>=1' 'perfetto>=0.50'
+  fi
 fi

@@ -5,28 +5,21 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use anyhow::bail;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use orbit_formats::tables::Table;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use orbit_formats::export::{Format, Table};
 
 use crate::input::Input;
 use crate::text::{print, say};
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    /// One table
-    Csv,
-    /// Sampled stacks, for flame graph tools
-    Folded,
-    /// A capture, such as a range to share
-    Orbitcap,
-}
-
-fn table_parser() -> impl TypedValueParser<Value = Table> {
-    PossibleValuesParser::new(Table::ALL.iter().map(|table| table.name())).try_map(|name| {
-        let mut tables = Table::ALL.iter().copied();
-        tables
-            .find(|table| table.name().eq_ignore_ascii_case(&name))
-            .ok_or("no such table")
+/// Parses the name of one of `all`.
+fn one_of<T: Copy + Send + Sync + 'static>(
+    all: &'static [T],
+    value: fn(T) -> PossibleValue,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(all.iter().copied().map(value)).try_map(move |name| {
+        let mut all = all.iter().copied();
+        all.find(|it| value(*it).matches(&name, true))
+            .ok_or("there is none of that name")
     })
 }
 
@@ -35,9 +28,11 @@ pub(crate) struct Args {
     #[command(flatten)]
     input: Input,
     #[arg(long, ignore_case = true)]
+    #[arg(value_parser = one_of(Format::ALL, |it| PossibleValue::new(it.name()).help(it.description())))]
     format: Format,
     /// The table to write [default: frames]
-    #[arg(long, ignore_case = true, value_parser = table_parser())]
+    #[arg(long, ignore_case = true)]
+    #[arg(value_parser = one_of(Table::ALL, |it| it.name().into()))]
     table: Option<Table>,
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "OUT")]
@@ -45,10 +40,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    if args.table.is_some() && args.format != Format::Csv {
+    if args.table.is_some() && !args.format.has_tables() {
         bail!("this format has no tables; leave out --table");
     }
-    if args.format == Format::Orbitcap && args.output.is_none() && io::stdout().is_terminal() {
+    if !args.format.is_text() && args.output.is_none() && io::stdout().is_terminal() {
         bail!("this format is not text; name a file with -o");
     }
     let identity = |path: &PathBuf| path.metadata().ok().map(|file| (file.dev(), file.ino()));
@@ -67,14 +62,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
             "warning: {lost} lost; `orbit report` says when and why"
         ));
     }
-    let write = |out: &mut dyn Write| match args.format {
-        Format::Csv => {
-            let table = args.table.unwrap_or(Table::Frames);
-            orbit_formats::csv::write(&capture, table, &selection, out)
-        }
-        Format::Folded => orbit_formats::folded::write(&capture, &selection, out),
-        Format::Orbitcap => orbit_capture::copy(&capture, &selection.range, out),
-    };
+    let table = args.table.unwrap_or(Table::Frames);
+    let write = |out: &mut dyn Write| args.format.write(&capture, table, &selection, out);
     match &args.output {
         Some(path) => Ok(orbit_control::write_file(path, write)?),
         None => print(write),

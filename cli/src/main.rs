@@ -5,6 +5,7 @@ mod compare;
 mod doctor;
 mod explain;
 mod export;
+mod generate;
 mod input;
 mod install;
 mod record;
@@ -17,7 +18,7 @@ mod view;
 use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 const BAD_INPUT: u8 = 2;
 
@@ -59,6 +60,8 @@ enum Command {
     Uninstall(install::Args),
     /// Check what works on this machine
     Doctor(doctor::Args),
+    /// Print the man page, or completions for a shell
+    Generate(generate::Args),
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
@@ -73,6 +76,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Annotate(args) => annotate::run(args)?,
         Command::Symbols(args) => symbols::run(args)?,
         Command::Unwind(args) => unwind::run(args)?,
+        Command::Generate(args) => generate::run(args, Cli::command())?,
         Command::Install(args) => install::install(args)?,
         Command::Uninstall(args) => install::uninstall(args)?,
     }

@@ -130,6 +130,13 @@ fn append(path: &Path, length: u64, bytes: &[u8], is_complete: bool) -> io::Resu
     {
         return Err(io::Error::other("another program is changing it"));
     }
+    let appended = append_locked(&mut file, length, bytes, is_complete);
+    // A child that was forked meanwhile would keep the lock until it runs its program.
+    let _ = file.unlock();
+    appended
+}
+
+fn append_locked(file: &mut File, length: u64, bytes: &[u8], is_complete: bool) -> io::Result<u64> {
     let mut end = length;
     if !is_complete {
         // A chunk that was cut short would swallow what follows it.

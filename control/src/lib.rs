@@ -23,5 +23,6 @@ pub use files::write_file;
 pub use launch::{Launch, Program};
 pub use library::{Recent, capture_name};
 pub use orbit_collector::{FlightOptions, Options, Unwind, hooks};
+pub use orbit_formats::export;
 pub use recording::{End, Outcome, Recording, Request, Status, Subject};
 pub use settings::Settings;

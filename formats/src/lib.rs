@@ -2,12 +2,10 @@
 
 #![forbid(unsafe_code)]
 
-pub mod csv;
-pub mod folded;
+pub mod export;
 pub mod google_orbit;
 mod import;
 pub mod mangohud;
-pub mod tables;
 pub mod trace_dat;
 
 pub use import::{Importer, importer};

@@ -7,7 +7,7 @@ use orbit_analysis::Selection;
 use orbit_analysis::units::printable;
 use orbit_capture::Capture;
 
-use crate::tables::{Cell, Table};
+use super::tables::{Cell, Table};
 
 /// Text as no spreadsheet will run it and no terminal will obey it. Line breaks stay, in quotes.
 fn push_inert(field: &mut String, text: &str) {
@@ -25,7 +25,7 @@ fn push_inert(field: &mut String, text: &str) {
     }
 }
 
-pub fn write(
+pub(super) fn write(
     capture: &Capture,
     table: Table,
     selection: &Selection,

@@ -10,7 +10,11 @@ use orbit_capture::Capture;
 
 /// A line for each distinct stack of the CPU samples, in alphabetical order. An incomplete stack
 /// begins with a frame that says so.
-pub fn write(capture: &Capture, selection: &Selection, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn write(
+    capture: &Capture,
+    selection: &Selection,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut lines = BTreeMap::<String, u64>::new();
     for stack in Profile::new(capture, selection, Measure::Cpu).stacks_of(Label::All) {
         // The format has no escape for its separator, which a name such as `[u8; 4]` holds.

@@ -7,6 +7,7 @@ use std::io;
 use orbit_analysis::Selection;
 use orbit_analysis::breakdown::{Breakdown, breakdowns};
 use orbit_analysis::frames::frame_tracks;
+use orbit_analysis::hitches::explain;
 use orbit_capture::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,23 +20,25 @@ pub enum Table {
     Scheduling,
     ThreadStates,
     Counters,
+    Hitches,
+    Capture,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Type {
+pub(super) enum Type {
     Integer,
     Number,
     Text,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Column {
-    pub name: &'static str,
-    pub holds: Type,
+pub(super) struct Column {
+    pub(super) name: &'static str,
+    pub(super) holds: Type,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Cell<'a> {
+pub(super) enum Cell<'a> {
     Unknown,
     Integer(u64),
     Number(Value),
@@ -71,7 +74,7 @@ macro_rules! row {
 }
 
 /// Takes each row of a table.
-pub type Visit<'a> = dyn FnMut(&[Cell<'_>]) -> io::Result<()> + 'a;
+pub(super) type Visit<'a> = dyn FnMut(&[Cell<'_>]) -> io::Result<()> + 'a;
 
 impl Table {
     pub const ALL: &[Self] = &[
@@ -83,6 +86,8 @@ impl Table {
         Self::Scheduling,
         Self::ThreadStates,
         Self::Counters,
+        Self::Hitches,
+        Self::Capture,
     ];
 
     /// Its name, and its columns: `$` marks text and `#` a number that need not be whole.
@@ -108,6 +113,11 @@ impl Table {
                 "tid $state start_ns duration_ns waker_tid $wakeup cpu",
             ),
             Self::Counters => ("counters", "$name time_ns #value"),
+            Self::Hitches => (
+                "hitches",
+                "$track frame start_ns duration_ns typical_ns rank $kind excess_ns tid $culprit $summary",
+            ),
+            Self::Capture => ("capture", super::facts::COLUMNS),
         }
     }
 
@@ -115,7 +125,7 @@ impl Table {
         self.schema().0
     }
 
-    pub fn columns(self) -> Vec<Column> {
+    pub(super) fn columns(self) -> Vec<Column> {
         let column = |name: &'static str| {
             let (holds, name) = match name.split_at(1) {
                 ("$", name) => (Type::Text, name),
@@ -131,7 +141,7 @@ impl Table {
     }
 
     /// Visits, in time order, the rows that start in the selection.
-    pub fn rows(
+    pub(super) fn rows(
         self,
         capture: &Capture,
         selection: &Selection,
@@ -146,13 +156,15 @@ impl Table {
             Self::Scheduling => scheduling,
             Self::ThreadStates => thread_states,
             Self::Counters => counters,
+            Self::Hitches => hitches,
+            Self::Capture => super::facts::row,
         };
         rows(capture, selection, visit)
     }
 }
 
 /// The selected events of all tracks of some kinds, by start and then by track.
-pub(crate) fn merged<'a, E: Event>(
+pub(super) fn merged<'a, E: Event>(
     capture: &'a Capture,
     kinds: &[TrackKind],
     selection: &Selection,
@@ -307,4 +319,27 @@ fn counters(capture: &Capture, selection: &Selection, visit: &mut Visit<'_>) -> 
         let value = Cell::Number(counter.value);
         visit(row![capture.text(track.name), counter.time, value])
     })
+}
+
+/// A row for each cause of each hitch of the first frame track. The largest cause has rank 0.
+fn hitches(capture: &Capture, selection: &Selection, visit: &mut Visit<'_>) -> io::Result<()> {
+    let track = frame_tracks(capture).into_iter().next().unwrap_or_default();
+    for hitch in explain(capture, &track, track.numbers_in(&selection.range), None).hitches {
+        for (rank, cause) in (0u32..).zip(&hitch.causes) {
+            visit(row![
+                &*track.name,
+                hitch.frame as u64,
+                hitch.start_ns,
+                hitch.duration_ns,
+                hitch.typical_ns,
+                rank,
+                cause.kind.label(),
+                cause.excess_ns,
+                cause.tid,
+                cause.culprit.as_deref(),
+                &*cause.summary,
+            ])?;
+        }
+    }
+    Ok(())
 }

@@ -1,0 +1,96 @@
+//! Writes a capture in the formats of other tools.
+
+mod csv;
+mod facts;
+mod folded;
+mod mangohud;
+mod parquet;
+mod perfetto;
+mod pprof;
+mod tables;
+
+use std::io::{self, Write};
+
+use orbit_analysis::Selection;
+use orbit_capture::Capture;
+
+pub use self::tables::Table;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Csv,
+    Parquet,
+    Folded,
+    Perfetto,
+    Pprof,
+    MangoHud,
+    Orbitcap,
+}
+
+impl Format {
+    pub const ALL: &[Self] = &[
+        Self::Csv,
+        Self::Parquet,
+        Self::Folded,
+        Self::Perfetto,
+        Self::Pprof,
+        Self::MangoHud,
+        Self::Orbitcap,
+    ];
+
+    fn words(self) -> [&'static str; 3] {
+        match self {
+            Self::Csv => ["csv", "csv", "One table, as text"],
+            Self::Parquet => ["parquet", "parquet", "One table, for DuckDB or Spark"],
+            Self::Folded => ["folded", "folded", "Sampled stacks, for flame graph tools"],
+            Self::Perfetto => ["perfetto", "pftrace", "The timeline, for Perfetto"],
+            Self::Pprof => ["pprof", "pb.gz", "Sampled stacks, for pprof"],
+            Self::MangoHud => ["mangohud", "csv", "Frame times, as MangoHud logs them"],
+            Self::Orbitcap => [
+                "orbitcap",
+                "orbitcap",
+                "A capture, such as a range to share",
+            ],
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        self.words()[0]
+    }
+
+    pub fn extension(self) -> &'static str {
+        self.words()[1]
+    }
+
+    pub fn description(self) -> &'static str {
+        self.words()[2]
+    }
+
+    pub fn has_tables(self) -> bool {
+        matches!(self, Self::Csv | Self::Parquet)
+    }
+
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Csv | Self::Folded | Self::MangoHud)
+    }
+
+    /// Writes the selection as it goes. `table` matters only if the format has tables, and a capture
+    /// keeps all its threads.
+    pub fn write(
+        self,
+        capture: &Capture,
+        table: Table,
+        selection: &Selection,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        match self {
+            Self::Csv => csv::write(capture, table, selection, out),
+            Self::Parquet => parquet::write(capture, table, selection, out),
+            Self::Folded => folded::write(capture, selection, out),
+            Self::Perfetto => perfetto::write(capture, selection, out),
+            Self::Pprof => pprof::write(capture, selection, out),
+            Self::MangoHud => mangohud::write(capture, selection, out),
+            Self::Orbitcap => orbit_capture::copy(capture, &selection.range, out),
+        }
+    }
+}

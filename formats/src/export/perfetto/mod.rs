@@ -1,0 +1,278 @@
+//! Writes the timeline as a Perfetto trace, track by track. Perfetto sorts it by time.
+
+mod messages;
+mod stream;
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use orbit_analysis::Selection;
+use orbit_analysis::frames::frame_tracks;
+use orbit_analysis::vulkan::Purpose;
+use orbit_capture::*;
+
+use self::messages::{BEGIN, COUNTER, END, INSTANT};
+use self::stream::Stream;
+
+struct Span<'a> {
+    start: Time,
+    /// `Time::MAX` if it never ended.
+    end: Time,
+    depth: u16,
+    name: Cow<'a, str>,
+    /// Perfetto draws arrows between the spans that share one.
+    flow: Option<u64>,
+}
+
+impl<'a> Span<'a> {
+    fn of(event: &impl Event, name: impl Into<Cow<'a, str>>) -> Self {
+        Self {
+            start: event.start(),
+            end: event.end(),
+            depth: event.depth(),
+            name: name.into(),
+            flow: None,
+        }
+    }
+}
+
+fn event(kind: i32, track: u64) -> messages::Event {
+    messages::Event {
+        kind,
+        track,
+        ..messages::Event::default()
+    }
+}
+
+/// One of Perfetto's tracks, with the ends and depths of the spans that are open on it.
+struct Row {
+    track: u64,
+    open: Vec<(Time, u16)>,
+}
+
+impl Row {
+    fn close_until(&mut self, stream: &mut Stream<'_>, time: Time) -> io::Result<()> {
+        while let Some((end, _)) = self.open.pop_if(|(end, _)| *end <= time) {
+            stream.event(end, None, event(END, self.track))?;
+        }
+        Ok(())
+    }
+}
+
+/// Perfetto's spans must nest, so one that only overlaps another goes on a further track of the same
+/// name. `first` is a track that exists already.
+fn spans<'a>(
+    stream: &mut Stream<'_>,
+    (parent, name): (u64, &str),
+    first: Option<u64>,
+    spans: impl Iterator<Item = Span<'a>>,
+) -> io::Result<()> {
+    let mut rows = Vec::from_iter(first.map(|track| Row {
+        track,
+        open: Vec::new(),
+    }));
+    for span in spans {
+        let mut index = 0;
+        loop {
+            if index == rows.len() {
+                let track = stream.track(messages::Track {
+                    parent,
+                    name: name.to_owned(),
+                    ..Default::default()
+                })?;
+                rows.push(Row {
+                    track,
+                    open: Vec::new(),
+                });
+            }
+            rows[index].close_until(stream, span.start)?;
+            if (rows[index].open.last())
+                .is_none_or(|(end, depth)| span.end <= *end && span.depth > *depth)
+            {
+                break;
+            }
+            index += 1;
+        }
+        rows[index].open.push((span.end, span.depth));
+        let begin = messages::Event {
+            flow: span.flow,
+            ..event(BEGIN, rows[index].track)
+        };
+        stream.event(span.start, Some(&span.name), begin)?;
+    }
+    rows.iter_mut()
+        .try_for_each(|row| row.close_until(stream, Time::MAX - 1))
+}
+
+fn write_track(
+    stream: &mut Stream<'_>,
+    capture: &Capture,
+    track: &Track,
+    range: &TimeRange,
+) -> io::Result<()> {
+    let info = track.info();
+    let (name, tid) = (capture.text(info.name), info.tid().unwrap_or(0));
+    let owner = stream.owner(info.pid, tid)?;
+    let named = |counter| messages::Track {
+        parent: owner,
+        name: name.to_owned(),
+        counter,
+        ..Default::default()
+    };
+    match info.kind {
+        TrackKind::Calls | TrackKind::Async => {
+            let span = |call: Call| Span {
+                end: if call.ending == Ending::Unfinished {
+                    Time::MAX
+                } else {
+                    call.end
+                },
+                flow: Some(call.link).filter(|link| {
+                    *link != 0 && Purpose::of(capture, &call) == Some(Purpose::Submit)
+                }),
+                ..Span::of(&call, capture.text(call.name))
+            };
+            let own = (info.kind == TrackKind::Calls).then_some(owner);
+            spans(stream, (owner, name), own, track.events(range).map(span))
+        }
+        TrackKind::GpuCommandBuffers | TrackKind::GpuMarkers => {
+            let span = |span: GpuSpan| Span {
+                flow: Some(span.submit)
+                    .filter(|id| *id != 0 && span.kind == GpuSpanKind::CommandBuffer),
+                ..match span.precision {
+                    Precision::Untimed => {
+                        Span::of(&span, format!("{} (untimed)", capture.text(span.name)))
+                    }
+                    _ => Span::of(&span, capture.text(span.name)),
+                }
+            };
+            let what = if info.kind == TrackKind::GpuMarkers {
+                "markers"
+            } else {
+                "command buffers"
+            };
+            spans(
+                stream,
+                (owner, &format!("GPU {name}: {what}")),
+                None,
+                track.events(range).map(span),
+            )
+        }
+        TrackKind::GpuJobs => {
+            let span = |job: GpuJob| {
+                Span::of(
+                    &job,
+                    format!(
+                        "job of thread {}",
+                        job.tid.map_or("?".into(), |tid| tid.to_string())
+                    ),
+                )
+            };
+            spans(
+                stream,
+                (owner, &format!("GPU jobs: {name}")),
+                None,
+                track.events(range).map(span),
+            )
+        }
+        TrackKind::Cpu => {
+            let span = |slice: Slice| match capture.thread(slice.tid) {
+                Some(thread) => Span::of(&slice, &thread.name),
+                None => Span::of(&slice, format!("thread {}", slice.tid)),
+            };
+            spans(
+                stream,
+                (owner, &format!("CPU {}", info.id)),
+                None,
+                track.events(range).map(span),
+            )
+        }
+        TrackKind::ThreadStates => {
+            let (process, thread) = (
+                stream.owner(info.pid, 0)?,
+                capture.thread(tid).map_or("", |it| &it.name),
+            );
+            let span = |state: ThreadState| Span::of(&state, state.state.label());
+            spans(
+                stream,
+                (process, &format!("{thread} {tid}: state")),
+                None,
+                track.events(range).map(span),
+            )
+        }
+        TrackKind::Samples => {
+            (track.events(range)).try_for_each(|sample| stream.sample(info.pid, tid, &sample))
+        }
+        TrackKind::Counter | TrackKind::ByteCounter => {
+            let unit = if info.kind == TrackKind::ByteCounter {
+                messages::BYTES
+            } else {
+                0
+            };
+            let id = stream.track(named(Some(messages::Counter { unit })))?;
+            track.events(range).try_for_each(|Counter { time, value }| {
+                let integer = match value {
+                    Value::Signed(value) => Some(value),
+                    Value::Unsigned(value) => value.try_into().ok(),
+                    Value::Float(_) => None,
+                };
+                let float = integer.is_none().then(|| value.as_f64());
+                stream.event(
+                    time,
+                    None,
+                    messages::Event {
+                        integer,
+                        float,
+                        ..event(COUNTER, id)
+                    },
+                )
+            })
+        }
+        TrackKind::Instants => {
+            let id = stream.track(named(None))?;
+            let mut instants = track.events::<Instant>(range);
+            instants.try_for_each(|it| {
+                stream.event(it.time, Some(capture.text(it.name)), event(INSTANT, id))
+            })
+        }
+        // Presents become frames. Perfetto would take the other stacks for CPU time.
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn write(
+    capture: &Capture,
+    selection: &Selection,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let stream = &mut Stream::new(capture, out);
+    for track in frame_tracks(capture) {
+        let frame = |number: usize| {
+            let (start, end) = (track.frames[number].start, track.frames[number].end);
+            Span {
+                start,
+                end,
+                depth: 0,
+                name: format!("Frame {number}").into(),
+                flow: None,
+            }
+        };
+        let place = (
+            stream.owner(track.pid, 0)?,
+            &*format!("Frames: {}", track.name),
+        );
+        spans(
+            stream,
+            place,
+            None,
+            track.numbers_in(&selection.range).map(frame),
+        )?;
+    }
+    let mut tracks = (capture.tracks()).filter(|track| {
+        track
+            .info()
+            .tid()
+            .is_none_or(|tid| selection.has_thread(tid))
+    });
+    tracks.try_for_each(|track| write_track(stream, capture, track, &selection.range))
+}
