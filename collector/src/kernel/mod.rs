@@ -10,7 +10,7 @@ mod procfs;
 mod system;
 mod tracefs;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use orbit_capture::{Level, Loss, TimeRange, Writer};
 use orbit_tracepoints::SOURCE;
@@ -22,7 +22,6 @@ pub(crate) use tracefs::{Tracefs, TracefsError};
 
 /// How long events wait in the kernel at most, and so how long a stop takes to be noticed.
 const DRAIN_PERIOD: Duration = Duration::from_millis(50);
-const HURRIED_NICENESS: i32 = -15;
 
 /// A cause and its remedy, in words.
 #[derive(Debug, thiserror::Error)]
@@ -134,17 +133,9 @@ fn spawn(
 fn run(mut session: Session, mut recorder: impl Recorder, context: &Context, stop: &Stop) {
     while !stop.is_requested() {
         session.wait(DRAIN_PERIOD);
-        let woken = Instant::now();
         let mut out = context.writer.lock();
         let time = session.drain(|record| recorder.record(&record, &mut out));
         drop(out);
-        if woken.elapsed() > DRAIN_PERIOD / 2 {
-            // This thread is falling behind. For an ordinary user the call fails, harmlessly.
-            _ = rustix::process::setpriority_process(
-                Some(rustix::thread::gettid()),
-                HURRIED_NICENESS,
-            );
-        }
         recorder.caught_up(time, context);
         recorder.steer(&session);
     }
