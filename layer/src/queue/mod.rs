@@ -68,6 +68,8 @@ struct State {
     plan: plan::Plan,
     pending: VecDeque<Entry>,
     spare: Vec<Entry>,
+    /// Since the last submit on which the game put a fence.
+    fenceless_submits: usize,
     open_labels: u32,
     open_queue_labels: u32,
     calibration: Calibration,
@@ -123,6 +125,7 @@ impl Queue {
                 plan: Default::default(),
                 pending: VecDeque::new(),
                 spare: Vec::new(),
+                fenceless_submits: usize::MAX,
                 open_labels: 0,
                 open_queue_labels: 0,
                 calibration: Calibration::default(),

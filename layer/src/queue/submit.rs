@@ -161,8 +161,17 @@ impl Queue {
             .as_ref()
             .map(|kit| Spliced::new(batches, &plan.joints, &kit.buffers));
         let tally = plan.tally;
-        // Taking the place of a missing fence costs no further submit.
-        let wanted = entry.work.brackets > 0 || state.unfenced().count() >= MAX_UNFENCED / 4;
+        // Taking the place of a missing fence costs no further submit, but still some system
+        // calls. Most games put a fence on one submit of each frame, and that does for all.
+        let game_will_tell = state.fenceless_submits < MAX_UNFENCED / 2
+            && batches.iter().flat_map(Batch::signals).all(|it| it.1 == 0);
+        let wanted = entry.work.brackets > 0 && !game_will_tell
+            || state.unfenced().count() >= MAX_UNFENCED / 2;
+        state.fenceless_submits = if fence.is_null() {
+            state.fenceless_submits.saturating_add(1)
+        } else {
+            0
+        };
         let fence = (fence.is_null() && wanted)
             .then(|| state.fences.take(device))
             .flatten();
