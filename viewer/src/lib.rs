@@ -8,6 +8,7 @@ mod app;
 mod canvas;
 mod details;
 mod frames;
+mod histogram;
 mod iterators;
 mod jobs;
 mod keys;

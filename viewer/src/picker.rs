@@ -35,6 +35,22 @@ impl FilePicker {
         }
     }
 
+    /// Shows `picker`, if there is one, over the window until a file is chosen or it is dismissed.
+    pub(crate) fn dialog(
+        picker: &mut Option<Self>,
+        ctx: &egui::Context,
+        workers: &Workers,
+        title: &str,
+    ) -> Option<PathBuf> {
+        let open = picker.as_mut()?;
+        let shown = egui::Modal::new(egui::Id::unique(title)).show(ctx, |ui| {
+            ui.heading(title);
+            open.ui(ui, workers, "Open")
+        });
+        picker.take_if(|_| shown.inner.is_some() || shown.should_close());
+        shown.inner
+    }
+
     /// Returns the path once one is chosen. `verb` labels the button that takes the typed path.
     pub(crate) fn ui(&mut self, ui: &mut Ui, workers: &Workers, verb: &str) -> Option<PathBuf> {
         ui.set_width(WIDTH);
@@ -102,7 +118,7 @@ fn entries_ui(ui: &mut Ui, entries: &[Entry], prefix: &str) -> Option<PathBuf> {
 }
 
 /// Reads a path as people type or paste it: padded, quoted, as a `file://` address or from `~`.
-fn path_of(typed: &str) -> PathBuf {
+pub(crate) fn path_of(typed: &str) -> PathBuf {
     let typed = typed.trim().trim_matches(['"', '\'']);
     let typed = typed.strip_prefix("file://").unwrap_or(typed);
     match (typed.strip_prefix("~/"), std::env::home_dir()) {

@@ -232,6 +232,8 @@ pub(crate) enum Action {
     TintFrames(Arc<FrameTints>),
     /// Brings the tab with this title to the front.
     ShowTab(&'static str),
+    /// The same, but only in place of the Selection tab, so as not to disturb the user.
+    OfferTab(&'static str),
     /// Waits until the capture has stopped or loaded.
     Change(Change),
     /// Shows a problem under the toolbar.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use egui::Ui;
 use orbit_analysis::spans::nearest;
 use orbit_capture::{Capture, TimeRange};
-use orbit_control::Settings;
+use orbit_control::{Dirs, Settings};
 
 use crate::frames::{FrameData, FrameSet, FramesView, Grade};
 use crate::iterators::Iterators;
@@ -15,7 +15,7 @@ use crate::links::Chain;
 use crate::scene::Scene;
 use crate::search::Search;
 use crate::selection::{Action, FrameTints, Highlight, Picked, Place, Selection, Subject};
-use crate::tabs::Tabs;
+use crate::tabs::{self, Tabs};
 use crate::timeline::Timeline;
 use crate::{panels, theme, widgets};
 
@@ -35,6 +35,7 @@ pub(crate) enum Phase {
 /// What the workspace takes from the app for one pass.
 pub(crate) struct Surroundings<'a> {
     pub(crate) settings: &'a mut Settings,
+    pub(crate) dirs: &'a Dirs,
     /// In nanoseconds a frame.
     pub(crate) budget: u64,
     pub(crate) pid: Option<u32>,
@@ -173,7 +174,7 @@ impl Workspace {
             capture: scene.capture,
             frames: scene.frames.map(FrameSet::track),
             frames_version: scene.frames_version,
-            budget,
+            dirs: around.dirs,
             selection: scene.selection,
             pid: around.pid,
             settings: around.settings,
@@ -222,6 +223,7 @@ impl Workspace {
         if let Some(found) = self.search.update(workers, capture, viewport.centre()) {
             self.timeline.reveal(found.mark(capture));
             self.selection.event = Some(found);
+            self.tabs.replace(panels::hitches::TITLE, tabs::SELECTION);
         }
         if let Some(picked) = &self.selection.event {
             self.chain.update(workers, picked.clone(), || {
@@ -283,7 +285,12 @@ impl Workspace {
             Action::FitSelection => viewport.show(&selection.time()?, MARGIN),
             Action::SelectRange(range) => (selection.range, selection.frame) = (range, None),
             Action::SelectThread(thread) => selection.thread = thread,
-            Action::SelectEvent(event) => selection.event = event,
+            Action::SelectEvent(event) => {
+                if event.is_some() {
+                    self.tabs.replace(panels::hitches::TITLE, tabs::SELECTION);
+                }
+                selection.event = event;
+            }
             Action::SelectFrame(frame) => {
                 self.frames.choose(frame.track.clone());
                 (selection.frame, selection.range, selection.event) = (Some(frame), None, None);
@@ -300,6 +307,7 @@ impl Workspace {
             Action::Search(query) => self.search.query = query,
             Action::Highlight(highlight) => self.highlight = highlight,
             Action::TintFrames(tints) => self.tints = tints,
+            Action::OfferTab(title) => self.tabs.replace(tabs::SELECTION, title),
             Action::ShowTab(title) => self.tabs.show(title),
             Action::AddFrameTrack(ref name) => {
                 self.frames.set_added(&self.capture, name, true);

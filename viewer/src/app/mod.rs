@@ -286,6 +286,7 @@ impl App {
         let name = self.target.as_ref().map(Target::name).unwrap_or_default();
         let around = Surroundings {
             settings: &mut self.remembered.settings,
+            dirs: &self.dirs,
             budget: self.remembered.viewer.budget_ns,
             pid: self.target.as_ref().and_then(Target::pid),
             commands,

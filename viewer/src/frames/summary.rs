@@ -2,18 +2,15 @@
 
 use std::ops::Range;
 
-use egui::{Align2, Rect, RichText, Role, Sense, Ui, WidgetInfo, pos2};
+use egui::{Rect, RichText, Ui};
 use orbit_analysis::breakdown::Breakdown;
 use orbit_analysis::frames::{Frame, FrameStats};
 use orbit_analysis::stats::{Histogram, Sorted};
 
-use super::{FrameSet, Grade};
-use crate::canvas::Canvas;
+use super::FrameSet;
 use crate::scene::Scene;
 use crate::selection::Action;
-use crate::{theme, units, widgets};
-
-const BINS: usize = 56;
+use crate::{histogram, theme, units};
 
 pub(super) struct Summary {
     stats: FrameStats,
@@ -25,7 +22,8 @@ impl Summary {
     pub(super) fn new(frames: &[Frame], breakdowns: &[Breakdown], budget: u64) -> Self {
         Self {
             stats: FrameStats::of(frames, budget),
-            histogram: Sorted::from_iter(frames.iter().map(Frame::duration)).histogram(BINS),
+            histogram: Sorted::from_iter(frames.iter().map(Frame::duration))
+                .histogram(histogram::BINS),
             typical: Breakdown::mean(breakdowns),
         }
     }
@@ -76,68 +74,8 @@ impl Summary {
         run: Range<usize>,
         actions: &mut Vec<Action>,
     ) {
-        let Histogram {
-            start,
-            width,
-            counts,
-        } = &self.histogram;
-        let rect = area.with_max_y(area.bottom() - 14.0);
-        let mut canvas = Canvas::new(ui.painter(), area);
-        canvas.fill_rect(rect, theme::CANVAS);
-        let Some(&most) = counts.iter().max() else {
-            return;
-        };
-        let response = ui.interact(rect, egui::Id::unique("histogram"), Sense::CLICK);
-        response.widget_info(|| WidgetInfo::labeled(Role::Canvas, true, "Histogram"));
-        let edge = |bin: usize| start.saturating_add(width.saturating_mul(bin as u64));
-        let step = rect.width() / counts.len() as f32;
-        let bin_at =
-            |at: egui::Pos2| (((at.x - rect.left()) / step) as usize).min(counts.len() - 1);
-        let hovered = response.hover_pos().map(bin_at);
-        for (bin, &count) in counts.iter().enumerate().filter(|(_, count)| **count > 0) {
-            // A logarithmic height keeps a single slow frame visible beside thousands of others.
-            let share = (count as f32).ln_1p() / (most as f32).ln_1p();
-            let left = rect.left() + step * bin as f32;
-            let fill = Grade::of(edge(bin).midpoint(edge(bin + 1)), scene.budget).color();
-            let fill = if hovered == Some(bin) {
-                theme::lighter(fill)
-            } else {
-                fill
-            };
-            let y = rect.bottom() - (rect.height() - 4.0) * share..=rect.bottom();
-            canvas.fill(left..=left + step - canvas.pixel(), y, fill);
-        }
-        let (least, greatest) = (edge(0), edge(counts.len()));
-        if (least..greatest).contains(&scene.budget) {
-            let x = rect.left() + step * (scene.budget - least) as f32 / *width as f32;
-            for dash in (0..rect.height() as usize)
-                .step_by(6)
-                .map(|y| rect.top() + y as f32)
-            {
-                canvas.column(x, dash..=dash + 3.0, theme::STRONG.gamma_multiply(0.8));
-            }
-        }
-        for (x, anchor, time) in [
-            (area.left(), Align2::LEFT_BOTTOM, least),
-            (area.right(), Align2::RIGHT_BOTTOM, greatest),
-        ] {
-            canvas.note(
-                pos2(x, area.bottom()),
-                anchor,
-                units::round_duration(time),
-                theme::WEAK,
-            );
-        }
-
-        let Some(bin) = hovered else { return };
-        let durations = edge(bin)..edge(bin + 1);
-        widgets::pointer_tooltip(&response, |ui| {
-            let [from, to] = [durations.start, durations.end].map(units::round_duration);
-            widgets::section(ui, &units::counted(counts[bin], "frame"));
-            ui.label(format!("from {from} to {to}"));
-            ui.weak("Heights are logarithmic. Click to visit the frames.");
-        });
-        if response.clicked() {
+        let clicked = histogram::ui(ui, area, &self.histogram, "frame", Some(scene.budget));
+        if let Some(durations) = clicked {
             let selected = scene.selection.frame.as_ref().map(|frame| frame.index);
             let mut frames = run.filter(|&index| durations.contains(&set.duration(index)));
             let later = frames.clone().find(|&index| Some(index) > selected);

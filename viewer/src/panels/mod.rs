@@ -1,11 +1,23 @@
 //! The tabs that analyse a capture, and what the workspace lends them.
 
+mod flame;
+pub(crate) mod hitches;
+mod hooks;
+mod live;
+mod modules;
+mod report;
+mod sampled;
+mod source;
+mod symbols;
+mod table;
+mod trees;
+
 use std::sync::Arc;
 
 use egui::Ui;
 use orbit_analysis::frames::FrameTrack;
-use orbit_capture::Capture;
-use orbit_control::Settings;
+use orbit_capture::{ALL_TIME, Capture};
+use orbit_control::{Dirs, Settings};
 
 use crate::jobs::Workers;
 use crate::selection::{Action, Selection};
@@ -28,19 +40,47 @@ pub(crate) struct Context<'a> {
     pub(crate) frames: Option<&'a Arc<FrameTrack>>,
     /// Changes with `frames`, which follow the snapshots a little later.
     pub(crate) frames_version: u64,
-    /// In nanoseconds a frame.
-    pub(crate) budget: u64,
     pub(crate) selection: &'a Selection,
     /// The process that F5 records, if a running one is picked.
     pub(crate) pid: Option<u32>,
     /// With the options of the next capture. Changes are saved.
     pub(crate) settings: &'a mut Settings,
+    pub(crate) dirs: &'a Dirs,
     /// For [`Job`](crate::jobs::Job)s, which run again by themselves when the capture changes.
     pub(crate) workers: &'a Workers,
     pub(crate) actions: &'a mut Vec<Action>,
 }
 
+impl Context<'_> {
+    /// The part of the capture that the tabs cover.
+    fn selected(&self) -> orbit_analysis::Selection {
+        orbit_analysis::Selection {
+            range: self.selection.time().unwrap_or(ALL_TIME),
+            threads: self.selection.thread.map(|tid| vec![tid]),
+        }
+    }
+}
+
+/// A name for the clipboard, which a spreadsheet will not take for a formula.
+fn as_cell(name: String) -> String {
+    match name.trim_start().starts_with(['=', '+', '-', '@', '"']) {
+        true => format!("'{name}"),
+        false => name,
+    }
+}
+
 /// In the order of their tabs.
 pub(crate) fn all() -> Vec<Box<dyn Panel>> {
-    Vec::new()
+    let shared = sampled::Shared::default();
+    vec![
+        Box::new(hitches::Hitches::default()),
+        Box::new(live::Live::new()),
+        Box::new(report::Report::new(shared.clone())),
+        Box::new(trees::CallTree::new(shared.clone(), true)),
+        Box::new(trees::CallTree::new(shared.clone(), false)),
+        Box::new(flame::FlameGraph::new(shared.clone())),
+        Box::new(source::Source::new(shared.clone())),
+        Box::new(symbols::Symbols::new(shared)),
+        Box::new(hooks::Hooks::default()),
+    ]
 }

@@ -11,7 +11,7 @@ use crate::selection::Action;
 use crate::widgets::{self, Icon};
 use crate::{theme, units};
 
-const SELECTION: &str = "Selection";
+pub(crate) const SELECTION: &str = "Selection";
 pub(crate) const LOG: &str = "Log";
 
 pub(crate) struct Tabs {
@@ -24,7 +24,7 @@ impl Tabs {
     pub(crate) fn new() -> Self {
         Self {
             panels: panels::all(),
-            front: SELECTION,
+            front: panels::hitches::TITLE,
             is_open: true,
         }
     }
@@ -39,6 +39,13 @@ impl Tabs {
 
     pub(crate) fn show(&mut self, title: &'static str) {
         (self.front, self.is_open) = (title, true);
+    }
+
+    /// Brings `new` to the front if `old` is there.
+    pub(crate) fn replace(&mut self, old: &str, new: &'static str) {
+        if self.front == old {
+            self.front = new;
+        }
     }
 
     pub(crate) fn toggle(&mut self) {

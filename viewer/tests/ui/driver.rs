@@ -160,6 +160,15 @@ impl Viewer {
         central.unwrap_or_else(|| panic!("{wanted:?} is not among {:?}", self.words()))
     }
 
+    /// The middle of the row with this name in the tab in front.
+    #[track_caller]
+    pub(crate) fn in_tabs(&self, name: &str) -> Pos2 {
+        self.harness
+            .get_by_role_and_label(egui::Role::Row, name)
+            .rect()
+            .center()
+    }
+
     /// Where the control with this name is; the frontmost, if there are several.
     #[track_caller]
     pub(crate) fn rect(&self, name: &str) -> Rect {

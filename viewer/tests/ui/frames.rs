@@ -34,8 +34,10 @@ fn a_click_on_a_bar_zooms_to_its_frame_and_keys_step_on() {
         viewer.press_with(Modifiers::SHIFT, Key::ArrowRight);
         viewer.expect(&[slow]);
     }
+    viewer.click("Selection");
     viewer.expect(&["CPU waiting", "19.0 ms"]);
     viewer.click("Previous slow frame");
+    viewer.click("Selection");
     viewer.expect(&["Over budget by", "23.3 ms"]);
 }
 
@@ -59,7 +61,7 @@ fn a_dragged_run_of_frames_gets_its_own_statistics() {
 fn the_histogram_leads_to_its_frames() {
     let mut viewer = Viewer::showing(game().writer);
     viewer.click_at(
-        viewer.rect("Histogram").right_center() - vec2(1.0, 0.0),
+        viewer.rect("Histogram of frames").right_center() - vec2(1.0, 0.0),
         PointerButton::Primary,
     );
     viewer.expect(&["Frame 30 of game"]);

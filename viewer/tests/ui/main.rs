@@ -4,5 +4,6 @@ mod driver;
 mod files;
 mod frames;
 mod live;
+mod panels;
 mod synthetic;
 mod timeline;

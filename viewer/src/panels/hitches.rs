@@ -1,0 +1,383 @@
+//! The Hitches tab: why the slow frames were slow. It also colours them, and draws the critical path
+//! of the selected frame over the tracks.
+
+use std::sync::Arc;
+
+use egui::{Color32, Label, RichText, Ui};
+use orbit_analysis::frames::FrameTrack;
+use orbit_analysis::hitches::{self, Evidence, Explanation, Findings, Hitch, Kind};
+use orbit_analysis::samples::Profile;
+use orbit_capture::{Capture, Sample, TrackKind};
+use rustc_hash::FxHashMap;
+
+use super::flame::{self, Block};
+use super::table::{Table, halves};
+use super::{Context, Panel};
+use crate::jobs::Job;
+use crate::selection::{Action, FrameRef, FrameTints, Highlight, Mark, Place};
+use crate::{theme, units, widgets};
+
+pub(crate) const TITLE: &str = "Hitches";
+
+fn color_of(kind: Kind) -> Color32 {
+    match kind {
+        Kind::Cpu => theme::TROUBLE,
+        Kind::Lock => theme::HIGHLIGHT,
+        Kind::Sleep | Kind::Present => theme::SAMPLE,
+        Kind::Io | Kind::PageFaults => Color32::from_rgb(0xd9, 0xa5, 0x7a),
+        Kind::Preempted => theme::PURPLE,
+        Kind::Pipeline | Kind::GpuMemory => Color32::from_rgb(0xf0, 0x7c, 0xc0),
+        Kind::Gpu => theme::GREEN,
+        Kind::Unknown => theme::WARNING,
+    }
+}
+
+fn mark_of(evidence: &Evidence) -> Mark {
+    Mark {
+        place: match evidence.place {
+            hitches::Place::Thread(tid) => Place::Thread(tid),
+            hitches::Place::Track(track) => Place::Track(track),
+        },
+        range: evidence.range.clone(),
+    }
+}
+
+/// One frame against typical ones.
+struct Verdict {
+    hitch: Hitch,
+    /// Its samples, innermost first, the redder the more they exceed a typical frame's.
+    flames: Vec<Block>,
+    /// The samples of a typical frame, by the key of a box.
+    typical: FxHashMap<u64, f64>,
+}
+
+impl Verdict {
+    fn new(capture: &Capture, track: &FrameTrack, findings: &Findings, number: usize) -> Self {
+        let hitch = hitches::explain_frame(capture, track, findings, number);
+        let tree_of = |numbers: &[usize]| {
+            let samples = capture.tracks_of(TrackKind::Samples).flat_map(|samples| {
+                let tid = samples.info().tid().unwrap_or(0);
+                let during = numbers
+                    .iter()
+                    .flat_map(|&n| samples.events::<Sample>(&track.frames[n].range()));
+                during.map(move |sample| (tid, sample))
+            });
+            Profile::of_samples(capture, samples).bottom_up()
+        };
+        let mut flames = flame::blocks(&mut tree_of(&[number]), capture, &[]);
+        let mut typical: FxHashMap<u64, f64> =
+            flames.iter().map(|block| (block.key, 0.0)).collect();
+        tree_of(&hitch.typical_frames).walk(|_, node| {
+            let each = node.inclusive.samples as f64 / hitch.typical_frames.len().max(1) as f64;
+            typical
+                .get_mut(&node.key)
+                .map(|known| *known = each)
+                .is_some()
+        });
+        flames.retain(|block| block.cost.samples > 0);
+        for block in &mut flames {
+            let excess = 1.0 - typical[&block.key] / block.cost.samples as f64;
+            let hot = theme::TROUBLE.lerp_to_gamma(theme::CANVAS, 0.25);
+            block.fill = theme::FOREIGN.lerp_to_gamma(hot, excess.clamp(0.0, 1.0) as f32);
+        }
+        Self {
+            hitch,
+            flames,
+            typical,
+        }
+    }
+
+    /// The path of the largest cause, with an arrow from each step to the one that waited for it.
+    fn path(&self) -> Highlight {
+        let evidence = self
+            .hitch
+            .causes
+            .first()
+            .map_or(&[][..], |cause| &cause.evidence);
+        let marks: Vec<Mark> = evidence.iter().map(mark_of).collect();
+        let hops = marks
+            .windows(2)
+            .filter(|pair| pair[0].place != pair[1].place);
+        let arrows =
+            hops.map(|pair| [&pair[1], &pair[0]].map(|mark| (mark.place.clone(), mark.range.end)));
+        let arrows = arrows.collect();
+        Highlight { marks, arrows }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Hitches {
+    /// By the version of the frame tracks and the name of the one in use.
+    explained: Job<(u64, String), Arc<(Explanation, Findings)>>,
+    verdict: Job<(u64, usize), Verdict>,
+    /// The version of the explanation whose colours are in use.
+    tinted: u64,
+    /// The version of the verdict whose path is drawn.
+    pointed_out: Option<u64>,
+}
+
+impl Hitches {
+    /// Of the frame track in use. A capture that still grows has none: its last frames lack evidence.
+    fn explanation(&self, context: &Context<'_>) -> Option<&Arc<(Explanation, Findings)>> {
+        let key = (context.frames_version, context.frames?.name.clone());
+        let is_current = self.explained.key() == Some(&key) && !context.workers.is_growing();
+        self.explained.value().filter(|_| is_current)
+    }
+
+    fn verdict(&self, context: &Context<'_>) -> Option<&Verdict> {
+        self.explanation(context)?;
+        let key = (
+            self.explained.version(),
+            context.selection.frame.as_ref()?.index,
+        );
+        self.verdict
+            .value()
+            .filter(|_| self.verdict.key() == Some(&key))
+    }
+
+    fn compute(&mut self, context: &Context<'_>) -> Option<()> {
+        let track = context.frames.filter(|_| !context.workers.is_growing())?;
+        self.explained.update(
+            context.workers,
+            (context.frames_version, track.name.clone()),
+            || {
+                let (capture, track) = (context.capture.clone(), track.clone());
+                move || {
+                    let explanation =
+                        hitches::explain(&capture, &track, 0..track.frames.len(), None);
+                    Arc::new((explanation, hitches::find(&track.frames, None)))
+                }
+            },
+        );
+        let explained = self.explanation(context)?.clone();
+        let frame = context.selection.frame.as_ref();
+        let number = frame
+            .filter(|frame| *frame.track == track.name && frame.index < track.frames.len())?
+            .index;
+        self.verdict
+            .update(context.workers, (self.explained.version(), number), || {
+                let (capture, track) = (context.capture.clone(), track.clone());
+                move || Verdict::new(&capture, &track, &explained.1, number)
+            });
+        Some(())
+    }
+}
+
+impl Panel for Hitches {
+    fn title(&self) -> &'static str {
+        TITLE
+    }
+
+    fn update(&mut self, context: &mut Context<'_>) {
+        self.compute(context);
+        let explained = self.explanation(context).cloned();
+        if let Some((explanation, _)) = explained.as_deref()
+            && std::mem::replace(&mut self.tinted, self.explained.version()) != self.tinted
+        {
+            let tint = |hitch: &Hitch| {
+                Some((
+                    hitch.frame,
+                    (
+                        color_of(hitch.kind()),
+                        hitch.causes.first()?.summary.clone(),
+                    ),
+                ))
+            };
+            context
+                .actions
+                .push(Action::TintFrames(Arc::new(FrameTints {
+                    track: explanation.track.as_str().into(),
+                    frames: explanation.hitches.iter().filter_map(tint).collect(),
+                })));
+        }
+        let is_hitch = |verdict: &&Verdict| {
+            explained
+                .as_ref()
+                .is_some_and(|it| it.1.hitches.binary_search(&verdict.hitch.frame).is_ok())
+        };
+        let verdict = self.verdict(context).filter(is_hitch);
+        let version = verdict.map(|_| self.verdict.version());
+        if version != self.pointed_out {
+            context.actions.push(Action::Highlight(
+                verdict.map(Verdict::path).unwrap_or_default(),
+            ));
+            if verdict.is_some() && context.selection.event.is_none() {
+                context.actions.push(Action::OfferTab(TITLE));
+            }
+            self.pointed_out = version;
+        }
+    }
+
+    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
+        let (Some(track), Some(explained)) = (context.frames, self.explanation(context)) else {
+            let (what, hint) = match context.frames {
+                None => (
+                    "No frames",
+                    "Without Vulkan presents, right-click a call or a scope and add a frame track.",
+                ),
+                Some(_) if context.workers.is_growing() => {
+                    ("Hitches are explained once the capture is whole", "")
+                }
+                Some(_) => ("Looking for hitches", ""),
+            };
+            return widgets::empty_state(ui, what, hint);
+        };
+        let [mut left, mut right] = halves(ui, 0.36);
+        groups_ui(&mut left, &explained.0, track, context);
+        let Some(verdict) = self.verdict(context) else {
+            return notes_ui(&mut right, &explained.0);
+        };
+        if verdict.flames.is_empty() {
+            return verdict_ui(&mut right, &verdict.hitch, track, context);
+        }
+        let [mut middle, mut right] = halves(&mut right, 0.55);
+        verdict_ui(&mut middle, &verdict.hitch, track, context);
+        right.label(
+            RichText::new("Its samples, innermost first; red is more than in a typical frame")
+                .small()
+                .weak(),
+        );
+        flame::graph_ui(&mut right, context.capture, &verdict.flames, |block| {
+            format!(
+                "{}; typical: {:.1}",
+                units::counted(block.cost.samples, "sample"),
+                verdict.typical[&block.key]
+            )
+        });
+    }
+}
+
+/// A click on a group goes to the next of its frames.
+fn groups_ui(
+    ui: &mut Ui,
+    explanation: &Explanation,
+    track: &FrameTrack,
+    context: &mut Context<'_>,
+) {
+    let groups = &explanation.groups;
+    if groups.is_empty() {
+        return widgets::empty_state(
+            ui,
+            "No hitches",
+            "No frame stands out from those around it.",
+        );
+    }
+    let selected = context.selection.frame.as_ref().map(|frame| frame.index);
+    let columns = [("Cause", 0.0), ("Hitches", 52.0), ("Lost", 62.0)];
+    Table::new(&columns, groups.len()).ui(ui, "groups", |index, mut row| {
+        let group = &groups[index];
+        row.select(selected.is_some_and(|frame| group.frames.contains(&frame)));
+        let at = row.cell(0).left_center() + egui::vec2(8.0, 0.0);
+        row.canvas.circle_filled(at, 4.0, color_of(group.kind));
+        let period = group
+            .period_ns
+            .map(|period| format!("every {}", units::duration(period)));
+        row.name(14.0, &group.title, &period.unwrap_or_default(), theme::TEXT);
+        row.number(1, units::count(group.frames.len() as u64));
+        row.number(2, units::duration(group.lost_ns));
+        let later = group
+            .frames
+            .iter()
+            .filter(|&&frame| Some(frame) > selected)
+            .min();
+        let response = row.response.on_hover_text(format!(
+            "{}: {}",
+            group.kind.label(),
+            widgets::shortened(&group.title, 400)
+        ));
+        if let Some(&index) = later
+            .or(group.frames.iter().min())
+            .filter(|_| response.clicked())
+        {
+            let (track, range) = (track.name.as_str().into(), track.frames[index].range());
+            context.actions.push(Action::ZoomTo(range.clone()));
+            context.actions.push(Action::SelectFrame(FrameRef {
+                track,
+                index,
+                range,
+            }));
+        }
+    });
+}
+
+fn remark(ui: &mut Ui, text: &str) {
+    ui.add(Label::new(RichText::new(widgets::shortened(text, 1000)).weak()).wrap());
+}
+
+fn notes_ui(ui: &mut Ui, explanation: &Explanation) {
+    egui::ScrollArea::vertical()
+        .auto_shrink(false)
+        .show(ui, |ui| {
+            let hitches = units::counted(explanation.hitches.len() as u64, "hitch");
+            let lost = units::duration(explanation.hitches.iter().map(Hitch::excess).sum());
+            widgets::section(ui, &format!("{hitches}, {lost} lost"));
+            ui.label(format!(
+                "Ordinary frames are {}.",
+                explanation.bound.describe()
+            ));
+            ui.label("Click a cause, or any frame, to see where its time went.");
+            for episode in explanation.episodes.iter().take(20) {
+                let (first, last, worst) =
+                    (episode.first_frame, episode.last_frame, episode.worst_frame);
+                remark(
+                    ui,
+                    &format!(
+                        "Frames {first} to {last} are one episode; frame {worst} stands for them."
+                    ),
+                );
+            }
+            explanation
+                .notes
+                .iter()
+                .for_each(|note| remark(ui, &format!("Note: {note}.")));
+        });
+}
+
+fn verdict_ui(ui: &mut Ui, hitch: &Hitch, track: &FrameTrack, context: &mut Context<'_>) {
+    egui::ScrollArea::vertical()
+        .auto_shrink(false)
+        .show(ui, |ui| {
+            ui.spacing_mut().interact_size.y = 16.0;
+            ui.horizontal(|ui| {
+                widgets::section(
+                    ui,
+                    &format!(
+                        "Frame {} of {}",
+                        hitch.frame,
+                        widgets::shortened(&track.name, 24)
+                    ),
+                );
+                let [took, typical] = [hitch.duration_ns, hitch.typical_ns].map(units::duration);
+                ui.label(format!("took {took} (typical: {typical})"));
+            });
+            if hitch.causes.is_empty() {
+                remark(ui, "It took no longer than a typical frame.");
+            }
+            for cause in &hitch.causes {
+                ui.horizontal_top(|ui| {
+                    let excess =
+                        RichText::new(units::duration(cause.excess_ns)).color(color_of(cause.kind));
+                    ui.add_sized([52.0, 16.0], Label::new(excess));
+                    let summary = Label::new(widgets::shortened(&cause.summary, 1000)).wrap();
+                    let Some(evidence) = cause.evidence.last() else {
+                        return drop(ui.add(summary));
+                    };
+                    let link = ui
+                        .add(summary.sense(egui::Sense::CLICK))
+                        .on_hover_text("Show the evidence");
+                    if link
+                        .on_hover_cursor(egui::CursorIcon::PointingHand)
+                        .clicked()
+                    {
+                        let marks = cause.evidence.iter().map(mark_of).collect();
+                        context.actions.push(Action::Highlight(Highlight {
+                            marks,
+                            arrows: Vec::new(),
+                        }));
+                        context.actions.push(Action::Reveal(mark_of(evidence)));
+                    }
+                });
+            }
+            hitch.caveats.iter().for_each(|caveat| remark(ui, caveat));
+        });
+}

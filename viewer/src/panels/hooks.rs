@@ -1,0 +1,251 @@
+//! The Hooks tab: what the next capture hooks, and presets of that.
+
+use std::path::{Path, PathBuf};
+
+use egui::Ui;
+use orbit_capture::Capture;
+use orbit_control::Options;
+use orbit_control::hooks::Hook;
+use orbit_control::presets::{self, Applies, Fit, Preset, PresetFunction};
+use orbit_control::symbols::{self, Search};
+use rustc_hash::FxHashMap;
+
+use super::table::{Table, halves};
+use super::{Context, Panel, modules};
+use crate::jobs::Job;
+use crate::picker::FilePicker;
+use crate::selection::Action;
+use crate::{theme, units, widgets};
+
+fn is_hook_of(hook: &Hook, module: &str, function: &str) -> bool {
+    hook.function == function && (module.is_empty() || hook.is_in(module))
+}
+
+pub(super) fn is_hooked(module: &str, function: &str, context: &Context<'_>) -> bool {
+    let mut hooks = context.settings.capture.hooks.functions.iter();
+    hooks.any(|hook| is_hook_of(hook, module, function))
+}
+
+/// Hooks a function in the next capture, or stops hooking it.
+pub(super) fn set(module: &str, function: &str, is_hooked: bool, context: &mut Context<'_>) {
+    let hooks = &mut context.settings.capture.hooks.functions;
+    hooks.retain(|hook| !is_hook_of(hook, module, function));
+    hooks.extend(is_hooked.then(|| Hook::exact(module, function)));
+    context.workers.wake();
+}
+
+/// The entries of a function's menu that concern the next capture.
+pub(super) fn menu(ui: &mut Ui, module: &str, function: &str, context: &mut Context<'_>) {
+    let is_hooked = is_hooked(module, function, context);
+    if ui
+        .button(if is_hooked { "Unhook" } else { "Hook" })
+        .clicked()
+    {
+        set(module, function, !is_hooked, context);
+    }
+    if ui.button("Hook as a frame track").clicked() {
+        set(module, function, true, context);
+        context.actions.push(Action::AddFrameTrack(function.into()));
+    }
+}
+
+/// What `options` hook, and their frame tracks.
+fn preset_of(options: &Options) -> Preset {
+    let hooks = &options.hooks.functions;
+    let hooked = hooks.iter().map(|hook| PresetFunction {
+        module: hook.module.clone().unwrap_or_default(),
+        name: hook.function.clone(),
+        hook: true,
+        frame_track: options.frame_tracks.contains(&hook.function),
+    });
+    let others = options
+        .frame_tracks
+        .iter()
+        .filter(|name| hooks.iter().all(|hook| hook.function != **name));
+    let others = others.map(|name| PresetFunction {
+        module: String::new(),
+        name: name.clone(),
+        hook: false,
+        frame_track: true,
+    });
+    Preset {
+        functions: hooked.chain(others).collect(),
+    }
+}
+
+/// A preset file, and how it fits the game; or why it cannot be read.
+type Listed = (PathBuf, Result<Fit, String>);
+
+/// The presets of `folder`, and then `others`. Where no module is known, each applies fully.
+fn list(folder: &Path, others: &[PathBuf], known: &Capture, search: &Search) -> Vec<Listed> {
+    let mut loaded = FxHashMap::default();
+    let mut has = |module: &str, function: &str| {
+        let hook = Hook::exact(module, function);
+        let mut modules = known
+            .modules()
+            .filter(|(_, it)| symbols::has_file(it) && hook.is_in(it.name()));
+        known.modules().next().is_none()
+            || modules.any(|(id, _)| {
+                let functions = loaded
+                    .entry(id)
+                    .or_insert_with(|| symbols::functions(known, id, search));
+                functions
+                    .as_ref()
+                    .is_ok_and(|functions| !functions.find(function).is_empty())
+            })
+    };
+    let others = others.iter().map(|path| (path.clone(), Preset::load(path)));
+    let all = presets::list(folder).into_iter().chain(others);
+    all.map(|(path, preset)| {
+        (
+            path,
+            preset
+                .map(|preset| preset.fit(&mut has))
+                .map_err(|error| error.to_string()),
+        )
+    })
+    .collect()
+}
+
+#[derive(Default)]
+pub(super) struct Hooks {
+    /// By how often one was saved, and the files from elsewhere.
+    presets: Job<(u32, Vec<PathBuf>), Vec<Listed>>,
+    saves: u32,
+    others: Vec<PathBuf>,
+    typed_name: String,
+    picker: Option<FilePicker>,
+}
+
+impl Hooks {
+    fn presets_ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
+        let folder = presets::directory(context.dirs);
+        ui.horizontal(|ui| {
+            let edit = widgets::text_box(ui, &mut self.typed_name, "Name of a new preset", 180.0);
+            let name = self.typed_name.trim().replace('/', "-");
+            let path = folder.join(format!("{name}.{}", presets::EXTENSION));
+            let verb = if path.exists() {
+                "Replace preset"
+            } else {
+                "Save preset"
+            };
+            let is_asked =
+                ui.button(verb).clicked() || (widgets::submitted(&edit) && !path.exists());
+            if is_asked && !name.is_empty() {
+                let saved = preset_of(&context.settings.capture).save(&path);
+                context
+                    .actions
+                    .extend(saved.err().map(|error| Action::Report(error.to_string())));
+                (self.saves, self.typed_name) = (self.saves + 1, String::new());
+            }
+            if ui.button("Add a file…").clicked() {
+                self.picker = Some(FilePicker::new(Path::new("./")));
+            }
+        });
+        self.others.extend(FilePicker::dialog(
+            &mut self.picker,
+            ui.ctx(),
+            context.workers,
+            "Open a preset",
+        ));
+        let listed =
+            self.presets
+                .update(context.workers, (self.saves, self.others.clone()), || {
+                    let (capture, pid, others) =
+                        (context.capture.clone(), context.pid, self.others.clone());
+                    let search = Search::from_env(context.settings.capture.symbols.clone());
+                    move || list(&folder, &others, &modules::known(capture, pid), &search)
+                });
+        let listed = listed.map_or(&[][..], Vec::as_slice);
+        let columns = [
+            ("Preset (click to load; several add up)", 0.0),
+            ("Applies", 80.0),
+        ];
+        Table::new(&columns, listed.len()).ui(ui, "presets", |index, row| {
+            let (path, fit) = &listed[index];
+            let name = path.file_stem().unwrap_or_default().to_string_lossy();
+            let fit = match fit {
+                Ok(fit) => fit,
+                Err(problem) => return row.name(0.0, &name, problem, theme::WARNING),
+            };
+            let missing = Vec::from_iter(fit.missing.iter().map(|function| function.name.as_str()))
+                .join(", ");
+            let remark = match missing.as_str() {
+                "" => units::counted(fit.found.functions.len() as u64, "function"),
+                _ => format!("not found: {missing}"),
+            };
+            row.name(0.0, &name, &remark, theme::TEXT);
+            row.number(
+                1,
+                match fit.applies {
+                    Applies::Fully => "fully",
+                    Applies::Partly => "partly",
+                    Applies::NotAtAll => "not at all",
+                }
+                .into(),
+            );
+            if row.response.clicked() {
+                for function in fit.found.functions.iter().filter(|function| function.hook) {
+                    set(&function.module, &function.name, true, context);
+                }
+                context.actions.extend(
+                    fit.found
+                        .frame_tracks()
+                        .into_iter()
+                        .map(Action::AddFrameTrack),
+                );
+                if !missing.is_empty() {
+                    let text = format!("This game lacks some functions of {name}: {missing}");
+                    context
+                        .actions
+                        .push(Action::Report(widgets::shortened(&text, 1000)));
+                }
+            }
+        });
+    }
+}
+
+impl Panel for Hooks {
+    fn title(&self) -> &'static str {
+        "Hooks"
+    }
+
+    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
+        let [mut left, mut right] = halves(ui, 0.5);
+        self.presets_ui(&mut right, context);
+        let functions = preset_of(&context.settings.capture).functions;
+        if functions.is_empty() {
+            let hint = "Choose functions in the Symbols tab, or right-click one in a report.";
+            return widgets::empty_state(&mut left, "Nothing is hooked", hint);
+        }
+        let remove = |function: &PresetFunction, context: &mut Context<'_>| {
+            set(&function.module, &function.name, false, context);
+            if function.frame_track {
+                context
+                    .settings
+                    .capture
+                    .frame_tracks
+                    .retain(|name| *name != function.name);
+            }
+        };
+        if left.button("Remove all").clicked() {
+            functions
+                .iter()
+                .for_each(|function| remove(function, context));
+        }
+        let columns = [
+            ("In the next capture (right-click to remove)", 0.0),
+            ("Frame track", 80.0),
+        ];
+        Table::new(&columns, functions.len()).ui(&mut left, "hooked", |index, row| {
+            let function = &functions[index];
+            row.name(0.0, &function.name, &function.module, theme::TEXT);
+            row.number(1, if function.frame_track { "yes" } else { "" }.into());
+            row.response.context_menu(|ui| {
+                if ui.button("Remove").clicked() {
+                    remove(function, context);
+                }
+            });
+        });
+    }
+}

@@ -1,0 +1,186 @@
+//! The Live tab: statistics of every call, scope and marker, also while they arrive.
+
+use std::cmp::Reverse;
+
+use egui::Ui;
+use orbit_analysis::Selection;
+use orbit_analysis::spans::{self, Instance, SpanStats};
+use orbit_analysis::stats::{Histogram, Sorted};
+
+use super::table::{Column, Sort, Table, halves, has_words};
+use super::{Context, Panel};
+use crate::jobs::Job;
+use crate::selection::{Action, Picked, Subject};
+use crate::{histogram, theme, units, widgets};
+
+const COLUMNS: [Column; 7] = [
+    ("Name", 0.0),
+    ("Count", 76.0),
+    ("Total", 70.0),
+    ("Mean", 70.0),
+    ("Min", 70.0),
+    ("Max", 70.0),
+    ("Deviation", 76.0),
+];
+
+/// The figures of the columns after the name.
+fn figures(stats: &SpanStats) -> [Option<u64>; 6] {
+    let (durations, length) = (&stats.durations, |instance: Instance| instance.duration());
+    [
+        Some(stats.count()),
+        durations.mean().map(|_| durations.total),
+        durations.mean(),
+        stats.shortest.map(length),
+        stats.longest.map(length),
+        durations.deviation(),
+    ]
+}
+
+pub(super) struct Live {
+    statistics: Job<Selection, Vec<SpanStats>>,
+    query: String,
+    sort: Sort,
+    /// The rows that pass the filter, in order, and what they were worked out from.
+    order: (Vec<usize>, Option<(u64, String, Sort)>),
+    selected: Option<spans::Subject>,
+    histogram: Job<(Selection, spans::Subject), Histogram>,
+}
+
+impl Live {
+    pub(super) fn new() -> Self {
+        Self {
+            statistics: Job::default(),
+            query: String::new(),
+            sort: Sort {
+                column: 2,
+                is_reversed: false,
+            },
+            order: Default::default(),
+            selected: None,
+            histogram: Job::default(),
+        }
+    }
+}
+
+impl Panel for Live {
+    fn title(&self) -> &'static str {
+        "Live"
+    }
+
+    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
+        let selection = context.selected();
+        self.statistics
+            .update(context.workers, selection.clone(), || {
+                let (capture, selection) = (context.capture.clone(), selection.clone());
+                move || spans::statistics(&capture, &selection)
+            });
+        let Some(all) = self.statistics.value() else {
+            return;
+        };
+        if all.is_empty() {
+            let hint = "Hook functions in the Symbols tab, or add scopes with Orbit.h.";
+            return widgets::empty_state(ui, "No calls, scopes or markers in the selection", hint);
+        }
+        let [mut left, mut right] = halves(ui, 0.66);
+        widgets::text_box(&mut left, &mut self.query, "Filter names", 200.0);
+        let key = Some((self.statistics.version(), self.query.clone(), self.sort));
+        if self.order.1 != key {
+            let mut order = Vec::from_iter(
+                (0..all.len()).filter(|&row| has_words(&all[row].subject.name, &self.query)),
+            );
+            match self.sort.column {
+                0 => order.sort_by_key(|&row| &all[row].subject.name),
+                column => order.sort_by_key(|&row| Reverse(figures(&all[row])[column - 1])),
+            }
+            if self.sort.is_reversed {
+                order.reverse();
+            }
+            self.order = (order, key);
+        }
+        let mut table = Table::new(&COLUMNS, self.order.0.len());
+        table.sort = Some(&mut self.sort);
+        table.ui(&mut left, "spans", |index, mut row| {
+            let stats = &all[self.order.0[index]];
+            row.select(self.selected.as_ref() == Some(&stats.subject));
+            row.name(
+                0.0,
+                &stats.subject.name,
+                stats.subject.origin.label(),
+                theme::TEXT,
+            );
+            row.number(1, units::count(stats.count()));
+            for (column, time) in (1..).zip(figures(stats)).skip(1) {
+                row.number(column, units::known_duration(time));
+            }
+            if row.response.clicked() || row.response.secondary_clicked() {
+                self.selected = Some(stats.subject.clone());
+            }
+            row.response.context_menu(|ui| {
+                additions_ui(ui, stats, context);
+                jumps_ui(ui, stats, context);
+            });
+        });
+
+        let Some(stats) = all
+            .iter()
+            .find(|stats| Some(&stats.subject) == self.selected.as_ref())
+        else {
+            return widgets::empty_state(&mut right, "Histogram", "Click a row.");
+        };
+        right.horizontal(|ui| jumps_ui(ui, stats, context));
+        right.horizontal(|ui| {
+            additions_ui(ui, stats, context);
+            if stats.untimed > 0 {
+                ui.weak(format!("{} not timed", units::count(stats.untimed)));
+            }
+        });
+        let key = (selection, stats.subject.clone());
+        let counted = self.histogram.update(context.workers, key.clone(), || {
+            let (capture, (selection, subject)) = (context.capture.clone(), key);
+            move || {
+                let instances = spans::instances(&capture, &selection, &subject);
+                let timed = instances.iter().filter(|instance| instance.timed);
+                Sorted::from_iter(timed.map(Instance::duration)).histogram(histogram::BINS)
+            }
+        });
+        if let Some(counted) = counted {
+            histogram::ui(
+                &right,
+                right.available_rect_before_wrap(),
+                counted,
+                "call",
+                None,
+            );
+        }
+    }
+}
+
+fn additions_ui(ui: &mut Ui, stats: &SpanStats, context: &mut Context<'_>) {
+    if ui.button("Add iterator").clicked() {
+        (context.actions).push(Action::AddIterator(Subject::Spans(stats.subject.clone())));
+    }
+    if ui.button("Add frame track").clicked() {
+        (context.actions).push(Action::AddFrameTrack(stats.subject.name.clone()));
+    }
+}
+
+fn jumps_ui(ui: &mut Ui, stats: &SpanStats, context: &mut Context<'_>) {
+    let (first, last) = (Some(stats.first), Some(stats.last));
+    for (name, instance) in [
+        ("First", first),
+        ("Last", last),
+        ("Shortest", stats.shortest),
+        ("Longest", stats.longest),
+    ] {
+        if ui
+            .add_enabled(instance.is_some(), egui::Button::new(name))
+            .clicked()
+            && let Some(picked) = instance.and_then(|it| Picked::of_instance(context.capture, &it))
+        {
+            context
+                .actions
+                .push(Action::Reveal(picked.mark(context.capture)));
+            context.actions.push(Action::SelectEvent(Some(picked)));
+        }
+    }
+}

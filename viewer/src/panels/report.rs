@@ -1,0 +1,190 @@
+//! The Sampling tab: the cost of each function, and the stacks of the selected one.
+
+use std::cmp::Reverse;
+
+use egui::Ui;
+use orbit_analysis::samples::{Cost, FunctionCost, Label, Profile, StackCost};
+
+use super::sampled::{Shared, color_of};
+use super::table::{Column, Sort, Table, halves, has_words};
+use super::{Context, Panel};
+use crate::jobs::Job;
+use crate::widgets;
+
+const COLUMNS: [Column; 5] = [
+    ("Function", 0.0),
+    ("Exclusive", 78.0),
+    ("Own", 64.0),
+    ("Inclusive", 78.0),
+    ("Total", 64.0),
+];
+/// Rarer stacks of a function are left out.
+const MOST_STACKS: usize = 1000;
+
+pub(super) struct Report {
+    shared: Shared,
+    query: String,
+    sort: Sort,
+    /// With the cost of the whole profile.
+    functions: Job<(u64, String, Sort), (Vec<FunctionCost>, Cost)>,
+    selected: Option<Label>,
+    stacks: Job<(u64, Label), Vec<StackCost>>,
+    stack: usize,
+}
+
+impl Report {
+    pub(super) fn new(shared: Shared) -> Self {
+        Self {
+            shared,
+            query: String::new(),
+            sort: Sort {
+                column: 1,
+                is_reversed: false,
+            },
+            functions: Job::default(),
+            selected: None,
+            stacks: Job::default(),
+            stack: 0,
+        }
+    }
+
+    fn stacks_ui(
+        &mut self,
+        ui: &mut Ui,
+        (profile, version): (Profile, u64),
+        context: &mut Context<'_>,
+    ) {
+        let Some(label) = self.selected else {
+            return widgets::empty_state(ui, "Stacks", "Click a function. Right-click to hook it.");
+        };
+        let total = profile.total();
+        let stacks = self.stacks.update(context.workers, (version, label), || {
+            move || profile.stacks_of(label).take(MOST_STACKS).collect()
+        });
+        let Some(stacks) = stacks.filter(|stacks| !stacks.is_empty()) else {
+            return;
+        };
+        let mut shared = self.shared.borrow_mut();
+        self.stack = self.stack.min(stacks.len() - 1);
+        let StackCost { frames, cost } = &stacks[self.stack];
+        ui.horizontal(|ui| {
+            let step = widgets::stepper(ui, "stack").unwrap_or(0);
+            let more = if stacks.len() == MOST_STACKS {
+                " or more"
+            } else {
+                ""
+            };
+            ui.label(format!(
+                "Stack {} of {}{more}",
+                self.stack + 1,
+                stacks.len()
+            ));
+            ui.weak(format!(
+                "{} · {:.1}%",
+                shared.amount(*cost),
+                cost.share_of(total) * 100.0
+            ));
+            self.stack = self.stack.saturating_add_signed(step);
+        });
+        Table::new(&[("Innermost first", 0.0)], frames.len()).ui(ui, "stack", |index, mut row| {
+            let (frame, capture) = (frames[index], context.capture);
+            row.select(frame == label);
+            row.name(
+                0.0,
+                &frame.name(capture),
+                frame.module(capture).unwrap_or(""),
+                color_of(frame, context),
+            );
+            row.response
+                .context_menu(|ui| shared.menu(ui, frame, context));
+        });
+    }
+}
+
+impl Panel for Report {
+    fn title(&self) -> &'static str {
+        "Sampling"
+    }
+
+    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
+        let mut copies = false;
+        let controls = |ui: &mut Ui| {
+            widgets::text_box(ui, &mut self.query, "Filter functions", 200.0);
+            copies = ui.button("Copy").clicked();
+        };
+        let Some((profile, version)) = self.shared.borrow_mut().header(ui, context, controls)
+        else {
+            return;
+        };
+        let key = (version, self.query.clone(), self.sort);
+        let listed = self.functions.update(context.workers, key.clone(), || {
+            let (capture, profile, (_, query, sort)) =
+                (context.capture.clone(), profile.clone(), key);
+            move || {
+                let mut functions = profile.functions();
+                functions.retain(|function| has_words(&function.label.name(&capture), &query));
+                match sort.column {
+                    0 => functions.sort_by_cached_key(|function| {
+                        function.label.name(&capture).to_lowercase()
+                    }),
+                    1 | 2 => {}
+                    _ => functions.sort_by_key(|function| Reverse(function.inclusive)),
+                }
+                if sort.is_reversed {
+                    functions.reverse();
+                }
+                (functions, profile.total())
+            }
+        });
+        let Some((functions, total)) = listed else {
+            return;
+        };
+        let (capture, mut shared) = (context.capture, self.shared.borrow_mut());
+        if copies {
+            let line = |FunctionCost {
+                            label,
+                            inclusive,
+                            exclusive,
+                        }: &FunctionCost| {
+                let name = widgets::shortened(&label.name(capture), usize::MAX);
+                format!(
+                    "{}\t{}\t{}\n",
+                    shared.count(*exclusive),
+                    shared.count(*inclusive),
+                    super::as_cell(name)
+                )
+            };
+            let lines: String = functions.iter().map(line).collect();
+            ui.ctx()
+                .copy_text(format!("exclusive\tinclusive\tfunction\n{lines}"));
+        }
+        let [mut left, mut right] = halves(ui, 0.62);
+        let mut table = Table::new(&COLUMNS, functions.len());
+        table.sort = Some(&mut self.sort);
+        table.ui(&mut left, "functions", |index, mut row| {
+            let FunctionCost {
+                label,
+                inclusive,
+                exclusive,
+            } = functions[index];
+            row.select(self.selected == Some(label));
+            row.name(
+                0.0,
+                &label.name(capture),
+                label.module(capture).unwrap_or(""),
+                color_of(label, context),
+            );
+            for (column, cost) in [(1, exclusive), (3, inclusive)] {
+                row.share(column, cost.share_of(*total));
+                row.number(column + 1, shared.count(cost));
+            }
+            if row.response.clicked() {
+                (self.selected, self.stack) = (Some(label), 0);
+            }
+            row.response
+                .context_menu(|ui| shared.menu(ui, label, context));
+        });
+        drop(shared);
+        self.stacks_ui(&mut right, (profile, version), context);
+    }
+}

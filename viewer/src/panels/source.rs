@@ -1,0 +1,299 @@
+//! The Source tab: a function's source and instructions, with their samples.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use egui::{Align2, FontId, Ui, vec2};
+use orbit_analysis::Selection;
+use orbit_capture::ModuleId;
+use orbit_control::annotate::{Annotation, Listing, Options, PathMapping};
+use orbit_control::symbols::Search;
+
+use super::sampled::Shared;
+use super::table::{Column, ROW, Row, Table, halves};
+use super::{Context, Panel};
+use crate::jobs::Job;
+use crate::picker::FilePicker;
+use crate::{theme, units, widgets};
+
+pub(super) const TITLE: &str = "Source";
+
+pub(super) struct Source {
+    shared: Shared,
+    listing: Job<(ModuleId, String, Vec<PathBuf>, Vec<PathMapping>), Result<Arc<Listing>, String>>,
+    annotation: Job<(u64, Selection), Annotation>,
+    cursor: Cursor,
+    /// The version of the listing that the cursor is in.
+    aimed: u64,
+    picker: Option<FilePicker>,
+}
+
+/// The chosen line, and which of the two lists has yet to scroll to it.
+#[derive(Default)]
+struct Cursor {
+    file: usize,
+    line: u32,
+    is_unseen: [bool; 2],
+}
+
+impl Cursor {
+    fn at(annotation: &Annotation, file: &str, line: u32, is_unseen: [bool; 2]) -> Self {
+        let file = annotation
+            .files
+            .iter()
+            .position(|known| known.path == file)
+            .unwrap_or(0);
+        Self {
+            file,
+            line,
+            is_unseen,
+        }
+    }
+}
+
+impl Source {
+    pub(super) fn new(shared: Shared) -> Self {
+        Self {
+            shared,
+            listing: Job::default(),
+            annotation: Job::default(),
+            cursor: Cursor::default(),
+            aimed: 0,
+            picker: None,
+        }
+    }
+}
+
+impl Panel for Source {
+    fn title(&self) -> &'static str {
+        TITLE
+    }
+
+    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
+        let Some(target) = self.shared.borrow().annotated.clone() else {
+            let hint =
+                "Right-click a function in a report or a flame graph, and choose Show source.";
+            return widgets::empty_state(ui, "No function is chosen", hint);
+        };
+        let mut mappings: Vec<PathMapping> = context.settings.section(PathMapping::SETTINGS);
+        let key = (
+            target.module,
+            target.name.clone(),
+            context.settings.capture.symbols.clone(),
+            mappings.clone(),
+        );
+        self.listing
+            .update(&context.workers.for_snapshot(0, false), key.clone(), || {
+                let options = Options {
+                    search: Search::from_env(key.2.clone()),
+                    mappings: key.3.clone(),
+                };
+                let capture = context.capture.clone();
+                move || {
+                    Listing::load(&capture, &target, &options)
+                        .map(Arc::new)
+                        .map_err(|error| error.to_string())
+                }
+            });
+        let listing = match self
+            .listing
+            .value()
+            .filter(|_| self.listing.key() == Some(&key))
+        {
+            None => return widgets::empty_state(ui, "Loading", ""),
+            Some(Err(problem)) => {
+                return widgets::empty_state(ui, "Its code is not available", problem);
+            }
+            Some(Ok(listing)) => listing.clone(),
+        };
+        let version = self.listing.version();
+        self.annotation
+            .update(context.workers, (version, context.selected()), || {
+                let (capture, selection) = (context.capture.clone(), context.selected());
+                move || listing.annotate(&capture, &selection)
+            });
+        let is_current = self.annotation.key().is_some_and(|key| key.0 == version);
+        let Some(annotation) = self.annotation.value().filter(|_| is_current) else {
+            return;
+        };
+        if std::mem::replace(&mut self.aimed, version) != version {
+            let line = annotation.hottest_line().or(annotation.lines.first());
+            self.cursor = line.map_or_else(Cursor::default, |line| {
+                Cursor::at(annotation, &line.file, line.line, [true; 2])
+            });
+        }
+        let file = annotation.files.get(self.cursor.file);
+        ui.horizontal(|ui| {
+            widgets::section(ui, &widgets::shortened(&annotation.function, 70));
+            ui.weak(format!(
+                "{} of {}",
+                units::count(annotation.samples),
+                units::counted(annotation.total_samples, "sample")
+            ));
+            if file.is_some() && ui.button("Locate the file…").clicked() {
+                self.picker = Some(FilePicker::new(Path::new("./")));
+            }
+            for warning in annotation
+                .warnings
+                .iter()
+                .chain(file.and_then(|file| file.warning.as_ref()))
+            {
+                ui.add(
+                    egui::Label::new(egui::RichText::new(warning).color(theme::WARNING)).truncate(),
+                );
+            }
+        });
+        let located = FilePicker::dialog(
+            &mut self.picker,
+            ui.ctx(),
+            context.workers,
+            "Locate the source file",
+        );
+        if let Some((file, located)) = file.zip(located) {
+            let located = std::path::absolute(&located).unwrap_or(located);
+            mappings.insert(0, PathMapping::infer(Path::new(&file.path), &located));
+            context
+                .settings
+                .set_section(PathMapping::SETTINGS, &mappings);
+        }
+        let [mut left, mut right] = halves(ui, 0.55);
+        lines_ui(&mut left, annotation, &mut self.cursor);
+        instructions_ui(&mut right, annotation, &mut self.cursor);
+    }
+}
+
+const fn columns(title: &'static str) -> [Column; 3] {
+    [(title, 0.0), ("Share", 64.0), ("Samples", 58.0)]
+}
+
+fn code(row: &mut Row<'_>, indent: f32, text: &str, samples: u64, annotation: &Annotation) {
+    let (cell, text) = (
+        row.cell(0),
+        widgets::shortened(&text.replace('\t', "    "), 300),
+    );
+    let at = cell.left_center() + vec2(4.0 + indent, 0.0);
+    (row.canvas.with_clip_rect(cell)).text(
+        at,
+        Align2::LEFT_CENTER,
+        text,
+        FontId::monospace(11.5),
+        theme::TEXT,
+    );
+    if samples > 0 {
+        row.share(1, samples as f64 / annotation.samples.max(1) as f64);
+        row.number(2, units::count(samples));
+    }
+}
+
+fn lines_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut Cursor) {
+    let Some(file) = annotation.files.get(cursor.file) else {
+        return widgets::empty_state(
+            ui,
+            "No line information",
+            "Build with -g, or add a symbol location.",
+        );
+    };
+    if file.found.is_none() {
+        return widgets::empty_state(
+            ui,
+            "The source file was not found",
+            &widgets::shortened(&file.path, 200),
+        );
+    }
+    let columns = columns("Line");
+    let mut table = Table::new(&columns, file.lines.len());
+    table.scroll_to = std::mem::take(&mut cursor.is_unseen[0]).then_some(cursor.line as usize);
+    let name = file.path.rsplit('/').next().unwrap_or_default();
+    ui.label(
+        egui::RichText::new(widgets::shortened(name, 80))
+            .small()
+            .weak(),
+    );
+    table.ui(ui, "lines", |index, mut row| {
+        let number = index as u32 + 1;
+        let line = annotation
+            .lines
+            .iter()
+            .find(|line| line.line == number && line.file == file.path);
+        row.select(number == cursor.line);
+        let samples = line.map_or(0, |line| line.samples + line.inlined_samples);
+        code(
+            &mut row,
+            0.0,
+            &format!("{number:>5}  {}", file.lines[index]),
+            samples,
+            annotation,
+        );
+        if row.response.clicked() {
+            (cursor.line, cursor.is_unseen[1]) = (number, true);
+        }
+    });
+}
+
+fn instructions_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut Cursor) {
+    const LANE: f32 = 5.0;
+    const MOST_LANES: usize = 10;
+    let (instructions, columns) = (&annotation.instructions, columns("Instruction"));
+    let (path, line) = (
+        annotation.files.get(cursor.file).map(|file| &file.path),
+        cursor.line,
+    );
+    let is_chosen = |index: usize| {
+        path.is_some()
+            && (instructions[index].file.as_ref(), instructions[index].line) == (path, line)
+    };
+    let mut table = Table::new(&columns, instructions.len());
+    if std::mem::take(&mut cursor.is_unseen[1]) {
+        let chosen = (0..instructions.len())
+            .rev()
+            .filter(|&index| path.is_none() || is_chosen(index));
+        table.scroll_to = chosen.max_by_key(|&index| instructions[index].samples);
+    }
+    let jumps = || {
+        annotation
+            .jumps
+            .iter()
+            .filter(|jump| jump.lane < MOST_LANES)
+    };
+    let gutter = jumps().map(|jump| jump.lane + 1).max().unwrap_or(0) as f32 * LANE + 4.0;
+    table.ui(ui, "instructions", |index, mut row| {
+        let instruction = &instructions[index];
+        row.select(is_chosen(index));
+        let target = instruction
+            .target
+            .as_ref()
+            .map(|name| format!("  ; {name}"));
+        let text = format!(
+            "{:x}  {}{}",
+            instruction.address,
+            instruction.text,
+            target.unwrap_or_default()
+        );
+        code(&mut row, gutter, &text, instruction.samples, annotation);
+        let end = row.cell(0).left_center() + vec2(gutter, 0.0);
+        for jump in jumps()
+            .filter(|jump| (jump.from.min(jump.to)..=jump.from.max(jump.to)).contains(&index))
+        {
+            let x = end.x - LANE * (jump.lane + 1) as f32;
+            let reach = |continues: bool| if continues { ROW / 2.0 } else { 0.0 };
+            let y = end.y - reach(index > jump.from.min(jump.to))
+                ..=end.y + reach(index < jump.from.max(jump.to));
+            row.canvas.column(x, y, theme::GREY);
+            if index == jump.from || index == jump.to {
+                row.canvas.row(
+                    x..=end.x,
+                    end.y,
+                    if index == jump.to {
+                        theme::ACCENT
+                    } else {
+                        theme::GREY
+                    },
+                );
+            }
+        }
+        if let Some(file) = instruction.file.as_ref().filter(|_| row.response.clicked()) {
+            *cursor = Cursor::at(annotation, file, instruction.line, [true, false]);
+            row.ui.ctx().request_repaint();
+        }
+    });
+}

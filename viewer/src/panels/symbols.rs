@@ -1,0 +1,260 @@
+//! The Symbols tab: modules, their functions, and where symbols are looked for.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use egui::Ui;
+use orbit_capture::{Capture, ModuleId};
+use orbit_control::Document;
+use orbit_control::annotate::Target;
+use orbit_control::symbols::{self, Functions, Missing, Search};
+
+use super::sampled::Shared;
+use super::table::{Table, halves, has_words};
+use super::{Context, Panel, hooks, modules};
+use crate::jobs::Job;
+use crate::selection::Action;
+use crate::widgets::{self, Icon};
+use crate::{theme, units};
+
+pub(super) struct Symbols {
+    shared: Shared,
+    modules: Job<Option<u32>, Capture>,
+    module_query: String,
+    /// By path, since ids change when a capture takes the place of the process's own list.
+    selected: Option<String>,
+    functions: Job<(String, Vec<PathBuf>), Result<Arc<Functions>, Missing>>,
+    query: String,
+    found: Job<(u64, String), (Arc<Functions>, Vec<u32>)>,
+    typed_location: String,
+}
+
+impl Symbols {
+    pub(super) fn new(shared: Shared) -> Self {
+        Self {
+            shared,
+            modules: Job::default(),
+            module_query: String::new(),
+            selected: None,
+            functions: Job::default(),
+            query: String::new(),
+            found: Job::default(),
+            typed_location: String::new(),
+        }
+    }
+
+    fn modules_ui(&mut self, ui: &mut Ui, known: &Capture, context: &mut Context<'_>) {
+        ui.horizontal(|ui| {
+            widgets::text_box(ui, &mut self.module_query, "Filter modules", 150.0);
+            let menu = egui::Popup::menu(&ui.button("Symbol locations…"));
+            let menu = menu.close_behavior(egui::PopupCloseBehavior::CloseOnClickOutside);
+            menu.show(|ui| locations_ui(ui, &mut self.typed_location, context));
+        });
+        let mut listed = Vec::from_iter(
+            known
+                .modules()
+                .filter(|(_, module)| symbols::has_file(module)),
+        );
+        self.selected = self
+            .selected
+            .take()
+            .or(listed.first().map(|(_, module)| module.path.clone()));
+        listed.retain(|(_, module)| has_words(module.name(), &self.module_query));
+        Table::new(&[("Module", 0.0), ("Symbols", 70.0)], listed.len()).ui(
+            ui,
+            "modules",
+            |index, mut row| {
+                let (id, module) = listed[index];
+                let is_selected = self.selected.as_ref() == Some(&module.path);
+                row.select(is_selected);
+                row.name(0.0, module.name(), "", theme::TEXT);
+                let status = known.symbol_status(id);
+                let is_loaded = match self.functions.value().filter(|_| is_selected) {
+                    Some(functions) => Some(functions.is_ok()),
+                    None => status.map(|status| status.loaded_from.is_some()),
+                };
+                row.number(
+                    1,
+                    match is_loaded {
+                        _ if is_selected && self.functions.is_running() => "loading",
+                        Some(true) => "loaded",
+                        Some(false) => "not found",
+                        None => "",
+                    }
+                    .into(),
+                );
+                let response = row.response.on_hover_ui(|ui| {
+                    ui.label(widgets::shortened(&module.path, 300));
+                    let from = status
+                        .and_then(|status| status.loaded_from.as_ref())
+                        .map(|file| format!("Loaded from {file}"));
+                    for line in from
+                        .iter()
+                        .chain(status.iter().flat_map(|status| &status.tried))
+                        .take(20)
+                    {
+                        ui.weak(widgets::shortened(line, 300));
+                    }
+                });
+                if response.clicked() {
+                    self.selected = Some(module.path.clone());
+                }
+            },
+        );
+    }
+
+    fn functions_ui(
+        &mut self,
+        ui: &mut Ui,
+        known: &Capture,
+        id: ModuleId,
+        context: &mut Context<'_>,
+    ) {
+        let module = known.module(id);
+        let key = (
+            module.path.clone(),
+            context.settings.capture.symbols.clone(),
+        );
+        // A new snapshot does not change a module's functions.
+        let steady = context.workers.for_snapshot(0, false);
+        self.functions.update(&steady, key.clone(), || {
+            let (known, locations) = (known.clone(), key.1.clone());
+            move || symbols::functions(&known, id, &Search::from_env(locations))
+        });
+        let functions = match self
+            .functions
+            .value()
+            .filter(|_| self.functions.key() == Some(&key))
+        {
+            None => return widgets::empty_state(ui, "Loading symbols", ""),
+            Some(Ok(functions)) => functions.clone(),
+            Some(Err(missing)) => {
+                ui.colored_label(theme::WARNING, missing.to_string());
+                let tried = Table::new(&[("Places tried", 0.0)], missing.tried.len());
+                return tried.ui(ui, "tried", |index, row| {
+                    row.name(0.0, &missing.tried[index], "", theme::TEXT)
+                });
+            }
+        };
+        let version = self.functions.version();
+        self.found
+            .update(&steady, (version, self.query.clone()), || {
+                let query = self.query.clone();
+                move || (functions.clone(), functions.search(&query))
+            });
+        let found = self
+            .found
+            .value()
+            .filter(|_| self.found.key().is_some_and(|key| key.0 == version));
+        ui.horizontal(|ui| {
+            widgets::text_box(ui, &mut self.query, "Find a function", 260.0);
+            let count = units::counted(found.map_or(0, |found| found.1.len() as u64), "function");
+            ui.weak(format!(
+                "{count}. Click one to hook it in the next capture."
+            ));
+        });
+        let Some((functions, found)) = found else {
+            return;
+        };
+        let columns = [
+            ("Function", 0.0),
+            ("Hook", 60.0),
+            ("Size", 70.0),
+            ("Address", 90.0),
+        ];
+        Table::new(&columns, found.len()).ui(ui, "functions", |index, row| {
+            let function = functions.get(found[index] as usize);
+            let is_hooked = hooks::is_hooked(module.name(), &function.name, context);
+            row.name(
+                0.0,
+                &function.name,
+                "",
+                if is_hooked { theme::GPU } else { theme::TEXT },
+            );
+            row.number(1, if is_hooked { "hooked" } else { "" }.into());
+            row.number(2, units::bytes(function.size));
+            row.number(3, format!("{:#x}", function.address));
+            if row.response.clicked() {
+                hooks::set(module.name(), &function.name, !is_hooked, context);
+            }
+            row.response.context_menu(|ui| {
+                hooks::menu(ui, module.name(), &function.name, context);
+                if context.capture.module(id) == module && ui.button("Show source").clicked() {
+                    let target = Target {
+                        module: id,
+                        name: function.name.clone(),
+                    };
+                    self.shared.borrow_mut().annotate(target, context);
+                }
+            });
+        });
+    }
+}
+
+impl Panel for Symbols {
+    fn title(&self) -> &'static str {
+        "Symbols"
+    }
+
+    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
+        let known = self.modules.update(context.workers, context.pid, || {
+            let (capture, pid) = (context.capture.clone(), context.pid);
+            move || modules::known(capture, pid)
+        });
+        let Some(known) = known.cloned() else { return };
+        let [mut left, mut right] = halves(ui, 0.3);
+        self.modules_ui(&mut left, &known, context);
+        match known
+            .modules()
+            .find(|(_, module)| Some(&module.path) == self.selected.as_ref())
+        {
+            Some((id, _)) => self.functions_ui(&mut right, &known, id, context),
+            None => widgets::empty_state(
+                &mut right,
+                "No module",
+                "Modules are known from samples, or from a picked process.",
+            ),
+        }
+    }
+}
+
+fn locations_ui(ui: &mut Ui, typed: &mut String, context: &mut Context<'_>) {
+    let locations = &mut context.settings.capture.symbols;
+    ui.weak("Folders and files in which to look for symbols, besides the usual places.");
+    locations.retain(|location| {
+        let name = location.display().to_string();
+        let line = ui.horizontal(|ui| {
+            let is_removed =
+                widgets::icon_button(ui, Icon::Close, &format!("Remove {name}")).clicked();
+            ui.label(widgets::shortened(&name, 80));
+            !is_removed
+        });
+        line.inner
+    });
+    let edit = widgets::text_box(ui, typed, "Add a path, then press Enter", 420.0);
+    if widgets::submitted(&edit) {
+        match crate::picker::path_of(typed).canonicalize() {
+            Ok(path) => {
+                locations.retain(|known| *known != path);
+                locations.push(path);
+                typed.clear();
+            }
+            Err(error) => context.actions.push(Action::Report(format!(
+                "Cannot use {}: {error}",
+                typed.trim()
+            ))),
+        }
+    }
+    if ui.button("Look for this capture's symbols again").clicked() {
+        let search = Search::from_env(locations.clone());
+        context
+            .actions
+            .push(Action::Change(Box::new(move |document: &mut Document| {
+                let capture = document.capture.clone();
+                let amended =
+                    document.amend(|writer| drop(symbols::add(&capture, &search, writer)));
+                amended.map_err(|error| error.to_string())
+            })));
+        ui.close();
+    }
+}

@@ -1,0 +1,231 @@
+//! The Top-down and Bottom-up tabs.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use egui::{Ui, vec2};
+use orbit_analysis::samples::{Cost, Label, NodeId, Tree};
+use orbit_capture::Capture;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::sampled::{Shared, color_of};
+use super::table::{Column, Table, has_words};
+use super::{Context, Panel};
+use crate::jobs::Job;
+use crate::theme;
+use crate::widgets::{self, Icon};
+
+const COLUMNS: [Column; 6] = [
+    ("Function", 0.0),
+    ("Inclusive", 90.0),
+    ("Total", 70.0),
+    ("Exclusive", 90.0),
+    ("Own", 70.0),
+    ("Of parent", 90.0),
+];
+const INDENT: f32 = 11.0;
+/// A search opens the way to this many of its costliest matches.
+const MOST_MATCHES: usize = 200;
+/// No more rows are opened.
+const MOST_ROWS: usize = 100_000;
+
+/// Which rows are open, by their keys, so that they stay so when the selection changes.
+#[derive(Clone, Default, PartialEq)]
+struct Opening {
+    /// What the user has opened or closed.
+    chosen: FxHashMap<u64, bool>,
+    /// Whether the other rows are open. With `None`, the costly path is.
+    others: Option<bool>,
+    query: String,
+}
+
+struct Line {
+    label: Label,
+    key: u64,
+    depth: u32,
+    /// `None` for a leaf.
+    is_open: Option<bool>,
+    is_match: bool,
+    costs: [(Cost, f64); 2],
+    of_parent: f64,
+}
+
+fn lines(tree: &mut Tree, capture: &Capture, opening: &Opening, is_top_down: bool) -> Vec<Line> {
+    let matches = match opening.query.trim() {
+        "" => Vec::new(),
+        query => tree.find(MOST_MATCHES, |label| has_words(&label.name(capture), query)),
+    };
+    let mut on_the_way = FxHashSet::default();
+    for &found in &matches {
+        let mut id = tree.node(found).parent;
+        while on_the_way.insert(id) {
+            id = tree.node(id).parent;
+        }
+    }
+    let total = tree.node(Tree::ROOT).inclusive;
+    let mut visited: Vec<(NodeId, bool)> = Vec::new();
+    tree.walk(|id, node| {
+        let is_costly = is_top_down && node.inclusive.share_of(total) > 0.5;
+        let by_default = match matches.is_empty() {
+            true => opening.others.unwrap_or(is_costly),
+            false => on_the_way.contains(&id),
+        };
+        let is_wanted = opening.chosen.get(&node.key).copied().unwrap_or(by_default);
+        let is_open = node.depth == 0 || (is_wanted && visited.len() < MOST_ROWS);
+        visited.push((id, is_open));
+        is_open
+    });
+    let line = |&(id, is_open): &(NodeId, bool)| {
+        let node = tree.node(id);
+        Line {
+            label: node.label,
+            key: node.key,
+            depth: node.depth - 1,
+            is_open: node.has_children().then_some(is_open),
+            is_match: matches.contains(&id),
+            costs: [node.inclusive, node.exclusive].map(|cost| (cost, cost.share_of(total))),
+            of_parent: tree.share_of_parent(id),
+        }
+    };
+    visited.iter().skip(1).map(line).collect()
+}
+
+pub(super) struct CallTree {
+    shared: Shared,
+    is_top_down: bool,
+    by_thread: bool,
+    tree: Job<(u64, bool), Arc<Mutex<Tree>>>,
+    opening: Opening,
+    lines: Job<(u64, Opening), Vec<Line>>,
+    /// The search whose first match was last scrolled to.
+    scrolled_for: String,
+}
+
+impl CallTree {
+    pub(super) fn new(shared: Shared, is_top_down: bool) -> Self {
+        Self {
+            shared,
+            is_top_down,
+            by_thread: true,
+            tree: Job::default(),
+            opening: Opening::default(),
+            lines: Job::default(),
+            scrolled_for: String::new(),
+        }
+    }
+}
+
+impl Panel for CallTree {
+    fn title(&self) -> &'static str {
+        if self.is_top_down {
+            "Top-down"
+        } else {
+            "Bottom-up"
+        }
+    }
+
+    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
+        let (mut shared, opening, mut copies) =
+            (self.shared.borrow_mut(), &mut self.opening, false);
+        let controls = |ui: &mut Ui| {
+            if widgets::text_box(ui, &mut opening.query, "Find a function", 200.0).changed() {
+                opening.chosen.clear();
+            }
+            for (name, is_open) in [("Expand all", true), ("Collapse all", false)] {
+                if ui.button(name).clicked() {
+                    *opening = Opening {
+                        others: Some(is_open),
+                        ..Opening::default()
+                    };
+                }
+            }
+            copies = ui.button("Copy").clicked();
+            if self.is_top_down {
+                ui.checkbox(&mut self.by_thread, "By thread");
+            }
+        };
+        let Some((profile, version)) = shared.header(ui, context, controls) else {
+            return;
+        };
+        let (is_top_down, by_thread, capture) = (self.is_top_down, self.by_thread, context.capture);
+        let tree = self.tree.update(context.workers, (version, by_thread), || {
+            move || {
+                Arc::new(Mutex::new(match (is_top_down, by_thread) {
+                    (true, true) => profile.top_down_by_thread(),
+                    (true, false) => profile.top_down(),
+                    (false, _) => profile.bottom_up(),
+                }))
+            }
+        });
+        let Some(tree) = tree.cloned() else { return };
+        self.lines.update(
+            context.workers,
+            (self.tree.version(), opening.clone()),
+            || {
+                let (capture, opening) = (capture.clone(), opening.clone());
+                move || {
+                    lines(
+                        &mut tree.lock().unwrap_or_else(PoisonError::into_inner),
+                        &capture,
+                        &opening,
+                        is_top_down,
+                    )
+                }
+            },
+        );
+        let (Some((_, shown)), Some(lines)) = (self.lines.key(), self.lines.value()) else {
+            return;
+        };
+        if copies {
+            let text = |line: &Line| {
+                let name =
+                    super::as_cell(widgets::shortened(&line.label.name(capture), usize::MAX));
+                format!(
+                    "{:.1}%\t{}{name}\n",
+                    line.costs[0].1 * 100.0,
+                    "  ".repeat(line.depth as usize)
+                )
+            };
+            ui.ctx().copy_text(lines.iter().map(text).collect());
+        }
+        let mut table = Table::new(&COLUMNS, lines.len());
+        if self.scrolled_for != shown.query {
+            self.scrolled_for.clone_from(&shown.query);
+            table.scroll_to = lines.iter().position(|line| line.is_match);
+        }
+        table.ui(ui, "tree", |index, mut row| {
+            let line = &lines[index];
+            // Very deep rows stop moving right, so that their names stay in view.
+            let indent = (line.depth as f32 * INDENT).min(row.cell(0).width() * 0.6);
+            let color = if line.is_match {
+                theme::HIGHLIGHT
+            } else {
+                color_of(line.label, context)
+            };
+            row.name(
+                indent + 14.0,
+                &line.label.name(capture),
+                line.label.module(capture).unwrap_or(""),
+                color,
+            );
+            for (column, (cost, share)) in [1, 3].into_iter().zip(line.costs) {
+                row.share(column, share);
+                row.number(column + 1, shared.count(cost));
+            }
+            row.share(5, line.of_parent);
+            if let Some(is_open) = line.is_open {
+                let icon = if is_open { Icon::Down } else { Icon::Right };
+                icon.paint(
+                    row.canvas,
+                    row.cell(0).left_center() + vec2(indent + 9.0, 0.0),
+                    theme::WEAK,
+                );
+                if row.response.clicked() {
+                    opening.chosen.insert(line.key, !is_open);
+                    row.ui.ctx().request_repaint();
+                }
+            }
+            row.response
+                .context_menu(|ui| shared.menu(ui, line.label, context));
+        });
+    }
+}

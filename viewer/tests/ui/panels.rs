@@ -1,0 +1,176 @@
+//! The tabs: samples, statistics, hitches, hooks and presets.
+
+use egui::Key;
+use egui::PointerButton::Secondary;
+use orbit_tests::{Program, Run, Sandbox};
+
+use crate::driver::Viewer;
+use crate::synthetic::game;
+
+#[test]
+fn the_sampling_report_follows_the_selection() {
+    let mut viewer = Viewer::showing(game().writer);
+    viewer.click("Sampling");
+    viewer.expect(&["600 samples in all", "100 incomplete stacks"]);
+    viewer.expect(&["solve_contacts", "demo", "100.0%", "600"]);
+    viewer.expect(&["game_loop", "demo", "0.0%", "0", "100.0%", "600"]);
+    viewer.click("game_loop");
+    viewer.expect(&["Stack 1 of 2", "500 samples · 83.3%"]);
+    viewer.click_frame(12, 100);
+    viewer.expect(&["solve_contacts", "demo", "100.0%", "6"]);
+    viewer.click("Measure");
+    viewer.click("Waiting time");
+    viewer.click("Track main");
+    viewer.expect(&["wait_for_assets", "demo", "100.0%", "3.50 ms"]);
+}
+
+#[test]
+fn trees_open_close_and_find() {
+    let mut viewer = Viewer::showing(game().writer);
+    viewer.click("Top-down");
+    viewer.expect(&[
+        "solve_contacts",
+        "demo",
+        "83.3%",
+        "500",
+        "83.3%",
+        "500",
+        "100.0%",
+    ]);
+    viewer.click("Collapse all");
+    assert!(!viewer.has("game_loop"));
+    viewer.type_into("Find a function", "CONTACTS");
+    assert!(viewer.has("game_loop") && viewer.has("solve_contacts"));
+    viewer.click("Bottom-up");
+    assert!(!viewer.has("game_loop"));
+    viewer.click("solve_contacts");
+    viewer.expect(&["game_loop", "demo", "100.0%", "600"]);
+}
+
+#[test]
+fn the_flame_graph_zooms_to_a_click() {
+    let mut viewer = Viewer::showing(game().writer);
+    viewer.click("Flame graph");
+    viewer.expect(&["solve_contacts", "83.3%"]);
+    let flames = viewer.rect("Flames");
+    viewer.click_at(
+        flames.right_top() + egui::vec2(-20.0, 42.0),
+        egui::PointerButton::Primary,
+    );
+    assert!(viewer.shows(&["solve_contacts", "16.7%"]) && !viewer.shows(&["83.3%"]));
+    viewer.click("Zoom out");
+    viewer.expect(&["solve_contacts", "83.3%"]);
+}
+
+#[test]
+fn the_live_tab_counts_jumps_and_adds_iterators() {
+    let mut viewer = Viewer::showing(game().writer);
+    viewer.click("Live");
+    viewer.type_into("Filter names", "phys");
+    viewer.expect(&[
+        "physics", "scope", "100", "200 ms", "2.00 ms", "2.00 ms", "2.00 ms", "0 ns",
+    ]);
+    viewer.click("physics");
+    viewer.click("Last");
+    viewer.click("Add iterator");
+    viewer.expect(&["100 of 100 · 2.00 ms"]);
+}
+
+#[test]
+fn a_slow_frame_gets_its_verdict() {
+    let mut viewer = Viewer::showing(game().writer);
+    viewer.expect(&["2 hitches, 45.0 ms lost"]);
+    viewer.click("Selection");
+    viewer.click_frame(30, 100);
+    viewer.expect(&[
+        "Frame 30 of game",
+        "took 40.0 ms (typical: 10.0 ms)",
+        "30.0 ms",
+    ]);
+    viewer.expect_part("\"loader\"");
+}
+
+/// Records until `is_enough`.
+fn record(viewer: &mut Viewer, is_enough: impl Fn(&Viewer) -> bool) {
+    viewer.tap(Key::F5);
+    viewer.wait_until("enough is recorded", |viewer| {
+        viewer.has("Stop (F5)") && is_enough(viewer)
+    });
+    viewer.tap(Key::F5);
+    viewer.wait_until("the recording stops", |viewer| viewer.has("Capture (F5)"));
+    viewer.settle();
+}
+
+#[test]
+fn a_sampled_function_is_hooked_stepped_through_and_kept_in_a_preset() {
+    let sandbox = Sandbox::new();
+    let program = Program::new("viewer/ticker.c").build(&sandbox);
+    let mut game = sandbox.command(&program).start();
+    game.wait_for_stdout("ready");
+    let pick = |viewer: &mut Viewer| {
+        viewer.type_into(
+            "Name or id of a running process, with or without Vulkan",
+            &game.pid().to_string(),
+        );
+        viewer.press(Key::Enter);
+    };
+    let mut viewer = Viewer::new();
+    pick(&mut viewer);
+    viewer.click("Symbols");
+    viewer.type_into("Find a function", "_step");
+    viewer.click("draw_step");
+    viewer.expect(&["draw_step", "hooked"]);
+    viewer.click("Sampling");
+    record(&mut viewer, |viewer| viewer.has("simulate_step"));
+    viewer.click_at(viewer.rect("simulate_step").center(), Secondary);
+    viewer.click("Show source");
+    viewer.expect_part("state = state * 31 + round;");
+    viewer.click("Sampling");
+    viewer.click_at(viewer.rect("simulate_step").center(), Secondary);
+    viewer.click("Hook");
+
+    viewer.click("Live");
+    let calls = |viewer: &Viewer| {
+        let words = viewer.words();
+        let row = words
+            .windows(3)
+            .find(|row| row[..2] == ["simulate_step", "hook"]);
+        row.and_then(|row| row[2].replace(',', "").parse().ok())
+            .unwrap_or(0)
+    };
+    record(&mut viewer, |viewer| calls(viewer) > 40);
+    viewer.click("simulate_step");
+    viewer.click("Add frame track");
+    viewer.expect(&[&format!(
+        "{} frames",
+        orbit_analysis::units::count(calls(&viewer) - 1)
+    )]);
+    for name in ["simulate_step", "draw_step"] {
+        viewer.type_into("Filter names", name);
+        viewer.click_at(viewer.in_tabs(name), egui::PointerButton::Primary);
+        viewer.click("First");
+        viewer.click("Add iterator");
+    }
+    (0..10).for_each(|_| viewer.click("Next of all"));
+    assert_eq!(
+        viewer
+            .words()
+            .iter()
+            .filter(|text| text.starts_with("11 of "))
+            .count(),
+        2
+    );
+
+    viewer.click("Hooks");
+    viewer.type_into("Name of a new preset", "steps");
+    viewer.press(Key::Enter);
+    viewer.click("Remove all");
+    let mut viewer = viewer.restarted();
+    pick(&mut viewer);
+    viewer.click("Hooks");
+    viewer.expect(&["steps", "2 functions", "fully"]);
+    viewer.expect(&["Nothing is hooked"]);
+    viewer.click("steps");
+    viewer.expect(&["simulate_step", "ticker", "yes"]);
+    assert!(viewer.has("draw_step"));
+}
