@@ -282,7 +282,8 @@ impl Processes {
     }
 }
 
-fn module_of(image: &Image) -> Module {
+/// How a capture identifies a file of code.
+pub fn module_of(image: &Image) -> Module {
     Module {
         path: image.path().to_string_lossy().into_owned(),
         build_id: image

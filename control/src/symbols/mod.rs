@@ -1,5 +1,6 @@
 //! Symbols for a capture that already exists.
 
+mod process;
 mod snapshot;
 
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use orbit_capture::{Capture, LocationId, Module, ModuleId, Writer};
 use orbit_collector::sampling::{write_resolved, write_status};
 use orbit_symbols::{Attempt, BuildId, Quality, Recorded, Resolved, Symbols};
 pub use orbit_symbols::{Function, FunctionKind, Functions, Search};
+pub use process::of_process;
 use serde::Serialize;
 pub use snapshot::{Unwound, UnwoundFrame, unwind_snapshot};
 

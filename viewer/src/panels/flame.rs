@@ -62,6 +62,17 @@ pub(super) fn blocks(tree: &mut Tree, capture: &Capture, path: &[Label]) -> Vec<
     blocks.collect()
 }
 
+/// Grey for a cost that is as it was, turning red as it grows and blue as it shrinks.
+pub(super) fn change_fill(before: f64, after: f64) -> Color32 {
+    let hue = if after > before {
+        theme::TROUBLE
+    } else {
+        theme::BLUE
+    };
+    let strength = (after - before).abs() / before.max(after).max(f64::MIN_POSITIVE);
+    theme::FOREIGN.lerp_to_gamma(hue.lerp_to_gamma(theme::CANVAS, 0.25), strength as f32)
+}
+
 /// Fills the rest of `ui`, with the root at the top. `describe` adds to a box's tooltip. Returns the
 /// box under the pointer.
 pub(super) fn graph_ui<'a>(

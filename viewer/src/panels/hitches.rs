@@ -76,9 +76,7 @@ impl Verdict {
         });
         flames.retain(|block| block.cost.samples > 0);
         for block in &mut flames {
-            let excess = 1.0 - typical[&block.key] / block.cost.samples as f64;
-            let hot = theme::TROUBLE.lerp_to_gamma(theme::CANVAS, 0.25);
-            block.fill = theme::FOREIGN.lerp_to_gamma(hot, excess.clamp(0.0, 1.0) as f32);
+            block.fill = flame::change_fill(typical[&block.key], block.cost.samples as f64);
         }
         Self {
             hitch,

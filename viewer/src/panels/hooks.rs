@@ -11,7 +11,7 @@ use orbit_control::symbols::{self, Search};
 use rustc_hash::FxHashMap;
 
 use super::table::{Table, halves};
-use super::{Context, Panel, modules};
+use super::{Context, Panel, with_modules};
 use crate::jobs::Job;
 use crate::picker::FilePicker;
 use crate::selection::Action;
@@ -154,7 +154,7 @@ impl Hooks {
                     let (capture, pid, others) =
                         (context.capture.clone(), context.pid, self.others.clone());
                     let search = Search::from_env(context.settings.capture.symbols.clone());
-                    move || list(&folder, &others, &modules::known(capture, pid), &search)
+                    move || list(&folder, &others, &with_modules(capture, pid), &search)
                 });
         let listed = listed.map_or(&[][..], Vec::as_slice);
         let columns = [

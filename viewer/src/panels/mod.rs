@@ -1,10 +1,10 @@
 //! The tabs that analyse a capture, and what the workspace lends them.
 
+mod compare;
 mod flame;
 pub(crate) mod hitches;
 mod hooks;
 mod live;
-mod modules;
 mod report;
 mod sampled;
 mod source;
@@ -61,6 +61,12 @@ impl Context<'_> {
     }
 }
 
+/// What functions can be looked up in: `capture` if it knows modules, or else the process `pid`.
+fn with_modules(capture: Capture, pid: Option<u32>) -> Capture {
+    let pid = pid.filter(|_| capture.modules().next().is_none());
+    pid.map_or(capture, orbit_control::symbols::of_process)
+}
+
 /// A name for the clipboard, which a spreadsheet will not take for a formula.
 fn as_cell(name: String) -> String {
     match name.trim_start().starts_with(['=', '+', '-', '@', '"']) {
@@ -82,5 +88,6 @@ pub(crate) fn all() -> Vec<Box<dyn Panel>> {
         Box::new(source::Source::new(shared.clone())),
         Box::new(symbols::Symbols::new(shared)),
         Box::new(hooks::Hooks::default()),
+        Box::new(compare::Compare::default()),
     ]
 }

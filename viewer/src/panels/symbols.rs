@@ -11,7 +11,7 @@ use orbit_control::symbols::{self, Functions, Missing, Search};
 
 use super::sampled::Shared;
 use super::table::{Table, halves, has_words};
-use super::{Context, Panel, hooks, modules};
+use super::{Context, Panel, hooks, with_modules};
 use crate::jobs::Job;
 use crate::selection::Action;
 use crate::widgets::{self, Icon};
@@ -199,7 +199,7 @@ impl Panel for Symbols {
     fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
         let known = self.modules.update(context.workers, context.pid, || {
             let (capture, pid) = (context.capture.clone(), context.pid);
-            move || modules::known(capture, pid)
+            move || with_modules(capture, pid)
         });
         let Some(known) = known.cloned() else { return };
         let [mut left, mut right] = halves(ui, 0.3);

@@ -5,7 +5,7 @@ use egui::PointerButton::Secondary;
 use orbit_tests::{Program, Run, Sandbox};
 
 use crate::driver::Viewer;
-use crate::synthetic::game;
+use crate::synthetic::{Game, game};
 
 #[test]
 fn the_sampling_report_follows_the_selection() {
@@ -88,6 +88,25 @@ fn a_slow_frame_gets_its_verdict() {
         "30.0 ms",
     ]);
     viewer.expect_part("\"loader\"");
+}
+
+#[test]
+fn a_capture_is_compared_with_an_earlier_one() {
+    let mut earlier = Game::new();
+    (0..30).for_each(|_| earlier.add_frame());
+    let mut viewer = Viewer::showing(game().writer);
+    let path = viewer.home.path().join("earlier.orbitcap");
+    std::fs::write(&path, earlier.writer.into_file()).unwrap();
+    viewer.click("Compare");
+    viewer.click("Choose an earlier capture…");
+    viewer.type_into("Path", &path.display().to_string());
+    viewer.press(Key::Enter);
+    viewer.expect(&["Frame time", "p99", "10.0 ms", "25.0 ms", "+150.0%"]);
+    viewer.hover_at(viewer.rect("Flames").center_top() + egui::vec2(0.0, 25.0));
+    viewer.expect(&[
+        "solve_contacts",
+        "100.0% · 6.00 ms a frame; before: 6.00 ms",
+    ]);
 }
 
 /// Records until `is_enough`.
