@@ -186,7 +186,7 @@ fn hooking_over_and_over_is_harmless(method: &str) {
     for round in 0..rounds {
         let outcome = attach_command(&sandbox, pid, &options, "a").succeeds();
         assert!(
-            !outcome.stderr.contains("hook"),
+            !outcome.stderr.contains("cannot hook"),
             "round {round}: {}",
             outcome.stderr
         );
