@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use crate::pe::pdb::{Pdb, Procedure};
 use crate::{Access, BuildId, Error, Image, elf};
 
 const SYSTEM_DEBUG: &str = "/usr/lib/debug";
+const SYSTEM_CACHE: &str = "/var/cache/orbit/symbols";
 
 /// The places to look besides the module's own folder and the system's.
 #[derive(Clone, Default)]
@@ -46,10 +48,19 @@ impl Search {
                 .filter(|path| path.is_absolute())
         };
         let home = path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
+        // Under `sudo -E` the home is the user's, who could make root write wherever a link there points.
+        let is_roots = |home: &Path| {
+            home.ancestors()
+                .filter_map(|it| it.symlink_metadata().ok())
+                .all(|it| it.uid() == 0)
+        };
+        let is_borrowed =
+            rustix::process::geteuid().is_root() && !home.as_deref().is_some_and(is_roots);
+        let system = is_borrowed.then(|| PathBuf::from(SYSTEM_CACHE));
         let ours = home.as_ref().map(|home| home.join("orbit/symbols"));
         let shared =
             path("DEBUGINFOD_CACHE_PATH").or_else(|| Some(home?.join("debuginfod_client")));
-        let caches = ours.into_iter().chain(shared).collect();
+        let caches = [system, ours, shared].into_iter().flatten().collect();
         Self {
             directories,
             caches,

@@ -165,6 +165,9 @@ impl Symbols {
         report
             .warnings
             .extend(self.dwarf.iter().flat_map(Dwarf::warnings));
+        for warning in &mut report.warnings {
+            warning.insert_str(0, &format!("{}: ", self.name));
+        }
         report
     }
 

@@ -178,7 +178,7 @@ impl Speller<'_> {
         let unit = self.unit;
         let mut cursor = unit.entries_at_offset(function).ok()?;
         cursor.next_dfs().ok()?;
-        let (mut list, mut qualifier) = (Vec::new(), "");
+        let (mut list, mut is_const) = (Vec::new(), false);
         let mut in_pack = false;
         while let Some(child) = cursor.next_dfs().ok()?.filter(|child| child.depth() > 0) {
             if child.depth() == 1 {
@@ -189,9 +189,7 @@ impl Speller<'_> {
             match child.tag() {
                 gimli::DW_TAG_unspecified_parameters => list.push("...".to_owned()),
                 gimli::DW_TAG_formal_parameter if child.attr(gimli::DW_AT_artificial).is_some() => {
-                    if self.points_to_const(child) == Some(true) {
-                        qualifier = " const";
-                    }
+                    is_const |= self.points_to_const(child) == Some(true);
                 }
                 // A parameter's own `const` is no part of the signature.
                 gimli::DW_TAG_formal_parameter => {
@@ -200,6 +198,7 @@ impl Speller<'_> {
                 _ => {}
             }
         }
+        let qualifier = if is_const { " const" } else { "" };
         Some(format!("({}){qualifier}", list.join(", ")))
     }
 
