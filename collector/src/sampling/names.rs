@@ -64,6 +64,18 @@ impl<'a> Namer<'a> {
                 }
             }
         }
+        self.finish();
+    }
+
+    /// Split DWARF is opened as it is needed, so only now is it known which parts were missing.
+    fn finish(&self) {
+        for (id, names) in &self.modules {
+            if let Names::Symbols(symbols) = names
+                && !symbols.report().warnings.is_empty()
+            {
+                write_status(&mut self.context.writer.lock(), *id, symbols);
+            }
+        }
     }
 
     fn load(&mut self, id: ModuleId, module: &Module, origin: Origin) {

@@ -63,6 +63,7 @@ pub(super) struct Region {
     /// To subtract from a frame's address.
     pub bias: u64,
     /// The dynamic loader, where a main thread begins before it moves to the program's entry.
+    /// Wine's has several roots for one thread.
     pub is_loader: bool,
     pub is_jit: bool,
     image: Weak<Image>,
@@ -250,7 +251,8 @@ impl Processes {
             let region = Region {
                 module: id,
                 bias,
-                is_loader: module.name().starts_with("ld-") || module.name().starts_with("ld.so"),
+                is_loader: (["ld-", "ld.so", "ntdll.dll"].iter())
+                    .any(|it| module.name().starts_with(it)),
                 is_jit: module.path == JIT,
                 image: Weak::new(),
                 failure,
