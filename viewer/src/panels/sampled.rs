@@ -7,6 +7,7 @@ use egui::{Color32, Ui};
 use orbit_analysis::samples::{Cost, Label, Measure, Profile, failure_advice};
 use orbit_capture::Capture;
 use orbit_control::annotate::Target;
+use orbit_control::symbols::has_file;
 
 use super::{Context, hooks, source};
 use crate::jobs::Job;
@@ -111,7 +112,9 @@ impl Sampled {
         let capture = context.capture;
         let name = label.name(capture);
         match label {
-            Label::Function(function) => {
+            Label::Function(function)
+                if has_file(capture.module(capture.function(function).module)) =>
+            {
                 hooks::menu(ui, label.module(capture).unwrap_or(""), &name, context);
                 if ui.button("Show source").clicked() {
                     self.annotate(Target::of(capture, function), context);

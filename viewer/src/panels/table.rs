@@ -50,6 +50,9 @@ impl Row<'_> {
 
     /// Writes the first column, `indent` points in, with a `remark` after it.
     pub(super) fn name(&self, indent: f32, name: &str, remark: &str, color: Color32) {
+        // Code without a name is called after its module.
+        let is_redundant =
+            name == remark || remark.is_empty() || name.starts_with(&format!("{remark}+0x"));
         let name = widgets::shortened(name, 300);
         (self.response).widget_info(|| WidgetInfo::labeled(Role::Row, true, &name));
         let cell = self.cell(0);
@@ -61,7 +64,7 @@ impl Row<'_> {
         let end = painter
             .text(at, Align2::LEFT_CENTER, name, font, color)
             .right_center();
-        if !remark.is_empty() {
+        if !is_redundant {
             let (at, remark) = (end + vec2(8.0, 0.0), widgets::shortened(remark, 200));
             painter.text(at, Align2::LEFT_CENTER, remark, theme::small(), theme::WEAK);
         }

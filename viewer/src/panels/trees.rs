@@ -33,7 +33,7 @@ const MOST_ROWS: usize = 100_000;
 struct Opening {
     /// What the user has opened or closed.
     chosen: FxHashMap<u64, bool>,
-    /// Whether the other rows are open. With `None`, the costly path is.
+    /// Whether the other rows are open. With `None`, those are that have most of their parent's cost.
     others: Option<bool>,
     query: String,
 }
@@ -63,8 +63,12 @@ fn lines(tree: &mut Tree, capture: &Capture, opening: &Opening, is_top_down: boo
     }
     let total = tree.node(Tree::ROOT).inclusive;
     let mut visited: Vec<(NodeId, bool)> = Vec::new();
+    let mut ancestors = Vec::new();
     tree.walk(|id, node| {
-        let is_costly = is_top_down && node.inclusive.share_of(total) > 0.5;
+        ancestors.truncate(node.depth as usize);
+        let is_most_of = |parent: &Cost| node.inclusive.share_of(*parent) > 0.5;
+        let is_costly = is_top_down && ancestors.last().is_some_and(is_most_of);
+        ancestors.push(node.inclusive);
         let by_default = match matches.is_empty() {
             true => opening.others.unwrap_or(is_costly),
             false => on_the_way.contains(&id),
