@@ -25,9 +25,9 @@ fn color_of(kind: Kind) -> Color32 {
         Kind::Lock => theme::HIGHLIGHT,
         Kind::Sleep | Kind::Present => theme::SAMPLE,
         Kind::Io | Kind::PageFaults => Color32::from_rgb(0xd9, 0xa5, 0x7a),
-        Kind::Preempted => theme::PURPLE,
+        Kind::Preempted => Color32::from_rgb(0x7f, 0xd8, 0xf0),
         Kind::Pipeline | Kind::GpuMemory => Color32::from_rgb(0xf0, 0x7c, 0xc0),
-        Kind::Gpu => theme::GREEN,
+        Kind::Gpu => theme::PURPLE,
         Kind::Unknown => theme::WARNING,
     }
 }
