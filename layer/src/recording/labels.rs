@@ -13,7 +13,7 @@ const _: () =
 ///
 /// # Safety
 /// The label's name must be null or a C string.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn read<'a>(label: Option<&'a vk::DebugUtilsLabelEXT>) -> ([u8; 4], &'a [u8]) {
     let Some(label) = label else {
         return Default::default();
@@ -33,10 +33,7 @@ pub(crate) unsafe extern "system" fn begin<const C: usize>(
     label: Option<&vk::DebugUtilsLabelEXT>,
 ) {
     // SAFETY: the game is recording this buffer, and the label is valid during the call.
-    let device = unsafe {
-        let (color, name) = read(label);
-        Buffer::record(handle, |recorder| recorder.begin_label(color, name))
-    };
+    let device = unsafe { Buffer::record(handle, |recorder| recorder.begin_label(|| read(label))) };
     down!(device, C(handle, label))
 }
 

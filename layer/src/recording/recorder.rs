@@ -131,13 +131,21 @@ impl Recorder<'_> {
         }
     }
 
+    /// `read` gives the colour and the name, which an idle layer mostly does not need.
     #[inline(always)]
-    pub(super) fn begin_label(&mut self, color: [u8; 4], name: &[u8]) {
+    pub(super) fn begin_label<'a>(&mut self, read: impl FnOnce() -> ([u8; 4], &'a [u8])) {
+        if !self.is_listing() {
+            return self.count(LABEL_BEGIN);
+        }
+        let (color, name) = read();
         self.mark(Step::LabelBegin(color, name), LABEL_BEGIN);
     }
 
     #[inline(always)]
     pub(super) fn end_label(&mut self) {
+        if !self.is_listing() {
+            return self.count(LABEL_END);
+        }
         // Only now is it clear that a deep label does not span buffers, which would keep it.
         let hidden = self.recording.tally.opens > self.recording.progress.hidden_depth;
         if hidden && matches!(self.recording.place, Place::Outside | Place::Inline { .. }) {
@@ -263,6 +271,12 @@ impl Recorder<'_> {
         if !self.add(Step::BufferEnd, timing, NOTHING) {
             Step::BufferEnd.write(Timing::Unknown, &mut self.recording.script);
         }
+    }
+
+    #[inline(always)]
+    fn count(&mut self, tally: Tally) {
+        self.recording.tally.append(tally);
+        self.recording.progress.skipped.append(tally);
     }
 
     /// Adds a step with the best time that its place allows. Returns whether it was listed.
