@@ -143,7 +143,7 @@ pub const FLIGHT_RECORDER: &str = "flight recorder";
 
 /// Whether a loss can be of events of any kind and thread.
 pub(crate) fn loses_anything(loss: &Loss) -> bool {
-    matches!(&*loss.source, "file" | "capture" | "link" | FLIGHT_RECORDER)
+    matches!(&*loss.source, "file" | "capture" | FLIGHT_RECORDER)
 }
 
 /// Times at which events went missing.

@@ -1,7 +1,7 @@
 //! Internal to Orbit, with no stable API: the data model and its file.
 //!
 //! Producers push events into a [`Writer`], whose batches become chunks. The same chunks go to a
-//! file, over a socket or into a [`Builder`], whose snapshots are [`Capture`]s. The bytes are
+//! file or into a [`Builder`], whose snapshots are [`Capture`]s. The bytes are
 //! specified in `docs/capture-format.md`.
 
 #![forbid(unsafe_code)]

@@ -21,7 +21,7 @@ struct Pending {
     rows: Rows,
 }
 
-/// Grows a [`Capture`] from the chunks of a file, a socket or a live recording.
+/// Grows a [`Capture`] from the chunks of a file or a live recording.
 #[derive(Default)]
 pub struct Builder {
     capture: Capture,
