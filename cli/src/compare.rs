@@ -198,6 +198,11 @@ fn write_text(comparison: &Comparison, limit: usize, out: &mut dyn Write) -> io:
     }
     table.write(out)?;
 
+    if let Some(item) = &comparison.culprit {
+        let (name, change) = (printable(&item.name), signed(item.change.change_ns));
+        writeln!(out, "Most of the change is in {name}: {change} a frame.")?;
+    }
+
     let functions =
         |kind| Vec::from_iter(comparison.functions.iter().filter(|item| item.kind == kind));
     let lists: [(&str, Vec<&Item>); 4] = [

@@ -158,6 +158,8 @@ pub struct Comparison {
     pub runs: [usize; 2],
     pub frames: [usize; 2],
     pub frame_time: BTreeMap<Statistic, Change>,
+    /// The most specific function or GPU pass that accounts for the change in the mean.
+    pub culprit: Option<Item>,
     pub gpu: Vec<Item>,
     pub calls: Vec<Item>,
     pub functions: Vec<Item>,
@@ -243,7 +245,27 @@ pub fn compare(before: &[Run], after: &[Run]) -> Comparison {
             .total_cmp(&a.change.change_ns.abs());
         a.kind.cmp(b.kind).then(by_size)
     });
+    comparison.culprit = culprit(&comparison);
     comparison
+}
+
+/// Callers and shared helpers change by as much as the culprit does, but take more time besides.
+fn culprit(comparison: &Comparison) -> Option<Item> {
+    let frames = comparison
+        .frame_time
+        .get(&Statistic::Mean)
+        .filter(|it| it.significant)?;
+    let functions = comparison
+        .functions
+        .iter()
+        .filter(|item| item.kind == "inclusive");
+    let share = |item: &Item| item.change.change_ns / frames.change_ns;
+    let items = functions.chain(&comparison.gpu);
+    let accounting = items.filter(|item| item.change.significant && share(item) >= 0.6);
+    let rest = |item: &&Item| item.change.before_ns.min(item.change.after_ns);
+    accounting
+        .min_by(|a, b| rest(a).total_cmp(&rest(b)))
+        .cloned()
 }
 
 fn doubts(before: &[Run], after: &[Run]) -> Vec<String> {
