@@ -10,10 +10,15 @@ if grep -qsx 'ID=ubuntu' /etc/os-release; then
 fi
 
 check_rust
-install_packages shellcheck xdotool glslang-tools vulkan-tools vulkan-validationlayers libvulkan-dev \
-  libgl1-mesa-dri mangohud mpv glmark2-x11 vkd3d-demos \
-  clang lld mold llvm "$perf_package" strace trace-cmd bubblewrap golang-go python3-venv \
-  gcc-mingw-w64-x86-64-win32 wine wine64 luajit
+packages=(
+  shellcheck xdotool glslang-tools vulkan-tools vulkan-validationlayers libvulkan-dev
+  libgl1-mesa-dri mangohud mpv glmark2-x11 vkd3d-demos
+  clang lld mold llvm dwz xz-utils gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+  gcc-mingw-w64-x86-64-win32 wine wine64
+  "$perf_package" strace trace-cmd bubblewrap golang-go python3-venv
+)
+command -v node >/dev/null || packages+=(nodejs)
+install_packages "${packages[@]}"
 
 # A second, newer Vulkan driver, loader and validation layer. Tests also run them as another user,
 # so they cannot be in a private home folder.

@@ -1,7 +1,7 @@
 //! `orbit compare`.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
@@ -66,9 +66,9 @@ pub(crate) struct Args {
 }
 
 /// The files that a path stands for. MangoHud leaves a summary beside each log.
-fn files_of(path: &PathBuf) -> anyhow::Result<Vec<PathBuf>> {
+fn files_of(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     if !path.is_dir() {
-        return Ok(vec![path.clone()]);
+        return Ok(vec![path.to_owned()]);
     }
     let entries = path
         .read_dir()

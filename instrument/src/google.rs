@@ -111,10 +111,10 @@ unsafe extern "C" fn connect_if_listed(
 /// `text` is null or a C string, as it is for every function below.
 unsafe fn length(text: Text) -> Option<usize> {
     crate::ring().filter(|ring| ring.is_listening())?;
-    // SAFETY: the caller's promise.
     Some(if text.is_null() {
         0
     } else {
+        // SAFETY: the caller's promise.
         unsafe { libc::strnlen(text, MAX_NAME) }
     })
 }

@@ -30,8 +30,11 @@ pub(super) struct Module {
     search: Search,
     functions: OnceCell<Arc<Functions>>,
     /// What each name meant here. The game waits while we look, each time that it loads a library.
-    pub looked_up: RefCell<FxHashMap<Hook, Option<(Fit, Vec<Function>)>>>,
+    pub looked_up: RefCell<FxHashMap<Hook, Option<Meaning>>>,
 }
+
+/// How well a name fits, and the functions that it fits so.
+type Meaning = (Fit, Vec<Function>);
 
 /// What a module says about itself to the dynamic loader.
 #[derive(Default)]

@@ -116,10 +116,8 @@ impl Recorder for System {
                 out: is_out,
                 other: Some((_, other)),
                 ..
-            } => {
-                if self.cross_check.skips_a_switch(cpu, tid, is_out, other) && time >= self.start {
-                    self.kernel.scheduler.unreported_switch(time, cpu, out);
-                }
+            } if self.cross_check.skips_a_switch(cpu, tid, is_out, other) && time >= self.start => {
+                self.kernel.scheduler.unreported_switch(time, cpu, out);
             }
             Data::Fork { parent_pid, .. } if pid == tid => {
                 let is_followed = self.kernel.scheduler.forked(parent_pid, pid);

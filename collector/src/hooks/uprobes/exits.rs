@@ -281,7 +281,8 @@ pub(super) fn can_probe(instruction: &Instruction) -> bool {
             instruction.flow_control(),
             FlowControl::Interrupt | FlowControl::Exception
         )
-        && !(instruction.is_string_instruction() || instruction.mnemonic() == Mnemonic::Syscall)
+        && !instruction.is_string_instruction()
+        && instruction.mnemonic() != Mnemonic::Syscall
 }
 
 /// Prefers an instruction that the kernel emulates: any other takes a second trap to step over.
