@@ -1,6 +1,7 @@
 //! The tabs that analyse a capture, and what the workspace lends them.
 
 mod compare;
+mod export;
 mod flame;
 pub(crate) mod hitches;
 mod hooks;
@@ -89,5 +90,6 @@ pub(crate) fn all() -> Vec<Box<dyn Panel>> {
         Box::new(symbols::Symbols::new(shared)),
         Box::new(hooks::Hooks::default()),
         Box::new(compare::Compare::default()),
+        Box::new(export::Export::new()),
     ]
 }

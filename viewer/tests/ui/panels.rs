@@ -109,6 +109,20 @@ fn a_capture_is_compared_with_an_earlier_one() {
     ]);
 }
 
+#[test]
+fn the_selection_is_exported() {
+    let mut viewer = Viewer::showing(game().writer);
+    viewer.click_frame(12, 100);
+    viewer.click("Export");
+    viewer.click("calls");
+    let path = viewer.home.path().join("part");
+    viewer.type_into("File to write", &path.display().to_string());
+    viewer.press(Key::Enter);
+    let table = std::fs::read_to_string(path.with_extension("csv")).unwrap();
+    assert_eq!(table.lines().count(), 4, "{table}");
+    assert!(table.contains("scope,physics,100,1,") && viewer.has("Replace the file"));
+}
+
 /// Records until `is_enough`.
 fn record(viewer: &mut Viewer, is_enough: impl Fn(&Viewer) -> bool) {
     viewer.tap(Key::F5);

@@ -1,0 +1,93 @@
+//! The Export tab: the selection, in the format of another tool.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, TryRecvError};
+
+use egui::Ui;
+use orbit_control::export::{Format, Table};
+
+use super::{Context, Panel};
+use crate::picker::path_of;
+use crate::widgets;
+
+pub(super) struct Export {
+    format: Format,
+    table: Table,
+    typed_path: String,
+    /// Brings what to say once the file is written.
+    writing: Option<Receiver<String>>,
+    outcome: String,
+}
+
+impl Export {
+    pub(super) fn new() -> Self {
+        Self {
+            format: Format::Csv,
+            table: Table::Frames,
+            typed_path: String::new(),
+            writing: None,
+            outcome: String::new(),
+        }
+    }
+
+    fn write(&mut self, path: PathBuf, context: &Context<'_>) {
+        let (capture, selection) = (context.capture.clone(), context.selected());
+        let (format, table) = (self.format, self.table);
+        self.outcome = "Writing…".into();
+        self.writing = Some(context.workers.spawn(move || {
+            match orbit_control::write_file(&path, |out| {
+                format.write(&capture, table, &selection, out)
+            }) {
+                Ok(()) => format!("Wrote {}", path.display()),
+                Err(error) => error.to_string(),
+            }
+        }));
+    }
+}
+
+impl Panel for Export {
+    fn title(&self) -> &'static str {
+        "Export"
+    }
+
+    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
+        match self.writing.as_ref().map(Receiver::try_recv) {
+            None | Some(Err(TryRecvError::Empty)) => {}
+            Some(outcome) => {
+                self.outcome = outcome.unwrap_or("The export stopped on an internal error.".into());
+                self.writing = None;
+            }
+        }
+        ui.horizontal_wrapped(|ui| {
+            for &format in Format::ALL {
+                ui.radio_value(&mut self.format, format, format.name());
+            }
+            ui.weak(self.format.description());
+        });
+        if self.format.has_tables() {
+            ui.horizontal_wrapped(|ui| {
+                for &table in Table::ALL {
+                    ui.radio_value(&mut self.table, table, table.name());
+                }
+            });
+        }
+        ui.horizontal(|ui| {
+            let edit = widgets::text_box(ui, &mut self.typed_path, "File to write", 420.0);
+            let mut path = path_of(&self.typed_path);
+            if path.extension().is_none() {
+                path.set_extension(self.format.extension());
+            }
+            let is_ready = self.writing.is_none() && !self.typed_path.trim().is_empty();
+            let verb = if path.is_file() {
+                "Replace the file"
+            } else {
+                "Write the file"
+            };
+            let is_clicked = ui.add_enabled(is_ready, egui::Button::new(verb)).clicked();
+            if is_clicked || (is_ready && widgets::submitted(&edit) && !path.exists()) {
+                self.write(path, context);
+            }
+        });
+        ui.label(&self.outcome);
+    }
+}
