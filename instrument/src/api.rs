@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
 use orbit_shared_mem::scopes::{self as records, Gap, Identified, MAX_NAME};
-use orbit_shared_mem::{Lane, Ring};
+use orbit_shared_mem::{Lane, Ring, cycle_count};
 
 /// `orbit_detail_functions` of the header.
 #[repr(C)]
@@ -38,10 +38,20 @@ pub(crate) enum Note {
 /// Connects one module. It is called by the module's constructor, or for a recorder that attaches.
 #[unsafe(no_mangle)]
 extern "C" fn orbit_connect_v1(link: &Link) {
-    static FUNCTIONS: Functions = Functions { start, stop, note };
+    static QUICK: Functions = Functions {
+        start: start_quickly,
+        stop: stop_quickly,
+        note,
+    };
+    static PLAIN: Functions = Functions { start, stop, note };
     if let Some(ring) = crate::ring().filter(|_| link.functions.load(Relaxed).is_null()) {
+        let functions = if ring.ticks_are_cycles() {
+            &QUICK
+        } else {
+            &PLAIN
+        };
         link.functions
-            .store(ptr::from_ref(&FUNCTIONS).cast_mut(), Release);
+            .store(ptr::from_ref(functions).cast_mut(), Release);
         link.listening
             .store(ptr::from_ref(ring.lease_word()).cast_mut(), Release);
     }
@@ -58,8 +68,28 @@ unsafe fn bytes<'a>(text: *const c_char, length: usize) -> &'a [u8] {
     unsafe { std::slice::from_raw_parts(text.cast(), length.min(MAX_NAME)) }
 }
 
+/// As [`start`], for a ring whose ticks are cycles. It needs no stack frame.
+unsafe extern "C" fn start_quickly(name: *const c_char, length: usize, color: u32, group: u64) {
+    if group == 0 && !name.is_null() {
+        // SAFETY: the name is valid for its length.
+        let text = unsafe { std::slice::from_raw_parts(name.cast(), length) };
+        if Lane::try_write_quickly(records::START, color, cycle_count(), text) {
+            return;
+        }
+    }
+    // SAFETY: the name is null or valid for its length.
+    unsafe { start(name, length, color, group) }
+}
+
+extern "C" fn stop_quickly() {
+    if !Lane::try_write_quickly(records::STOP, 0, cycle_count(), &[]) {
+        stop();
+    }
+}
+
 /// # Safety
 /// `name` is null or valid for `length` bytes.
+#[inline(never)]
 pub(crate) unsafe extern "C" fn start(name: *const c_char, length: usize, color: u32, group: u64) {
     let Some(ring) = crate::ring() else { return };
     let Some(lane) = ring.lane() else { return };
@@ -91,6 +121,7 @@ fn start_slowly(ring: &Ring, lane: Lane<'_>, name: &[u8], color: u32, id: u64) {
 }
 
 /// Stops use the lane's reserve, so that a scope whose start was recorded all but always ends.
+#[inline(never)]
 pub(crate) extern "C" fn stop() {
     let Some(ring) = crate::ring() else { return };
     let Some(lane) = ring.lane() else { return };

@@ -10,7 +10,7 @@ use zerocopy::{Immutable, IntoBytes};
 use crate::layout::LaneHeader;
 use crate::memory::KeepErrno;
 use crate::record::{self, Dropped, HEADER_BYTES, Header, MAX_PAYLOAD, ThreadStart, framed_size};
-use crate::{Ring, lease, now_ns};
+use crate::{Ring, lease, now_ns, thread_slot};
 
 /// The writer looks at the reader's position once in this many bytes.
 const CHECK_EVERY: u64 = 4096;
@@ -19,6 +19,8 @@ const CHECK_EVERY: u64 = 4096;
 const START_OVER_FROM: u64 = 64 << 10;
 /// Enough for the records that the ring itself may put before one of the caller's.
 const OWN_RECORDS_BYTES: u64 = 128;
+/// Text up to this long is copied without a call.
+const SHORT_TEXT: usize = 64;
 
 /// The writer's private view of a lane, so that nothing in shared memory can make it write
 /// elsewhere. All zeros is a free lane. Apart from `owner`, only the owning thread and its signal
@@ -27,16 +29,20 @@ const OWN_RECORDS_BYTES: u64 = 128;
 pub(crate) struct LaneState {
     ring: AtomicPtr<Ring>,
     header: AtomicPtr<LaneHeader>,
-    records: AtomicPtr<u8>,
+    shared_news: AtomicPtr<AtomicU32>,
+    /// Where position 0 would be, if the current lap were the first.
+    origin: AtomicPtr<u8>,
     head: AtomicU64,
     /// Records that end by here need no further check. Never past the end of the lap.
     limit: AtomicU64,
     scratch: AtomicU64,
-    /// The reader that has been told whose lane this is.
-    generation: AtomicU32,
+    news: AtomicU32,
     is_writing: AtomicBool,
     is_dropping: AtomicBool,
+    records: AtomicPtr<u8>,
     floor: AtomicU64,
+    /// The reader that has been told whose lane this is.
+    generation: AtomicU32,
     /// A thread id, or 0.
     owner: AtomicU32,
 }
@@ -53,7 +59,7 @@ pub mod raw {
     pub const RECORDS: usize = offset_of!(LaneState, records);
     pub const HEAD: usize = offset_of!(LaneState, head);
     pub const LIMIT: usize = offset_of!(LaneState, limit);
-    pub const GENERATION: usize = offset_of!(LaneState, generation);
+    pub const NEWS: usize = offset_of!(LaneState, news);
     pub const IS_WRITING: usize = offset_of!(LaneState, is_writing);
     /// Someone listens if the lease has any of these bits.
     pub const LEASE_MASK: u32 = crate::lease::OWNER_MASK;
@@ -62,7 +68,7 @@ pub mod raw {
     #[repr(C)]
     pub struct Shortcut {
         pub lease: *const u32,
-        pub generation: *const u32,
+        pub news: *const u32,
         /// From a head to its offset in the lane; 0 unless ticks are `rdtsc`'s.
         pub offset_mask: u64,
     }
@@ -109,6 +115,10 @@ impl LaneState {
                 Relaxed,
             );
             self.records.store(ring.mapping.records(index), Relaxed);
+            self.shared_news.store(
+                ptr::from_ref(&ring.mapping.control().news).cast_mut(),
+                Relaxed,
+            );
             self.ring.store(ptr::from_ref(ring).cast_mut(), Relaxed);
         }
         self.generation.store(0, Relaxed);
@@ -116,6 +126,47 @@ impl LaneState {
         self.scratch.store(0, Relaxed);
         self.is_writing.store(false, Relaxed);
         Ok(())
+    }
+
+    /// Runs `write` with signal handlers' writes shut out. One that came before has finished.
+    #[inline(always)]
+    fn exclusively(&self, write: impl FnOnce() -> bool) -> bool {
+        self.is_writing.store(true, Relaxed);
+        compiler_fence(SeqCst);
+        let written = write();
+        compiler_fence(SeqCst);
+        self.is_writing.store(false, Relaxed);
+        written
+    }
+
+    /// Whether a record with so long a payload can be appended without further ado.
+    #[inline(always)]
+    fn is_ready_for(&self, length: usize) -> bool {
+        self.head.load(Relaxed) + framed_size(length) as u64 <= self.limit.load(Relaxed)
+            // SAFETY: only an attached lane has a limit, and the ring's mapping is never unmapped.
+            && self.news.load(Relaxed) == unsafe { &*self.shared_news.load(Relaxed) }.load(Relaxed)
+    }
+
+    /// # Safety
+    /// The record fits between the head and the end of the lap that `origin` is for.
+    #[inline(always)]
+    unsafe fn append(&self, kind: u16, tag: u32, body: &[u8], tail: &[u8]) {
+        let (head, length) = (self.head.load(Relaxed), body.len() + tail.len());
+        let at = self.origin.load(Relaxed).wrapping_add(head as usize);
+        // SAFETY: the caller's promise; heads are multiples of 8, so the header is aligned.
+        unsafe {
+            at.cast::<Header>().write(Header {
+                kind,
+                length: length as u16,
+                tag,
+            });
+            ptr::copy_nonoverlapping(body.as_ptr(), at.add(HEADER_BYTES), body.len());
+            copy_text(tail, at.add(HEADER_BYTES + body.len()));
+        }
+        let head = head + framed_size(length) as u64;
+        self.head.store(head, Relaxed);
+        // SAFETY: an attached lane points into the ring's mapping, which is never unmapped.
+        unsafe { &*self.header.load(Relaxed) }.cursors.publish(head);
     }
 
     pub(crate) fn release(&self, tid: u32) -> bool {
@@ -129,6 +180,7 @@ impl LaneState {
         if !self.ring.load(Relaxed).is_null() {
             self.ring.store(ptr::null_mut(), Relaxed);
             self.head.store(0, Relaxed);
+            self.limit.store(0, Relaxed);
             self.floor.store(0, Relaxed);
             self.is_dropping.store(false, Relaxed);
             self.owner.store(0, Relaxed);
@@ -159,6 +211,31 @@ impl<'a> Lane<'a> {
             state,
             _one_thread: PhantomData,
         }
+    }
+
+    /// The common case of a write, for the hottest paths of a library that has one ring. It calls
+    /// no function and checks no lease. If the text is long, the thread's [`scratch`](Self::scratch)
+    /// is in use or anything else needs attention, it does nothing and returns false.
+    #[inline(always)]
+    pub fn try_write_quickly(kind: u16, tag: u32, word: u64, text: &[u8]) -> bool {
+        // SAFETY: the slot is null or points to a lane's state, which is never freed.
+        let Some(state) = (unsafe { thread_slot::get().cast::<LaneState>().as_ref() }) else {
+            return false;
+        };
+        if text.len() > SHORT_TEXT
+            || state.scratch.load(Relaxed) != 0
+            || state.is_writing.load(Relaxed)
+        {
+            return false;
+        }
+        state.exclusively(|| {
+            let fits = state.is_ready_for(size_of::<u64>() + text.len());
+            if fits {
+                // SAFETY: the limit says that the record fits.
+                unsafe { state.append(kind, tag, word.as_bytes(), text) };
+            }
+            fits
+        })
     }
 
     /// A word for the library's own use, private to the thread and zero at first.
@@ -207,8 +284,7 @@ impl<'a> Lane<'a> {
         self.push(kind, tag, words.as_bytes(), &[], Room::Ordinary)
     }
 
-    /// Counts a record that the caller has decided not to write.
-    pub fn count_dropped(self) {
+    fn count_dropped(self) {
         self.header().dropped.fetch_add(1, Release);
     }
 
@@ -228,46 +304,15 @@ impl<'a> Lane<'a> {
             self.refuse();
             return false;
         }
-        // A signal handler that writes from here on finds the flag, and one before has finished.
-        state.is_writing.store(true, Relaxed);
-        compiler_fence(SeqCst);
-        let size = framed_size(length) as u64;
-        let fits = (state.head.load(Relaxed) + size <= state.limit.load(Relaxed)
-            && state.generation.load(Relaxed) == self.ring.generation())
-            || self.make_room(size, room);
-        if fits {
-            // SAFETY: the limit, or else `make_room`, says that the record fits.
-            unsafe { self.append(kind, tag, body, tail) };
-        }
-        compiler_fence(SeqCst);
-        state.is_writing.store(false, Relaxed);
-        fits
-    }
-
-    /// # Safety
-    /// The record fits between the head and the end of the lap.
-    #[inline(always)]
-    unsafe fn append(self, kind: u16, tag: u32, body: &[u8], tail: &[u8]) {
-        let (header, head) = (self.header(), self.state.head.load(Relaxed));
-        let length = body.len() + tail.len();
-        let at = self
-            .state
-            .records
-            .load(Relaxed)
-            .wrapping_add(self.offset(head) as usize);
-        // SAFETY: the caller's promise; heads are multiples of 8, so the header is aligned.
-        unsafe {
-            at.cast::<Header>().write(Header {
-                kind,
-                length: length as u16,
-                tag,
-            });
-            ptr::copy_nonoverlapping(body.as_ptr(), at.add(HEADER_BYTES), body.len());
-            copy_text(tail, at.add(HEADER_BYTES + body.len()));
-        }
-        let head = head + framed_size(length) as u64;
-        self.state.head.store(head, Relaxed);
-        header.cursors.publish(head);
+        state.exclusively(|| {
+            let fits =
+                state.is_ready_for(length) || self.make_room(framed_size(length) as u64, room);
+            if fits {
+                // SAFETY: the limit, or else `make_room`, says that the record fits.
+                unsafe { state.append(kind, tag, body, tail) };
+            }
+            fits
+        })
     }
 
     /// Leaves the head where `size` bytes fit, after telling the reader whatever it is owed.
@@ -275,6 +320,8 @@ impl<'a> Lane<'a> {
     #[inline(never)]
     fn make_room(self, size: u64, room: Room) -> bool {
         let (state, header) = (self.state, self.header());
+        // First, since the reader raises it last.
+        let news = self.ring.mapping.control().news.load(Acquire);
         let reserve = self.capacity() / 8;
         let free = self.room();
         if free < room_needed(size) + if room == Room::Reserved { 0 } else { reserve } {
@@ -288,9 +335,7 @@ impl<'a> Lane<'a> {
             state.head.store(floor, Relaxed);
             header.cursors.jump(floor);
         }
-        // The fence pairs with the new reader's raising of the generation, which follows its settings.
         let generation = self.ring.generation();
-        std::sync::atomic::fence(Acquire);
         if state.is_dropping.load(Relaxed) {
             state.is_dropping.store(false, Relaxed);
             let total = header.dropped.load(Relaxed);
@@ -315,6 +360,7 @@ impl<'a> Lane<'a> {
             self.append_own(record::THREAD_START, start.as_bytes());
         }
         self.wrap_unless_fits(size);
+        state.news.store(news, Relaxed);
         let head = state.head.load(Relaxed);
         let unchecked = self
             .room()
@@ -329,30 +375,33 @@ impl<'a> Lane<'a> {
     fn append_own(self, kind: u16, body: &[u8]) {
         self.wrap_unless_fits(framed_size(body.len()) as u64);
         // SAFETY: it fits in this lap, as just arranged.
-        unsafe { self.append(kind, 0, body, &[]) };
+        unsafe { self.state.append(kind, 0, body, &[]) };
     }
 
+    /// Also points `origin` at the lap in which the head ends up.
     fn wrap_unless_fits(self, size: u64) {
-        let head = self.state.head.load(Relaxed);
+        let (records, mut head) = (
+            self.state.records.load(Relaxed),
+            self.state.head.load(Relaxed),
+        );
         let offset = self.offset(head);
         if offset + size > self.capacity() {
-            let at = self
-                .state
-                .records
-                .load(Relaxed)
-                .wrapping_add(offset as usize);
+            let at = records.wrapping_add(offset as usize).cast::<Header>();
             // SAFETY: the offset is a multiple of 8 below the capacity, so a header fits, aligned.
             unsafe {
-                at.cast::<Header>().write(Header {
+                at.write(Header {
                     kind: record::WRAP,
                     length: 0,
                     tag: 0,
                 })
             };
-            self.state
-                .head
-                .store(head.next_multiple_of(self.capacity()), Relaxed);
+            head = head.next_multiple_of(self.capacity());
+            self.state.head.store(head, Relaxed);
         }
+        let lap = head - self.offset(head);
+        self.state
+            .origin
+            .store(records.wrapping_sub(lap as usize), Relaxed);
     }
 
     fn drop_record(self) {
@@ -421,14 +470,15 @@ unsafe fn copy_text(text: &[u8], to: *mut u8) {
         }
     };
     match length {
-        0 => {}
-        1 => both_ends(1),
-        2..4 => both_ends(2),
-        4..8 => both_ends(4),
-        8..16 => both_ends(8),
-        16..=32 => both_ends(16),
         // SAFETY: the caller's promise.
-        _ => unsafe { ptr::copy_nonoverlapping(from, to, length) },
+        _ if length > SHORT_TEXT => unsafe { ptr::copy_nonoverlapping(from, to, length) },
+        _ if length.wrapping_sub(8) <= 8 => both_ends(8),
+        33.. => both_ends(32),
+        16.. => both_ends(16),
+        4.. => both_ends(4),
+        2.. => both_ends(2),
+        1 => both_ends(1),
+        0 => {}
     }
 }
 

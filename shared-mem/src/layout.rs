@@ -131,7 +131,10 @@ pub(crate) struct Control {
     pub generation: AtomicU32,
     /// Written by the reader, to tell a second one who is there.
     pub reader_pid: AtomicU32,
-    _own_cache_line: [AtomicU32; 13],
+    /// Raised by the reader when it arrives, and after each round in which it read something. A
+    /// writer that sees a change looks at its lane afresh.
+    pub news: AtomicU32,
+    _own_cache_line: [AtomicU32; 12],
     /// Written by the reader: 0 for unset, else the value plus one.
     pub settings: [AtomicU32; SETTING_SLOTS],
     /// Written by the game: records of threads that found no free lane.

@@ -146,6 +146,13 @@ impl Mapping {
         )
     }
 
+    /// Frees the pages of every lane, in each process that maps them. They then read as zeros.
+    pub(crate) fn discard_records(&self) {
+        let bytes = self.geometry.file_bytes() - self.geometry.records_offset(0);
+        // SAFETY: the range lies in our mapping, and nothing holds a reference into it.
+        unsafe { libc::madvise(self.records(0).cast(), bytes, libc::MADV_REMOVE) };
+    }
+
     fn unprotect(&self, offset: usize, bytes: usize) -> io::Result<()> {
         let start = self.start.wrapping_add(offset).cast();
         // SAFETY: the range lies in our mapping, and only gains rights.

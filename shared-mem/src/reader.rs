@@ -94,7 +94,7 @@ struct Position {
 
 /// The one reader of a ring. The game writes for as long as this, and its process, lives.
 pub struct Reader {
-    lease: Option<Lease>,
+    lease: Lease,
     mapping: Arc<Mapping>,
     kind: Kind,
     identity: Identity,
@@ -166,9 +166,10 @@ impl Reader {
             dropped_without_lane = control.dropped_without_lane.load(Relaxed);
             generation = generation.wrapping_add(1).max(1);
             control.generation.store(generation, Release);
+            control.news.fetch_add(1, Release);
         }
         Ok(Self {
-            lease: Some(lease),
+            lease,
             mapping,
             kind,
             identity,
@@ -189,21 +190,14 @@ impl Reader {
         self.identity.ticks_are_cycles != 0
     }
 
-    /// Tells the game to stop writing. What it has written can still be drained.
-    pub fn stop_listening(&mut self) {
-        self.lease = None;
-    }
-
     /// Hands over everything that was written before the call, with the writing thread's id in the
     /// game's namespace (0 if unknown). Returns how full the fullest lane was, from 0 to 1.
     pub fn drain(&mut self, mut visit: impl FnMut(u32, Event<'_>)) -> f32 {
         let mapping = Arc::clone(&self.mapping);
         let control = mapping.control();
-        if let Some(lease) = &self.lease {
-            lease.renew(&control.lease);
-            if control.generation.load(Relaxed) != self.generation {
-                control.generation.store(self.generation, Release);
-            }
+        self.lease.renew(&control.lease);
+        if control.generation.load(Relaxed) != self.generation {
+            control.generation.store(self.generation, Release);
         }
         let now = now_ns();
         let lanes = lanes_used(&mapping).max(self.positions.len());
@@ -221,6 +215,9 @@ impl Reader {
             visit(0, event);
         }
         self.last_drain_ns = now;
+        if fullest > Some(0) {
+            control.news.fetch_add(1, Release);
+        }
         fullest.unwrap_or(0) as f32 / mapping.geometry.lane_bytes as f32
     }
 
@@ -266,6 +263,13 @@ impl Reader {
             }
         }
         unread.end - unread.start
+    }
+}
+
+impl Drop for Reader {
+    /// Gives the game its memory back, while no other reader can have started.
+    fn drop(&mut self) {
+        self.mapping.discard_records();
     }
 }
 

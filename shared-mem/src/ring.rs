@@ -179,9 +179,14 @@ impl Ring {
         let (control, lane_bytes) = (self.mapping.control(), self.mapping.geometry.lane_bytes);
         crate::raw::Shortcut {
             lease: control.lease.as_ptr(),
-            generation: control.generation.as_ptr(),
+            news: control.news.as_ptr(),
             offset_mask: u64::from(lane_bytes - 1) * u64::from(self.ticks_are_cycles),
         }
+    }
+
+    /// Whether [`ticks`](Self::ticks) is [`cycle_count`](crate::cycle_count).
+    pub fn ticks_are_cycles(&self) -> bool {
+        self.ticks_are_cycles
     }
 
     /// The time by the cheapest clock that the reader can convert.

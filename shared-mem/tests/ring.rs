@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Barrier, Mutex, MutexGuard, OnceLock};
 use std::thread;
@@ -169,19 +169,27 @@ fn a_reader_that_keeps_up_loses_nothing_over_many_laps() {
 }
 
 #[test]
-fn a_quiet_thread_keeps_to_the_start_of_its_lane() {
+fn a_thread_that_writes_in_bursts_keeps_to_the_start_of_its_lane() {
     let (_, _turn) = small_ring(1);
     let ring = Ring::create(Kind::Instrument).unwrap();
     let mut reader = listen(ring);
     for number in 0..100_000 {
         assert!(write_numbered(ring, number));
-        reader.drain(|_, _| {});
+        if number % 1000 == 0 {
+            reader.drain(|_, _| {});
+        }
     }
-    let resident = std::os::unix::fs::MetadataExt::blocks(&file_of(ring).metadata().unwrap()) * 512;
+    let resident_bytes = || file_of(ring).metadata().unwrap().blocks() * 512;
+    let resident = resident_bytes();
     // The bound leaves room for one huge page.
     assert!(
         resident < 4_500_000,
         "{resident} bytes in use after writing 5 MB"
+    );
+    drop(reader);
+    assert!(
+        resident_bytes() < resident,
+        "a reader that leaves frees the lanes"
     );
 }
 

@@ -188,17 +188,19 @@ impl Calls {
         });
     }
 
-    /// Whatever the process left open is unfinished, up to when it was last seen alive.
-    pub(crate) fn process_exited(&mut self, pid: u32, last_alive: Time, noticed: Time) {
+    /// The process has exited, or is no longer recorded. What it left open is unfinished, up to when
+    /// it was last seen alive.
+    pub(crate) fn process_ended(&mut self, pid: u32, last_alive: Time, noticed: Time) {
         for calls in self
             .threads
             .iter_mut()
             .filter(|calls| calls.thread.pid == pid)
         {
-            calls.exit.get_or_insert(Exit {
+            let exit = calls.exit.get_or_insert(Exit {
                 last_alive,
                 noticed,
             });
+            exit.noticed = noticed;
         }
     }
 

@@ -106,7 +106,7 @@ fn a_call_whose_end_is_unknown_lasts_only_as_long_as_is_known() {
     calls.begin(THREAD, span(Hook), 30);
     calls.abandon(THREAD, Hook);
     calls.complete(THREAD, span(Vulkan), 40, 45);
-    calls.process_exited(THREAD.pid, 50, 60);
+    calls.process_ended(THREAD.pid, 50, 60);
     let unfinished =
         [(10, 50, 0), (20, 30, 1), (30, 30, 2)].map(|(a, b, c)| (a, b, c, Ended::Unfinished));
     assert_eq!(

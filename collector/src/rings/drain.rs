@@ -91,20 +91,16 @@ impl Drain {
             self.round(false);
         }
         drop(arrivals);
-        // Were the game to write on, the last round would see the threads up to different times.
-        self.sources
-            .iter_mut()
-            .for_each(|source| source.reader.stop_listening());
         self.round(true);
-        let plausible = self.plausible_times();
-        self.calls
-            .finish(plausible, &mut self.context.writer.lock());
-        if matches!(self.context.target, Target::Held(_)) && self.kinds.is_empty() {
+        if matches!(self.context.target, Target::Held(_)) && !self.has_seen(Kind::Vulkan) {
             let message = "the Vulkan layer never loaded, so there are no frames or GPU times; if \
                            the program uses Vulkan, a sandbox or wrapper hid the layer from it, or \
                            it is a 32-bit program: see `orbit doctor`";
             self.context.notice(Level::Info, "layer", message);
         }
+        let plausible = self.plausible_times();
+        self.calls
+            .finish(plausible, &mut self.context.writer.lock());
     }
 
     /// Attaches what has been handed over or found. Returns whether there was anything.
@@ -146,11 +142,12 @@ impl Drain {
                 for calls in [CallSource::Scope, CallSource::Hook, CallSource::Vulkan] {
                     out.calls.abandon_process(source.pid, calls);
                 }
-            } else if has_exited {
-                out.calls
-                    .process_exited(source.pid, source.last_alive, now_ns());
-            } else {
+            } else if !has_exited {
                 source.last_alive = watermark;
+            }
+            if has_exited || is_last {
+                out.calls
+                    .process_ended(source.pid, source.last_alive, now_ns());
             }
             let is_over = has_exited || was_replaced || is_last;
             if is_over {

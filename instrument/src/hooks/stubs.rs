@@ -30,7 +30,7 @@ const PROBES: usize = 64;
 /// Set before any hook is in place.
 static mut SHORTCUT: raw::Shortcut = raw::Shortcut {
     lease: ptr::null(),
-    generation: ptr::null(),
+    news: ptr::null(),
     offset_mask: 0,
 };
 
@@ -44,14 +44,14 @@ global_asm!(
     originals = sym ORIGINALS,
     shortcut = sym SHORTCUT,
     lease = const offset_of!(raw::Shortcut, lease),
-    reader = const offset_of!(raw::Shortcut, generation),
+    reader = const offset_of!(raw::Shortcut, news),
     offset_mask = const offset_of!(raw::Shortcut, offset_mask),
     lease_mask = const raw::LEASE_MASK,
     published = const raw::PUBLISHED,
     records = const raw::RECORDS,
     head = const raw::HEAD,
     limit = const raw::LIMIT,
-    generation = const raw::GENERATION,
+    news = const raw::NEWS,
     is_writing = const raw::IS_WRITING,
     enter = const protocol::ENTER,
     leave = const protocol::RETURN,

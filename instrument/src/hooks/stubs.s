@@ -48,7 +48,7 @@
     movb $1, {is_writing}(%rsi)
     mov {shortcut} + {reader}(%rip), %rax
     mov (%rax), %eax
-    cmp %eax, {generation}(%rsi)
+    cmp %eax, {news}(%rsi)
     jne 8f
     mov {head}(%rsi), %rcx
     lea 8 + 8 * \words(%rcx), %rax
