@@ -74,8 +74,10 @@ impl Sandbox {
     }
 }
 
+/// Only the cause's beginning counts: GPU work may end sooner than planned, before the next hitch.
 fn overlap_ns(cause: &Row, hitch: &Value) -> i64 {
     let [start, duration] =
         ["start_ns", "duration_ns"].map(|name| hitch[name].as_i64().expect("a time"));
-    cause.end_ns().min(start + duration) - cause.int("start_ns").max(start)
+    let end = cause.end_ns().min(cause.int("start_ns") + 40_000_000);
+    end.min(start + duration) - cause.int("start_ns").max(start)
 }

@@ -139,15 +139,20 @@ impl Step {
 
     pub(super) fn name(self, capture: &Capture) -> Cow<'_, str> {
         match self {
-            Self::Function(id) => capture.function_name(id).into(),
+            // A closure is part of the function that it stands in.
+            Self::Function(id) => capture
+                .function_name(id)
+                .trim_end_matches("::{{closure}}")
+                .into(),
             Self::Address(id) => capture.location_names(id).next().unwrap_or_default(),
             Self::Call(name) => capture.text(name).into(),
             Self::Task { pid, tid } => {
                 let process = capture.process(pid).map(|process| &process.name);
                 let thread = capture.thread(tid).map(|thread| &thread.name);
-                let name = process
+                // As in `ps`, a process goes by the present name of its first thread.
+                let name = thread
                     .into_iter()
-                    .chain(thread)
+                    .chain(process)
                     .find(|name| !name.is_empty());
                 name.map_or(format!("process {pid}").into(), Cow::from)
             }

@@ -61,6 +61,17 @@ impl Tree {
                 .values()
                 .map(|child| self.0[*child].excess)
                 .sum();
+            // Waits past the budget for stacks have no path, and may have been at any of them.
+            let placed: f64 = node
+                .children
+                .values()
+                .map(|child| self.0[*child].usual)
+                .sum();
+            let below = if index == 0 {
+                below - (node.usual - placed)
+            } else {
+                below
+            };
             self.0[index].excess = own.unwrap_or(0.0).max(below);
         }
     }

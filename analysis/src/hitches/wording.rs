@@ -251,19 +251,15 @@ pub(super) fn unexplained(capture: &Capture, frame: &Frame, excess_ns: u64) -> C
 }
 
 pub(super) fn caveats(capture: &Capture, frame: &Frame) -> Vec<String> {
-    let mut by_source: BTreeMap<(&str, bool), u64> = BTreeMap::new();
-    for loss in capture
-        .losses()
-        .iter()
-        .filter(|it| it.start < frame.end && it.end >= frame.start)
-    {
-        let count = by_source.entry((&loss.source, loss.omitted)).or_default();
+    let mut by_source: BTreeMap<&str, u64> = BTreeMap::new();
+    let lost = capture.losses().iter().filter(|loss| !loss.omitted);
+    for loss in lost.filter(|it| it.start < frame.end && it.end >= frame.start) {
+        let count = by_source.entry(&loss.source).or_default();
         *count = count.saturating_add(loss.count);
     }
-    let describe = |((source, omitted), count)| {
-        let fate = if omitted { "left out" } else { "lost" };
+    let describe = |(source, count)| {
         format!(
-            "{source} {fate} {} around this frame",
+            "{source} lost {} around this frame",
             units::counted(count, "event")
         )
     };
