@@ -89,14 +89,7 @@ impl Renderer {
         Workshop(self.device.clone())
     }
 
-    /// Noise and cold memory only add time, so the best of several tries is the true one.
     fn time_fill(&self) -> Result<Duration> {
-        (0..6).try_fold(Duration::MAX, |best, _| {
-            Ok(self.time_fill_once()?.min(best))
-        })
-    }
-
-    fn time_fill_once(&self) -> Result<Duration> {
         const FILLS: u32 = 8;
         let (device, commands) = (&self.device, [self.frames[0].commands]);
         vulkan!(device.begin_command_buffer(commands[0], &Default::default()))?;
