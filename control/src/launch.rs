@@ -16,9 +16,9 @@ use rustix::process::{Pid, PidfdFlags, Signal};
 use serde::{Deserialize, Serialize};
 
 use crate::error::cause;
-use crate::install::Unpacked;
+use crate::install::{MANIFEST_PATH, Unpacked};
 use crate::user::User;
-use crate::{Error, Result};
+use crate::{Dirs, Error, Result};
 
 pub(crate) const ENABLE: &str = "ENABLE_ORBIT_VULKAN_LAYER";
 pub(crate) const DISABLE: &str = "DISABLE_ORBIT_VULKAN_LAYER";
@@ -54,7 +54,7 @@ impl Launch {
     }
 
     /// The command, with the unpacked layer switched on and ahead of any installed one.
-    pub(crate) fn command(&self, layer: &Unpacked) -> Command {
+    pub(crate) fn command(&self, layer: &Unpacked, dirs: &Dirs) -> Command {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments);
         if let Some((name, home)) = User::caller().and_then(|user| user.name_and_home.as_ref()) {
@@ -73,14 +73,18 @@ impl Launch {
             .variable("XDG_CONFIG_DIRS")
             .unwrap_or("/etc/xdg".into());
         command.env("XDG_CONFIG_DIRS", before(&layer.folder, config));
-        // Of two manifests with one name, old loaders keep the last. They skip a path seen before.
+        // Of two manifests with one name, old loaders keep the last, and they skip a path seen before.
+        // New ones warn the game of the duplicate, so there is none unless it is needed.
         let data = self
             .variable("XDG_DATA_DIRS")
             .unwrap_or("/usr/local/share:/usr/share".into());
-        command.env(
-            "XDG_DATA_DIRS",
-            before(data.as_ref(), layer.folder.join(".").into()),
-        );
+        let mut searched = env::split_paths(&data).chain([dirs.data.clone()]);
+        if searched.any(|folder| folder.join(MANIFEST_PATH).exists()) {
+            command.env(
+                "XDG_DATA_DIRS",
+                before(data.as_ref(), layer.folder.join(".").into()),
+            );
+        }
         // If it is set, newer loaders look nowhere else.
         if let Some(only) = self.variable("VK_IMPLICIT_LAYER_PATH") {
             let manifests = layer.folder.join("vulkan/implicit_layer.d");

@@ -201,7 +201,7 @@ fn own_layer(prober: &Launch, dirs: &Dirs) -> Check {
         }
     };
     let why = "`VK_LOADER_DEBUG=layer orbit record -- vulkaninfo --summary` shows why";
-    match layer_of(prober.command(&unpacked)) {
+    match layer_of(prober.command(&unpacked, dirs)) {
         Ok(Some(_)) => Check::ok(
             NAME,
             "it loads into a program that `orbit record --` starts",

@@ -196,7 +196,7 @@ fn start_launched(launch: &Launch, mut options: Options, dirs: &Dirs) -> Result<
             cause(&error)
         ))
     })?;
-    let mut command = launch.command(&libraries);
+    let mut command = launch.command(&libraries, dirs);
     command.envs(handover.environment());
     hooks::prepare_launch(&mut options.hooks, &mut command, &libraries.instrument())
         .map_err(Error::new)?;
