@@ -33,6 +33,8 @@ pub(super) struct Part {
     pub(super) path: Vec<Step>,
     pub(super) routine: usize,
     pub(super) range: TimeRange,
+    /// The longest unbroken piece of `range`.
+    pub(super) longest: TimeRange,
     pub(super) growth: Option<Growth>,
     /// For a wait that could not be followed.
     pub(super) waker: Option<u32>,
@@ -120,6 +122,7 @@ impl Tracer<'_> {
             path: finding.path,
             routine: finding.routine,
             range: hull(activities.iter().copied()),
+            longest: hull(longest.into_iter().copied()),
             growth: None,
             waker: longest.and_then(|activity| Some(activity.waker?.tid)),
             excess: finding.excess,

@@ -85,10 +85,14 @@ fn is_system_module(module: &Module) -> bool {
         "libOrbit",
         "ld-",
     ];
+    // A driver may be installed anywhere.
+    const DRIVERS: [&str; 4] = ["libLLVM", "libgallium", "libnvidia", "libigc"];
     let name = module.name();
-    let is_library = name.starts_with("lib") || name.ends_with("_dri.so");
+    let is_library = name.starts_with("lib");
     module.path.is_empty()
         || name.starts_with('[')
+        || name.ends_with("_dri.so")
+        || DRIVERS.iter().any(|start| name.starts_with(start))
         || RUNTIMES.iter().any(|start| name.starts_with(start))
         || is_library && FOLDERS.iter().any(|folder| module.path.starts_with(folder))
 }

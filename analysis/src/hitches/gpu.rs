@@ -27,27 +27,23 @@ const FRAMES_IN_FLIGHT: usize = 4;
 
 type Key<'a> = (GpuSpanKind, u16, &'a str);
 
-fn spans<'a>(
+/// The timed spans that touch `range` and are wanted, added to those of their name.
+fn gather<'a>(
+    found: &mut BTreeMap<Key<'a>, Vec<(TrackId, GpuSpan)>>,
     capture: &'a Capture,
     pid: u32,
-    ranges: &[TimeRange],
-    with_earlier: bool,
-) -> BTreeMap<Key<'a>, Vec<(TrackId, GpuSpan)>> {
-    let mut found: BTreeMap<Key<'_>, Vec<_>> = BTreeMap::new();
+    range: &TimeRange,
+    is_wanted: impl Fn(&GpuSpan) -> bool,
+) {
     let kinds = [TrackKind::GpuMarkers, TrackKind::GpuCommandBuffers];
     let tracks = kinds.into_iter().flat_map(|kind| capture.tracks_of(kind));
     for track in tracks.filter(|track| track.info().pid == pid) {
-        for range in ranges {
-            let touching = track.events_touching::<GpuSpan>(range);
-            for span in touching.filter(|it| {
-                it.precision != Precision::Untimed && (with_earlier || it.start >= range.start)
-            }) {
-                let key = (span.kind, span.depth, capture.text(span.name));
-                found.entry(key).or_default().push((track.id(), span));
-            }
+        let touching = track.events_touching::<GpuSpan>(range);
+        for span in touching.filter(|it| it.precision != Precision::Untimed && is_wanted(it)) {
+            let key = (span.kind, span.depth, capture.text(span.name));
+            found.entry(key).or_default().push((track.id(), span));
         }
     }
-    found
 }
 
 pub(super) fn growth(
@@ -56,13 +52,19 @@ pub(super) fn growth(
     during: &TimeRange,
     typical: &[Frame],
 ) -> Option<Growth> {
-    let usual = spans(
-        capture,
-        pid,
-        &Vec::from_iter(typical.iter().map(Frame::range)),
-        false,
-    );
-    let now = spans(capture, pid, std::slice::from_ref(during), true);
+    let (mut usual, mut now) = (BTreeMap::new(), BTreeMap::new());
+    for frame in typical {
+        // A frame's work is what it submitted, which may run several frames later.
+        let until = frame
+            .end
+            .saturating_add(frame.duration().saturating_mul(4 * FRAMES_IN_FLIGHT as u64));
+        let is_its = |span: &GpuSpan| match span.submit_time {
+            0 => frame.range().contains(&span.start),
+            time => frame.range().contains(&time),
+        };
+        gather(&mut usual, capture, pid, &(frame.start..until), is_its);
+    }
+    gather(&mut now, capture, pid, during, |_| true);
     let grown = |(key, executions): (&Key<'_>, &Vec<(TrackId, GpuSpan)>)| {
         let duration = |(_, span): &(TrackId, GpuSpan)| span.end - span.start;
         let before = usual.get(key).map_or(&[][..], Vec::as_slice);

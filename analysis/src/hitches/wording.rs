@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use orbit_capture::{Capture, GpuSpanKind, Loss, Sample, TrackKind};
+use orbit_capture::{Capture, GpuSpanKind, Loss, Sample, Thread, TrackKind};
 
 use super::activity::Class;
 use super::causes::Part;
@@ -13,7 +13,14 @@ use crate::units;
 
 fn thread(capture: &Capture, tid: u32) -> String {
     match capture.thread(tid).filter(|thread| !thread.name.is_empty()) {
-        Some(thread) => format!("thread \"{}\"", thread.name),
+        Some(thread) => {
+            let is_namesake =
+                |it: &Thread| it.tid != tid && (it.pid, &it.name) == (thread.pid, &thread.name);
+            match capture.threads().any(is_namesake) {
+                true => format!("thread \"{}\" ({tid})", thread.name),
+                false => format!("thread \"{}\"", thread.name),
+            }
+        }
         None => format!("thread {tid}"),
     }
 }
@@ -24,13 +31,13 @@ fn phrase(word: &str, text: &Option<String>) -> String {
         .map_or(String::new(), |text| format!(" {word} {text}"))
 }
 
-/// The game's function under which a thread spent most of a range.
+/// The game's function under which a thread made a call.
 fn caller(capture: &Capture, part: &Part) -> Option<String> {
     let mut votes: BTreeMap<String, usize> = BTreeMap::new();
     let tracks = [TrackKind::Samples, TrackKind::WaitStacks]
         .map(|kind| capture.thread_track(kind, part.tid));
     for track in tracks.into_iter().flatten() {
-        for sample in track.events::<Sample>(&part.range).take(200) {
+        for sample in track.events::<Sample>(&part.longest).take(200) {
             let mut path = code::path_of(capture, sample.stack);
             // Bindings wrap each Vulkan call, and say nothing of why it was made.
             path.retain(|step| {
@@ -197,14 +204,25 @@ pub(super) fn cause(capture: &Capture, part: &Part) -> Cause {
         .skip(1)
         .map(|hop| hop.tid)
         .chain([part.tid]);
-    for (hop, next) in part.hops.iter().zip(waited_for) {
+    for (index, (hop, next)) in part.hops.iter().zip(waited_for).enumerate() {
+        // The ends of a long chain say the most, and `waiting_tids` has all of it.
+        let is_between = index > 0 && index + 1 < part.hops.len();
+        if is_between && part.hops.len() > 3 {
+            continue;
+        }
+        let others = if index > 0 && part.hops.len() > 3 {
+            ", through others,"
+        } else {
+            ""
+        };
         let place = match hop.path.first() {
+            _ if !others.is_empty() => None,
             Some(call @ Step::Call(_)) => Some(call.name(capture).into_owned()),
             _ => code::innermost_own(capture, &hop.path),
         };
         let doubt = if hop.is_inferred { ", probably" } else { "" };
         summary += &format!(
-            "waited{}{doubt} for {}, which ",
+            "waited{}{doubt}{others} for {}, which ",
             phrase("in", &place),
             thread(capture, next)
         );
