@@ -81,6 +81,8 @@ fn time_loops() {
         print!("{} ", costs[ROUNDS / 2]);
     }
     println!();
+    // SAFETY: nothing is left to flush. At a normal exit, Tracy would wait for a real server's leave.
+    unsafe { libc::_exit(0) };
 }
 
 /// Stands in for Tracy's server. Without one, its client would keep every zone in fresh memory,

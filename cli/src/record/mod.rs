@@ -28,7 +28,7 @@ const POLL: Duration = Duration::from_millis(20);
 /// How long a program that was asked to quit is waited for.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A larger capture would take too long, and too much memory, to read back at the end.
-const MOST_BYTES_TO_SUMMARIZE: u64 = 200 << 20;
+const MOST_EVENTS_TO_SUMMARIZE: u64 = 50_000_000;
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = args.options()?;
@@ -201,7 +201,7 @@ fn summarize(path: &Path, outcome: &Outcome) {
         "saved {} ({length}, {size}, {lost} lost)",
         path.display()
     ));
-    if status.bytes > MOST_BYTES_TO_SUMMARIZE || !path.is_file() {
+    if status.events_in_file > MOST_EVENTS_TO_SUMMARIZE || !path.is_file() {
         return;
     }
     let Ok(Document { capture, .. }) = Document::open(path) else {

@@ -26,8 +26,8 @@ use orbit_capture::Level;
 
 use self::names::Namer;
 pub use self::names::{write_resolved, write_status};
-pub use self::processes::module_of;
 use self::plan::Plan;
+pub use self::processes::module_of;
 use self::reader::Reader;
 use self::unwinder::Unwinder;
 use crate::perf::{self, Event, Kind};

@@ -57,6 +57,8 @@ pub struct Status {
     pub elapsed: Duration,
     pub presents: u64,
     pub events: u64,
+    /// Fewer than `events` with a flight recorder.
+    pub events_in_file: u64,
     pub lost_events: u64,
     /// The size of the file.
     pub bytes: u64,

@@ -149,10 +149,9 @@ impl Pump {
         }
         let written = self.output.append(&chunks);
         self.count(&batch);
-        if self.status.events > MOST_LIVE_EVENTS
-            && self.flight.is_none()
-            && self.live.take().is_some()
-        {
+        let in_file = orbit_capture::chunks(&chunks).filter(|chunk| chunk.event_kind().is_some());
+        self.status.events_in_file += in_file.map(|chunk| chunk.count() as u64).sum::<u64>();
+        if self.status.events_in_file > MOST_LIVE_EVENTS && self.live.take().is_some() {
             self.status.notices.push(Notice {
                 level: Level::Warning,
                 source: "viewer".into(),

@@ -18,9 +18,12 @@ use crate::{theme, units, widgets};
 
 pub(super) const TITLE: &str = "Source";
 
+/// A function's module and name, the symbol locations and the source mappings.
+type ListingKey = (ModuleId, String, Vec<PathBuf>, Vec<PathMapping>);
+
 pub(super) struct Source {
     shared: Shared,
-    listing: Job<(ModuleId, String, Vec<PathBuf>, Vec<PathMapping>), Result<Arc<Listing>, String>>,
+    listing: Job<ListingKey, Result<Arc<Listing>, String>>,
     annotation: Job<(u64, Selection), Annotation>,
     cursor: Cursor,
     /// The version of the listing that the cursor is in.
