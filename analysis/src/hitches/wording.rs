@@ -248,6 +248,7 @@ pub(super) fn unexplained(capture: &Capture, frame: &Frame, excess_ns: u64) -> C
         _ if capture.losses().iter().any(is_unsaved) => {
             "the flight recorder did not save this moment"
         }
+        _ if !caveats(capture, frame).is_empty() => "not shown: events were lost in this frame",
         (true, true) => {
             "spread over many small differences; a higher --frequency or hooks may show more"
         }
