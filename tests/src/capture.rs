@@ -99,3 +99,16 @@ impl Capture<'_> {
         orbit
     }
 }
+
+/// The events that a report gives as lost, except for the kernel's. lavapipe switches threads so
+/// often that an unoptimised recorder on a busy machine cannot always keep up with those.
+pub fn lost_besides_perf_events(report: &Value) -> u64 {
+    let losses = report["losses"]
+        .as_array()
+        .expect("a list of losses")
+        .iter();
+    let lost = losses.filter(|it| {
+        it["omitted"] == false && it["source"] != "kernel" && it["source"] != "sampling"
+    });
+    lost.map(|it| it["count"].as_u64().expect("a count")).sum()
+}

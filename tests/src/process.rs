@@ -145,7 +145,8 @@ impl Running {
     #[track_caller]
     pub fn send_line(&mut self, line: &str) {
         let stdin = self.child.stdin.as_mut().expect("the input is still open");
-        if let Err(error) = writeln!(stdin, "{line}") {
+        // In one write, since the process may exit as soon as it has the first byte.
+        if let Err(error) = stdin.write_all(format!("{line}\n").as_bytes()) {
             panic!("cannot send {line:?} ({error}) to {}", self.describe());
         }
     }

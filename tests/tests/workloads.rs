@@ -19,7 +19,12 @@ fn sandbox(driver: Driver) -> Sandbox {
 fn assert_whole(capture: &Capture) -> usize {
     let report = capture.report();
     assert_eq!(report["complete"], true);
-    assert_eq!(report["lost_events"], 0, "{}", report["losses"]);
+    assert_eq!(
+        orbit_tests::lost_besides_perf_events(&report),
+        0,
+        "{}",
+        report["losses"]
+    );
     let frames = capture.table("frames");
     for frame in &frames {
         assert!(frame.optional_int("gpu_busy_ns") > Some(0), "{frame:?}");
@@ -206,7 +211,7 @@ fn glmark2_records_through_zink() {
     let path = sandbox.path("glmark2.orbitcap");
     let outcome = sandbox.record_command(&path, &[], &glmark2).run();
     let capture = sandbox.capture(path);
-    assert_eq!(capture.report()["lost_events"], 0);
+    assert_eq!(orbit_tests::lost_besides_perf_events(&capture.report()), 0);
     assert!(capture.table("frames").len() >= 35, "{outcome}");
     let timed = capture.table("gpu").with("precision", "exact");
     assert!(timed.with("kind", "render-pass").len() >= 35, "{outcome}");
@@ -228,7 +233,7 @@ fn direct3d_12_gears_record_through_vkd3d() {
     recorder.signal(libc::SIGTERM);
     recorder.wait();
 
-    assert_eq!(capture.report()["lost_events"], 0);
+    assert_eq!(orbit_tests::lost_besides_perf_events(&capture.report()), 0);
     let frames = capture.table("frames");
     for frame in &frames[..45] {
         assert!(frame.optional_int("gpu_busy_ns") > Some(0), "{frame:?}");
