@@ -6,7 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-const LIBRARIES: [&str; 2] = ["libOrbitVulkanLayer", "libOrbitInstrument"];
+const LAYER: Library = ("orbit-layer", "libOrbitVulkanLayer");
+const INSTRUMENT: Library = ("orbit-instrument", "libOrbitInstrument");
+
+const I686: &str = "i686-unknown-linux-gnu";
+/// Names a sysroot with the 32-bit standard library, for a compiler whose own has none.
+const I686_SYSROOT: &str = "ORBIT_I686_SYSROOT";
 
 /// Cargo's dependency files list sources only.
 const MANIFESTS: [&str; 5] = [
@@ -17,23 +22,78 @@ const MANIFESTS: [&str; 5] = [
     "shared-mem/Cargo.toml",
 ];
 
-fn main() -> Result<(), Box<dyn Error>> {
+/// A package, and the stem of its file.
+type Library = (&'static str, &'static str);
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() -> Result<()> {
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..");
-    let target = env::var("TARGET")?;
     // Beside the outer build's profile folders, so that clippy, debug and release share one nested
     // build. It must not be the outer folder itself, whose lock the outer cargo holds.
     let nested = out_dir.ancestors().nth(4).unwrap_or(&out_dir);
     let nested = nested.join("in-game-build");
 
+    let [layer, instrument] = build(
+        &root,
+        &nested,
+        &env::var("TARGET")?,
+        "",
+        [LAYER, INSTRUMENT],
+    )?;
+    let layer_32 = match i686_flags()? {
+        Some(flags) => build(&root, &nested, I686, &flags, [LAYER]).unwrap_or_else(|_| {
+            // The target is often there without the C libraries that linking needs.
+            println!(
+                "cargo::warning=the layer for 32-bit games did not build, so it is left out; \
+                 install gcc-multilib, then run `cargo clean -p orbit-embedded` and build again"
+            );
+            [Vec::new()]
+        }),
+        None => [Vec::new()],
+    };
+    write_if_changed(&out_dir.join("layer.so"), &layer)?;
+    write_if_changed(&out_dir.join("layer-32.so"), &layer_32[0])?;
+    write_if_changed(&out_dir.join("instrument.so"), &instrument)?;
+    for manifest in MANIFESTS {
+        println!("cargo::rerun-if-changed={}", root.join(manifest).display());
+    }
+    Ok(())
+}
+
+/// The compiler's flags for 32-bit code, if there is a standard library for it.
+fn i686_flags() -> Result<Option<String>> {
+    println!("cargo::rerun-if-env-changed={I686_SYSROOT}");
+    if let Some(sysroot) = env::var(I686_SYSROOT).ok().filter(|it| !it.is_empty()) {
+        return Ok(Some(format!("--sysroot={sysroot}")));
+    }
+    let mut rustc = Command::new(env::var("RUSTC")?);
+    let sysroot = String::from_utf8(rustc.arg("--print=sysroot").output()?.stdout)?;
+    let targets = Path::new(sysroot.trim_end()).join("lib/rustlib");
+    // `rustup target add` rewrites this list. Watching a missing file would rebuild every time.
+    let components = targets.join("components");
+    if components.exists() {
+        println!("cargo::rerun-if-changed={}", components.display());
+    }
+    Ok(targets.join(I686).join("lib").is_dir().then(String::new))
+}
+
+/// Returns the bytes of each library.
+fn build<const N: usize>(
+    root: &Path,
+    nested: &Path,
+    target: &str,
+    flags: &str,
+    libraries: [Library; N],
+) -> Result<[Vec<u8>; N]> {
     let status = Command::new(env::var("CARGO")?)
-        .current_dir(&root)
-        .args(["build", "--locked", "--profile=in-game"])
-        .args(["-p=orbit-layer", "-p=orbit-instrument", "--target", &target])
-        .env("CARGO_TARGET_DIR", &nested)
-        .env("CARGO_BUILD_BUILD_DIR", &nested)
-        // Keeps `target-cpu=native`, coverage and `panic=abort` out of the game.
-        .env("CARGO_ENCODED_RUSTFLAGS", "")
+        .current_dir(root)
+        .args(["build", "--locked", "--profile=in-game", "--target", target])
+        .args(libraries.map(|(package, _)| format!("-p={package}")))
+        .env("CARGO_TARGET_DIR", nested)
+        .env("CARGO_BUILD_BUILD_DIR", nested)
+        // Keeps the outer build's `target-cpu=native`, coverage and `panic=abort` out of the game.
+        .env("CARGO_ENCODED_RUSTFLAGS", flags)
         // Clippy's wrapper would turn a lint in the layer into a failed build script.
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .stdout(io::stderr())
@@ -43,21 +103,17 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
 
     let built = nested.join(target).join("in-game");
-    for library in LIBRARIES {
-        let file = format!("{library}.so");
-        copy_if_changed(&built.join(&file), &out_dir.join(&file))?;
-        for source in sources(&fs::read_to_string(built.join(format!("{library}.d")))?) {
+    let mut files = [const { Vec::new() }; N];
+    for (bytes, (_, stem)) in files.iter_mut().zip(libraries) {
+        *bytes = fs::read(built.join(format!("{stem}.so")))?;
+        for source in sources(&fs::read_to_string(built.join(format!("{stem}.d")))?) {
             println!("cargo::rerun-if-changed={source}");
         }
     }
-    for manifest in MANIFESTS {
-        println!("cargo::rerun-if-changed={}", root.join(manifest).display());
-    }
-    Ok(())
+    Ok(files)
 }
 
-fn copy_if_changed(from: &Path, to: &Path) -> io::Result<()> {
-    let bytes = fs::read(from)?;
+fn write_if_changed(to: &Path, bytes: &[u8]) -> io::Result<()> {
     if fs::read(to).is_ok_and(|old| old == bytes) {
         return Ok(());
     }

@@ -15,8 +15,13 @@ use crate::{Dirs, Error, Result};
 
 const MANIFEST: &str = include_str!("../../manifests/VkLayer_Orbit_implicit.json");
 pub(crate) const MANIFEST_PATH: &str = "vulkan/implicit_layer.d/VkLayer_Orbit_implicit.json";
+pub(crate) const MANIFEST_PATH_32: &str = "vulkan/implicit_layer.d/VkLayer_Orbit_implicit_32.json";
 pub(crate) const LAYER: &str = "libOrbitVulkanLayer.so";
 const INSTRUMENT: &str = "libOrbitInstrument.so";
+const FOLDER_32: &str = "i686";
+
+/// Changes the file at a path to these bytes, or to none. Says whether it is worth reporting.
+type Change = fn(&Path, Option<&[u8]>) -> io::Result<bool>;
 
 /// Where one copy of the layer goes.
 #[derive(Clone, Debug)]
@@ -62,28 +67,40 @@ impl Installation {
         }
     }
 
-    /// The libraries come first, so that a manifest never names one that is not there yet.
-    fn files(&self) -> io::Result<[(PathBuf, Vec<u8>); 3]> {
-        let library = self.libraries.join(LAYER);
-        let quoted = serde_json::to_string(&library)
-            .map_err(|_| io::Error::other("a manifest cannot name a path that is not UTF-8"))?;
-        let manifest = MANIFEST.replace(&format!("\"{LAYER}\""), &quoted);
-        Ok([
+    /// Each file with its bytes, if this build has it. The libraries come first, so that a manifest
+    /// never names one that is not there yet.
+    fn files(&self) -> io::Result<[(PathBuf, Option<Vec<u8>>); 5]> {
+        let naming = |template: &str, library: &Path| {
+            let quoted = serde_json::to_string(library)
+                .map_err(|_| io::Error::other("a manifest cannot name a path that is not UTF-8"))?;
+            io::Result::Ok(template.replace(&format!("\"{LAYER}\""), &quoted))
+        };
+        let layer = self.libraries.join(LAYER);
+        let layer_32 = self.libraries.join(FOLDER_32).join(LAYER);
+        // Loaders older than `library_arch` try both libraries and pass over the one of the wrong
+        // class, but only if the names differ: of two layers with one name, they keep one.
+        let template_32 = MANIFEST
+            .replace("VK_LAYER_ORBIT_profiler", "VK_LAYER_ORBIT_profiler_32")
+            .replace(r#""library_arch": "64""#, r#""library_arch": "32""#);
+        let (manifest, manifest_32) = (naming(MANIFEST, &layer)?, naming(&template_32, &layer_32)?);
+        let files = [
             (
-                self.staged(self.libraries.join(INSTRUMENT)),
-                orbit_embedded::INSTRUMENT.to_vec(),
+                self.libraries.join(INSTRUMENT),
+                Some(orbit_embedded::INSTRUMENT),
             ),
-            (self.staged(library), orbit_embedded::LAYER.to_vec()),
-            (self.staged(self.data.join(MANIFEST_PATH)), manifest.into()),
-        ])
+            (layer, Some(orbit_embedded::LAYER)),
+            (layer_32, orbit_embedded::LAYER_32),
+            (self.data.join(MANIFEST_PATH), Some(manifest.as_bytes())),
+            (
+                self.data.join(MANIFEST_PATH_32),
+                orbit_embedded::LAYER_32.and(Some(manifest_32.as_bytes())),
+            ),
+        ];
+        Ok(files.map(|(path, bytes)| (self.staged(path), bytes.map(Vec::from))))
     }
 
     /// Does `change` to each file, and returns those for which it said `true`.
-    fn change(
-        &self,
-        change: fn(&Path, &[u8]) -> io::Result<bool>,
-        backwards: bool,
-    ) -> Result<Vec<PathBuf>> {
+    fn change(&self, change: Change, backwards: bool) -> Result<Vec<PathBuf>> {
         let mut files = self
             .files()
             .map_err(|error| Error::writing(&self.data, &error))?;
@@ -93,8 +110,8 @@ impl Installation {
         let mut changed = Vec::new();
         for (path, bytes) in files {
             let result = match self.for_everyone {
-                true => change(&path, &bytes),
-                false => as_caller(|| change(&path, &bytes)),
+                true => change(&path, bytes.as_deref()),
+                false => as_caller(|| change(&path, bytes.as_deref())),
             };
             match result {
                 Ok(done) => changed.extend(done.then_some(path)),
@@ -113,12 +130,20 @@ impl Installation {
 
     /// Returns the files. Games that are running keep the library that they loaded.
     pub fn install(&self) -> Result<Vec<PathBuf>> {
-        self.change(|path, bytes| place(path, bytes).map(|()| true), false)
+        self.change(put, false)
     }
 
     /// Returns the files that were there.
     pub fn uninstall(&self) -> Result<Vec<PathBuf>> {
         self.change(|path, _| remove(path), true)
+    }
+}
+
+/// A 32-bit layer that another build left behind would not match this one's recorder.
+fn put(path: &Path, bytes: Option<&[u8]>) -> io::Result<bool> {
+    match bytes {
+        Some(bytes) => place(path, bytes).map(|()| true),
+        None => remove(path).map(|_| false),
     }
 }
 
@@ -128,7 +153,7 @@ fn remove(path: &Path) -> io::Result<bool> {
         result => result?,
     }
     let ours = |folder: &&Path| {
-        ["implicit_layer.d", "vulkan", "orbit"]
+        ["implicit_layer.d", "vulkan", "orbit", FOLDER_32]
             .iter()
             .any(|name| folder.ends_with(name))
     };
@@ -189,6 +214,7 @@ impl Unpacked {
         }
         let parts = [
             orbit_embedded::LAYER,
+            orbit_embedded::LAYER_32.unwrap_or_default(),
             orbit_embedded::INSTRUMENT,
             MANIFEST.as_bytes(),
         ];
@@ -196,7 +222,7 @@ impl Unpacked {
             parts.map(|part| format!("{:08x}", crc32fast::hash(part))),
         ));
         for (path, bytes) in Installation::in_folder(&folder, folder.clone()).files()? {
-            place(&path, &bytes)?;
+            put(&path, bytes.as_deref())?;
         }
         File::open(&folder)?.set_modified(SystemTime::now())?;
         remove_unused(base);

@@ -4,7 +4,13 @@
 #![forbid(unsafe_code)]
 
 /// `libOrbitVulkanLayer.so`.
-pub static LAYER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libOrbitVulkanLayer.so"));
+pub static LAYER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/layer.so"));
+
+/// The same for 32-bit games, if the compiler had that target.
+pub static LAYER_32: Option<&[u8]> = {
+    let bytes: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/layer-32.so"));
+    if bytes.is_empty() { None } else { Some(bytes) }
+};
 
 /// `libOrbitInstrument.so`.
-pub static INSTRUMENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libOrbitInstrument.so"));
+pub static INSTRUMENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/instrument.so"));

@@ -168,5 +168,7 @@ const _: () = {
     assert!(offset_of!(Control, dropped_without_lane) == 192);
     assert!(offset_of!(Control, lanes_used) == 200);
     assert!(offset_of!(LaneHeader, dropped) == 128);
-    assert!(size_of::<LaneHeader>() == 256);
+    assert!(offset_of!(LaneHeader, dropping_since_ns) == 136);
+    assert!(size_of::<LaneHeader>() == 256 && align_of::<LaneHeader>() == 8);
+    assert!(size_of::<Control>() == 208 && align_of::<Control>() == 8);
 };

@@ -47,6 +47,10 @@ pub(crate) struct Dropped {
     pub until_ns: u64,
 }
 
+// The 32-bit layer is compiled against these too.
+const _: () = assert!(HEADER_BYTES == 8);
+const _: () = assert!(size_of::<ThreadStart>() == 24 && size_of::<Dropped>() == 24);
+
 /// The room that a record takes in a lane.
 #[inline(always)]
 pub(crate) const fn framed_size(payload: usize) -> usize {

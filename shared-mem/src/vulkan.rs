@@ -161,6 +161,8 @@ impl Tally {
 // A 32-bit game aligns `u64` to 4 bytes; with no padding anywhere, the layouts still agree.
 const _: () = assert!(size_of::<Present>() == 40 && size_of::<Call>() == 48);
 const _: () = assert!(size_of::<Work>() == 80 && size_of::<Part>() == 16);
+const _: () = assert!(size_of::<Device>() == 4 && size_of::<Memory>() == 24);
+const _: () = assert!(size_of::<Calibration>() == 24 && size_of::<Tally>() == 16);
 
 /// Declares an enum whose variants cross the ring as their position.
 macro_rules! numbered {

@@ -4,6 +4,7 @@ mod probe;
 
 use std::ffi::OsString;
 use std::io::{Read, Seek};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, io, thread};
@@ -13,7 +14,7 @@ use serde::Serialize;
 
 pub use self::probe::probe;
 use self::probe::{Device, Finding};
-use crate::install::Unpacked;
+use crate::install::{MANIFEST_PATH, MANIFEST_PATH_32, Unpacked};
 use crate::launch::{DISABLE, ENABLE};
 use crate::{Dirs, Launch};
 
@@ -96,11 +97,7 @@ pub fn examine(dirs: &Dirs, probe_command: &[OsString]) -> Vec<Check> {
         Check::of_source("tracepoints", kernel::check()),
         Check::of_source("gpu-tracepoints", kernel::check_gpu()),
         Check::of_source("hooks", hooks::check()),
-        Check::limited(
-            "layer-32-bit",
-            "this build has no layer for 32-bit games, which run unharmed but show no frames",
-            "use the game's 64-bit version",
-        ),
+        layer_32(orbit_embedded::LAYER_32, dirs),
         display(),
     ]);
     checks
@@ -181,7 +178,7 @@ fn gpus(devices: &[Device]) -> Check {
     }
 }
 
-fn layer_of(command: Command) -> Result<Option<std::path::PathBuf>, String> {
+fn layer_of(command: Command) -> Result<Option<PathBuf>, String> {
     match run(command) {
         Ok(Finding::Works { layer, .. }) => Ok(layer),
         Ok(Finding::NoLoader(why) | Finding::NoDriver(why) | Finding::NoDevice(why)) => Err(why),
@@ -220,25 +217,34 @@ fn own_layer(prober: &Launch, dirs: &Dirs) -> Check {
     }
 }
 
+/// The first of the usual data folders that has the layer's manifest.
+fn installed_in(dirs: &Dirs) -> Option<&Path> {
+    let folders = [
+        &dirs.data,
+        Path::new("/usr/local/share"),
+        Path::new("/usr/share"),
+    ];
+    folders
+        .into_iter()
+        .find(|data| data.join(MANIFEST_PATH).exists())
+}
+
+/// How to replace the installation that `path` is part of.
+fn reinstall(path: &Path, dirs: &Dirs) -> &'static str {
+    match path.starts_with(&dirs.data) {
+        true => "run `orbit install`",
+        false => "run `sudo orbit install --system`, or `orbit install` for this user",
+    }
+}
+
 fn installed_layer(prober: &Launch, dirs: &Dirs) -> Check {
     const NAME: &str = "layer-installed";
     let mut command = plain(prober);
     command.env(ENABLE, "1").env_remove(DISABLE);
-    let install = |path: &std::path::Path| match path.starts_with(&dirs.data) {
-        true => "run `orbit install`",
-        false => "run `sudo orbit install --system`, or `orbit install` for this user",
-    };
-    let manifests = [
-        &dirs.data,
-        "/usr/local/share".as_ref() as &std::path::Path,
-        "/usr/share".as_ref(),
-    ];
-    let mut manifests = manifests
-        .into_iter()
-        .map(|data| data.join(crate::install::MANIFEST_PATH));
+    let install = |path: &Path| reinstall(path, dirs);
     match (
         layer_of(command),
-        manifests.find(|manifest| manifest.exists()),
+        installed_in(dirs).map(|data| data.join(MANIFEST_PATH)),
     ) {
         (Ok(Some(_)), _) if env::var_os(DISABLE).is_some() => Check::limited(
             NAME,
@@ -274,6 +280,46 @@ fn installed_layer(prober: &Launch, dirs: &Dirs) -> Check {
             install(&manifest.unwrap_or_default()),
         ),
     }
+}
+
+/// This binary cannot load a 32-bit library to try it, so it compares the files.
+fn layer_32(built: Option<&[u8]>, dirs: &Dirs) -> Check {
+    const NAME: &str = "layer-32-bit";
+    let Some(built) = built else {
+        return Check::limited(
+            NAME,
+            "this build has no layer for 32-bit games, which run unharmed but show no frames",
+            "run `rustup target add i686-unknown-linux-gnu` and `sudo apt install gcc-multilib`, \
+             then build Orbit again",
+        );
+    };
+    let Some(data) = installed_in(dirs) else {
+        return Check::ok(
+            NAME,
+            "32-bit games that Orbit starts get a layer of their own",
+        );
+    };
+    let library = library_of(&data.join(MANIFEST_PATH_32));
+    let detail = match library.and_then(|path| Some((fs::read(&path).ok()?, path))) {
+        Some((bytes, path)) if bytes == built => {
+            return Check::ok(NAME, format!("{} is installed", path.display()));
+        }
+        Some((_, path)) => format!("{} is from another build of Orbit", path.display()),
+        None => format!(
+            "the installation in {} has no layer for 32-bit games",
+            data.display()
+        ),
+    };
+    Check::limited(NAME, detail, reinstall(data, dirs))
+}
+
+fn library_of(manifest: &Path) -> Option<PathBuf> {
+    let json: serde_json::Value = serde_json::from_slice(&fs::read(manifest).ok()?).ok()?;
+    Some(
+        manifest
+            .parent()?
+            .join(json["layer"]["library_path"].as_str()?),
+    )
 }
 
 fn display() -> Check {
