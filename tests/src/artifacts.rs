@@ -10,22 +10,67 @@ use std::{env, time::SystemTime};
 
 use crate::repository;
 
+const I686: &str = "i686-unknown-linux-gnu";
+/// What runs inside a 32-bit game, besides Orbit's own layer.
+pub(crate) const I686_PACKAGES: [&str; 2] = ["orbit-samples", "orbit-fault-layer"];
+
 /// The path of `file`, a binary or a shared library of `package`.
 pub(crate) fn find(package: &str, file: &str) -> PathBuf {
     let folder = profile_folder();
     let artifact = folder.join(file);
-    // Test runners use several threads or processes. One builds while the others wait.
-    let lock = File::create(folder.join(".orbit-tests-lock")).expect("create the build lock");
-    lock.lock().expect("take the build lock");
+    let _lock = lock(&folder);
     let sources = sources(&artifact);
     if !is_fresh(&artifact, &sources) {
         let viewer = repository().join("viewer");
         let had_no_viewer =
             !sources.is_empty() && !sources.iter().any(|source| source.starts_with(&viewer));
-        build(package, &folder, package == "orbit" && had_no_viewer);
+        let lean = package == "orbit" && had_no_viewer;
+        run(cargo_build(package, &folder).args(lean.then_some("--no-default-features")));
     }
     assert!(artifact.is_file(), "{package} did not build {artifact:?}");
     artifact
+}
+
+/// The path of the 32-bit build of `file`, a binary or a shared library of `package`.
+pub(crate) fn find_i686(package: &str, file: &str) -> PathBuf {
+    let folder = profile_folder();
+    let profile = folder.file_name().expect("a profile's folder");
+    let artifact = folder.with_file_name(I686).join(profile).join(file);
+    let _lock = lock(&folder);
+    if !is_fresh(&artifact, &sources(&artifact)) {
+        let flags = i686_flags().expect("ask `Driver::is_installed` first");
+        let mut cargo = cargo_build(package, &folder);
+        if !file.ends_with(".so") {
+            cargo.args(["--bin", file]);
+        }
+        run(cargo
+            .args(["--target", I686])
+            .env("CARGO_ENCODED_RUSTFLAGS", flags));
+    }
+    artifact
+}
+
+/// The compiler's flags for 32-bit code, if it has a standard library for that.
+pub(crate) fn i686_flags() -> Option<String> {
+    if let Some(sysroot) = env::var("ORBIT_I686_SYSROOT")
+        .ok()
+        .filter(|it| !it.is_empty())
+    {
+        return Some(format!("--sysroot={sysroot}"));
+    }
+    let mut rustc = Command::new("rustc");
+    let printed = rustc
+        .args(["--print=target-libdir", "--target", I686])
+        .output();
+    let folder = String::from_utf8(printed.ok()?.stdout).ok()?;
+    Path::new(folder.trim_end()).is_dir().then(String::new)
+}
+
+/// Test runners use several threads or processes. One builds while the others wait.
+fn lock(folder: &Path) -> File {
+    let lock = File::create(folder.join(".orbit-tests-lock")).expect("create the build lock");
+    lock.lock().expect("take the build lock");
+    lock
 }
 
 /// `target/PROFILE`, above the `deps` folder that holds the running test.
@@ -53,7 +98,7 @@ fn is_fresh(artifact: &Path, sources: &[PathBuf]) -> bool {
     sources.iter().any(|path| path.starts_with(repository())) && sources.iter().all(is_older)
 }
 
-fn build(package: &str, profile_folder: &Path, no_default_features: bool) {
+fn cargo_build(package: &str, profile_folder: &Path) -> Command {
     let profile = match profile_folder.file_name().and_then(|name| name.to_str()) {
         Some("debug") | None => "dev",
         Some(name) => name,
@@ -62,7 +107,6 @@ fn build(package: &str, profile_folder: &Path, no_default_features: bool) {
     cargo.current_dir(repository());
     cargo.args(["build", "--package", package, "--profile", profile]);
     cargo.arg("--target-dir").args(profile_folder.parent());
-    cargo.args(no_default_features.then_some("--no-default-features"));
     // Cargo sets these for the test. Some build scripts watch them, and would run again.
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
@@ -70,6 +114,10 @@ fn build(package: &str, profile_folder: &Path, no_default_features: bool) {
             cargo.env_remove(&name);
         }
     }
+    cargo
+}
+
+fn run(cargo: &mut Command) {
     let output = cargo.output().expect("run cargo");
     let messages = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{cargo:?} failed:\n{messages}");

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use crate::process::poll;
-use crate::{Run, Running};
+use crate::{Run, Running, artifacts};
 
 /// Which build of lavapipe, Mesa's software driver, a program gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +16,9 @@ pub enum Driver {
     /// conda-forge's `mesa-lavapipe`, with its `libvulkan-loader` and `vulkan-validation-layers`,
     /// in the prefix that `ORBIT_TEST_NEW_LAVAPIPE` names. Any user must be able to read it.
     New,
+    /// The distribution's i386 packages, unpacked into the folder that `ORBIT_TEST_I386_LAVAPIPE`
+    /// names. With this driver, a sandbox's samples and fault layer are 32-bit too.
+    I386,
 }
 
 impl Driver {
@@ -35,19 +38,20 @@ impl Driver {
 
     /// Whether this machine has the driver.
     pub fn is_installed(self) -> bool {
-        self.manifest().is_some()
+        self.manifest().is_some() && (self != Self::I386 || artifacts::i686_flags().is_some())
     }
 
     fn prefix(self) -> Option<PathBuf> {
         match self {
             Self::Debian => Some("/usr".into()),
             Self::New => env::var_os("ORBIT_TEST_NEW_LAVAPIPE").map(PathBuf::from),
+            Self::I386 => Some(Path::new(&env::var_os("ORBIT_TEST_I386_LAVAPIPE")?).join("usr")),
         }
     }
 
     fn manifest(self) -> Option<PathBuf> {
         let folder = self.prefix()?.join("share/vulkan/icd.d");
-        let names = ["lvp_icd.x86_64.json", "lvp_icd.json"];
+        let names = ["lvp_icd.x86_64.json", "lvp_icd.i686.json", "lvp_icd.json"];
         let mut paths = names.into_iter().map(|name| folder.join(name));
         paths.find(|path| Path::is_file(path))
     }
@@ -60,6 +64,11 @@ impl Driver {
         if let (Self::New, Some(prefix)) = (self, self.prefix()) {
             // It needs a newer libxcb than the one that a program such as mpv has loaded by then.
             command.env("LD_LIBRARY_PATH", prefix.join("lib"));
+        }
+        if let (Self::I386, Some(prefix)) = (self, self.prefix()) {
+            let folders = ["lib", "../lib"].map(|lib| prefix.join(lib).join("i386-linux-gnu"));
+            let path = env::join_paths(folders).expect("paths without a colon");
+            command.env("LD_LIBRARY_PATH", path);
         }
     }
 }

@@ -39,7 +39,7 @@ impl Sandbox {
         );
         command.env("ORBIT_FAULTS", faults);
         match driver {
-            Driver::Debian => command.env(
+            Driver::Debian | Driver::I386 => command.env(
                 "VK_LAYER_ENABLES",
                 "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT:\
                  VALIDATION_CHECK_ENABLE_SYNCHRONIZATION_VALIDATION_QUEUE_SUBMIT",

@@ -145,7 +145,12 @@ impl Sandbox {
     pub fn built(&self, package: &str, file: &str) -> PathBuf {
         let placed = self.path("bin").join(file);
         if !placed.exists() {
-            let artifact = artifacts::find(package, file);
+            let artifact = match self.driver {
+                Some(Driver::I386) if artifacts::I686_PACKAGES.contains(&package) => {
+                    artifacts::find_i686(package, file)
+                }
+                _ => artifacts::find(package, file),
+            };
             if fs::hard_link(&artifact, &placed).is_err() {
                 // If this process wrote the copy, a child forked meanwhile by another test would
                 // hold it open, and running it would fail with "text file busy".

@@ -14,7 +14,7 @@ pub(crate) fn with_installed_layer(case: &Case) -> Command {
     command
 }
 
-on_both_drivers! {
+on_each_driver! {
     fn buffers_recorded_before_each_attach_are_timed(driver) {
         let case = Case::new("on-request", driver);
         let mut game = with_installed_layer(&case).start();

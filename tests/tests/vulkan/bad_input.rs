@@ -7,7 +7,7 @@ use crate::case::Case;
 /// Half a run's labels are 4,800 KiB of text, so a leak of those or of its buffers exceeds this.
 const ALLOWED_GROWTH_KIB: i64 = 512;
 
-on_both_drivers! {
+on_each_driver! {
     fn unbalanced_labels(driver) {
         let case = Case::new("unbalanced-labels", driver).hiding_labels_from_the_driver();
         case.record().compare().may_be_untimed(&["never ended"]).assert();
@@ -56,7 +56,7 @@ on_both_drivers! {
     fn a_lost_device(driver) {
         // Debian's validation does not know that work on a lost device counts as finished.
         let case = Case::new("lost-device", driver);
-        let case = if driver == Driver::Debian { case.layers(&[]) } else { case }.faults("");
+        let case = if driver != Driver::New { case.layers(&[]) } else { case }.faults("");
         let mut recording = case.record();
         recording.assert_says("lost its Vulkan device");
         // The submit that was pending may have been seen to finish.

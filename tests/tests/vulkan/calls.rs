@@ -72,7 +72,7 @@ fn libraries(command: &mut Command) -> BTreeMap<String, String> {
         .collect()
 }
 
-on_both_drivers! {
+on_each_driver! {
     fn calls_that_cause_hitches_are_timed_on_their_threads(driver) {
         let case = Case::new("slow-calls", driver).faults("slow-allocation-ms=15");
         let recording = case.record();

@@ -4,7 +4,7 @@ use crate::case::Case;
 
 const FORWARDED: &str = "fault layer saw labels: 10 begun, 10 ended, 3 inserted";
 
-on_both_drivers! {
+on_each_driver! {
     fn each_family_is_timed_as_far_as_it_can_be(driver) {
         let case = Case::new("families", driver).minor_version(2).faults("many-queues");
         let recording = case.record();

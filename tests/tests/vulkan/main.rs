@@ -1,7 +1,7 @@
-//! The Vulkan layer against programs that log what they really did, on both builds of lavapipe.
+//! The Vulkan layer against programs that log what they really did, on each build of lavapipe.
 
-/// Defines each function as two tests, one for each driver.
-macro_rules! on_both_drivers {
+/// Defines each function as one test for each driver. With the last, game and layer are 32-bit.
+macro_rules! on_each_driver {
     ($($(#[$comment:meta])* fn $name:ident($driver:ident) $body:block)+) => {$(
         $(#[$comment])*
         mod $name {
@@ -21,6 +21,11 @@ macro_rules! on_both_drivers {
             #[test]
             fn new() {
                 run(orbit_tests::Driver::New);
+            }
+
+            #[test]
+            fn i386() {
+                run(orbit_tests::Driver::I386);
             }
         }
     )+};

@@ -66,7 +66,7 @@ fn assert_frames_start_at_presents(capture: &Capture, log: &Table) {
     assert_eq!(orbit_tests::lost_besides_perf_events(&capture.report()), 0);
 }
 
-on_both_drivers! {
+on_each_driver! {
     fn frames_match_the_log_across_a_new_swapchain(driver) {
         let sandbox = Sandbox::new().unprivileged().graphical(driver);
         for ending in [None, Some("--no-cleanup")] {

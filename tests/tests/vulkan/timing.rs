@@ -4,7 +4,7 @@ use orbit_tests::{Driver, Run};
 
 use crate::case::{Case, Recording};
 
-on_both_drivers! {
+on_each_driver! {
     fn every_version_of_vulkan(driver) {
         let newest = if driver == Driver::New { 4 } else { 3 };
         for minor in 0..=newest {

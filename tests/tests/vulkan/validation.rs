@@ -6,7 +6,7 @@ use orbit_tests::{FAULT_LAYER, Run, VALIDATION_LAYER, validation_messages};
 
 use crate::case::Case;
 
-on_both_drivers! {
+on_each_driver! {
     fn a_missing_barrier_is_caught(driver) {
         let case = Case::new("hazard", driver);
         let messages = validation_messages(case.record_unchecked().capture.outcome());
