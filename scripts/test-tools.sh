@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Installs the programs that tests and benchmarks run, and compare Orbit with. Source it.
 
-# shellcheck source=scripts/setup.sh
-source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+# shellcheck source=scripts/toolchains.sh
+source "$(dirname "${BASH_SOURCE[0]}")/toolchains.sh"
 
 perf_package=linux-perf
 if grep -qsx 'ID=ubuntu' /etc/os-release; then
@@ -32,6 +32,38 @@ if [[ -z ${ORBIT_TEST_NEW_LAVAPIPE:-} ]] && command -v micromamba >/dev/null; th
     touch "$prefix/complete"
   fi
   export ORBIT_TEST_NEW_LAVAPIPE=$prefix
+fi
+
+provide_i686
+
+# Unpacks the distribution's i386 loader, lavapipe and validation layer, with all that they need but
+# glibc. It has an apt state of its own, so the system gains no architecture.
+unpack_i386_vulkan() (
+  umask 022
+  mkdir -p "$1"/apt/{lists,archives}/partial
+  touch "$1/apt/status"
+  apt=(
+    apt-get -qq -o Acquire::Retries=3 -o APT::Architecture=i386 -o APT::Architectures=i386
+    -o "Dir::State=$1/apt" -o "Dir::State::status=$1/apt/status" -o "Dir::Cache=$1/apt"
+  )
+  "${apt[@]}" update &&
+    "${apt[@]}" install --download-only --no-install-recommends \
+      libvulkan1 mesa-vulkan-drivers vulkan-validationlayers >/dev/null || exit
+  for package in "$1"/apt/archives/{lib,zlib,mesa-,vulkan-}*.deb; do
+    [[ $package == */libc6_* ]] || dpkg-deb --extract "$package" "$1" || exit
+  done
+  rm -rf "$1/apt"
+  sed -i "s|\"/usr/lib/|\"$1/usr/lib/|" "$1"/usr/share/vulkan/*/*.json && touch "$1/complete"
+)
+
+if [[ -z ${ORBIT_TEST_I386_LAVAPIPE:-} ]] && command -v apt-get >/dev/null; then
+  prefix=/var/tmp/orbit-test-i386-$EUID
+  [[ ! -e $prefix || -O $prefix ]] || fail "$prefix belongs to another user; remove it"
+  if [[ -e $prefix/complete ]] || { rm -rf "$prefix" && unpack_i386_vulkan "$prefix"; }; then
+    export ORBIT_TEST_I386_LAVAPIPE=$prefix
+  else
+    echo "The i386 Vulkan packages could not be fetched, so the tests of 32-bit games will skip." >&2
+  fi
 fi
 
 # The readers of Parquet and of Perfetto's traces.
