@@ -46,7 +46,8 @@ pub struct FrameTrack {
 impl FrameTrack {
     fn of_presents(capture: &Capture, track: &Track) -> Self {
         let presents: Vec<Present> = track.events(&ALL_TIME).collect();
-        let damage = Losses::new(capture, |loss| loses_anything(loss) && !loss.omitted);
+        let loses_presents = |loss: &Loss| !loss.omitted && loss.source != LINK;
+        let damage = Losses::new(capture, |loss| loses_anything(loss) && loses_presents(loss));
         let pairs = presents.windows(2).filter(|pair| !pair[1].after_gap);
         let frames = pairs.map(|pair| Frame {
             start: pair[0].time,
@@ -141,9 +142,12 @@ fn outermost(mut instances: Vec<Instance>) -> Vec<Instance> {
 /// The source of the losses that mark what a flight recorder did not save. It keeps all presents.
 pub const FLIGHT_RECORDER: &str = "flight recorder";
 
+/// The source of the losses that a slow link to a service causes. It too keeps all presents.
+pub const LINK: &str = "link";
+
 /// Whether a loss can be of events of any kind and thread.
 pub(crate) fn loses_anything(loss: &Loss) -> bool {
-    matches!(&*loss.source, "file" | "capture" | FLIGHT_RECORDER)
+    matches!(&*loss.source, "file" | "capture" | FLIGHT_RECORDER | LINK)
 }
 
 /// Times at which events went missing.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use orbit_capture::{Level, SharedWriter};
+use orbit_symbols::Search;
 
 use crate::Options;
 
@@ -38,6 +39,8 @@ pub(crate) struct Context {
     pub(crate) writer: SharedWriter,
     pub(crate) options: Arc<Options>,
     pub(crate) target: Target,
+    /// Where symbols are looked for.
+    pub(crate) search: Search,
     /// The bytes of `libOrbitInstrument.so`.
     pub(crate) instrument: &'static [u8],
     pub(crate) feeds: crate::calls::Feeds,
@@ -49,6 +52,7 @@ impl Context {
     pub(crate) fn new(target: Target, options: Options, instrument: &'static [u8]) -> Self {
         Self {
             writer: SharedWriter::new(),
+            search: Search::from_env(options.symbols.clone()),
             options: Arc::new(options),
             target,
             instrument,

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use orbit_capture::{SharedWriter, Time, Writer};
 use orbit_shared_mem::now_ns;
+use orbit_symbols::peer::Client;
 
 use crate::rings::Handover;
 use crate::{Context, Options, StartError, Target, Worker, hooks, kernel, memory, rings, sampling};
@@ -25,6 +27,7 @@ impl Session {
         target: Target,
         options: Options,
         handover: Option<Handover>,
+        client: Option<Arc<dyn Client>>,
         instrument: &'static [u8],
     ) -> Result<Self, StartError> {
         let mut session = Self {
@@ -34,6 +37,7 @@ impl Session {
             others: Vec::new(),
             rings: None,
         };
+        session.context.search.client = client;
         let context = &session.context;
         describe_machine(&mut context.writer.lock());
         let frame_tracks = context.options.frame_tracks.clone();

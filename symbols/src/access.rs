@@ -139,6 +139,11 @@ impl Access {
         })
     }
 
+    /// Whether both are copies of one value.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
+    }
+
     pub(crate) fn is_own(&self) -> bool {
         self.0.is_none()
     }

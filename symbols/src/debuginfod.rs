@@ -18,14 +18,15 @@ const FIRST_BYTE: Duration = Duration::from_secs(90);
 const WHOLE_FILE: Duration = Duration::from_secs(900);
 const LARGEST_FILE: u64 = 16 << 30;
 
-#[derive(Clone, Copy)]
-pub(crate) enum Artifact {
+/// One of a module's files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Artifact {
     DebugInfo,
     Executable,
 }
 
 impl Artifact {
-    fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::DebugInfo => "debuginfo",
             Self::Executable => "executable",

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use memchr::memmem::Finder;
 
 use crate::names::{self, demangle};
+use crate::peer::Symbol;
 
 /// Names may share their bytes in a string table, so a small file could otherwise describe terabytes of them.
 const MOST_NAME_BYTES: usize = 2 << 30;
@@ -185,6 +186,16 @@ impl Functions {
             size: entry.size.into(),
             kind: entry.kind,
         }
+    }
+
+    /// The whole table, to send to another machine.
+    pub fn symbols(&self) -> impl Iterator<Item = Symbol> {
+        self.entries.iter().map(|entry| Symbol {
+            address: entry.address,
+            size: entry.size.into(),
+            kind: entry.kind,
+            name: entry.name(&self.names).to_owned(),
+        })
     }
 
     /// The function that holds `address`. One that merely ends before it does not count.

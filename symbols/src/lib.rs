@@ -18,11 +18,13 @@ pub mod jit;
 mod mapped;
 mod names;
 mod pe;
+pub mod peer;
 mod plt;
 mod search;
 mod symbols;
 
 pub use access::Access;
+pub use debuginfod::Artifact;
 pub use error::Error;
 pub use functions::{Function, FunctionKind, Functions};
 pub use image::{Arch, BuildId, Image};

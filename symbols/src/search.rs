@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use crate::debuginfod::{Artifact, Debuginfod};
 use crate::pe::pdb::{Pdb, Procedure};
+use crate::peer::{Client, Origin};
 use crate::{Access, BuildId, Error, Image, elf};
 
 const SYSTEM_DEBUG: &str = "/usr/lib/debug";
@@ -21,6 +22,10 @@ pub struct Search {
     pub directories: Vec<PathBuf>,
     /// Folders laid out as `BUILD-ID/debuginfo`. Downloads go into the first.
     pub caches: Vec<PathBuf>,
+    /// Where the game runs, if that is another machine. It is asked for the files that are not here.
+    pub origin: Option<Arc<dyn Origin>>,
+    /// Who the recording is for, if they are on another machine.
+    pub client: Option<Arc<dyn Client>>,
     pub(crate) debuginfod: Debuginfod,
 }
 
@@ -112,6 +117,31 @@ pub(crate) struct Wanted<'a> {
     pub(crate) build_id: Option<&'a BuildId>,
     pub(crate) code_checksum: Option<u32>,
     pub(crate) image: Option<&'a Image>,
+}
+
+impl<'a> Wanted<'a> {
+    pub(crate) fn of(image: &'a Image) -> Self {
+        Self {
+            path: image.path(),
+            build_id: image.build_id(),
+            code_checksum: None,
+            image: Some(image),
+        }
+    }
+
+    /// Where a cache keeps one of its files.
+    fn cached_in(&self, cache: &Path, artifact: Artifact) -> Option<PathBuf> {
+        let by_code = || {
+            Some(cache.join(format!(
+                "code-{:08x}/{}",
+                self.code_checksum?,
+                artifact.name()
+            )))
+        };
+        self.build_id
+            .map(|id| artifact.path(cache, id))
+            .or_else(by_code)
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -228,23 +258,31 @@ impl<'a> Hunt<'a> {
             user.into_iter()
                 .filter(|place| place.path().extension() == written.extension()),
         );
-        places.into_iter().find_map(|place| {
-            let opened = place
-                .access(self.access)
-                .open(place.path())
-                .and_then(|file| Pdb::open(file, id.clone()));
-            match &opened {
-                Ok(_) => self.note(place.path().display(), "has debug information", false),
-                Err(error) => self.note(
-                    place.path().display(),
-                    error,
-                    !matches!(error, Error::NotFound),
-                ),
-            }
-            opened
-                .ok()
-                .map(|(pdb, procedures)| (place.path().to_owned(), pdb, procedures))
+        let cached = self.cached(Artifact::DebugInfo).into_iter();
+        places.extend(cached.filter(|place| place.path().exists()));
+        let found = places.iter().find_map(|place| self.open_pdb(place, id));
+        found.or_else(|| {
+            let fetched = self.fetch(Artifact::DebugInfo)?;
+            self.open_pdb(&fetched, id)
         })
+    }
+
+    fn open_pdb(&mut self, place: &Place, id: &BuildId) -> Option<(PathBuf, Pdb, Vec<Procedure>)> {
+        let opened = place
+            .access(self.access)
+            .open(place.path())
+            .and_then(|file| Pdb::open(file, id.clone()));
+        match &opened {
+            Ok(_) => self.note(place.path().display(), "has debug information", false),
+            Err(error) => self.note(
+                place.path().display(),
+                error,
+                !matches!(error, Error::NotFound),
+            ),
+        }
+        opened
+            .ok()
+            .map(|(pdb, procedures)| (place.path().to_owned(), pdb, procedures))
     }
 
     /// The first file of this build that holds its instructions.
@@ -361,12 +399,43 @@ impl<'a> Hunt<'a> {
     }
 
     fn cached(&self, artifact: Artifact) -> Vec<Place> {
-        let place =
-            |cache: &PathBuf| Some(Place::User(artifact.path(cache, self.wanted.build_id?)));
-        self.search.caches.iter().filter_map(place).collect()
+        let mut caches = self.search.caches.clone();
+        let fetched = self.search.origin.as_ref().map(|origin| origin.cache());
+        caches.extend(fetched.filter(|cache| !self.search.caches.contains(cache)));
+        let paths = caches
+            .iter()
+            .filter_map(|cache| self.wanted.cached_in(cache, artifact));
+        paths.map(Place::User).collect()
+    }
+
+    /// Copies a file from the machine that runs the game into the cache, unless a sound one is there.
+    fn fetch(&mut self, artifact: Artifact) -> Option<Place> {
+        let origin = self.search.origin.as_ref()?;
+        let path = self.wanted.cached_in(&origin.cache(), artifact)?;
+        let module = Recorded {
+            path: self.wanted.path.to_owned(),
+            build_id: self.wanted.build_id.cloned(),
+            code_checksum: self.wanted.code_checksum,
+        };
+        let is_sound = || {
+            Place::User(path.clone())
+                .open(self.access)
+                .is_ok_and(|it| self.mismatch(&it).is_none())
+        };
+        if is_sound() {
+            return None;
+        }
+        let fetched = origin.fetch(&module, artifact, &path);
+        fetched
+            .map_err(|why| self.note(origin.name(), why, false))
+            .ok()?;
+        Some(Place::User(path))
     }
 
     fn download(&mut self, artifact: Artifact) -> Option<Arc<Image>> {
+        if let Some(image) = self.fetch(artifact).and_then(|place| self.open(&place)) {
+            return Some(image);
+        }
         let cache = self.search.caches.first().map(PathBuf::as_path);
         self.search
             .debuginfod

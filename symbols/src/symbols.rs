@@ -69,14 +69,13 @@ pub struct Symbols {
 impl Symbols {
     /// Loads the best symbols there are for a module. This reads much and may download, so it takes a while.
     pub fn load(image: Arc<Image>, access: &Access, search: &Search) -> Self {
-        let (path, build_id) = (image.path(), image.build_id());
-        let wanted = Wanted {
-            path,
-            build_id,
-            code_checksum: None,
-            image: Some(&image),
-        };
-        Self::assemble(wanted, Some(image.clone()), Vec::new(), access, search)
+        Self::assemble(
+            Wanted::of(&image),
+            Some(image.clone()),
+            Vec::new(),
+            access,
+            search,
+        )
     }
 
     /// Loads the symbols of a module that a capture names. Its debug file is enough; the module need not be here.
@@ -139,6 +138,13 @@ impl Symbols {
         let debug_file = debug_file.filter(|file| file.has_dwarf());
         let dwarf =
             debug_file.and_then(|file| read_dwarf(wanted.path, &file, access, search, &mut report));
+        if let (Some(client), Some(image)) = (&search.client, &image) {
+            let symbols = client.consult(image, access, report.quality);
+            if !symbols.is_empty() {
+                functions.extend(symbols);
+                (report.quality, report.file) = (Quality::Names, Some("the client".into()));
+            }
+        }
         Self {
             name: crate::image::file_name(wanted.path),
             image,

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use orbit_capture::Level;
-use orbit_symbols::{Access, MapEntry, Search};
+use orbit_symbols::{Access, MapEntry};
 use rustc_hash::FxHashMap;
 
 use super::code::{self, Refusal};
@@ -72,7 +72,7 @@ impl<'a> Driver<'a> {
         let mut driver = Self {
             context,
             wishes: Wishes::new(context),
-            modules: Modules::new(Search::from_env(context.options.symbols.clone())),
+            modules: Modules::new(context.search.clone()),
             functions: FxHashMap::default(),
             processes: BTreeMap::new(),
             gate: Gate::open(context, gate)?,

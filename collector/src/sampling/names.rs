@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
 use orbit_capture::{LocationId, Module, ModuleId, SourceFrame, SymbolStatus, Writer};
-use orbit_symbols::{Access, Image, Resolved, Search, Symbols};
+use orbit_symbols::{Access, Image, Resolved, Symbols};
 use rustc_hash::FxHashMap;
 
 use super::SOURCE;
@@ -36,7 +36,6 @@ enum Names {
 
 pub(super) struct Namer<'a> {
     context: &'a Context,
-    search: Search,
     modules: FxHashMap<ModuleId, Names>,
     kernel: KernelNames,
 }
@@ -45,7 +44,6 @@ impl<'a> Namer<'a> {
     pub(super) fn new(context: &'a Context) -> Self {
         Self {
             context,
-            search: Search::from_env(context.options.symbols.clone()),
             modules: FxHashMap::default(),
             kernel: KernelNames::default(),
         }
@@ -81,7 +79,7 @@ impl<'a> Namer<'a> {
     fn load(&mut self, id: ModuleId, module: &Module, origin: Origin) {
         let names = match origin {
             Origin::Image(image, access) => {
-                let symbols = Symbols::load(image, &access, &self.search);
+                let symbols = Symbols::load(image, &access, &self.context.search);
                 write_status(&mut self.context.writer.lock(), id, &symbols);
                 Names::Symbols(Box::new(symbols))
             }

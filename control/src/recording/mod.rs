@@ -187,7 +187,7 @@ fn start_session(target: Target, options: Options, handover: Option<Handover>) -
         crate::user::as_caller(|| std::fs::create_dir_all(folder))
             .map_err(|error| Error::writing(folder, &error))?;
     }
-    Session::start(target, options, handover, orbit_embedded::INSTRUMENT).map_err(Error::new)
+    Session::start(target, options, handover, None, orbit_embedded::INSTRUMENT).map_err(Error::new)
 }
 
 fn start_launched(launch: &Launch, mut options: Options, dirs: &Dirs) -> Result<(Session, Root)> {
