@@ -7,7 +7,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 
 # The newest glibc that a release may need: that of Debian 10 and RHEL 8.
 glibc_floor=2.28
-i686=i686-unknown-linux-gnu
+i686='i686-unknown-linux-gnu'
 
 # Makes Rust's 32-bit standard library and a linker for it available, or says how to get them.
 # Without rustup's copy, it builds the library from conda-forge's sources for this compiler.
@@ -38,7 +38,7 @@ provide_i686() {
 }
 
 # `cargo build` against the glibc of `glibc_floor`, into the folder `portable`.
-portable=$target/x86_64-unknown-linux-gnu
+export portable=$target/x86_64-unknown-linux-gnu
 build_portable() {
   local zig=$target/zig tools=(ziglang==0.15.2 cargo-zigbuild==0.24.1)
   if [[ $(cat "$zig/complete" 2>/dev/null) != "${tools[*]}" ]]; then

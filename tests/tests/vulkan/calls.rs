@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use orbit_tests::Run;
+use orbit_tests::{Driver, Run};
 
 use crate::case::{Case, Recording};
 
@@ -74,7 +74,11 @@ fn libraries(command: &mut Command) -> BTreeMap<String, String> {
 
 on_each_driver! {
     fn calls_that_cause_hitches_are_timed_on_their_threads(driver) {
-        let case = Case::new("slow-calls", driver).faults("slow-allocation-ms=15");
+        // Validation layers from before late 2024 can miss a host signal that ends a host wait, and
+        // time out: KhronosGroup/Vulkan-ValidationLayers#8519.
+        let case = Case::new("slow-calls", driver);
+        let case = if driver == Driver::New { case } else { case.layers(&[]) };
+        let case = case.faults("slow-allocation-ms=15");
         let recording = case.record();
         recording.assert_exact();
         assert_calls_match(&recording);
