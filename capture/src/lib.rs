@@ -10,6 +10,7 @@ mod copy;
 mod definitions;
 mod events;
 mod file;
+mod interner;
 pub mod limits;
 mod notes;
 mod rows;

@@ -1,6 +1,6 @@
 //! What a capture can hold. Writers keep within these limits, and readers refuse beyond them.
 
-/// Longer names are cut.
+/// Longer names are cut, as is any other text.
 pub const NAME_BYTES: usize = 16 << 10;
 /// Once names take this much memory, new ones are replaced by a placeholder.
 pub const ALL_NAME_BYTES: usize = 256 << 20;
@@ -10,6 +10,8 @@ pub const TRACKS: usize = 200_000;
 pub const DEPTH: u16 = 1023;
 /// Deeper stacks lose their outermost frames.
 pub const STACK_FRAMES: usize = 4096;
+/// Further names of calls and markers that define frames are left out.
+pub const FRAME_TRACKS: usize = 256;
 /// Further notices are dropped.
 pub const NOTICES: usize = 1000;
 /// The most events in one chunk.
@@ -18,3 +20,11 @@ pub const CHUNK_EVENTS: usize = 1 << 18;
 pub const CHUNK_BYTES: usize = 64 << 20;
 /// The most events that wait in a recorder's memory to be written.
 pub const PENDING_EVENTS: usize = 16 << 20;
+/// The most nodes of stacks that a recorder remembers. Then it forgets them, and defines again
+/// those that recur.
+pub const REMEMBERED_STACKS: usize = 900_000;
+
+/// As much of a text as a capture keeps.
+pub fn cut(text: &str) -> &str {
+    &text[..text.floor_char_boundary(NAME_BYTES)]
+}

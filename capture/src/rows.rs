@@ -1,6 +1,6 @@
 //! Events as columns of integers, on their way into a chunk or a block.
 
-use crate::Event;
+use crate::{Event, Time, TimeRange};
 
 pub(crate) const START: usize = 0;
 pub(crate) const DURATION: usize = 1;
@@ -29,6 +29,22 @@ impl Column {
             Self::Constant(constant) if len == 0 => *constant = value,
             Self::Constant(_) => self.expand(len).push(value),
         }
+    }
+
+    /// Adds `count` times the same value to the `len` that it has.
+    pub(crate) fn repeat(&mut self, len: usize, count: usize, value: u64) {
+        match self {
+            Self::Constant(constant) if len == 0 || *constant == value => *constant = value,
+            _ => self.expand(len).resize(len + count, value),
+        }
+    }
+
+    /// Adds `count` values to the `len` that it has, for the caller to set. It will grow to `total`.
+    pub(crate) fn grow(&mut self, len: usize, count: usize, total: usize) -> &mut [u64] {
+        let values = self.expand(len);
+        values.reserve(total - len);
+        values.resize(len + count, 0);
+        &mut values[len..]
     }
 
     fn expand(&mut self, len: usize) -> &mut Vec<u64> {
@@ -75,6 +91,14 @@ impl Rows {
             .saturating_add(self.columns[DURATION].get(row))
     }
 
+    /// From the first start to the last end. There must be a row.
+    pub(crate) fn extent(&self) -> TimeRange {
+        let (start, end) = (0..self.len).fold((Time::MAX, 0), |(start, end), row| {
+            (start.min(self.start(row)), end.max(self.end(row)))
+        });
+        start..end
+    }
+
     pub(crate) fn append(&mut self, other: Self) {
         if other.len == 0 {
             return;
@@ -85,10 +109,9 @@ impl Rows {
         }
         let total = self.len + other.len;
         for (ours, theirs) in self.columns.iter_mut().zip(other.columns) {
-            match (&*ours, theirs) {
-                (Column::Constant(a), Column::Constant(b)) if *a == b => {}
-                (_, Column::Constant(value)) => ours.expand(self.len).resize(total, value),
-                (_, Column::Varying(values)) => ours.expand(self.len).extend(values),
+            match theirs {
+                Column::Constant(value) => ours.repeat(self.len, other.len, value),
+                Column::Varying(values) => ours.expand(self.len).extend(values),
             }
         }
         self.len = total;
@@ -104,4 +127,10 @@ impl Rows {
             columns: self.columns.iter().map(pick).collect(),
         }
     }
+}
+
+/// Makes `range` hold `more` too.
+pub(crate) fn widen(range: &mut Option<TimeRange>, more: TimeRange) {
+    let range = range.get_or_insert(more.clone());
+    *range = range.start.min(more.start)..range.end.max(more.end);
 }

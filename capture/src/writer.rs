@@ -1,58 +1,15 @@
 //! Where collectors and importers put what they find.
 
-use std::hash::Hash;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::file::{Batch, Group, Run};
+use crate::file::{Batch, Group};
+use crate::interner::Interner;
+use crate::limits::cut;
 use crate::notes::Note;
 use crate::rows::Rows;
 use crate::*;
-
-/// Gives equal values the same dense id. Id 0 is the default value.
-struct Interner<T> {
-    ids: FxHashMap<T, u32>,
-    next: u32,
-}
-
-impl<T: Default + Eq + Hash> Default for Interner<T> {
-    fn default() -> Self {
-        Self {
-            ids: FxHashMap::from_iter([(T::default(), 0)]),
-            next: 1,
-        }
-    }
-}
-
-impl<T: Clone + Eq + Hash> Interner<T> {
-    fn resume(values: impl Iterator<Item = T>) -> Self {
-        let mut interner = Self {
-            ids: FxHashMap::default(),
-            next: 0,
-        };
-        for value in values {
-            interner.ids.entry(value).or_insert(interner.next);
-            interner.next += 1;
-        }
-        interner
-    }
-
-    fn intern(&mut self, value: &T, define: impl FnOnce(u32)) -> u32 {
-        if let Some(id) = self.ids.get(value) {
-            return *id;
-        }
-        let id = self.next;
-        self.next += 1;
-        self.ids.insert(value.clone(), id);
-        define(id);
-        id
-    }
-
-    fn intern_into(&mut self, value: &T, run: &mut Run<T>) -> u32 {
-        self.intern(value, |id| run.push(id, value.clone()))
-    }
-}
 
 /// Collects definitions and events until they are taken as a [`Batch`].
 ///
@@ -74,7 +31,8 @@ pub struct Writer {
     slots: Vec<(Option<EventKind>, Vec<usize>)>,
     open_calls: FxHashMap<TrackId, Vec<Call>>,
     open_calls_changed: bool,
-    most_pending: Option<usize>,
+    /// Its memory must not grow with the length of the recording.
+    is_recording: bool,
     batch: Batch,
 }
 
@@ -105,9 +63,8 @@ impl Writer {
     pub fn colored_name(&mut self, text: &str, color: Option<[u8; 4]>) -> NameId {
         /// What a name takes in the tables, besides its text.
         const OVERHEAD: usize = 64;
-        let text = &text[..text.floor_char_boundary(limits::NAME_BYTES)];
         let mut name = Name {
-            text: text.into(),
+            text: cut(text).into(),
             color,
         };
         if self.name_bytes >= limits::ALL_NAME_BYTES && !self.names.ids.contains_key(&name) {
@@ -160,7 +117,12 @@ impl Writer {
     }
 
     pub fn module(&mut self, module: &Module) -> ModuleId {
-        ModuleId(self.modules.intern(module, |id| {
+        let module = Module {
+            path: cut(&module.path).to_owned(),
+            build_id: cut(&module.build_id).to_owned(),
+            ..*module
+        };
+        ModuleId(self.modules.intern(&module, |id| {
             let (id, module) = (ModuleId(id), module.clone());
             self.batch.notes.push(Note::Module { id, module });
         }))
@@ -174,6 +136,9 @@ impl Writer {
 
     /// The stack of these frames, innermost first.
     pub fn stack(&mut self, frames: &[LocationId]) -> StackId {
+        if self.is_recording && self.stacks.ids.len() >= limits::REMEMBERED_STACKS {
+            self.stacks.forget();
+        }
         let kept = &frames[..frames.len().min(limits::STACK_FRAMES)];
         kept.iter().rev().fold(StackId::NONE, |parent, &location| {
             let node = StackNode { parent, location };
@@ -199,7 +164,7 @@ impl Writer {
 
     /// States a process. One that was `recorded` stays so.
     pub fn process(&mut self, pid: u32, name: &str, recorded: bool) {
-        let known = self.processes.get(&pid);
+        let (known, name) = (self.processes.get(&pid), cut(name));
         let recorded = recorded || known.is_some_and(|known| known.recorded);
         if known.is_some_and(|known| known.name == name && known.recorded == recorded) {
             return;
@@ -219,7 +184,7 @@ impl Writer {
     }
 
     pub fn thread(&mut self, pid: u32, tid: u32, name: &str) {
-        let known = self.threads.get(&tid);
+        let (known, name) = (self.threads.get(&tid), cut(name));
         if known.is_some_and(|known| known.pid == pid && known.name == name) {
             return;
         }
@@ -231,8 +196,7 @@ impl Writer {
 
     /// States a fact about the capture, such as `gpu` or `driver`. The last value of a key wins.
     pub fn fact(&mut self, key: &str, value: &str) {
-        let value = value[..value.floor_char_boundary(limits::NAME_BYTES)].to_owned();
-        let key = key.to_owned();
+        let (key, value) = (cut(key).to_owned(), cut(value).to_owned());
         self.batch.notes.push(Note::Fact { key, value });
     }
 
@@ -241,7 +205,7 @@ impl Writer {
         let notice = Notice {
             level,
             source: source.to_owned(),
-            message: message[..message.floor_char_boundary(limits::NAME_BYTES)].to_owned(),
+            message: cut(message).to_owned(),
         };
         if self.notices.len() < limits::NOTICES && self.notices.insert(notice.clone()) {
             self.batch.notes.push(Note::Notice(notice));
@@ -273,7 +237,14 @@ impl Writer {
 
     /// Replaces the list of calls and markers whose starts define frames.
     pub fn frame_tracks(&mut self, names: Vec<String>) {
-        self.batch.notes.push(Note::FrameTracks(names));
+        if names.len() > limits::FRAME_TRACKS {
+            let most = limits::FRAME_TRACKS;
+            let message = format!("only the first {most} frame tracks are kept; ask for fewer");
+            self.warn("capture", &message);
+        }
+        let kept = names.iter().take(limits::FRAME_TRACKS);
+        let kept = kept.map(|name| cut(name).to_owned()).collect();
+        self.batch.notes.push(Note::FrameTracks(kept));
     }
 
     /// States that the recording ran for at least this range, even if nothing happened in it.
@@ -295,7 +266,7 @@ impl Writer {
 
     #[inline]
     pub fn push<E: Event>(&mut self, track: TrackId, event: E) {
-        let has_room = self.batch.events < self.most_pending.unwrap_or(usize::MAX);
+        let has_room = self.batch.events < limits::PENDING_EVENTS || !self.is_recording;
         let slots = match self.slots.get_mut(track.index()) {
             Some((kind, slots)) if *kind == Some(E::KIND) && has_room => slots,
             _ => return self.refuse(track, has_room, event.start()..event.end()),
@@ -379,7 +350,7 @@ pub struct SharedWriter(Arc<Mutex<Writer>>);
 impl Default for SharedWriter {
     fn default() -> Self {
         Self(Arc::new(Mutex::new(Writer {
-            most_pending: Some(limits::PENDING_EVENTS),
+            is_recording: true,
             ..Writer::default()
         })))
     }

@@ -3,9 +3,10 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::columns::StoredGroup;
 use super::{Chunk, Damaged, chunk, columns, kind};
 use crate::notes::Note;
-use crate::rows::Rows;
+use crate::rows::{Rows, widen};
 use crate::*;
 
 /// Events of one track and depth.
@@ -17,6 +18,17 @@ pub(crate) struct Group {
 }
 
 impl Group {
+    pub(crate) fn decode(kind: EventKind, stored: &StoredGroup, contents: &[u8]) -> Self {
+        let mut rows = Rows::default();
+        columns::decode(kind, &contents[stored.place.clone()], &mut rows, stored.len);
+        Self {
+            kind,
+            track: stored.track,
+            depth: stored.depth,
+            rows,
+        }
+    }
+
     fn get<E: Event>(&self, row: usize) -> E {
         let mut values = self.rows.columns.iter().map(|column| column.get(row));
         E::read_row(self.depth, &mut || values.next().unwrap_or(0))
@@ -187,13 +199,9 @@ impl Batch {
         open.write(out, kind);
     }
 
-    /// One chunk's worth. A kind that this release does not know gives an empty batch.
+    /// What a chunk without events holds. A kind that this release does not know gives nothing.
     pub(crate) fn decode(chunk: &Chunk<'_>) -> Result<Self, Damaged> {
         let mut batch = Self::default();
-        if let Some(kind) = chunk.event_kind() {
-            batch.groups = columns::decode(kind, &chunk.contents()?)?;
-            return Ok(batch);
-        }
         match chunk.kind() {
             kind::NAMES => batch.names = Run::decode(&chunk.contents()?)?,
             kind::LOCATIONS => batch.locations = Run::decode(&chunk.contents()?)?,
@@ -210,9 +218,12 @@ impl Batch {
                 batch.notes = known.collect();
             }
             kind::OPEN_CALLS => {
-                let groups = columns::decode(EventKind::Call, &chunk.contents()?)?;
-                let call = |group: Group| (group.track, group.get(0));
-                batch.open_calls = Some(groups.into_iter().map(call).collect());
+                let contents = chunk.contents()?;
+                let call = |stored| {
+                    let group = Group::decode(EventKind::Call, &stored, &contents);
+                    (group.track, group.get(0))
+                };
+                batch.open_calls = Some(columns::split(&contents)?.into_iter().map(call).collect());
             }
             _ => {}
         }
@@ -231,10 +242,7 @@ impl OpenChunk {
     fn add(&mut self, group: &Group, rows: &Rows) {
         columns::encode(&mut self.raw, group.track, group.depth, rows);
         self.count += rows.len;
-        let range = self.range.get_or_insert(rows.start(0)..rows.end(0));
-        for row in 0..rows.len {
-            *range = range.start.min(rows.start(row))..range.end.max(rows.end(row));
-        }
+        widen(&mut self.range, rows.extent());
     }
 
     fn write(self, out: &mut Vec<u8>, kind: EventKind) {

@@ -99,6 +99,11 @@ impl<'a> Chunk<'a> {
         self.header.kind.get()
     }
 
+    /// The most memory that it and its contents take.
+    pub(crate) fn expanded_len(&self) -> usize {
+        self.bytes.len() + (self.header.raw_len.get() as usize).min(limits::CHUNK_BYTES)
+    }
+
     pub(crate) fn contents(&self) -> Result<Cow<'a, [u8]>, Damaged> {
         let stored = &self.bytes[size_of::<Header>()..];
         let raw_len = self.header.raw_len.get() as usize;

@@ -2,7 +2,7 @@
 
 mod batch;
 mod chunk;
-mod columns;
+pub(crate) mod columns;
 
 pub use batch::Batch;
 pub(crate) use batch::{Group, Run};

@@ -61,21 +61,25 @@ impl Packed {
 struct Winners(Box<[u16]>);
 
 impl Winners {
-    fn new(len: usize, key: impl Fn(usize) -> u64) -> Self {
-        let mut level: Vec<(u64, u16)> = (0..len).map(|row| (key(row), row as u16)).collect();
-        if level.iter().all(|(key, _)| *key == level[0].0) {
+    fn new(keys: &[u64]) -> Self {
+        if keys.iter().all(|key| *key == keys[0]) {
             return Self::default();
         }
-        let mut winners = Vec::with_capacity(len / 3 + LEVELS as usize);
-        for _ in 0..LEVELS {
-            let nodes = level.len().div_ceil(4);
-            for node in 0..nodes {
-                let children = &level[node * 4..level.len().min(node * 4 + 4)];
-                let best = |a: (u64, u16), b: &(u64, u16)| if b.0 > a.0 { *b } else { a };
-                level[node] = children.iter().fold(children[0], best);
+        let key = |row: u16| keys[usize::from(row)];
+        // Which is greater is as good as random, so a branch on it would be slow.
+        let better = |a: u16, b: u16| std::hint::select_unpredictable(key(b) > key(a), b, a);
+        let best = |[a, b, c, d]: [u16; 4]| better(better(a, b), better(c, d));
+        let children = |first: usize, end: usize| [0, 1, 2, 3].map(|it| (first + it).min(end - 1));
+
+        let mut winners = Vec::with_capacity(keys.len() / 3 + LEVELS as usize);
+        let lowest = (0..keys.len()).step_by(4).map(|first| children(first, keys.len()));
+        winners.extend(lowest.map(|rows| best(rows.map(|row| row as u16))));
+        let mut level = 0..winners.len();
+        for _ in 1..LEVELS {
+            for first in level.clone().step_by(4) {
+                winners.push(best(children(first, level.end).map(|node| winners[node])));
             }
-            level.truncate(nodes);
-            winners.extend(level.iter().map(|(_, row)| *row));
+            level = level.end..winners.len();
         }
         Self(winners.into())
     }
@@ -108,9 +112,12 @@ impl Block {
             peaks: Winners::default(),
             troughs: Winners::default(),
         };
-        block.peaks = Winners::new(block.len, |row| block.key(row));
         if block.is_counter {
-            block.troughs = Winners::new(block.len, |row| !block.key(row));
+            let keys = Vec::from_iter((0..block.len).map(|row| block.key(row)));
+            block.peaks = Winners::new(&keys);
+            block.troughs = Winners::new(&Vec::from_iter(keys.iter().map(|key| !key)));
+        } else if let Column::Varying(durations) = &rows.columns[DURATION] {
+            block.peaks = Winners::new(&durations[range]);
         }
         block
     }

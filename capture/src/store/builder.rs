@@ -1,33 +1,48 @@
 //! Turns chunks into a capture, checking each id as it arrives.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::pending::Pending;
 use super::table::Table;
+use crate::file::columns::{self, StoredGroup};
 use crate::file::{Damaged, Group, Run, kind};
 use crate::notes::Note;
-use crate::rows::Rows;
+use crate::rows::{Rows, widen};
 use crate::*;
 
-/// Rows wait until there are this many of them, so that blocks are sealed once.
-const WORTH_SEALING: usize = 8192;
-/// How many definitions that damage took away may be stood in for.
+/// How many definitions that damage took away may be stood in for: this many, and one for each byte
+/// of the file. A small file therefore cannot ask for large tables.
+const MISSING_DEFINITIONS: usize = 1 << 14;
 const MOST_MISSING_DEFINITIONS: usize = 1 << 22;
 
-struct Pending {
-    earliest: Time,
-    rows: Rows,
+/// A chunk that has been expanded and checked.
+enum Opened<'a> {
+    Events(EventKind, Cow<'a, [u8]>, Vec<StoredGroup>),
+    Other(Box<Batch>),
+}
+
+impl<'a> Opened<'a> {
+    fn new(chunk: &Chunk<'a>) -> Result<Self, Damaged> {
+        let Some(kind) = chunk.event_kind() else {
+            return Ok(Self::Other(Batch::decode(chunk)?.into()));
+        };
+        let contents = chunk.contents()?;
+        let groups = columns::split(&contents)?;
+        Ok(Self::Events(kind, contents, groups))
+    }
 }
 
 /// Grows a [`Capture`] from the chunks of a file or a live recording.
 #[derive(Default)]
 pub struct Builder {
     capture: Capture,
-    pending: BTreeMap<TrackId, BTreeMap<u16, Pending>>,
+    pending: Pending,
     open_calls: Vec<(TrackId, Call)>,
     missing_definitions: usize,
+    file_bytes: usize,
 }
 
 impl Builder {
@@ -45,32 +60,44 @@ impl Builder {
     /// Adds whole chunks, as [`Batch::encode`] writes them.
     pub fn add_bytes(&mut self, bytes: &[u8]) {
         let mut whole = 0;
+        self.file_bytes += bytes.len();
         for chunk in chunks(bytes) {
             whole += chunk.bytes().len();
-            self.add_decoded(&chunk, Batch::decode(&chunk));
+            self.add_chunk(&chunk, Opened::new(&chunk));
             self.capture.closed = chunk.kind() == kind::END;
         }
         self.capture.damaged |= whole != bytes.len();
         self.seal(false);
     }
 
-    /// Decodes chunks in parallel, and adds them in order.
+    /// Expands chunks in parallel, and adds them in order.
     pub(super) fn add_chunks(&mut self, chunks: &[Chunk<'_>]) {
-        let batches: Vec<_> = chunks.par_iter().map(Batch::decode).collect();
-        for (chunk, batch) in chunks.iter().zip(batches) {
-            self.add_decoded(chunk, batch);
+        let opened: Vec<_> = chunks.par_iter().map(Opened::new).collect();
+        for (chunk, opened) in chunks.iter().zip(opened) {
+            self.add_chunk(chunk, opened);
         }
         self.seal(false);
     }
 
-    pub(super) fn set_file_state(&mut self, closed: bool, damaged: bool) {
+    pub(super) fn set_file_state(&mut self, bytes: usize, closed: bool, damaged: bool) {
+        self.file_bytes = bytes;
         self.capture.closed = closed;
         self.capture.damaged |= damaged;
     }
 
-    fn add_decoded(&mut self, chunk: &Chunk<'_>, batch: Result<Batch, Damaged>) {
-        match batch {
-            Ok(batch) => self.add_batch(batch),
+    fn add_chunk(&mut self, chunk: &Chunk<'_>, opened: Result<Opened<'_>, Damaged>) {
+        match opened {
+            Ok(Opened::Events(kind, contents, groups)) => {
+                for group in groups {
+                    if self.holds(group.track, kind) {
+                        self.capture.events += group.len;
+                        self.pending.add_stored(group, &contents);
+                    } else {
+                        self.add_group(Group::decode(kind, &group, &contents));
+                    }
+                }
+            }
+            Ok(Opened::Other(batch)) => self.add_batch(*batch),
             Err(Damaged) if chunk.event_kind().is_some() => self.lose(chunk.count(), chunk.range()),
             Err(Damaged) => self.capture.damaged = true,
         }
@@ -115,7 +142,8 @@ impl Builder {
     fn admits(&mut self, len: usize, id: usize) -> bool {
         let skipped = id.saturating_sub(len);
         self.capture.damaged |= skipped > 0;
-        let fits = self.missing_definitions + skipped <= MOST_MISSING_DEFINITIONS;
+        let most = (MISSING_DEFINITIONS + self.file_bytes).min(MOST_MISSING_DEFINITIONS);
+        let fits = self.missing_definitions + skipped <= most;
         if fits {
             self.missing_definitions += skipped;
         }
@@ -186,8 +214,11 @@ impl Builder {
                 }
             }
             Note::Loss(loss) => Arc::make_mut(&mut capture.losses).push(loss),
-            Note::FrameTracks(names) => capture.frame_tracks = names,
-            Note::Covers { start, end } => self.cover(start..end.max(start)),
+            Note::FrameTracks(mut names) => {
+                names.truncate(limits::FRAME_TRACKS);
+                capture.frame_tracks = names;
+            }
+            Note::Covers { start, end } => widen(&mut capture.range, start..end.max(start)),
         }
     }
 
@@ -204,79 +235,25 @@ impl Builder {
         }
     }
 
-    fn cover(&mut self, more: TimeRange) {
-        let range = self.capture.range.get_or_insert(more.clone());
-        *range = range.start.min(more.start)..range.end.max(more.end);
+    fn holds(&self, track: TrackId, kind: EventKind) -> bool {
+        self.capture.track(track).kind().events() == Some(kind)
     }
 
     fn add_group(&mut self, group: Group) {
-        let rows = group.rows;
-        let (earliest, latest) = (0..rows.len).fold((Time::MAX, 0), |(start, end), row| {
-            (start.min(rows.start(row)), end.max(rows.end(row)))
-        });
         let track = self.capture.track(group.track);
-        if track.kind().events() != Some(group.kind) {
-            // A track that is defined, with a kind from a later release, is no sign of damage.
-            if track.id() == TrackId::NONE || track.kind() != TrackKind::Unknown {
-                self.lose(rows.len, earliest..latest);
-            }
-            return;
+        // A track that is defined, with a kind from a later release, is no sign of damage.
+        let is_newer = track.id() != TrackId::NONE && track.kind() == TrackKind::Unknown;
+        if self.holds(group.track, group.kind) {
+            self.capture.events += group.rows.len;
+            self.pending.add(group);
+        } else if !is_newer {
+            self.lose(group.rows.len, group.rows.extent());
         }
-        self.cover(earliest..latest);
-        self.capture.events += rows.len;
-        let depths = self.pending.entry(group.track).or_default();
-        let pending = depths.entry(group.depth).or_insert(Pending {
-            earliest,
-            rows: Rows::default(),
-        });
-        pending.earliest = pending.earliest.min(earliest);
-        pending.rows.append(rows);
     }
 
-    /// Moves pending rows into their tracks: all of them, or those that are worth it.
     fn seal(&mut self, all: bool) {
-        let mut work = Vec::new();
-        for (id, depths) in &mut self.pending {
-            let track = self.capture.track(*id);
-            // Late rows also wait until they outnumber those that they would move, which keeps a
-            // file in any order from taking quadratic time.
-            let is_ready = |depth: &u16, pending: &mut Pending| {
-                all || pending.rows.len >= WORTH_SEALING
-                    && pending.rows.len >= track.events_after(*depth, pending.earliest)
-            };
-            let ready: Vec<_> = depths.extract_if(.., is_ready).collect();
-            if !ready.is_empty() {
-                work.push((*id, ready));
-            }
-        }
-        self.pending.retain(|_, depths| !depths.is_empty());
-
-        // Taking a track out of the table lets it change in place, unless a snapshot shares it.
-        let tracks = &mut self.capture.tracks;
-        let mut work: Vec<_> = (work.into_iter())
-            .map(|(id, ready)| {
-                let track = tracks.get(id.index()).clone();
-                tracks.set(id.index(), Arc::default());
-                (track, ready)
-            })
-            .collect();
-        let insert = |(track, ready): &mut (Arc<Track>, Vec<(u16, Pending)>)| {
-            let Some(kind) = track.kind().events() else {
-                return;
-            };
-            for (depth, pending) in ready.drain(..) {
-                Arc::make_mut(track).insert(kind, depth, pending.earliest, pending.rows);
-            }
-        };
-        let rows = work.iter().flat_map(|(_, ready)| ready);
-        if rows.map(|(_, pending)| pending.rows.len).sum::<usize>() > 8 * WORTH_SEALING {
-            work.par_iter_mut().for_each(insert);
-        } else {
-            work.iter_mut().for_each(insert);
-        }
-        for (track, _) in work {
-            tracks.set(track.id.index(), track);
-        }
+        let Capture { tracks, range, .. } = &mut self.capture;
+        self.pending.seal(all, tracks, range);
     }
 
     /// The capture so far, with the calls that are still open.

@@ -122,7 +122,7 @@ impl Lane {
         let mut kept = first % ROWS;
         for block in removed {
             if kept > 0 {
-                self.seal(&block.unseal(0..kept));
+                self.seal(&block.unseal(0..kept), 0);
             }
             taken.append(block.unseal(kept..block.len));
             kept = 0;
@@ -134,12 +134,15 @@ impl Lane {
     pub(super) fn append(&mut self, rows: Rows, overlaps: bool) {
         self.overlaps |= overlaps;
         let mut tail = self.split_off(self.len / ROWS * ROWS);
-        tail.append(rows);
-        self.seal(&tail);
+        let filling = rows.len.min((ROWS - tail.len) % ROWS);
+        tail.append(rows.select(0..filling));
+        self.seal(&tail, 0);
+        self.seal(&rows, filling);
     }
 
-    fn seal(&mut self, rows: &Rows) {
-        for first in (0..rows.len).step_by(ROWS) {
+    /// Packs the rows from `from` on.
+    fn seal(&mut self, rows: &Rows, from: usize) {
+        for first in (from..rows.len).step_by(ROWS) {
             let block = Block::seal(self.kind, rows, first..rows.len.min(first + ROWS));
             self.pyramid.push(&block);
             self.len += block.len;

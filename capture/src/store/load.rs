@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use crate::{Builder, Capture, Chunk, EventKind, ReadError, chunks, file};
 
-/// Events decoded between two reports of progress; it bounds the memory of decoded rows.
-const EVENTS_PER_STEP: usize = 1 << 20;
+/// About how many bytes, once expanded, are read between two reports of progress.
+const BYTES_PER_STEP: usize = 4 << 20;
 
 /// A file that is partly read. Its definitions and frames are whole from the first step on.
 pub struct Progress<'a> {
@@ -34,7 +34,8 @@ pub fn read_in_steps(
     let all: Vec<Chunk<'_>> = chunks(body).collect();
     let whole: usize = all.iter().map(|chunk| chunk.bytes().len()).sum();
     let mut builder = Builder::new();
-    builder.set_file_state(all.last().is_some_and(Chunk::is_end), whole != body.len());
+    let closed = all.last().is_some_and(Chunk::is_end);
+    builder.set_file_state(body.len(), closed, whole != body.len());
 
     let comes_first =
         |chunk: &Chunk<'_>| (chunk.event_kind()).is_none_or(|kind| kind == EventKind::Present);
@@ -43,8 +44,7 @@ pub fn read_in_steps(
         builder.add_chunks(chunks);
     }
 
-    // Whatever a chunk's header claims, its length limits how much it can hold.
-    let weight = |chunk: &Chunk<'_>| chunk.count().max(chunk.bytes().len());
+    let weight = Chunk::expanded_len;
     let total: usize = rest.iter().map(weight).sum();
     let (mut rest, mut done) = (rest.as_slice(), 0);
     while !rest.is_empty() {
@@ -53,7 +53,7 @@ pub fn read_in_steps(
         if step(Progress { builder, share }).is_break() {
             return Ok(builder.snapshot().torn());
         }
-        let (mut count, goal) = (0, done + EVENTS_PER_STEP);
+        let (mut count, goal) = (0, done + BYTES_PER_STEP);
         while count < rest.len().min(256) && done < goal {
             done += weight(&rest[count]);
             count += 1;

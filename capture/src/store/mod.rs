@@ -5,6 +5,7 @@ mod builder;
 mod capture;
 mod lane;
 mod load;
+mod pending;
 mod summary;
 mod table;
 mod track;

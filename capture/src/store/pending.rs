@@ -1,0 +1,137 @@
+//! Events that wait until there are enough of them to be sealed into their tracks.
+//!
+//! A chunk holds a few events of each of many lanes. They wait as the bytes that it has them in, so
+//! that each lane's are decoded and packed in one go, on any core, while they are in its cache.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::table::Table;
+use crate::file::{Group, columns};
+use crate::rows::{Rows, widen};
+use crate::{EventKind, TimeRange, Track, TrackId};
+
+/// Rows wait until there are this many of them, so that few blocks are sealed twice.
+const WORTH_SEALING: usize = 8192;
+const WORTH_THREADS: usize = 8 * WORTH_SEALING;
+
+/// The events of one track and depth.
+#[derive(Default)]
+struct Queue {
+    rows: Rows,
+    /// Those that follow `rows`.
+    stored: Vec<u8>,
+    len: usize,
+    /// How many there were when they were last found too few for what they would move.
+    too_few: usize,
+}
+
+impl Queue {
+    fn decode(&mut self, kind: EventKind) {
+        columns::decode(kind, &self.stored, &mut self.rows, self.len);
+        self.stored = Vec::new();
+    }
+
+    fn is_ready(&self) -> bool {
+        self.len >= WORTH_SEALING.max(2 * self.too_few)
+    }
+}
+
+/// A track, with those of its queues that are to be sealed into it.
+struct Job {
+    track: Arc<Track>,
+    queues: Vec<(u16, Queue)>,
+    extent: Option<TimeRange>,
+}
+
+impl Job {
+    /// Late rows stay until they outnumber those that they would move, which keeps a file in any
+    /// order from taking quadratic time.
+    fn run(&mut self, all: bool) {
+        let Some(kind) = self.track.kind().events() else {
+            return;
+        };
+        self.queues.retain_mut(|(depth, queue)| {
+            queue.decode(kind);
+            let extent = queue.rows.extent();
+            if !all && queue.len < self.track.events_after(*depth, extent.start) {
+                queue.too_few = queue.len;
+                return true;
+            }
+            let rows = std::mem::take(&mut queue.rows);
+            Arc::make_mut(&mut self.track).insert(kind, *depth, extent.start, rows);
+            widen(&mut self.extent, extent);
+            false
+        });
+    }
+}
+
+/// Its events must be of the kind that their tracks hold.
+#[derive(Default)]
+pub(super) struct Pending(BTreeMap<TrackId, BTreeMap<u16, Queue>>);
+
+impl Pending {
+    fn queue(&mut self, track: TrackId, depth: u16) -> &mut Queue {
+        self.0.entry(track).or_default().entry(depth).or_default()
+    }
+
+    pub(super) fn add(&mut self, group: Group) {
+        let queue = self.queue(group.track, group.depth);
+        if !queue.stored.is_empty() {
+            queue.decode(group.kind);
+        }
+        queue.len += group.rows.len;
+        queue.rows.append(group.rows);
+    }
+
+    pub(super) fn add_stored(&mut self, group: columns::StoredGroup, contents: &[u8]) {
+        let queue = self.queue(group.track, group.depth);
+        queue.len += group.len;
+        queue.stored.extend_from_slice(&contents[group.place]);
+    }
+
+    /// Moves rows into their tracks: all of them, or those that are worth it. `covered` is widened
+    /// to hold them.
+    pub(super) fn seal(
+        &mut self,
+        all: bool,
+        tracks: &mut Table<Arc<Track>>,
+        covered: &mut Option<TimeRange>,
+    ) {
+        let mut jobs = Vec::new();
+        self.0.retain(|id, queues| {
+            let ready = queues.extract_if(.., |_, queue| all || queue.is_ready());
+            let ready = Vec::from_iter(ready);
+            if !ready.is_empty() {
+                // Taking a track out of the table lets it change in place, unless a snapshot has it.
+                let track = tracks.get(id.index()).clone();
+                tracks.set(id.index(), Arc::default());
+                jobs.push(Job {
+                    track,
+                    queues: ready,
+                    extent: None,
+                });
+            }
+            !queues.is_empty()
+        });
+
+        let queues = jobs.iter().flat_map(|job| &job.queues);
+        if queues.map(|(_, queue)| queue.len).sum::<usize>() > WORTH_THREADS {
+            jobs.par_iter_mut().for_each(|job| job.run(all));
+        } else {
+            jobs.iter_mut().for_each(|job| job.run(all));
+        }
+        for job in jobs {
+            let id = job.track.id();
+            for (depth, queue) in job.queues {
+                *self.queue(id, depth) = queue;
+            }
+            if let Some(extent) = job.extent {
+                widen(covered, extent);
+            }
+            tracks.set(id.index(), job.track);
+        }
+    }
+}
