@@ -5,7 +5,9 @@
 //! the cost of a switch, so they are off while switches are frequent: a missing one then leaves a
 //! gap of microseconds.
 
-use crate::perf::{self, Event, Kind, Session};
+use orbit_shared_mem::now_ns;
+
+use crate::perf::{Event, Kind, Session};
 
 /// Tracepoint records a second, above which the check is off, and below half of which it is on.
 const BUSY_RATE: u64 = 100_000;
@@ -34,7 +36,7 @@ impl CrossCheck {
             is_on: true,
             announced: Vec::new(),
             samples: 0,
-            counted_since: perf::now(),
+            counted_since: now_ns(),
         }
     }
 
@@ -52,7 +54,7 @@ impl CrossCheck {
     }
 
     pub(super) fn steer(&mut self, session: &Session) {
-        let now = perf::now();
+        let now = now_ns();
         if now - self.counted_since < SHORTEST_WINDOW_NS {
             return;
         }

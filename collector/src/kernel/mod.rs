@@ -13,6 +13,7 @@ mod tracefs;
 use std::time::Duration;
 
 use orbit_capture::{Level, Loss, TimeRange, Writer};
+use orbit_shared_mem::now_ns;
 use orbit_tracepoints::SOURCE;
 
 use crate::perf::{self, Record, Session};
@@ -140,7 +141,7 @@ fn run(mut session: Session, mut recorder: impl Recorder, context: &Context, sto
         recorder.steer(&session);
     }
     // Events are turned off one by one, so what comes after this moment is not all there is.
-    let end = perf::now();
+    let end = now_ns();
     // Closing a tracepoint waits for the kernel, which must not hold up the other sources.
     session.finish(|record| {
         if record.time <= end || matches!(record.data, perf::Data::Lost { .. }) {

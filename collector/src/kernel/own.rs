@@ -1,6 +1,7 @@
 //! Context-switch records of the game's own threads, which any user may have.
 
 use orbit_capture::{State, Writer};
+use orbit_shared_mem::now_ns;
 use orbit_tracepoints::{Ids, Scheduler, Setup};
 
 use super::procfs::{self, FirstWaits};
@@ -39,7 +40,7 @@ pub(super) fn open(context: &Context) -> Result<(Session, Own), Unavailable> {
             events: vec![event()],
         }],
     )?;
-    let start = perf::now();
+    let start = now_ns();
     let scheduler = Scheduler::new(&Setup {
         watched_since: Some(start),
         thread_states: context.options.thread_states,

@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use orbit_capture::{State, Writer};
+use orbit_shared_mem::now_ns;
 use orbit_tracepoints::{Ids, Scheduler};
 
 use crate::perf;
@@ -42,7 +43,7 @@ impl FirstWaits {
         };
         let waits = threads(pids).filter_map(wait).collect();
         Self {
-            time: perf::now(),
+            time: now_ns(),
             waits,
         }
     }

@@ -1,6 +1,7 @@
 //! Tracepoints on every core, which take privilege.
 
 use orbit_capture::{Level, Writer};
+use orbit_shared_mem::now_ns;
 use orbit_tracepoints::{Ids, Kernel, SOURCE, Setup};
 
 use super::cross_check::CrossCheck;
@@ -57,7 +58,7 @@ pub(super) fn open(context: &Context) -> Result<(Session, System), Unavailable> 
         }
         opened => opened?,
     };
-    let start = perf::now();
+    let start = now_ns();
     if let Err(why) = jobs {
         context.notice(Level::Info, SOURCE, &no_jobs(&why));
     }

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use orbit_tracepoints::CgroupMemory;
 
-use super::file::{StatFile, faults_in, value_of, word};
+use super::file::{StatFile, faults, word};
 
 /// Version 1 has no word for "no limit", and gives the largest number of pages instead.
 const UNLIMITED_FROM: u64 = 1 << 62;
@@ -62,19 +62,25 @@ impl Cgroup {
     }
 
     pub(super) fn read(&mut self) -> Option<CgroupMemory> {
-        let stat = self.stat.read()?;
-        let (limit, anonymous, mapped_files, prefix) = match self.version {
-            Version::One => {
-                let limit = value_of(stat, "hierarchical_memory_limit");
-                (limit, "total_rss", "total_mapped_file", "total_")
+        let [limit, anonymous, mapped_files, all, major] = match self.version {
+            Version::One => self.stat.values([
+                "hierarchical_memory_limit",
+                "total_rss",
+                "total_mapped_file",
+                "total_pgfault",
+                "total_pgmajfault",
+            ]),
+            Version::Two => {
+                let keys = ["anon", "file_mapped", "pgfault", "pgmajfault"];
+                let [anonymous, mapped_files, all, major] = self.stat.values(keys);
+                [self.limit, anonymous, mapped_files, all, major]
             }
-            Version::Two => (self.limit, "anon", "file_mapped", ""),
         };
         Some(CgroupMemory {
             limit: limit.filter(|&limit| limit < UNLIMITED_FROM),
-            anonymous: value_of(stat, anonymous)?,
-            mapped_files: value_of(stat, mapped_files)?,
-            faults: faults_in(stat, prefix)?,
+            anonymous: anonymous?,
+            mapped_files: mapped_files?,
+            faults: faults([all, major])?,
         })
     }
 

@@ -22,18 +22,45 @@ impl StatFile {
     }
 
     pub(super) fn read(&mut self) -> Option<&[u8]> {
-        let mut length = 0;
+        let length = self.read_lines(|_| false)?;
+        Some(&self.buffer[..length])
+    }
+
+    /// The number on each line whose first word is one of `keys`.
+    pub(super) fn values<const N: usize>(&mut self, keys: [&str; N]) -> [Option<u64>; N] {
+        let mut values = [None; N];
+        self.read_lines(|line| {
+            for (key, value) in keys.iter().zip(&mut values) {
+                if let Some(rest @ [b' ', ..]) = line.strip_prefix(key.as_bytes()) {
+                    *value = word(rest, 0);
+                    return values.iter().all(Option::is_some);
+                }
+            }
+            false
+        });
+        values
+    }
+
+    /// Reads up to the line that `is_last`, or else to the end, and returns that length.
+    fn read_lines(&mut self, mut is_last: impl FnMut(&[u8]) -> bool) -> Option<usize> {
+        let (mut length, mut seen) = (0, 0);
         loop {
             if length == self.buffer.len() {
                 self.buffer.resize(2 * length, 0);
             }
-            match self
-                .file
-                .read_at(&mut self.buffer[length..], length as u64)
-                .ok()?
-            {
-                0 => return Some(&self.buffer[..length]),
+            let room = &mut self.buffer[length..];
+            match self.file.read_at(room, length as u64).ok()? {
+                0 => return Some(length),
                 read => length += read,
+            }
+            let lines = self.buffer[seen..length].split_inclusive(|&byte| byte == b'\n');
+            for line in lines.filter(|line| line.ends_with(b"\n")) {
+                seen += line.len();
+                if is_last(line) {
+                    // The kernel prints no more of `vmstat` than is asked for.
+                    self.buffer.truncate(seen + 64);
+                    return Some(seen);
+                }
             }
         }
     }
@@ -47,18 +74,7 @@ pub(super) fn word(text: &[u8], index: usize) -> Option<u64> {
     str::from_utf8(words.nth(index)?).ok()?.parse().ok()
 }
 
-/// The number on the line whose first word is `key`.
-pub(super) fn value_of(text: &[u8], key: &str) -> Option<u64> {
-    let mut rests = text
-        .split(|&byte| byte == b'\n')
-        .filter_map(|line| line.strip_prefix(key.as_bytes()));
-    word(rests.find(|rest| rest.starts_with(b" "))?, 0)
-}
-
-pub(super) fn faults_in(text: &[u8], prefix: &str) -> Option<Faults> {
-    let value = |key| value_of(text, &format!("{prefix}{key}"));
-    Some(Faults::from_all_and_major(
-        value("pgfault")?,
-        value("pgmajfault")?,
-    ))
+/// From the values of `pgfault` and `pgmajfault`.
+pub(super) fn faults([all, major]: [Option<u64>; 2]) -> Option<Faults> {
+    Some(Faults::from_all_and_major(all?, major?))
 }

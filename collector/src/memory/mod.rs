@@ -6,11 +6,12 @@ mod file;
 use std::time::{Duration, Instant};
 
 use orbit_capture::Level;
+use orbit_shared_mem::now_ns;
 use orbit_tracepoints::{Faults, MemorySample, MemoryTracks, ProcessMemory, SystemMemory};
 
-use crate::{Context, StartError, Stop, Worker, perf};
+use crate::{Context, StartError, Stop, Worker};
 use cgroup::Cgroup;
-use file::{StatFile, value_of};
+use file::StatFile;
 
 const SOURCE: &str = "memory";
 const SHORTEST_PERIOD: Duration = Duration::from_millis(1);
@@ -69,7 +70,7 @@ impl Poller {
         let mut tracks = MemoryTracks::default();
         let (mut due, mut refreshed) = (Instant::now(), Instant::now());
         loop {
-            let (time, sample) = (perf::now(), self.sample());
+            let (time, sample) = (now_ns(), self.sample());
             if std::mem::take(&mut self.moved) {
                 tracks.cgroup_changed();
             }
@@ -130,11 +131,11 @@ impl Poller {
         let faults = self
             .vmstat
             .as_mut()
-            .and_then(|file| file::faults_in(file.read()?, ""));
+            .and_then(|file| file::faults(file.values(["pgfault", "pgmajfault"])));
         let system = self
             .meminfo
             .as_mut()
-            .and_then(|file| system_memory(file.read()?, faults));
+            .and_then(|file| system_memory(file, faults));
         let cgroup = self.cgroup.as_mut().and_then(Cgroup::read);
         MemorySample {
             system,
@@ -163,12 +164,13 @@ impl Poller {
     }
 }
 
-fn system_memory(meminfo: &[u8], faults: Option<Faults>) -> Option<SystemMemory> {
-    let bytes = |key| value_of(meminfo, key).map(|kib| kib * 1024);
+fn system_memory(meminfo: &mut StatFile, faults: Option<Faults>) -> Option<SystemMemory> {
+    let kib = meminfo.values(["MemTotal:", "MemFree:", "Buffers:", "Cached:"]);
+    let [total, free, buffers, cached] = kib.map(|kib| Some(kib? * 1024));
     Some(SystemMemory {
-        total: bytes("MemTotal:")?,
-        free: bytes("MemFree:")?,
-        buffers_and_cached: bytes("Buffers:")? + bytes("Cached:")?,
+        total: total?,
+        free: free?,
+        buffers_and_cached: buffers? + cached?,
         faults,
     })
 }
@@ -207,13 +209,17 @@ mod tests {
     }
 
     #[test]
-    fn cached_is_not_swap_cached() {
-        let meminfo =
-            b"MemTotal: 100 kB\nMemFree:  10 kB\nBuffers: 2 kB\nSwapCached: 7 kB\nCached: 30 kB\n";
-        let memory = system_memory(meminfo, None).unwrap();
-        assert_eq!(
-            (memory.total, memory.free, memory.buffers_and_cached),
-            (102_400, 10_240, 32_768)
-        );
+    fn cached_is_not_swap_cached_and_a_file_may_grow() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut meminfo = StatFile::open(file.path()).unwrap();
+        for padding in [1, 50, 2000] {
+            let text = "MemTotal: 100 kB\nMemFree: 10 kB\nBuffers: 2 kB\nSwapCached: 7 kB\nCached: 30 kB\n";
+            std::fs::write(file.path(), text.replace(' ', &" ".repeat(padding))).unwrap();
+            let memory = system_memory(&mut meminfo, None).unwrap();
+            assert_eq!(
+                (memory.total, memory.free, memory.buffers_and_cached),
+                (102_400, 10_240, 32_768)
+            );
+        }
     }
 }

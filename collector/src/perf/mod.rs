@@ -21,7 +21,7 @@ pub(crate) use event::{Buffer, Event, Kind, Target, UNWIND_REGISTERS};
 pub(crate) use open::check;
 pub(crate) use record::{Data, Record, Sample};
 pub(crate) use session::Session;
-pub(crate) use tree::{online_cpus, parent_of, process_tree, threads_of};
+pub(crate) use tree::{ProcessTree, online_cpus, parent_of, process_tree, threads_of};
 
 /// Whether perf events are refused altogether. Each source that asks gives the same notice, so the
 /// user sees it once.
@@ -34,10 +34,4 @@ pub(crate) fn is_refused(context: &Context) -> bool {
         format!("no samples, scheduling or thread states are recorded: {error}; {remedy}");
     context.notice(Level::Warning, "perf", &message);
     true
-}
-
-/// The time on the clock that stamps every record: `CLOCK_MONOTONIC`, in nanoseconds.
-pub(crate) fn now() -> u64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

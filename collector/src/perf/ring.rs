@@ -46,7 +46,7 @@ impl Ring {
             len,
             head: 0,
             tail: 0,
-            last_time: super::now(),
+            last_time: orbit_shared_mem::now_ns(),
             throttled_at: None,
             lost: 0,
         })

@@ -5,13 +5,14 @@ use std::collections::BinaryHeap;
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
+use orbit_shared_mem::now_ns;
 use perf_event_open_sys::{bindings as sys, ioctls};
 use rustc_hash::FxHashMap;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::open::{Source, open};
 use super::ring::Ring;
-use super::{Buffer, Data, Error, Event, Record, Shortfall, Target, now};
+use super::{Buffer, Data, Error, Event, Record, Shortfall, Target};
 
 /// The kernel stamps a record before it writes it, so the newest records wait this long for
 /// older ones from other CPUs. A cause and its effect are in order even without the wait.
@@ -104,7 +105,7 @@ impl Session {
     /// CPU that stalled in the middle of writing one can still add an older record.
     /// A loss is handed over where it begins.
     pub(crate) fn drain(&mut self, mut handle: impl FnMut(Record<'_>)) -> u64 {
-        let now = now();
+        let now = now_ns();
         self.rings.iter_mut().for_each(Ring::refresh);
         let settled = match self.rings.iter().any(Ring::is_filling) {
             true => now,
@@ -137,7 +138,7 @@ impl Session {
                 lost[source.ring] += u64::from_ne_bytes(value_and_lost[1]);
             }
         }
-        let time = now();
+        let time = now_ns();
         for (ring, lost) in self.rings.iter().zip(lost) {
             if lost > ring.lost {
                 handle(Record {

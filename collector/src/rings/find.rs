@@ -14,10 +14,11 @@ use rustix::fs::{Mode, OFlags};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::threads::namespace_ids;
+use crate::perf::ProcessTree;
 use crate::scopes::Connector;
 use crate::{Context, Stop};
 
-/// Scans are at least this far apart, and further if they would take over 1% of a core.
+/// Scans are at least this far apart, and further if they would take over 0.3% of a core.
 const SCAN_PERIOD: Duration = Duration::from_millis(100);
 const LONGEST_SCAN_PERIOD: Duration = Duration::from_secs(1);
 
@@ -37,13 +38,21 @@ impl Found {
 
 /// The rings that the process has made, of any version.
 pub(super) fn rings_of(pid: u32) -> Vec<(Kind, Found)> {
+    rings_besides(pid, &FxHashSet::default())
+}
+
+fn rings_besides(pid: u32, known_inodes: &FxHashSet<u64>) -> Vec<(Kind, Found)> {
     let entries = fs::read_dir(format!("/proc/{pid}/fd"))
         .into_iter()
         .flatten()
         .flatten();
     let rings = entries.filter_map(|entry| {
-        let kind = kind_of_link(&entry.path())?;
-        Some((kind, Found::new(pid, open_ring(&entry.path())?)?))
+        let link = entry.path();
+        let kind = kind_of_link(&link)?;
+        if known_inodes.contains(&fs::metadata(&link).ok()?.ino()) {
+            return None;
+        }
+        Some((kind, Found::new(pid, open_ring(&link)?)?))
     });
     let is_its_own = |found: &Found| match Reader::describe(found.file.as_fd()) {
         // Between fork and exec, a child has its parent's ring open.
@@ -82,7 +91,7 @@ fn open_ring(link: &Path) -> Option<File> {
 
 /// Watches the recorded processes for rings that nobody hands over.
 pub(super) struct Scanner {
-    root: u32,
+    tree: ProcessTree,
     inodes: FxHashSet<u64>,
     /// Their ids may since belong to strangers.
     exited: FxHashSet<u32>,
@@ -92,7 +101,7 @@ pub(super) struct Scanner {
 impl Scanner {
     pub(super) fn new(context: &Context) -> Self {
         Self {
-            root: context.target.pid(),
+            tree: ProcessTree::new(context.target.pid()),
             inodes: FxHashSet::default(),
             exited: FxHashSet::default(),
             connector: Connector::default(),
@@ -115,12 +124,10 @@ impl Scanner {
     fn new_rings(&mut self, pids: &[u32]) -> Vec<Found> {
         let rings = pids
             .iter()
-            .copied()
-            .flat_map(rings_of)
-            .map(|(_, found)| found);
+            .flat_map(|pid| rings_besides(*pid, &self.inodes));
+        let mut rings = Vec::from_iter(rings.map(|(_, found)| found));
+        rings.retain(|found| self.inodes.insert(found.inode));
         rings
-            .filter(|found| self.inodes.insert(found.inode))
-            .collect()
     }
 
     /// The target's descendants, and those that another source saw before they were orphaned.
@@ -134,8 +141,8 @@ impl Scanner {
             }
             is_alive
         });
-        if processes.contains(&self.root) {
-            processes.extend(crate::perf::process_tree(self.root));
+        if processes.contains(&context.target.pid()) {
+            processes.extend(self.tree.list());
         }
         processes.remove(&std::process::id());
         processes.into_iter().collect()
@@ -152,7 +159,7 @@ impl Scanner {
             {
                 return;
             }
-            period = ((thread_time() - before) * 100).clamp(SCAN_PERIOD, LONGEST_SCAN_PERIOD);
+            period = ((thread_time() - before) * 300).clamp(SCAN_PERIOD, LONGEST_SCAN_PERIOD);
         }
     }
 }

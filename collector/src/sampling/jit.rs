@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use orbit_capture::{LocationId, ModuleId, SharedWriter, SourceFrame, Time, Writer};
+use orbit_shared_mem::now_ns;
 use orbit_symbols::jit::{Jit, JitFunction};
 use orbit_symbols::{Access, Image, MapEntry};
 use orbit_unwind::AddressSpace;
 use rustc_hash::FxHashMap;
 
 use super::SOURCE;
-use crate::perf;
 
 /// The module of generated code, and the name of whatever in it has no other.
 pub(super) const JIT: &str = "[jit]";
@@ -54,7 +54,7 @@ impl Generated {
         if time < self.refreshed {
             return false;
         }
-        self.refreshed = perf::now();
+        self.refreshed = now_ns();
         let news = self.jit.refresh(self.refreshed);
         news.warnings
             .iter()

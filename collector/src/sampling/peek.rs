@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::Read;
 
 use orbit_capture::{Time, TrackKind};
+use orbit_shared_mem::now_ns;
 use orbit_unwind::Registers;
 
 use super::batch::{Batch, HOST, RawStack, What};
 use super::kernel_entry::KernelEntry;
-use crate::perf;
 
 /// Perf's numbers for the stack pointer and the program counter, the only registers to be had.
 const SP_AND_PC: u64 = if cfg!(target_arch = "aarch64") {
@@ -67,7 +67,7 @@ impl Peeker {
         Some(Peek {
             pid,
             tid,
-            ended: perf::now(),
+            ended: now_ns(),
             place,
             stack,
             is_cut,

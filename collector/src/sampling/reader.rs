@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crossbeam_channel::Sender;
 use orbit_capture::{Loss, Time, TrackKind};
+use orbit_shared_mem::now_ns;
 use orbit_symbols::MapEntry;
 
 use super::SOURCE;
@@ -83,7 +84,7 @@ impl Reader {
     }
 
     fn send(&mut self) {
-        (self.is_urgent, self.sent_at) = (false, perf::now());
+        (self.is_urgent, self.sent_at) = (false, now_ns());
         if !self.batch.items.is_empty() {
             // If the unwinder has failed, the user has been told.
             let _ = self.unwinder.send(std::mem::take(&mut self.batch));

@@ -2,6 +2,7 @@
 //! without root, or beyond the budget of the scheduler's tracepoints.
 
 use orbit_capture::Time;
+use orbit_shared_mem::now_ns;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::batch::Batch;
@@ -54,7 +55,7 @@ impl Waits {
 
     /// Any thread of a running program may be in a wait already.
     pub(super) fn attach(&mut self, root: u32) {
-        let now = perf::now();
+        let now = now_ns();
         for pid in perf::process_tree(root) {
             self.born(pid);
             for tid in perf::threads_of(pid) {

@@ -14,6 +14,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use iced_x86::{ConditionCode, Register};
 use zerocopy::FromBytes;
 
+use orbit_shared_mem::now_ns;
+
 use super::sites::{Exit, Plan, Site};
 use crate::hooks::Error;
 use crate::kernel::Tracefs;
@@ -141,7 +143,7 @@ impl Batch {
         let group = format!(
             "{GROUP_PREFIX}{}_{serial}_{:x}",
             std::process::id(),
-            perf::now()
+            now_ns()
         );
         let mut definitions = Definitions { list, group };
         let mut sites = Vec::new();
@@ -188,7 +190,7 @@ impl Batch {
             })?;
         Ok(Some(Self {
             sites: sites.into(),
-            since: perf::now(),
+            since: now_ns(),
             session,
             definitions,
         }))

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 use orbit_capture::{Level, Loss, Time};
+use orbit_shared_mem::now_ns;
 use rustc_hash::FxHashMap;
 use zerocopy::FromBytes;
 
@@ -15,7 +16,7 @@ use crate::calls::{Ending, Feed};
 use crate::hooks::heat::{self, Timed};
 use crate::hooks::nesting::{Open, Stacks};
 use crate::hooks::{SOURCE, TOO_DEEP};
-use crate::perf::{self, Data, Record};
+use crate::perf::{Data, Record};
 use crate::rings::Thread;
 use crate::{Context, Stop};
 
@@ -82,7 +83,7 @@ pub(super) fn run(context: &Context, stop: &Stop, feed: Feed, commands: &Receive
     let (mut watermark, mut serial, mut is_held) = (0, 0, false);
     loop {
         let is_last = stop.sleep(PERIOD);
-        let now = perf::now();
+        let now = now_ns();
         for command in commands.try_iter() {
             is_held = matches!(command, Command::Hold);
             let Command::Set(number, batch) = command else {
