@@ -6,6 +6,7 @@ use orbit_capture::{
 use serde::Serialize;
 
 use crate::frames::{Frame, FrameTrack, Losses, loses_anything};
+use crate::selection::clip;
 use crate::stats::{Moments, covered};
 use crate::vulkan::Purpose;
 
@@ -101,10 +102,6 @@ pub fn breakdowns(capture: &Capture, track: &FrameTrack, frames: &[Frame]) -> Ve
         breakdown
     };
     frames.iter().map(of_frame).collect()
-}
-
-fn clip(span: TimeRange, to: &TimeRange) -> TimeRange {
-    span.start.max(to.start)..span.end.min(to.end)
 }
 
 /// `None` unless thread states cover the whole frame.

@@ -44,10 +44,8 @@ pub struct FrameTrack {
 }
 
 impl FrameTrack {
-    fn of_presents(capture: &Capture, track: &Track) -> Self {
+    fn of_presents(capture: &Capture, track: &Track, damage: &Losses) -> Self {
         let presents: Vec<Present> = track.events(&ALL_TIME).collect();
-        let loses_presents = |loss: &Loss| !loss.omitted && loss.source != LINK;
-        let damage = Losses::new(capture, |loss| loses_anything(loss) && loses_presents(loss));
         let pairs = presents.windows(2).filter(|pair| !pair[1].after_gap);
         let frames = pairs.map(|pair| Frame {
             start: pair[0].time,
@@ -67,7 +65,7 @@ impl FrameTrack {
     pub fn named(capture: &Capture, name: &str) -> Option<Self> {
         let tiers: [&dyn Fn(&str) -> bool; 3] = [
             &|text| text == name,
-            &|text| without_parameters(text) == name,
+            &|text| bare_name(text) == name,
             &|text| is_called(text, name),
         ];
         // A scope and a GPU marker often share a name; together they would halve every frame.
@@ -115,13 +113,15 @@ impl FrameTrack {
     }
 }
 
-fn without_parameters(function: &str) -> &str {
-    function.split('(').next().unwrap_or(function)
+/// A copy that the compiler specialised goes by the name of its original.
+fn bare_name(function: &str) -> &str {
+    let original = function.split_once(" [clone ").map(|(name, _)| name);
+    orbit_symbols::without_parameters(original.unwrap_or(function))
 }
 
 /// Whether `name` is a call's whole name, or that without its parameters or namespaces.
 pub fn is_called(text: &str, name: &str) -> bool {
-    let namespace = without_parameters(text).strip_suffix(name);
+    let namespace = bare_name(text).strip_suffix(name);
     text == name || namespace.is_some_and(|it| it.is_empty() || it.ends_with("::"))
 }
 
@@ -176,8 +176,10 @@ impl Losses {
 /// The capture's own frame tracks by name, then those of its windows, the longest first.
 pub fn frame_tracks(capture: &Capture) -> Vec<FrameTrack> {
     let named = capture.frame_tracks().iter();
+    let loses_presents = |loss: &Loss| !loss.omitted && loss.source != LINK;
+    let damage = Losses::new(capture, |loss| loses_anything(loss) && loses_presents(loss));
     let mut tracks: Vec<FrameTrack> = (capture.tracks_of(TrackKind::Presents))
-        .map(|track| FrameTrack::of_presents(capture, track))
+        .map(|track| FrameTrack::of_presents(capture, track, &damage))
         .collect();
     tracks.sort_by_key(|track| std::cmp::Reverse(track.frames.len()));
     let mut uses: FxHashMap<String, usize> = FxHashMap::default();
@@ -331,5 +333,18 @@ mod tests {
             );
         }
         assert_eq!(FrameTrack::named(&capture, "tep"), None);
+    }
+
+    #[test]
+    fn only_the_parameter_list_is_left_out_of_a_name() {
+        for (text, name) in [
+            ("(anonymous namespace)::tick(float)", "tick"),
+            ("(anonymous namespace)::World::tick() const", "World::tick"),
+            ("Task::operator()(void (*)(int))", "operator()"),
+            ("tick(float) [clone .constprop.0]", "tick"),
+        ] {
+            assert!(is_called(text, name), "{text}");
+        }
+        assert!(!is_called("run(int)::Local::tick()", "run"));
     }
 }

@@ -30,3 +30,8 @@ impl Default for Selection {
         Self::all()
     }
 }
+
+/// The part of `span` within `to`. Its end is before its start if there is none.
+pub(crate) fn clip(span: TimeRange, to: &TimeRange) -> TimeRange {
+    span.start.max(to.start)..span.end.min(to.end)
+}
