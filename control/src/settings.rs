@@ -32,11 +32,17 @@ impl Settings {
     pub fn load(dirs: &Dirs) -> Result<Self> {
         let path = Self::path(dirs);
         let mut bytes = Vec::new();
-        match File::open(&path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes)) {
+        match File::open(&path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes)) {
             Err(error) if error.kind() != ErrorKind::NotFound => {
                 return Err(Error::reading(&path, &error));
             }
             _ => {}
+        }
+        if bytes.len() as u64 > MOST_BYTES {
+            let (path, most) = (path.display(), MOST_BYTES >> 20);
+            return Err(Error::new(format!(
+                "cannot use {path}: it is larger than {most} MiB; delete it"
+            )));
         }
         let json = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
         if json.trim_ascii().is_empty() {

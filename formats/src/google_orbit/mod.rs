@@ -12,7 +12,7 @@ mod names;
 #[cfg(test)]
 mod tests;
 
-use orbit_capture::{Capture, Writer};
+use orbit_capture::{Capture, Writer, limits};
 use prost::Message;
 use thiserror::Error;
 
@@ -72,6 +72,8 @@ pub fn read(file: &[u8]) -> Result<Capture, GoogleOrbitError> {
     out.frame_tracks(
         functions
             .filter_map(|id| definitions.functions.get(id).cloned())
+            // One more than is kept, so that the writer says so.
+            .take(limits::FRAME_TRACKS + 1)
             .collect(),
     );
 
@@ -138,6 +140,7 @@ fn user_data(file: &[u8], header: &[u8]) -> Option<UserData> {
     next_message(&mut from_offset_at(file, entry, 8)?)
 }
 
+/// Any number of events may refer to a text, and each may copy it.
 fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
+    limits::cut(&String::from_utf8_lossy(bytes)).to_owned()
 }

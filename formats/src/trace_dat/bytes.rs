@@ -4,6 +4,9 @@ use std::io::Read;
 
 use super::TraceDatError;
 
+/// Real traces shrink to about an eighth. One that expands far more is taken to be damaged.
+pub(super) const MAX_RATIO: usize = 256;
+
 /// The unread part of some bytes. Every read gives `None` if too few are left.
 #[derive(Clone, Copy)]
 pub(super) struct Bytes<'a>(pub &'a [u8]);

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use orbit_tracepoints::{Field, Format};
 
-use super::bytes::{Bytes, Compression};
+use super::bytes::{Bytes, Compression, MAX_RATIO};
 use super::header::Stream;
 
 const LONG_RECORD: u32 = 0;
@@ -23,9 +23,6 @@ const STAMP_MASK: u64 = (1 << (DELTA_BITS + 32)) - 1;
 const MISSED_EVENTS: u64 = 1 << 31;
 const MISSED_STORED: u64 = 1 << 30;
 const LENGTH_MASK: u64 = MISSED_STORED - 1;
-
-/// Real traces shrink to about an eighth. One that expands far more is taken to be damaged.
-const MAX_RATIO: usize = 256;
 
 #[derive(Clone, Copy)]
 pub(super) struct PageLayout {

@@ -2,10 +2,13 @@
 
 use super::TraceDatError::{self, Damaged};
 use super::bytes::{Bytes, text};
-use super::header::Header;
+use super::header::{Header, MAX_STREAMS};
 
 /// The option that locates the data of a further trace instance.
 const BUFFER: u16 = 3;
+const MAX_INSTANCES: usize = 256;
+/// The kernel has about ten clocks.
+const MAX_CLOCK_LIST_BYTES: usize = 4096;
 
 pub(super) fn read<'a>(
     file: &'a [u8],
@@ -27,7 +30,8 @@ pub(super) fn read<'a>(
     header
         .read_names(&mut from)
         .ok_or(Damaged("thread names"))?;
-    let cpus = from.u32().ok_or(Damaged("CPU count"))?;
+    let cpus = from.u32().filter(|&cpus| cpus as usize <= MAX_STREAMS);
+    let cpus = cpus.ok_or(Damaged("CPU count"))?;
 
     let mut instances = Vec::new();
     if let Some(options) = from.0.strip_prefix(b"options  \0") {
@@ -57,6 +61,7 @@ fn read_options(
     loop {
         match from.u16()? {
             0 => return Some(()),
+            BUFFER if instances.len() == MAX_INSTANCES => return None,
             BUFFER => instances.push(Bytes(from.sized32()?).u64()?),
             id => header.read_option(id, from.sized32()?),
         }
@@ -75,7 +80,10 @@ fn read_instance<'a>(
         header.add_stream(file, cpu, (from.u64()?, from.u64()?), page_size, None);
     }
     // The list of clocks is optional; without it, padding or the first page follows.
-    if let Some(list) = from.sized64().map(text).filter(|list| list.contains('[')) {
+    let list = from
+        .sized64()
+        .filter(|list| list.len() <= MAX_CLOCK_LIST_BYTES);
+    if let Some(list) = list.map(text).filter(|list| list.contains('[')) {
         header.set_clock(&list);
     }
     Some(())

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use rustc_hash::FxHashSet;
 
 use super::TraceDatError::{self, Damaged};
-use super::bytes::{Bytes, Compression, text};
+use super::bytes::{Bytes, Compression, MAX_RATIO, text};
 use super::header::{Header, MAX_STREAMS};
 
 /// A section has the same id as the option that points to it.
@@ -56,7 +56,7 @@ pub(super) fn read<'a>(
         compression: Compression::named(name)?,
         header: Header::default(),
         seen: FxHashSet::default(),
-        bytes_left: MAX_EXPANDED_BYTES,
+        bytes_left: MAX_EXPANDED_BYTES.min(file.len() * MAX_RATIO),
         has_latency_text: false,
     };
     let mut next = Some(first_options);
@@ -88,15 +88,16 @@ impl<'a> Reader<'a> {
     fn content(&mut self, offset: u64, id: u16) -> Option<Cow<'a, [u8]>> {
         let mut section = self.section(offset).filter(|section| section.id == id)?;
         self.seen.insert(offset).then_some(())?;
-        let content = match section.compressed {
-            true => Cow::Owned(
-                self.compression?
-                    .expand(&mut section.body, self.bytes_left)?,
-            ),
-            false => Cow::Borrowed(section.body.0),
+        // It is charged first, because an expansion that fails takes as long.
+        let size = match section.compressed {
+            true => section.body.clone().block()?.1,
+            false => section.body.0.len(),
         };
-        self.bytes_left = self.bytes_left.checked_sub(content.len())?;
-        Some(content)
+        self.bytes_left = self.bytes_left.checked_sub(size)?;
+        Some(match section.compressed {
+            true => Cow::Owned(self.compression?.expand(&mut section.body, size)?),
+            false => Cow::Borrowed(section.body.0),
+        })
     }
 
     /// Returns the offset of the next section of options, which is 0 after the last.
