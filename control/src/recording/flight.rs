@@ -130,9 +130,16 @@ impl Flight {
             .pop_front_if(|it| it.during.end < before || self.held_bytes > most_bytes)
         {
             self.held_bytes -= held.chunks.len();
-            self.writer.lock().loss(Loss {
+            let mut writer = self.writer.lock();
+            let mut cause = "no hitch was near";
+            if held.during.end >= before && held.events > 0 {
+                cause = "there was no room for them";
+                let message = "a window was larger than the disk budget that was left, or than 256 MiB, so its oldest part is left out; raise --disk-budget or shorten the window";
+                writer.warn(FLIGHT_RECORDER, message);
+            }
+            writer.loss(Loss {
                 source: FLIGHT_RECORDER.into(),
-                cause: "no hitch was near".into(),
+                cause: cause.into(),
                 count: held.events,
                 start: held.during.start,
                 end: held.during.end,
