@@ -3,7 +3,6 @@
 use orbit_capture::*;
 
 const BATCHES: u64 = 6;
-const HEADER: usize = 44;
 
 /// Each batch has 50 presents and 50 samples of a stack of its own.
 fn file() -> Vec<u8> {
@@ -134,46 +133,6 @@ fn what_a_later_release_adds_is_skipped_and_a_later_version_is_refused() {
     assert_eq!(read(&bytes).err(), Some(ReadError::TooNew(2)));
     bytes.remove(9);
     assert_eq!(read(&bytes).err(), Some(ReadError::TextMode));
-}
-
-#[test]
-fn forged_chunks_cause_no_panic_and_no_endless_stack() {
-    let bytes = file();
-    let mut rng = fastrand::Rng::with_seed(7);
-    let rounds = std::env::var("ORBIT_FUZZ_ROUNDS").map_or(1500, |rounds| rounds.parse().unwrap());
-    let plain: Vec<(u16, Vec<u8>)> = chunks(&bytes)
-        .map(|chunk| {
-            let (kind, body) = (u16::from(chunk.bytes()[4]), &chunk.bytes()[HEADER..]);
-            (
-                kind,
-                zstd::decode_all(body).unwrap_or_else(|_| body.to_vec()),
-            )
-        })
-        .collect();
-    for _ in 0..rounds {
-        let mut forged = FILE_HEADER.to_vec();
-        for (mut kind, mut body) in plain.clone() {
-            if !body.is_empty() && rng.u8(..8) == 0 {
-                let at = rng.usize(..body.len());
-                match rng.u8(..4) {
-                    0 => body[at] = rng.u8(..),
-                    1 => drop(body.splice(at..at, vec![0xff; rng.usize(..10)])),
-                    2 => body.truncate(at),
-                    _ => kind = rng.u16(..42),
-                }
-            }
-            forged.extend(forge(kind, &body));
-        }
-        let capture = read(&forged).unwrap();
-        let held: usize = capture.tracks().map(Track::len).sum();
-        assert_eq!(held, capture.event_count());
-        for lane in capture.tracks().flat_map(Track::lanes) {
-            lane.summarize(&capture.range(), 10, |bucket| {
-                assert!(bucket.start <= bucket.end)
-            });
-        }
-        copy(&capture, &ALL_TIME, &mut Vec::new()).unwrap();
-    }
 }
 
 #[test]

@@ -178,7 +178,9 @@ pub(crate) fn decode(kind: EventKind, mut bytes: &[u8], rows: &mut Rows, total: 
             match (index < stored_columns).then(|| take(&mut bytes)) {
                 None => column.repeat(before, len, 0),
                 Some(CONSTANT) => column.repeat(before, len, take(&mut bytes)),
-                Some(PLAIN) => fill(column.grow(before, len, total), &mut bytes, |_, value| value),
+                Some(PLAIN) => fill(column.grow(before, len, total), &mut bytes, |_, value| {
+                    value
+                }),
                 Some(_) => {
                     let mut previous = 0;
                     fill(column.grow(before, len, total), &mut bytes, |_, step| {

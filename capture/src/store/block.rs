@@ -72,7 +72,9 @@ impl Winners {
         let children = |first: usize, end: usize| [0, 1, 2, 3].map(|it| (first + it).min(end - 1));
 
         let mut winners = Vec::with_capacity(keys.len() / 3 + LEVELS as usize);
-        let lowest = (0..keys.len()).step_by(4).map(|first| children(first, keys.len()));
+        let lowest = (0..keys.len())
+            .step_by(4)
+            .map(|first| children(first, keys.len()));
         winners.extend(lowest.map(|rows| best(rows.map(|row| row as u16))));
         let mut level = 0..winners.len();
         for _ in 1..LEVELS {

@@ -259,7 +259,8 @@ fn damaged_records_never_panic_or_give_an_impossible_time() {
         (Step::QueueLabelEnd, Previous),
     ];
     let (mut random, mut bench) = (fastrand::Rng::with_seed(3), Bench::new());
-    for sequence in 0..20_000 {
+    let rounds = std::env::var("ORBIT_FUZZ_ROUNDS").map_or(0, |rounds| rounds.parse().unwrap());
+    for sequence in 0..rounds.max(20_000) {
         let mut bytes = message(u64::from(sequence) + 1, 0, &steps);
         for _ in 0..random.usize(..4) {
             let place = random.usize(..bytes.len());
