@@ -1,33 +1,24 @@
-//! What a scope costs beside a Tracy zone, and how many scopes a second a recording keeps.
+//! What a scope costs beside a Tracy zone.
 //!
 //! The benchmark runs itself as the game, alone and under `orbit record`.
 
 use std::hint::black_box;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::time::Duration;
+use std::{env, thread};
 
-use orbit_tests::{Run, Sandbox, thread_cpu_ns};
+use orbit_tests::{LAYER_ONLY, Run, Sandbox, thread_cpu_ns};
 
 const BATCH: u32 = 20_000;
 const ROUNDS: usize = 300;
-const NO_SAMPLES: [&str; 3] = ["--frequency", "0", "--no-thread-states"];
 /// That of the `tracy-client-sys` in `Cargo.lock`.
 const TRACY_PROTOCOL: u32 = 83;
 
 fn main() {
-    let arguments: Vec<_> = env::args().collect();
-    match arguments.get(1).map(String::as_str) {
+    match env::args().nth(1).as_deref() {
         Some("time-loops") => time_loops(),
-        Some("keep-rate") => {
-            keep_rate(arguments[2].parse().unwrap(), arguments[3].parse().unwrap())
-        }
-        _ => {
-            let sandbox = Sandbox::new();
-            report_costs(&sandbox);
-            report_rates(&sandbox);
-        }
+        _ => report_costs(&Sandbox::new()),
     }
 }
 
@@ -112,7 +103,7 @@ fn loop_costs(sandbox: &Sandbox, is_recorded: bool) -> [f64; 4] {
     let mut game = sandbox.command(env::current_exe().unwrap());
     game.arg("time-loops").env("TRACY_PORT", port.to_string());
     if is_recorded {
-        game = sandbox.record_command(&sandbox.path("costs"), &NO_SAMPLES, &game);
+        game = sandbox.record_command(&sandbox.path("costs"), &LAYER_ONLY, &game);
     }
     let mut game = game.start();
     game.wait_for_stdout("ready");
@@ -143,70 +134,5 @@ fn report_costs(sandbox: &Sandbox) {
     ];
     for (name, cost) in rows {
         println!("| {name} | {cost:.1} | {:.2} |", cost / tracy);
-    }
-}
-
-/// Makes frames of 1 ms, each with nested scopes of several names.
-fn keep_rate(per_second: u64, seconds: u64) {
-    const NAMES: [&str; 4] = ["animate", "step_physics", "think", "build_draw_list"];
-    let began = Instant::now();
-    for frame in 1..=seconds * 1000 {
-        for group in 0..per_second / 1000 / 5 {
-            orbit_api::scope!("entity");
-            for name in NAMES {
-                orbit_api::scope!(name);
-                black_box(group);
-            }
-        }
-        thread::sleep(Duration::from_millis(frame).saturating_sub(began.elapsed()));
-    }
-    println!("{}", began.elapsed().as_secs_f64());
-}
-
-fn resident_mib(pid: u32) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("RssAnon:"))?;
-    Some(line.split_whitespace().next()?.parse::<u64>().ok()? / 1024)
-}
-
-fn report_rates(sandbox: &Sandbox) {
-    const SECONDS: u64 = 10;
-    println!(
-        "\n| scopes a second | lost | recorder's heap, first half | second half | file bytes a scope |"
-    );
-    println!("|--:|--:|--:|--:|--:|");
-    for rate in [1_000_000, 5_000_000, 8_000_000] {
-        let mut game = sandbox.command(env::current_exe().unwrap());
-        game.args(["keep-rate", &rate.to_string(), &SECONDS.to_string()]);
-        let mut recorder = sandbox
-            .record_command(&sandbox.path("rate"), &NO_SAMPLES, &game)
-            .start();
-        let mut memory = Vec::new();
-        while recorder.is_running() {
-            memory.extend(resident_mib(recorder.pid()));
-            thread::sleep(Duration::from_millis(100));
-        }
-        let seconds: f64 = recorder.wait().stdout.trim().parse().unwrap();
-        let file = fs::read(sandbox.path("rate")).unwrap();
-        let capture = orbit_capture::read(&file).unwrap();
-        let tracks = capture.tracks_of(orbit_capture::TrackKind::Calls);
-        let (kept, lost) = (
-            tracks.map(|track| track.len() as u64).sum::<u64>(),
-            capture.lost_events(),
-        );
-        assert_eq!(
-            kept + lost,
-            rate * SECONDS,
-            "every scope is kept or counted"
-        );
-        let (first, second) = memory.split_at(memory.len() / 2);
-        let [first, second] = [first, second].map(|half| half.iter().max().copied().unwrap_or(0));
-        let (millions, bytes) = (
-            (rate * SECONDS) as f64 / seconds / 1e6,
-            file.len() as f64 / kept as f64,
-        );
-        println!("| {millions:.2} million | {lost} | {first} MiB | {second} MiB | {bytes:.2} |");
     }
 }

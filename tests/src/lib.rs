@@ -20,7 +20,7 @@ pub use display::Driver;
 pub use hitches::{HITCH_KINDS, HITCH_SHAPES, Verdict};
 pub use layers::{FAULT_LAYER, VALIDATION_LAYER, validation_messages};
 pub use machine::{has_program, is_root, report_skip, repository, test_data};
-pub use measure::{monotonic_ns, percentile, thread_cpu_ns};
+pub use measure::{monotonic_ns, percentile, summary_row, thread_cpu_ns};
 pub use process::{Outcome, Run, Running, wait_until};
 pub use program::Program;
 pub use sandbox::Sandbox;

@@ -1,4 +1,7 @@
-//! Clocks and order statistics.
+//! Clocks, order statistics, and the benchmarks' summary.
+
+use std::fs::File;
+use std::io::Write;
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -24,4 +27,15 @@ pub fn percentile<T: Copy + PartialOrd>(values: &[T], share: f64) -> T {
     let mut sorted = values.to_vec();
     sorted.sort_by(|a, b| a.partial_cmp(b).expect("a value is not a number"));
     sorted[(share * (sorted.len() - 1) as f64).round() as usize]
+}
+
+/// Adds a row to the table that `scripts/bench` prints at its end.
+pub fn summary_row(subject: &str, target: &str, measured: &str) {
+    if let Some(path) = std::env::var_os("ORBIT_BENCH_SUMMARY") {
+        let mut file = File::options()
+            .append(true)
+            .open(path)
+            .expect("open the summary");
+        writeln!(file, "| {subject} | {target} | {measured} |").expect("add to the summary");
+    }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use egui::{Event, Key, Modifiers, RawInput, Rect, Shape, pos2, vec2};
 use orbit_capture::*;
 use orbit_control::Dirs;
-use orbit_tests::thread_cpu_ns;
+use orbit_tests::{summary_row, thread_cpu_ns};
 use orbit_viewer::App;
 
 const THREADS: u32 = 64;
@@ -228,6 +228,10 @@ fn main() {
             "| {millions} million | {frames:.2} s | {:.2} s |",
             start.elapsed().as_secs_f64()
         );
+        if Some(&millions) == sizes.last() {
+            let measured = format!("{frames:.2} s, at {millions} million");
+            summary_row("Frame graph on screen", "under 1 s", &measured);
+        }
         // Without the tabs, the timeline has the most rows to draw.
         viewer.press(Key::T);
         viewer
@@ -242,6 +246,7 @@ fn main() {
         "\n| view |{columns} last ÷ first |\n|---|{}---|",
         "---|".repeat(sizes.len())
     );
+    let (mut slowest, mut most_growth) = (0_f64, 0_f64);
     for view in VIEWS {
         for viewer in &mut viewers {
             viewer.press(Key::Home);
@@ -267,9 +272,14 @@ fn main() {
         } else {
             orbit_analysis::units::duration(view)
         };
-        println!(
-            "| {name} |{cells} {:.2} |",
-            medians[medians.len() - 1] / medians[0]
-        );
+        let growth = medians[medians.len() - 1] / medians[0];
+        println!("| {name} |{cells} {growth:.2} |");
+        slowest = medians.into_iter().fold(slowest, f64::max);
+        most_growth = most_growth.max(growth);
     }
+    summary_row(
+        "CPU time to draw the timeline, at the worst zoom",
+        "under 4 ms; at 100 million events within 1.5× of 1 million",
+        &format!("{slowest:.1} ms; {most_growth:.2}×"),
+    );
 }

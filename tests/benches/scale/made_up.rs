@@ -1,17 +1,15 @@
-//! Opens made-up captures of 1, 10 and 100 million events, and explains a ten-minute one.
-//!
-//! Arguments, if any, are the sizes in millions.
+//! Opens made-up captures of 1, 10 and 100 million events.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::ops::ControlFlow;
 use std::path::Path;
-use std::time::Instant as Clock;
 
-use orbit_analysis::frames::frame_tracks;
+use orbit_analysis::Selection;
 use orbit_analysis::samples::{Measure, Profile};
-use orbit_analysis::{Selection, hitches};
 use orbit_capture::*;
+use orbit_tests::summary_row;
+
+use crate::{Opened, seconds};
 
 const THREADS: u32 = 64;
 const FRAME_NS: u64 = 16_666_667;
@@ -190,18 +188,6 @@ impl Game {
     }
 }
 
-fn resident_bytes() -> f64 {
-    // SAFETY: it only returns free memory to the system.
-    unsafe { libc::malloc_trim(0) };
-    let statm = fs::read_to_string("/proc/self/statm").unwrap();
-    statm.split(' ').nth(1).unwrap().parse::<f64>().unwrap() * 4096.0
-}
-
-fn seconds<T>(work: impl FnOnce() -> T) -> (T, f64) {
-    let started = Clock::now();
-    (work(), started.elapsed().as_secs_f64())
-}
-
 /// The time to build the top-down tree of at most a million samples, and their number.
 fn call_tree(capture: &Capture) -> (f64, u64) {
     let samples: usize = capture.tracks_of(TrackKind::Samples).map(Track::len).sum();
@@ -216,53 +202,22 @@ fn call_tree(capture: &Capture) -> (f64, u64) {
     (time, profile.total().samples)
 }
 
-fn main() {
-    let given = Vec::from_iter(std::env::args().filter_map(|argument| argument.parse().ok()));
-    let sizes: Vec<usize> = if given.is_empty() {
-        vec![1, 10, 100]
-    } else {
-        given
-    };
+pub(crate) fn run(sizes_in_millions: &[usize]) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("scale.orbitcap");
-    println!(
-        "| events | play time | file | memory | frames ready | full load | reading the bytes alone | call tree | explain |"
-    );
-    println!("|---|---|---|---|---|---|---|---|---|");
-    for millions in sizes {
+    println!("\n| events | {} | call tree |", Opened::COLUMNS);
+    println!("|{}", "---|".repeat(10));
+    for millions in sizes_in_millions {
         Game::new().record(millions * 1_000_000, &path);
-        let before = resident_bytes();
-        let started = Clock::now();
-        let (bytes, reading) = seconds(|| fs::read(&path).unwrap());
-        let mut frames_ready = None;
-        let loaded = read_in_steps(&bytes, |mut progress| {
-            frames_ready.get_or_insert_with(|| {
-                assert!(!frame_tracks(&progress.snapshot()).is_empty());
-                started.elapsed().as_secs_f64()
-            });
-            ControlFlow::Continue(())
-        });
-        let (capture, load) = (loaded.unwrap(), started.elapsed().as_secs_f64());
-        let (events, file_bytes) = (capture.event_count() as f64, bytes.len() as f64);
-        drop(bytes);
-        let memory = resident_bytes() - before;
-        let (tree, samples) = call_tree(&capture);
-        let (found, explain) = seconds(|| {
-            let track = &frame_tracks(&capture)[0];
-            hitches::explain(&capture, track, 0..track.frames.len(), None)
-                .hitches
-                .len()
-        });
-        println!(
-            "| {millions} million | {:.0} s | {:.1} B an event | {:.1} B an event | {:.0} ms | {load:.2} s, {:.0} million a second | {:.0} ms | {:.0} ms for {samples} samples | {:.0} ms for {found} hitches |",
-            (capture.range().end - capture.range().start) as f64 / 1e9,
-            file_bytes / events,
-            memory / events,
-            frames_ready.unwrap() * 1e3,
-            events / load / 1e6,
-            reading * 1e3,
-            tree * 1e3,
-            explain * 1e3,
-        );
+        let opened = Opened::new(&path);
+        let (tree, samples) = call_tree(&opened.capture);
+        let tree = format!("{:.0} ms for {samples} samples", tree * 1e3);
+        println!("| {millions} million | {} | {tree} |", opened.cells());
+        if Some(millions) == sizes_in_millions.last() {
+            let rate = opened.millions_a_second();
+            let rate = format!("{rate:.0} million a second, at {millions} million");
+            summary_row("Full load", "at least 20 million events a second", &rate);
+            summary_row("Call tree of a million samples", "under 100 ms", &tree);
+        }
     }
 }
