@@ -1,10 +1,10 @@
-//! Explicit Vulkan layers, which the loader puts between Orbit's layer and the driver.
+//! Other Vulkan layers. The loader puts explicit ones between Orbit's and the driver.
 
 use std::collections::BTreeSet;
 use std::process::Command;
 use std::{env, fs};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Driver, Outcome, Sandbox};
 
@@ -46,6 +46,25 @@ impl Sandbox {
             ),
             Driver::New => command.env("VK_LAYER_VALIDATE_SYNC", "1"),
         };
+    }
+
+    /// Makes validation an implicit layer, in the folder that the loader looks in first.
+    pub fn validate_above_orbit(&self) {
+        const MANIFEST: &str = "VkLayer_khronos_validation.json";
+        let driver = self.driver.expect("a sandbox with a driver");
+        let mut folders = driver.explicit_layers().into_iter();
+        let folder = folders.find(|it| it.join(MANIFEST).exists());
+        let folder = folder.expect("a validation layer");
+        let text = fs::read(folder.join(MANIFEST)).expect("read its manifest");
+        let mut manifest: Value = serde_json::from_slice(&text).expect("JSON");
+        let layer = &mut manifest["layer"];
+        if let Some(path) = layer["library_path"].as_str().filter(|it| it.contains('/')) {
+            layer["library_path"] = json!(folder.join(path));
+        }
+        layer["disable_environment"] = json!({ "DISABLE_VALIDATION": "1" });
+        let implicit = self.home().join(".config/vulkan/implicit_layer.d");
+        fs::create_dir_all(&implicit).expect("create a folder for manifests");
+        fs::write(implicit.join(MANIFEST), manifest.to_string()).expect("write a manifest");
     }
 }
 

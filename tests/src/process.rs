@@ -1,10 +1,11 @@
 //! Child processes that cannot hang a test or outlive it.
 
 use std::fmt;
-use std::fs::{File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -116,6 +117,17 @@ impl Running {
     /// The process's id.
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    /// The path under `/proc` of the first ring that the process has made.
+    #[track_caller]
+    pub fn ring(&self) -> PathBuf {
+        let files = fs::read_dir(format!("/proc/{}/fd", self.pid())).expect("list its files");
+        let is_ring = |file: &PathBuf| {
+            fs::read_link(file).is_ok_and(|to| to.to_string_lossy().contains("orbit-ring"))
+        };
+        let mut files = files.flatten().map(|entry| entry.path());
+        files.find(is_ring).expect("a ring among its files")
     }
 
     /// What the process has written to standard output so far.

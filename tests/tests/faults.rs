@@ -1,10 +1,12 @@
-//! Kills and stops the game and the recorder at random moments. `ORBIT_FAULT_ROUNDS` makes it longer.
+//! Kills and stops the game and the recorder, fills the disk and writes over the ring, at random
+//! moments. `ORBIT_FAULT_ROUNDS` makes it longer: 300 also stops the recorder for a minute.
 
-use std::fs;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
 use std::thread::sleep;
 use std::time::Duration;
 
-use orbit_tests::{Driver, Run, Running, Sandbox, wait_until};
+use orbit_tests::{Driver, Program, Run, Running, Sandbox, is_root, require, wait_until};
 
 fn rounds(quick: u64) -> u64 {
     std::env::var("ORBIT_FAULT_ROUNDS").map_or(quick, |rounds| rounds.parse().unwrap())
@@ -52,6 +54,7 @@ fn a_recorder_killed_at_any_moment_harms_neither_the_game_nor_its_file() {
                 sandbox.capture(sandbox.path(&name)).report()["complete"],
                 false
             );
+            fs::remove_file(sandbox.path(&name)).unwrap();
         }
         wait_for_more_frames(&sandbox);
     }
@@ -84,7 +87,9 @@ fn a_stopped_recorder_does_not_stop_the_game_and_invents_no_long_frame() {
     orbit.wait_for_stderr("recording");
     wait_for_more_frames(&sandbox);
     orbit.signal(libc::SIGSTOP);
-    (0..rounds(3) * 4).for_each(|_| wait_for_more_frames(&sandbox));
+    (0..12).for_each(|_| wait_for_more_frames(&sandbox));
+    sleep(Duration::from_millis(200 * rounds(0)));
+    wait_for_more_frames(&sandbox);
     orbit.signal(libc::SIGCONT);
     wait_for_more_frames(&sandbox);
     orbit.signal(libc::SIGINT);
@@ -94,12 +99,81 @@ fn a_stopped_recorder_does_not_stop_the_game_and_invents_no_long_frame() {
     let log = fs::read_to_string(sandbox.path("log.csv")).unwrap();
     let whole_lines = &log[..log.rfind('\n').unwrap()];
     let presents = orbit_tests::Table::parse(whole_lines).ints("start_ns");
-    let frames = sandbox
-        .capture(sandbox.path("game.orbitcap"))
-        .table("frames");
+    let capture = sandbox.capture("game.orbitcap");
+    let frames = capture.table("frames");
     assert!(frames.len() >= 20);
+    let before = |time| presents.partition_point(|present| *present <= time);
     for frame in frames.iter() {
-        let before = |time| presents.partition_point(|present| *present <= time);
         assert!(before(frame.end_ns()) - before(frame.int("start_ns")) <= 1);
+    }
+    let drawn = before(frames[frames.len() - 1].end_ns()) - before(frames[0].int("start_ns"));
+    let lost = orbit_tests::lost_besides_perf_events(&capture.report()) as usize;
+    assert!(frames.len() + lost + 1 >= drawn, "{lost} lost of {drawn}");
+}
+
+#[test]
+fn a_game_that_writes_over_the_layers_ring_harms_neither_side() {
+    let (sandbox, mut rng) = (desktop(), fastrand::Rng::with_seed(7));
+    let game = start_game(&sandbox);
+    wait_for_more_frames(&sandbox);
+    let ring = File::options().write(true).open(game.ring()).unwrap();
+    let mut orbit = attach(&sandbox, &game, "game.orbitcap");
+    orbit.wait_for_stderr("recording");
+    for _ in 0..rounds(10) {
+        wait_for_more_frames(&sandbox);
+        orbit.signal(libc::SIGSTOP);
+        wait_for_more_frames(&sandbox);
+        // The first lanes' headers, and the first lane's records, which it reuses when it can.
+        let records = 320 << 10..(320 + 64) << 10;
+        for area in [vec![4096..4608], vec![records; 50]].concat() {
+            let value = rng.u64(..) >> rng.u32(..64);
+            ring.write_all_at(&value.to_ne_bytes(), rng.u64(area) & !7)
+                .unwrap();
+        }
+        orbit.signal(libc::SIGCONT);
+    }
+    wait_for_more_frames(&sandbox);
+    orbit.signal(libc::SIGINT);
+    let outcome = orbit.wait();
+    assert!(
+        outcome.code() == 0 && !outcome.stderr.contains("panicked"),
+        "{outcome}"
+    );
+    let report = sandbox.capture("game.orbitcap").report();
+    assert!(report["complete"] == true && orbit_tests::lost_besides_perf_events(&report) > 0);
+    wait_for_more_frames(&sandbox);
+}
+
+#[test]
+fn a_disk_that_fills_at_any_moment_costs_only_what_follows() {
+    require!(is_root(), "mounting a small disk needs root");
+    let (sandbox, mut rng) = (Sandbox::new(), fastrand::Rng::with_seed(8));
+    let game = Program::new("scopes/puppet.c").build(&sandbox);
+    // The game goes on until the recorder has given up. The export then has no room either.
+    let script = r#"mkdir -p small && mount -t tmpfs -o size="$1" none small || exit 99
+        echo old > small/old.csv
+        "$2" record --frequency 0 -o small/game -- "$3" scope=first busy scope=last
+        echo "record $?"; cp small/game .
+        "$2" export game --format csv -o small/old.csv
+        echo "export $?"; cat small/old.csv; ls -A small"#;
+    for _ in 0..rounds(2) {
+        let mut shell = sandbox.command("unshare");
+        shell.args(["--mount", "sh", "-c", script, "sh"]);
+        shell.arg(format!("{}k", 4 * rng.u32(4..32)));
+        let outcome = shell
+            .arg(sandbox.orbit().get_program())
+            .arg(&game)
+            .succeeds();
+        let end = "done scope=last\nrecord 2\nexport 2\nold\ngame\nold.csv\n";
+        assert!(outcome.stdout.ends_with(end), "{outcome}");
+        assert_eq!(
+            outcome.stderr.matches("free some space").count(),
+            2,
+            "{outcome}"
+        );
+        let capture = sandbox.capture("game");
+        assert_eq!(capture.report()["complete"], false);
+        let first = capture.table("calls").first().cloned();
+        assert!(first.is_none_or(|call| call.text("name") == "first"));
     }
 }

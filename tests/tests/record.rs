@@ -165,15 +165,22 @@ fn files_that_are_no_captures_are_refused_by_every_command() {
 #[test]
 fn few_presents_give_a_valid_file_and_no_invented_figure() {
     let sandbox = desktop();
-    for presents in [1, 2] {
+    for presents in [0_u32, 1, 2, 50] {
         let capture = sandbox.record(
             &["--frequency", "0"],
             sample(&sandbox).args(["--frames", &presents.to_string()]),
         );
         let track = &capture.report()["frame_tracks"][0];
-        assert_eq!(track["frames"], presents - 1);
-        assert_eq!(track["fps"].is_null(), presents == 1);
-        assert!(track["low_1_percent_fps"].is_null() && capture.text_report().contains("too few"));
+        assert_eq!(track["frames"], serde_json::json!(presents.checked_sub(1)));
+        assert_eq!(track["fps"].is_null(), presents < 2);
+        assert!(track["low_1_percent_fps"].is_null());
+        let text = capture.text_report();
+        let note = if presents == 0 {
+            "No frames"
+        } else {
+            "too few"
+        };
+        assert!(text.contains(note) && !text.contains("NaN"), "{text}");
     }
 }
 

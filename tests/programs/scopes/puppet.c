@@ -92,6 +92,11 @@ static void run(const char* command) {
     while (!orbit_api_active()) usleep(1000);
   } else if (IS("await-idle")) {
     while (orbit_api_active()) usleep(1000);
+  } else if (IS("busy")) {
+    for (unsigned i = 1; orbit_api_active(); i++) {
+      scope("busy");
+      if (i % 100 == 0) usleep(1000);
+    }
   } else if (IS("bad-input")) {
     bad_input();
   } else if (IS("flood=")) {

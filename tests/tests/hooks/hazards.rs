@@ -19,6 +19,7 @@ with_each_method!(
     sampled_stacks_stay_whole,
     a_function_that_is_too_hot_is_unhooked,
     most_of_libc_can_be_hooked_at_once,
+    functions_that_a_hook_itself_calls_count_only_for_the_game,
 );
 
 fn hazards() -> Program {
@@ -183,6 +184,18 @@ fn a_function_that_is_too_hot_is_unhooked(method: &str) {
         &capture.outcome().stderr,
         "% of a core, so its hook was removed",
     );
+}
+
+fn functions_that_a_hook_itself_calls_count_only_for_the_game(method: &str) {
+    let sandbox = sandbox_for(method);
+    let game = Program::new("hooks/reentry.c").build(&sandbox);
+    let options = options(method, &["h_work", "libc!clock_gettime", "libc!malloc"]);
+    let capture = record_unchanged(&sandbox, &options, &mut sandbox.command(game));
+    let calls = hooked_calls(&capture);
+    // The C library has calls of its own in the main thread.
+    let worker = calls.with("name", "h_work")[0].text("tid").to_owned();
+    let count = |name| calls.with("tid", &worker).with("name", name).len();
+    assert_eq!(["h_work", "clock_gettime", "malloc"].map(count), [100; 3]);
 }
 
 fn most_of_libc_can_be_hooked_at_once(method: &str) {

@@ -41,6 +41,8 @@ fn forbidden_events_leave_frames_and_one_remedy() {
         let capture = sandbox.capture("cube.orbitcap");
         assert_eq!(capture.table("frames").len(), 9);
         assert!(capture.text_report().contains(remedy));
+        let verdicts = capture.orbit("explain").succeeds().stdout;
+        assert!(verdicts.contains("no CPU samples"), "{verdicts}");
     }
 }
 

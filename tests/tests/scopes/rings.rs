@@ -20,16 +20,7 @@ fn ready_puppet(sandbox: &Sandbox) -> Running {
 }
 
 fn ring_of(game: &Running) -> File {
-    let files = fs::read_dir(format!("/proc/{}/fd", game.pid()))
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    let mut rings = files.filter(|file| {
-        fs::read_link(file).is_ok_and(|to| to.to_string_lossy().contains("orbit-ring"))
-    });
-    File::options()
-        .write(true)
-        .open(rings.next().unwrap())
-        .unwrap()
+    File::options().write(true).open(game.ring()).unwrap()
 }
 
 fn refused(sandbox: &Sandbox, pid: u32) -> Outcome {

@@ -105,6 +105,36 @@ fn a_hundred_thousand_labels_in_a_frame_are_timed_or_counted() {
     recording.compare().assert();
 }
 
+#[test]
+fn a_game_runs_to_its_end_past_a_stopped_recorder_and_what_it_dropped_is_counted() {
+    require!(Driver::Debian.is_installed(), "lavapipe is not installed");
+    let case = Case::new("soak", Driver::Debian)
+        .layers(&[])
+        .hiding_labels_from_the_driver();
+    let mut shell = case.sandbox.command("sh");
+    shell.args(["-c", r#"echo ready; read go; "$@" && echo finished"#, "sh"]);
+    let game = case.command();
+    shell.arg(game.get_program()).args(game.get_args());
+    case.sandbox.offer_layers(&mut shell, "");
+    let capture = case.sandbox.capture("stopped.orbitcap");
+    let mut recorder = case
+        .sandbox
+        .record_command(capture.path(), &LAYER_ONLY, &shell)
+        .start();
+    recorder.wait_for_stdout("ready");
+    recorder.signal(libc::SIGSTOP);
+    recorder.send_line("go");
+    recorder.wait_for_stdout("finished");
+    recorder.signal(libc::SIGCONT);
+    assert_eq!(recorder.wait().code(), 0);
+    let report = capture.report();
+    assert!(
+        report["losses"].to_string().contains("ring was full"),
+        "{report}"
+    );
+    assert!(report["lost_events"] != 0 && !capture.table("gpu").is_empty());
+}
+
 #[track_caller]
 fn assert_flat_memory(outcome: &Outcome) {
     let sizes: Vec<i64> = outcome.stdout.lines().flat_map(str::parse).collect();

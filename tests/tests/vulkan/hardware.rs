@@ -1,5 +1,7 @@
 //! GPUs and drivers unlike lavapipe, as the fault layer plays them.
 
+use orbit_tests::{FAULT_LAYER, LAYER_ONLY, VALIDATION_LAYER};
+
 use crate::case::Case;
 
 const FORWARDED: &str = "fault layer saw labels: 10 begun, 10 ended, 3 inserted";
@@ -92,6 +94,19 @@ on_each_driver! {
         for name in ["plain", "queue-labels", "debug-marker"] {
             Case::new(name, driver).layers(&[]).faults("no-debug").record().assert_exact();
         }
+    }
+
+    /// The fault layer, like RenderDoc's, gives no function without a real instance.
+    fn other_layers_may_be_on_both_sides(driver) {
+        let case = Case::new("plain", driver).layers(&[]).faults("");
+        case.sandbox.validate_above_orbit();
+        case.record().assert_exact();
+
+        let mut game = case.command();
+        let capture = case.sandbox.record(&LAYER_ONLY, game.env("VK_LOADER_DEBUG", "layer"));
+        let (_, chain) = capture.outcome().stderr.split_once("<Application>").expect("a call stack");
+        let places = [VALIDATION_LAYER, "libOrbitVulkanLayer", FAULT_LAYER].map(|it| chain.find(it));
+        assert!(places[0].is_some() && places.is_sorted(), "{chain}");
     }
 
     fn the_games_features_may_be_read_only(driver) {
