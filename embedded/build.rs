@@ -86,10 +86,18 @@ fn build<const N: usize>(
     flags: &str,
     libraries: [Library; N],
 ) -> Result<[Vec<u8>; N]> {
+    // zig takes "strip the debug data" for "strip everything". Samples inside these libraries need
+    // their symbol tables, so binutils does it afterwards.
+    let is_zig = env::var("RUSTC_LINKER").is_ok_and(|linker| linker.contains("zigcc"));
+    let unstripped = [
+        "--config=profile.in-game.strip='none'",
+        "--config=profile.in-game.package.orbit-layer.strip='none'",
+    ];
     let status = Command::new(env::var("CARGO")?)
         .current_dir(root)
         .args(["build", "--locked", "--profile=in-game", "--target", target])
         .args(libraries.map(|(package, _)| format!("-p={package}")))
+        .args(unstripped.iter().filter(|_| is_zig))
         .env("CARGO_TARGET_DIR", nested)
         .env("CARGO_BUILD_BUILD_DIR", nested)
         // Keeps the outer build's `target-cpu=native`, coverage and `panic=abort` out of the game.
@@ -105,12 +113,30 @@ fn build<const N: usize>(
     let built = nested.join(target).join("in-game");
     let mut files = [const { Vec::new() }; N];
     for (bytes, (_, stem)) in files.iter_mut().zip(libraries) {
-        *bytes = fs::read(built.join(format!("{stem}.so")))?;
+        let file = built.join(format!("{stem}.so"));
+        *bytes = fs::read(if is_zig {
+            without_debug_data(&file)?
+        } else {
+            file
+        })?;
         for source in sources(&fs::read_to_string(built.join(format!("{stem}.d")))?) {
             println!("cargo::rerun-if-changed={source}");
         }
     }
     Ok(files)
+}
+
+fn without_debug_data(library: &Path) -> Result<PathBuf> {
+    let stripped = library.with_extension("stripped");
+    let mut objcopy = Command::new("objcopy");
+    match objcopy
+        .arg("--strip-debug")
+        .args([library, &stripped])
+        .status()
+    {
+        Ok(status) if status.success() => Ok(stripped),
+        _ => Err("`objcopy --strip-debug` failed; install binutils".into()),
+    }
 }
 
 fn write_if_changed(to: &Path, bytes: &[u8]) -> io::Result<()> {

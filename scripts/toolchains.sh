@@ -54,7 +54,8 @@ build_portable() {
     cargo zigbuild --locked --target "x86_64-unknown-linux-gnu.$glibc_floor" "$@"
 }
 
-# Fails unless these files need nothing but glibc, and none newer than `glibc_floor`.
+# Fails unless these files need nothing but glibc, and none newer than `glibc_floor`, and the
+# libraries among them have the symbol tables that name samples inside them.
 check_portable() {
   local file headers newest others
   for file; do
@@ -63,5 +64,6 @@ check_portable() {
     printf '%s\n' "$newest" $glibc_floor | sort -CV || fail "$file needs glibc $newest; the limit is $glibc_floor"
     others=$(awk '$1 == "NEEDED" && $2 !~ /^(lib(c|m|dl|pthread|rt|util)\.so|ld-linux)/ { print $2 }' <<<"$headers")
     [[ -z $others ]] || fail "$file needs ${others//$'\n'/, }, beyond glibc"
+    [[ $file != *.so || -n $(nm "$file") ]] || fail "$file has no symbol table"
   done
 }

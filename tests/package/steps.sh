@@ -50,9 +50,10 @@ play() {
   else
     echo "  skipped: this package has no layer for 32-bit games"
   fi
-  orbit record -o launched.orbitcap -- vkcube --c 10 >/dev/null 2>&1
+  orbit record -o launched.orbitcap --hook 'libvulkan!vkQueueSubmit' --hook-method user-space -- vkcube --c 10 >/dev/null 2>&1
   [[ $(orbit export --format csv --table frames launched.orbitcap | wc -l) == 10 ]]
-  say "a launched game has all of its frames"
+  orbit export --format csv --table calls launched.orbitcap | grep hook | grep vkQueueSubmit >/dev/null
+  say "a launched game has all of its frames, and its hooked calls"
 
   man orbit | grep 'ORBIT RECORD' >/dev/null
   desktop-file-validate "$2/share/applications/orbit.desktop"
