@@ -42,10 +42,13 @@ install_packages() {
 check_rust() {
   local needed found
   needed=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
-  command -v cargo >/dev/null || PATH=$HOME/.cargo/bin:$PATH
+  # rustup's comes first: a distribution's Rust is often too old, and a new rustup is not on the PATH yet.
+  if [[ -x $HOME/.cargo/bin/cargo && :$PATH: != *:$HOME/.cargo/bin:* && $(command -v cargo) == @(|/usr/bin/cargo) ]]; then
+    PATH=$HOME/.cargo/bin:$PATH
+  fi
   command -v cargo >/dev/null ||
     fail "Rust $needed or later is needed; install it with rustup (https://rustup.rs) and run this again"
   found=$(rustc --version | cut -d' ' -f2)
   [[ $(printf '%s\n' "$needed" "$found" | sort -V | head -n1) == "$needed" ]] ||
-    fail "Rust $needed or later is needed, and this is $found; run \`rustup update stable\`"
+    fail "Rust $needed or later is needed, and this is $found; run \`rustup update stable\`, or get rustup from https://rustup.rs"
 }

@@ -32,6 +32,8 @@ if [[ -z ${ORBIT_TEST_NEW_LAVAPIPE:-} ]] && command -v micromamba >/dev/null; th
     touch "$prefix/complete"
   fi
   export ORBIT_TEST_NEW_LAVAPIPE=$prefix
+elif [[ -z ${ORBIT_TEST_NEW_LAVAPIPE:-} ]]; then
+  echo "micromamba is not on the PATH, so the tests on a newer lavapipe will skip." >&2
 fi
 
 provide_i686
