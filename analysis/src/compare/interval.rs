@@ -65,9 +65,16 @@ impl Change {
         let interval_ns = margin(before, after, 1.0).map(|it| [change_ns - it, change_ns + it]);
         let ratio = (before.value > 0.0).then(|| after.value / before.value);
         let percent = |ratio: f64| 100.0 * (ratio - 1.0);
+        let lacks_zero = |[low, high]: [f64; 2]| low > 0.0 || high < 0.0;
+        let significant = interval_ns.is_some_and(lacks_zero);
         let interval_percent = ratio.and_then(|ratio| {
-            let margin = margin(before, after, ratio)? / before.value;
-            Some([percent((ratio - margin).max(0.0)), percent(ratio + margin)])
+            let around = |scale| {
+                let margin = margin(before, after, scale)? / before.value;
+                Some([percent((ratio - margin).max(0.0)), percent(ratio + margin)])
+            };
+            // With few runs the two intervals can disagree about zero. That of the time decides.
+            let agreeing = around(ratio).filter(|interval| lacks_zero(*interval) == significant);
+            agreeing.or_else(|| around(1.0))
         });
         Self {
             before_ns: before.value,
@@ -76,7 +83,7 @@ impl Change {
             interval_ns,
             change_percent: ratio.map(percent),
             interval_percent,
-            significant: interval_ns.is_some_and(|[low, high]| low > 0.0 || high < 0.0),
+            significant,
         }
     }
 
@@ -89,6 +96,21 @@ impl Change {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_interval_in_percent_agrees_with_the_verdict() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let [before, after] = [(); 2].map(|()| {
+                let (least, spread) = (10.0 + 90.0 * rng.f64(), 100.0 * rng.f64().powi(3));
+                let runs = [(); 3].map(|()| least + spread * rng.f64());
+                Estimate::new(runs.iter().sum::<f64>() / 3.0, &runs)
+            });
+            let change = Change::between(before, after);
+            let [low, high] = change.interval_percent.unwrap();
+            assert_eq!(low > 0.0 || high < 0.0, change.significant, "{change:?}");
+        }
+    }
 
     #[test]
     fn quantiles_agree_with_the_printed_table() {
