@@ -93,7 +93,7 @@ impl Drain {
         drop(arrivals);
         self.round(true);
         if matches!(self.context.target, Target::Held(_)) && !self.has_seen(Kind::Vulkan) {
-            let message = "the Vulkan layer never loaded, so there are no frames or GPU times; if \
+            let message = "the Vulkan layer never loaded, so there are no presents or GPU times; if \
                            the program uses Vulkan, a sandbox or wrapper hid the layer from it, or \
                            it is a 32-bit program: see `orbit doctor`";
             self.context.notice(Level::Info, "layer", message);
