@@ -35,3 +35,7 @@ impl Default for Selection {
 pub(crate) fn clip(span: TimeRange, to: &TimeRange) -> TimeRange {
     span.start.max(to.start)..span.end.min(to.end)
 }
+
+pub(crate) fn length(range: &TimeRange) -> u64 {
+    range.end.saturating_sub(range.start)
+}

@@ -66,7 +66,7 @@ impl Sorted {
     }
 
     /// The mean of the greatest one in `share` values. `None` if that is less than one value.
-    pub fn mean_of_worst(&self, share: usize) -> Option<f64> {
+    pub(crate) fn mean_of_worst(&self, share: usize) -> Option<f64> {
         let worst = &self.0[self.0.len() - self.0.len() / share..];
         let total: f64 = worst.iter().map(|value| *value as f64).sum();
         (!worst.is_empty()).then(|| total / worst.len() as f64)

@@ -6,6 +6,7 @@ pub mod export;
 pub mod google_orbit;
 mod import;
 pub mod mangohud;
+pub mod text;
 pub mod trace_dat;
 
 pub use import::{Importer, importer};

@@ -98,7 +98,7 @@ pub struct Trampoline {
 
 impl Trampoline {
     /// The length of `call [entry]`.
-    pub const CALL_BYTES: usize = 6;
+    const CALL_BYTES: usize = 6;
     /// Where in the trampoline that call returns to.
     pub const RETURN_OFFSET: usize = std::mem::offset_of!(Self, code) + Self::CALL_BYTES;
 }

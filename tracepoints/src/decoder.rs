@@ -10,7 +10,7 @@ use crate::prev_state::StateTable;
 const INTERRUPT_FLAGS: u8 = 0x08 | 0x10 | 0x40;
 
 /// Whether a record was written by an interrupt, so that its task had no part in it.
-pub fn in_interrupt(record: &[u8]) -> bool {
+pub(crate) fn in_interrupt(record: &[u8]) -> bool {
     // The common header has never changed, and must be read before a format can be chosen.
     record
         .get(2)
@@ -24,7 +24,7 @@ pub(crate) fn current_task(record: &[u8]) -> Option<u32> {
 
 /// A record is shorter than its format says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Malformed;
+pub(crate) struct Malformed;
 
 struct TaskFields {
     id: Field,
@@ -258,7 +258,7 @@ impl Decoder {
 
     /// `None` for an event that was not added.
     #[inline]
-    pub fn decode<'a>(&self, record: &'a [u8]) -> Result<Option<Event<'a>>, Malformed> {
+    pub(crate) fn decode<'a>(&self, record: &'a [u8]) -> Result<Option<Event<'a>>, Malformed> {
         let id = u16::from_le_bytes(*record.first_chunk().ok_or(Malformed)?);
         self.layouts
             .get(&id)

@@ -4,11 +4,11 @@ use orbit_capture::State;
 
 /// A thread's name as the kernel keeps it: up to 16 bytes, padded with zeros.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Comm(u128);
+pub(crate) struct Comm(u128);
 
 impl Comm {
     #[inline]
-    pub fn new(text: &[u8]) -> Self {
+    pub(crate) fn new(text: &[u8]) -> Self {
         let bytes = text.first_chunk().copied().unwrap_or_else(|| {
             let mut padded = [0; 16];
             padded[..text.len()].copy_from_slice(text);
@@ -21,7 +21,7 @@ impl Comm {
         Self(word & (zeros ^ zeros.wrapping_sub(1)))
     }
 
-    pub fn to_text(self) -> String {
+    pub(crate) fn to_text(self) -> String {
         String::from_utf8_lossy(&self.0.to_le_bytes())
             .trim_end_matches('\0')
             .to_owned()
@@ -30,14 +30,14 @@ impl Comm {
 
 /// A thread as a record names it: by its id in the initial PID namespace. 0 is the idle task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Task {
+pub(crate) struct Task {
     pub id: u32,
     pub comm: Comm,
 }
 
 /// What ties the three events of a GPU job together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum JobKey {
+pub(crate) enum JobKey {
     /// The job's "finished" fence. Both halves are cut to 32 bits, as `dma_fence` events cut them.
     Fence { context: u32, seqno: u32 },
     /// The address of that fence, which a later job may get too.
@@ -46,7 +46,7 @@ pub enum JobKey {
 
 /// The queue that a job is on, as far as its event says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Queue<'a> {
+pub(crate) struct Queue<'a> {
     pub name: Option<&'a [u8]>,
     /// The address of the name, which is all that Linux 5.10 records.
     pub name_address: Option<u64>,
@@ -54,7 +54,7 @@ pub struct Queue<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event<'a> {
+pub(crate) enum Event<'a> {
     Switch {
         prev: Task,
         prev_state: State,

@@ -19,11 +19,9 @@ mod prev_state;
 mod scheduler;
 mod threads;
 
-pub use decoder::{Decoder, Malformed, in_interrupt};
-pub use event::{Comm, Event, JobKey, Queue, Task};
+pub use decoder::Decoder;
 pub use format::{Field, Format, FormatError};
 pub use kernel::{Kernel, Record, SOURCE, Setup};
 pub use memory::{CgroupMemory, Faults, MemorySample, MemoryTracks, ProcessMemory, SystemMemory};
-pub use prev_state::StateTable;
 pub use scheduler::Scheduler;
 pub use threads::Ids;

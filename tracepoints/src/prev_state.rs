@@ -28,7 +28,7 @@ enum Defect {
 
 /// Translates one kernel's `prev_state`.
 #[derive(Clone, Debug)]
-pub struct StateTable {
+pub(crate) struct StateTable {
     /// The first whose bit is set applies.
     flags: Vec<(u64, State)>,
     /// Every listed bit. The preemption mark lies above them.
@@ -38,7 +38,7 @@ pub struct StateTable {
 
 impl StateTable {
     /// `release` is the kernel's, as `uname -r` prints it, or empty if it is not known.
-    pub fn new(sched_switch: &Format, release: &str) -> Self {
+    pub(crate) fn new(sched_switch: &Format, release: &str) -> Self {
         let mut letters = listed_flags(&sched_switch.print_format);
         if letters.is_empty() {
             letters = MODERN_FLAGS.to_vec();
@@ -71,7 +71,7 @@ impl StateTable {
 
     /// The state in which a thread left its core.
     #[inline]
-    pub fn decode(&self, prev_state: u64) -> State {
+    pub(crate) fn decode(&self, prev_state: u64) -> State {
         let bits = match (self.defect, prev_state) {
             (Defect::Index, 1..=8) => 1 << (prev_state - 1),
             (Defect::Index, _) => 0,

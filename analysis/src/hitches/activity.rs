@@ -7,7 +7,7 @@ use orbit_capture::{
 
 use super::code::{self, Step};
 use crate::samples::{is_wait, system_call, wait_stack};
-use crate::selection::clip;
+use crate::selection::{clip, length};
 use crate::vulkan::Purpose;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -79,10 +79,6 @@ const POLL_CALLS: [&str; 5] = ["poll", "ppoll", "select", "pselect", "epoll_"];
 const WAKE_WINDOW: u64 = 1_500_000;
 /// No page fault takes longer without blocking, even one that clears a huge page.
 const LONGEST_FAULT: u64 = 400_000;
-
-fn length(range: &TimeRange) -> u64 {
-    range.end.saturating_sub(range.start)
-}
 
 struct Reader<'a> {
     capture: &'a Capture,

@@ -7,12 +7,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use orbit_capture::{
-    Capture, Counter, GpuJob, Slice, State, ThreadState, Time, TimeRange, Track, TrackKind, Value,
-    Wakeup,
+    Capture, Counter, GpuJob, Slice, State, ThreadState, Time, Track, TrackKind, Value, Wakeup,
 };
 use rustc_hash::FxHashMap;
 
 use crate::Selection;
+use crate::selection::{clip, length};
 use crate::stats::{Sorted, covered};
 
 /// What one process had of the cores, or of a GPU timeline.
@@ -115,10 +115,6 @@ impl Shares {
     }
 }
 
-fn part_in(range: &TimeRange, start: Time, end: Time) -> u64 {
-    end.min(range.end).saturating_sub(start.max(range.start))
-}
-
 pub fn timelines(capture: &Capture, selection: &Selection) -> Vec<Timeline> {
     let timeline = |track: &Track| {
         let is_selected = |job: &GpuJob| selection.has_thread(job.tid.unwrap_or(0));
@@ -164,7 +160,7 @@ pub fn scheduling(capture: &Capture, selection: &Selection) -> Scheduling {
         };
         let slices = track.events_touching::<Slice>(&selection.range);
         for slice in slices.filter(|slice| selection.has_thread(slice.tid)) {
-            let time = part_in(&selection.range, slice.start, slice.end);
+            let time = length(&clip(slice.start..slice.end, &selection.range));
             (core.slices, core.busy) = (core.slices + 1, core.busy.saturating_add(time));
             processes.add(
                 Some(slice.pid).filter(|&pid| pid != 0),
@@ -201,7 +197,7 @@ pub fn thread_states(capture: &Capture, selection: &Selection) -> Vec<ThreadTime
         let mut wakers: FxHashMap<u32, u64> = FxHashMap::default();
         for state in track.events_touching::<ThreadState>(&selection.range) {
             let total = times.states.entry(state.state).or_default();
-            *total = total.saturating_add(part_in(&selection.range, state.start, state.end));
+            *total = total.saturating_add(length(&clip(state.start..state.end, &selection.range)));
             if state.state == State::Runnable && state.start >= selection.range.start {
                 *times.wakeups.entry(state.wakeup).or_default() += 1;
                 if let Some(waker) = state.waker.filter(|_| state.wakeup == Wakeup::Thread) {

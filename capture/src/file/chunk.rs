@@ -81,7 +81,7 @@ impl<'a> Chunk<'a> {
     }
 
     /// Whether it marks a clean close.
-    pub fn is_end(&self) -> bool {
+    pub(crate) fn is_end(&self) -> bool {
         self.kind() == kind::END
     }
 

@@ -15,7 +15,6 @@ use std::ops::RangeInclusive;
 use orbit_capture::{CallArguments, CallSource, Loss, NameId, Time, TrackKind, Writer};
 use rustc_hash::FxHashMap;
 
-use crate::rings::Thread;
 pub(crate) use feed::{Feed, Feeds};
 use stack::Stack;
 
@@ -23,6 +22,13 @@ use stack::Stack;
 const MAX_WAITING_STEPS: usize = 2 << 20;
 /// A call is shown as open once it has lasted this long, and its end is refreshed this often.
 pub(crate) const SHOW_OPEN_AFTER_NS: u64 = 100_000_000;
+
+/// A thread, as the collector's PID namespace counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+}
 
 /// What is known of a call, apart from its times.
 #[derive(Clone, Copy, Debug, Default)]

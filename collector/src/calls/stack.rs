@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 
 use orbit_capture::{Call, Ending as Ended, NameId, Time, TrackId, TrackKind, Writer, limits};
 
-use super::{Action, Ending, Input, SHOW_OPEN_AFTER_NS, Span, Step};
-use crate::rings::Thread;
+use super::{Action, Ending, Input, SHOW_OPEN_AFTER_NS, Span, Step, Thread};
 
 /// With more calls open than this, the outermost is written as unfinished.
 pub(super) const MAX_OPEN: usize = 1 << 16;

@@ -6,8 +6,7 @@
 use orbit_capture::{CallSource, NameId, Time};
 use rustc_hash::FxHashMap;
 
-use crate::calls::{Calls, Ending, Span};
-use crate::rings::Thread;
+use crate::calls::{Calls, Ending, Span, Thread};
 
 /// Two slots this close are on one stack: no fibre's stack is smaller.
 const SAME_STACK: u64 = 8 << 10;

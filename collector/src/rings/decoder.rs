@@ -4,14 +4,7 @@ use orbit_capture::{Time, Writer};
 use orbit_shared_mem::{Malformed, Record};
 
 use super::clock::CycleClock;
-use crate::calls::Calls;
-
-/// A thread, as the collector's PID namespace counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Thread {
-    pub pid: u32,
-    pub tid: u32,
-}
+use crate::calls::{Calls, Thread};
 
 /// There is one for each ring, so for each process. It runs with the writer locked, so it must use
 /// [`Output::writer`] and not the context's.

@@ -17,8 +17,9 @@ use std::io::ErrorKind;
 use orbit_capture::Level;
 use orbit_shared_mem::Kind;
 
+pub(crate) use crate::calls::Thread;
 use crate::{Context, StartError, Target, Worker};
-pub(crate) use decoder::{Decoder, Output, Thread};
+pub(crate) use decoder::{Decoder, Output};
 use drain::Drain;
 pub use games::{Game, games};
 pub use handover::Handover;

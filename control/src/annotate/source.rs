@@ -141,16 +141,7 @@ fn is_compiled_text(bytes: &[u8], checksum: [u8; 16]) -> bool {
 }
 
 fn lines(bytes: &[u8]) -> Vec<String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&Vec::from_iter(
-            rest.as_chunks().0.iter().copied().map(unit),
-        ))
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    };
+    let text = orbit_formats::text::decode_lossy(bytes);
     text.replace("\r\n", "\n")
         .split_terminator(['\n', '\r'])
         .map(str::to_owned)

@@ -110,7 +110,7 @@ impl Preset {
         if bytes.len() as u64 > LARGEST_FILE {
             return Err(format!("it is larger than {} MiB", LARGEST_FILE >> 20));
         }
-        let text = decode(bytes).ok_or(NOT_A_PRESET)?;
+        let text = orbit_formats::text::decode(bytes).map_err(|_| NOT_A_PRESET)?;
         let functions = match text.trim_start().chars().next() {
             None => return Err("it is empty".into()),
             Some('{') => parse_json(&text)?,
@@ -206,20 +206,6 @@ impl Preset {
 impl PresetFunction {
     fn hook_request(&self) -> Hook {
         Hook::exact(self.module.trim(), &self.name)
-    }
-}
-
-/// UTF-8, or the UTF-16 that Windows editors save.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        char::decode_utf16(rest.as_chunks().0.iter().copied().map(unit))
-            .collect::<Result<_, _>>()
-            .ok()
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.into()).ok(),
     }
 }
 

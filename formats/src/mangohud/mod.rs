@@ -12,6 +12,7 @@ mod tests;
 use orbit_capture::{Capture, Counter, Level, Present, TrackKind, Value, Writer};
 use thiserror::Error;
 
+use crate::text::decode_lossy;
 use numbers::DecimalMark;
 use table::Table;
 
@@ -59,12 +60,12 @@ pub enum MangoHudError {
 
 /// Also true of a summary, so that it is refused by name.
 pub fn recognizes(start: &[u8]) -> bool {
-    Table::find(&table::decode(start)).err() != Some(MangoHudError::NoHeader)
+    Table::find(&decode_lossy(start)).err() != Some(MangoHudError::NoHeader)
 }
 
 /// A log that ends in the middle of a row gives a torn capture of the rows before it.
 pub fn read(file: &[u8]) -> Result<Capture, MangoHudError> {
-    let text = table::decode(file);
+    let text = decode_lossy(file);
     let table = Table::find(&text)?;
     let mut out = Writer::new();
     out.fact("imported-from", "MangoHud");

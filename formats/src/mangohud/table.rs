@@ -1,6 +1,5 @@
 //! Finds the table in a log, whatever its encoding, separator and line ends.
 
-use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
 use csv::StringRecord;
@@ -12,18 +11,6 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 /// MangoHud writes up to six lines before the header, and a person may add a title.
 const HEADER_WITHIN_BYTES: usize = 4096;
 const MAX_SENSORS: usize = 64;
-
-pub(super) fn decode(file: &[u8]) -> Cow<'_, str> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        Cow::Owned(String::from_utf16_lossy(&units))
-    };
-    match file {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest),
-    }
-}
 
 fn records(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
     let mut builder = csv::ReaderBuilder::new();

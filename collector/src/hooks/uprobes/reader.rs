@@ -12,12 +12,11 @@ use zerocopy::FromBytes;
 
 use super::batch::{Batch, Hit, Returned};
 use super::sites::{self, Entry, Exit, Site};
-use crate::calls::{Ending, Feed};
+use crate::calls::{Ending, Feed, Thread};
 use crate::hooks::heat::{self, Timed};
 use crate::hooks::nesting::{Open, Stacks};
 use crate::hooks::{SOURCE, TOO_DEEP};
 use crate::perf::{Data, Record};
-use crate::rings::Thread;
 use crate::{Context, Stop};
 
 const PERIOD: Duration = Duration::from_millis(10);
