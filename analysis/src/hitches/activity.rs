@@ -172,7 +172,7 @@ impl<'a> Reader<'a> {
                 self.add(class, vec![Step::Call(name)], reached..during.start, waker);
                 reached = during.end;
                 self.add(Class::Stopped, Vec::new(), during, None);
-            } else if is_wait(state.state) && 2 * length(&during) > length(range) {
+            } else if is_wait(state.state) && length(&during) > length(range) / 2 {
                 waker = self.waker(&state).1;
             }
         }
@@ -262,7 +262,7 @@ impl<'a> Reader<'a> {
             let running = states.filter(|state| state.state == State::Running);
             running
                 .map(|state| length(&clip(state.start..state.end, &range)))
-                .sum()
+                .fold(0, u64::saturating_add)
         };
         let last_moments = wait.end.saturating_sub(WAKE_WINDOW).max(wait.start)..wait.end;
         let others = self.capture.tracks_of(TrackKind::ThreadStates);

@@ -273,13 +273,13 @@ pub(super) fn of_frame(
             .iter_mut()
             .find(|it| (it.kind, &it.title) == (cause.kind, &cause.title))
         {
-            Some(alike) => alike.excess_ns += cause.excess_ns,
+            Some(alike) => alike.excess_ns = alike.excess_ns.saturating_add(cause.excess_ns),
             None => causes.push(cause),
         }
     }
     causes.retain(|cause| cause.excess_ns >= (excess / 20).clamp(1, 1_000_000));
     causes.sort_by_key(|cause| std::cmp::Reverse(cause.excess_ns));
-    let rest = excess.saturating_sub(causes.iter().map(|cause| cause.excess_ns).sum());
+    let rest = (causes.iter().map(|cause| cause.excess_ns)).fold(excess, u64::saturating_sub);
     match causes.first_mut() {
         // No more than rounding.
         Some(largest) if rest < 1000 => largest.excess_ns += rest,
