@@ -15,7 +15,7 @@ packages=(
   libgl1-mesa-dri mangohud mpv glmark2-x11 vkd3d-demos
   clang lld mold llvm dwz xz-utils gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
   gcc-mingw-w64-x86-64-win32 wine wine64
-  "$perf_package" strace trace-cmd bubblewrap golang-go python3-venv
+  "$perf_package" strace trace-cmd bubblewrap openssh-client openssh-server sudo golang-go python3-venv
 )
 command -v node >/dev/null || packages+=(nodejs)
 install_packages "${packages[@]}"

@@ -2,6 +2,7 @@
 
 mod annotate;
 mod compare;
+mod connect;
 mod doctor;
 mod explain;
 mod export;
@@ -10,6 +11,7 @@ mod input;
 mod install;
 mod record;
 mod report;
+mod serve;
 mod symbols;
 mod text;
 mod unwind;
@@ -54,6 +56,8 @@ enum Command {
     Symbols(symbols::Args),
     /// Unwind a saved stack snapshot
     Unwind(unwind::Args),
+    /// Collect for a viewer or `record` that connects, also from another machine
+    Serve(serve::Args),
     /// Install the Vulkan layer, for games that are started elsewhere
     Install(install::Args),
     /// Remove the Vulkan layer
@@ -76,6 +80,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Annotate(args) => annotate::run(args)?,
         Command::Symbols(args) => symbols::run(args)?,
         Command::Unwind(args) => unwind::run(args)?,
+        Command::Serve(args) => serve::run(args)?,
         Command::Generate(args) => generate::run(args, Cli::command())?,
         Command::Install(args) => install::install(args)?,
         Command::Uninstall(args) => install::uninstall(args)?,
@@ -84,6 +89,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
+    if let Some(status) = orbit_control::remote::relay_if_run_by_ssh() {
+        return status;
+    }
     let cli = Cli::parse();
     run(cli.command.unwrap_or(Command::View(cli.view))).unwrap_or_else(|error| {
         let io_error = error.downcast_ref::<io::Error>().map(io::Error::kind);

@@ -10,6 +10,8 @@ pub(crate) struct Args {
     /// Draw the window to a PNG file, and exit
     #[arg(long, value_name = "OUT.png")]
     screenshot: Option<PathBuf>,
+    #[command(flatten)]
+    connection: crate::connect::Args,
 }
 
 #[cfg(feature = "viewer")]
@@ -24,6 +26,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let startup = orbit_viewer::Startup {
         file: args.file,
         screenshot: args.screenshot,
+        place: args.connection.place(),
     };
     Ok(orbit_viewer::run(startup)?)
 }

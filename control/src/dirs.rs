@@ -21,11 +21,7 @@ impl Dirs {
                 .map(PathBuf::from)
                 .filter(|path| path.is_absolute())
         };
-        let home_of = |user: &User| Some(user.name_and_home.as_ref()?.1.clone());
-        let home = (User::caller().and_then(home_of))
-            .or_else(|| absolute("HOME"))
-            .or_else(|| home_of(&User::by_id(User::acting_uid())?))
-            .unwrap_or_else(|| "/nonexistent".into());
+        let home = User::acting_home().unwrap_or_else(|| "/nonexistent".into());
         let usual = Self::under(&home);
         Self {
             config: absolute("XDG_CONFIG_HOME").unwrap_or(usual.config),
@@ -40,6 +36,11 @@ impl Dirs {
             data: home.join(".local/share"),
             cache: home.join(".cache"),
         }
+    }
+
+    /// Where a service on this port leaves its token, unless it is told otherwise.
+    pub(crate) fn token_file(&self, port: u16) -> PathBuf {
+        self.data.join(format!("orbit/service-{port}.token"))
     }
 
     /// Where the viewer saves its captures.

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(String);
 
@@ -18,7 +18,21 @@ pub(crate) fn cause(error: &io::Error) -> String {
     first.chain(letters).collect()
 }
 
+/// Starts a named thread.
+pub(crate) fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<std::thread::JoinHandle<T>> {
+    let spawned = std::thread::Builder::new().name(name.into()).spawn(work);
+    spawned.map_err(|error| Error::failed("start a thread", &error))
+}
+
 impl Error {
+    /// For a failure that has no particular remedy.
+    pub(crate) fn failed(action: &str, error: &io::Error) -> Self {
+        Self(format!("cannot {action}: {}", cause(error)))
+    }
+
     pub fn new(message: impl std::fmt::Display) -> Self {
         Self(message.to_string())
     }

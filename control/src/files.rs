@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
@@ -107,4 +107,17 @@ pub(crate) fn place(path: &Path, bytes: &[u8]) -> io::Result<()> {
 pub(crate) fn make_folder_for(path: &Path) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
     as_caller(|| fs::create_dir_all(folder)).map_err(|error| Error::writing(folder, &error))
+}
+
+/// Opens a file for reading without waiting. Anything but a regular one is invalid input.
+pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    let file = options
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK)
+        .open(path)?;
+    let is_regular = file.metadata()?.is_file();
+    is_regular
+        .then_some(file)
+        .ok_or(io::ErrorKind::InvalidInput.into())
 }

@@ -2,30 +2,28 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::{self, ErrorKind, PipeWriter, Read, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::process::CommandExt;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
-use std::sync::{Arc, OnceLock};
+use std::process::{Command, ExitStatus, Stdio};
 use std::thread;
 
 use crossbeam_channel::Receiver;
 use rustix::event::{PollFd, PollFlags};
-use rustix::process::{Pid, PidfdFlags, Signal};
-use serde::{Deserialize, Serialize};
 
 use crate::error::cause;
 use crate::install::{MANIFEST_PATH, Unpacked};
+use crate::program::{Exit, handle_of};
 use crate::user::User;
-use crate::{Dirs, Error, Result};
+use crate::{Dirs, Error, Program, Result};
 
 pub(crate) const ENABLE: &str = "ENABLE_ORBIT_VULKAN_LAYER";
 pub(crate) const DISABLE: &str = "DISABLE_ORBIT_VULKAN_LAYER";
 
 /// A program to start. It inherits the environment and all three streams.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Launch {
     pub program: OsString,
     pub arguments: Vec<OsString>,
@@ -45,7 +43,7 @@ impl Launch {
         Vec::from_iter(words.map(|word| word.to_string_lossy())).join(" ")
     }
 
-    fn variable(&self, name: &str) -> Option<OsString> {
+    pub(crate) fn variable(&self, name: &str) -> Option<OsString> {
         let own = self.environment.iter().rfind(|(key, _)| key == name);
         let value = own
             .map(|(_, value)| value.clone())
@@ -120,40 +118,12 @@ impl Launch {
     }
 }
 
-/// A program that was launched.
-#[derive(Clone, Debug)]
-pub struct Program {
-    pid: u32,
-    handle: Option<Arc<OwnedFd>>,
-    status: Arc<OnceLock<io::Result<ExitStatus>>>,
-}
-
-impl Program {
-    pub fn pid(&self) -> u32 {
-        self.pid
-    }
-
-    pub fn has_exited(&self) -> bool {
-        self.status.get().is_some()
-    }
-
-    /// `None` while it runs.
-    pub fn status(&self) -> Option<ExitStatus> {
-        self.status.get()?.as_ref().ok().copied()
-    }
-
-    /// Does nothing once it has exited.
-    pub fn signal(&self, number: i32) {
-        let Some(signal) = Signal::from_named_raw(number).filter(|_| !self.has_exited()) else {
-            return;
-        };
-        // It may exit at any moment, which is as good as the signal.
-        let _ = match (&self.handle, Pid::from_raw(self.pid as i32)) {
-            (Some(handle), _) => rustix::process::pidfd_send_signal(handle, signal),
-            (None, Some(pid)) => rustix::process::kill_process(pid, signal),
-            (None, None) => Ok(()),
-        };
-    }
+/// Gives a program these files for its output and its errors, no input, and a session of its own, so
+/// that neither our terminal nor our end can touch it.
+pub(crate) fn detach(command: &mut Command, [output, errors]: [File; 2]) {
+    command.stdin(Stdio::null()).stdout(output).stderr(errors);
+    // SAFETY: between fork and exec the closure makes one system call.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
 }
 
 /// A forked child that has not run its program yet. If this is dropped, it never does.
@@ -188,7 +158,7 @@ impl Held {
         // SAFETY: between fork and exec the closure only makes system calls; it allocates nothing.
         unsafe { command.pre_exec(hold) };
 
-        let status = Arc::new(OnceLock::new());
+        let status = Exit::default();
         let (report, started) = crossbeam_channel::bounded(1);
         let exit = status.clone();
         // This thread lives as long as the program, because a parent-death signal, which bubblewrap
@@ -208,7 +178,7 @@ impl Held {
                                 rustix::event::poll(&mut exited, None)
                             });
                         }
-                        _ = exit.set(child.wait());
+                        exit.report(child.wait().ok().map(ExitStatus::into_raw));
                     }
                     Err(error) => _ = report.send(Err(error)),
                 }
@@ -219,13 +189,8 @@ impl Held {
             return Err(started.recv().ok().and_then(Result::err).unwrap_or(error));
         }
         let pid = u32::from_ne_bytes(pid);
-        let handle = handle_of(pid).map(Arc::new);
         Ok(Self {
-            program: Program {
-                pid,
-                handle,
-                status,
-            },
+            program: Program::here(pid, status),
             gate,
             started,
         })
@@ -239,8 +204,4 @@ impl Held {
             .map(|()| self.program)
             .map_err(|error| launch.failure(&error))
     }
-}
-
-fn handle_of(pid: u32) -> Option<OwnedFd> {
-    rustix::process::pidfd_open(Pid::from_raw(pid as i32)?, PidfdFlags::empty()).ok()
 }

@@ -6,14 +6,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::io::Errno;
+
 use crate::files::make_folder_for;
-use crate::{Dirs, Result, write_file};
+use crate::user::as_caller;
+use crate::{Dirs, Error, Result, write_file};
 
 const EXTENSION: &str = "orbitcap";
 const MOST_RECENT: usize = 30;
 
 /// The local time, as `2026-01-31_18-05-09`.
-fn local_time() -> String {
+pub(crate) fn local_time() -> String {
     // SAFETY: `time` may be given null.
     let now = unsafe { libc::time(std::ptr::null_mut()) };
     // SAFETY: all zeros is a valid `tm`.
@@ -78,6 +82,43 @@ impl Dirs {
             .map(|line| OsStr::from_bytes(line).into())
             .filter(|path: &PathBuf| path.is_file())
             .collect()
+    }
+
+    /// Gives a capture another name in its folder, and returns its new path. It replaces no file.
+    pub fn rename(&self, path: &Path, name: &str) -> Result<PathBuf> {
+        let mut name = name.trim().to_owned();
+        if name.contains(['/', '\0', '\n']) || name.trim_matches('.').is_empty() {
+            return Err(Error::new(
+                "a capture's name cannot be empty, or hold a slash",
+            ));
+        }
+        let ending = path
+            .extension()
+            .map(|it| format!(".{}", it.display()))
+            .unwrap_or_default();
+        if !name.to_lowercase().ends_with(&ending.to_lowercase()) {
+            name += &ending;
+        }
+        let new = path.with_file_name(&name);
+        if new == path {
+            return Ok(new);
+        }
+        let renamed =
+            as_caller(
+                || match renameat_with(CWD, path, CWD, &new, RenameFlags::NOREPLACE) {
+                    // Not every file system has that flag.
+                    Err(Errno::INVAL) if new.symlink_metadata().is_err() => fs::rename(path, &new),
+                    renamed => Ok(renamed?),
+                },
+            );
+        renamed.map_err(|error| match error.kind() {
+            std::io::ErrorKind::AlreadyExists => {
+                Error::new(format!("{name} exists already; choose another name"))
+            }
+            _ => Error::failed(&format!("rename {}", path.display()), &error),
+        })?;
+        self.remember(&new);
+        Ok(new)
     }
 
     /// Puts a file first among the recent ones. Failing to is no reason to trouble the user.

@@ -13,6 +13,8 @@ mod measure;
 mod process;
 mod program;
 mod sandbox;
+mod service;
+mod sshd;
 mod table;
 
 pub use capture::{Capture, LAYER_ONLY, lost_besides_perf_events};
@@ -24,4 +26,6 @@ pub use measure::{monotonic_ns, percentile, summary_row, thread_cpu_ns};
 pub use process::{Outcome, Run, Running, wait_until};
 pub use program::Program;
 pub use sandbox::Sandbox;
+pub use service::Service;
+pub use sshd::Host;
 pub use table::{Row, Table};

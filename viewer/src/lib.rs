@@ -39,6 +39,8 @@ pub struct Startup {
     pub file: Option<PathBuf>,
     /// Draw the window to this PNG file once everything has loaded, then exit.
     pub screenshot: Option<PathBuf>,
+    /// A service to connect to.
+    pub place: Option<orbit_control::remote::Place>,
 }
 
 /// Why the window could not do its job.

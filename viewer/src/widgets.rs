@@ -17,6 +17,7 @@ pub(crate) enum Icon {
     Down,
     Close,
     Pin,
+    Pencil,
     Stacks,
 }
 
@@ -44,6 +45,14 @@ impl Icon {
                     );
                 }
             }
+            Self::Pencil => line(&[
+                (-4.5, 4.5),
+                (-3.8, 1.6),
+                (2.4, -4.6),
+                (4.6, -2.4),
+                (-1.6, 3.8),
+                (-4.5, 4.5),
+            ]),
             Self::Pin => {
                 let head = Rect::from_center_size(centre - vec2(0.0, 2.5), vec2(5.0, 6.0));
                 painter.rect_filled(head, 1.0, color);
@@ -180,6 +189,45 @@ pub(crate) fn shortened(text: &str, most: usize) -> String {
         Some((cut, _)) => format!("{}…", printable(&text[..cut])),
         None => printable(text).into(),
     }
+}
+
+/// Whether `name` holds every word of `query`, in any letter case.
+pub(crate) fn has_words(name: &str, query: &str) -> bool {
+    let name = name.to_lowercase();
+    (query.split_whitespace()).all(|word| name.contains(&word.to_lowercase()))
+}
+
+/// A message from elsewhere, with a capital letter if it begins with a plain word.
+pub(crate) fn sentence(text: &str) -> String {
+    let mut text = text.to_owned();
+    let opening = [
+        "cannot ",
+        "the ",
+        "there ",
+        "a ",
+        "it ",
+        "another ",
+        "logging ",
+        "copying ",
+        "starting ",
+        "connecting",
+    ];
+    if opening.iter().any(|word| text.starts_with(word)) {
+        text[..1].make_ascii_uppercase();
+    }
+    text
+}
+
+/// Readies a text box for its text to be typed over.
+pub(crate) fn focus_and_select_all(edit: &Response) {
+    use egui::text::{CCursor, CCursorRange};
+    edit.request_focus();
+    let mut state = egui::TextEdit::load_state(&edit.ctx, edit.id).unwrap_or_default();
+    (state.cursor).set_char_range(Some(CCursorRange::two(
+        CCursor::new(0),
+        CCursor::new(usize::MAX),
+    )));
+    state.store(&edit.ctx, edit.id);
 }
 
 /// The button that a view most expects to be pressed.

@@ -56,6 +56,9 @@ fn show(startup: &Startup, renderer: Renderer) -> eframe::Result<Result<(), Erro
         if let Some(file) = &startup.file {
             app.open(file.clone());
         }
+        if let Some(place) = &startup.place {
+            app.connect(place.clone());
+        }
         Ok(Box::new(Window { app, screenshot }) as Box<dyn eframe::App>)
     });
     eframe::run_native("Orbit", options(renderer), create)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use egui::Ui;
 use orbit_analysis::spans::nearest;
 use orbit_capture::{Capture, TimeRange};
-use orbit_control::{Dirs, Settings};
+use orbit_control::{Dirs, Machine, Settings};
 
 use crate::frames::{FrameData, FrameSet, FramesView, Grade};
 use crate::iterators::Iterators;
@@ -36,6 +36,7 @@ pub(crate) enum Phase {
 pub(crate) struct Surroundings<'a> {
     pub(crate) settings: &'a mut Settings,
     pub(crate) dirs: &'a Dirs,
+    pub(crate) machine: &'a Machine,
     /// In nanoseconds a frame.
     pub(crate) budget: u64,
     pub(crate) pid: Option<u32>,
@@ -175,6 +176,8 @@ impl Workspace {
             frames: scene.frames.map(FrameSet::track),
             frames_version: scene.frames_version,
             dirs: around.dirs,
+            machine: around.machine,
+            is_live: scene.is_live,
             selection: scene.selection,
             pid: around.pid,
             settings: around.settings,

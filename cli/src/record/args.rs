@@ -24,6 +24,13 @@ fn parse_period(text: &str) -> Result<Duration, String> {
         .ok_or("it must be at least 1ms".to_owned())
 }
 
+fn parse_variable(text: &str) -> Result<(OsString, OsString), &'static str> {
+    let parts = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    parts
+        .map(|(name, value)| (name.into(), value.into()))
+        .ok_or("write it as NAME=VALUE")
+}
+
 #[derive(clap::Args)]
 #[command(
     after_help = "With no program, --pid or --name, it takes the one running game that has the layer on."
@@ -47,6 +54,13 @@ pub(crate) struct Args {
     /// Leave a program that Orbit started running when the recording is stopped
     #[arg(long)]
     pub(super) leave_running: bool,
+
+    /// Start the program in this folder
+    #[arg(long, value_name = "DIR", requires = "command")]
+    pub(super) directory: Option<PathBuf>,
+    /// Set a variable for the program (repeatable)
+    #[arg(long, value_name = "NAME=VALUE", requires = "command", value_parser = parse_variable)]
+    pub(super) env: Vec<(OsString, OsString)>,
 
     /// Keep only this much (10s) around each hitch, each SIGUSR1 and the end, and all frame times
     #[arg(long, value_name = "TIME", value_parser = parse_period)]
@@ -116,6 +130,12 @@ pub(crate) struct Args {
     /// Do not sample page faults
     #[arg(long, help_heading = "Other sources")]
     no_page_faults: bool,
+
+    /// Do not bring the other machine's modules into the symbol cache afterwards
+    #[arg(long, help_heading = crate::connect::HEADING)]
+    pub(super) no_fetch: bool,
+    #[command(flatten)]
+    pub(super) connection: crate::connect::Args,
 }
 
 impl Args {

@@ -1,8 +1,11 @@
 //! `orbit record`. It writes nothing to standard output, which is the game's.
 
 mod args;
+mod fetch;
 mod signals;
 mod status_line;
+mod subject;
+mod summary;
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -10,19 +13,15 @@ use std::process::ExitCode;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
-use orbit_analysis::frames::{DEFAULT_BUDGET, FrameStats, frame_tracks};
-use orbit_analysis::hitches;
-use orbit_analysis::units::{self, printable};
-use orbit_control::{
-    Dirs, Document, End, Launch, Outcome, Program, Recording, Request, Subject, processes,
-};
+use orbit_capture::Capture;
+use orbit_control::{Dirs, Document, End, Machine, Options, Outcome, Program, Recording, Request};
 
 pub(crate) use self::args::Args;
 use self::signals::Signals;
+pub(crate) use self::signals::is_ignored;
 use self::status_line::StatusLine;
 use crate::BAD_INPUT;
-use crate::text::{duration_or_unknown, say};
+use crate::text::say;
 
 const POLL: Duration = Duration::from_millis(20);
 /// How long a program that was asked to quit is waited for.
@@ -32,18 +31,30 @@ const MOST_EVENTS_TO_SUMMARIZE: u64 = 50_000_000;
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let options = args.options()?;
-    let signals = Signals::catch()?;
     let dirs = Dirs::from_env();
-    let subject = choose_subject(&args, &signals)?;
-    let name = subject.name();
+    let machine = args.connection.machine(&dirs)?;
+    let status = record(&args, options, &machine, &dirs);
+    machine.disconnect();
+    status
+}
+
+fn record(
+    args: &Args,
+    options: Options,
+    machine: &Machine,
+    dirs: &Dirs,
+) -> anyhow::Result<ExitCode> {
+    let signals = Signals::catch()?;
+    let subject = subject::choose(args, machine, &signals)?;
+    let (name, locations) = (machine.name_of(&subject), options.symbols.clone());
     let request = Request {
-        output: choose_output(&args, &name, &dirs)?,
+        output: choose_output(args, &name, dirs)?,
         subject,
         options,
         duration: args.duration,
         live: false,
     };
-    let recording = Recording::start(request, &dirs, || {})?;
+    let recording = Recording::start(request, machine, dirs, || {})?;
     let (path, program) = (recording.path().to_owned(), recording.program().cloned());
     say(format_args!(
         "recording {name} to {}; Ctrl-C stops",
@@ -75,63 +86,16 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         _ => wind_down(&program, signal, args.leave_running),
     });
     if !failed {
-        summarize(&path, &outcome);
+        let capture = read_back(&path, &outcome);
+        summary::print(&path, &outcome, capture.as_ref());
+        if let Some(capture) = capture.filter(|_| !machine.is_this_one() && !args.no_fetch) {
+            fetch::modules(capture, machine, locations, &signals);
+        }
     }
     Ok(match status {
         None | Some(0) if failed => ExitCode::from(BAD_INPUT),
         status => ExitCode::from(status.unwrap_or(0)),
     })
-}
-
-fn choose_subject(args: &Args, signals: &Signals) -> anyhow::Result<Subject> {
-    if let [program, arguments @ ..] = &args.command[..] {
-        return Ok(Subject::Launch(Launch {
-            program: program.clone(),
-            arguments: arguments.to_vec(),
-            ..Launch::default()
-        }));
-    }
-    let candidates = match (args.pid, &args.name) {
-        (Some(pid), _) => vec![pid],
-        (None, Some(name)) => wait_for(name, signals)?,
-        (None, None) => processes::games().iter().map(|game| game.pid).collect(),
-    };
-    match candidates[..] {
-        [pid] => Ok(Subject::Attach(pid)),
-        [] => bail!(
-            "no running game has the layer on; start one with `orbit record -- COMMAND`, or run \
-             `orbit install` once and start it with ENABLE_ORBIT_VULKAN_LAYER=1"
-        ),
-        _ => {
-            let line = |pid: &u32| {
-                format!(
-                    "\n  orbit record --pid {pid:<8} # {}",
-                    printable(&Subject::Attach(*pid).name())
-                )
-            };
-            bail!(
-                "there are several; choose one:{}",
-                String::from_iter(candidates.iter().map(line))
-            )
-        }
-    }
-}
-
-fn wait_for(name: &str, signals: &Signals) -> anyhow::Result<Vec<u32>> {
-    let mut found = processes::named(name);
-    if found.is_empty() {
-        say(format_args!(
-            "waiting for a process called {name}; Ctrl-C gives up"
-        ));
-    }
-    while found.is_empty() {
-        if signals.take().is_some() {
-            bail!("no process called {name} appeared; `ps -e` lists the names");
-        }
-        sleep(5 * POLL);
-        found = processes::named(name);
-    }
-    Ok(found)
 }
 
 fn choose_output(args: &Args, name: &str, dirs: &Dirs) -> anyhow::Result<PathBuf> {
@@ -172,7 +136,7 @@ fn wind_down(program: &Program, signal: Option<i32>, leave_running: bool) -> Opt
     let mut request = signal;
     if !program.has_exited() && !leave_running {
         let signal = *request.get_or_insert(libc::SIGTERM);
-        if !signals::came_from_terminal(signal) {
+        if !(program.shares_our_terminal() && signals::came_from_terminal(signal)) {
             program.signal(signal);
         }
         let asked = Instant::now();
@@ -190,55 +154,7 @@ fn wind_down(program: &Program, signal: Option<i32>, leave_running: bool) -> Opt
         .filter(|status| request.is_none_or(|signal| i32::from(*status) != 128 + signal))
 }
 
-fn summarize(path: &Path, outcome: &Outcome) {
-    let status = &outcome.status;
-    let (size, lost) = (
-        units::bytes(status.bytes),
-        units::counted(status.lost_events, "event"),
-    );
-    let length = units::duration(status.elapsed.as_nanos() as u64);
-    say(format_args!(
-        "saved {} ({length}, {size}, {lost} lost)",
-        path.display()
-    ));
-    if status.events_in_file > MOST_EVENTS_TO_SUMMARIZE || !path.is_file() {
-        return;
-    }
-    let Ok(Document { capture, .. }) = Document::open(path) else {
-        return;
-    };
-    let tracks = frame_tracks(&capture);
-    for name in capture.frame_tracks() {
-        if !tracks.iter().any(|track| track.name == *name) {
-            say(format_args!(
-                "warning: no hooked function, scope or marker called `{name}` ran, so it gives no frames"
-            ));
-        }
-    }
-    for track in &tracks {
-        let stats = FrameStats::of(&track.frames, DEFAULT_BUDGET);
-        let [median, p99, max] =
-            [stats.p50_ns, stats.p99_ns, stats.max_ns].map(duration_or_unknown);
-        let headline = crate::report::headline(&track.name, &stats);
-        say(format_args!(
-            "{headline}; median {median}, p99 {p99}, maximum {max}"
-        ));
-    }
-    let Some(track) = tracks
-        .first()
-        .filter(|it| it.frames.len() >= hitches::FEWEST_FRAMES)
-    else {
-        return;
-    };
-    let explanation = hitches::explain(&capture, track, 0..track.frames.len(), None);
-    let mut summary = Vec::new();
-    if crate::explain::write_summary(&explanation, 5, &mut summary).is_ok() {
-        say(String::from_utf8_lossy(&summary));
-    }
-    if !explanation.hitches.is_empty() {
-        say(format_args!(
-            "`orbit explain {}` has the details",
-            path.display()
-        ));
-    }
+fn read_back(path: &Path, outcome: &Outcome) -> Option<Capture> {
+    let is_small = outcome.status.events_in_file <= MOST_EVENTS_TO_SUMMARIZE && path.is_file();
+    Some(is_small.then(|| Document::open(path))?.ok()?.capture)
 }

@@ -1,43 +1,38 @@
 //! One recording, from the launch or attach to the closed file.
+//!
+//! ```text
+//! here:       Collection ─► Pump ──────────────────────► Keeper ─► file, live view
+//! elsewhere:  Collection ─► Pump ─► service ═► client ─► Keeper
+//! ```
 
+mod collection;
 mod flight;
+mod keeper;
 mod lifetime;
 mod output;
 mod pump;
+mod remote;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crossbeam_channel::Sender;
+use crossbeam_channel::Receiver;
 use orbit_capture::{Capture, Notice};
-use orbit_collector::rings::Handover;
-use orbit_collector::{Session, Target, hooks};
+use serde::{Deserialize, Serialize};
 
-use self::lifetime::{Lifetime, Root};
+pub(crate) use self::collection::{Collection, Setting};
+use self::keeper::{Keeper, Shared};
 use self::output::Reserved;
-use self::pump::{Pump, Shared};
-use crate::error::cause;
-use crate::install::Unpacked;
-use crate::launch::Held;
-use crate::{Dirs, Document, Error, Launch, Options, Program, Result, processes};
+pub(crate) use self::pump::{Order, Sink, Tally};
+use crate::error::spawn;
+use crate::{Dirs, Document, Error, Launch, Machine, Options, Program, Result};
 
 /// What to record.
 #[derive(Clone, Debug)]
 pub enum Subject {
     Launch(Launch),
     Attach(u32),
-}
-
-impl Subject {
-    /// What to call its capture.
-    pub fn name(&self) -> String {
-        match self {
-            Self::Launch(launch) => launch.name(),
-            Self::Attach(pid) => processes::name_of(*pid).unwrap_or_else(|| pid.to_string()),
-        }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -67,7 +62,8 @@ pub struct Status {
 }
 
 /// Why a recording ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum End {
     Stopped,
     TimeUp,
@@ -84,45 +80,56 @@ pub struct Outcome {
     pub document: Option<Document>,
 }
 
+/// What is left of starting a recording, wherever it runs.
+struct Started {
+    program: Option<Program>,
+    order: Box<dyn Fn(Order) + Send>,
+    /// Feeds the keeper until the recording is over.
+    run: Box<dyn FnOnce(Keeper) -> Outcome + Send>,
+}
+
 /// A recording in progress. Dropping it stops it and closes its file; the game runs on.
 pub struct Recording {
     path: PathBuf,
     program: Option<Program>,
     shared: Arc<Shared>,
-    stop: Option<Sender<()>>,
-    thread: Option<JoinHandle<Outcome>>,
+    order: Box<dyn Fn(Order) + Send>,
+    outcome: Receiver<Outcome>,
 }
 
 impl Recording {
-    /// Returns once it is recording, which can take a moment if there are hooks to place. `wake` is
-    /// called, from another thread, whenever there is news.
-    pub fn start(request: Request, dirs: &Dirs, wake: impl Fn() + Send + 'static) -> Result<Self> {
+    /// Returns once `machine` is recording, which can take a moment if there are hooks to place.
+    /// `wake` is called, from another thread, whenever there is news.
+    pub fn start(
+        request: Request,
+        machine: &Machine,
+        dirs: &Dirs,
+        wake: impl Fn() + Send + Sync + 'static,
+    ) -> Result<Self> {
         let reserved = Reserved::new(&request.output)?;
-        let (session, root) = match &request.subject {
-            Subject::Launch(launch) => start_launched(launch, request.options.clone(), dirs)?,
-            Subject::Attach(pid) => {
-                let process = processes::check(*pid)?;
-                let session = start_session(Target::Running(*pid), request.options.clone(), None)?;
-                (session, Root::Attached(process))
-            }
+        let Started {
+            program,
+            order,
+            run,
+        } = match machine.client() {
+            Some(client) => remote::start(&request, client)?,
+            None => start_here(&request, dirs)?,
         };
-        let program = match &root {
-            Root::Launched(program) => Some(program.clone()),
-            Root::Attached(_) => None,
-        };
-        let pump = Pump::new(&session, reserved.publish()?, &request, Box::new(wake));
-        let shared = pump.shared();
-        let (stop, stopped) = crossbeam_channel::bounded(0);
-        let run = move || pump.run(session, Lifetime::new(root), request.duration, &stopped);
-        let thread = (thread::Builder::new().name("orbit write".into()).spawn(run))
-            .map_err(|error| Error::new(format!("cannot start a thread: {}", cause(&error))))?;
+        let shared = Shared::new(wake);
+        let keeper = Keeper::new(reserved.publish()?, request.live, shared.clone());
+        let (report, outcome) = crossbeam_channel::bounded(1);
+        let ending = shared.clone().end_on_drop();
+        spawn("orbit write", move || {
+            let _ending = ending;
+            let _ = report.send(run(keeper));
+        })?;
         dirs.remember(&request.output);
         Ok(Self {
             path: request.output,
             program,
             shared,
-            stop: Some(stop),
-            thread: Some(thread),
+            order,
+            outcome,
         })
     }
 
@@ -146,12 +153,12 @@ impl Recording {
 
     /// Asks a flight recorder to save its window.
     pub fn save_window(&self) {
-        self.shared.request_save();
+        (self.order)(Order::SaveWindow);
     }
 
     /// Asks it to end, without waiting.
-    pub fn stop(&mut self) {
-        self.stop = None;
+    pub fn stop(&self) {
+        (self.order)(Order::Stop);
     }
 
     /// Whether [`Self::finish`] would return at once.
@@ -160,7 +167,7 @@ impl Recording {
     }
 
     /// Stops it, and waits until its file is closed.
-    pub fn finish(mut self) -> Outcome {
+    pub fn finish(self) -> Outcome {
         self.join().unwrap_or_else(|| Outcome {
             end: End::Failed(Error::new(
                 "the recorder stopped on an internal error; please report this",
@@ -170,9 +177,9 @@ impl Recording {
         })
     }
 
-    fn join(&mut self) -> Option<Outcome> {
+    fn join(&self) -> Option<Outcome> {
         self.stop();
-        self.thread.take()?.join().ok()
+        self.outcome.recv().ok()
     }
 }
 
@@ -182,30 +189,17 @@ impl Drop for Recording {
     }
 }
 
-fn start_session(target: Target, options: Options, handover: Option<Handover>) -> Result<Session> {
-    if let Some(folder) = &options.save_failed_unwinds {
-        crate::user::as_caller(|| std::fs::create_dir_all(folder))
-            .map_err(|error| Error::writing(folder, &error))?;
-    }
-    Session::start(target, options, handover, None, orbit_embedded::INSTRUMENT).map_err(Error::new)
-}
-
-fn start_launched(launch: &Launch, mut options: Options, dirs: &Dirs) -> Result<(Session, Root)> {
-    let libraries = Unpacked::new(dirs)?;
-    let handover = Handover::listen(&options).map_err(|error| {
-        Error::new(format!(
-            "cannot open a socket for the game: {}",
-            cause(&error)
-        ))
-    })?;
-    let mut command = launch.command(&libraries, dirs);
-    command.envs(handover.environment());
-    hooks::prepare_launch(&mut options.hooks, &mut command, &libraries.instrument())
-        .map_err(Error::new)?;
-    orbit_collector::scopes::prepare_launch(&mut command, &libraries.instrument());
-    let held = Held::fork(launch, command)?;
-    let session = start_session(Target::Held(held.program.pid()), options, Some(handover))?;
-    let program = held.release(launch)?;
-    session.describe_target(&launch.command_line());
-    Ok((session, Root::Launched(program)))
+fn start_here(request: &Request, dirs: &Dirs) -> Result<Started> {
+    let options = request.options.clone();
+    let collection = Collection::start(&request.subject, options, Setting::default(), dirs)?;
+    let (orders, obeyed) = crossbeam_channel::unbounded();
+    let (duration, live) = (request.duration, request.live);
+    Ok(Started {
+        program: collection.program().cloned(),
+        order: Box::new(move |order| _ = orders.send(order)),
+        run: Box::new(move |mut keeper| {
+            let end = collection.run(&mut keeper, live, duration, &obeyed);
+            keeper.finish(end)
+        }),
+    })
 }

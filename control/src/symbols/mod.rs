@@ -3,13 +3,11 @@
 mod process;
 mod snapshot;
 
-use std::sync::Arc;
-
 use orbit_capture::{Capture, LocationId, Module, ModuleId, Writer};
 use orbit_collector::sampling::{write_resolved, write_status};
 use orbit_symbols::{Attempt, BuildId, Quality, Recorded, Resolved, Symbols};
 pub use orbit_symbols::{Function, FunctionKind, Functions, Search};
-pub use process::of_process;
+pub(crate) use process::mapped_by;
 use serde::Serialize;
 pub use snapshot::{Unwound, UnwoundFrame, unwind_snapshot};
 
@@ -42,30 +40,6 @@ pub(crate) fn recorded(module: &Module) -> Recorded {
         build_id: BuildId::from_hex(&module.build_id),
         code_checksum: module.code_checksum,
     }
-}
-
-/// A module's functions, ready to be searched.
-pub fn functions(
-    capture: &Capture,
-    module: ModuleId,
-    search: &Search,
-) -> Result<Arc<Functions>, Missing> {
-    let module = capture.module(module);
-    let symbols = Symbols::find(&recorded(module), search);
-    if symbols.functions().is_empty() {
-        let tried = symbols
-            .report()
-            .tried
-            .iter()
-            .map(Attempt::to_string)
-            .collect();
-        return Err(Missing {
-            module: module.name().to_owned(),
-            tried,
-        });
-    }
-    symbols.functions().prepare_search();
-    Ok(symbols.functions().clone())
 }
 
 /// Looks for every module's symbols again, and writes what they add to the capture. Nothing known is ever replaced by
@@ -110,6 +84,8 @@ pub fn add(capture: &Capture, search: &Search, writer: &mut Writer) -> Vec<Added
 /// How well a capture knows one module's code.
 #[derive(Clone, Debug, Serialize)]
 pub struct Coverage {
+    #[serde(skip)]
+    pub id: ModuleId,
     pub name: String,
     pub path: String,
     pub build_id: String,
@@ -128,6 +104,7 @@ pub fn coverage(capture: &Capture) -> Vec<Coverage> {
         let locations = &by_module[id.index()];
         let status = capture.symbol_status(id).cloned().unwrap_or_default();
         Coverage {
+            id,
             name: module.name().to_owned(),
             path: module.path.clone(),
             build_id: module.build_id.clone(),

@@ -1,18 +1,19 @@
 //! The modules of a process that has not been recorded yet.
 
-use orbit_capture::{Capture, Writer};
-use orbit_collector::sampling::module_of;
-use orbit_symbols::Access;
+use std::sync::Arc;
 
-/// A capture that holds only the modules that `pid` has mapped: none if it cannot be read.
-pub fn of_process(pid: u32) -> Capture {
-    let mut writer = Writer::new();
-    if let Ok(access) = Access::of_process(pid) {
-        let maps = access.maps().unwrap_or_default();
-        let code = maps.iter().filter(|map| map.executable && map.inode != 0);
-        for image in code.filter_map(|map| access.open_mapped(map).ok()) {
-            writer.module(&module_of(&image));
-        }
-    }
-    writer.into_capture()
+use orbit_symbols::{Access, Image};
+
+use crate::{Error, Result};
+
+/// The files whose code `pid` has mapped, and the view of the file system that they are in.
+pub(crate) fn mapped_by(pid: u32) -> Result<(Access, Vec<Arc<Image>>)> {
+    let unreadable = |error| Error::failed(&format!("look at process {pid}"), &error);
+    let access = Access::of_process(pid).map_err(unreadable)?;
+    let maps = access.maps().map_err(unreadable)?;
+    let code = maps.iter().filter(|map| map.executable && map.inode != 0);
+    let images = code
+        .filter_map(|map| access.open_mapped(map).ok())
+        .collect();
+    Ok((access, images))
 }

@@ -1,6 +1,6 @@
 //! The dialogs that cover the window.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use egui::{Align, Layout, RichText, Ui};
 use orbit_capture::TimeRange;
@@ -8,6 +8,7 @@ use orbit_control::Document;
 
 use super::App;
 use super::options::OptionsDialog;
+use super::source::Source;
 use crate::picker::FilePicker;
 use crate::{keys, theme, widgets};
 
@@ -17,6 +18,14 @@ pub(super) enum Dialog {
     Options(OptionsDialog),
     Open(FilePicker),
     Save(SaveDialog),
+    Rename(RenameDialog),
+}
+
+pub(super) struct RenameDialog {
+    path: PathBuf,
+    typed: String,
+    is_new: bool,
+    problem: Option<String>,
 }
 
 pub(super) struct SaveDialog {
@@ -45,6 +54,19 @@ impl App {
             picker: FilePicker::new(&path.with_extension("orbitcap")),
             range: workspace.selection().time().map(|range| (range, false)),
             taken: None,
+        }));
+    }
+
+    pub(super) fn ask_for_new_name(&mut self, path: PathBuf) {
+        self.dialog = Some(Dialog::Rename(RenameDialog {
+            typed: path
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
+            path,
+            is_new: true,
+            problem: None,
         }));
     }
 
@@ -80,8 +102,48 @@ impl App {
                 return chosen.map(|path| self.open(path)).is_some();
             }
             Dialog::Save(save) => return self.save_ui(ui, save),
+            Dialog::Rename(rename) => return self.rename_ui(ui, rename),
         }
         false
+    }
+
+    fn rename_ui(&mut self, ui: &mut Ui, dialog: &mut RenameDialog) -> bool {
+        ui.heading("Rename the capture");
+        let line = ui.horizontal(|ui| {
+            let edit = widgets::text_box(ui, &mut dialog.typed, "New name", 380.0);
+            if std::mem::take(&mut dialog.is_new) {
+                widgets::focus_and_select_all(&edit);
+            }
+            ui.add(widgets::main_button("Rename")).clicked() || widgets::submitted(&edit)
+        });
+        if let Some(problem) = &dialog.problem {
+            ui.colored_label(theme::TROUBLE, widgets::sentence(problem));
+        }
+        if line.inner {
+            dialog.problem = self.rename(&dialog.path, &dialog.typed).err();
+            dialog.is_new = true;
+        }
+        line.inner && dialog.problem.is_none()
+    }
+
+    fn rename(&mut self, path: &Path, name: &str) -> Result<(), String> {
+        let is_shown = self
+            .source
+            .path()
+            .is_some_and(|shown| shown.canonicalize().ok() == path.canonicalize().ok());
+        if is_shown && self.source.document().is_none() {
+            return Err("the capture is being read or written; try again in a moment".into());
+        }
+        let new = self
+            .dirs
+            .rename(path, name)
+            .map_err(|error| error.to_string())?;
+        if let (Source::Open(document), true) = (&mut self.source, is_shown) {
+            document.path = new;
+            self.set_title();
+        }
+        self.start.as_ref().inspect(|start| start.refresh());
+        Ok(())
     }
 
     fn save_ui(&mut self, ui: &mut Ui, dialog: &mut SaveDialog) -> bool {

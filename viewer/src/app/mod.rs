@@ -1,6 +1,8 @@
-//! The whole window: the start screen or a capture, under a toolbar.
+//! The whole window: the connection window or a capture, under a toolbar.
 
+mod connecting;
 mod dialogs;
+mod machine;
 mod options;
 mod preferences;
 mod source;
@@ -10,11 +12,12 @@ mod toolbar;
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
+use std::sync::mpsc::Receiver;
 
 use egui::Ui;
-use orbit_control::install::Installation;
-use orbit_control::{Dirs, Document};
+use orbit_control::{Dirs, Document, Machine};
 
+use self::connecting::Connecting;
 use self::dialogs::Dialog;
 use self::preferences::Remembered;
 use self::source::Source;
@@ -40,6 +43,13 @@ pub struct App {
     remembered: Remembered,
     workers: Workers,
     renderer: String,
+    machine: Machine,
+    connecting: Option<Connecting>,
+    /// Earlier machines, which a recording may still be using.
+    retired: Vec<Machine>,
+    /// Whether that recording is to start again, on `machine`.
+    records_again: bool,
+    installing: Option<Receiver<orbit_control::Result<()>>>,
     /// It covers the workspace while it is there.
     start: Option<StartScreen>,
     target: Option<Target>,
@@ -64,11 +74,16 @@ impl App {
         ctx.set_zoom_factor(remembered.viewer.zoom);
         let mut app = Self {
             ctx: ctx.clone(),
-            start: Some(StartScreen::new(ctx, &dirs)),
+            start: Some(StartScreen::new(ctx, &Machine::default(), &dirs)),
             dirs,
             remembered,
             workers: Workers::new(ctx.clone()),
             renderer: "none".into(),
+            machine: Machine::default(),
+            connecting: None,
+            retired: Vec::new(),
+            records_again: false,
+            installing: None,
             target: None,
             source: Source::Nothing,
             changes: VecDeque::new(),
@@ -104,7 +119,7 @@ impl App {
             self.source,
             Source::Nothing | Source::Open(_) | Source::Recording { .. }
         );
-        !self.workers.is_idle() || is_at_work || is_moving
+        !self.workers.is_idle() || is_at_work || is_moving || self.connecting.is_some()
     }
 
     /// Why there is no capture to show, if one was asked for.
@@ -138,6 +153,7 @@ impl App {
             self.workspace_ui(ui, &commands);
         }
         self.dialog_ui(ui.ctx());
+        self.connecting_ui(ui.ctx());
 
         self.keys_were_taken = keys::are_taken(ui.ctx());
         self.remembered.viewer.zoom = ui.ctx().zoom_factor();
@@ -161,7 +177,7 @@ impl App {
     }
 
     fn new_start_screen(&self) -> StartScreen {
-        StartScreen::new(&self.ctx, &self.dirs)
+        StartScreen::new(&self.ctx, &self.machine, &self.dirs)
     }
 
     fn new_workspace(&mut self) -> &mut Workspace {
@@ -192,25 +208,38 @@ impl App {
             if let Some(workspace) = &mut self.workspace {
                 workspace.set_capture(capture, phase);
             }
-            let file = self.source.path().and_then(|path| path.file_name());
-            if let Some(name) = file.filter(|_| phase == Phase::Whole) {
-                let title = format!("{} – Orbit", name.display());
-                self.ctx
-                    .send_viewport_cmd(egui::ViewportCommand::Title(title));
+            if phase == Phase::Whole {
+                self.set_title();
             }
         }
         if matches!(self.source, Source::Nothing) {
             self.source = self.previous.take().unwrap_or_default();
         }
-        if let Some(Target::Command { program, .. }) = &mut self.target {
-            *program = news.launched.or(program.take());
-        }
+        self.target = news.target.or(self.target.take());
         news.remark.into_iter().for_each(|text| self.remark(text));
         news.problem.into_iter().for_each(|text| self.report(text));
         if self.source.document().is_some()
             && let Some(change) = self.changes.pop_front()
         {
             self.source.change(change, &self.workers);
+        }
+        if let Some(installed) = self.installing.as_ref().and_then(source::arrived) {
+            self.installing = None;
+            match installed {
+                Ok(()) => {
+                    self.remark("The layer is installed. Now start the game with it on.".into())
+                }
+                Err(problem) => self.report(problem),
+            }
+        }
+        self.finish_changing_machine();
+    }
+
+    fn set_title(&self) {
+        if let Some(name) = self.source.path().and_then(|path| path.file_name()) {
+            let title = format!("{} – Orbit", name.display());
+            self.ctx
+                .send_viewport_cmd(egui::ViewportCommand::Title(title));
         }
     }
 
@@ -224,57 +253,70 @@ impl App {
         }
     }
 
-    /// What F5 would record: on the start screen the only game, and otherwise the picked one.
+    /// What F5 would record: in the connection window the obvious one, and otherwise the picked one.
     fn next_target(&self) -> Option<Target> {
-        let only = self.start.as_ref().and_then(StartScreen::only_game);
-        only.or_else(|| self.target.clone())
+        let last = &self.remembered.viewer.process;
+        let obvious = self
+            .start
+            .as_ref()
+            .and_then(|start| start.obvious_target(last));
+        obvious.or_else(|| self.target.clone())
     }
 
     fn toggle_capture(&mut self) {
         if self.source.is_recording() {
             self.source.stop();
         } else if let Some(target) = self.next_target() {
-            self.record(target.refreshed());
+            self.record(target);
         } else {
             self.start = self.start.take().or_else(|| Some(self.new_start_screen()));
             self.remark("Pick a game to capture, or launch one.".into());
         }
     }
 
+    fn aim_at(&mut self, target: Target) {
+        self.remembered.viewer.process = match &target {
+            Target::Process { name, .. } => name.clone(),
+            Target::Command { .. } => String::new(),
+        };
+        self.target = Some(target);
+    }
+
     fn record(&mut self, target: Target) {
-        match target.subject() {
-            Ok(subject) => {
-                let mut options = self.remembered.settings.capture.clone();
-                for name in &options.frame_tracks {
-                    options.hooks.add_frame_track(name);
-                }
-                self.switch_to(Source::record(subject, options, &self.workers, &self.dirs));
-                self.target = Some(target);
-            }
-            Err(problem) => self.report(problem),
+        let mut options = self.remembered.settings.capture.clone();
+        for name in &options.frame_tracks {
+            options.hooks.add_frame_track(name);
         }
+        self.switch_to(Source::record(
+            target.clone(),
+            options,
+            &self.machine,
+            &self.workers,
+            &self.dirs,
+        ));
+        self.aim_at(target);
     }
 
     fn start_ui(&mut self, ui: &mut Ui) {
         let Some(start) = &mut self.start else { return };
         let panel = egui::CentralPanel::no_frame();
-        let shown = panel.show(ui, |ui| start.ui(ui, &mut self.remembered.viewer.command));
+        let shown = panel.show(ui, |ui| start.ui(ui, &mut self.remembered.viewer));
         match shown.inner.filter(|_| !self.source.is_recording()) {
+            Some(Choice::Connect(place)) => self.connect(place),
+            Some(Choice::Disconnect) => self.use_machine(Machine::default()),
             Some(Choice::Pick(target)) => {
                 self.switch_to(Source::Nothing);
-                self.target = Some(target);
+                self.aim_at(target);
                 self.new_workspace();
             }
             Some(Choice::Record(target)) => self.record(target),
             Some(Choice::Open(path)) => self.open(path),
+            Some(Choice::Rename(path)) => self.ask_for_new_name(path),
             Some(Choice::Browse) => self.ask_what_to_open(),
-            Some(Choice::Install) => match Installation::user(&self.dirs).install() {
-                Ok(_) => {
-                    self.remark("The layer is installed. Now start the game with it on.".into())
-                }
-                Err(error) => self.report(error.to_string()),
-            },
-            Some(Choice::Refused(problem)) => self.report(problem),
+            Some(Choice::Install) => {
+                let (machine, dirs) = (self.machine.clone(), self.dirs.clone());
+                self.installing = Some(self.workers.spawn(move || machine.install(&dirs)));
+            }
             None => {}
         }
     }
@@ -287,6 +329,7 @@ impl App {
         let around = Surroundings {
             settings: &mut self.remembered.settings,
             dirs: &self.dirs,
+            machine: &self.machine,
             budget: self.remembered.viewer.budget_ns,
             pid: self.target.as_ref().and_then(Target::pid),
             commands,
@@ -345,6 +388,12 @@ impl App {
 impl Drop for App {
     fn drop(&mut self) {
         self.source.finish_writing();
+        // A recording needs its machine to the end.
+        self.source = Source::Nothing;
+        self.retired
+            .iter()
+            .chain([&self.machine])
+            .for_each(Machine::disconnect);
         // There is no window left in which to report a failure.
         let _ = self.remembered.save(&self.dirs);
     }

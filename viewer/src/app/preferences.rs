@@ -4,6 +4,8 @@ use orbit_analysis::frames::DEFAULT_BUDGET;
 use orbit_control::{Dirs, Settings};
 use serde::{Deserialize, Serialize};
 
+use super::target::TypedLaunch;
+
 const SECTION: &str = "viewer";
 
 /// The viewer's own section of the settings. A field keeps its name and its meaning.
@@ -13,8 +15,27 @@ pub(super) struct Preferences {
     pub(super) budget_ns: u64,
     /// The size of everything, on top of the display's own scale.
     pub(super) zoom: f32,
-    /// The command line that was last typed.
-    pub(super) command: String,
+    #[serde(flatten)]
+    pub(super) launch: TypedLaunch,
+    /// The name of the process that was last picked.
+    pub(super) process: String,
+    pub(super) route: Route,
+    /// For SSH.
+    pub(super) destination: String,
+    pub(super) sudo: bool,
+    /// For a running service.
+    pub(super) address: String,
+    pub(super) token_file: String,
+}
+
+/// The way to the machine.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Route {
+    Ssh,
+    Service,
+    #[serde(other)]
+    Here,
 }
 
 impl Default for Preferences {
@@ -22,7 +43,13 @@ impl Default for Preferences {
         Self {
             budget_ns: DEFAULT_BUDGET,
             zoom: 1.0,
-            command: String::new(),
+            launch: TypedLaunch::default(),
+            process: String::new(),
+            route: Route::Here,
+            destination: String::new(),
+            sudo: false,
+            address: String::new(),
+            token_file: String::new(),
         }
     }
 }
@@ -58,5 +85,26 @@ impl Remembered {
         self.settings.set_section(SECTION, &self.viewer);
         self.saved = (self.settings.clone(), self.viewer.clone());
         self.settings.save(dirs)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_settings_of_the_first_release_keep_their_meaning() {
+        let home = tempfile::tempdir().unwrap();
+        let dirs = Dirs::under(home.path());
+        std::fs::create_dir_all(dirs.config.join("orbit")).unwrap();
+        let stored = r#"{"viewer": {"budget_ns": 8333333, "zoom": 1.5, "command": "./game -w"}}"#;
+        std::fs::write(dirs.config.join("orbit/settings.json"), stored).unwrap();
+        let (Remembered { viewer, .. }, None) = Remembered::load(&dirs) else {
+            panic!("the file was refused");
+        };
+        assert_eq!(
+            (viewer.budget_ns, viewer.zoom, &*viewer.launch.command),
+            (8_333_333, 1.5, "./game -w")
+        );
     }
 }

@@ -7,8 +7,9 @@ use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::time::{Duration, Instant};
 
 use orbit_capture::Capture;
-use orbit_control::{Dirs, Document, End, Options, Program, Recording, Request, Subject};
+use orbit_control::{Dirs, Document, End, Error, Machine, Options, Recording, Request};
 
+use super::target::Target;
 use crate::jobs::Workers;
 use crate::selection::Change;
 use crate::workspace::Phase;
@@ -32,7 +33,7 @@ pub(super) enum Source {
         wanted: Option<Sender<()>>,
         document: Outcome<Document>,
     },
-    Starting(Outcome<Recording>),
+    Starting(Outcome<(Recording, Target)>),
     Recording {
         recording: Recording,
         shown: Arc<Capture>,
@@ -49,7 +50,8 @@ pub(super) struct News {
     pub(super) snapshot: Option<(Capture, Phase)>,
     pub(super) problem: Option<String>,
     pub(super) remark: Option<String>,
-    pub(super) launched: Option<Program>,
+    /// What a recording that has just started is of.
+    pub(super) target: Option<Target>,
 }
 
 impl Source {
@@ -81,21 +83,28 @@ impl Source {
     }
 
     pub(super) fn record(
-        subject: Subject,
+        target: Target,
         options: Options,
+        machine: &Machine,
         workers: &Workers,
         dirs: &Dirs,
     ) -> Self {
-        let (waker, dirs) = (workers.clone(), dirs.clone());
+        let (waker, machine, dirs) = (workers.clone(), machine.clone(), dirs.clone());
         Self::Starting(workers.spawn(move || {
+            let mut target = target.refreshed(&machine);
+            let subject = target.subject(&machine).map_err(Error::new)?;
             let request = Request {
-                output: dirs.new_capture(&subject.name())?,
+                output: dirs.new_capture(&machine.name_of(&subject))?,
                 subject,
                 options,
                 duration: None,
                 live: true,
             };
-            Recording::start(request, &dirs, move || waker.wake())
+            let recording = Recording::start(request, &machine, &dirs, move || waker.wake())?;
+            if let Target::Command { program, .. } = &mut target {
+                *program = recording.program().cloned().or(program.take());
+            }
+            Ok((recording, target))
         }))
     }
 
@@ -171,9 +180,9 @@ impl Source {
                 arrived(document)
             }
             Self::Starting(recording) => match arrived(recording) {
-                Some(Ok(recording)) => {
+                Some(Ok((recording, target))) => {
                     news.snapshot = Some((Capture::default(), Phase::Live));
-                    news.launched = recording.program().cloned();
+                    news.target = Some(target);
                     *self = Self::Recording {
                         recording,
                         shown: Arc::default(),
@@ -248,7 +257,7 @@ impl Source {
 }
 
 /// The outcome of background work, once there is one.
-fn arrived<T>(outcome: &Outcome<T>) -> Option<Result<T, String>> {
+pub(super) fn arrived<T>(outcome: &Outcome<T>) -> Option<Result<T, String>> {
     match outcome.try_recv() {
         Ok(result) => Some(result.map_err(|error| error.to_string())),
         Err(TryRecvError::Empty) => None,

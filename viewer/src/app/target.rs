@@ -1,9 +1,22 @@
 //! What F5 records.
 
-use orbit_control::processes::{self, Game};
-use orbit_control::{Launch, Program, Subject};
+use std::ffi::OsString;
+use std::path::Path;
+
+use orbit_control::processes::Process;
+use orbit_control::{Launch, Machine, Program, Subject};
+use serde::{Deserialize, Serialize};
 
 use crate::widgets;
+
+/// A program to launch, as it was typed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct TypedLaunch {
+    pub(super) command: String,
+    pub(super) directory: String,
+    pub(super) environment: String,
+}
 
 #[derive(Clone)]
 pub(super) enum Target {
@@ -12,18 +25,17 @@ pub(super) enum Target {
         name: String,
     },
     Command {
-        /// As it was typed.
-        line: String,
+        typed: TypedLaunch,
         /// What it started the last time.
         program: Option<Program>,
     },
 }
 
-impl From<&Game> for Target {
-    fn from(game: &Game) -> Self {
+impl From<&Process> for Target {
+    fn from(process: &Process) -> Self {
         Self::Process {
-            pid: game.pid,
-            name: game.name.clone(),
+            pid: process.pid,
+            name: process.name.clone(),
         }
     }
 }
@@ -32,8 +44,8 @@ impl Target {
     pub(super) fn name(&self) -> String {
         match self {
             Self::Process { pid, name } => format!("{} ({pid})", widgets::shortened(name, 40)),
-            Self::Command { line, .. } => {
-                widgets::shortened(&launch_of(line).unwrap_or_default().name(), 40)
+            Self::Command { typed, .. } => {
+                widgets::shortened(&typed.parse(None).unwrap_or_default().name(), 40)
             }
         }
     }
@@ -49,51 +61,80 @@ impl Target {
         }
     }
 
-    /// The same target or, for a game that has been restarted, the one game of its name.
-    pub(super) fn refreshed(self) -> Self {
-        if let Self::Process { pid, name } = &self
-            && processes::name_of(*pid).is_none()
-        {
-            let mut games = processes::games();
-            games.retain(|game| game.name == *name);
-            if let [game] = games.as_slice() {
-                return game.into();
-            }
+    /// The same target or, for a game that has been restarted, the one game of its name. It asks the
+    /// machine, which can take a while.
+    pub(super) fn refreshed(self, machine: &Machine) -> Self {
+        let Self::Process { pid, name } = &self else {
+            return self;
+        };
+        let mut all = machine.processes(None).unwrap_or_default().processes;
+        let has_exited = all.iter().all(|process| process.pid != *pid);
+        all.retain(|process| process.has_layer && process.name == *name);
+        match &all[..] {
+            [game] if has_exited => game.into(),
+            _ => self,
         }
-        self
     }
 
     /// A command is launched again only once its program has exited.
-    pub(super) fn subject(&self) -> Result<Subject, String> {
-        match self {
-            Self::Process { pid, .. } => Ok(Subject::Attach(*pid)),
-            Self::Command { line, .. } => match self.pid() {
-                Some(pid) => Ok(Subject::Attach(pid)),
-                None => launch_of(line).map(Subject::Launch),
-            },
+    pub(super) fn subject(&self, machine: &Machine) -> Result<Subject, String> {
+        match (self, self.pid()) {
+            (Self::Command { typed, .. }, None) => {
+                typed.parse(machine.home().as_deref()).map(Subject::Launch)
+            }
+            (_, pid) => Ok(Subject::Attach(pid.unwrap_or_default())),
         }
     }
 }
 
-/// Splits a command line as a shell would, with `NAME=value` words in front and `~/` for home.
-fn launch_of(line: &str) -> Result<Launch, String> {
-    let words = shlex::split(line).ok_or("The command line has a quote that is not closed.")?;
-    let mut launch = Launch::default();
-    for word in words {
-        let variable = word.split_once('=').filter(|(name, _)| !name.contains('/'));
-        let expanded = match word.strip_prefix("~/").zip(std::env::home_dir()) {
-            Some((rest, home)) => home.join(rest).into(),
-            None => word.as_str().into(),
+impl TypedLaunch {
+    /// Splits the command line as a shell would, with `NAME=value` words in front and `~/` for `home`.
+    fn parse(&self, home: Option<&Path>) -> Result<Launch, String> {
+        let words = |text: &str, what: &str| {
+            shlex::split(text).ok_or(format!("The {what} has a quote that is not closed."))
         };
-        match variable {
-            _ if !launch.program.is_empty() => launch.arguments.push(expanded),
-            Some((name, value)) => launch.environment.push((name.into(), value.into())),
-            None => launch.program = expanded,
+        let expand = |word: &str| -> OsString {
+            match word
+                .strip_prefix("~/")
+                .or((word == "~").then_some(""))
+                .zip(home)
+            {
+                Some((rest, home)) => home.join(rest).into(),
+                None => word.into(),
+            }
+        };
+        let variable = |word: &str| {
+            let (name, value) = word
+                .split_once('=')
+                .filter(|(name, _)| !name.is_empty() && !name.contains('/'))?;
+            Some((name.into(), expand(value)))
+        };
+        let directory = self.directory.trim().trim_matches(['"', '\'']);
+        let mut launch = Launch {
+            directory: (!directory.is_empty()).then(|| expand(directory).into()),
+            ..Launch::default()
+        };
+        for word in words(&self.environment, "environment")? {
+            let problem = || {
+                format!(
+                    "`{word}` in the environment is not NAME=value; quote a value that has spaces."
+                )
+            };
+            launch
+                .environment
+                .push(variable(&word).ok_or_else(problem)?);
         }
-    }
-    match launch.program.is_empty() {
-        true => Err("The command line names no program.".into()),
-        false => Ok(launch),
+        for word in words(&self.command, "command line")? {
+            match variable(&word) {
+                _ if !launch.program.is_empty() => launch.arguments.push(expand(&word)),
+                Some(variable) => launch.environment.push(variable),
+                None => launch.program = expand(&word),
+            }
+        }
+        match launch.program.is_empty() {
+            true => Err("The command line names no program.".into()),
+            false => Ok(launch),
+        }
     }
 }
 
@@ -103,9 +144,18 @@ mod tests {
 
     #[test]
     fn a_command_line_is_split_and_never_run_by_a_shell() {
-        let launch = launch_of(r#" A=1 "./my game" --map=a\ b '$(x)' ; "#).unwrap();
-        assert_eq!(launch.environment, [("A".into(), "1".into())]);
+        let typed = TypedLaunch {
+            command: r#" A=1 "./my game" --map=a\ b '$(x)' ; ~/x"#.into(),
+            directory: " ~/my games ".into(),
+            environment: "B='2 3'".into(),
+        };
+        let launch = typed.parse(Some("/home/deck".as_ref())).unwrap();
+        assert_eq!(
+            launch.environment,
+            [("B".into(), "2 3".into()), ("A".into(), "1".into())]
+        );
         assert_eq!(launch.program, "./my game");
-        assert_eq!(launch.arguments, ["--map=a b", "$(x)", ";"]);
+        assert_eq!(launch.arguments, ["--map=a b", "$(x)", ";", "/home/deck/x"]);
+        assert_eq!(launch.directory, Some("/home/deck/my games".into()));
     }
 }

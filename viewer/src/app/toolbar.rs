@@ -2,9 +2,11 @@
 
 use egui::{Align, Button, Color32, Label, Layout, RichText, Ui};
 use orbit_capture::Level;
+use orbit_control::remote::Place;
 
 use super::dialogs::Dialog;
 use super::source::Source;
+use super::start::WHAT_ROOT_ADDS;
 use super::target::Target;
 use super::{App, Message};
 use crate::widgets::{self, Icon};
@@ -43,7 +45,10 @@ impl App {
                 let is_dismissed = widgets::icon_button(ui, Icon::Close, "Dismiss").clicked();
                 ui.vertical(|ui| {
                     ui.add_space(2.0);
-                    ui.add(Label::new(RichText::new(text).color(theme::STRONG)).selectable(true));
+                    ui.add(
+                        Label::new(RichText::new(widgets::sentence(text)).color(theme::STRONG))
+                            .selectable(true),
+                    );
                 });
                 is_dismissed
             });
@@ -63,7 +68,7 @@ impl App {
             let text = if self.start.is_some() {
                 "Back"
             } else {
-                "Games"
+                "Targets"
             };
             if ui.add_enabled(is_free, flat(text)).clicked() {
                 self.start = self.start.is_none().then(|| self.new_start_screen());
@@ -120,10 +125,16 @@ impl App {
         }
         ui.spacing_mut().item_spacing.x = 7.0;
         ui.add_space(6.0);
-        let Some(workspace) = self.workspace.as_mut().filter(|_| self.start.is_none()) else {
+        if self.start.is_some() {
+            return;
+        }
+        if let Some(workspace) = &mut self.workspace {
+            workspace.search.ui(ui);
+        }
+        self.machine_ui(ui);
+        let Some(workspace) = &mut self.workspace else {
             return;
         };
-        workspace.search.ui(ui);
         let capture = workspace.capture();
         let warnings = capture
             .notices()
@@ -147,6 +158,38 @@ impl App {
             let badge = Button::new(RichText::new(text).color(color)).stroke(egui::Stroke::NONE);
             if applies && ui.add(badge.fill(color.gamma_multiply(0.14))).clicked() {
                 workspace.tabs.show(tabs::LOG);
+            }
+        }
+    }
+
+    /// Names the machine that F5 records on, or offers root's reach on this one.
+    fn machine_ui(&mut self, ui: &mut Ui) {
+        match self.machine.service() {
+            Some((place, about)) => {
+                let name = match (self.machine.is_this_one(), about.is_root) {
+                    (true, true) => "as root".into(),
+                    (true, false) => "through a service".into(),
+                    (false, is_root) => format!(
+                        "on {}{}",
+                        widgets::shortened(&about.host, 20),
+                        if is_root { " as root" } else { "" }
+                    ),
+                };
+                ui.colored_label(theme::GREEN, name)
+                    .on_hover_text(format!("Captures are collected by {place}"));
+            }
+            None if self.target.is_none() || orbit_control::is_root() => {}
+            None => {
+                let hint = format!(
+                    "{WHAT_ROOT_ADDS} A capture that is running is saved, and starts again."
+                );
+                if ui
+                    .add(flat("Collect as root"))
+                    .on_hover_text(hint)
+                    .clicked()
+                {
+                    self.connect(Place::Root);
+                }
             }
         }
     }
@@ -195,6 +238,15 @@ impl App {
         let name = ui.add(Label::new(RichText::new(name).color(theme::STRONG)).truncate());
         if let Some(path) = self.source.path() {
             name.on_hover_text(path.display().to_string());
+        }
+        if let Some(path) = self
+            .source
+            .document()
+            .map(|it| it.path.clone())
+            .filter(|_| ui.available_width() > 24.0)
+            && widgets::icon_button(ui, Icon::Pencil, "Rename the capture").clicked()
+        {
+            self.ask_for_new_name(path);
         }
         if ui.available_width() > 40.0 {
             ui.add(Label::new(RichText::new(detail).weak()).truncate());

@@ -136,7 +136,7 @@ fn difference(sides: [(&Capture, &FrameTrack); 2]) -> (Vec<Block>, FxHashMap<u64
 pub(super) struct Compare {
     earlier: Option<PathBuf>,
     picker: Option<FilePicker>,
-    compared: Job<(PathBuf, u64, String), Result<Compared, String>>,
+    compared: Job<(PathBuf, Option<u64>, String), Result<Compared, String>>,
 }
 
 impl Panel for Compare {
@@ -145,18 +145,22 @@ impl Panel for Compare {
     }
 
     fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
-        let Some(track) = context.frames.filter(|_| !context.workers.is_growing()) else {
+        let Some(track) = context.frames.filter(|_| !context.is_loading()) else {
             return widgets::empty_state(
                 ui,
                 "Nothing to compare",
-                "It takes a finished capture with frames.",
+                "It takes a capture with frames.",
             );
         };
         let chosen =
             FilePicker::dialog(&mut self.picker, ui.ctx(), context.workers, "Compare with");
         self.earlier = chosen.or(self.earlier.take());
         let compared = self.earlier.clone().and_then(|earlier| {
-            let key = (earlier.clone(), context.frames_version, track.name.clone());
+            let key = (
+                earlier.clone(),
+                context.settled_version(),
+                track.name.clone(),
+            );
             self.compared.update(context.workers, key.clone(), || {
                 let (capture, track) = (context.capture.clone(), track.clone());
                 move || Compared::new(&earlier, &capture, &track)

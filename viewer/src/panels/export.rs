@@ -59,6 +59,10 @@ impl Panel for Export {
             }
         }
         ui.horizontal_wrapped(|ui| {
+            ui.add_sized(
+                [52.0, 18.0],
+                egui::Label::new(egui::RichText::new("Format").weak()),
+            );
             for &format in Format::ALL {
                 ui.radio_value(&mut self.format, format, format.name());
             }
@@ -66,6 +70,10 @@ impl Panel for Export {
         });
         if self.format.has_tables() {
             ui.horizontal_wrapped(|ui| {
+                ui.add_sized(
+                    [52.0, 18.0],
+                    egui::Label::new(egui::RichText::new("Table").weak()),
+                );
                 for &table in Table::ALL {
                     ui.radio_value(&mut self.table, table, table.name());
                 }

@@ -7,7 +7,6 @@ use orbit_analysis::samples::{Cost, Label, NodeId, Tree};
 use orbit_capture::Capture;
 
 use super::sampled::Shared;
-use super::table::has_words;
 use super::{Context, Panel};
 use crate::canvas::Canvas;
 use crate::jobs::Job;
@@ -202,7 +201,7 @@ impl Panel for FlameGraph {
                 );
                 for block in blocks
                     .iter_mut()
-                    .filter(|block| !has_words(&block.label.name(&capture), &query))
+                    .filter(|block| !widgets::has_words(&block.label.name(&capture), &query))
                 {
                     block.fill = theme::faded(block.fill);
                 }

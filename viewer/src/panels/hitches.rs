@@ -103,11 +103,22 @@ impl Verdict {
     }
 }
 
+/// While recording, a frame is judged this long after its end, when all its evidence has arrived.
+const SETTLING_NS: u64 = 1_500_000_000;
+
+struct Explained {
+    /// As it was when it was explained.
+    track: Arc<FrameTrack>,
+    explanation: Explanation,
+    findings: Findings,
+}
+
 #[derive(Default)]
 pub(super) struct Hitches {
-    /// By the version of the frame tracks and the name of the one in use.
-    explained: Job<(u64, String), Arc<(Explanation, Findings)>>,
-    verdict: Job<(u64, usize), Verdict>,
+    /// By the version of the frame tracks, and the name of the one in use.
+    explained: Job<(Option<u64>, String), Arc<Explained>>,
+    /// By the same, and the frame.
+    verdict: Job<(Option<u64>, String, usize), Verdict>,
     /// The version of the explanation whose colours are in use.
     tinted: u64,
     /// The version of the verdict whose path is drawn.
@@ -115,48 +126,59 @@ pub(super) struct Hitches {
 }
 
 impl Hitches {
-    /// Of the frame track in use. A capture that still grows has none: its last frames lack evidence.
-    fn explanation(&self, context: &Context<'_>) -> Option<&Arc<(Explanation, Findings)>> {
-        let key = (context.frames_version, context.frames?.name.clone());
-        let is_current = self.explained.key() == Some(&key) && !context.workers.is_growing();
+    /// Of the frame track in use. A capture that still loads has none: any frame may lack evidence.
+    fn explanation(&self, context: &Context<'_>) -> Option<&Arc<Explained>> {
+        let key = (context.settled_version(), context.frames?.name.clone());
+        let is_current = self.explained.key() == Some(&key) && !context.is_loading();
         self.explained.value().filter(|_| is_current)
     }
 
-    fn verdict(&self, context: &Context<'_>) -> Option<&Verdict> {
-        self.explanation(context)?;
-        let key = (
-            self.explained.version(),
-            context.selection.frame.as_ref()?.index,
+    /// The selected frame, if it has been judged.
+    fn selected(&self, context: &Context<'_>) -> Option<(Option<u64>, String, usize)> {
+        let (explained, frame) = (
+            self.explanation(context)?,
+            context.selection.frame.as_ref()?,
         );
+        let name = &explained.track.name;
+        (*frame.track == **name && frame.index < explained.explanation.frames)
+            .then(|| (context.settled_version(), name.clone(), frame.index))
+    }
+
+    fn verdict(&self, context: &Context<'_>) -> Option<&Verdict> {
+        let key = self.selected(context)?;
         self.verdict
             .value()
             .filter(|_| self.verdict.key() == Some(&key))
     }
 
     fn compute(&mut self, context: &Context<'_>) -> Option<()> {
-        let track = context.frames.filter(|_| !context.workers.is_growing())?;
+        let track = context.frames?;
         self.explained.update(
             context.workers,
-            (context.frames_version, track.name.clone()),
+            (context.settled_version(), track.name.clone()),
             || {
                 let (capture, track) = (context.capture.clone(), track.clone());
+                let settled = if context.is_live {
+                    capture.range().end.saturating_sub(SETTLING_NS)
+                } else {
+                    u64::MAX
+                };
                 move || {
-                    let explanation =
-                        hitches::explain(&capture, &track, 0..track.frames.len(), None);
-                    Arc::new((explanation, hitches::find(&track.frames, None)))
+                    let judged = track.frames.partition_point(|frame| frame.end <= settled);
+                    Arc::new(Explained {
+                        explanation: hitches::explain(&capture, &track, 0..judged, None),
+                        findings: hitches::find(&track.frames, None),
+                        track,
+                    })
                 }
             },
         );
-        let explained = self.explanation(context)?.clone();
-        let frame = context.selection.frame.as_ref();
-        let number = frame
-            .filter(|frame| *frame.track == track.name && frame.index < track.frames.len())?
-            .index;
-        self.verdict
-            .update(context.workers, (self.explained.version(), number), || {
-                let (capture, track) = (context.capture.clone(), track.clone());
-                move || Verdict::new(&capture, &track, &explained.1, number)
-            });
+        let (explained, key) = (self.explanation(context)?.clone(), self.selected(context)?);
+        let number = key.2;
+        self.verdict.update(context.workers, key, || {
+            let capture = context.capture.clone();
+            move || Verdict::new(&capture, &explained.track, &explained.findings, number)
+        });
         Some(())
     }
 }
@@ -167,9 +189,11 @@ impl Panel for Hitches {
     }
 
     fn update(&mut self, context: &mut Context<'_>) {
-        self.compute(context);
+        if !context.workers.is_growing() {
+            self.compute(context);
+        }
         let explained = self.explanation(context).cloned();
-        if let Some((explanation, _)) = explained.as_deref()
+        if let Some(Explained { explanation, .. }) = explained.as_deref()
             && std::mem::replace(&mut self.tinted, self.explained.version()) != self.tinted
         {
             let tint = |hitch: &Hitch| {
@@ -189,9 +213,12 @@ impl Panel for Hitches {
                 })));
         }
         let is_hitch = |verdict: &&Verdict| {
-            explained
-                .as_ref()
-                .is_some_and(|it| it.1.hitches.binary_search(&verdict.hitch.frame).is_ok())
+            explained.as_ref().is_some_and(|it| {
+                it.findings
+                    .hitches
+                    .binary_search(&verdict.hitch.frame)
+                    .is_ok()
+            })
         };
         let verdict = self.verdict(context).filter(is_hitch);
         let version = verdict.map(|_| self.verdict.version());
@@ -199,7 +226,7 @@ impl Panel for Hitches {
             context.actions.push(Action::Highlight(
                 verdict.map(Verdict::path).unwrap_or_default(),
             ));
-            if verdict.is_some() && context.selection.event.is_none() {
+            if verdict.is_some() && !context.is_live && context.selection.event.is_none() {
                 context.actions.push(Action::OfferTab(TITLE));
             }
             self.pointed_out = version;
@@ -207,23 +234,28 @@ impl Panel for Hitches {
     }
 
     fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
-        let (Some(track), Some(explained)) = (context.frames, self.explanation(context)) else {
+        // The game needs the cores, so a recording is explained only while somebody looks.
+        if context.is_live {
+            self.compute(context);
+        }
+        let Some(explained) = self.explanation(context) else {
             let (what, hint) = match context.frames {
                 None => (
                     "No frames",
                     "Without Vulkan presents, right-click a call or a scope and add a frame track.",
                 ),
-                Some(_) if context.workers.is_growing() => {
-                    ("Hitches are explained once the capture is whole", "")
+                Some(_) if context.is_loading() => {
+                    ("Hitches are explained once the capture has loaded", "")
                 }
                 Some(_) => ("Looking for hitches", ""),
             };
             return widgets::empty_state(ui, what, hint);
         };
+        let track = &explained.track;
         let [mut left, mut right] = halves(ui, 0.36);
-        groups_ui(&mut left, &explained.0, track, context);
+        groups_ui(&mut left, &explained.explanation, track, context);
         let Some(verdict) = self.verdict(context) else {
-            return notes_ui(&mut right, &explained.0);
+            return notes_ui(&mut right, &explained.explanation);
         };
         if verdict.flames.is_empty() {
             return verdict_ui(&mut right, &verdict.hitch, track, context);

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use egui::Ui;
 use orbit_capture::Capture;
-use orbit_control::Options;
 use orbit_control::hooks::Hook;
 use orbit_control::presets::{self, Applies, Fit, Preset, PresetFunction};
-use orbit_control::symbols::{self, Search};
+use orbit_control::symbols;
+use orbit_control::{Machine, Options};
 use rustc_hash::FxHashMap;
 
 use super::table::{Table, halves};
@@ -77,7 +77,13 @@ fn preset_of(options: &Options) -> Preset {
 type Listed = (PathBuf, Result<Fit, String>);
 
 /// The presets of `folder`, and then `others`. Where no module is known, each applies fully.
-fn list(folder: &Path, others: &[PathBuf], known: &Capture, search: &Search) -> Vec<Listed> {
+fn list(
+    folder: &Path,
+    others: &[PathBuf],
+    known: &Capture,
+    machine: &Machine,
+    locations: &[PathBuf],
+) -> Vec<Listed> {
     let mut loaded = FxHashMap::default();
     let mut has = |module: &str, function: &str| {
         let hook = Hook::exact(module, function);
@@ -88,7 +94,7 @@ fn list(folder: &Path, others: &[PathBuf], known: &Capture, search: &Search) -> 
             || modules.any(|(id, _)| {
                 let functions = loaded
                     .entry(id)
-                    .or_insert_with(|| symbols::functions(known, id, search));
+                    .or_insert_with(|| machine.functions(known, id, locations.to_vec()));
                 functions
                     .as_ref()
                     .is_ok_and(|functions| !functions.find(function).is_empty())
@@ -153,8 +159,19 @@ impl Hooks {
                 .update(context.workers, (self.saves, self.others.clone()), || {
                     let (capture, pid, others) =
                         (context.capture.clone(), context.pid, self.others.clone());
-                    let search = Search::from_env(context.settings.capture.symbols.clone());
-                    move || list(&folder, &others, &with_modules(capture, pid), &search)
+                    let (machine, locations) = (
+                        context.machine.clone(),
+                        context.settings.capture.symbols.clone(),
+                    );
+                    move || {
+                        list(
+                            &folder,
+                            &others,
+                            &with_modules(capture, &machine, pid),
+                            &machine,
+                            &locations,
+                        )
+                    }
                 });
         let listed = listed.map_or(&[][..], Vec::as_slice);
         let columns = [

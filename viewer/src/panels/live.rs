@@ -7,7 +7,7 @@ use orbit_analysis::Selection;
 use orbit_analysis::spans::{self, Instance, SpanStats};
 use orbit_analysis::stats::{Histogram, Sorted};
 
-use super::table::{Column, Sort, Table, halves, has_words};
+use super::table::{Column, Sort, Table, halves};
 use super::{Context, Panel};
 use crate::jobs::Job;
 use crate::selection::{Action, Picked, Subject};
@@ -86,7 +86,8 @@ impl Panel for Live {
         let key = Some((self.statistics.version(), self.query.clone(), self.sort));
         if self.order.1 != key {
             let mut order = Vec::from_iter(
-                (0..all.len()).filter(|&row| has_words(&all[row].subject.name, &self.query)),
+                (0..all.len())
+                    .filter(|&row| widgets::has_words(&all[row].subject.name, &self.query)),
             );
             match self.sort.column {
                 0 => order.sort_by_key(|&row| &all[row].subject.name),

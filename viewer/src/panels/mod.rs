@@ -18,7 +18,7 @@ use std::sync::Arc;
 use egui::Ui;
 use orbit_analysis::frames::FrameTrack;
 use orbit_capture::{ALL_TIME, Capture};
-use orbit_control::{Dirs, Settings};
+use orbit_control::{Dirs, Machine, Settings};
 
 use crate::jobs::Workers;
 use crate::selection::{Action, Selection};
@@ -47,12 +47,25 @@ pub(crate) struct Context<'a> {
     /// With the options of the next capture. Changes are saved.
     pub(crate) settings: &'a mut Settings,
     pub(crate) dirs: &'a Dirs,
+    /// Where `pid` runs, and where modules can be fetched from. Ask it only in a job.
+    pub(crate) machine: &'a Machine,
+    /// Whether the capture is being recorded.
+    pub(crate) is_live: bool,
     /// For [`Job`](crate::jobs::Job)s, which run again by themselves when the capture changes.
     pub(crate) workers: &'a Workers,
     pub(crate) actions: &'a mut Vec<Action>,
 }
 
 impl Context<'_> {
+    fn is_loading(&self) -> bool {
+        self.workers.is_growing() && !self.is_live
+    }
+
+    /// `frames_version`, except while recording, when costly jobs run again at their own pace.
+    fn settled_version(&self) -> Option<u64> {
+        (!self.is_live).then_some(self.frames_version)
+    }
+
     /// The part of the capture that the tabs cover.
     fn selected(&self) -> orbit_analysis::Selection {
         orbit_analysis::Selection {
@@ -63,9 +76,9 @@ impl Context<'_> {
 }
 
 /// What functions can be looked up in: `capture` if it knows modules, or else the process `pid`.
-fn with_modules(capture: Capture, pid: Option<u32>) -> Capture {
+fn with_modules(capture: Capture, machine: &Machine, pid: Option<u32>) -> Capture {
     let pid = pid.filter(|_| capture.modules().next().is_none());
-    pid.map_or(capture, orbit_control::symbols::of_process)
+    pid.map_or(capture, |pid| machine.modules(pid))
 }
 
 /// A name for the clipboard, which a spreadsheet will not take for a formula.

@@ -6,7 +6,7 @@ use egui::Ui;
 use orbit_analysis::samples::{Cost, FunctionCost, Label, Profile, StackCost};
 
 use super::sampled::{Shared, color_of};
-use super::table::{Column, Sort, Table, halves, has_words};
+use super::table::{Column, Sort, Table, halves};
 use super::{Context, Panel};
 use crate::jobs::Job;
 use crate::widgets;
@@ -122,7 +122,8 @@ impl Panel for Report {
                 (context.capture.clone(), profile.clone(), key);
             move || {
                 let mut functions = profile.functions();
-                functions.retain(|function| has_words(&function.label.name(&capture), &query));
+                functions
+                    .retain(|function| widgets::has_words(&function.label.name(&capture), &query));
                 match sort.column {
                     0 => functions.sort_by_cached_key(|function| {
                         function.label.name(&capture).to_lowercase()

@@ -7,7 +7,6 @@ use egui::{Align2, FontId, Ui, vec2};
 use orbit_analysis::Selection;
 use orbit_capture::ModuleId;
 use orbit_control::annotate::{Annotation, Listing, Options, PathMapping};
-use orbit_control::symbols::Search;
 
 use super::sampled::Shared;
 use super::table::{Column, ROW, Row, Table, halves};
@@ -88,7 +87,7 @@ impl Panel for Source {
         self.listing
             .update(&context.workers.for_snapshot(0, false), key.clone(), || {
                 let options = Options {
-                    search: Search::from_env(key.2.clone()),
+                    search: context.machine.search(key.2.clone()),
                     mappings: key.3.clone(),
                 };
                 let capture = context.capture.clone();

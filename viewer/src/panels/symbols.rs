@@ -7,10 +7,10 @@ use egui::Ui;
 use orbit_capture::{Capture, ModuleId};
 use orbit_control::Document;
 use orbit_control::annotate::Target;
-use orbit_control::symbols::{self, Functions, Missing, Search};
+use orbit_control::symbols::{self, Functions, Missing};
 
 use super::sampled::Shared;
-use super::table::{Table, halves, has_words};
+use super::table::{Table, halves};
 use super::{Context, Panel, hooks, with_modules};
 use crate::jobs::Job;
 use crate::selection::Action;
@@ -59,7 +59,7 @@ impl Symbols {
             .selected
             .take()
             .or(listed.first().map(|(_, module)| module.path.clone()));
-        listed.retain(|(_, module)| has_words(module.name(), &self.module_query));
+        listed.retain(|(_, module)| widgets::has_words(module.name(), &self.module_query));
         Table::new(&[("Module", 0.0), ("Symbols", 70.0)], listed.len()).ui(
             ui,
             "modules",
@@ -118,8 +118,9 @@ impl Symbols {
         // A new snapshot does not change a module's functions.
         let steady = context.workers.for_snapshot(0, false);
         self.functions.update(&steady, key.clone(), || {
-            let (known, locations) = (known.clone(), key.1.clone());
-            move || symbols::functions(&known, id, &Search::from_env(locations))
+            let (known, machine, locations) =
+                (known.clone(), context.machine.clone(), key.1.clone());
+            move || machine.functions(&known, id, locations)
         });
         let functions = match self
             .functions
@@ -198,8 +199,12 @@ impl Panel for Symbols {
 
     fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
         let known = self.modules.update(context.workers, context.pid, || {
-            let (capture, pid) = (context.capture.clone(), context.pid);
-            move || with_modules(capture, pid)
+            let (capture, machine, pid) = (
+                context.capture.clone(),
+                context.machine.clone(),
+                context.pid,
+            );
+            move || with_modules(capture, &machine, pid)
         });
         let Some(known) = known.cloned() else { return };
         let [mut left, mut right] = halves(ui, 0.3);
@@ -246,7 +251,7 @@ fn locations_ui(ui: &mut Ui, typed: &mut String, context: &mut Context<'_>) {
         }
     }
     if ui.button("Look for this capture's symbols again").clicked() {
-        let search = Search::from_env(locations.clone());
+        let search = context.machine.search(locations.clone());
         context
             .actions
             .push(Action::Change(Box::new(move |document: &mut Document| {

@@ -203,9 +203,3 @@ pub(super) fn halves(ui: &mut Ui, share: f32) -> [Ui; 2] {
         half
     })
 }
-
-/// Whether `name` holds every word of `query`, in any letter case.
-pub(super) fn has_words(name: &str, query: &str) -> bool {
-    let name = name.to_lowercase();
-    (query.split_whitespace()).all(|word| name.contains(&word.to_lowercase()))
-}

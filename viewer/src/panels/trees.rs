@@ -8,7 +8,7 @@ use orbit_capture::Capture;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sampled::{Shared, color_of};
-use super::table::{Column, Table, has_words};
+use super::table::{Column, Table};
 use super::{Context, Panel};
 use crate::jobs::Job;
 use crate::theme;
@@ -52,7 +52,9 @@ struct Line {
 fn lines(tree: &mut Tree, capture: &Capture, opening: &Opening, is_top_down: bool) -> Vec<Line> {
     let matches = match opening.query.trim() {
         "" => Vec::new(),
-        query => tree.find(MOST_MATCHES, |label| has_words(&label.name(capture), query)),
+        query => tree.find(MOST_MATCHES, |label| {
+            widgets::has_words(&label.name(capture), query)
+        }),
     };
     let mut on_the_way = FxHashSet::default();
     for &found in &matches {

@@ -1,0 +1,59 @@
+//! What `orbit record` says at the end.
+
+use std::path::Path;
+
+use orbit_analysis::frames::{DEFAULT_BUDGET, FrameStats, frame_tracks};
+use orbit_analysis::{hitches, units};
+use orbit_capture::Capture;
+use orbit_control::Outcome;
+
+use crate::text::{duration_or_unknown, say};
+
+/// `capture` is the file, unless it is too large to read back.
+pub(super) fn print(path: &Path, outcome: &Outcome, capture: Option<&Capture>) {
+    let status = &outcome.status;
+    let (size, lost) = (
+        units::bytes(status.bytes),
+        units::counted(status.lost_events, "event"),
+    );
+    let length = units::duration(status.elapsed.as_nanos() as u64);
+    say(format_args!(
+        "saved {} ({length}, {size}, {lost} lost)",
+        path.display()
+    ));
+    let Some(capture) = capture else { return };
+    let tracks = frame_tracks(capture);
+    for name in capture.frame_tracks() {
+        if !tracks.iter().any(|track| track.name == *name) {
+            say(format_args!(
+                "warning: no hooked function, scope or marker called `{name}` ran, so it gives no frames"
+            ));
+        }
+    }
+    for track in &tracks {
+        let stats = FrameStats::of(&track.frames, DEFAULT_BUDGET);
+        let [median, p99, max] =
+            [stats.p50_ns, stats.p99_ns, stats.max_ns].map(duration_or_unknown);
+        let headline = crate::report::headline(&track.name, &stats);
+        say(format_args!(
+            "{headline}; median {median}, p99 {p99}, maximum {max}"
+        ));
+    }
+    let Some(track) = tracks
+        .first()
+        .filter(|it| it.frames.len() >= hitches::FEWEST_FRAMES)
+    else {
+        return;
+    };
+    let explanation = hitches::explain(capture, track, 0..track.frames.len(), None);
+    let mut summary = Vec::new();
+    if crate::explain::write_summary(&explanation, 5, &mut summary).is_ok() {
+        say(String::from_utf8_lossy(&summary));
+    }
+    if !explanation.hitches.is_empty() {
+        say(format_args!(
+            "`orbit explain {}` has the details",
+            path.display()
+        ));
+    }
+}

@@ -1,0 +1,193 @@
+//! The machine on which games run: this one, or one that a service stands for.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use orbit_capture::{Capture, ModuleId, Writer};
+use orbit_collector::sampling::module_of;
+use orbit_symbols::{Functions, Quality, Search, Symbols};
+use serde::{Deserialize, Serialize};
+
+use crate::install::Installation;
+use crate::processes::{self, Listing};
+use crate::remote::{Client, Place, Prompter};
+use crate::symbols::{self, Missing};
+use crate::user::User;
+use crate::{Dirs, Result, Subject};
+
+/// Who collects, and where.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct About {
+    /// Of Orbit.
+    pub release: String,
+    pub host: String,
+    /// Who launched programs run as.
+    pub user: String,
+    pub home: String,
+    pub is_root: bool,
+    /// The same for two processes that see the same processes and files.
+    pub(crate) system: String,
+}
+
+impl About {
+    pub fn this_machine() -> Self {
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let mounts = fs::metadata("/proc/self/ns/mnt").map_or(0, |it| it.ino());
+        Self {
+            release: env!("CARGO_PKG_VERSION").into(),
+            host: rustix::system::uname().nodename().to_string_lossy().into(),
+            user: User::acting_name(),
+            home: User::acting_home()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
+            is_root: crate::is_root(),
+            system: format!("{}:{mounts}", boot.trim()),
+        }
+    }
+}
+
+/// The default is this machine, with our own rights. Any method may wait for the network.
+#[derive(Clone, Default)]
+pub struct Machine(Option<Arc<Client>>);
+
+impl PartialEq for Machine {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
+    }
+}
+
+impl Machine {
+    /// Reaches a service, and first starts it if `place` calls for that.
+    pub fn connect(place: Place, dirs: &Dirs, prompter: &dyn Prompter) -> Result<Self> {
+        Ok(Self(Some(Arc::new(Client::connect(
+            place, dirs, prompter,
+        )?))))
+    }
+
+    /// Ends the service that connecting started, if it did, and waits for that.
+    pub fn disconnect(&self) {
+        self.client().inspect(|client| client.disconnect());
+    }
+
+    pub(crate) fn client(&self) -> Option<&Arc<Client>> {
+        self.0.as_ref()
+    }
+
+    /// How it was reached, and what its service said of itself.
+    pub fn service(&self) -> Option<(&Place, &About)> {
+        self.client().map(|client| (&client.place, &client.about))
+    }
+
+    /// Whether process ids and paths mean the same there as here.
+    pub fn is_this_one(&self) -> bool {
+        self.client().is_none_or(|client| client.is_here)
+    }
+
+    /// Whether a process id means the same on both.
+    pub fn has_processes_of(&self, other: &Self) -> bool {
+        let system = |machine: &Self| {
+            machine
+                .service()
+                .map_or_else(About::this_machine, |(_, about)| about.clone())
+                .system
+        };
+        system(self) == system(other)
+    }
+
+    /// What `~` stands for in a program that is launched there.
+    pub fn home(&self) -> Option<PathBuf> {
+        match self.service() {
+            Some((_, about)) if !self.is_this_one() => Some(about.home.clone().into()),
+            _ => User::acting_home(),
+        }
+    }
+
+    /// Every process or, with a name, those that have it, as `record --name` takes them.
+    pub fn processes(&self, name: Option<&str>) -> Result<Listing> {
+        self.client().map_or_else(
+            || Ok(processes::list(name)),
+            |client| client.processes(name),
+        )
+    }
+
+    /// What to call a capture of `subject`.
+    pub fn name_of(&self, subject: &Subject) -> String {
+        match subject {
+            Subject::Launch(launch) => launch.name(),
+            Subject::Attach(pid) => {
+                let all = self.processes(None).unwrap_or_default().processes;
+                let found = all.into_iter().find(|process| process.pid == *pid);
+                found.map_or_else(|| pid.to_string(), |process| process.name)
+            }
+        }
+    }
+
+    /// A capture that holds only the modules that `pid` has mapped: none if it cannot be read.
+    pub fn modules(&self, pid: u32) -> Capture {
+        let modules = match self.client() {
+            Some(client) => client.modules(pid),
+            None => {
+                symbols::mapped_by(pid).map(|(_, all)| all.iter().map(|it| module_of(it)).collect())
+            }
+        };
+        let mut writer = Writer::new();
+        for module in modules.unwrap_or_default() {
+            writer.module(&module);
+        }
+        writer.into_capture()
+    }
+
+    /// Looks in `locations` and the usual places, and then fetches from this machine into the cache.
+    pub fn search(&self, locations: Vec<PathBuf>) -> Search {
+        let mut search = Search::from_env(locations);
+        search.origin = self.client().map(|client| client.clone() as _);
+        search
+    }
+
+    /// A module's functions, ready to be searched. A service sends just the list, not the files.
+    pub fn functions(
+        &self,
+        capture: &Capture,
+        id: ModuleId,
+        locations: Vec<PathBuf>,
+    ) -> Result<Arc<Functions>, Missing> {
+        let module = capture.module(id);
+        let own = Symbols::find(&symbols::recorded(module), &Search::from_env(locations));
+        let (mut functions, report) = (own.functions().clone(), own.report());
+        let mut tried = Vec::from_iter(report.tried.iter().map(ToString::to_string));
+        if let Some(client) = self.client().filter(|_| report.quality < Quality::Names) {
+            match client.functions(module) {
+                Ok(theirs) if theirs.len() > functions.len() => functions = Arc::new(theirs),
+                Ok(_) => tried.push(format!("{}: no symbols", client.place)),
+                Err(error) => tried.push(format!("{}: {error}", client.place)),
+            }
+        }
+        if functions.is_empty() {
+            let module = module.name().to_owned();
+            return Err(Missing { module, tried });
+        }
+        functions.prepare_search();
+        Ok(functions)
+    }
+
+    /// Brings a module and its debug file into the cache, unless they are on this machine already.
+    /// Returns whether its code is here now.
+    pub fn fetch(&self, capture: &Capture, id: ModuleId, locations: Vec<PathBuf>) -> bool {
+        let module = symbols::recorded(capture.module(id));
+        Symbols::find(&module, &self.search(locations))
+            .image()
+            .is_some()
+    }
+
+    /// Installs the layer for the user.
+    pub fn install(&self, dirs: &Dirs) -> Result<()> {
+        match self.client() {
+            Some(client) => client.install(),
+            None => Installation::user(dirs).install().map(drop),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! `orbit serve` and its clients, against programs that say what they did.
+
+mod access;
+mod link;
+mod proxy;
+mod recording;
+mod ssh;
+mod wire;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use orbit_tests::{Capture, Outcome, Program, Run, Running, Sandbox, Service};
+
+/// `tests/programs/service/game.c`.
+fn build_game(sandbox: &Sandbox) -> PathBuf {
+    Program::new("service/game.c")
+        .args(["-Wl,--build-id"])
+        .build(sandbox)
+}
+
+/// Strips the game, and returns its debug file.
+fn split_debug_file(sandbox: &Sandbox) -> PathBuf {
+    let script = "objcopy --only-keep-debug game game.debug && objcopy --strip-all --add-gnu-debuglink=game.debug game";
+    Command::new("sh")
+        .args(["-c", script])
+        .current_dir(sandbox.path(""))
+        .succeeds();
+    sandbox.path("game.debug")
+}
+
+/// The game, running until its input ends.
+struct Game {
+    process: Running,
+    questions: usize,
+}
+
+impl Game {
+    fn start(sandbox: &Sandbox) -> Self {
+        let mut process = sandbox.command(build_game(sandbox)).arg("serve").start();
+        process.wait_for_stdout("ready");
+        Self {
+            process,
+            questions: 0,
+        }
+    }
+
+    fn pid(&self) -> String {
+        self.process.pid().to_string()
+    }
+
+    /// It fails the test if the game has died or hangs.
+    fn is_patched(&mut self) -> bool {
+        self.process.send_line("");
+        self.questions += 1;
+        self.process
+            .wait_for_stdout(&format!("answer {} ", self.questions))
+            .ends_with("patched\n")
+    }
+}
+
+/// `orbit record -o out.orbitcap` through the service.
+fn record(sandbox: &Sandbox, service: &Service) -> Command {
+    let mut orbit = sandbox.orbit();
+    orbit
+        .args(["record", "-o", "out.orbitcap"])
+        .args(service.options());
+    orbit
+}
+
+fn calls_of(capture: &Capture<'_>, function: &str) -> usize {
+    capture.table("calls").with("name", function).len()
+}
+
+/// How many samples have these frames, given from the root inwards.
+fn samples_in(capture: &Capture<'_>, frames: &str) -> usize {
+    capture
+        .table("samples")
+        .iter()
+        .filter(|row| row.text("stack").contains(frames))
+        .count()
+}
+
+#[track_caller]
+fn assert_refused(outcome: &Outcome, reason: &str) {
+    assert!(
+        outcome.code() == 2 && outcome.stderr.contains(reason),
+        "no {reason:?} from {outcome}"
+    );
+}

@@ -1,0 +1,39 @@
+//! The form that launches a program.
+
+use egui::{Button, Ui};
+
+use super::Choice;
+use crate::app::target::{Target, TypedLaunch};
+use crate::widgets;
+
+/// Of its whole card.
+pub(super) const HEIGHT: f32 = 114.0;
+const BUTTON_WIDTH: f32 = 76.0;
+
+pub(super) fn ui(ui: &mut Ui, typed: &mut TypedLaunch) -> Option<Choice> {
+    let gap = ui.spacing().item_spacing.x;
+    let width = ui.available_width() - BUTTON_WIDTH - gap;
+    let mut is_asked = false;
+    ui.horizontal(|ui| {
+        let hint = "Command line to launch and record; it needs no install";
+        is_asked |= widgets::submitted(&widgets::text_box(ui, &mut typed.command, hint, width));
+        let button = Button::new("Launch").min_size([BUTTON_WIDTH, 24.0].into());
+        is_asked |= ui
+            .add_enabled(!typed.command.trim().is_empty(), button)
+            .clicked();
+    });
+    ui.horizontal(|ui| {
+        for (text, hint) in [
+            (&mut typed.directory, "Working folder"),
+            (&mut typed.environment, "Environment, as NAME=value …"),
+        ] {
+            is_asked |= widgets::submitted(&widgets::text_box(ui, text, hint, (width - gap) / 2.0));
+        }
+    });
+    (is_asked && !typed.command.trim().is_empty()).then(|| {
+        Choice::Record(Target::Command {
+            typed: typed.clone(),
+            program: None,
+        })
+    })
+}

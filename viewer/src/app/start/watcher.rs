@@ -1,0 +1,127 @@
+//! Looks at a machine's processes and at the recent captures, once a second.
+
+use std::cmp::Reverse;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::time::Duration;
+
+use orbit_control::processes::{Listing, Process};
+use orbit_control::{Dirs, Machine, Recent};
+
+const PERIOD: Duration = Duration::from_secs(1);
+/// Before the second look, which is the first that can tell how busy a process is.
+const FIRST_PERIOD: Duration = Duration::from_millis(300);
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Row {
+    pub(super) process: Process,
+    /// Of one core. `None` until the process has been seen twice.
+    pub(super) cpu_percent: Option<u64>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Sight {
+    /// Games with the layer on come first, and then the busiest.
+    pub(super) processes: Result<Vec<Row>, String>,
+    pub(super) recent: Vec<Recent>,
+}
+
+/// Its thread ends when it is dropped.
+pub(super) struct Watcher {
+    sights: Receiver<Sight>,
+    hurry: Sender<()>,
+}
+
+fn rows(now: &Listing, before: &Listing) -> Vec<Row> {
+    let elapsed = now.time_ns.saturating_sub(before.time_ns);
+    let row = |process: &Process| {
+        let earlier = before
+            .processes
+            .binary_search_by_key(&process.pid, |it| it.pid)
+            .ok();
+        let ran = earlier.and_then(|at| process.cpu_ns.checked_sub(before.processes[at].cpu_ns));
+        Row {
+            cpu_percent: ran.and_then(|ran| ran.saturating_mul(100).checked_div(elapsed)),
+            // So that rows which look the same are equal.
+            process: Process {
+                cpu_ns: 0,
+                ..process.clone()
+            },
+        }
+    };
+    let mut rows = Vec::from_iter(now.processes.iter().map(row));
+    rows.sort_by_key(|row| {
+        Reverse((
+            row.process.has_layer,
+            row.cpu_percent.unwrap_or(0),
+            row.process.pid,
+        ))
+    });
+    rows
+}
+
+impl Watcher {
+    pub(super) fn start(ctx: egui::Context, machine: Machine, dirs: Dirs) -> Self {
+        let ((sender, sights), (hurry, hurried)) = (channel(), channel());
+        std::thread::spawn(move || {
+            let (mut last, mut before) = (None, Listing::default());
+            loop {
+                let processes = machine.processes(None).map_err(|error| error.to_string());
+                let processes = processes.map(|now| {
+                    let rows = rows(&now, &before);
+                    before = now;
+                    rows
+                });
+                let period = if last.is_none() { FIRST_PERIOD } else { PERIOD };
+                let sight = Sight {
+                    processes,
+                    recent: dirs.recent(),
+                };
+                if last.replace(sight.clone()).as_ref() != Some(&sight) {
+                    let _ = sender.send(sight);
+                    ctx.request_repaint();
+                }
+                if hurried.recv_timeout(period) == Err(RecvTimeoutError::Disconnected) {
+                    break;
+                }
+            }
+        });
+        Self { sights, hurry }
+    }
+
+    pub(super) fn latest(&self) -> Option<Sight> {
+        self.sights.try_iter().last()
+    }
+
+    pub(super) fn hurry(&self) {
+        let _ = self.hurry.send(());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn games_come_first_and_then_the_busiest() {
+        let listing = |time_ns, all: &[(u32, u64)]| Listing {
+            time_ns,
+            processes: Vec::from_iter(all.iter().map(|&(pid, cpu_ns)| Process {
+                pid,
+                cpu_ns,
+                has_layer: pid == 2,
+                ..Process::default()
+            })),
+        };
+        let before = listing(1000, &[(1, 9000), (2, 0), (3, 0)]);
+        let now = listing(3000, &[(1, 9500), (2, 20), (3, 3000), (4, 70)]);
+        let shown = Vec::from_iter(
+            rows(&now, &before)
+                .iter()
+                .map(|row| (row.process.pid, row.cpu_percent)),
+        );
+        assert_eq!(
+            shown,
+            [(2, Some(1)), (3, Some(150)), (1, Some(25)), (4, None)]
+        );
+    }
+}
