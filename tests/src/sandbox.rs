@@ -92,6 +92,11 @@ impl Sandbox {
         self.headless(driver)
     }
 
+    /// The name of its X server, if it has one.
+    pub fn display(&self) -> Option<&str> {
+        Some(&self.display.as_ref()?.name)
+    }
+
     /// A path inside the sandbox.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.folder.path().join(name)

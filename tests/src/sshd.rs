@@ -146,7 +146,7 @@ fn write_configuration(folder: &Path, port: u16) {
             0o644,
             format!(
                 "ListenAddress 127.0.0.1:{port}\nHostKey {at}/host_key\nAuthorizedKeysFile {at}/client/key.pub\nStrictModes no\n\
-             UsePAM no\nPidFile none\nSetEnv PATH={at}/bin:/usr/bin:/bin\n"
+             AllowUsers deck\nUsePAM no\nPidFile none\nSetEnv PATH={at}/bin:/usr/bin:/bin\n"
             ),
         ),
         (
@@ -159,7 +159,7 @@ fn write_configuration(folder: &Path, port: u16) {
             0o644,
             format!(
                 "Host target\n{common}  IdentityFile {at}/client/key\n  UserKnownHostsFile {at}/client/known\n  BatchMode yes\n\
-             Host target-by-password\n{common}  PubkeyAuthentication no\n  UserKnownHostsFile {at}/client/learnt\n"
+             Host target-by-password\n{common}  PubkeyAuthentication no\n  UserKnownHostsFile {at}/client/known\n"
             ),
         ),
     ] {

@@ -272,7 +272,7 @@ fn an_ordinary_user_sees_running_preempted_and_blocked() {
     let doctor = sandbox.orbit().arg("doctor").run().stdout;
     assert!(
         doctor.contains("only root may read the kernel's tracepoints")
-            && doctor.contains("run orbit with sudo"),
+            && doctor.contains("collect as root (--sudo)"),
         "{doctor}"
     );
 }

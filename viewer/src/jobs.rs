@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{Receiver, TryRecvError, channel};
-use std::time::Instant;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
 
 /// While a capture grows, a job rests this many times as long as it took before it runs again.
 const REST: u32 = 4;
@@ -121,17 +121,9 @@ impl<K: PartialEq + Clone, V: Send + 'static> Job<K, V> {
         key: K,
         prepare: impl FnOnce() -> W,
     ) -> Option<&V> {
-        if let (Some(arriving), Some((started, _))) = (&self.arriving, &self.started) {
-            self.done = match arriving.try_recv() {
-                Ok((value, rests_until)) => {
-                    self.rests_until = rests_until;
-                    Some((started.clone(), value))
-                }
-                Err(TryRecvError::Disconnected) => None,
-                Err(TryRecvError::Empty) => return self.value(),
-            };
-            self.arriving = None;
-            self.results += 1;
+        self.wait(Duration::ZERO);
+        if self.is_running() {
+            return self.value();
         }
         let is_resting = workers.is_growing && Instant::now() < self.rests_until;
         let is_due = self.started.as_ref().is_none_or(|(last, version)| {
@@ -146,6 +138,23 @@ impl<K: PartialEq + Clone, V: Send + 'static> Job<K, V> {
             }));
         }
         self.value()
+    }
+
+    /// Takes the value that is on its way, if it comes within `patience`.
+    pub(crate) fn wait(&mut self, patience: Duration) {
+        let (Some(arriving), Some((started, _))) = (&self.arriving, &self.started) else {
+            return;
+        };
+        self.done = match arriving.recv_timeout(patience) {
+            Ok((value, rests_until)) => {
+                self.rests_until = rests_until;
+                Some((started.clone(), value))
+            }
+            Err(RecvTimeoutError::Disconnected) => None,
+            Err(RecvTimeoutError::Timeout) => return,
+        };
+        self.arriving = None;
+        self.results += 1;
     }
 
     /// The latest value, which may be for an earlier key or snapshot.

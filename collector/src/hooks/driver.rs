@@ -99,7 +99,7 @@ impl<'a> Driver<'a> {
             let name = program.module.name();
             return Err(Error::Unsupported(format!(
                 "{name} is linked statically, so it cannot load the library of user-space hooks; \
-                 use `--hook-method uprobes`, with sudo"
+                 use `--hook-method uprobes`, and collect as root (--sudo)"
             )));
         }
         self.wishes.check(&forecast.modules, forecast.is_complete)?;

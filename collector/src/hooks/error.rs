@@ -9,7 +9,7 @@ pub enum Error {
     #[error("uprobes are unavailable: {0}; or use `--hook-method user-space`")]
     Uprobes(String),
     #[error(
-        "may not attach to process {0}: run orbit with sudo or let it start the program, and \
+        "may not attach to process {0}: collect as root (--sudo) or let Orbit start the program, and \
          detach any debugger"
     )]
     Denied(u32),

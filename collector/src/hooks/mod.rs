@@ -79,7 +79,7 @@ pub fn check() -> Result<String, String> {
         (Err(_), Some(user_space)) if !is_root => Ok(format!("{user_space}; sudo adds uprobes")),
         (Err(_), Some(user_space)) => Ok(user_space.into()),
         (Err(_), None) => Err(format!(
-            "kernel.yama.ptrace_scope is {}, which forbids user-space hooks; record with sudo, for uprobes",
+            "kernel.yama.ptrace_scope is {}, which forbids user-space hooks; collect as root (--sudo), for uprobes",
             scope.trim()
         )),
     }

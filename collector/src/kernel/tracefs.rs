@@ -31,7 +31,7 @@ pub(crate) enum TracefsError {
 impl TracefsError {
     pub(crate) fn remedy(&self) -> &'static str {
         match self {
-            Self::Denied => "run orbit with sudo",
+            Self::Denied => "collect as root (--sudo)",
             Self::Unsupported | Self::NoSuchEvent(_) => "use a kernel with CONFIG_FTRACE=y",
             Self::Mount(_) | Self::Unreadable(..) => {
                 "run `sudo mount -t tracefs nodev /sys/kernel/tracing`; in a container, bind that \

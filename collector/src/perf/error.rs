@@ -33,7 +33,7 @@ pub(crate) enum Error {
 const MORE_LOCKED_MEMORY: &str = "raise the limit on locked memory (`ulimit -l`), \
      or run `sudo sysctl kernel.perf_event_mlock_kb=8196`";
 const MORE_FILES: &str = "raise the limit on open files (`ulimit -n`)";
-const AS_ROOT: &str = "record with sudo";
+const AS_ROOT: &str = "collect as root (--sudo)";
 
 impl Error {
     pub(crate) fn remedy(&self) -> &'static str {
@@ -43,7 +43,7 @@ impl Error {
                 "allow the perf_event_open system call (for Docker, `--cap-add PERFMON`), \
                  or record from outside the container"
             }
-            Self::Denied => "allow perf events in the policy, or record with sudo",
+            Self::Denied => "allow perf events in the policy, or collect as root (--sudo)",
             Self::Absent => "use a kernel built with CONFIG_PERF_EVENTS, outside any sandbox",
             Self::NoSuchEvent | Self::Other(_) => "use your distribution's kernel, 4.17 or newer",
             Self::NeedsPrivilege | Self::NotOurs(_) => AS_ROOT,

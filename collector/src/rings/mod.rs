@@ -64,7 +64,7 @@ fn check_access(pid: u32) -> Result<(), StartError> {
         }
         ErrorKind::PermissionDenied => format!(
             "no permission to record process {pid}, which is another user's or is protected; \
-             run orbit as the user that runs it, or with sudo"
+             run orbit as the user that runs it, or collect as root (--sudo)"
         ),
         _ => format!("cannot look into process {pid}: {error}"),
     }))

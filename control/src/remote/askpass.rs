@@ -36,7 +36,10 @@ pub fn relay_if_run_by_ssh() -> Option<ExitCode> {
     })
 }
 
-pub(super) struct Askpass(UnixListener);
+pub(super) struct Askpass {
+    listener: UnixListener,
+    last_question: String,
+}
 
 impl Askpass {
     /// Makes `ssh` ask through a socket in `folder`, which only we may enter.
@@ -48,12 +51,15 @@ impl Askpass {
         ssh.env("SSH_ASKPASS", own_binary()?)
             .env("SSH_ASKPASS_REQUIRE", "force");
         ssh.env(SOCKET_VARIABLE, path);
-        Ok(Self(listener))
+        Ok(Self {
+            listener,
+            last_question: String::new(),
+        })
     }
 
     /// Puts a waiting question to the user, if there is one. False if they decline to answer.
-    pub(super) fn answer(&self, prompter: &dyn Prompter) -> bool {
-        let Ok((mut asker, _)) = self.0.accept() else {
+    pub(super) fn answer(&mut self, prompter: &dyn Prompter) -> bool {
+        let Ok((mut asker, _)) = self.listener.accept() else {
             return true;
         };
         let mut bytes = Vec::new();
@@ -64,7 +70,13 @@ impl Askpass {
             return true;
         };
         let is_secret = !question.contains("(yes/no") && !question.contains("'yes'");
-        let answer = prompter.ask(question.trim(), is_secret);
+        let is_repeated = std::mem::replace(&mut self.last_question, question.into()) == question;
+        let preface = if is_repeated {
+            "That was not accepted.\n"
+        } else {
+            ""
+        };
+        let answer = prompter.ask(&format!("{preface}{}", question.trim()), is_secret);
         answer
             .inspect(|answer| _ = writeln!(asker, "{answer}"))
             .is_some()

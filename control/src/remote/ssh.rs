@@ -29,7 +29,7 @@ struct Login {
 
 /// For the target's login shell, whichever that is. The script holds no single quote.
 fn in_sh(script: &str) -> String {
-    format!("sh -c '{script}'")
+    format!("exec sh -c '{script}'")
 }
 
 fn not_started(error: io::Error) -> Error {
@@ -37,6 +37,19 @@ fn not_started(error: io::Error) -> Error {
         "cannot run ssh: {}; install OpenSSH's client (openssh-client)",
         cause(&error)
     ))
+}
+
+/// For sockets, whose paths must be short, and in which ssh gives `%` and `:` a meaning.
+fn private_folder() -> io::Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    builder
+        .prefix("orbit-ssh-")
+        .permissions(Permissions::from_mode(0o700));
+    let runtime = std::env::var("XDG_RUNTIME_DIR").unwrap_or_default();
+    let is_fit =
+        runtime.starts_with('/') && runtime.len() < 50 && !runtime.contains(['%', ':', '$']);
+    let made = is_fit.then(|| builder.tempdir_in(runtime).ok()).flatten();
+    made.map_or_else(|| builder.tempdir_in("/tmp"), Ok)
 }
 
 fn check(destination: &str) -> Result<()> {
@@ -102,12 +115,8 @@ pub(super) fn start(destination: &str, sudo: bool, prompter: &dyn Prompter) -> R
 impl Login {
     /// Logs in, and returns what `probe` printed.
     fn new(destination: &str, probe: &str, prompter: &dyn Prompter) -> Result<(Self, String)> {
-        // Not TMPDIR: a socket's path must be short, and ssh gives `%` and `:` in it a meaning.
-        let folder = tempfile::Builder::new()
-            .prefix("orbit-ssh-")
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir_in("/tmp")
-            .map_err(|error| Error::failed("make a folder in /tmp", &error))?;
+        let folder =
+            private_folder().map_err(|error| Error::failed("make a folder in /tmp", &error))?;
         let mut ssh = Command::new("ssh");
         ssh.args(["-T", "-x", "-a", "-S"])
             .arg(folder.path().join("control"));
@@ -126,7 +135,7 @@ impl Login {
             destination,
             &in_sh(&format!("{probe}; exec cat > /dev/null")),
         ]);
-        let askpass = (!prompter.is_terminal())
+        let mut askpass = (!prompter.is_terminal())
             .then(|| Askpass::offer(&mut ssh, folder.path()))
             .transpose()?;
         let shield = || {
@@ -142,7 +151,7 @@ impl Login {
         unsafe { ssh.pre_exec(shield) };
         let mut master = Supervised::start(ssh).map_err(not_started)?;
         let facts = master.wait_for(FACTS, |_| {
-            askpass.as_ref().is_none_or(|it| it.answer(prompter)) && !prompter.has_cancelled()
+            askpass.as_mut().is_none_or(|it| it.answer(prompter)) && !prompter.has_cancelled()
         });
         let facts = facts.map_err(|failure| {
             failure.explain(

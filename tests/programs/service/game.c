@@ -1,13 +1,11 @@
 // A game for a service to launch or attach to.
 //
 //   game STEPS [STATUS]  takes so many steps, says who and where it is, and exits
-//   game flood SECONDS   calls `mix` often and with varied arguments, then makes the file `flooded`
 //   game serve           steps for ever, and answers each line with the state of its own code
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #define WHOLE __attribute__((noinline, noipa))
@@ -46,18 +44,9 @@ static void serve(void) {
         printf("answer %d %s\n", number, memcmp(original, (void *)step, sizeof original) ? "patched" : "original");
 }
 
-static void flood(int seconds) {
-    unsigned long calls = 0, value = 1;
-    for (time_t start = time(NULL); time(NULL) - start < seconds; usleep(2000))
-        for (int call = 0; call < 100; call++, calls++) value = mix(value);
-    printf("%lu\n", calls);
-    fclose(fopen("flooded", "w"));
-}
-
 int main(int count, char **words) {
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (!strcmp(words[1], "serve")) return serve(), 0;
-    if (!strcmp(words[1], "flood")) return flood(atoi(words[2])), 0;
     char folder[4096];
     const char *level = getenv("LEVEL");
     printf("uid %d, level %s, in %s\n", geteuid(), level ? level : "none", getcwd(folder, sizeof folder));

@@ -1,8 +1,6 @@
 //! Who gets what from a service, and what it makes of bad input.
 
-use std::fs;
 use std::io::Write;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 
 use orbit_tests::{is_root, require};

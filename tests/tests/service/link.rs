@@ -112,17 +112,20 @@ fn a_link_that_falls_silent_is_given_up_at_both_ends() {
 #[test]
 fn a_slow_link_drops_and_counts_and_the_game_does_not_wait() {
     let sandbox = Sandbox::new().unprivileged();
-    let (service, game) = (Service::start(&sandbox), build_game(&sandbox));
+    let (service, game) = (
+        Service::start(&sandbox),
+        Program::new("service/flood.c").build(&sandbox),
+    );
     let proxy = Proxy::to(service.port);
     let mut orbit = sandbox.orbit();
     orbit
-        .args(["record", "-o", "out", "--hook", "mix"])
+        .args(["record", "-o", "out"])
         .args(orbit_tests::LAYER_ONLY);
     let mut orbit = orbit
         .args(service.options_through(proxy.port))
         .arg("--")
         .arg(game)
-        .args(["flood", "14"])
+        .arg("10")
         .start();
     orbit.wait_for_stderr("Ctrl-C stops");
     proxy.set_slow(true);
@@ -143,11 +146,11 @@ fn a_slow_link_drops_and_counts_and_the_game_does_not_wait() {
         .filter(|it| it["source"] == "link");
     let dropped: u64 = losses.map(|it| it["count"].as_u64().unwrap()).sum();
     assert!(dropped > 0 && report["complete"] == true, "{outcome}");
-    let accounted = report["calls"][0]["count"].as_u64().unwrap() + dropped;
-    // A busy machine can also lose some in the ring, where a call is two events.
+    let accounted = capture.table("counters").len() as u64 + dropped;
+    // The dropped events include the game's few turns on a core, and a busy machine loses some elsewhere.
     let lost_elsewhere = report["lost_events"].as_u64().unwrap() - dropped;
     assert!(
-        (accounted..=accounted + lost_elsewhere).contains(&made),
+        (made.saturating_sub(lost_elsewhere)..made + made / 10).contains(&accounted),
         "{made} were made, and {accounted} seen or dropped"
     );
 }

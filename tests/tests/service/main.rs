@@ -5,9 +5,12 @@ mod link;
 mod proxy;
 mod recording;
 mod ssh;
+mod window;
 mod wire;
 
-use std::path::PathBuf;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use orbit_tests::{Capture, Outcome, Program, Run, Running, Sandbox, Service};
@@ -66,6 +69,21 @@ fn record(sandbox: &Sandbox, service: &Service) -> Command {
         .args(["record", "-o", "out.orbitcap"])
         .args(service.options());
     orbit
+}
+
+/// The user and the command line of each process whose command line has `text`.
+fn running(text: impl AsRef<Path>) -> Vec<(u32, String)> {
+    let describe = |entry: fs::DirEntry| {
+        let line =
+            String::from_utf8_lossy(&fs::read(entry.path().join("cmdline")).ok()?).into_owned();
+        line.contains(text.as_ref().to_str()?)
+            .then_some((entry.metadata().ok()?.uid(), line))
+    };
+    fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(describe)
+        .collect()
 }
 
 fn calls_of(capture: &Capture<'_>, function: &str) -> usize {

@@ -1,7 +1,5 @@
 //! A recording through a service is like one without.
 
-use std::fs;
-
 use orbit_tests::{Driver, Table, wait_until};
 use serde_json::json;
 

@@ -1,8 +1,5 @@
 //! `--ssh` and `--sudo`, with the real `ssh`, `sshd` and `sudo`.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-
 use orbit_tests::{Driver, Host, has_program, is_root, require, wait_until};
 
 use super::*;
@@ -29,17 +26,6 @@ fn deployed(host: &Host) -> Vec<PathBuf> {
         .into_iter()
         .flatten();
     entries.map(|entry| entry.unwrap().path()).collect()
-}
-
-/// The processes whose command lines have `text`.
-fn running(text: &str) -> usize {
-    let lines = fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
-    lines
-        .filter(|line| String::from_utf8_lossy(line).contains(text))
-        .count()
 }
 
 /// Runs `command` on a terminal of its own, which gets our input and gives all its output.
@@ -110,7 +96,7 @@ fn it_deploys_records_with_hooks_and_fetches_symbols_as_if_it_were_here() {
     for capture in [&local, &remote] {
         assert!(samples_in(capture, "main;step;simulate;scramble") > 0);
     }
-    assert_eq!(running(&host.home().display().to_string()), 0);
+    assert_eq!(running(host.home()), []);
     drop(host);
     assert!(!disassembly.is_empty());
     assert_eq!(annotate(&remote), disassembly);
@@ -193,9 +179,7 @@ fn a_client_that_dies_leaves_nothing_running_but_the_game() {
     assert!(game.is_patched());
     orbit.signal(libc::SIGKILL);
     wait_until("the service and ssh to end", || {
-        running(&sandbox.path("host/home/.cache").display().to_string())
-            + running(&sandbox.path("host/client").display().to_string())
-            == 0
+        running(host.home()).is_empty() && running(sandbox.path("host/client")).is_empty()
     });
     assert!(!game.is_patched());
 }

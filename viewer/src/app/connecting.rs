@@ -172,6 +172,7 @@ impl Connecting {
             } else {
                 "yes".into()
             });
+            ui.ctx().request_repaint();
         }
         buttons.inner
     }

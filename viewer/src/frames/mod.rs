@@ -57,6 +57,10 @@ impl FrameData {
                 tracks.map(FrameSet::new).collect()
             }
         });
+        // It is nearly always that quick, and a live frame would otherwise show a snapshot late.
+        if workers.is_growing() {
+            self.sets.wait(std::time::Duration::from_millis(3));
+        }
         let Some(set) = self.active() else { return };
         let (name, track) = (set.name().clone(), set.track().clone());
         // While frames arrive, the job runs at its own pace; afterwards, once more for the last.

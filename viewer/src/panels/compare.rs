@@ -161,7 +161,7 @@ impl Panel for Compare {
                 context.settled_version(),
                 track.name.clone(),
             );
-            self.compared.update(context.workers, key.clone(), || {
+            self.compared.update(&context.unhurried(), key.clone(), || {
                 let (capture, track) = (context.capture.clone(), track.clone());
                 move || Compared::new(&earlier, &capture, &track)
             });

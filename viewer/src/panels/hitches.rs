@@ -154,7 +154,7 @@ impl Hitches {
     fn compute(&mut self, context: &Context<'_>) -> Option<()> {
         let track = context.frames?;
         self.explained.update(
-            context.workers,
+            &context.unhurried(),
             (context.settled_version(), track.name.clone()),
             || {
                 let (capture, track) = (context.capture.clone(), track.clone());

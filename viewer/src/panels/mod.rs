@@ -61,6 +61,16 @@ impl Context<'_> {
         self.workers.is_growing() && !self.is_live
     }
 
+    /// For costly jobs, which follow a recording only once a second.
+    fn unhurried(&self) -> Workers {
+        match self.is_live {
+            true => self
+                .workers
+                .for_snapshot(self.capture.range().end / 1_000_000_000, true),
+            false => self.workers.clone(),
+        }
+    }
+
     /// `frames_version`, except while recording, when costly jobs run again at their own pace.
     fn settled_version(&self) -> Option<u64> {
         (!self.is_live).then_some(self.frames_version)

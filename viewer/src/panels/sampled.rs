@@ -62,8 +62,9 @@ impl Sampled {
                 });
             choice.response.accessible_name("Measure");
             controls(ui);
-            if let Some(profile) = &profile {
-                self.total_ui(ui, profile);
+            match &profile {
+                Some(profile) => self.total_ui(ui, profile),
+                None => _ = ui.weak("Counting…"),
             }
         });
         let profile = profile?;

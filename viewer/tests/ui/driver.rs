@@ -254,6 +254,28 @@ impl Viewer {
         self.settle();
     }
 
+    /// Picks a process in the connection window.
+    pub(crate) fn pick(&mut self, pid: u32) {
+        self.type_into("Filter by name, id or command", &pid.to_string());
+        self.press(Key::Enter);
+    }
+
+    pub(crate) fn drop_file(&mut self, path: PathBuf) {
+        #[derive(Debug)]
+        struct Dropped(PathBuf);
+        impl egui::DroppedFile for Dropped {
+            fn path(&self) -> &std::path::Path {
+                &self.0
+            }
+            fn bytes(&self) -> Result<Vec<u8>, String> {
+                std::fs::read(&self.0).map_err(|error| error.to_string())
+            }
+        }
+        (self.harness.input_mut().dropped_files).push(std::sync::Arc::new(Dropped(path)));
+        self.harness.step();
+        self.settle();
+    }
+
     /// Clicks the bar of a frame in the frame graph of a capture of `frames` frames.
     pub(crate) fn click_frame(&mut self, index: usize, frames: usize) {
         let graph = self.rect("Frame graph");

@@ -99,7 +99,7 @@ fn a_command_that_cannot_start_gets_a_message() {
     let mut viewer = Viewer::new();
     for (command, message) in [
         ("a \"b", "quote that is not closed"),
-        ("X=1 /no/such/game", "cannot start `/no/such/game`"),
+        ("X=1 /no/such/game", "Cannot start `/no/such/game`"),
     ] {
         viewer.type_into(
             "Command line to launch and record; it needs no install",

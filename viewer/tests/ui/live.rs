@@ -39,6 +39,9 @@ fn a_running_game_is_picked_recorded_and_stepped_through() {
     viewer.wait_until("frames and GPU work arrive", |viewer| {
         frames(viewer) >= 40 && viewer.shows(&["GPU"]) && viewer.has("Stop (F5)")
     });
+    viewer.wait_until("hitches are judged while it runs", |viewer| {
+        viewer.shows(&["No hitches"]) || viewer.shows(&["Cause", "Hitches", "Lost"])
+    });
     viewer.tap(Key::F5);
     viewer.wait_until("the recording stops", |viewer| viewer.has("Capture (F5)"));
     assert!(game.is_running());

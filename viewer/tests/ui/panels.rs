@@ -140,15 +140,8 @@ fn a_sampled_function_is_hooked_stepped_through_and_kept_in_a_preset() {
     let program = Program::new("viewer/ticker.c").build(&sandbox);
     let mut game = sandbox.command(&program).start();
     game.wait_for_stdout("ready");
-    let pick = |viewer: &mut Viewer| {
-        viewer.type_into(
-            "Name or id of a running process, with or without Vulkan",
-            &game.pid().to_string(),
-        );
-        viewer.press(Key::Enter);
-    };
     let mut viewer = Viewer::new();
-    pick(&mut viewer);
+    viewer.pick(game.pid());
     viewer.click("Symbols");
     viewer.type_into("Find a function", "_step");
     viewer.click("draw_step");
@@ -196,7 +189,7 @@ fn a_sampled_function_is_hooked_stepped_through_and_kept_in_a_preset() {
     viewer.press(Key::Enter);
     viewer.click("Remove all");
     let mut viewer = viewer.restarted();
-    pick(&mut viewer);
+    viewer.pick(game.pid());
     viewer.click("Hooks");
     viewer.expect(&["steps", "2 functions", "fully"]);
     viewer.expect(&["Nothing is hooked"]);

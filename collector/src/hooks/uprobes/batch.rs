@@ -65,7 +65,7 @@ pub(super) fn open_tracefs() -> Result<(Tracefs, File), Error> {
             io::ErrorKind::NotFound => {
                 "this kernel was built without them; use one with CONFIG_UPROBE_EVENTS=y".into()
             }
-            _ => format!("tracefs cannot be written ({error}); run orbit with sudo"),
+            _ => format!("tracefs cannot be written ({error}); collect as root (--sudo)"),
         })
     })?;
     Ok((tracefs, list))

@@ -7,7 +7,7 @@ use crate::app::target::{Target, TypedLaunch};
 use crate::widgets;
 
 /// Of its whole card.
-pub(super) const HEIGHT: f32 = 114.0;
+pub(super) const HEIGHT: f32 = 110.0;
 const BUTTON_WIDTH: f32 = 76.0;
 
 pub(super) fn ui(ui: &mut Ui, typed: &mut TypedLaunch) -> Option<Choice> {
@@ -17,10 +17,11 @@ pub(super) fn ui(ui: &mut Ui, typed: &mut TypedLaunch) -> Option<Choice> {
     ui.horizontal(|ui| {
         let hint = "Command line to launch and record; it needs no install";
         is_asked |= widgets::submitted(&widgets::text_box(ui, &mut typed.command, hint, width));
-        let button = Button::new("Launch").min_size([BUTTON_WIDTH, 24.0].into());
-        is_asked |= ui
-            .add_enabled(!typed.command.trim().is_empty(), button)
-            .clicked();
+        ui.add_enabled_ui(!typed.command.trim().is_empty(), |ui| {
+            is_asked |= ui
+                .add_sized([BUTTON_WIDTH, 22.0], Button::new("Launch"))
+                .clicked();
+        });
     });
     ui.horizontal(|ui| {
         for (text, hint) in [

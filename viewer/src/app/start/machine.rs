@@ -66,11 +66,8 @@ fn line(ui: &mut Ui, text: &mut String, hint: &str) -> bool {
 
 fn connect_button(ui: &mut Ui, is_ready: bool) -> bool {
     ui.add_space(2.0);
-    ui.add_enabled(
-        is_ready,
-        widgets::main_button("Connect").min_size([76.0, 24.0].into()),
-    )
-    .clicked()
+    ui.add_enabled(is_ready, widgets::main_button("Connect"))
+        .clicked()
 }
 
 fn ssh_ui(ui: &mut Ui, typed: &mut Preferences) -> Option<Place> {

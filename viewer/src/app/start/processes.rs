@@ -17,6 +17,9 @@ const CPU: f32 = BUTTON + 88.0;
 const PID: f32 = CPU + 56.0;
 const NAME: f32 = PID + 72.0;
 
+/// A pointer that has rested for longer is not about to click.
+const AIMING_SECONDS: f32 = 4.0;
+
 #[derive(Default)]
 pub(super) struct ProcessList {
     filter: String,
@@ -81,7 +84,9 @@ impl ProcessList {
                 theme::WEAK,
             );
         }
-        if edit.changed() || !ui.rect_contains_pointer(area) {
+        let is_resting =
+            ui.input(|input| input.pointer.time_since_last_movement() > AIMING_SECONDS);
+        if edit.changed() || is_resting || !ui.rect_contains_pointer(area) {
             self.pinned = None;
         } else {
             let places = || {

@@ -1,0 +1,147 @@
+//! The connection window, and recording through a service.
+
+use egui::{Key, PointerButton};
+use orbit_capture::{ALL_TIME, Call, State, ThreadState, TrackKind};
+use orbit_control::{Dirs, Document};
+use orbit_tests::{Program, Run, Sandbox, Service, is_root, require};
+
+use crate::driver::Viewer;
+use crate::synthetic::game;
+
+fn connect(viewer: &mut Viewer, service: &Service) {
+    viewer.click("Service");
+    viewer.type_into("localhost:44765", &format!("localhost:{}", service.port));
+    viewer.type_into(
+        "Its token file, if not the usual one",
+        service.token_file.to_str().unwrap(),
+    );
+    viewer.click("Connect");
+}
+
+#[test]
+fn a_process_is_picked_hooked_and_recorded_through_roots_service() {
+    require!(is_root(), "the service is root's");
+    let sandbox = Sandbox::new().unprivileged();
+    let mut service = Service::start_as_root(&sandbox);
+    let mut game = sandbox
+        .command(Program::new("viewer/ticker.c").build(&sandbox))
+        .start();
+    game.wait_for_stdout("ready");
+    let mut viewer = Viewer::new();
+    connect(&mut viewer, &service);
+    viewer.expect_part("with root's reach. Programs are launched as nobody");
+    viewer.pick(game.pid());
+    viewer.click("Symbols");
+    viewer.type_into("Find a function", "_step");
+    viewer.click("draw_step");
+
+    viewer.click("Live");
+    viewer.tap(Key::F5);
+    viewer.wait_until("calls are listed", |viewer| {
+        viewer.shows(&["draw_step", "hook"])
+    });
+    service.process.signal(libc::SIGKILL);
+    viewer.wait_until("the recording ends", |viewer| viewer.has("Capture (F5)"));
+    viewer.settle();
+    viewer.expect_part("was lost");
+    viewer.expect(&["Incomplete"]);
+    let saved = Document::open(&Dirs::under(viewer.home.path()).recent()[0].path)
+        .unwrap()
+        .capture;
+    assert!(
+        saved
+            .tracks_of(TrackKind::Calls)
+            .any(|track| track.events::<Call>(&ALL_TIME).count() > 0)
+    );
+    let mut states = saved
+        .tracks_of(TrackKind::ThreadStates)
+        .flat_map(|track| track.events::<ThreadState>(&ALL_TIME));
+    assert!(states.any(|it| it.state == State::Sleeping));
+    assert!(game.is_running());
+
+    viewer.click("Targets");
+    viewer.expect(&["The machine does not answer"]);
+    viewer.click("Disconnect");
+    viewer.type_into("Filter by name, id or command", &game.pid().to_string());
+    viewer.expect(&["ticker", "last target"]);
+    let viewer = viewer.restarted();
+    viewer.expect(&[&format!("localhost:{}", service.port)]);
+}
+
+#[test]
+fn a_connection_that_fails_says_why_and_changes_nothing() {
+    let sandbox = Sandbox::new();
+    let service = Service::start(&sandbox);
+    std::fs::write(&service.token_file, "0".repeat(64)).unwrap();
+    let mut viewer = Viewer::new();
+    connect(&mut viewer, &service);
+    viewer.expect_part("the token is wrong");
+    viewer.click("SSH");
+    viewer.type_into(
+        "user@host, or a name from ~/.ssh/config",
+        "-oProxyCommand=x",
+    );
+    viewer.press(Key::Enter);
+    viewer.expect_part("begins with `-`");
+    viewer.expect(&["Processes on this machine"]);
+}
+
+#[test]
+fn a_program_is_launched_in_a_folder_with_variables_and_that_is_remembered() {
+    let mut viewer = Viewer::new();
+    let folder = viewer.home.path().join("my games");
+    std::fs::create_dir(&folder).unwrap();
+    viewer.type_into(
+        "Command line to launch and record; it needs no install",
+        "sh -c 'echo $LEVEL $0 > log' fast",
+    );
+    viewer.type_into("Working folder", folder.to_str().unwrap());
+    viewer.type_into("Environment, as NAME=value …", "LEVEL='the caves'");
+    viewer.tap(Key::Enter);
+    viewer.wait_until("it has run", |viewer| {
+        viewer
+            .words()
+            .iter()
+            .any(|text| text.contains("The program exited"))
+    });
+    assert_eq!(
+        std::fs::read_to_string(folder.join("log")).unwrap(),
+        "the caves fast\n"
+    );
+    viewer.restarted().expect(&["LEVEL='the caves'"]);
+}
+
+#[test]
+fn a_dropped_capture_is_opened_listed_and_renamed_but_replaces_nothing() {
+    let mut viewer = Viewer::new();
+    let (file, taken) = (viewer.file(), viewer.home.path().join("taken.orbitcap"));
+    std::fs::write(&file, game().writer.into_file()).unwrap();
+    std::fs::write(&taken, "keep me").unwrap();
+    viewer.drop_file(file.clone());
+    viewer.expect(&["game.orbitcap"]);
+
+    viewer.click("Rename the capture");
+    for (name, problem) in [("taken", "exists already"), ("../away", "slash")] {
+        viewer.type_into("New name", name);
+        viewer.press(Key::Enter);
+        viewer.expect_part(problem);
+    }
+    viewer.type_into("New name", " boss fight ");
+    viewer.press(Key::Enter);
+    viewer.expect(&["boss fight.orbitcap"]);
+    assert_eq!(std::fs::read_to_string(taken).unwrap(), "keep me");
+
+    // Changes go on reaching the file.
+    viewer.click_frame(12, 100);
+    viewer.click_at(viewer.in_timeline("physics"), PointerButton::Secondary);
+    viewer.click("Add frame track");
+    viewer.click("Targets");
+    viewer.click("Rename boss fight.orbitcap");
+    viewer.type_into("New name", "final.ORBITCAP");
+    viewer.press(Key::Enter);
+    let renamed = Document::open(&file.with_file_name("final.ORBITCAP")).unwrap();
+    assert_eq!(
+        (renamed.capture.frame_tracks(), file.exists()),
+        (&["physics".to_owned()][..], false)
+    );
+}
