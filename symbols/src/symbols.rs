@@ -101,7 +101,8 @@ impl Symbols {
             hunt.note(image.path().display(), describe(image), false);
         }
         let own = image.clone().filter(|image| image.has_dwarf());
-        let pdb = own.is_none().then(|| hunt.pdb()).flatten();
+        // A module with a PDB file may have DWARF too, but only for what it took from MinGW's libraries.
+        let pdb = hunt.pdb();
         let debug_file = own.or_else(|| pdb.is_none().then(|| hunt.debug_file())?);
 
         let mut report = Report {
@@ -131,13 +132,13 @@ impl Symbols {
             &mut functions,
             &mut report,
         );
+        let debug_file = debug_file.filter(|file| file.has_dwarf());
+        let dwarf =
+            debug_file.and_then(|file| read_dwarf(wanted.path, &file, access, search, &mut report));
         let pdb = pdb.map(|(path, pdb, _)| {
             (report.quality, report.file) = (Quality::Lines, Some(path));
             pdb
         });
-        let debug_file = debug_file.filter(|file| file.has_dwarf());
-        let dwarf =
-            debug_file.and_then(|file| read_dwarf(wanted.path, &file, access, search, &mut report));
         if let (Some(client), Some(image)) = (&search.client, &image) {
             let symbols = client.consult(image, access, report.quality);
             if !symbols.is_empty() {
@@ -198,11 +199,10 @@ impl Symbols {
 
     /// Describes the instruction at `address`. For a return address, pass the address before it.
     pub fn resolve(&self, address: u64) -> Resolved {
-        let mut frames = match (&self.dwarf, &self.pdb) {
-            (Some(dwarf), _) => dwarf.frames(address),
-            (_, Some(pdb)) => pdb.frames(address),
-            _ => Vec::new(),
-        };
+        let described = self.pdb.as_ref().map(|pdb| pdb.frames(address));
+        let mut frames = (described.filter(|frames| !frames.is_empty()))
+            .or_else(|| Some(self.dwarf.as_ref()?.frames(address)))
+            .unwrap_or_default();
         let mut outer = frames.pop().unwrap_or_default();
         frames.retain(|frame| !frame.function.is_empty());
         let function = match self
