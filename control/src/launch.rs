@@ -32,10 +32,10 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// The program's file name.
+    /// The game's name: that of the program, or of the one that it is a launcher for.
     pub fn name(&self) -> String {
-        let name = Path::new(&self.program).file_name();
-        name.unwrap_or(&self.program).to_string_lossy().into_owned()
+        let words = std::iter::once(&self.program).chain(&self.arguments);
+        crate::wrappers::game_name(words.map(OsString::as_os_str))
     }
 
     pub(crate) fn command_line(&self) -> String {
@@ -88,6 +88,10 @@ impl Launch {
             let manifests = layer.folder.join("vulkan/implicit_layer.d");
             command.env("VK_IMPLICIT_LAYER_PATH", before(&manifests, only));
         }
+        // Steam's container shares the layer by itself, but with a private home not the other library.
+        const SHARED: &str = "PRESSURE_VESSEL_FILESYSTEMS_RO";
+        let shared = self.variable(SHARED).map(|it| before(&layer.folder, it));
+        command.env(SHARED, shared.unwrap_or(layer.folder.clone().into()));
         command.env(ENABLE, "1").env_remove(DISABLE);
         command
     }

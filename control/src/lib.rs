@@ -20,6 +20,7 @@ pub mod service;
 mod settings;
 pub mod symbols;
 mod user;
+mod wrappers;
 
 pub use dirs::Dirs;
 pub use document::Document;
