@@ -61,7 +61,8 @@ impl Session {
     /// Notes the target's name and command. A held target has neither until it is released.
     pub fn describe_target(&self, command: &str) {
         let pid = self.context.target.pid();
-        let name = read_text(&format!("/proc/{pid}/comm"));
+        let name =
+            rings::windows_name(pid).unwrap_or_else(|| read_text(&format!("/proc/{pid}/comm")));
         let mut writer = self.context.writer.lock();
         if !name.is_empty() {
             writer.process(pid, &name, true);

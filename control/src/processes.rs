@@ -136,8 +136,11 @@ impl Identity {
     }
 }
 
-/// The name that the kernel shows for a process.
+/// The name that the kernel shows for a process or, under Wine, that of its `.exe`.
 fn name_of(pid: u32) -> Option<String> {
+    if let Some(exe) = orbit_collector::rings::windows_name(pid) {
+        return Some(exe);
+    }
     let name = fs::read(format!("/proc/{pid}/comm")).ok()?;
     Some(
         String::from_utf8_lossy(&name)

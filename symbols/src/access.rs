@@ -144,6 +144,12 @@ impl Access {
         self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
 
+    /// Whether the process no longer lets us see its root, so that paths may be resolved in one that it has left.
+    pub(crate) fn is_shut(&self) -> bool {
+        let view = self.0.as_ref().map(|process| View::of(&process.directory));
+        matches!(view, Some(Err(error)) if error.kind() == io::ErrorKind::PermissionDenied)
+    }
+
     pub(crate) fn is_own(&self) -> bool {
         self.0.is_none()
     }

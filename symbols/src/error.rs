@@ -23,6 +23,10 @@ pub enum Error {
     Changed,
     #[error("deleted or replaced since the program loaded it; record again")]
     Replaced,
+    #[error(
+        "no permission to see the files of its process, which is protected or in another user's container; record with sudo"
+    )]
+    Shut,
 }
 
 impl From<io::Error> for Error {

@@ -84,6 +84,7 @@ impl Access {
         };
         let failure = match self.open(path).and_then(|file| identified(mapping, file)) {
             Ok(Some(image)) => return Ok(image),
+            Ok(None) | Err(Error::NotFound) if self.is_shut() => Error::Shut,
             Ok(None) | Err(Error::NotFound) => Error::Replaced,
             Err(error) => error,
         };

@@ -37,6 +37,8 @@ pub enum Reason {
     Root,
     /// Wine runs the Unix side of a call on another stack, and only one stack can be copied.
     WindowsBoundary,
+    /// The same, and the Windows registers are in a record at this address.
+    WindowsRecord(u64),
     /// The stack was needed at this address, shortly after the end of the copy.
     PastStackCopy(u64),
     /// The stack was needed at this address, which is nowhere near the copy.
@@ -56,7 +58,9 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Root => write!(f, "it is the root of the thread"),
-            Self::WindowsBoundary => write!(f, "its Windows callers are on another stack"),
+            Self::WindowsBoundary | Self::WindowsRecord(_) => {
+                write!(f, "its Windows callers are on another stack")
+            }
             Self::PastStackCopy(at) => write!(
                 f,
                 "the copy of the stack ends before {at:#x}; record with a larger --stack-size"

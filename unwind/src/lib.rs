@@ -21,6 +21,7 @@ mod site;
 pub mod snapshot;
 mod untabled;
 mod walk;
+mod wine;
 
 pub use end::{End, Reason, Status};
 pub use maps::{Code, Mapping};
@@ -28,3 +29,4 @@ pub use orbit_symbols::{Arch, MapEntry};
 pub use registers::Registers;
 pub use sample::{CodeReader, Sample, StackBytes};
 pub use walk::{AddressSpace, Frame, Mode};
+pub use wine::WindowsCall;

@@ -152,6 +152,13 @@ pub(crate) struct Text<'a> {
 }
 
 impl Text<'_> {
+    /// Where the unwind tables say that the function around `address` begins.
+    pub(crate) fn function_start(&self, address: u64) -> Option<u64> {
+        let region = self.maps.at(address)?;
+        let function = (region.image()?.frames()).function(address.wrapping_sub(region.bias))?;
+        Some(function.start.wrapping_add(region.bias))
+    }
+
     /// Up to `len` bytes.
     pub(crate) fn read(&self, address: u64, len: usize) -> Vec<u8> {
         if let Some(region) = self.maps.at(address)

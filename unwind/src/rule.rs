@@ -56,6 +56,16 @@ impl Rule {
         }
     }
 
+    /// How far above the frame pointer the return address lies, if the frame is found through that.
+    pub(crate) fn return_above_frame_pointer(&self, arch: Arch) -> Option<i64> {
+        match self {
+            Self::Plain(plain) if plain.cfa_register == Roles::of(arch).fp => {
+                Some(i64::from(plain.cfa_offset) + i64::from(plain.return_offset?))
+            }
+            _ => self.keeps_frame_pointer(arch).then_some(arch.word() as i64),
+        }
+    }
+
     /// Leaves `registers` alone if it fails.
     #[inline]
     pub(crate) fn apply(

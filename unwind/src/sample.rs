@@ -58,7 +58,7 @@ impl<'a> Sample<'a> {
     }
 
     #[inline]
-    fn bytes<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+    pub(crate) fn bytes<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         for part in self.stack {
             if let Some(rest) = part.bytes.get(address.wrapping_sub(part.start) as usize..)
                 && let Some(bytes) = rest.first_chunk()

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::maps::{Described, Maps};
 use crate::rule::Rule;
-use crate::{Arch, Frame, idioms};
+use crate::{Arch, Frame, idioms, wine};
 
 /// About 25 MB. A game's hot code fills a small part of it.
 const MOST_SITES: usize = 200_000;
@@ -18,6 +18,7 @@ pub(crate) enum Step {
     Rule(Rule),
     Root,
     SignalFrame,
+    WineDispatcher,
     Damaged,
     Untabled,
 }
@@ -135,6 +136,7 @@ fn step(image: &Image, address: u64, exact: u64, scratch: &mut Scratch) -> Step 
         _ if arch == Arch::Arm64 && image.size() < 1 << 16 && is_signal_return() => {
             Step::SignalFrame
         }
+        _ if wine::is_dispatcher(image, address) => Step::WineDispatcher,
         Some(Ok(row)) => Rule::new(row, arch).map_or(Step::Root, Step::Rule),
         Some(Err(_)) => Step::Damaged,
         None if is_signal_return() => Step::SignalFrame,

@@ -26,7 +26,7 @@ pub(crate) struct Situation<'a> {
 
 impl Situation<'_> {
     /// There, a function without a table never moves the stack pointer.
-    fn is_windows(&self, pc: u64) -> bool {
+    pub(crate) fn is_windows(&self, pc: u64) -> bool {
         self.text
             .maps
             .at(pc)
@@ -96,34 +96,26 @@ impl Untabled {
     }
 
     /// Deduces the frame pointer of a function whose frame has a fixed size. The kernel tells only the stack pointer and
-    /// the program counter of a thread that was already asleep when we attached.
+    /// the program counter of a thread that was already asleep when we attached, and Wine's callbacks hide the rest too.
+    /// The return address lies `return_slot` above it.
     #[cold]
     pub(crate) fn frame_pointer(
         &mut self,
         at: Situation<'_>,
         registers: &Registers,
+        return_slot: i64,
     ) -> Option<u64> {
         let (sp, pc) = (registers.get(registers.roles.sp)?, registers.pc());
-        let region = at
+        let start = (at
             .text
-            .maps
-            .at(pc)
-            .filter(|_| registers.arch() != Arch::Arm64)?;
-        let address = pc
-            .wrapping_sub(region.bias)
-            .wrapping_sub(u64::from(!at.interrupted));
-        let start = region
-            .image()?
-            .frames()
-            .function(address)?
-            .start
-            .wrapping_add(region.bias);
+            .function_start(pc.wrapping_sub(u64::from(!at.interrupted))))
+        .filter(|_| registers.arch() != Arch::Arm64)?;
         let fp =
             sp.wrapping_add_signed(
                 self.plans
                     .fp_above_sp(at.text, registers.arch(), start, pc)?,
             );
-        self.return_address_at(at, fp.wrapping_add(registers.arch().word()))
+        self.return_address_at(at, fp.wrapping_add_signed(return_slot))
             .ok()
             .map(|_| fp)
     }

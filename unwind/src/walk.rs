@@ -7,7 +7,10 @@ use orbit_symbols::jit::Object;
 use crate::maps::{Maps, Text};
 use crate::site::{Sites, Step};
 use crate::untabled::{Situation, Untabled, Way};
-use crate::{Arch, Code, End, Mapping, Reason, Registers, Sample, Status, idioms};
+use crate::{
+    Arch, Code, CodeReader, End, Mapping, Reason, Registers, Sample, StackBytes, Status,
+    WindowsCall, idioms, wine,
+};
 
 /// The largest stack copy holds no more frames than this, so only a loop reaches it.
 pub(crate) const DEEPEST: usize = 16_384;
@@ -100,6 +103,47 @@ impl AddressSpace {
 
     /// Replaces `frames` with the sample's stack, innermost first. It always finds the innermost frame.
     pub fn unwind(&mut self, mode: Mode, sample: &Sample<'_>, frames: &mut Vec<Frame>) -> End {
+        self.walk(mode, sample, true, frames)
+    }
+
+    /// The whole stack of a call from Windows code, given the bytes from its stack pointer on.
+    pub fn unwind_windows(
+        &mut self,
+        call: WindowsCall,
+        bytes: &[u8],
+        code: &dyn CodeReader,
+    ) -> Option<Vec<Frame>> {
+        let (registers, start) = (call.registers(), call.sp());
+        let stack = [StackBytes { start, bytes }];
+        let sample = Sample {
+            code: Some(code),
+            ..Sample::new(&registers, &stack)
+        };
+        let mut frames = Vec::new();
+        let end = self.walk(Mode::Dwarf, &sample, false, &mut frames);
+        (end == COMPLETE).then_some(frames)
+    }
+
+    /// Checks a stack of Windows code that was read while its thread ran, and may be part old and part new. `None` if a
+    /// frame follows a call that cannot have led to the one within it. Otherwise, the return addresses of each caller and
+    /// callee whose code does not settle that, as with a call through a register.
+    pub fn unproven_calls(
+        &self,
+        frames: &[Frame],
+        memory: &dyn CodeReader,
+    ) -> Option<Vec<[u64; 2]>> {
+        let (maps, reader) = (&self.maps, Some(memory));
+        wine::unproven_calls(Text { maps, reader }, frames)
+    }
+
+    #[inline]
+    fn walk(
+        &mut self,
+        mode: Mode,
+        sample: &Sample<'_>,
+        interrupted: bool,
+        frames: &mut Vec<Frame>,
+    ) -> End {
         frames.clear();
         self.sites.trim();
         let is_signed = sample.registers.arch() == Arch::Arm64;
@@ -110,7 +154,7 @@ impl AddressSpace {
                     reader: sample.code,
                 },
                 sample,
-                interrupted: true,
+                interrupted,
                 address_mask: if is_signed {
                     self.maps.address_mask()
                 } else {
@@ -123,6 +167,7 @@ impl AddressSpace {
             registers: sample.registers.clone(),
             chain: sample.chain,
             last_sp: sample.registers.sp(),
+            passage: None,
             frames,
         };
         loop {
@@ -148,6 +193,8 @@ struct Walk<'a> {
     chain: &'a [u64],
     /// The last stack pointer known. Frames taken from the chain have none.
     last_sp: u64,
+    /// Why the walk would end, if it fails after one of Wine's passages.
+    passage: Option<Reason>,
     frames: &'a mut Vec<Frame>,
 }
 
@@ -175,10 +222,13 @@ impl Walk<'_> {
             Step::Root => return Err(COMPLETE),
             Step::Damaged => return Err(self.failure(Reason::DamagedTables)),
             Step::SignalFrame => return self.leave_signal_frame(),
+            Step::WineDispatcher => return self.leave_dispatcher(),
             Step::Untabled => return self.leave_untabled(false),
         };
-        if self.registers.get(roles.fp).is_none() && rule.keeps_frame_pointer(arch) {
-            let deduced = self.untabled.frame_pointer(self.at, &self.registers);
+        if self.registers.get(roles.fp).is_none()
+            && let Some(slot) = rule.return_above_frame_pointer(arch)
+        {
+            let deduced = self.untabled.frame_pointer(self.at, &self.registers, slot);
             self.registers.set(roles.fp, deduced);
         }
         let fp = self.registers.get(roles.fp);
@@ -207,6 +257,10 @@ impl Walk<'_> {
         };
         let status = match region.map(|region| &region.mapping.code) {
             None if pc == 0 && !interrupted => return Err(COMPLETE),
+            None if pc == wine::CALLBACK_MARK && !interrupted => {
+                let left = wine::leave_callback(self.at, self.untabled, &mut self.registers);
+                return self.pass(Reason::WindowsBoundary, left);
+            }
             None if !interrupted => return Err(self.failure(Reason::NotCode(pc))),
             Some(Code::Uprobes) => Status::InUprobe,
             Some(Code::Trampoline) => Status::InUserHook,
@@ -235,6 +289,28 @@ impl Walk<'_> {
             status: Status::PatchFailed,
             reason: Reason::HijackedReturn,
         })
+    }
+
+    fn leave_dispatcher(&mut self) -> Result<(), End> {
+        let Some((record, call)) = wine::find_record(self.at, &self.registers) else {
+            let left = wine::leave_early(self.at, self.untabled, &mut self.registers);
+            return self.pass(Reason::WindowsBoundary, left);
+        };
+        self.registers = call.registers();
+        if self.at.sample.word(call.sp()).is_ok() {
+            return self.pass(Reason::WindowsBoundary, Some(()));
+        }
+        let site = self.sites.get(self.at.text.maps, call.pc(), false);
+        self.frames.extend(site.map(|site| site.frame));
+        self.pass(Reason::WindowsRecord(record), None)
+    }
+
+    /// Goes on in Windows code if the registers have `arrived` there. Not all of them may be known.
+    fn pass(&mut self, reason: Reason, arrived: Option<()>) -> Result<(), End> {
+        self.passage = Some(reason);
+        (self.chain, self.last_sp) = (&[], self.registers.sp());
+        self.at.interrupted = false;
+        arrived.ok_or_else(|| self.failure(Reason::UnknownRegister))
     }
 
     fn leave_signal_frame(&mut self) -> Result<(), End> {
@@ -338,10 +414,15 @@ impl Walk<'_> {
 
     #[cold]
     fn failure(&self, reason: Reason) -> End {
-        if self.has_left_wines_stack() {
+        let passage = self.passage.filter(|_| reason == Reason::UnknownRegister);
+        let boundary = || {
+            self.has_left_wines_stack()
+                .then_some(Reason::WindowsBoundary)
+        };
+        if let Some(reason) = passage.or_else(boundary) {
             return End {
                 status: Status::Complete,
-                reason: Reason::WindowsBoundary,
+                reason,
             };
         }
         let is_beyond_copy = self.registers.get(self.registers.roles.sp).is_none()

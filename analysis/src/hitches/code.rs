@@ -87,11 +87,20 @@ fn is_system_module(module: &Module) -> bool {
     ];
     // A driver may be installed anywhere.
     const DRIVERS: [&str; 4] = ["libLLVM", "libgallium", "libnvidia", "libigc"];
+    // Wine, and what Proton adds to it, wherever they are installed.
+    const WINE: [&str; 5] = [
+        "/x86_64-windows/",
+        "/x86_64-unix/",
+        "/i386-windows/",
+        "/i386-unix/",
+        "/drive_c/windows/",
+    ];
     let name = module.name();
     let is_library = name.starts_with("lib");
     module.path.is_empty()
         || name.starts_with('[')
         || name.ends_with("_dri.so")
+        || WINE.iter().any(|folder| module.path.contains(folder))
         || DRIVERS.iter().any(|start| name.starts_with(start))
         || RUNTIMES.iter().any(|start| name.starts_with(start))
         || is_library && FOLDERS.iter().any(|folder| module.path.starts_with(folder))

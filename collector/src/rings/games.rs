@@ -62,6 +62,15 @@ pub(super) fn thread_name(pid: u32, tid: u32) -> Option<String> {
     Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
 }
 
+/// The `.exe` of a process under Wine, which the kernel's name may cut short or lack.
+pub fn windows_name(pid: u32) -> Option<String> {
+    name_from_arguments(&strings(pid, "cmdline")).filter(is_exe)
+}
+
+fn is_exe(name: &(impl AsRef<str> + ?Sized)) -> bool {
+    name.as_ref().to_ascii_lowercase().ends_with(".exe")
+}
+
 pub(super) fn process_name(pid: u32) -> Option<String> {
     name_from_arguments(&strings(pid, "cmdline")).or_else(|| thread_name(pid, pid))
 }
@@ -75,7 +84,6 @@ fn name_from_arguments(arguments: &[String]) -> Option<String> {
             .to_owned()
     };
     let first = file_name(arguments.first()?);
-    let is_exe = |name: &String| name.to_ascii_lowercase().ends_with(".exe");
     let exe = arguments
         .iter()
         .map(file_name)

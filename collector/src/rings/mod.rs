@@ -21,7 +21,7 @@ pub(crate) use crate::calls::Thread;
 use crate::{Context, StartError, Target, Worker};
 pub(crate) use decoder::{Decoder, Output};
 use drain::Drain;
-pub use games::{Game, games};
+pub use games::{Game, games, windows_name};
 pub use handover::Handover;
 pub(crate) use orbit_shared_mem::{Malformed, Record};
 

@@ -6,6 +6,7 @@ use orbit_capture::{Time, TrackKind};
 use orbit_symbols::{Arch, MapEntry};
 use orbit_unwind::Registers;
 
+use super::glimpses::Glimpse;
 use super::kernel_entry::KernelEntry;
 use crate::perf::{self, UNWIND_REGISTERS};
 
@@ -14,6 +15,8 @@ use crate::perf::{self, UNWIND_REGISTERS};
 pub(super) struct Batch {
     pub items: Vec<Item>,
     pub bytes: Vec<u8>,
+    /// The items before this have been searched for calls from Windows code.
+    pub glimpsed: usize,
 }
 
 pub(super) struct Item {
@@ -28,6 +31,7 @@ pub(super) enum What {
         parent_pid: u32,
         parent_tid: u32,
     },
+    Glimpse(Box<Glimpse>),
     Exit,
     Exec(String),
     Named(String),

@@ -10,6 +10,7 @@
 
 mod batch;
 mod budget;
+mod glimpses;
 mod jit;
 mod kernel_entry;
 mod names;
@@ -21,6 +22,7 @@ mod roots;
 mod snapshots;
 mod unwinder;
 mod waits;
+mod windows;
 
 use orbit_capture::Level;
 
@@ -66,7 +68,7 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
     let (to_unwinder, batches) = crossbeam_channel::bounded(QUEUED_BATCHES);
     let (is_ready, ready) = crossbeam_channel::bounded(0);
     let mut unwinder = Unwinder::new(context, to_namer)?;
-    let reader = Reader::new(context, plan, to_unwinder);
+    let reader = Reader::new(context, plan, to_unwinder, unwinder.has_wine());
 
     // A stage ends when the one before it has hung up, and is joined by it.
     let namer = Worker::spawn(context, "symbols", move |context, _| {

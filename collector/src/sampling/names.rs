@@ -120,7 +120,7 @@ impl<'a> Namer<'a> {
     }
 }
 
-fn write_name(writer: &mut Writer, location: LocationId, module: ModuleId, name: &str) {
+pub(super) fn write_name(writer: &mut Writer, location: LocationId, module: ModuleId, name: &str) {
     let frame = SourceFrame {
         function: writer.function(module, name),
         ..SourceFrame::default()

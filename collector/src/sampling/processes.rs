@@ -1,18 +1,19 @@
 //! The recorded processes: their threads, and what is mapped where.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, Weak};
 
 use orbit_capture::{Module, ModuleId, TrackId, TrackKind};
-use orbit_symbols::{Access, Image, MapEntry};
+use orbit_symbols::{Access, Error, Image, MapEntry};
 use orbit_unwind::{AddressSpace, Code, Mapping};
 use rustc_hash::FxHashMap;
 
 use super::jit::{Generated, JIT};
 use super::names::Origin;
 use super::roots::Roots;
-use crate::{Context, perf};
+use crate::{Context, perf, rings};
 
 pub(super) struct Process {
     pub access: Access,
@@ -20,6 +21,8 @@ pub(super) struct Process {
     pub generated: Generated,
     pub threads: FxHashMap<u32, Thread>,
     pub exec: Exec,
+    /// We may not see its root, so `access` is a relative's.
+    is_shut: bool,
     name: String,
 }
 
@@ -40,6 +43,7 @@ impl Process {
             space: AddressSpace::new(),
             threads: FxHashMap::default(),
             exec: Exec::Done,
+            is_shut: false,
             name: name.into(),
         }
     }
@@ -110,10 +114,13 @@ impl Processes {
                     .clone(),
             )
         };
-        let access = Access::of_process(pid).ok().or_else(inherited)?;
+        let access = Access::of_process(pid);
+        let is_shut = (access.as_ref()).is_err_and(|it| it.kind() == ErrorKind::PermissionDenied);
+        let access = access.ok().or_else(inherited)?;
         self.context.add_process(pid);
         self.context.writer.lock().process(pid, name, true);
-        let process = Process::new(&self.context, access, name);
+        let mut process = Process::new(&self.context, access, name);
+        process.is_shut = is_shut;
         Some(self.by_pid.entry(pid).insert_entry(process).into_mut())
     }
 
@@ -144,7 +151,11 @@ impl Processes {
         let Some(maps) = maps.ok().filter(|maps| !maps.is_empty()) else {
             return;
         };
-        self.add(pid, &name_of(pid), pid);
+        self.add(
+            pid,
+            &rings::windows_name(pid).unwrap_or_else(|| name_of(pid)),
+            pid,
+        );
         for tid in perf::threads_of(pid) {
             self.named(pid, tid, name_of(tid));
         }
@@ -193,9 +204,14 @@ impl Processes {
         let mut writer = self.context.writer.lock();
         writer.thread(pid, tid, &name);
         // Wine's loader takes the name of the Windows program that it runs.
-        if pid == tid && name.to_lowercase().ends_with(".exe") {
-            writer.process(pid, &name, true);
-            process.name.clone_from(&name);
+        if pid == tid {
+            let whole = rings::windows_name(pid)
+                .filter(|exe| exe.starts_with(name.trim_end_matches('\u{fffd}')));
+            let is_exe = name.to_lowercase().ends_with(".exe");
+            if let Some(exe) = whole.or_else(|| is_exe.then(|| name.clone())) {
+                writer.process(pid, &exe, true);
+                process.name = exe;
+            }
         }
         process.threads.entry(tid).or_default().name = name;
     }
@@ -236,6 +252,7 @@ impl Processes {
             Some(Ok(image)) => (module_of(&image), Code::Image(image), None),
             Some(Err(error)) if !starts_with(&["/memfd:", "/dev/", "/SYSV"]) => {
                 let module = label(&String::from_utf8_lossy(path));
+                let error = if process.is_shut { Error::Shut } else { error };
                 (module, Code::Jit, Some(error.to_string().into()))
             }
             _ if path == b"[vsyscall]" => return,

@@ -2,6 +2,8 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crossbeam_channel::Sender;
@@ -12,6 +14,7 @@ use orbit_symbols::MapEntry;
 use super::SOURCE;
 use super::batch::{Batch, What};
 use super::budget::Budget;
+use super::glimpses::Glimpser;
 use super::plan::{self, Plan};
 use super::waits::Waits;
 use crate::perf::{self, Data, Record, Session};
@@ -35,12 +38,19 @@ pub(super) struct Reader {
     batch: Batch,
     /// A program that exits soon must be looked at while it runs.
     is_urgent: bool,
+    glimpser: Glimpser,
+    has_wine: Arc<AtomicBool>,
     sent_at: Time,
     unwinder: Sender<Batch>,
 }
 
 impl Reader {
-    pub(super) fn new(context: &Context, plan: Plan, unwinder: Sender<Batch>) -> Self {
+    pub(super) fn new(
+        context: &Context,
+        plan: Plan,
+        unwinder: Sender<Batch>,
+        has_wine: Arc<AtomicBool>,
+    ) -> Self {
         let mut waits = Waits::new(&plan);
         if let (Target::Running(root), true) = (context.target, plan.wait_stacks) {
             waits.attach(root);
@@ -52,6 +62,8 @@ impl Reader {
             budget: Budget::per_second(WAIT_STACKS_A_SECOND),
             batch: Batch::default(),
             is_urgent: false,
+            has_wine,
+            glimpser: Glimpser::new(),
             sent_at: 0,
             unwinder,
         }
@@ -67,6 +79,7 @@ impl Reader {
             session.wait(period);
             let until = session.drain(|record| self.take(record));
             self.waits.look_at_long_waits(until, &mut self.batch);
+            self.glimpse();
 
             // Resuming only with some savings keeps a wait together with its wake-up.
             let reserve = if paused { 0.2 } else { 0.0 };
@@ -83,8 +96,15 @@ impl Reader {
         self.send();
     }
 
+    fn glimpse(&mut self) {
+        if self.has_wine.load(Ordering::Relaxed) {
+            self.glimpser.add_to(&mut self.batch);
+        }
+    }
+
     fn send(&mut self) {
         (self.is_urgent, self.sent_at) = (false, now_ns());
+        self.glimpse();
         if !self.batch.items.is_empty() {
             // If the unwinder has failed, the user has been told.
             let _ = self.unwinder.send(std::mem::take(&mut self.batch));
@@ -93,6 +113,9 @@ impl Reader {
 
     fn take(&mut self, record: Record<'_>) {
         let Record { time, pid, tid, .. } = record;
+        if matches!(&record.data, Data::Mapping(it) if it.path.ends_with(b"/ntdll.so")) {
+            self.has_wine.store(true, Ordering::Relaxed);
+        }
         let what = match record.data {
             Data::Sample(sample) => return self.sample(&record, &sample),
             Data::Switch { out, preempted, .. } => {

@@ -1,21 +1,32 @@
 //! Turns raw stacks into the capture's samples.
 
-use crossbeam_channel::{Receiver, Sender};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use orbit_capture::{
-    Level, Location, LocationId, Module, ModuleId, Sample, StackStatus, TrackKind, Writer,
+    Level, Location, LocationId, Module, ModuleId, Sample, StackStatus, Time, TrackKind, Writer,
 };
+use orbit_shared_mem::now_ns;
 use orbit_symbols::Access;
-use orbit_unwind::{Frame, Mode, Reason, StackBytes, Status};
+use orbit_unwind::{Frame, Mode, Reason, StackBytes, Status, WindowsCall};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::batch::{Batch, Item, RawStack, What};
 use super::jit::Reuses;
 use super::kernel_entry::KernelEntry;
-use super::names::{Origin, Request};
+use super::names::{Origin, Request, write_name};
 use super::processes::{Exec, Processes, Region};
 use super::snapshots::Snapshots;
+use super::windows::{Half, Joiner};
 use super::{SOURCE, peek};
 use crate::{Context, StartError, Target, Unwind, hooks};
+
+/// Stands for the frames that could not be found beyond Wine's Unix side.
+const UNKNOWN_CALLERS: &str = "[unknown Windows callers]";
+/// Without news, stacks that wait for their Windows callers are looked at this often.
+const IDLE_PERIOD: Duration = Duration::from_millis(250);
 
 pub(super) struct Unwinder {
     context: Context,
@@ -23,6 +34,8 @@ pub(super) struct Unwinder {
     locations: Locations,
     namer: Sender<Vec<Request>>,
     snapshots: Option<Snapshots>,
+    joiner: Joiner,
+    has_wine: Arc<AtomicBool>,
     frames: Vec<Frame>,
     stack: Vec<LocationId>,
 }
@@ -41,21 +54,37 @@ impl Unwinder {
                 .map(Snapshots::create)
                 .transpose()
                 .map_err(StartError)?,
+            joiner: Joiner::default(),
+            has_wine: Arc::default(),
             frames: Vec::new(),
             stack: Vec::new(),
         })
+    }
+
+    /// Becomes true once a process is seen to run Wine.
+    pub(super) fn has_wine(&self) -> Arc<AtomicBool> {
+        self.has_wine.clone()
     }
 
     /// Hangs up on `ready` once a running program has been looked at, after which it may exit.
     pub(super) fn serve(&mut self, batches: &Receiver<Batch>, ready: Sender<()>) {
         if let Target::Running(_) = self.context.target {
             self.processes.read_all();
+            let mut modules = self.processes.regions.iter();
+            let has_wine = modules.any(|(_, module)| module.name() == "ntdll.so");
+            self.has_wine.fetch_or(has_wine, Ordering::Relaxed);
         }
         drop(ready);
-        for mut batch in batches {
+        let mut is_over = false;
+        while !is_over {
+            let batch = batches.recv_timeout(IDLE_PERIOD);
+            is_over = matches!(batch, Err(RecvTimeoutError::Disconnected));
+            let mut reached = if batch.is_ok() { 0 } else { now_ns() };
+            let mut batch = batch.unwrap_or_default();
             for Item { pid, tid, what } in batch.items {
                 match what {
                     What::Stack(raw) => {
+                        reached = raw.time;
                         let bytes = &mut batch.bytes[raw.bytes.clone()];
                         self.sample(pid, tid, *raw, bytes);
                     }
@@ -63,13 +92,26 @@ impl Unwinder {
                         parent_pid,
                         parent_tid,
                     } => self.processes.born(pid, tid, parent_pid, parent_tid),
-                    What::Exit => self.processes.exited(pid, tid),
-                    What::Exec(name) => self.processes.executed(pid, name),
+                    What::Glimpse(glimpse) => {
+                        if let Some(process) = self.processes.by_pid.get_mut(&pid) {
+                            let bytes = &batch.bytes[glimpse.bytes.clone()];
+                            self.joiner.see(pid, tid, &glimpse, bytes, process);
+                        }
+                    }
+                    What::Exit => {
+                        self.retire(|_, its_tid| its_tid == tid);
+                        self.processes.exited(pid, tid);
+                    }
+                    What::Exec(name) => {
+                        self.retire(|its_pid, _| its_pid == pid);
+                        self.processes.executed(pid, name);
+                    }
                     What::Named(name) => self.processes.named(pid, tid, name),
                     What::Mapped(entry) => self.processes.mapped(pid, entry),
                     What::ChangesLost => self.processes.read_all(),
                 }
             }
+            self.join_windows_callers(if is_over { Time::MAX } else { reached });
             if !self.locations.requests.is_empty() {
                 // If the namer has failed, the user has been told.
                 let _ = self
@@ -77,6 +119,29 @@ impl Unwinder {
                     .send(std::mem::take(&mut self.locations.requests));
             }
         }
+    }
+
+    fn join_windows_callers(&mut self, now: Time) {
+        while let Some(joined) = self.joiner.next(now) {
+            self.store_joined(joined);
+        }
+    }
+
+    fn retire(&mut self, is_gone: impl Fn(u32, u32) -> bool) {
+        for joined in self.joiner.retire(is_gone) {
+            self.store_joined(joined);
+        }
+    }
+
+    fn store_joined(&mut self, half: Half) {
+        self.frames = half.frames;
+        self.store(
+            half.pid,
+            half.tid,
+            &half.raw,
+            StackStatus::Complete,
+            half.gap,
+        );
     }
 
     fn sample(&mut self, pid: u32, tid: u32, mut raw: RawStack, bytes: &mut [u8]) {
@@ -88,14 +153,38 @@ impl Unwinder {
         if is_user_code || (process.exec == Exec::Mapped && is_mapped()) {
             process.exec = Exec::Done;
         }
-        let status = if process.exec == Exec::Done {
+        let ending = if process.exec == Exec::Done {
             self.unwind(pid, tid, &mut raw, bytes)
         } else {
             self.frames.clear();
             raw.kernel = Some(KernelEntry::Number(Some(libc::SYS_execve as u64)));
-            Some(StackStatus::Complete)
+            Some((StackStatus::Complete, Reason::Root))
         };
-        status.and_then(|status| self.store(pid, tid, &raw, status));
+        let Some((status, reason)) = ending else {
+            return;
+        };
+        if let Reason::WindowsRecord(record) = reason
+            && let Some(rest) = bytes.get(record.wrapping_sub(raw.registers.sp()) as usize..)
+            && let Some(call) = rest.first_chunk().map(WindowsCall::from_record)
+        {
+            let (frames, gap) = (self.frames.clone(), Some(self.frames.len()));
+            self.joiner.hold(Half {
+                pid,
+                tid,
+                raw,
+                frames,
+                call,
+                gap,
+            });
+        } else {
+            self.store(
+                pid,
+                tid,
+                &raw,
+                status,
+                (reason == Reason::WindowsBoundary).then_some(self.frames.len()),
+            );
+        }
     }
 
     /// Fills `self.frames`.
@@ -105,7 +194,7 @@ impl Unwinder {
         tid: u32,
         raw: &mut RawStack,
         bytes: &mut [u8],
-    ) -> Option<StackStatus> {
+    ) -> Option<(StackStatus, Reason)> {
         if self.context.hooks.alters_stacks() {
             let mut ip = raw.registers.pc();
             self.context.hooks.restore_stack(hooks::Snapshot {
@@ -158,6 +247,15 @@ impl Unwinder {
                 }
             }
         }
+        if ending.reason == Reason::DamagedTables
+            && let Some(region) = self.frames.last().and_then(|frame| frame.module)
+        {
+            let path = &self.processes.regions[region as usize].1.path;
+            let message = format!(
+                "{path}: an unwind table is damaged, so stacks end there; install or build the file again"
+            );
+            self.context.notice(Level::Warning, SOURCE, &message);
+        }
         // Reading an untouched page maps the kernel's page of zeros there, at no cost in memory and
         // with no change that the game can see. Later copies then go on past it.
         if status == StackStatus::StackTooSmall && !raw.is_cut && thread.last_hole != end {
@@ -170,10 +268,17 @@ impl Unwinder {
             self.context.notice(Level::Warning, SOURCE, &message);
             self.snapshots = None;
         }
-        Some(status)
+        Some((status, ending.reason))
     }
 
-    fn store(&mut self, pid: u32, tid: u32, raw: &RawStack, mut status: StackStatus) -> Option<()> {
+    fn store(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        raw: &RawStack,
+        mut status: StackStatus,
+        gap: Option<usize>,
+    ) -> Option<()> {
         let process = self.processes.by_pid.get_mut(&pid)?;
         let mut writer = self.context.writer.lock();
         self.stack.clear();
@@ -194,6 +299,11 @@ impl Unwinder {
                 _ => (self.locations).in_code(&mut writer, region, frame.address, &process.access),
             };
             self.stack.push(id);
+        }
+        if let Some(gap) = gap {
+            let gap = gap + usize::from(raw.kernel.is_some());
+            self.stack
+                .insert(gap, self.locations.unknown_callers(&mut writer));
         }
         if self.stack.len() > orbit_capture::limits::STACK_FRAMES {
             status = StackStatus::StackTooSmall;
@@ -236,6 +346,7 @@ struct Locations {
     newest: LocationId,
     modules: FxHashSet<ModuleId>,
     kernel: FxHashMap<KernelEntry, LocationId>,
+    unknown_callers: Option<LocationId>,
     reuses: Reuses,
     requests: Vec<Request>,
 }
@@ -266,6 +377,18 @@ impl Locations {
             self.requests.push(Request::Location(id, module, address));
         }
         id
+    }
+
+    fn unknown_callers(&mut self, writer: &mut Writer) -> LocationId {
+        *self.unknown_callers.get_or_insert_with(|| {
+            let module = writer.module(&Module {
+                path: "[wine]".into(),
+                ..Module::default()
+            });
+            let id = writer.location(module, 0);
+            write_name(writer, id, module, UNKNOWN_CALLERS);
+            id
+        })
     }
 
     fn in_kernel(&mut self, writer: &mut Writer, entry: KernelEntry) -> LocationId {

@@ -1,0 +1,270 @@
+//! Finds the Windows callers of stacks that were taken in Wine's Unix code.
+//!
+//! The kernel copies only the stack that a thread is on. The copy tells where the Windows side stood, so that side is
+//! read from the game a few milliseconds later. A stack waits for a while, and is then joined to the callers on which
+//! the readings from its place agree.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use orbit_capture::{Time, TrackKind};
+use orbit_unwind::{Frame, WindowsCall};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::batch::RawStack;
+use super::glimpses::Glimpse;
+use super::processes::Process;
+
+/// How long a stack waits for readings.
+const PATIENCE_NS: u64 = 500_000_000;
+/// A reading this close to a stack, with the same registers, is taken to be of the same call.
+const NEAR_NS: u64 = 15_000_000;
+const MOST_PLACES: usize = 4096;
+const MOST_PATHS: usize = 8;
+const MOST_READINGS: usize = 512;
+const MOST_WAITING: usize = 1 << 16;
+
+/// From the function that called the dispatcher to the thread's start.
+type Path = Arc<[Frame]>;
+
+/// A stack whose last frame is the first of Windows code.
+pub(super) struct Half {
+    pub pid: u32,
+    pub tid: u32,
+    pub raw: RawStack,
+    pub frames: Vec<Frame>,
+    pub call: WindowsCall,
+    /// Where frames are missing, which at first is after the last.
+    pub gap: Option<usize>,
+}
+
+struct Reading {
+    time: Time,
+    call: WindowsCall,
+    path: Option<Path>,
+}
+
+#[derive(Default)]
+struct Thread {
+    pid: u32,
+    /// The paths seen at each program counter and stack pointer.
+    places: FxHashMap<(u64, u64), Vec<Path>>,
+    /// Callers and callees that were seen together while the thread was in the call.
+    indirect_calls: FxHashSet<[u64; 2]>,
+    readings: VecDeque<Reading>,
+    /// The times of its waiting stacks.
+    stacks: VecDeque<Time>,
+}
+
+#[derive(Default)]
+pub(super) struct Joiner {
+    threads: FxHashMap<u32, Thread>,
+    waiting: VecDeque<Half>,
+}
+
+impl Joiner {
+    fn thread(&mut self, pid: u32, tid: u32) -> &mut Thread {
+        let new = || Thread {
+            pid,
+            ..Thread::default()
+        };
+        self.threads.entry(tid).or_insert_with(new)
+    }
+
+    pub(super) fn hold(&mut self, half: Half) {
+        self.thread(half.pid, half.tid)
+            .stacks
+            .push_back(half.raw.time);
+        self.waiting.push_back(half);
+    }
+
+    pub(super) fn see(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        glimpse: &Glimpse,
+        bytes: &[u8],
+        process: &mut Process,
+    ) {
+        let thread = self.thread(pid, tid);
+        let mut path_of = |thread: &mut Thread, call: WindowsCall| {
+            let offset = call.sp().wrapping_sub(8).wrapping_sub(glimpse.start);
+            let (below, bytes) = bytes.get(offset as usize..)?.split_first_chunk()?;
+            let is_fresh = call.has_left(u64::from_le_bytes(*below))
+                && glimpse.stood_still
+                && call == glimpse.latest;
+            let frames = process.space.unwind_windows(call, bytes, &process.access)?;
+            let check = |frames: &[Frame]| process.space.unproven_calls(frames, &process.access);
+            thread
+                .learn(call, frames, is_fresh, check)
+                .filter(|_| is_fresh)
+        };
+        let path = path_of(thread, glimpse.latest);
+        thread.note(glimpse.time, glimpse.latest, path);
+        if !thread.places.contains_key(&glimpse.sampled.place()) {
+            path_of(thread, glimpse.sampled);
+        }
+    }
+
+    /// The next stack that has waited long enough by `now`.
+    pub(super) fn next(&mut self, now: Time) -> Option<Half> {
+        let is_full = self.waiting.len() > MOST_WAITING;
+        let is_due = |half: &mut Half| is_full || now.saturating_sub(half.raw.time) > PATIENCE_NS;
+        let half = self.waiting.pop_front_if(is_due)?;
+        Some(self.join(half))
+    }
+
+    /// The stacks of a thread that has exited or of a process that runs another program.
+    pub(super) fn retire(&mut self, is_gone: impl Fn(u32, u32) -> bool) -> Vec<Half> {
+        if !self.threads.iter().any(|(&tid, it)| is_gone(it.pid, tid)) {
+            return Vec::new();
+        }
+        let (gone, rest): (VecDeque<_>, _) =
+            (self.waiting.drain(..)).partition(|half| is_gone(half.pid, half.tid));
+        self.waiting = rest;
+        let joined = gone.into_iter().map(|half| self.join(half)).collect();
+        self.threads.retain(|&tid, it| !is_gone(it.pid, tid));
+        joined
+    }
+
+    fn join(&mut self, mut half: Half) -> Half {
+        let Some(thread) = self.threads.get_mut(&half.tid) else {
+            return half;
+        };
+        thread.stacks.pop_front();
+        let is_wait = half.raw.track == TrackKind::WaitStacks;
+        let (inner, outer) = thread.callers(half.raw.time, half.call, is_wait);
+        half.frames.extend(inner.iter().skip(1));
+        half.gap = outer.map(|_| half.frames.len());
+        half.frames.extend(outer.unwrap_or_default());
+        half
+    }
+}
+
+impl Thread {
+    fn learn(
+        &mut self,
+        call: WindowsCall,
+        frames: Vec<Frame>,
+        is_fresh: bool,
+        unproven_calls: impl FnOnce(&[Frame]) -> Option<Vec<[u64; 2]>>,
+    ) -> Option<Path> {
+        let mut known = self.places.get(&call.place()).into_iter().flatten();
+        if let Some(path) = known.find(|path| ***path == *frames) {
+            return Some(path.clone());
+        }
+        let unproven = unproven_calls(&frames)?;
+        if !is_fresh && !unproven.iter().all(|it| self.indirect_calls.contains(it)) {
+            return None;
+        }
+        if self.places.len().max(self.indirect_calls.len()) >= MOST_PLACES {
+            self.places.clear();
+            self.indirect_calls.clear();
+        }
+        self.indirect_calls.extend(unproven);
+        let paths = self.places.entry(call.place()).or_default();
+        paths.truncate(MOST_PATHS - 1);
+        Some(paths.push_mut(frames.into()).clone())
+    }
+
+    fn note(&mut self, time: Time, call: WindowsCall, path: Option<Path>) {
+        if self.readings.len() >= MOST_READINGS {
+            self.readings.pop_front();
+        }
+        self.readings.push_back(Reading { time, call, path });
+    }
+
+    /// A whole path, or its inner and outer ends.
+    fn callers(
+        &self,
+        time: Time,
+        call: WindowsCall,
+        is_wait: bool,
+    ) -> (&[Frame], Option<&[Frame]>) {
+        let next = self.readings.partition_point(|it| it.time < time);
+        let of_this_call = |index: Option<usize>| {
+            let reading = self.readings.get(index?)?;
+            let is_same =
+                reading.call == call && (is_wait || reading.time.abs_diff(time) < NEAR_NS);
+            Some((reading.time, reading.path.as_ref().filter(|_| is_same)?))
+        };
+        if let Some((read_at, path)) = of_this_call(Some(next)) {
+            let still_waits = is_wait && self.stacks.front().is_none_or(|&later| later > read_at);
+            let earlier = of_this_call(next.checked_sub(1));
+            if still_waits || !is_wait && earlier.is_some_and(|(_, earlier)| earlier == path) {
+                return (path, None);
+            }
+        }
+        match self.places.get(&call.place()).map(Vec::as_slice) {
+            Some([only]) => (only, None),
+            Some(paths @ [first, ..]) => {
+                let shortest = paths.iter().map(|path| path.len()).min().unwrap_or(0);
+                let agree =
+                    |pick: &dyn Fn(&Path) -> Frame| paths.iter().all(|it| pick(it) == pick(first));
+                let inner = (0..shortest).take_while(|&at| agree(&|it| it[at])).count();
+                let outer = (1..=shortest - inner).take_while(|&at| agree(&|it| it[it.len() - at]));
+                (&first[..inner], Some(&first[first.len() - outer.count()..]))
+            }
+            _ => (&[], Some(&[])),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: u64 = 1_000_000;
+
+    fn call(rbx: u8) -> WindowsCall {
+        let mut record = [0; WindowsCall::RECORD];
+        record[8] = rbx;
+        WindowsCall::from_record(&record)
+    }
+
+    fn path(addresses: &[u64]) -> Vec<Frame> {
+        let frame = |&pc: &u64| Frame {
+            module: None,
+            address: pc,
+            pc,
+        };
+        addresses.iter().map(frame).collect()
+    }
+
+    fn see(thread: &mut Thread, time: Time, frames: &[Frame]) {
+        let path = thread.learn(call(0), frames.to_vec(), true, |_| Some(vec![[2, 1]]));
+        thread.note(time, call(0), path);
+    }
+
+    #[test]
+    fn a_place_with_two_paths_gives_one_only_near_its_readings() {
+        let (near, far) = (path(&[1, 2, 3, 9]), path(&[1, 2, 4, 9]));
+        let mut thread = Thread::default();
+        assert_eq!(thread.callers(0, call(0), false), (&[][..], Some(&[][..])));
+        see(&mut thread, 100 * MS, &near);
+        assert_eq!(thread.callers(0, call(7), false), (&near[..], None));
+
+        for time in [104, 108] {
+            see(&mut thread, time * MS, &far);
+        }
+        let shared = (&near[..2], Some(&near[3..]));
+        assert_eq!(thread.callers(0, call(0), false), shared);
+        assert_eq!(thread.callers(102 * MS, call(0), false), shared);
+        assert_eq!(thread.callers(106 * MS, call(7), false), shared);
+        assert_eq!(thread.callers(106 * MS, call(0), false), (&far[..], None));
+        assert_eq!(thread.callers(98 * MS, call(0), true), (&near[..], None));
+        thread.stacks.push_back(99 * MS);
+        assert_eq!(thread.callers(98 * MS, call(0), true), shared);
+    }
+
+    #[test]
+    fn an_old_stack_is_believed_only_through_known_indirect_calls() {
+        let mut thread = Thread::default();
+        let old = |thread: &mut Thread, link| {
+            thread.learn(call(0), path(&[1, link]), false, |_| Some(vec![[link, 1]]))
+        };
+        assert_eq!(old(&mut thread, 2), None);
+        see(&mut thread, 0, &path(&[1, 2, 3]));
+        assert!(old(&mut thread, 2).is_some() && old(&mut thread, 5).is_none());
+    }
+}
