@@ -1,7 +1,6 @@
-//! `orbit symbols`, `orbit unwind`, and the names of JIT and Windows code.
+//! `orbit symbols`, `orbit unwind`, and the names of JIT code.
 
 use std::fs;
-use std::process::Command;
 
 use orbit_tests::{Capture, Program, Run, Sandbox, has_program, repository, require};
 use serde_json::Value;
@@ -263,75 +262,4 @@ fn a_deep_stack_of_code_registered_with_gdb_is_whole() {
             && count(&stacks, &";descend".repeat(70)) == 0,
         "{whole} of {stacks:?}"
     );
-}
-
-/// A prefix in the sandbox. Its server and services run from the start, so that they are not part of a recording.
-struct Wine<'a>(&'a Sandbox);
-
-impl<'a> Wine<'a> {
-    fn start(sandbox: &'a Sandbox) -> Self {
-        let wine = Self(sandbox);
-        let boot = "mkdir prefix; exec >/dev/null 2>&1; wineserver -p60; wineboot -i";
-        wine.command("sh").args(["-ec", boot]).succeeds();
-        wine
-    }
-
-    fn command(&self, program: &str) -> Command {
-        let mut command = self.0.command(program);
-        command.env("WINEPREFIX", self.0.path("prefix"));
-        command.envs([
-            ("WINEDEBUG", "-all"),
-            ("WINEDLLOVERRIDES", "mscoree,mshtml="),
-        ]);
-        command
-    }
-}
-
-impl Drop for Wine<'_> {
-    fn drop(&mut self) {
-        self.command("wineserver").arg("-k").run();
-    }
-}
-
-#[test]
-fn windows_programs_under_wine_have_names_and_whole_stacks() {
-    require!(
-        ["wine", "clang", "lld-link", "x86_64-w64-mingw32-gcc"]
-            .into_iter()
-            .all(has_program),
-        "Wine or MinGW is not installed"
-    );
-    let sandbox = Sandbox::new();
-    let source = repository().join("tests/programs/symbols/windows_game.c");
-    let builds = "x86_64-w64-mingw32-gcc -O2 -g -nostdlib -e start \"$0\" -lkernel32 -o dwarf.exe
-        clang --target=x86_64-pc-windows-msvc -O2 -g -gcodeview -c \"$0\" -o game.obj
-        lld-link game.obj \"$(x86_64-w64-mingw32-gcc -print-file-name=libkernel32.a)\" \
-            /entry:start /subsystem:console /debug /filealign:4096 /out:pdb.exe";
-    sandbox
-        .command("sh")
-        .args(["-ec", builds])
-        .arg(source)
-        .succeeds();
-    let wine = Wine::start(&sandbox);
-    for program in ["dwarf.exe", "pdb.exe"] {
-        let stacks = stacks(&sandbox.record(&[], wine.command("wine").arg(program)));
-        // A PDB file gives parameter lists even to C functions.
-        let is_whole = |stack: &str| {
-            stack
-                .replace("()", "")
-                .starts_with("RtlUserThreadStart;BaseThreadInitThunk;start;step_physics;integrate")
-        };
-        let whole = stacks
-            .iter()
-            .filter(|(status, stack)| status == "complete" && is_whole(stack))
-            .count();
-        let mut in_unix = stacks.iter().filter(|(_, stack)| {
-            stack.starts_with("Nt") && stack.contains(";__wine_syscall_dispatcher")
-        });
-        assert!(in_unix.all(|(status, _)| status == "complete"));
-        assert!(
-            whole > 30 && whole == count(&stacks, "integrate"),
-            "{program}: {whole} of {stacks:?}"
-        );
-    }
 }

@@ -7,7 +7,8 @@ use super::*;
 
 with_each_method!(
     our_own_calls_into_libc_are_left_out,
-    a_forked_child_is_recorded
+    a_forked_child_is_recorded,
+    hooks_land_in_each_linkers_layout
 );
 
 fn totals(capture: &Capture<'_>) -> Vec<(String, usize)> {
@@ -175,4 +176,22 @@ fn a_forked_child_is_recorded(method: &str) {
             .collect::<Vec<_>>(),
         [5, 1]
     );
+}
+
+fn hooks_land_in_each_linkers_layout(method: &str) {
+    let sandbox = crate::sandbox_for(method);
+    for (linker, program) in [("bfd", "ld.bfd"), ("lld", "ld.lld"), ("mold", "mold")] {
+        orbit_tests::require!(
+            orbit_tests::has_program(program),
+            "{program} is not installed"
+        );
+        let game = Program::new("sampling/scenes.c").args([format!("-fuse-ld={linker}")]);
+        let mut game = sandbox.command(game.name(linker).build(&sandbox));
+        let capture = sandbox.record(&crate::options(method, &["deep"]), game.args(["deep", "3"]));
+        assert_eq!(
+            crate::hooked_calls(&capture).ints("depth"),
+            [0, 1, 2, 3],
+            "{linker}"
+        );
+    }
 }
