@@ -117,7 +117,8 @@ pub(crate) fn find_record(at: Situation<'_>, registers: &Registers) -> Option<(u
             let call = WindowsCall::from_record(&at.sample.bytes(record)?);
             // An interrupted dispatcher may be on the Windows stack, which is full of return addresses.
             let is_record = !at.interrupted || at.sample.bytes(record + CS_SLOT) == Some(USER_CODE);
-            (is_record && at.is_windows(call.pc()) && call.sp() % 8 == 0).then_some((record, call))
+            (is_record && at.is_windows(call.pc()) && call.sp().is_multiple_of(8))
+                .then_some((record, call))
         })
 }
 
