@@ -17,15 +17,18 @@ prepare() {
     man-db desktop-file-utils shared-mime-info systemd bash-completion zsh
   # The two builds of vkcube have the same path.
   (cd /tmp && apt download vulkan-tools:i386 && dpkg-deb --extract vulkan-tools_*_i386.deb /opt/i386)
+  apt satisfy "$(dpkg-deb --field /mnt/*.deb Recommends)"
   apt clean
   useradd --create-home player
 }
 
-# The main job: attaches to a game that was started with nothing but the variable, and reads the result.
+# `profile NAME GAME [OPTION...]`, the main job: attaches to a game that was started with nothing but
+# the variable, and reads the result.
 profile() {
   local name=$1 game=$2 frames
+  shift 2
   ENABLE_ORBIT_VULKAN_LAYER=1 "$game" --width 128 --height 128 >/dev/null 2>&1 &
-  orbit record --name vkcube --duration 3s -o "$name.orbitcap" 2>"$name.log" || { cat "$name.log" && false; }
+  orbit record "$@" --name vkcube --duration 3s -o "$name.orbitcap" 2>"$name.log" || { cat "$name.log" && false; }
   kill $!
   wait $! || true
   frames=$(($(orbit export --format csv --table frames "$name.orbitcap" | wc -l) - 1))
@@ -41,7 +44,6 @@ profile() {
 is_ok() { orbit doctor --json | jq -e --arg name "$1" '.checks[] | select(.name == $name) | .status == "ok"' >/dev/null; }
 
 play() {
-  cd
   is_ok layer-installed
   profile "$1" vkcube
   if [[ -e $2/lib/orbit/i686 ]]; then
@@ -63,17 +65,25 @@ play() {
   say "man page, desktop entry, icon and completions"
 }
 
-# Runs `play NAME PREFIX` as the ordinary user, on a display and a network of its own.
+# Runs `play NAME PREFIX` or `profile` as the ordinary user, on a display of its own.
 as_player() {
   local code
-  code="set -Eeuo pipefail; $(trap -p ERR; declare -f say profile is_ok play); play \"\$@\""
-  unshare --net setpriv --reuid player --regid player --init-groups env HOME=/home/player \
-    xvfb-run --server-args='-noreset -screen 0 1280x800x24' timeout 600 bash -c "$code" play "$@"
+  code="set -Eeuo pipefail; $(trap -p ERR; declare -f say profile is_ok play); cd; \"\$@\""
+  setpriv --reuid player --regid player --init-groups env HOME=/home/player \
+    xvfb-run --server-args='-noreset -screen 0 1280x800x24' timeout 600 bash -c "$code" player "$@"
 }
 
-install_recommended() {
-  apt update
-  apt satisfy "$(dpkg-deb --field /mnt/*.deb Recommends)"
+# systemd is not running, so it only reads the unit. The unit's command is started by hand.
+serve() {
+  local name=$1 unit=$2/lib/systemd/system/orbit@.service command
+  quietly systemd-analyze verify orbit@player.service
+  quietly systemctl enable orbit@player
+  read -ra command < <(sed -n 's/%i/player/; s/^ExecStart=//p' "$unit")
+  env -i PATH=/usr/local/bin:/usr/bin "${command[@]}" 2>/tmp/service.log &
+  timeout 60 bash -c 'until grep -q serving /tmp/service.log; do sleep 0.1; done'
+  as_player profile "$name-service" vkcube --connect localhost
+  kill $!
+  wait $!
 }
 
 # Triggers rewrite the caches of file types, whether or not they existed.
@@ -81,13 +91,13 @@ list_files() { find /usr /etc /opt ! -name mimeinfo.cache | sort; }
 
 deb() {
   echo "The .deb:"
-  install_recommended
   list_files >/tmp/before
   apt install /mnt/*.deb
   apt install --reinstall /mnt/*.deb
   [[ -z $(dpkg --verify orbit-profiler) ]]
   grep application/x-orbit-capture /usr/share/mime/globs >/dev/null
-  as_player deb /usr
+  as_player play deb /usr
+  serve deb /usr
   apt purge orbit-profiler
   list_files | diff /tmp/before -
   say "purging it leaves nothing behind"
@@ -95,12 +105,15 @@ deb() {
 
 tarball() {
   echo "The tarball:"
-  install_recommended
   mkdir /tmp/unpacked
   tar -C /tmp/unpacked -xf /mnt/*.tar.gz
   local prefix='/opt/moved here'
   mv /tmp/unpacked/* "$prefix"
-  PATH=$prefix/bin:$PATH XDG_DATA_DIRS=$prefix/share:/usr/share as_player tarball "$prefix"
+  PATH=$prefix/bin:$PATH XDG_DATA_DIRS=$prefix/share:/usr/share as_player play tarball "$prefix"
+
+  tar -C /usr/local --strip-components=1 --no-overwrite-dir -xf /mnt/*.tar.gz
+  serve usr-local /usr/local
 }
 
+[[ $1 == prepare ]] || ip link set lo up
 "$1"
