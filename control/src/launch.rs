@@ -2,12 +2,12 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::io::{self, ErrorKind, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use crossbeam_channel::Receiver;
@@ -29,6 +29,8 @@ pub struct Launch {
     pub arguments: Vec<OsString>,
     pub directory: Option<PathBuf>,
     pub environment: Vec<(OsString, OsString)>,
+    /// Whether `environment` is all that it gets, instead of being added to ours.
+    pub whole_environment: bool,
 }
 
 impl Launch {
@@ -47,7 +49,7 @@ impl Launch {
         let own = self.environment.iter().rfind(|(key, _)| key == name);
         let value = own
             .map(|(_, value)| value.clone())
-            .or_else(|| env::var_os(name));
+            .or_else(|| env::var_os(name).filter(|_| !self.whole_environment));
         value.filter(|value| !value.is_empty())
     }
 
@@ -55,6 +57,10 @@ impl Launch {
     pub(crate) fn command(&self, layer: &Unpacked, dirs: &Dirs) -> Command {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments);
+        // One by one, since whoever adds to the command later cannot see an `env_clear`.
+        for (name, _) in env::vars_os().filter(|_| self.whole_environment) {
+            command.env_remove(name);
+        }
         if let Some((name, home)) = User::caller().and_then(|user| user.name_and_home.as_ref()) {
             command
                 .env("HOME", home)
@@ -122,9 +128,9 @@ impl Launch {
     }
 }
 
-/// Gives a program these files for its output and its errors, no input, and a session of its own, so
+/// Gives a program these pipes for its output and its errors, no input, and a session of its own, so
 /// that neither our terminal nor our end can touch it.
-pub(crate) fn detach(command: &mut Command, [output, errors]: [File; 2]) {
+pub(crate) fn detach(command: &mut Command, [output, errors]: [PipeWriter; 2]) {
     command.stdin(Stdio::null()).stdout(output).stderr(errors);
     // SAFETY: between fork and exec the closure makes one system call.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
@@ -135,6 +141,7 @@ pub(crate) struct Held {
     pub(crate) program: Program,
     gate: PipeWriter,
     started: Receiver<io::Result<()>>,
+    _turn: MutexGuard<'static, ()>,
 }
 
 impl Held {
@@ -143,6 +150,9 @@ impl Held {
     }
 
     fn try_fork(mut command: Command) -> io::Result<Self> {
+        // Two held children would each have a copy of the other's gate, and wait for ever.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut pid_reader, mut pid_writer) = io::pipe()?;
         let (mut gate_reader, gate) = io::pipe()?;
         let our_end = gate.as_raw_fd();
@@ -197,6 +207,7 @@ impl Held {
             program: Program::here(pid, status),
             gate,
             started,
+            _turn,
         })
     }
 

@@ -22,17 +22,17 @@ impl Exit {
 pub struct Program {
     pid: u32,
     exit: Exit,
-    signal: Arc<dyn Fn(i32) + Send + Sync>,
-    is_here: bool,
+    /// Takes the signal, and whether it stands for a key on the terminal.
+    signal: Arc<dyn Fn(i32, bool) + Send + Sync>,
 }
 
 impl Program {
     pub(crate) fn here(pid: u32, exit: Exit) -> Self {
         let handle = handle_of(pid);
-        let signal = move |number| {
+        let signal = move |number, is_from_terminal: bool| {
             // It may exit at any moment, which is as good as the signal.
             let _ = match (
-                Signal::from_named_raw(number),
+                Signal::from_named_raw(number).filter(|_| !is_from_terminal),
                 &handle,
                 Pid::from_raw(pid as i32),
             ) {
@@ -43,22 +43,18 @@ impl Program {
                 _ => Ok(()),
             };
         };
-        Self {
-            is_here: true,
-            ..Self::elsewhere(pid, exit, signal)
-        }
+        Self::new(pid, exit, signal)
     }
 
-    pub(crate) fn elsewhere(
+    pub(crate) fn new(
         pid: u32,
         exit: Exit,
-        signal: impl Fn(i32) + Send + Sync + 'static,
+        signal: impl Fn(i32, bool) + Send + Sync + 'static,
     ) -> Self {
         Self {
             pid,
             exit,
             signal: Arc::new(signal),
-            is_here: false,
         }
     }
 
@@ -66,9 +62,9 @@ impl Program {
         self.pid
     }
 
-    /// Whether it is our own child, which a Ctrl-C on our terminal reaches by itself.
-    pub fn shares_our_terminal(&self) -> bool {
-        self.is_here
+    /// Gives it and its children a Ctrl-C from our terminal. Our own child has had that already.
+    pub fn pass_on_ctrl_c(&self) {
+        (self.signal)(libc::SIGINT, true);
     }
 
     /// Also true once the service that launched it is out of reach.
@@ -84,7 +80,7 @@ impl Program {
     /// Does nothing once it has exited.
     pub fn signal(&self, number: i32) {
         if !self.has_exited() {
-            (self.signal)(number);
+            (self.signal)(number, false);
         }
     }
 }

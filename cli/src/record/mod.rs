@@ -54,7 +54,7 @@ fn record(
         duration: args.duration,
         live: false,
     };
-    let recording = Recording::start(request, machine, dirs, || {})?;
+    let recording = Recording::start(request, machine, dirs, || {}, || signals.is_pending())?;
     let (path, program) = (recording.path().to_owned(), recording.program().cloned());
     say(format_args!(
         "recording {name} to {}; Ctrl-C stops",
@@ -72,6 +72,15 @@ fn record(
         }
     }
     line.clear();
+    if let Some(program) = program
+        .as_ref()
+        .filter(|_| !args.leave_running && signal.is_some_and(signals::came_from_terminal))
+    {
+        program.pass_on_ctrl_c();
+    }
+    if machine.service().is_some() {
+        wait_for_the_rest(&recording, &signals);
+    }
     let outcome = recording.finish();
     line.tell_notices(&outcome.status);
 
@@ -96,6 +105,24 @@ fn record(
         None | Some(0) if failed => ExitCode::from(BAD_INPUT),
         status => ExitCode::from(status.unwrap_or(0)),
     })
+}
+
+/// Stops a recording through a service, whose link may be slow or dead.
+fn wait_for_the_rest(recording: &Recording, signals: &Signals) {
+    recording.stop();
+    let asked = Instant::now();
+    while !recording.has_ended() && asked.elapsed() < Duration::from_secs(2) {
+        sleep(POLL);
+    }
+    // `timeout`, for one, sends its signal twice.
+    signals.take();
+    if !recording.has_ended() {
+        say("waiting for the rest of the capture; Ctrl-C makes do with what has arrived");
+    }
+    while !recording.has_ended() {
+        signals.take().inspect(|_| recording.abandon());
+        sleep(POLL);
+    }
 }
 
 fn choose_output(args: &Args, name: &str, dirs: &Dirs) -> anyhow::Result<PathBuf> {
@@ -124,6 +151,7 @@ fn shell_status(program: &Program) -> Option<u8> {
 fn wait_out(program: &Program, signals: &Signals) -> Option<u8> {
     while !program.has_exited() {
         if let Some(signal) = signals.take() {
+            signals::came_from_terminal(signal).then(|| program.pass_on_ctrl_c());
             return wind_down(program, Some(signal), false);
         }
         sleep(POLL);
@@ -136,7 +164,7 @@ fn wind_down(program: &Program, signal: Option<i32>, leave_running: bool) -> Opt
     let mut request = signal;
     if !program.has_exited() && !leave_running {
         let signal = *request.get_or_insert(libc::SIGTERM);
-        if !(program.shares_our_terminal() && signals::came_from_terminal(signal)) {
+        if !signals::came_from_terminal(signal) {
             program.signal(signal);
         }
         let asked = Instant::now();

@@ -33,6 +33,11 @@ impl Signals {
         self.save.swap(false, Ordering::Relaxed)
     }
 
+    /// Whether [`Self::take`] has one.
+    pub(super) fn is_pending(&self) -> bool {
+        self.last.load(Ordering::Relaxed) != 0
+    }
+
     /// The ending signal that came since the last call.
     pub(super) fn take(&self) -> Option<i32> {
         Some(self.last.swap(0, Ordering::Relaxed) as i32).filter(|signal| *signal != 0)

@@ -20,6 +20,7 @@ pub(super) fn choose(args: &Args, machine: &Machine, signals: &Signals) -> anyho
             arguments: arguments.to_vec(),
             directory: args.directory.clone(),
             environment: args.env.clone(),
+            whole_environment: false,
         }));
     }
     let candidates = match (args.pid, &args.name) {

@@ -75,6 +75,9 @@ pub(crate) enum Remark {
     /// For the program that was launched.
     Signal {
         number: i32,
+        /// To its children too, as a terminal would.
+        #[serde(default)]
+        group: bool,
     },
     /// The answer to [`Reply::WantFunctions`].
     Functions(Table),
@@ -179,6 +182,8 @@ pub(crate) struct Command {
     directory: Option<Word>,
     #[serde(default)]
     environment: Vec<(Word, Word)>,
+    #[serde(default)]
+    whole_environment: bool,
 }
 
 impl From<Launch> for Command {
@@ -186,6 +191,7 @@ impl From<Launch> for Command {
         let variables = launch.environment.into_iter();
         Self {
             program: launch.program.into(),
+            whole_environment: launch.whole_environment,
             arguments: launch.arguments.into_iter().map(Word::from).collect(),
             directory: launch.directory.map(|path| path.into_os_string().into()),
             environment: variables
@@ -200,6 +206,7 @@ impl From<Command> for Launch {
         let variables = command.environment.into_iter();
         Self {
             program: command.program.into(),
+            whole_environment: command.whole_environment,
             arguments: command.arguments.into_iter().map(Into::into).collect(),
             directory: command.directory.map(|path| OsString::from(path).into()),
             environment: variables

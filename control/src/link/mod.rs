@@ -4,6 +4,7 @@ mod frames;
 mod messages;
 mod outbox;
 mod socket;
+mod spool;
 #[cfg(test)]
 mod tests;
 mod token;
@@ -14,6 +15,7 @@ pub(crate) use self::frames::{Broken, Frame, Inbox, Kind};
 pub(crate) use self::messages::*;
 pub(crate) use self::outbox::Outbox;
 pub(crate) use self::socket::Socket;
+pub(crate) use self::spool::Spool;
 pub(crate) use self::token::Token;
 
 /// It rises only when an older peer could misunderstand a newer one.

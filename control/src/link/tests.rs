@@ -62,6 +62,7 @@ fn a_later_release_may_add_replies_and_fields() {
 fn arguments_that_are_not_utf8_arrive_unchanged() {
     let launch = Launch {
         program: "game".into(),
+        whole_environment: true,
         arguments: vec![std::ffi::OsString::from_vec(vec![0xff, b'a']), "é".into()],
         directory: Some("/my games".into()),
         environment: vec![("A".into(), "b=c".into())],

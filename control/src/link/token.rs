@@ -64,7 +64,7 @@ impl Token {
         let file = path.display();
         let text = File::open(path).and_then(head).map_err(|error| match error.kind() {
             ErrorKind::NotFound => Error::new(format!(
-                "there is no token at {file}; start `orbit serve`, and name the file that it writes with --token-file"
+                "there is no token at {file}; check the port, start `orbit serve`, or name the file that it writes with --token-file"
             )),
             ErrorKind::PermissionDenied => Error::new(format!(
                 "the token in {file} is another user's; start the service with `--for` and your name"

@@ -1,6 +1,6 @@
 //! Starts the collector on this machine, for a program that it launches or for a running one.
 
-use std::fs::File;
+use std::io::PipeWriter;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ use crate::{Dirs, Error, Launch, Options, Program, Result, processes};
 pub(crate) struct Setting {
     pub(crate) client: Option<Arc<dyn Client>>,
     /// A launched program's output and error. It then gets no input, and none of our signals.
-    pub(crate) streams: Option<[File; 2]>,
+    pub(crate) streams: Option<[PipeWriter; 2]>,
 }
 
 /// The running sources of one recording.

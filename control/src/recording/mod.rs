@@ -11,6 +11,7 @@ mod keeper;
 mod lifetime;
 mod output;
 mod pump;
+mod relay;
 mod remote;
 
 use std::path::{Path, PathBuf};
@@ -99,12 +100,14 @@ pub struct Recording {
 
 impl Recording {
     /// Returns once `machine` is recording, which can take a moment if there are hooks to place.
-    /// `wake` is called, from another thread, whenever there is news.
+    /// `wake` is called, from another thread, whenever there is news. `is_cancelled` ends the wait
+    /// for a service.
     pub fn start(
         request: Request,
         machine: &Machine,
         dirs: &Dirs,
         wake: impl Fn() + Send + Sync + 'static,
+        is_cancelled: impl Fn() -> bool + Sync,
     ) -> Result<Self> {
         let reserved = Reserved::new(&request.output)?;
         let Started {
@@ -112,7 +115,7 @@ impl Recording {
             order,
             run,
         } = match machine.client() {
-            Some(client) => remote::start(&request, client)?,
+            Some(client) => remote::start(&request, client, &is_cancelled)?,
             None => start_here(&request, dirs)?,
         };
         let shared = Shared::new(wake);
@@ -159,6 +162,11 @@ impl Recording {
     /// Asks it to end, without waiting.
     pub fn stop(&self) {
         (self.order)(Order::Stop);
+    }
+
+    /// Ends it with what has arrived, instead of waiting for a service to send the rest.
+    pub fn abandon(&self) {
+        (self.order)(Order::Abandon);
     }
 
     /// Whether [`Self::finish`] would return at once.

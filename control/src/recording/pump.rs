@@ -21,6 +21,8 @@ const LIVE_PERIOD: Duration = Duration::from_millis(70);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Order {
     Stop,
+    /// Stop, without waiting for a link to bring the rest.
+    Abandon,
     SaveWindow,
 }
 
@@ -91,7 +93,9 @@ impl<'a> Pump<'a> {
                 break End::Failed(error.clone());
             }
             match orders.recv_timeout(TICK) {
-                Ok(Order::Stop) | Err(RecvTimeoutError::Disconnected) => break End::Stopped,
+                Ok(Order::Stop | Order::Abandon) | Err(RecvTimeoutError::Disconnected) => {
+                    break End::Stopped;
+                }
                 Ok(Order::SaveWindow) => self.wants_window = true,
                 Err(RecvTimeoutError::Timeout) => {}
             }

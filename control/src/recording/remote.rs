@@ -1,15 +1,16 @@
 //! A client's side of a recording that a service makes.
 
-use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::RecvTimeoutError;
 use orbit_analysis::frames::LINK;
 use orbit_capture::Module;
 use orbit_symbols::{Quality, Search, Symbols};
 
 use super::keeper::Keeper;
+use super::relay::Relay;
 use super::{End, Order, Outcome, Request, Started, Subject};
 use crate::error::spawn;
 use crate::files::make_folder_for;
@@ -18,15 +19,6 @@ use crate::program::Exit;
 use crate::remote::{Client, receive_file};
 use crate::{Document, Error, Program, Result, symbols, write_file};
 
-/// Pieces of the game's output that may wait for a slow terminal. Later ones are left out.
-const MOST_OUTPUT_WAITING: usize = 1024;
-
-/// What the launched program did, in order.
-enum Deed {
-    Wrote(Kind, Vec<u8>),
-    Exited(Option<i32>),
-}
-
 struct Listener {
     client: Arc<Client>,
     inbox: Inbox,
@@ -34,10 +26,14 @@ struct Listener {
     outbox: Weak<Outbox>,
     search: Search,
     failed_unwinds: Option<PathBuf>,
-    deeds: Sender<Deed>,
+    relay: Relay,
 }
 
-pub(super) fn start(request: &Request, client: &Arc<Client>) -> Result<Started> {
+pub(super) fn start(
+    request: &Request,
+    client: &Arc<Client>,
+    is_cancelled: &(dyn Fn() -> bool + Sync),
+) -> Result<Started> {
     let mut options = request.options.clone();
     let search = Search::from_env(std::mem::take(&mut options.symbols));
     let failed_unwinds = options.save_failed_unwinds.take();
@@ -61,48 +57,39 @@ pub(super) fn start(request: &Request, client: &Arc<Client>) -> Result<Started> 
         send_failed_unwinds: failed_unwinds.is_some(),
     })))?;
     let (outbox, exit) = (Arc::new(outbox), Exit::default());
-    let (deeds, done) = crossbeam_channel::bounded(MOST_OUTPUT_WAITING);
-    let reported = exit.clone();
-    spawn("orbit output", move || relay(&done, &reported))?;
     let mut listener = Listener {
         client: client.clone(),
         inbox,
         outbox: Arc::downgrade(&outbox),
         search,
         failed_unwinds,
-        deeds,
+        relay: Relay::start(exit.clone())?,
     };
-    let pid = listener.wait_for_start()?;
+    let pid = std::thread::scope(|scope| {
+        let (_waiting, over) = crossbeam_channel::bounded::<()>(0);
+        let outbox = &outbox;
+        scope.spawn(move || {
+            while over.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout) {
+                is_cancelled().then(|| outbox.cut());
+            }
+        });
+        listener.wait_for_start()
+    });
+    if is_cancelled() {
+        return Err(Error::new("the recording was cancelled before it began"));
+    }
+    let pid = pid?;
     let signals = outbox.clone();
-    let signal = move |number| signals.send(&Remark::Signal { number });
+    let signal = move |number, group| signals.send(&Remark::Signal { number, group });
     Ok(Started {
-        program: is_launched.then(|| Program::elsewhere(pid, exit, signal)),
-        order: Box::new(move |order| {
-            outbox.send(&match order {
-                Order::Stop => Remark::Stop,
-                Order::SaveWindow => Remark::SaveWindow,
-            })
+        program: is_launched.then(|| Program::new(pid, exit, signal)),
+        order: Box::new(move |order| match order {
+            Order::Stop => outbox.send(&Remark::Stop),
+            Order::SaveWindow => outbox.send(&Remark::SaveWindow),
+            Order::Abandon => outbox.cut(),
         }),
         run: Box::new(move |keeper| listener.run(keeper)),
     })
-}
-
-/// Passes the program's output on to ours, and then its end.
-fn relay(deeds: &Receiver<Deed>, exit: &Exit) {
-    for deed in deeds {
-        // Nobody has to be reading.
-        let _ = match deed {
-            Deed::Wrote(Kind::Stdout, bytes) => io::stdout()
-                .write_all(&bytes)
-                .and_then(|()| io::stdout().flush()),
-            Deed::Wrote(_, bytes) => io::stderr().write_all(&bytes),
-            Deed::Exited(status) => {
-                exit.report(status);
-                Ok(())
-            }
-        };
-    }
-    exit.report(None);
 }
 
 impl Listener {
@@ -111,11 +98,9 @@ impl Listener {
         loop {
             match self.inbox.next()? {
                 Frame::Bytes(kind @ (Kind::Stdout | Kind::Stderr), bytes) => {
-                    let _ = self.deeds.try_send(Deed::Wrote(kind, bytes));
+                    self.relay.write(kind, &bytes);
                 }
-                Frame::Message(Reply::Exited { status }) => {
-                    _ = self.deeds.send(Deed::Exited(status))
-                }
+                Frame::Message(Reply::Exited { status }) => self.relay.exited(status),
                 Frame::Message(Reply::WantFunctions { module }) => self.answer(module),
                 frame => return Ok(frame),
             }
@@ -161,6 +146,7 @@ impl Listener {
         if !self.search.directories.is_empty() {
             add_own_symbols(&mut outcome, &path, &self.search);
         }
+        self.relay.flush();
         // A launched program can outlast its recording. Without a thread, its end is unknown.
         let _ = spawn("orbit listen", move || while self.next().is_ok() {});
         outcome
@@ -169,6 +155,7 @@ impl Listener {
     fn listen(&mut self, keeper: &mut Keeper) -> Result<End> {
         loop {
             let frame = self.next().map_err(|broken| {
+                self.outbox.upgrade().inspect(|outbox| outbox.cut());
                 let error = self.client.lost(&broken);
                 keeper.warn(LINK, &format!("the capture ends early: {error}"));
                 error

@@ -19,6 +19,7 @@ use crate::link::{
 };
 use crate::processes::Listing;
 use crate::service::DEFAULT_PORT;
+use crate::user::User;
 use crate::{About, Dirs, Error, Launch, Result, write_file};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -72,7 +73,11 @@ fn reach_running(address: &str, token_file: Option<&Path>, dirs: &Dirs) -> Resul
             "`{address}` is not an address; write HOST:PORT, as in localhost:{DEFAULT_PORT}"
         ))
     })?;
-    let token = Token::load(token_file.unwrap_or(&dirs.token_file(port)))?;
+    // Root's service knows the user's home, but not their XDG_DATA_HOME.
+    let at_home = User::acting_home().map(|home| Dirs::under(&home).token_file(port));
+    let usual = at_home.into_iter().chain([dirs.token_file(port)]);
+    let newest = usual.max_by_key(|path| path.metadata().and_then(|it| it.modified()).ok());
+    let token = Token::load(token_file.or(newest.as_deref()).unwrap_or("".as_ref()))?;
     let found = (host, port).to_socket_addrs();
     let mut found = Vec::from_iter(
         found.map_err(|_| Error::new(format!("there is no host `{host}`; check its name")))?,
@@ -248,6 +253,7 @@ impl Client {
         }
         if is_ours {
             launch.environment.splice(0..0, std::env::vars_os());
+            launch.whole_environment = true;
         }
         launch
     }

@@ -139,12 +139,15 @@ impl Login {
             .then(|| Askpass::offer(&mut ssh, folder.path()))
             .transpose()?;
         let shield = || {
-            // It needs our terminal for its questions, but a Ctrl-C there must leave the link up until
-            // the capture is whole.
-            // SAFETY: ignoring a signal installs no handler.
-            unsafe { libc::signal(libc::SIGINT, libc::SIG_IGN) };
+            // It needs our terminal for its questions, and so is in our process group. A signal to that
+            // must leave the link up until the capture is whole.
+            for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+                // SAFETY: ignoring a signal installs no handler.
+                unsafe { libc::signal(signal, libc::SIG_IGN) };
+            }
+            // Unlike SIGKILL, this lets it turn the terminal's echo back on.
             Ok(rustix::process::set_parent_process_death_signal(Some(
-                Signal::TERM,
+                Signal::ALARM,
             ))?)
         };
         // SAFETY: between fork and exec the closure only makes system calls.

@@ -1,28 +1,31 @@
-//! A program that the service launches: its surroundings, its output and its end.
+//! What a program that the service launches finds around it.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io;
+use std::fs;
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::FileExt;
-use std::os::unix::process::ExitStatusExt;
 
-use rustix::fs::{FallocateFlags, OFlags};
-
-use crate::link::{Kind, Outbox, Reply};
 use crate::user::{User, as_caller};
-use crate::{Error, Launch, Program, Result, processes};
+use crate::{Error, Launch, Result, processes};
 
+/// All that a user's program gets of the variables of root's service.
+const NOT_PRIVATE: [&str; 7] = [
+    "PATH",
+    "LANG",
+    "LC_ALL",
+    "TZ",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+];
 const DISPLAYS: [&str; 2] = ["DISPLAY", "WAYLAND_DISPLAY"];
-const OF_A_DESKTOP: [&str; 5] = [
+const OF_A_DESKTOP: [&str; 6] = [
+    "PATH",
     "DISPLAY",
     "WAYLAND_DISPLAY",
     "XAUTHORITY",
     "XDG_RUNTIME_DIR",
     "DBUS_SESSION_BUS_ADDRESS",
 ];
-/// Of each stream, each time that it is looked at.
-const PIECE: u64 = 256 << 10;
 
 /// Gives a launch what a login to the desktop would have: a working folder and a display.
 pub(super) fn complete(launch: &mut Launch) -> Result<()> {
@@ -37,10 +40,16 @@ pub(super) fn complete(launch: &mut Launch) -> Result<()> {
     as_caller(|| fs::metadata(folder.join("."))).map_err(|error| {
         Error::failed(&format!("start a program in {}", folder.display()), &error)
     })?;
-    if DISPLAYS.iter().all(|name| launch.variable(name).is_none()) {
+    if !launch.whole_environment && DISPLAYS.iter().all(|name| launch.variable(name).is_none()) {
         launch
             .environment
             .splice(0..0, desktop().unwrap_or_default());
+    }
+    if User::caller().is_some() && !std::mem::replace(&mut launch.whole_environment, true) {
+        let ours = NOT_PRIVATE
+            .iter()
+            .filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
+        launch.environment.splice(0..0, ours);
     }
     Ok(())
 }
@@ -62,73 +71,4 @@ fn desktop() -> Option<Vec<(OsString, OsString)>> {
                 OF_A_DESKTOP.iter().filter_map(pair).collect()
             })
         })
-}
-
-/// A program's output and errors. They go to files without names, since a pipe would stall the game on
-/// a slow link, and kill it if the service died.
-pub(super) struct Streams {
-    /// Each with how much of it has been sent.
-    files: [(Kind, File, u64); 2],
-    /// How much each held when the program had exited.
-    at_exit: Option<[u64; 2]>,
-    has_reported_exit: bool,
-}
-
-impl Streams {
-    /// Returns the program's ends of them too.
-    pub(super) fn new() -> Result<(Self, [File; 2])> {
-        let create = || {
-            let file = tempfile::tempfile_in("/var/tmp").or_else(|_| tempfile::tempfile())?;
-            rustix::fs::fcntl_setfl(&file, OFlags::APPEND)?;
-            io::Result::Ok((file.try_clone()?, file))
-        };
-        let ((output, its_output), (errors, its_errors)) = as_caller(|| Ok((create()?, create()?)))
-            .map_err(|error| {
-                Error::failed("make a temporary file for the game's output", &error)
-            })?;
-        let streams = Self {
-            files: [(Kind::Stdout, output, 0), (Kind::Stderr, errors, 0)],
-            at_exit: None,
-            has_reported_exit: false,
-        };
-        Ok((streams, [its_output, its_errors]))
-    }
-
-    /// Sends some of what is new and, after the last of it, the program's end. True until that is sent.
-    pub(super) fn forward(&mut self, program: &Program, outbox: &Outbox) -> bool {
-        let has_exited = program.has_exited();
-        let lengths =
-            (self.files.each_ref()).map(|(_, file, _)| file.metadata().map_or(0, |it| it.len()));
-        let mut is_done = has_exited;
-        let wanted = if has_exited {
-            *self.at_exit.get_or_insert(lengths)
-        } else {
-            lengths
-        };
-        for (index, (kind, file, sent)) in self.files.iter_mut().enumerate() {
-            // `> /dev/stdout` in a script empties the file.
-            *sent = Some(*sent)
-                .filter(|sent| *sent <= lengths[index])
-                .unwrap_or(0);
-            let mut bytes = vec![0; PIECE.min(lengths[index] - *sent) as usize];
-            let count = file.read_at(&mut bytes, *sent).unwrap_or(0);
-            if count > 0 {
-                outbox.send_bytes(*kind, &bytes[..count]);
-                *sent += count as u64;
-                // It only frees the disk.
-                let _ = rustix::fs::fallocate(
-                    &*file,
-                    FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
-                    0,
-                    *sent,
-                );
-                is_done &= *sent >= wanted[index];
-            }
-        }
-        if is_done && !std::mem::replace(&mut self.has_reported_exit, true) {
-            let status = program.status().map(ExitStatusExt::into_raw);
-            outbox.send(&Reply::Exited { status });
-        }
-        !self.has_reported_exit
-    }
 }

@@ -1,10 +1,13 @@
 //! `orbit serve`: collects on behalf of a client that has its token.
 
+mod claims;
 mod door;
 mod launched;
+mod listener;
 mod record;
 mod requests;
 mod shelf;
+mod streams;
 
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, TcpListener};
@@ -13,7 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use self::record::Recordings;
+use self::claims::Claims;
 #[cfg(test)]
 pub(crate) use self::record::check;
 use self::shelf::Shelf;
@@ -35,7 +38,7 @@ struct State {
     about: About,
     dirs: Dirs,
     shelf: Arc<Shelf>,
-    recordings: Recordings,
+    recordings: Claims,
     is_closing: AtomicBool,
     log: Box<dyn Fn(&str) + Send + Sync>,
 }
@@ -82,7 +85,7 @@ impl Service {
             about: About::this_machine(),
             dirs: Dirs::from_env(),
             shelf: Arc::default(),
-            recordings: Recordings::default(),
+            recordings: Claims::default(),
             is_closing: AtomicBool::new(false),
             log: Box::new(log),
         });

@@ -1,24 +1,22 @@
 //! A recording for a client. It ends, with its hooks removed, when the client does.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use crossbeam_channel::{Receiver, RecvTimeoutError};
 use orbit_symbols::peer::{Client, Symbol};
 use orbit_symbols::{Access, Image, Quality};
 
-use super::State;
-use super::launched::{self, Streams};
+use super::listener::Listener;
 use super::requests::FileFrames;
 use super::shelf::Shelf;
-use crate::error::spawn;
-use crate::link::{Broken, Inbox, Kind, Outbox, Record, Remark, Reply, Table};
-use crate::recording::{Collection, Order, Setting, Sink, Tally};
+use super::streams::Streams;
+use super::{State, launched};
+use crate::link::{Inbox, Kind, Outbox, Record, Reply, Table};
+use crate::recording::{Collection, Setting, Sink, Tally};
 use crate::{End, Error, Options, Program, Result, Subject};
 
 /// Events are left out while chunks wait this long, or take this much.
@@ -27,61 +25,7 @@ const BEHIND: (Duration, usize) = (Duration::from_secs(3), 64 << 20);
 const HOPELESS: usize = 512 << 20;
 /// Chunks share a frame up to this size.
 const FRAME_BYTES: usize = 64 << 10;
-/// How long an earlier recording of a process gets to let go of it. Its link may have just died.
-const HANDOVER: Duration = Duration::from_secs(25);
 const POLL: Duration = Duration::from_millis(20);
-
-/// The recordings under way, each with the process that it holds.
-#[derive(Default)]
-pub(super) struct Recordings {
-    all: Mutex<BTreeMap<u64, (Option<u32>, Sender<Order>)>>,
-    count: AtomicU64,
-}
-
-/// One of them, for as long as this lives.
-struct Claim<'a>(&'a Recordings, u64);
-
-impl Recordings {
-    fn all(&self) -> MutexGuard<'_, BTreeMap<u64, (Option<u32>, Sender<Order>)>> {
-        self.all.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Returns how many there still are.
-    pub(super) fn stop_all(&self) -> usize {
-        let all = self.all();
-        all.values()
-            .for_each(|(_, orders)| _ = orders.send(Order::Stop));
-        all.len()
-    }
-
-    fn claim(&self, pid: Option<u32>, orders: &Sender<Order>) -> Result<Claim<'_>> {
-        let (asked, number) = (Instant::now(), self.count.fetch_add(1, Ordering::Relaxed));
-        while asked.elapsed() < HANDOVER {
-            let mut all = self.all();
-            if pid.is_none() || all.values().all(|(held, _)| *held != pid) {
-                all.insert(number, (pid, orders.clone()));
-                return Ok(Claim(self, number));
-            }
-            drop(all);
-            std::thread::sleep(POLL);
-        }
-        Err(Error::new(
-            "another client is recording that process; stop its recording first",
-        ))
-    }
-}
-
-impl Claim<'_> {
-    fn hold(&self, pid: Option<u32>) {
-        self.0.all().entry(self.1).and_modify(|entry| entry.0 = pid);
-    }
-}
-
-impl Drop for Claim<'_> {
-    fn drop(&mut self) {
-        self.0.all().remove(&self.1);
-    }
-}
 
 /// Refuses what the command line would, and every path.
 pub(crate) fn check(options: &Options) -> Result<()> {
@@ -116,9 +60,8 @@ pub(super) fn serve(
         .subject()
         .ok_or_else(|| Error::new("give either `pid` or `launch`"))?;
     check(&request.options)?;
-    let (orders, obeyed) = crossbeam_channel::unbounded();
-    let claim = state.recordings.claim(request.pid, &orders)?;
-    let listener = Listener::start(inbox, outbox, orders)?;
+    let listener = Listener::start(inbox, outbox)?;
+    let claim = state.recordings.claim(request.pid, &listener.heard)?;
 
     let mut options = request.options.clone();
     let failed_unwinds = request
@@ -145,7 +88,7 @@ pub(super) fn serve(
     let collection = Collection::start(&subject, options, setting, &state.dirs)?;
     let program = collection
         .program()
-        .map(|it| listener.program.get_or_init(|| it.clone()).clone());
+        .map(|it| listener.heard.program.get_or_init(|| it.clone()).clone());
     let pid = program
         .as_ref()
         .map(Program::pid)
@@ -159,7 +102,12 @@ pub(super) fn serve(
         outbox,
         launched: program.zip(streams),
     };
-    let mut end = collection.run(&mut uplink, request.live, request.duration(), &obeyed);
+    let mut end = collection.run(
+        &mut uplink,
+        request.live,
+        request.duration(),
+        &listener.orders,
+    );
     claim.hold(None);
     (state.log)(&format!("finished recording process {pid}"));
     if state.is_closing() {
@@ -169,10 +117,10 @@ pub(super) fn serve(
         let sent = send_folder(folder.path(), &crate::library::local_time(), outbox);
         sent.map_err(|error| Error::failed("send the failed unwinds", &error))?;
     }
-    uplink.flush_last_output();
+    uplink.flush_output();
     outbox.send(&Reply::Ended { end });
     // The client may want to end the program, and to know its status.
-    while !state.is_closing() && outbox.wait_for_room() && uplink.forward_output() {
+    while !state.is_closing() && uplink.flush_output() {
         if listener.gone.recv_timeout(POLL) != Err(RecvTimeoutError::Timeout) {
             break;
         }
@@ -213,55 +161,6 @@ fn send_folder(folder: &Path, name: &str, outbox: &Outbox) -> io::Result<()> {
     Ok(())
 }
 
-/// Hears the client out, on a thread of its own.
-struct Listener {
-    tables: Receiver<Table>,
-    program: Arc<OnceLock<Program>>,
-    /// It hangs up when the client has.
-    gone: Receiver<()>,
-}
-
-impl Listener {
-    fn start(mut inbox: Inbox, outbox: &Arc<Outbox>, orders: Sender<Order>) -> Result<Self> {
-        let (answers, tables) = crossbeam_channel::bounded(16);
-        let (is_there, gone) = crossbeam_channel::bounded(0);
-        let program = Arc::new(OnceLock::<Program>::new());
-        let (launched, outbox) = (program.clone(), Arc::downgrade(outbox));
-        spawn("orbit listen", move || {
-            let _is_there = is_there;
-            let broken = loop {
-                match inbox.message() {
-                    Ok(Remark::Stop) => _ = orders.send(Order::Stop),
-                    Ok(Remark::SaveWindow) => _ = orders.send(Order::SaveWindow),
-                    Ok(Remark::Signal { number }) => {
-                        _ = launched.get().inspect(|it| it.signal(number))
-                    }
-                    // Parts that nobody asked for fill the channel, and then end the recording.
-                    Ok(Remark::Functions(table)) => match answers.send_timeout(table, HANDOVER) {
-                        Ok(()) => {}
-                        Err(_) => break Broken::Junk,
-                    },
-                    Ok(Remark::Unknown) => {}
-                    Err(broken) => break broken,
-                }
-            };
-            let _ = orders.send(Order::Stop);
-            match (outbox.upgrade(), broken) {
-                (Some(outbox), Broken::Closed | Broken::Silent) => outbox.cut(),
-                (Some(outbox), broken) => outbox.send(&Reply::Refused {
-                    message: Error::new(broken),
-                }),
-                (None, _) => {}
-            }
-        })?;
-        Ok(Self {
-            tables,
-            program,
-            gone,
-        })
-    }
-}
-
 /// Notes the modules that the recording meets, and asks the client about those without names.
 struct Adviser {
     shelf: Arc<Shelf>,
@@ -290,18 +189,9 @@ struct Uplink<'a> {
 
 impl Uplink<'_> {
     /// True while the end of a launched program has yet to be sent.
-    fn forward_output(&mut self) -> bool {
+    fn flush_output(&mut self) -> bool {
         let launched = self.launched.as_mut();
-        launched.is_some_and(|(program, streams)| streams.forward(program, self.outbox))
-    }
-
-    /// If the program has exited, the client learns that before it learns that the recording is over.
-    fn flush_last_output(&mut self) {
-        let has_exited = self
-            .launched
-            .as_ref()
-            .is_some_and(|(program, _)| program.has_exited());
-        while has_exited && self.outbox.wait_for_room() && self.forward_output() {}
+        launched.is_some_and(|(program, streams)| streams.flush(program, self.outbox))
     }
 }
 
@@ -330,9 +220,9 @@ impl Sink for Uplink<'_> {
             self.outbox.send_bytes(Kind::Chunks, &frame);
         }
         self.outbox.send(&Reply::Progress(tally));
-        // The capture comes first; the output can wait in its files.
-        if age < BEHIND.0 / 4 {
-            self.forward_output();
+        // The capture comes first.
+        if let Some((_, streams)) = self.launched.as_ref().filter(|_| age < BEHIND.0 / 4) {
+            streams.forward(self.outbox);
         }
         Ok(())
     }

@@ -44,6 +44,25 @@ fn an_ordinary_user_gets_roots_reach_and_another_gets_nothing() {
             >= 20
     );
 
+    // Root's own variables stay with it, whether or not the client sends some.
+    let variables = record(&sandbox, &service)
+        .args(["--", "env"])
+        .succeeds()
+        .stdout;
+    let mut wire = Wire::request(
+        &service,
+        &json!({"type": "record", "launch": {"program": "env"}}),
+    );
+    let output = std::iter::from_fn(|| wire.frame())
+        .filter(|(kind, _)| *kind == b'O')
+        .flat_map(|(_, bytes)| bytes);
+    for variables in [variables, String::from_utf8(output.collect()).unwrap()] {
+        assert!(
+            variables.contains("PATH=") && !variables.contains("XDG_CACHE_HOME="),
+            "{variables}"
+        );
+    }
+
     let stranger = |token_file: &str| {
         let mut orbit = Command::new(sandbox.orbit().get_program());
         orbit.uid(65533).gid(65533).current_dir(sandbox.path(""));

@@ -187,3 +187,18 @@ fn a_service_killed_at_any_moment_harms_neither_the_game_nor_the_file() {
     }
     assert_usable(&sandbox, &Service::start(&sandbox), &mut game);
 }
+
+#[test]
+fn a_second_signal_does_not_wait_for_a_dead_link() {
+    let sandbox = Sandbox::new().unprivileged();
+    let (service, game) = (Service::start(&sandbox), Game::start(&sandbox));
+    let proxy = Proxy::to(service.port);
+    let mut orbit = hook(&sandbox, service.options_through(proxy.port), &game, "out");
+    orbit.wait_for_stderr("Ctrl-C stops");
+    proxy.fall_silent();
+    orbit.signal(libc::SIGINT);
+    orbit.wait_for_stderr("waiting for the rest");
+    orbit.signal(libc::SIGINT);
+    assert_refused(&orbit.wait(), "the connection was closed");
+    assert_eq!(sandbox.capture("out").report()["complete"], false);
+}

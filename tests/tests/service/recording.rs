@@ -52,6 +52,16 @@ fn a_launched_program_has_our_folder_environment_streams_and_status() {
             .eq(1..=500_000)
     );
 
+    let script = "echo one >&2; echo two >/dev/stderr; sleep 0.5; echo three >/dev/stderr";
+    let outcome = record(&sandbox, &service)
+        .args(["--", "sh", "-c", script])
+        .succeeds();
+    let lines = outcome
+        .stderr
+        .lines()
+        .filter(|line| ["one", "two", "three"].contains(line));
+    assert!(lines.eq(["one", "two", "three"]), "{outcome}");
+
     let before = fs::read(sandbox.path("out.orbitcap")).unwrap();
     assert_refused(
         &record(&sandbox, &service).args(["--", "./missing"]).run(),
@@ -64,7 +74,7 @@ fn a_launched_program_has_our_folder_environment_streams_and_status() {
 fn a_duration_ends_the_program_unless_it_is_to_run_on() {
     let sandbox = Sandbox::new().unprivileged();
     let service = Service::start(&sandbox);
-    let script = "trap 'echo ending; exit 3' TERM; touch started; while [ ! -e stop ]; do sleep 0.05; done; echo on; touch stopped";
+    let script = "trap 'echo ending; exit 3' TERM; touch started; while [ ! -e stop ]; do sleep 0.05; done; seq 500000 && seq 500000 >&2 && touch stopped";
     let mut orbit = record(&sandbox, &service)
         .args(["--", "sh", "-c", script])
         .start();
@@ -234,4 +244,59 @@ fn a_client_written_from_the_specification_gets_a_capture() {
         (calls_of(&capture, "step"), &capture.report()["complete"]),
         (25, &json!(true))
     );
+}
+
+#[test]
+fn output_that_comes_too_fast_is_counted_where_it_is_left_out() {
+    let sandbox = Sandbox::new().unprivileged();
+    let service = Service::start(&sandbox);
+    let mut orbit = record(&sandbox, &service);
+    let output = orbit
+        .args([
+            "--frequency",
+            "0",
+            "--",
+            "head",
+            "-c",
+            "60000000",
+            "/dev/zero",
+        ])
+        .succeeds()
+        .stdout;
+    let mut pieces = output.split("\n[orbit: ");
+    let accounted = pieces.next().unwrap().len()
+        + pieces
+            .map(|piece| {
+                let (note, rest) = piece.split_once("]\n").unwrap();
+                note.split(' ').next().unwrap().parse::<usize>().unwrap() + rest.len()
+            })
+            .sum::<usize>();
+    assert_eq!(accounted, 60_000_000);
+}
+
+#[test]
+fn a_second_client_of_a_process_is_refused_and_launches_that_fail_together_leave_nothing() {
+    let sandbox = Sandbox::new().unprivileged();
+    let (service, game) = (Service::start(&sandbox), Game::start(&sandbox));
+    let mut first = Wire::request(
+        &service,
+        &json!({"type": "record", "pid": game.process.pid()}),
+    );
+    assert_eq!(first.message()["type"], "started");
+    assert_refused(
+        &record(&sandbox, &service)
+            .args(["--pid", &game.pid()])
+            .run(),
+        "another client",
+    );
+    assert!(!sandbox.path("out.orbitcap").exists());
+
+    let hooks = json!({"functions": [{"function": "no_such_function", "exact": false}]});
+    let request = json!({"type": "record", "launch": {"program": sandbox.path("game"), "arguments": ["1"]}, "options": {"hooks": hooks}});
+    for wire in Vec::from_iter((0..6).map(|_| Wire::request(&service, &request))) {
+        assert!(wire.refusal().contains("no_such_function"));
+    }
+    wait_until("the held children to go", || {
+        running(&service.token_file).len() == 1
+    });
 }

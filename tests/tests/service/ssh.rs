@@ -142,7 +142,7 @@ fn a_game_is_started_on_the_targets_own_display_and_ctrl_c_saves_it() {
     let _desktop = host.as_deck(sandbox.command("sleep").arg("1000")).start();
     let mut orbit = over_ssh(&sandbox, &host);
     orbit
-        .args(["--no-fetch", "--"])
+        .args(["--no-fetch", "--", "bash", "-c", "\"$0\" \"$@\"; echo over"])
         .arg(sandbox.sample().get_program())
         .args(["--size", "64x64", "--asteroids", "10"]);
     let mut script = sandbox.command("script");
@@ -272,4 +272,26 @@ fn a_target_that_will_not_do_is_refused_with_the_reason() {
             && !sandbox.path("injected").exists()
             && !sandbox.path("out.orbitcap").exists()
     );
+}
+
+#[test]
+fn a_signal_to_the_whole_process_group_leaves_the_link_up_until_the_capture_is_whole() {
+    require_host!();
+    let sandbox = Sandbox::new().unprivileged();
+    let (game, host) = (build_game(&sandbox), Host::start(&sandbox, &[]));
+    for signal in ["-TERM", "-HUP"] {
+        let mut orbit = over_ssh(&sandbox, &host);
+        let mut orbit = orbit
+            .args(["--no-fetch", "--"])
+            .arg(&game)
+            .arg("1000000")
+            .start();
+        orbit.wait_for_stdout("uid");
+        Command::new("sh")
+            .args(["-c", &format!("kill {signal} -{}", orbit.pid())])
+            .succeeds();
+        assert_eq!(orbit.wait().code(), 0);
+        assert_eq!(sandbox.capture("out.orbitcap").report()["complete"], true);
+        assert_eq!(running(&game), []);
+    }
 }

@@ -91,7 +91,7 @@ impl Source {
     ) -> Self {
         let (waker, machine, dirs) = (workers.clone(), machine.clone(), dirs.clone());
         Self::Starting(workers.spawn(move || {
-            let mut target = target.refreshed(&machine);
+            let mut target = target.refreshed(&machine)?;
             let subject = target.subject(&machine).map_err(Error::new)?;
             let request = Request {
                 output: dirs.new_capture(&machine.name_of(&subject))?,
@@ -100,7 +100,8 @@ impl Source {
                 duration: None,
                 live: true,
             };
-            let recording = Recording::start(request, &machine, &dirs, move || waker.wake())?;
+            let recording =
+                Recording::start(request, &machine, &dirs, move || waker.wake(), || false)?;
             if let Target::Command { program, .. } = &mut target {
                 *program = recording.program().cloned().or(program.take());
             }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use orbit_control::processes::Process;
-use orbit_control::{Launch, Machine, Program, Subject};
+use orbit_control::{Error, Launch, Machine, Program, Subject};
 use serde::{Deserialize, Serialize};
 
 use crate::widgets;
@@ -63,16 +63,32 @@ impl Target {
 
     /// The same target or, for a game that has been restarted, the one game of its name. It asks the
     /// machine, which can take a while.
-    pub(super) fn refreshed(self, machine: &Machine) -> Self {
-        let Self::Process { pid, name } = &self else {
-            return self;
-        };
-        let mut all = machine.processes(None).unwrap_or_default().processes;
-        let has_exited = all.iter().all(|process| process.pid != *pid);
-        all.retain(|process| process.has_layer && process.name == *name);
-        match &all[..] {
-            [game] if has_exited => game.into(),
-            _ => self,
+    pub(super) fn refreshed(self, machine: &Machine) -> orbit_control::Result<Self> {
+        let all = machine.processes(None)?.processes;
+        let running = |pid: u32| all.iter().find(|process| process.pid == pid);
+        match &self {
+            Self::Process { pid, name } if running(*pid).is_none() => {
+                match Vec::from_iter(all.iter().filter(|it| it.has_layer && it.name == *name))[..] {
+                    [game] => Ok(game.into()),
+                    _ => Err(Error::new(format!(
+                        "{} has exited. Start it again, or pick another under Targets.",
+                        self.name()
+                    ))),
+                }
+            }
+            // The service that launched it is out of reach, and it may well be running still.
+            Self::Command {
+                program: Some(program),
+                ..
+            } if program.has_exited() && program.status().is_none() => {
+                let is_it = |process: &&Process| {
+                    process.has_layer || process.command.contains(&self.name())
+                };
+                Ok(running(program.pid())
+                    .filter(is_it)
+                    .map_or(self.clone(), Self::from))
+            }
+            _ => Ok(self),
         }
     }
 

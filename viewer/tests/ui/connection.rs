@@ -145,3 +145,37 @@ fn a_dropped_capture_is_opened_listed_and_renamed_but_replaces_nothing() {
         (&["physics".to_owned()][..], false)
     );
 }
+
+#[test]
+fn a_program_that_a_service_launched_is_not_launched_again_after_it() {
+    let sandbox = Sandbox::new();
+    let (mut service, mut viewer) = (Service::start(&sandbox), Viewer::new());
+    let log = viewer.home.path().join("starts");
+    let script = format!(
+        "sh -c 'echo >> {0}; while [ -e {0} ]; do sleep 0.1; done'",
+        log.display()
+    );
+    connect(&mut viewer, &service);
+    viewer.type_into(
+        "Command line to launch and record; it needs no install",
+        &script,
+    );
+    viewer.tap(Key::Enter);
+    viewer.wait_until("it records", |viewer| {
+        viewer.has("Stop (F5)") && log.exists()
+    });
+    service.process.signal(libc::SIGTERM);
+    service.process.wait();
+    viewer.wait_until("the recording ends", |viewer| viewer.has("Capture (F5)"));
+    ["Targets", "Disconnect", "Back"]
+        .into_iter()
+        .for_each(|button| viewer.click(button));
+    viewer.tap(Key::F5);
+    viewer.wait_until("it records the same process", |viewer| {
+        viewer
+            .words()
+            .iter()
+            .any(|text| text.starts_with("Recording sh ("))
+    });
+    assert_eq!(std::fs::read_to_string(&log).unwrap(), "\n");
+}
