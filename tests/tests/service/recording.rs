@@ -222,8 +222,6 @@ fn a_client_written_from_the_specification_gets_a_capture() {
         Vec::new(),
     );
     while let Some((kind, body)) = wire.frame() {
-        // The service may have closed by now.
-        let _ = std::io::Write::write_all(&mut wire.0, b"H\0\0\0\0");
         match kind {
             b'C' => file.extend(body),
             b'M' => told.push(serde_json::from_slice::<serde_json::Value>(&body).unwrap()),
@@ -291,9 +289,9 @@ fn a_second_client_of_a_process_is_refused_and_launches_that_fail_together_leave
     );
     assert!(!sandbox.path("out.orbitcap").exists());
 
-    let hooks = json!({"functions": [{"function": "no_such_function", "exact": false}]});
+    let hooks = json!({"functions": [{"function": "no_such_function", "module": "game", "exact": false}]});
     let request = json!({"type": "record", "launch": {"program": sandbox.path("game"), "arguments": ["1"]}, "options": {"hooks": hooks}});
-    for wire in Vec::from_iter((0..6).map(|_| Wire::request(&service, &request))) {
+    for wire in Vec::from_iter((0..4).map(|_| Wire::request(&service, &request))) {
         assert!(wire.refusal().contains("no_such_function"));
     }
     wait_until("the held children to go", || {

@@ -22,6 +22,12 @@ pub(crate) fn frame(kind: u8, body: &[u8]) -> Vec<u8> {
     [&[kind][..], &(body.len() as u32).to_le_bytes(), body].concat()
 }
 
+impl Drop for Wire {
+    fn drop(&mut self) {
+        let _ = self.0.shutdown(std::net::Shutdown::Both);
+    }
+}
+
 impl Wire {
     /// Connects and sends these bytes.
     pub(crate) fn raw(service: &Service, bytes: &[u8]) -> Self {
@@ -42,10 +48,16 @@ impl Wire {
     pub(crate) fn request(service: &Service, request: &Value) -> Self {
         let mut wire = Self::admitted(service);
         wire.send(request);
+        let mut heart = wire.0.try_clone().unwrap();
+        std::thread::spawn(move || {
+            while heart.write_all(&frame(b'H', b"")).is_ok() {
+                std::thread::sleep(Duration::from_secs(1));
+            }
+        });
         wire
     }
 
-    pub(crate) fn send(&mut self, message: &Value) {
+    fn send(&mut self, message: &Value) {
         self.0
             .write_all(&frame(b'M', message.to_string().as_bytes()))
             .unwrap();
