@@ -17,9 +17,13 @@ fail() {
   exit 1
 }
 
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
 # Installs those of the named Debian packages, and of the base ones, that are missing.
 install_packages() {
-  local package missing=() as_root=()
+  local package missing=()
   if ! command -v apt-get >/dev/null; then
     echo "This is not Debian or Ubuntu. Install your system's equals of: ${base_packages[*]} $*" >&2
     return
@@ -29,13 +33,10 @@ install_packages() {
       $(dpkg-query -W -f '${db:Status-Status}\n' "$package") != not-installed ]] || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
-  if ((EUID != 0)); then
-    command -v sudo >/dev/null || fail "as root, run: apt-get install ${missing[*]}"
-    as_root=(sudo)
-  fi
+  ((EUID == 0)) || command -v sudo >/dev/null || fail "as root, run: apt-get install ${missing[*]}"
   echo "Installing ${missing[*]}" >&2
-  "${as_root[@]}" apt-get -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300 update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -o Acquire::Retries=3 \
+  as_root apt-get -o Acquire::Retries=3 -o DPkg::Lock::Timeout=300 update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get -o Acquire::Retries=3 \
     -o DPkg::Lock::Timeout=300 install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 

@@ -18,7 +18,12 @@ packages=(
   "$perf_package" strace trace-cmd bubblewrap openssh-client openssh-server sudo golang-go python3-venv
 )
 command -v node >/dev/null || packages+=(nodejs)
+had_sshd=$(compgen -G /usr/sbin/sshd || true)
 install_packages "${packages[@]}"
+# Tests start an sshd of their own. The package also switches on one for the whole network.
+if [[ -z $had_sshd && -e /usr/sbin/sshd && -d /run/systemd/system ]]; then
+  as_root systemctl disable --quiet --now ssh.service ssh.socket
+fi
 
 # A second, newer Vulkan driver, loader and validation layer. Tests also run them as another user,
 # so they cannot be in a private home folder.
