@@ -33,7 +33,7 @@ pub struct About {
 }
 
 impl About {
-    pub fn this_machine() -> Self {
+    pub(crate) fn this_machine() -> Self {
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
         let mounts = fs::metadata("/proc/self/ns/mnt").map_or(0, |it| it.ino());
         Self {

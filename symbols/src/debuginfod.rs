@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use ureq::tls::TlsConfig;
 
-use crate::search::{Attempt, other_build};
-use crate::{Access, BuildId, Image};
+use crate::hunt::other_build;
+use crate::{Access, Attempt, BuildId, Image};
 
 const CONNECT: Duration = Duration::from_secs(5);
 /// A server may have to unpack a whole package before it answers.

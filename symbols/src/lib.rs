@@ -13,6 +13,7 @@ mod elf;
 mod error;
 pub mod frames;
 mod functions;
+mod hunt;
 mod image;
 pub mod jit;
 mod mapped;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::functions::{Binding, RawSymbol};
-use crate::search::{Hunt, Wanted};
+use crate::hunt::{Hunt, Wanted};
 use crate::{
     Access, Artifact, Error, FunctionKind, Functions, Image, Quality, Recorded, Search, elf,
 };

@@ -12,8 +12,8 @@ use rustc_hash::FxHashMap;
 use crate::dwarf::{Dwarf, SplitFiles};
 use crate::elf::{self, Import, Table};
 use crate::functions::{Binding, RawSymbol};
+use crate::hunt::{Hunt, Wanted, describe};
 use crate::pe::pdb::Pdb;
-use crate::search::{Hunt, Wanted, describe};
 use crate::{Access, Attempt, FunctionKind, Functions, Image, Recorded, Search, plt};
 
 /// How much is known, from least to most.

@@ -13,7 +13,7 @@ use gimli::{DwarfPackage, EndianReader, LittleEndian, SectionId, UnitOffset};
 use rustc_hash::FxHashMap;
 
 use self::cpp_names::Scopes;
-use crate::search::Place;
+use crate::hunt::Place;
 use crate::{Access, Error, Image, SourceFrame, demangle};
 
 type Reader = EndianReader<LittleEndian, Arc<[u8]>>;

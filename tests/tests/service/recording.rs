@@ -289,7 +289,8 @@ fn a_second_client_of_a_process_is_refused_and_launches_that_fail_together_leave
     );
     assert!(!sandbox.path("out.orbitcap").exists());
 
-    let hooks = json!({"functions": [{"function": "no_such_function", "module": "game", "exact": false}]});
+    let hooks =
+        json!({"functions": [{"function": "no_such_function", "module": "game", "exact": false}]});
     let request = json!({"type": "record", "launch": {"program": sandbox.path("game"), "arguments": ["1"]}, "options": {"hooks": hooks}});
     for wire in Vec::from_iter((0..4).map(|_| Wire::request(&service, &request))) {
         assert!(wire.refusal().contains("no_such_function"));
