@@ -125,7 +125,7 @@ fn a_game_that_writes_over_the_layers_ring_harms_neither_side() {
         wait_for_more_frames(&sandbox);
         // The first lanes' headers, and the first lane's records, which it reuses when it can.
         let records = 320 << 10..(320 + 64) << 10;
-        for area in [vec![4096..4608], vec![records; 50]].concat() {
+        for area in std::iter::repeat_n(records, 50).chain(std::iter::once(4096..4608)) {
             let value = rng.u64(..) >> rng.u32(..64);
             ring.write_all_at(&value.to_ne_bytes(), rng.u64(area) & !7)
                 .unwrap();
