@@ -148,3 +148,45 @@ impl Sink for Keeper {
         written
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use orbit_capture::{Batch, Sample, TrackKind};
+
+    use super::*;
+    use crate::recording::output::Reserved;
+
+    #[test]
+    fn past_its_budget_the_live_view_stands_still_and_says_so_and_the_file_gets_everything() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("capture");
+        let (shared, output) = (
+            Shared::new(|| {}),
+            Reserved::new(&path).unwrap().publish().unwrap(),
+        );
+        let mut keeper = Keeper::new(output, true, shared.clone());
+        keeper.status.events_in_file = MOST_LIVE_EVENTS - 2;
+        let mut writer = Writer::new();
+        let track = writer.thread_track(TrackKind::Samples, 1, 1);
+        for time in 1..=5 {
+            let mut chunks = Vec::new();
+            writer.push(
+                track,
+                Sample {
+                    time,
+                    ..Sample::default()
+                },
+            );
+            writer.take().encode(&mut chunks);
+            (time == 5).then(|| Batch::encode_end(&mut chunks));
+            keeper.deliver(&chunks, Tally::default()).unwrap();
+        }
+        assert_eq!(shared.snapshot().event_count(), 2);
+        assert!(
+            matches!(&shared.status().notices[..], [only] if only.message.contains("stands still"))
+        );
+        assert!(keeper.finish(End::Stopped).document.is_none());
+        let saved = Document::open(&path).unwrap().capture;
+        assert_eq!((saved.event_count(), saved.is_complete()), (5, true));
+    }
+}
