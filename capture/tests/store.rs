@@ -96,6 +96,7 @@ fn buckets_cover_each_event_once_and_name_the_longest() {
                 (within[0].start, within[within.len() - 1].end)
             );
             assert!(within.len() == 1 || bucket.end - bucket.start <= resolution);
+            assert_eq!(lane.peak::<Call>(bucket.peak), calls[bucket.peak]);
             assert_eq!(
                 Some(calls[bucket.peak].duration()),
                 within.iter().map(Call::duration).max()

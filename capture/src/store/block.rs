@@ -152,6 +152,15 @@ impl Block {
         E::read_row(depth, &mut || columns.next().map_or(0, |c| c.get(row)))
     }
 
+    #[inline]
+    pub(super) fn value(&self, column: usize, row: usize) -> u64 {
+        self.columns.get(column).map_or(0, |packed| packed.get(row))
+    }
+
+    pub(super) fn width(&self) -> usize {
+        self.columns.len()
+    }
+
     /// What summaries rank rows by: a span's duration, or a counter's value.
     #[inline]
     pub(super) fn key(&self, row: usize) -> u64 {

@@ -67,6 +67,16 @@ impl Lane {
         self.blocks[row / ROWS].get(self.depth, row % ROWS)
     }
 
+    /// Like [`Self::get`], and quicker for the peak of a bucket.
+    #[inline]
+    pub fn peak<E: Event>(&self, row: usize) -> E {
+        let Some(values) = self.pyramid.peak(row) else {
+            return self.get(row);
+        };
+        let mut values = values.iter().copied();
+        E::read_row(self.depth, &mut || values.next().unwrap_or(0))
+    }
+
     #[inline]
     pub fn start(&self, row: usize) -> Time {
         self.blocks[row / ROWS].start(row % ROWS)
@@ -79,7 +89,11 @@ impl Lane {
 
     /// The first row that starts at or after `time`, or [`Self::len`].
     pub fn first_from(&self, time: Time) -> usize {
-        partition_point(self.len, |row| self.start(row) < time)
+        let Some(last) = self.pyramid.blocks_before(time).checked_sub(1) else {
+            return 0;
+        };
+        let block = &self.blocks[last];
+        last * ROWS + partition_point(block.len, |row| block.start(row) < time)
     }
 
     /// The rows that start in `range`.

@@ -1,5 +1,6 @@
 //! A lane's events at the resolution of a screen.
 
+use std::hint::black_box;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -62,6 +63,11 @@ impl Node {
 #[derive(Clone, Default)]
 pub(super) struct Pyramid {
     levels: Vec<Vec<Node>>,
+    /// A copy of each block's peak: its row in the lane, then its values. Zoomed far out, drawing reads
+    /// only these, which lie close together, instead of missing the cache in every block.
+    peaks: Vec<u64>,
+    /// The numbers in one such copy.
+    stride: usize,
 }
 
 impl Pyramid {
@@ -70,13 +76,19 @@ impl Pyramid {
             self.levels.push(Vec::new());
         }
         let base = self.levels[0].len() * ROWS;
-        self.levels[0].push(Node::within(block, base, LEVELS, 0));
+        let node = Node::within(block, base, LEVELS, 0);
+        self.stride = 1 + block.width();
+        self.peaks.push(node.bucket.peak as u64);
+        (self.peaks)
+            .extend((0..block.width()).map(|column| block.value(column, node.bucket.peak - base)));
+        self.levels[0].push(node);
         self.mend_right_edge();
     }
 
     pub(super) fn truncate(&mut self, blocks: usize) {
         if let Some(lowest) = self.levels.first_mut() {
             lowest.truncate(blocks);
+            self.peaks.truncate(blocks * self.stride);
             self.mend_right_edge();
         }
     }
@@ -103,7 +115,49 @@ impl Pyramid {
         root.map_or(0, |root| root.peak_key)
     }
 
+    /// The values of a row, if it is the peak of its block.
+    #[inline]
+    pub(super) fn peak(&self, row: usize) -> Option<&[u64]> {
+        let (peak, values) = self
+            .peaks
+            .get(row / ROWS * self.stride..)?
+            .get(..self.stride)?
+            .split_first()?;
+        (*peak == row as u64).then_some(values)
+    }
+
+    /// How many blocks start before `time`.
+    pub(super) fn blocks_before(&self, time: Time) -> usize {
+        let blocks = self.levels.first().map_or(&[][..], Vec::as_slice);
+        blocks.partition_point(|node| node.bucket.start < time)
+    }
+
     pub(super) fn summarize(
+        &self,
+        blocks: &[Arc<Block>],
+        rows: Range<usize>,
+        resolution: u64,
+        visit: impl FnMut(Bucket),
+    ) {
+        if rows.len() < 8 * ROWS {
+            return self.walk(blocks, rows, resolution, visit);
+        }
+        // Reading a row of a long lane misses the cache, once for each column. Tight loops let the
+        // processor wait for many of those at once.
+        let mut buckets = Vec::new();
+        self.walk(blocks, rows, resolution, |bucket| buckets.push(bucket));
+        let peaks = buckets.iter().map(|bucket| bucket.peak);
+        let uncopied = Vec::from_iter(peaks.filter(|row| self.peak(*row).is_none()));
+        for column in 0..blocks[0].width() {
+            let values = uncopied
+                .iter()
+                .map(|row| blocks[row / ROWS].value(column, row % ROWS));
+            black_box(values.fold(0, |all, value| all ^ value));
+        }
+        buckets.into_iter().for_each(visit);
+    }
+
+    fn walk(
         &self,
         blocks: &[Arc<Block>],
         rows: Range<usize>,

@@ -1,6 +1,7 @@
 //! One bar per frame, against the budget.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use egui::{Align2, PointerButton, Rangef, Rect, Response, Role, Sense, Ui, WidgetInfo, pos2};
 use orbit_capture::TimeRange;
@@ -24,6 +25,33 @@ pub(super) struct Graph {
     zoomed: Option<(f64, f64)>,
     /// The selected frame as of the last pass.
     followed: Option<usize>,
+    bars: Bars,
+}
+
+/// The frames of each bar, and the longest of them. They stay while only the timeline moves.
+#[derive(Default)]
+struct Bars {
+    /// The name and the version of the frames, those in view, and how many share a bar.
+    key: Option<(Arc<str>, u64, Range<usize>, usize)>,
+    all: Vec<(Range<usize>, usize)>,
+}
+
+impl Bars {
+    /// Bars keep their frames while the capture grows or the view pans.
+    fn update(&mut self, plot: &Plot, set: &FrameSet, version: u64) -> &[(Range<usize>, usize)] {
+        let per_bar = (plot.count / f64::from(plot.rect.width())).ceil().max(1.0) as usize;
+        let visible = plot.visible();
+        let key = Some((set.name().clone(), version, visible.clone(), per_bar));
+        if self.key != key {
+            let starts = (visible.start / per_bar * per_bar..visible.end).step_by(per_bar);
+            let runs = starts.map(|start| start..(start + per_bar).min(plot.len));
+            (self.key, self.all) = (
+                key,
+                runs.map(|run| (run.clone(), set.longest(run))).collect(),
+            );
+        }
+        &self.all
+    }
 }
 
 /// The geometry of one pass.
@@ -58,14 +86,6 @@ impl Plot {
 
     fn y_of(&self, duration: u64) -> f32 {
         self.rect.bottom() - self.rect.height() * (duration as f64 / self.top).min(1.0) as f32
-    }
-
-    /// The frames of each bar. Bars keep their frames while the capture grows or the view pans.
-    fn bars(&self) -> impl Iterator<Item = Range<usize>> + use<> {
-        let per_bar = (self.count / f64::from(self.rect.width())).ceil().max(1.0) as usize;
-        let (visible, len) = (self.visible(), self.len);
-        let starts = (visible.start / per_bar * per_bar..visible.end).step_by(per_bar);
-        starts.map(move |start| start..(start + per_bar).min(len))
     }
 }
 
@@ -127,7 +147,8 @@ impl Graph {
             let x = x.expand((2.0 - x.span() / 2.0).max(0.0));
             canvas.fill(x, rect.y_range(), theme::STRONG.gamma_multiply(0.12));
         }
-        let capped = paint_bars(&mut canvas, &plot, scene, set);
+        let bars = self.bars.update(&plot, set, scene.frames_version);
+        let capped = paint_bars(&mut canvas, &plot, bars, scene, set);
         if let Some(range) = &scene.selection.range {
             let x = plot.x_range(&set.track().numbers_in(range));
             canvas.fill(x, rect.y_range(), theme::ACCENT.gamma_multiply(0.2));
@@ -226,17 +247,17 @@ fn paint_axis(ui: &Ui, area: Rect, plot: &Plot) {
 fn paint_bars(
     canvas: &mut Canvas,
     plot: &Plot,
+    bars: &[(Range<usize>, usize)],
     scene: &Scene<'_>,
     set: &FrameSet,
 ) -> Vec<(u64, f32)> {
     let mut capped = Vec::new();
     let bottom = plot.rect.bottom();
-    for run in plot.bars() {
-        let mut x = plot.x_range(&run);
+    for &(ref run, index) in bars {
+        let mut x = plot.x_range(run);
         if x.span() >= 4.0 * canvas.pixel() {
             x.max -= canvas.pixel();
         }
-        let index = set.longest(run);
         let (duration, fill) = (set.duration(index), scene.frame_fill(set, index));
         let top = plot.y_of(duration);
         if duration as f64 > plot.top {

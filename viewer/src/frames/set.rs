@@ -45,45 +45,38 @@ pub(crate) struct FrameSet {
     name: Arc<str>,
     track: Arc<FrameTrack>,
     mean: u64,
-    /// A binary tree of each node's longest frame. Node `i` has the children `2i` and `2i + 1`, and
+    /// A binary tree of the duration and the index of each node's longest frame. Node `i` has the children `2i` and `2i + 1`, and
     /// the leaves are the second half.
-    tree: Vec<usize>,
+    tree: Vec<(u64, usize)>,
 }
 
 impl FrameSet {
     pub(crate) fn new(track: FrameTrack) -> Self {
         let len = track.frames.len();
         let durations = track.frames.iter().map(Frame::duration);
-        let mut set = Self {
+        let leaves = durations.clone().zip(0..);
+        let mut tree = Vec::from_iter(leaves.clone().chain(leaves));
+        for node in (1..len).rev() {
+            tree[node] = tree[2 * node].max(tree[2 * node + 1]);
+        }
+        Self {
             name: track.name.as_str().into(),
             mean: Moments::from_iter(durations).mean().unwrap_or(0),
             track: Arc::new(track),
-            tree: (0..len).chain(0..len).collect(),
-        };
-        for node in (1..len).rev() {
-            set.tree[node] = set.longer(set.tree[2 * node], set.tree[2 * node + 1]);
+            tree,
         }
-        set
-    }
-
-    fn longer(&self, a: usize, b: usize) -> usize {
-        std::cmp::max_by_key(a, b, |&index| self.duration(index))
     }
 
     /// The index of the longest frame of a run that is not empty.
     pub(crate) fn longest(&self, run: Range<usize>) -> usize {
         let (mut low, mut high) = (run.start + self.len(), run.end + self.len());
-        let mut best = run.start;
+        let mut best = self.tree[low];
         while low < high {
-            if low % 2 == 1 {
-                best = self.longer(best, self.tree[low]);
-            }
-            if high % 2 == 1 {
-                best = self.longer(best, self.tree[high - 1]);
-            }
+            // The nodes at the two ends lie within the run, so taking one twice does no harm.
+            best = best.max(self.tree[low]).max(self.tree[high - 1]);
             (low, high) = (low.div_ceil(2), high / 2);
         }
-        best
+        best.1
     }
 
     pub(crate) fn name(&self) -> &Arc<str> {

@@ -34,7 +34,7 @@ impl Style<'_> {
 pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) {
     match track.kind() {
         TrackKind::Calls | TrackKind::Async => spans(pass, track, lane, y, |pass, row, _| {
-            let call: Call = lane.get(row);
+            let call: Call = lane.peak(row);
             let mut style = named(
                 pass,
                 call.name,
@@ -49,27 +49,27 @@ pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) 
         }),
         TrackKind::GpuCommandBuffers | TrackKind::GpuMarkers => {
             spans(pass, track, lane, y, |pass, row, _| {
-                let span: GpuSpan = lane.get(row);
+                let span: GpuSpan = lane.peak(row);
                 named(pass, span.name, None, span.precision == Precision::Untimed)
             });
         }
         TrackKind::Cpu => spans(pass, track, lane, y, |pass, row, is_wide| {
-            let Slice { pid, tid, .. } = lane.get(row);
+            let Slice { pid, tid, .. } = lane.peak(row);
             owned_by(pass, pid, tid, is_wide)
         }),
         TrackKind::ThreadStates => spans(pass, track, lane, y, |_, row, _| {
-            Style::plain(theme::state_fill(lane.get::<ThreadState>(row).state))
+            Style::plain(theme::state_fill(lane.peak::<ThreadState>(row).state))
         }),
         TrackKind::GpuJobs => jobs(pass, track, lane, y),
         TrackKind::Samples => ticks(pass, track, lane, y, |_, row| {
-            match lane.get::<Sample>(row).status {
+            match lane.peak::<Sample>(row).status {
                 StackStatus::Complete => (theme::SAMPLE, 1.0),
                 _ => (theme::GREY, 0.6),
             }
         }),
         TrackKind::PageFaults => ticks(pass, track, lane, y, |_, _| (theme::WARNING, 1.0)),
         TrackKind::Instants => ticks(pass, track, lane, y, |pass, row| {
-            let style = named(pass, lane.get::<Instant>(row).name, None, false);
+            let style = named(pass, lane.peak::<Instant>(row).name, None, false);
             (theme::lighter(style.fill), 1.0)
         }),
         _ => {}
@@ -220,7 +220,7 @@ fn jobs(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) {
     let mut nearest = Nearest::to(pass.pointer_in(y));
     lane.summarize(&pass.visible.clone(), pass.resolution_of(lane), |bucket| {
         let x = pass.scale.x_range(&(bucket.start..bucket.end));
-        let job: GpuJob = lane.get(bucket.peak);
+        let job: GpuJob = lane.peak(bucket.peak);
         // What shows of this line is the time of stages that are not known.
         pass.canvas.row(x, y.center(), theme::GREY);
         for (stage, inset) in details::stages(&job).into_iter().zip([2.0, 1.0, 0.0]) {
@@ -244,7 +244,7 @@ pub(super) fn paint_execution(pass: &mut Pass<'_>, track: &Track, y: Rangef) {
         .all(|process| !process.recorded);
     for lane in track.lanes() {
         lane.summarize(&pass.visible.clone(), pass.resolution_of(lane), |bucket| {
-            let job: GpuJob = lane.get(bucket.peak);
+            let job: GpuJob = lane.peak(bucket.peak);
             let (Some(start), Some(end)) = (job.started, job.finished) else {
                 return;
             };

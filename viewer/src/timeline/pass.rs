@@ -162,7 +162,14 @@ pub(super) fn runs<T>(
         let first = next;
         let time = items.get(first).map(&start).filter(|&t| t < visible.end)?;
         let limit = time.saturating_add(resolution);
-        next += items[first..].partition_point(|item| start(item) <= limit);
+        // Runs are short, so it looks nearby first.
+        let rest = &items[first..];
+        let mut reach = 1;
+        while rest.get(reach).is_some_and(|item| start(item) <= limit) {
+            reach *= 2;
+        }
+        let last_half = &rest[reach / 2..reach.min(rest.len())];
+        next += reach / 2 + last_half.partition_point(|item| start(item) <= limit);
         Some(first..next)
     })
 }
