@@ -191,6 +191,27 @@ pub(crate) fn shortened(text: &str, most: usize) -> String {
     }
 }
 
+/// Writes one line from `at`, its left middle, with an ellipsis if it would pass `right`. Returns where
+/// it ends.
+pub(crate) fn paint_truncated(
+    painter: &Painter,
+    at: Pos2,
+    right: f32,
+    text: String,
+    font: egui::FontId,
+    color: Color32,
+) -> Pos2 {
+    if right - at.x < 16.0 {
+        return at;
+    }
+    let mut job = egui::text::LayoutJob::simple_singleline(text, font, color);
+    job.wrap = egui::text::TextWrapping::truncate_at_width(right - at.x);
+    let galley = painter.layout_job(job);
+    let size = galley.size();
+    painter.galley(at - vec2(0.0, size.y / 2.0), galley, color);
+    at + vec2(size.x, 0.0)
+}
+
 /// Whether `name` holds every word of `query`, in any letter case.
 pub(crate) fn has_words(name: &str, query: &str) -> bool {
     let name = name.to_lowercase();

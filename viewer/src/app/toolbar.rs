@@ -131,7 +131,9 @@ impl App {
         if let Some(workspace) = &mut self.workspace {
             workspace.search.ui(ui);
         }
-        self.machine_ui(ui);
+        if ui.available_width() > 320.0 {
+            self.machine_ui(ui);
+        }
         let Some(workspace) = &mut self.workspace else {
             return;
         };

@@ -61,12 +61,17 @@ impl Row<'_> {
             cell.left_center() + vec2(4.0 + indent, 0.0),
             egui::FontId::proportional(12.0),
         );
-        let end = painter
-            .text(at, Align2::LEFT_CENTER, name, font, color)
-            .right_center();
+        let end = widgets::paint_truncated(&painter, at, cell.right(), name, font, color);
         if !is_redundant {
             let (at, remark) = (end + vec2(8.0, 0.0), widgets::shortened(remark, 200));
-            painter.text(at, Align2::LEFT_CENTER, remark, theme::small(), theme::WEAK);
+            widgets::paint_truncated(
+                &painter,
+                at,
+                cell.right(),
+                remark,
+                theme::small(),
+                theme::WEAK,
+            );
         }
     }
 

@@ -97,11 +97,19 @@ impl Tabs {
     fn titles_ui(&mut self, ui: &mut Ui, scene: &Scene<'_>, actions: &mut Vec<Action>) {
         ui.spacing_mut().item_spacing.x = 2.0;
         let panels = self.panels.iter().map(|panel| panel.title());
-        for title in [SELECTION].into_iter().chain(panels).chain([LOG]) {
-            if tab(ui, title, self.is_open && title == self.front).clicked() {
-                actions.push(Action::ShowTab(title));
+        // In a narrow window the titles move closer, and in a narrower one they scroll.
+        let room = ui.available_width() - 24.0;
+        let padding = if room < 1000.0 { 7.0 } else { 18.0 };
+        let scroll = egui::ScrollArea::horizontal()
+            .id_salt("titles")
+            .max_width(room);
+        scroll.show(ui, |ui| {
+            for title in [SELECTION].into_iter().chain(panels).chain([LOG]) {
+                if tab(ui, title, padding, self.is_open && title == self.front).clicked() {
+                    actions.push(Action::ShowTab(title));
+                }
             }
-        }
+        });
         ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
             let (icon, name) = match self.is_open {
                 true => (Icon::Down, "Hide the tabs"),
@@ -115,19 +123,22 @@ impl Tabs {
     }
 }
 
-fn tab(ui: &mut Ui, title: &str, is_in_front: bool) -> egui::Response {
+fn tab(ui: &mut Ui, title: &str, padding: f32, is_in_front: bool) -> egui::Response {
     let font = egui::TextStyle::Body.resolve(ui.style());
     let text = ui
         .painter()
         .layout_no_wrap(title.into(), font, egui::Color32::PLACEHOLDER);
-    let (rect, response) = ui.allocate_exact_size(vec2(text.size().x + 18.0, 26.0), Sense::click());
+    let (rect, response) =
+        ui.allocate_exact_size(vec2(text.size().x + padding, 26.0), Sense::click());
     response.widget_info(|| WidgetInfo::selected(Role::Tab, true, is_in_front, title));
     let is_lit = is_in_front || response.hovered() || response.has_focus();
     let color = if is_lit { theme::STRONG } else { theme::WEAK };
     ui.painter()
         .galley(rect.center() - text.size() / 2.0, text, color);
     if is_in_front {
-        let line = rect.with_min_y(rect.bottom() - 2.0).shrink2(vec2(5.0, 0.0));
+        let line = rect
+            .with_min_y(rect.bottom() - 2.0)
+            .shrink2(vec2(padding / 4.0, 0.0));
         ui.painter().rect_filled(line, 1.0, theme::ACCENT);
     }
     response
@@ -152,7 +163,7 @@ fn scope_ui(ui: &mut Ui, scene: &Scene<'_>, actions: &mut Vec<Action>) {
         (thread, "Select all threads", Action::SelectThread(None)),
         (time, "Select the whole capture", Action::SelectRange(None)),
     ] {
-        if let Some(text) = text {
+        if let Some(text) = text.filter(|_| ui.available_width() > 60.0) {
             ui.add_space(8.0);
             if widgets::icon_button(ui, Icon::Close, name).clicked() {
                 actions.push(action);

@@ -197,3 +197,14 @@ fn a_sampled_function_is_hooked_stepped_through_and_kept_in_a_preset() {
     viewer.expect(&["simulate_step", "ticker", "yes"]);
     assert!(viewer.has("draw_step"));
 }
+
+#[test]
+fn every_tab_is_within_reach_in_the_smallest_window() {
+    let mut viewer = Viewer::showing(game().writer);
+    viewer.harness.set_size(egui::vec2(800.0, 500.0));
+    viewer.settle();
+    viewer.click_frame(12, 100);
+    assert!(viewer.rect("Hide the tabs").right() <= 800.0);
+    viewer.click("Log");
+    viewer.expect_part("There are no notices");
+}

@@ -108,8 +108,12 @@ impl ProcessList {
         if rows.is_empty() {
             widgets::empty_state(
                 ui,
-                "No process matches",
-                "Change the filter, or launch the program below.",
+                if typed.is_empty() {
+                    "You have no other process"
+                } else {
+                    "No process matches"
+                },
+                "A program can be launched below.",
             );
             return choice;
         }
@@ -163,16 +167,16 @@ fn row_ui(
     }
 
     let font = FontId::proportional(13.0);
-    let painter = ui.painter().with_clip_rect(
-        rect.with_max_x(rect.right() - NAME)
-            .intersect(ui.clip_rect()),
-    );
     let mut at = rect.left_center() + vec2(8.0, 0.0);
     let mut write = |text: String, font: &FontId, color| {
-        at.x = painter
-            .text(at, Align2::LEFT_CENTER, text, font.clone(), color)
-            .right()
-            + 10.0;
+        at = widgets::paint_truncated(
+            ui.painter(),
+            at,
+            rect.right() - NAME,
+            text,
+            font.clone(),
+            color,
+        ) + vec2(10.0, 0.0);
     };
     write(widgets::shortened(&process.name, 56), &font, theme::STRONG);
     for (applies, tag, color) in [
@@ -182,15 +186,11 @@ fn row_ui(
     ] {
         applies.then(|| write(tag.into(), &theme::small(), color));
     }
-    let room = (rect.right() - NAME - at.x).max(0.0);
-    let mut command = egui::text::LayoutJob::simple_singleline(
+    write(
         widgets::shortened(&process.command, 300),
-        theme::small(),
+        &theme::small(),
         theme::WEAK,
     );
-    command.wrap = egui::text::TextWrapping::truncate_at_width(room);
-    let command = painter.layout_job(command);
-    painter.galley(at - vec2(0.0, command.size().y / 2.0), command, theme::WEAK);
     let cpu = cpu_percent
         .map(|percent| format!("{percent}%"))
         .unwrap_or_default();
