@@ -33,7 +33,10 @@ impl<'a> Wine<'a> {
 
     pub(crate) fn build(&self, compiler: &str, name: &str) {
         let script = format!("{compiler} -O2 -g -Iinclude \"$0\" -o '{name}'");
-        shell(self.0, &script, repository().join(SOURCE));
+        // The sandbox's user may be unable to read the checkout.
+        let source = self.0.path("windows_vulkan.c");
+        fs::copy(repository().join(SOURCE), &source).unwrap();
+        shell(self.0, &script, source);
     }
 
     pub(crate) fn command(&self, program: &str) -> Command {
