@@ -15,6 +15,8 @@ const RESOLUTION: f64 = 2.0;
 /// How many buckets one pass may draw: this many, or one for each [`AREA_PER_BUCKET`] square points.
 const BUCKETS: usize = 8000;
 const AREA_PER_BUCKET: f32 = 190.0;
+/// A lane with this many events for each bucket of its quota gets only half of them.
+const SCATTERED: usize = 64;
 /// How far from the pointer a narrow event may be and still count as under it, in points.
 const REACH: f32 = 4.0;
 
@@ -92,11 +94,14 @@ impl<'a> Pass<'a> {
 
     /// The resolution at which `lane` keeps within the quota.
     pub(super) fn resolution_of(&self, lane: &Lane) -> u64 {
-        if lane.rows_starting_in(&self.visible).len() <= self.quota {
-            return self.resolution;
-        }
+        let buckets = match lane.rows_starting_in(&self.visible).len() {
+            events if events <= self.quota => return self.resolution,
+            // Each bucket then lies in memory of its own, and costs twice as much to read.
+            events if events / self.quota >= SCATTERED => self.quota / 2,
+            _ => self.quota,
+        };
         let span = self.visible.end - self.visible.start;
-        self.resolution.max(span / self.quota as u64)
+        self.resolution.max(span / buckets as u64)
     }
 
     /// The pointer's horizontal position, if it is in the row `y`.

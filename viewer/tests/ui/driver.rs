@@ -20,7 +20,7 @@ pub(crate) struct Viewer {
 }
 
 impl Viewer {
-    /// At the start screen, with an empty home folder.
+    /// At the connection window, with an empty home folder.
     pub(crate) fn new() -> Self {
         Self::at(tempfile::tempdir().unwrap())
     }

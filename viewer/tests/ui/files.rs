@@ -1,4 +1,4 @@
-//! The start screen, files, dialogs and settings.
+//! Files, dialogs and settings.
 
 use std::process::Command;
 
