@@ -18,6 +18,20 @@ fn connect(viewer: &mut Viewer, service: &Service) {
     viewer.click("Connect");
 }
 
+/// Of the latest capture. Only root sees a wait as a sleep.
+fn has_calls_and_states(viewer: &Viewer) -> bool {
+    let saved = Document::open(&Dirs::under(viewer.home.path()).recent()[0].path)
+        .unwrap()
+        .capture;
+    let mut calls = saved
+        .tracks_of(TrackKind::Calls)
+        .flat_map(|track| track.events::<Call>(&ALL_TIME));
+    let mut states = saved
+        .tracks_of(TrackKind::ThreadStates)
+        .flat_map(|track| track.events::<ThreadState>(&ALL_TIME));
+    calls.next().is_some() && states.any(|it| it.state == State::Sleeping)
+}
+
 #[test]
 fn a_process_is_picked_hooked_and_recorded_through_roots_service() {
     require!(is_root(), "the service is root's");
@@ -40,23 +54,13 @@ fn a_process_is_picked_hooked_and_recorded_through_roots_service() {
     viewer.wait_until("calls are listed", |viewer| {
         viewer.shows(&["draw_step", "hook"])
     });
+    viewer.wait_until("calls and states are saved", has_calls_and_states);
     service.process.signal(libc::SIGKILL);
     viewer.wait_until("the recording ends", |viewer| viewer.has("Capture (F5)"));
     viewer.settle();
     viewer.expect_part("was lost");
     viewer.expect(&["Incomplete"]);
-    let saved = Document::open(&Dirs::under(viewer.home.path()).recent()[0].path)
-        .unwrap()
-        .capture;
-    assert!(
-        saved
-            .tracks_of(TrackKind::Calls)
-            .any(|track| track.events::<Call>(&ALL_TIME).count() > 0)
-    );
-    let mut states = saved
-        .tracks_of(TrackKind::ThreadStates)
-        .flat_map(|track| track.events::<ThreadState>(&ALL_TIME));
-    assert!(states.any(|it| it.state == State::Sleeping));
+    assert!(has_calls_and_states(&viewer));
     assert!(game.is_running());
 
     viewer.click("Targets");
