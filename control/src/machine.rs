@@ -54,12 +54,6 @@ impl About {
 #[derive(Clone, Default)]
 pub struct Machine(Option<Arc<Client>>);
 
-impl PartialEq for Machine {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
-    }
-}
-
 impl Machine {
     /// Reaches a service, and first starts it if `place` calls for that.
     pub fn connect(place: Place, dirs: &Dirs, prompter: &dyn Prompter) -> Result<Self> {

@@ -79,7 +79,10 @@ pub(crate) fn of_user_by_age(uid: u32) -> Vec<u32> {
 
 /// Every process but the kernel's or, with a name, those that [`named`] finds.
 pub(crate) fn list(name: Option<&str>) -> Listing {
-    let (games, us) = (games(), rustix::process::geteuid());
+    let pids = name.map_or_else(|| others().collect(), named);
+    // Finding games reads every process's descriptors, and `record --name` asks often while it waits.
+    let games = if pids.is_empty() { Vec::new() } else { games() };
+    let us = rustix::process::geteuid();
     let tick_ns = 1_000_000_000 / rustix::param::clock_ticks_per_second();
     let describe = |pid: u32| {
         let mut command = Vec::new();
@@ -110,7 +113,6 @@ pub(crate) fn list(name: Option<&str>) -> Listing {
             permitted: us.is_root() || owner(pid) == Some(us.as_raw()),
         })
     };
-    let pids = name.map_or_else(|| others().collect(), named);
     Listing {
         processes: pids.into_iter().filter_map(describe).collect(),
         time_ns: orbit_shared_mem::now_ns(),

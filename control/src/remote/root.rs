@@ -18,7 +18,7 @@ pub(super) fn start(prompter: &dyn Prompter) -> Result<Reached> {
     // Without the desktop's agent, pkexec would ask on a terminal that nobody may be watching.
     const PKEXEC: &[&str] = &["pkexec", "--disable-internal-agent"];
     let ways: &[&[&str]] = match prompter.is_terminal() {
-        _ if rustix::process::geteuid().is_root() => &[&["env"]],
+        _ if crate::is_root() => &[&["env"]],
         true => &[SUDO, PKEXEC],
         false => &[&["sudo", "-n", "--"], PKEXEC, SUDO],
     };
