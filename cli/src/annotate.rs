@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use orbit_analysis::units::{counted, printable};
-use orbit_control::annotate::{self, Annotation, Instruction, Line, Listing, Options, PathMapping};
+use orbit_annotate::{
+    AnnotatedLine, Annotation, FunctionListing, Instruction, ListingOptions, PathMapping,
+};
 
 use crate::input::Input;
-
 use crate::symbols::{Locations, settings};
 use crate::text::{print, print_json, say};
 
@@ -33,12 +34,13 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let (capture, selection) = args.input.open()?;
     let mappings = [args.source_map, settings().section(PathMapping::SETTINGS)].concat();
-    let options = Options {
+    let options = ListingOptions {
         search: args.locations.search()?,
         mappings,
     };
-    let target = annotate::find(&capture, &args.function, &options.search)?;
-    let annotation = Listing::load(&capture, &target, &options)?.annotate(&capture, &selection);
+    let target = orbit_annotate::find(&capture, &args.function, &options.search)?;
+    let annotation =
+        FunctionListing::load(&capture, &target, &options)?.annotate(&capture, &selection);
     for warning in annotation
         .warnings
         .iter()
@@ -87,7 +89,7 @@ impl Page<'_> {
             printable(function),
             printable(module)
         )?;
-        if let Some(Line { file, line, .. }) = self.0.hottest_line() {
+        if let Some(AnnotatedLine { file, line, .. }) = self.0.hottest_line() {
             writeln!(out, "Hottest line: {}:{line}", printable(file))?;
         }
         for lines in self.0.lines.chunk_by(|a, b| a.file == b.file) {
@@ -116,7 +118,7 @@ impl Page<'_> {
         Some(printable(&self.0.source_line(file, line)?.replace('\t', "    ")).into_owned())
     }
 
-    fn write_source(&self, lines: &[Line], out: &mut dyn Write) -> io::Result<()> {
+    fn write_source(&self, lines: &[AnnotatedLine], out: &mut dyn Write) -> io::Result<()> {
         let file = &lines[0].file;
         writeln!(
             out,

@@ -72,7 +72,7 @@ fn files_of(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     }
     let entries = path
         .read_dir()
-        .map_err(|error| orbit_control::Error::reading(path, &error))?;
+        .map_err(|error| orbit_user::Error::reading(path, &error))?;
     let is_run = |file: &PathBuf| {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         file.is_file() && !name.starts_with('.') && !name.ends_with("_summary.csv")

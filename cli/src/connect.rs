@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 
-use orbit_control::remote::{Place, Prompter};
-use orbit_control::{Dirs, Machine};
+use orbit_control::Machine;
+use orbit_service::client::{Prompter, ServiceLocation};
+use orbit_user::Dirs;
 use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex, tcgetattr, tcsetattr};
 
 use crate::text::say;
@@ -30,19 +31,19 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn place(&self) -> Option<Place> {
+    pub(crate) fn place(&self) -> Option<ServiceLocation> {
         let (sudo, token_file) = (self.sudo, self.token_file.clone());
         match (self.ssh.clone(), self.connect.clone()) {
-            (Some(destination), _) => Some(Place::Ssh { destination, sudo }),
-            (None, Some(address)) => Some(Place::Service {
+            (Some(destination), _) => Some(ServiceLocation::Ssh { destination, sudo }),
+            (None, Some(address)) => Some(ServiceLocation::Service {
                 address,
                 token_file,
             }),
-            (None, None) => sudo.then_some(Place::Root),
+            (None, None) => sudo.then_some(ServiceLocation::Root),
         }
     }
 
-    pub(crate) fn machine(&self, dirs: &Dirs) -> orbit_control::Result<Machine> {
+    pub(crate) fn machine(&self, dirs: &Dirs) -> orbit_user::Result<Machine> {
         let connect = |place| Machine::connect(place, dirs, &Terminal);
         self.place().map_or(Ok(Machine::default()), connect)
     }

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Context;
-use orbit_control::Dirs;
-use orbit_control::doctor::{self, Verdict};
+use orbit_doctor::CheckStatus;
+use orbit_user::Dirs;
 use serde_json::json;
 
 use crate::text::{Table, print, print_json};
@@ -21,23 +21,25 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.probe {
-        let finding = doctor::probe();
+        let finding = orbit_doctor::probe();
         print(|out| writeln!(out, "\n{finding}"))?;
         return Ok(ExitCode::SUCCESS);
     }
     let this = std::env::current_exe().context("cannot find this program; is /proc mounted?")?;
     let probe = [this.into(), "doctor".into(), "--probe".into()];
-    let checks = doctor::examine(&Dirs::from_env(), &probe);
-    let ok = checks.iter().all(|check| check.status != Verdict::Failed);
+    let checks = orbit_doctor::examine(&Dirs::from_env(), &probe);
+    let ok = checks
+        .iter()
+        .all(|check| check.status != CheckStatus::Failed);
     if args.json {
         print_json(&json!({ "ok": ok, "checks": checks }))?;
     } else {
         let mut table = Table::new(&["<", "<", "<"]);
         for check in &checks {
             let status = match check.status {
-                Verdict::Ok => "ok",
-                Verdict::Limited => "limited",
-                Verdict::Failed => "FAILED",
+                CheckStatus::Ok => "ok",
+                CheckStatus::Limited => "limited",
+                CheckStatus::Failed => "FAILED",
             };
             table.row([status, check.name, &check.detail]);
             if let Some(remedy) = &check.remedy {

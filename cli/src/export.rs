@@ -65,7 +65,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let table = args.table.unwrap_or(Table::Frames);
     let write = |out: &mut dyn Write| args.format.write(&capture, table, &selection, out);
     match &args.output {
-        Some(path) => Ok(orbit_control::write_file(path, write)?),
+        Some(path) => Ok(orbit_user::output::write_file(path, write)?),
         None => print(write),
     }
 }

@@ -6,7 +6,7 @@ use anyhow::bail;
 use orbit_analysis::frames::FrameTrack;
 use orbit_analysis::{Selection, units};
 use orbit_capture::{Capture, Time, Writer};
-use orbit_control::Document;
+use orbit_files::Document;
 
 use crate::text::say;
 

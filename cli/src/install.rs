@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use orbit_control::Dirs;
-use orbit_control::install::Installation;
+use orbit_launch::install::Installation;
+use orbit_user::Dirs;
 
 use crate::text::{print, say};
 

@@ -89,7 +89,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    if let Some(status) = orbit_control::remote::relay_if_run_by_ssh() {
+    if let Some(status) = orbit_service::client::relay_if_run_by_ssh() {
         return status;
     }
     let cli = Cli::parse();

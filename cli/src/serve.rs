@@ -3,7 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
-use orbit_control::service::{DEFAULT_PORT, Service};
+use orbit_service::link::DEFAULT_PORT;
+use orbit_service::server::Service;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 

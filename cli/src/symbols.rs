@@ -4,9 +4,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use orbit_analysis::units::{counted, printable};
+use orbit_annotate::symbols::{self, Coverage, Search};
 use orbit_capture::Writer;
-use orbit_control::symbols::{self, Coverage, Search};
-use orbit_control::{Dirs, Document, Error, Settings};
+use orbit_files::{Document, Settings};
+use orbit_user::{Dirs, Error};
 
 use crate::text::{Table, print, print_json, say};
 

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use orbit_analysis::units::printable;
-use orbit_control::symbols::{Unwound, unwind_snapshot};
+use orbit_annotate::symbols::{Unwound, unwind_snapshot};
 
 use crate::symbols::Locations;
 use crate::text::{Table, print, print_json, say};

@@ -20,7 +20,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         && let Err(error) = file.metadata()
     {
         // `orbit recrod` arrives here.
-        let error = orbit_control::Error::reading(file, &error);
+        let error = orbit_user::Error::reading(file, &error);
         anyhow::bail!("{error} (`orbit --help` lists the commands)");
     }
     let startup = orbit_viewer::Startup {

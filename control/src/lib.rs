@@ -1,37 +1,23 @@
-//! Internal to Orbit, with no stable API: what a user does: install, launch, attach, open.
+//! Internal to Orbit, with no stable API: one way to record, on this machine or through a service.
+//!
+//! The viewer and `orbit record` know only a [`Machine`] and a [`Recording`]. Wherever the recorder
+//! runs, the same chunks reach the same saver, which writes the file and feeds the live view:
+//!
+//! ```text
+//! here:       Recorder ──────────────────────► CaptureSaver ─► file, live view
+//! elsewhere:  Recorder ─► service ═► client ─► CaptureSaver
+//! ```
 
-pub mod annotate;
-mod dirs;
-pub mod doctor;
-mod document;
-mod error;
-mod files;
-pub mod install;
-mod launch;
-mod library;
-mod link;
+mod capture_file;
 mod machine;
-pub mod presets;
-pub mod processes;
-mod program;
+mod output_relay;
 mod recording;
-pub mod remote;
-pub mod service;
-mod settings;
-pub mod symbols;
-mod user;
-mod wrappers;
+mod remote;
+mod request;
+mod saver;
 
-pub use dirs::Dirs;
-pub use document::Document;
-pub use error::{Error, Result};
-pub use files::write_file;
-pub use launch::Launch;
-pub use library::{Recent, capture_name};
-pub use machine::{About, Machine};
+pub use machine::Machine;
 pub use orbit_collector::{FlightOptions, Options, Unwind, hooks};
-pub use orbit_formats::export;
-pub use program::Program;
-pub use recording::{End, Outcome, Recording, Request, Status, Subject};
-pub use settings::Settings;
-pub use user::is_root;
+pub use recording::Recording;
+pub use request::RecordingRequest;
+pub use saver::{RecordingOutcome, RecordingStatus};

@@ -1,63 +1,27 @@
 //! The machine on which games run: this one, or one that a service stands for.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use orbit_annotate::symbols::{self, MissingSymbols};
 use orbit_capture::{Capture, ModuleId, Writer};
 use orbit_collector::sampling::module_of;
+use orbit_launch::install::Installation;
+use orbit_recorder::RecordingSubject;
+use orbit_recorder::processes::{self, ProcessList};
+use orbit_service::client::{Prompter, ServiceClient, ServiceLocation};
+use orbit_service::link::MachineInfo;
 use orbit_symbols::{Functions, Quality, Search, Symbols};
-use serde::{Deserialize, Serialize};
-
-use crate::install::Installation;
-use crate::processes::{self, Listing};
-use crate::remote::{Client, Place, Prompter};
-use crate::symbols::{self, Missing};
-use crate::user::User;
-use crate::{Dirs, Result, Subject};
-
-/// Who collects, and where.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct About {
-    /// Of Orbit.
-    pub release: String,
-    pub host: String,
-    /// Who launched programs run as.
-    pub user: String,
-    pub home: String,
-    pub is_root: bool,
-    /// The same for two processes that see the same processes and files.
-    pub(crate) system: String,
-}
-
-impl About {
-    pub(crate) fn this_machine() -> Self {
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        let mounts = fs::metadata("/proc/self/ns/mnt").map_or(0, |it| it.ino());
-        Self {
-            release: env!("CARGO_PKG_VERSION").into(),
-            host: rustix::system::uname().nodename().to_string_lossy().into(),
-            user: User::acting_name(),
-            home: User::acting_home()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into(),
-            is_root: crate::is_root(),
-            system: format!("{}:{mounts}", boot.trim()),
-        }
-    }
-}
+use orbit_user::{Dirs, Result, User};
 
 /// The default is this machine, with our own rights. Any method may wait for the network.
 #[derive(Clone, Default)]
-pub struct Machine(Option<Arc<Client>>);
+pub struct Machine(Option<Arc<ServiceClient>>);
 
 impl Machine {
     /// Reaches a service, and first starts it if `place` calls for that.
-    pub fn connect(place: Place, dirs: &Dirs, prompter: &dyn Prompter) -> Result<Self> {
-        Ok(Self(Some(Arc::new(Client::connect(
+    pub fn connect(place: ServiceLocation, dirs: &Dirs, prompter: &dyn Prompter) -> Result<Self> {
+        Ok(Self(Some(Arc::new(ServiceClient::connect(
             place, dirs, prompter,
         )?))))
     }
@@ -67,12 +31,12 @@ impl Machine {
         self.client().inspect(|client| client.disconnect());
     }
 
-    pub(crate) fn client(&self) -> Option<&Arc<Client>> {
+    pub(crate) fn client(&self) -> Option<&Arc<ServiceClient>> {
         self.0.as_ref()
     }
 
     /// How it was reached, and what its service said of itself.
-    pub fn service(&self) -> Option<(&Place, &About)> {
+    pub fn service(&self) -> Option<(&ServiceLocation, &MachineInfo)> {
         self.client().map(|client| (&client.place, &client.about))
     }
 
@@ -86,7 +50,7 @@ impl Machine {
         let system = |machine: &Self| {
             machine
                 .service()
-                .map_or_else(About::this_machine, |(_, about)| about.clone())
+                .map_or_else(MachineInfo::this_machine, |(_, about)| about.clone())
                 .system
         };
         system(self) == system(other)
@@ -101,7 +65,7 @@ impl Machine {
     }
 
     /// Every process or, with a name, those that have it, as `record --name` takes them.
-    pub fn processes(&self, name: Option<&str>) -> Result<Listing> {
+    pub fn processes(&self, name: Option<&str>) -> Result<ProcessList> {
         self.client().map_or_else(
             || Ok(processes::list(name)),
             |client| client.processes(name),
@@ -109,10 +73,10 @@ impl Machine {
     }
 
     /// What to call a capture of `subject`.
-    pub fn name_of(&self, subject: &Subject) -> String {
+    pub fn name_of(&self, subject: &RecordingSubject) -> String {
         match subject {
-            Subject::Launch(launch) => launch.name(),
-            Subject::Attach(pid) => {
+            RecordingSubject::Launch(launch) => launch.name(),
+            RecordingSubject::Attach(pid) => {
                 let all = self.processes(None).unwrap_or_default().processes;
                 let found = all.into_iter().find(|process| process.pid == *pid);
                 found.map_or_else(|| pid.to_string(), |process| process.name)
@@ -124,9 +88,8 @@ impl Machine {
     pub fn modules(&self, pid: u32) -> Capture {
         let modules = match self.client() {
             Some(client) => client.modules(pid),
-            None => {
-                symbols::mapped_by(pid).map(|(_, all)| all.iter().map(|it| module_of(it)).collect())
-            }
+            None => orbit_recorder::mapped_by(pid)
+                .map(|(_, all)| all.iter().map(|it| module_of(it)).collect()),
         };
         let mut writer = Writer::new();
         for module in modules.unwrap_or_default() {
@@ -148,7 +111,7 @@ impl Machine {
         capture: &Capture,
         id: ModuleId,
         locations: Vec<PathBuf>,
-    ) -> Result<Arc<Functions>, Missing> {
+    ) -> Result<Arc<Functions>, MissingSymbols> {
         let module = capture.module(id);
         let own = Symbols::find(&symbols::recorded(module), &Search::from_env(locations));
         let (mut functions, report) = (own.functions().clone(), own.report());
@@ -162,7 +125,7 @@ impl Machine {
         }
         if functions.is_empty() {
             let module = module.name().to_owned();
-            return Err(Missing { module, tried });
+            return Err(MissingSymbols { module, tried });
         }
         functions.prepare_search();
         Ok(functions)

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use egui::{Event, Key, Modifiers, RawInput, Rect, Shape, pos2, vec2};
 use orbit_capture::*;
-use orbit_control::Dirs;
 use orbit_tests::{summary_row, thread_cpu_ns};
+use orbit_user::Dirs;
 use orbit_viewer::App;
 
 const THREADS: u32 = 64;

@@ -40,7 +40,7 @@ pub struct Startup {
     /// Draw the window to this PNG file once everything has loaded, then exit.
     pub screenshot: Option<PathBuf>,
     /// A service to connect to.
-    pub place: Option<orbit_control::remote::Place>,
+    pub place: Option<orbit_service::client::ServiceLocation>,
 }
 
 /// Why the window could not do its job.

@@ -8,7 +8,7 @@ use orbit_capture::{
     Call, Capture, Event, GpuJob, GpuSpan, Instant, Lane, Sample, Slice, ThreadState, Time,
     TimeRange, TrackId, TrackKind,
 };
-use orbit_control::Document;
+use orbit_files::Document;
 use rustc_hash::FxHashMap;
 
 /// An event of any type that the timeline draws.

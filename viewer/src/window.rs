@@ -49,7 +49,7 @@ fn show(startup: &Startup, renderer: Renderer) -> eframe::Result<Result<(), Erro
         outcome,
     });
     let create = Box::new(|creation: &eframe::CreationContext<'_>| {
-        let mut app = App::new(&creation.egui_ctx, orbit_control::Dirs::from_env());
+        let mut app = App::new(&creation.egui_ctx, orbit_user::Dirs::from_env());
         if let Some(state) = &creation.wgpu_render_state {
             app.set_renderer(describe(&state.adapter.get_info()));
         }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use egui::Ui;
 use orbit_analysis::spans::nearest;
 use orbit_capture::{Capture, TimeRange};
-use orbit_control::{Dirs, Machine, Settings};
+use orbit_control::Machine;
+use orbit_files::Settings;
+use orbit_user::Dirs;
 
 use crate::frames::{FrameData, FrameSet, FramesView, Grade};
 use crate::iterators::Iterators;

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use orbit_analysis::units::{parse_bytes, parse_duration};
 use orbit_control::hooks::{self, Hook, Method};
-use orbit_control::presets::Preset;
 use orbit_control::{FlightOptions, Options, Unwind};
+use orbit_files::presets::Preset;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum UnwindArg {
@@ -144,7 +144,7 @@ impl Args {
         for path in &self.symbols {
             symbols.push(
                 path.canonicalize()
-                    .map_err(|error| orbit_control::Error::reading(path, &error))?,
+                    .map_err(|error| orbit_user::Error::reading(path, &error))?,
             );
         }
         let preset = Preset::load_all(&self.preset)?;

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use orbit_annotate::symbols;
 use orbit_capture::Capture;
-use orbit_control::{Machine, symbols};
+use orbit_control::Machine;
 
 use super::{POLL, Signals};
 use crate::text::say;

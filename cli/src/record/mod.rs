@@ -14,14 +14,19 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use orbit_capture::Capture;
-use orbit_control::{Dirs, Document, End, Machine, Options, Outcome, Program, Recording, Request};
+use orbit_control::{Machine, Options, Recording, RecordingOutcome, RecordingRequest};
+use orbit_files::Document;
+use orbit_launch::LaunchedProgram;
+use orbit_recorder::EndReason;
+use orbit_user::Dirs;
 
-pub(crate) use self::args::Args;
 use self::signals::Signals;
-pub(crate) use self::signals::is_ignored;
 use self::status_line::StatusLine;
 use crate::BAD_INPUT;
 use crate::text::say;
+
+pub(crate) use self::args::Args;
+pub(crate) use self::signals::is_ignored;
 
 const POLL: Duration = Duration::from_millis(20);
 /// How long a program that was asked to quit is waited for.
@@ -47,7 +52,7 @@ fn record(
     let signals = Signals::catch()?;
     let subject = subject::choose(args, machine, &signals)?;
     let (name, locations) = (machine.name_of(&subject), options.symbols.clone());
-    let request = Request {
+    let request = RecordingRequest {
         output: choose_output(args, &name, dirs)?,
         subject,
         options,
@@ -84,14 +89,14 @@ fn record(
     let outcome = recording.finish();
     line.tell_notices(&outcome.status);
 
-    let failed = matches!(outcome.end, End::Failed(_));
-    if let End::Failed(error) = &outcome.end {
+    let failed = matches!(outcome.end, EndReason::Failed(_));
+    if let EndReason::Failed(error) = &outcome.end {
         say(format_args!(
             "error: {error}\n       the recording has stopped; the game runs on, and what was written can be read"
         ));
     }
     let status = program.and_then(|program| match &outcome.end {
-        End::Failed(_) => wait_out(&program, &signals),
+        EndReason::Failed(_) => wait_out(&program, &signals),
         _ => wind_down(&program, signal, args.leave_running),
     });
     if !failed {
@@ -132,13 +137,13 @@ fn choose_output(args: &Args, name: &str, dirs: &Dirs) -> anyhow::Result<PathBuf
         .any(|key| std::env::var_os(key).is_some());
     Ok(match &args.output {
         Some(path) => path.clone(),
-        None if under_steam => dirs.new_capture(name)?,
-        None => orbit_control::capture_name(Path::new(""), name),
+        None if under_steam => orbit_files::library::new_capture(dirs, name)?,
+        None => orbit_files::library::capture_name(Path::new(""), name),
     })
 }
 
 /// The status that a shell would give for the program.
-fn shell_status(program: &Program) -> Option<u8> {
+fn shell_status(program: &LaunchedProgram) -> Option<u8> {
     let status = program.status()?;
     Some(
         status
@@ -148,7 +153,7 @@ fn shell_status(program: &Program) -> Option<u8> {
 }
 
 /// Stays for as long as the game does, since a launcher takes our exit for the game's.
-fn wait_out(program: &Program, signals: &Signals) -> Option<u8> {
+fn wait_out(program: &LaunchedProgram, signals: &Signals) -> Option<u8> {
     while !program.has_exited() {
         if let Some(signal) = signals.take() {
             signals::came_from_terminal(signal).then(|| program.pass_on_ctrl_c());
@@ -160,7 +165,7 @@ fn wait_out(program: &Program, signals: &Signals) -> Option<u8> {
 }
 
 /// Ends a launched program as the recording was ended. Dying of that request is not a failure.
-fn wind_down(program: &Program, signal: Option<i32>, leave_running: bool) -> Option<u8> {
+fn wind_down(program: &LaunchedProgram, signal: Option<i32>, leave_running: bool) -> Option<u8> {
     let mut request = signal;
     if !program.has_exited() && !leave_running {
         let signal = *request.get_or_insert(libc::SIGTERM);
@@ -182,7 +187,7 @@ fn wind_down(program: &Program, signal: Option<i32>, leave_running: bool) -> Opt
         .filter(|status| request.is_none_or(|signal| i32::from(*status) != 128 + signal))
 }
 
-fn read_back(path: &Path, outcome: &Outcome) -> Option<Capture> {
+fn read_back(path: &Path, outcome: &RecordingOutcome) -> Option<Capture> {
     let is_small = outcome.status.events_in_file <= MOST_EVENTS_TO_SUMMARIZE && path.is_file();
     Some(is_small.then(|| Document::open(path))?.ok()?.capture)
 }

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
 use orbit_analysis::units;
-use orbit_control::Status;
+use orbit_control::RecordingStatus;
 
 use crate::text::{self, say};
 
@@ -28,7 +28,7 @@ impl StatusLine {
         }
     }
 
-    pub(super) fn tell_notices(&mut self, status: &Status) {
+    pub(super) fn tell_notices(&mut self, status: &RecordingStatus) {
         for notice in status.notices.iter().skip(self.notices_told) {
             self.clear();
             say(text::notice(notice));
@@ -36,7 +36,7 @@ impl StatusLine {
         self.notices_told = status.notices.len();
     }
 
-    pub(super) fn update(&mut self, status: &Status) {
+    pub(super) fn update(&mut self, status: &RecordingStatus) {
         self.tell_notices(status);
         let now = (status.elapsed, status.presents);
         if !self.is_terminal || self.history.back() == Some(&now) {

@@ -5,17 +5,23 @@ use std::time::Duration;
 
 use anyhow::bail;
 use orbit_analysis::units::printable;
-use orbit_control::processes::Process;
-use orbit_control::{Launch, Machine, Subject};
+use orbit_control::Machine;
+use orbit_launch::Launch;
+use orbit_recorder::RecordingSubject;
+use orbit_recorder::processes::ProcessEntry;
 
 use super::{Args, Signals};
 use crate::text::say;
 
 const POLL: Duration = Duration::from_millis(100);
 
-pub(super) fn choose(args: &Args, machine: &Machine, signals: &Signals) -> anyhow::Result<Subject> {
+pub(super) fn choose(
+    args: &Args,
+    machine: &Machine,
+    signals: &Signals,
+) -> anyhow::Result<RecordingSubject> {
     if let [program, arguments @ ..] = &args.command[..] {
-        return Ok(Subject::Launch(Launch {
+        return Ok(RecordingSubject::Launch(Launch {
             program: program.clone(),
             arguments: arguments.to_vec(),
             directory: args.directory.clone(),
@@ -24,7 +30,7 @@ pub(super) fn choose(args: &Args, machine: &Machine, signals: &Signals) -> anyho
         }));
     }
     let candidates = match (args.pid, &args.name) {
-        (Some(pid), _) => return Ok(Subject::Attach(pid)),
+        (Some(pid), _) => return Ok(RecordingSubject::Attach(pid)),
         (None, Some(name)) => wait_for(name, machine, signals)?,
         (None, None) => Vec::from_iter(
             machine
@@ -35,13 +41,13 @@ pub(super) fn choose(args: &Args, machine: &Machine, signals: &Signals) -> anyho
         ),
     };
     match &candidates[..] {
-        [only] => Ok(Subject::Attach(only.pid)),
+        [only] => Ok(RecordingSubject::Attach(only.pid)),
         [] => bail!(
             "no running game has the layer on; start one with `orbit record -- COMMAND`, or run \
              `orbit install` once and start it with ENABLE_ORBIT_VULKAN_LAYER=1"
         ),
         _ => {
-            let line = |it: &Process| {
+            let line = |it: &ProcessEntry| {
                 format!(
                     "\n  orbit record --pid {:<8} # {}",
                     it.pid,
@@ -56,7 +62,7 @@ pub(super) fn choose(args: &Args, machine: &Machine, signals: &Signals) -> anyho
     }
 }
 
-fn wait_for(name: &str, machine: &Machine, signals: &Signals) -> anyhow::Result<Vec<Process>> {
+fn wait_for(name: &str, machine: &Machine, signals: &Signals) -> anyhow::Result<Vec<ProcessEntry>> {
     let mut found = machine.processes(Some(name))?.processes;
     if found.is_empty() {
         say(format_args!(

@@ -5,12 +5,12 @@ use std::path::Path;
 use orbit_analysis::frames::{DEFAULT_BUDGET, FrameStats, frame_tracks};
 use orbit_analysis::{hitches, units};
 use orbit_capture::Capture;
-use orbit_control::Outcome;
+use orbit_control::RecordingOutcome;
 
 use crate::text::{duration_or_unknown, say};
 
 /// `capture` is the file, unless it is too large to read back.
-pub(super) fn print(path: &Path, outcome: &Outcome, capture: Option<&Capture>) {
+pub(super) fn print(path: &Path, outcome: &RecordingOutcome, capture: Option<&Capture>) {
     let status = &outcome.status;
     let (size, lost) = (
         units::bytes(status.bytes),

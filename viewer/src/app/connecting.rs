@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use egui::{Align, Layout, Ui};
-use orbit_control::remote::{Place, Prompter};
-use orbit_control::{Dirs, Machine};
+use orbit_control::Machine;
+use orbit_service::client::{Prompter, ServiceLocation};
+use orbit_user::Dirs;
 
 use super::source::arrived;
 use crate::jobs::Workers;
@@ -67,7 +68,7 @@ pub(super) struct Connecting {
     step: String,
     question: Option<Question>,
     news: Receiver<News>,
-    machine: Receiver<orbit_control::Result<Machine>>,
+    machine: Receiver<orbit_user::Result<Machine>>,
     _is_open: Arc<()>,
 }
 
@@ -78,7 +79,7 @@ pub(super) enum Ending {
 }
 
 impl Connecting {
-    pub(super) fn start(place: Place, workers: &Workers, dirs: &Dirs) -> Self {
+    pub(super) fn start(place: ServiceLocation, workers: &Workers, dirs: &Dirs) -> Self {
         let ((sender, news), is_open, dirs) = (channel(), Arc::new(()), dirs.clone());
         let relay = Relay {
             news: sender,
@@ -87,7 +88,7 @@ impl Connecting {
         };
         Self {
             title: match &place {
-                Place::Root => "Collect as root".into(),
+                ServiceLocation::Root => "Collect as root".into(),
                 place => format!(
                     "Connecting to {}",
                     widgets::shortened(&place.to_string(), 50)

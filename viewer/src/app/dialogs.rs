@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use egui::{Align, Layout, RichText, Ui};
 use orbit_capture::TimeRange;
-use orbit_control::Document;
+use orbit_files::Document;
 
 use super::App;
 use super::options::OptionsDialog;
@@ -134,9 +134,7 @@ impl App {
         if is_shown && self.source.document().is_none() {
             return Err("the capture is being read or written; try again in a moment".into());
         }
-        let new = self
-            .dirs
-            .rename(path, name)
+        let new = orbit_files::library::rename(&self.dirs, path, name)
             .map_err(|error| error.to_string())?;
         if let (Source::Open(document), true) = (&mut self.source, is_shown) {
             document.path = new;
@@ -169,7 +167,7 @@ impl App {
             .take()
             .and_then(|(range, only)| only.then_some(range));
         let save = move |document: &mut Document| match range {
-            Some(range) => orbit_control::write_file(&path, |out| {
+            Some(range) => orbit_user::output::write_file(&path, |out| {
                 orbit_capture::copy(&document.capture, &range, out)
             }),
             None => document.save_as(&path),

@@ -1,7 +1,7 @@
 //! Changes the machine on which the app records.
 
 use orbit_control::Machine;
-use orbit_control::remote::Place;
+use orbit_service::client::ServiceLocation;
 
 use super::App;
 use super::connecting::{Connecting, Ending};
@@ -9,15 +9,15 @@ use super::preferences::Route;
 
 impl App {
     /// Starts to reach a service. Until it answers, everything stays as it is.
-    pub fn connect(&mut self, place: Place) {
+    pub fn connect(&mut self, place: ServiceLocation) {
         let typed = &mut self.remembered.viewer;
         match &place {
-            Place::Root => typed.route = Route::Here,
-            Place::Ssh { destination, sudo } => {
+            ServiceLocation::Root => typed.route = Route::Here,
+            ServiceLocation::Ssh { destination, sudo } => {
                 (typed.route, typed.sudo) = (Route::Ssh, *sudo);
                 typed.destination.clone_from(destination);
             }
-            Place::Service {
+            ServiceLocation::Service {
                 address,
                 token_file,
             } => {

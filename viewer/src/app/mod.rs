@@ -15,7 +15,9 @@ use std::path::PathBuf;
 use std::sync::mpsc::Receiver;
 
 use egui::Ui;
-use orbit_control::{Dirs, Document, Machine};
+use orbit_control::Machine;
+use orbit_files::Document;
+use orbit_user::Dirs;
 
 use self::connecting::Connecting;
 use self::dialogs::Dialog;
@@ -49,7 +51,7 @@ pub struct App {
     retired: Vec<Machine>,
     /// Whether that recording is to start again, on `machine`.
     records_again: bool,
-    installing: Option<Receiver<orbit_control::Result<()>>>,
+    installing: Option<Receiver<orbit_user::Result<()>>>,
     /// It covers the workspace while it is there.
     start: Option<StartScreen>,
     target: Option<Target>,

@@ -1,7 +1,8 @@
 //! What the viewer remembers between runs.
 
 use orbit_analysis::frames::DEFAULT_BUDGET;
-use orbit_control::{Dirs, Settings};
+use orbit_files::Settings;
+use orbit_user::Dirs;
 use serde::{Deserialize, Serialize};
 
 use super::target::TypedLaunch;
@@ -78,7 +79,7 @@ impl Remembered {
     }
 
     /// Writes the file if anything has changed. A failure is not retried until the next change.
-    pub(super) fn save(&mut self, dirs: &Dirs) -> orbit_control::Result<()> {
+    pub(super) fn save(&mut self, dirs: &Dirs) -> orbit_user::Result<()> {
         if self.settings == self.saved.0 && self.viewer == self.saved.1 {
             return Ok(());
         }

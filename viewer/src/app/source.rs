@@ -7,7 +7,10 @@ use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::time::{Duration, Instant};
 
 use orbit_capture::Capture;
-use orbit_control::{Dirs, Document, End, Error, Machine, Options, Recording, Request};
+use orbit_control::{Machine, Options, Recording, RecordingRequest};
+use orbit_files::Document;
+use orbit_recorder::EndReason;
+use orbit_user::{Dirs, Error};
 
 use super::target::Target;
 use crate::jobs::Workers;
@@ -18,7 +21,7 @@ use crate::workspace::Phase;
 const PREVIEW_PERIOD: Duration = Duration::from_millis(250);
 const INTERNAL_ERROR: &str = "The work stopped on an internal error; please report this.";
 
-type Outcome<T> = Receiver<orbit_control::Result<T>>;
+type Outcome<T> = Receiver<orbit_user::Result<T>>;
 
 #[derive(Default)]
 pub(super) enum Source {
@@ -71,7 +74,7 @@ impl Source {
                     _ => ControlFlow::Continue(()),
                 }
             });
-            document.inspect(|_| dirs.remember(&file))
+            document.inspect(|_| orbit_files::library::remember(&dirs, &file))
         });
         Self::Opening {
             path,
@@ -93,8 +96,8 @@ impl Source {
         Self::Starting(workers.spawn(move || {
             let mut target = target.refreshed(&machine)?;
             let subject = target.subject(&machine).map_err(Error::new)?;
-            let request = Request {
-                output: dirs.new_capture(&machine.name_of(&subject))?,
+            let request = RecordingRequest {
+                output: orbit_files::library::new_capture(&dirs, &machine.name_of(&subject))?,
                 subject,
                 options,
                 duration: None,
@@ -245,9 +248,11 @@ impl Source {
         let path = recording.path().to_owned();
         let outcome = recording.finish();
         match outcome.end {
-            End::Failed(error) => news.problem = Some(error.to_string()),
-            End::Exited => news.remark = Some("The program exited. Its capture is saved.".into()),
-            End::Stopped | End::TimeUp => {}
+            EndReason::Failed(error) => news.problem = Some(error.to_string()),
+            EndReason::Exited => {
+                news.remark = Some("The program exited. Its capture is saved.".into())
+            }
+            EndReason::Stopped | EndReason::TimeUp => {}
         }
         // The live view gave up before the end, so only the file has everything.
         if outcome.document.is_none() {

@@ -3,8 +3,11 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use orbit_control::processes::Process;
-use orbit_control::{Error, Launch, Machine, Program, Subject};
+use orbit_control::Machine;
+use orbit_launch::{Launch, LaunchedProgram};
+use orbit_recorder::RecordingSubject;
+use orbit_recorder::processes::ProcessEntry;
+use orbit_user::Error;
 use serde::{Deserialize, Serialize};
 
 use crate::widgets;
@@ -27,12 +30,12 @@ pub(super) enum Target {
     Command {
         typed: TypedLaunch,
         /// What it started the last time.
-        program: Option<Program>,
+        program: Option<LaunchedProgram>,
     },
 }
 
-impl From<&Process> for Target {
-    fn from(process: &Process) -> Self {
+impl From<&ProcessEntry> for Target {
+    fn from(process: &ProcessEntry) -> Self {
         Self::Process {
             pid: process.pid,
             name: process.name.clone(),
@@ -56,14 +59,14 @@ impl Target {
             Self::Process { pid, .. } => Some(*pid),
             Self::Command { program, .. } => {
                 let running = program.as_ref().filter(|program| !program.has_exited());
-                running.map(Program::pid)
+                running.map(LaunchedProgram::pid)
             }
         }
     }
 
     /// The same target or, for a game that has been restarted, the one game of its name. It asks the
     /// machine, which can take a while.
-    pub(super) fn refreshed(self, machine: &Machine) -> orbit_control::Result<Self> {
+    pub(super) fn refreshed(self, machine: &Machine) -> orbit_user::Result<Self> {
         let all = machine.processes(None)?.processes;
         let running = |pid: u32| all.iter().find(|process| process.pid == pid);
         match &self {
@@ -81,7 +84,7 @@ impl Target {
                 program: Some(program),
                 ..
             } if program.has_exited() && program.status().is_none() => {
-                let is_it = |process: &&Process| {
+                let is_it = |process: &&ProcessEntry| {
                     process.has_layer || process.command.contains(&self.name())
                 };
                 Ok(running(program.pid())
@@ -93,12 +96,12 @@ impl Target {
     }
 
     /// A command is launched again only once its program has exited.
-    pub(super) fn subject(&self, machine: &Machine) -> Result<Subject, String> {
+    pub(super) fn subject(&self, machine: &Machine) -> Result<RecordingSubject, String> {
         match (self, self.pid()) {
-            (Self::Command { typed, .. }, None) => {
-                typed.parse(machine.home().as_deref()).map(Subject::Launch)
-            }
-            (_, pid) => Ok(Subject::Attach(pid.unwrap_or_default())),
+            (Self::Command { typed, .. }, None) => typed
+                .parse(machine.home().as_deref())
+                .map(RecordingSubject::Launch),
+            (_, pid) => Ok(RecordingSubject::Attach(pid.unwrap_or_default())),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use egui::{Align, Button, Color32, Label, Layout, RichText, Ui};
 use orbit_capture::Level;
-use orbit_control::remote::Place;
+use orbit_service::client::ServiceLocation;
 
 use super::dialogs::Dialog;
 use super::source::Source;
@@ -180,7 +180,7 @@ impl App {
                 ui.colored_label(theme::GREEN, name)
                     .on_hover_text(format!("Captures are collected by {place}"));
             }
-            None if self.target.is_none() || orbit_control::is_root() => {}
+            None if self.target.is_none() || orbit_user::is_root() => {}
             None => {
                 let hint = format!(
                     "{WHAT_ROOT_ADDS} A capture that is running is saved, and starts again."
@@ -190,7 +190,7 @@ impl App {
                     .on_hover_text(hint)
                     .clicked()
                 {
-                    self.connect(Place::Root);
+                    self.connect(ServiceLocation::Root);
                 }
             }
         }

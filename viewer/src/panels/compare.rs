@@ -10,7 +10,7 @@ use orbit_analysis::frames::{FrameTrack, frame_tracks};
 use orbit_analysis::samples::{Measure, Node, Profile, Tree};
 use orbit_analysis::stats::Sorted;
 use orbit_capture::Capture;
-use orbit_control::Document;
+use orbit_files::Document;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::flame::{self, Block};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, TryRecvError};
 
 use egui::Ui;
-use orbit_control::export::{Format, Table};
+use orbit_formats::export::{Format, Table};
 
 use super::{Context, Panel};
 use crate::picker::path_of;
@@ -35,7 +35,7 @@ impl Export {
         let (format, table) = (self.format, self.table);
         self.outcome = "Writing…".into();
         self.writing = Some(context.workers.spawn(move || {
-            match orbit_control::write_file(&path, |out| {
+            match orbit_user::output::write_file(&path, |out| {
                 format.write(&capture, table, &selection, out)
             }) {
                 Ok(()) => format!("Wrote {}", path.display()),

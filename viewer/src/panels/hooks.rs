@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use egui::Ui;
+use orbit_annotate::symbols;
 use orbit_capture::Capture;
 use orbit_control::hooks::Hook;
-use orbit_control::presets::{self, Applies, Fit, Preset, PresetFunction};
-use orbit_control::symbols;
 use orbit_control::{Machine, Options};
+use orbit_files::presets::{self, Applies, Preset, PresetFit, PresetFunction};
 use rustc_hash::FxHashMap;
 
 use super::table::{Table, halves};
@@ -74,7 +74,7 @@ fn preset_of(options: &Options) -> Preset {
 }
 
 /// A preset file, and how it fits the game; or why it cannot be read.
-type Listed = (PathBuf, Result<Fit, String>);
+type Listed = (PathBuf, Result<PresetFit, String>);
 
 /// The presets of `folder`, and then `others`. Where no module is known, each applies fully.
 fn list(

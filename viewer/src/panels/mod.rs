@@ -18,7 +18,9 @@ use std::sync::Arc;
 use egui::Ui;
 use orbit_analysis::frames::FrameTrack;
 use orbit_capture::{ALL_TIME, Capture};
-use orbit_control::{Dirs, Machine, Settings};
+use orbit_control::Machine;
+use orbit_files::Settings;
+use orbit_user::Dirs;
 
 use crate::jobs::Workers;
 use crate::selection::{Action, Selection};

@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use egui::{Color32, Ui};
 use orbit_analysis::samples::{Cost, Label, Measure, Profile, failure_advice};
+use orbit_annotate::TargetFunction;
+use orbit_annotate::symbols::has_file;
 use orbit_capture::Capture;
-use orbit_control::annotate::Target;
-use orbit_control::symbols::has_file;
 
 use super::{Context, hooks, source};
 use crate::jobs::Job;
@@ -28,7 +28,7 @@ pub(super) struct Sampled {
     measure: Measure,
     profile: Job<(orbit_analysis::Selection, Measure), Profile>,
     /// The function that the Source tab shows.
-    pub(super) annotated: Option<Target>,
+    pub(super) annotated: Option<TargetFunction>,
 }
 
 impl Sampled {
@@ -118,7 +118,7 @@ impl Sampled {
             {
                 hooks::menu(ui, label.module(capture).unwrap_or(""), &name, context);
                 if ui.button("Show source").clicked() {
-                    self.annotate(Target::of(capture, function), context);
+                    self.annotate(TargetFunction::of(capture, function), context);
                 }
             }
             Label::Thread(tid) if ui.button("Select this thread").clicked() => {
@@ -131,7 +131,7 @@ impl Sampled {
         }
     }
 
-    pub(super) fn annotate(&mut self, target: Target, context: &mut Context<'_>) {
+    pub(super) fn annotate(&mut self, target: TargetFunction, context: &mut Context<'_>) {
         self.annotated = Some(target);
         context.actions.push(Action::ShowTab(source::TITLE));
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use egui::{Align2, FontId, Ui, vec2};
 use orbit_analysis::Selection;
+use orbit_annotate::{Annotation, FunctionListing, ListingOptions, PathMapping};
 use orbit_capture::ModuleId;
-use orbit_control::annotate::{Annotation, Listing, Options, PathMapping};
 
 use super::sampled::Shared;
 use super::table::{Column, ROW, Row, Table, halves};
@@ -22,7 +22,7 @@ type ListingKey = (ModuleId, String, Vec<PathBuf>, Vec<PathMapping>);
 
 pub(super) struct Source {
     shared: Shared,
-    listing: Job<ListingKey, Result<Arc<Listing>, String>>,
+    listing: Job<ListingKey, Result<Arc<FunctionListing>, String>>,
     annotation: Job<(u64, Selection), Annotation>,
     cursor: Cursor,
     /// The version of the listing that the cursor is in.
@@ -86,13 +86,13 @@ impl Panel for Source {
         );
         self.listing
             .update(&context.workers.for_snapshot(0, false), key.clone(), || {
-                let options = Options {
+                let options = ListingOptions {
                     search: context.machine.search(key.2.clone()),
                     mappings: key.3.clone(),
                 };
                 let capture = context.capture.clone();
                 move || {
-                    Listing::load(&capture, &target, &options)
+                    FunctionListing::load(&capture, &target, &options)
                         .map(Arc::new)
                         .map_err(|error| error.to_string())
                 }

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use egui::Ui;
+use orbit_annotate::TargetFunction;
+use orbit_annotate::symbols::{self, Functions, MissingSymbols};
 use orbit_capture::{Capture, ModuleId};
-use orbit_control::Document;
-use orbit_control::annotate::Target;
-use orbit_control::symbols::{self, Functions, Missing};
+use orbit_files::Document;
 
 use super::sampled::Shared;
 use super::table::{Table, halves};
@@ -23,7 +23,7 @@ pub(super) struct Symbols {
     module_query: String,
     /// By path, since ids change when a capture takes the place of the process's own list.
     selected: Option<String>,
-    functions: Job<(String, Vec<PathBuf>), Result<Arc<Functions>, Missing>>,
+    functions: Job<(String, Vec<PathBuf>), Result<Arc<Functions>, MissingSymbols>>,
     query: String,
     found: Job<(u64, String), (Arc<Functions>, Vec<u32>)>,
     typed_location: String,
@@ -181,7 +181,7 @@ impl Symbols {
             row.response.context_menu(|ui| {
                 hooks::menu(ui, module.name(), &function.name, context);
                 if context.capture.module(id) == module && ui.button("Show source").clicked() {
-                    let target = Target {
+                    let target = TargetFunction {
                         module: id,
                         name: function.name.clone(),
                     };

@@ -2,8 +2,9 @@
 
 use egui::{Key, PointerButton};
 use orbit_capture::{ALL_TIME, Call, State, ThreadState, TrackKind};
-use orbit_control::{Dirs, Document};
+use orbit_files::Document;
 use orbit_tests::{Program, Run, Sandbox, Service, is_root, require};
+use orbit_user::Dirs;
 
 use crate::driver::Viewer;
 use crate::synthetic::game;
@@ -20,9 +21,10 @@ fn connect(viewer: &mut Viewer, service: &Service) {
 
 /// Of the latest capture. Only root sees a wait as a sleep.
 fn has_calls_and_states(viewer: &Viewer) -> bool {
-    let saved = Document::open(&Dirs::under(viewer.home.path()).recent()[0].path)
-        .unwrap()
-        .capture;
+    let saved =
+        Document::open(&orbit_files::library::recent(&Dirs::under(viewer.home.path()))[0].path)
+            .unwrap()
+            .capture;
     let mut calls = saved
         .tracks_of(TrackKind::Calls)
         .flat_map(|track| track.events::<Call>(&ALL_TIME));

@@ -7,7 +7,7 @@ use egui::{Event, Key, Modifiers, PointerButton, Pos2, Rect, Shape, Vec2, vec2};
 use egui_kittest::Harness;
 use egui_kittest::kittest::Queryable;
 use orbit_capture::Writer;
-use orbit_control::Dirs;
+use orbit_user::Dirs;
 use orbit_viewer::App;
 use tempfile::TempDir;
 

@@ -5,8 +5,9 @@ use std::process::Command;
 use egui::Key;
 use egui_kittest::kittest::Queryable;
 use orbit_capture::Writer;
-use orbit_control::{Dirs, Document, Settings};
+use orbit_files::{Document, Settings};
 use orbit_tests::Run;
+use orbit_user::Dirs;
 
 use crate::driver::Viewer;
 use crate::synthetic::game;

@@ -100,6 +100,6 @@ fn a_frame_track_from_a_marker_is_saved_with_the_capture() {
     );
     viewer.click("Remove frame track");
     viewer.expect(&["100 frames"]);
-    let saved = orbit_control::Document::open(&viewer.file()).unwrap();
+    let saved = orbit_files::Document::open(&viewer.file()).unwrap();
     assert!(saved.capture.frame_tracks().is_empty());
 }

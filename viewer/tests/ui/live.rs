@@ -1,9 +1,10 @@
 //! The main job, on a real game: install, start, pick, record, step.
 
 use egui::{Key, PointerButton};
-use orbit_control::install::Installation;
-use orbit_control::{Dirs, Document};
+use orbit_files::Document;
+use orbit_launch::install::Installation;
 use orbit_tests::{Driver, Run, Sandbox, has_program, require};
+use orbit_user::Dirs;
 
 use crate::driver::Viewer;
 
@@ -48,7 +49,9 @@ fn a_running_game_is_picked_recorded_and_stepped_through() {
     drop(game);
     viewer.settle();
 
-    let saved = Document::open(&dirs.recent()[0].path).unwrap().capture;
+    let saved = Document::open(&orbit_files::library::recent(&dirs)[0].path)
+        .unwrap()
+        .capture;
     assert!(saved.is_complete());
     assert_eq!(
         orbit_analysis::frames::frame_tracks(&saved)[0].frames.len(),
@@ -107,5 +110,8 @@ fn a_launched_program_is_recorded_again_without_a_second_copy() {
     }
     viewer.expect_part("The program exited");
     assert_eq!(std::fs::read_to_string(log).unwrap(), "\n");
-    assert_eq!(Dirs::under(viewer.home.path()).recent().len(), 2);
+    assert_eq!(
+        orbit_files::library::recent(&Dirs::under(viewer.home.path())).len(),
+        2
+    );
 }

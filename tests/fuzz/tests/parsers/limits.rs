@@ -3,10 +3,11 @@
 use std::fs::{self, File};
 
 use orbit_capture::*;
-use orbit_control::presets::Preset;
-use orbit_control::{Dirs, Settings};
+use orbit_files::Settings;
+use orbit_files::presets::Preset;
 use orbit_formats::{google_orbit, trace_dat};
 use orbit_fuzz::{varint, within_caps};
+use orbit_user::Dirs;
 
 use crate::capture::forge;
 use crate::google_orbit::Field::{Bytes, Message, Number};

@@ -3,10 +3,12 @@
 use std::fs;
 use std::time::Duration;
 
-use orbit_control::presets::Preset;
-use orbit_control::symbols::{Search, unwind_snapshot};
-use orbit_control::{Dirs, FlightOptions, Settings};
+use orbit_annotate::symbols::{Search, unwind_snapshot};
+use orbit_control::FlightOptions;
+use orbit_files::Settings;
+use orbit_files::presets::Preset;
 use orbit_fuzz::{Rng, fuzz, mutate};
+use orbit_user::Dirs;
 
 /// One of the texts, damaged, and sometimes saved as UTF-16.
 fn edited(texts: &[&str], rng: &mut Rng) -> Vec<u8> {
@@ -33,7 +35,7 @@ fn mangohud_logs() {
 
 #[test]
 fn presets() {
-    let ours = include_str!("../../../../control/src/presets/fixtures/version-1.orbitpreset");
+    let ours = include_str!("../../../../files/src/presets/fixtures/version-1.orbitpreset");
     let googles = r#"# ORBIT preset file
         modules { key: "/opt/game" value { function_names: "tick(float)" 'caf\303\251\x21' } }
         modules: < value { frame_track_function_names: ["a", "b"] unknown: 7 }, key: "C:\\c.dll" >"#;

@@ -1,8 +1,9 @@
 //! Chooses the machine, and the rights with which to collect on it.
 
 use egui::{Button, RichText, Ui};
-use orbit_control::remote::Place;
-use orbit_control::{About, Machine};
+use orbit_control::Machine;
+use orbit_service::client::ServiceLocation;
+use orbit_service::link::MachineInfo;
 
 use super::Choice;
 use crate::app::preferences::{Preferences, Route};
@@ -47,8 +48,8 @@ pub(super) fn ui(
     place.map(Choice::Connect)
 }
 
-fn here_ui(ui: &mut Ui) -> Option<Place> {
-    if orbit_control::is_root() {
+fn here_ui(ui: &mut Ui) -> Option<ServiceLocation> {
+    if orbit_user::is_root() {
         ui.weak("This window runs as root, so every source is on. It is safer to start it as yourself, and collect as root from there.");
         return None;
     }
@@ -56,7 +57,7 @@ fn here_ui(ui: &mut Ui) -> Option<Place> {
     ui.add_space(2.0);
     ui.button("Collect as root")
         .clicked()
-        .then_some(Place::Root)
+        .then_some(ServiceLocation::Root)
 }
 
 /// Says whether Enter was pressed in it.
@@ -70,7 +71,7 @@ fn connect_button(ui: &mut Ui, is_ready: bool) -> bool {
         .clicked()
 }
 
-fn ssh_ui(ui: &mut Ui, typed: &mut Preferences) -> Option<Place> {
+fn ssh_ui(ui: &mut Ui, typed: &mut Preferences) -> Option<ServiceLocation> {
     ui.weak("Orbit logs in with your ssh, and copies itself there. Nothing needs to be installed.");
     let is_entered = line(
         ui,
@@ -82,10 +83,10 @@ fn ssh_ui(ui: &mut Ui, typed: &mut Preferences) -> Option<Place> {
     let (destination, sudo) = (typed.destination.trim().to_owned(), typed.sudo);
     let is_ready = !destination.is_empty();
     (connect_button(ui, is_ready) || is_entered && is_ready)
-        .then_some(Place::Ssh { destination, sudo })
+        .then_some(ServiceLocation::Ssh { destination, sudo })
 }
 
-fn service_ui(ui: &mut Ui, typed: &mut Preferences) -> Option<Place> {
+fn service_ui(ui: &mut Ui, typed: &mut Preferences) -> Option<ServiceLocation> {
     const USUAL: &str = "localhost:44765";
     ui.weak("Uses an `orbit serve` that is running already.");
     let is_entered = line(ui, &mut typed.address, USUAL)
@@ -95,7 +96,7 @@ fn service_ui(ui: &mut Ui, typed: &mut Preferences) -> Option<Place> {
             "Its token file, if not the usual one",
         );
     let given = |text: &String| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
-    (connect_button(ui, true) || is_entered).then(|| Place::Service {
+    (connect_button(ui, true) || is_entered).then(|| ServiceLocation::Service {
         address: given(&typed.address).unwrap_or(USUAL.into()),
         token_file: given(&typed.token_file).map(|text| path_of(&text)),
     })
@@ -103,8 +104,8 @@ fn service_ui(ui: &mut Ui, typed: &mut Preferences) -> Option<Place> {
 
 fn connected_ui(
     ui: &mut Ui,
-    place: &Place,
-    about: &About,
+    place: &ServiceLocation,
+    about: &MachineInfo,
     problem: Option<&String>,
 ) -> Option<Choice> {
     ui.horizontal(|ui| {
@@ -117,7 +118,7 @@ fn connected_ui(
             },
         );
         let name = match place {
-            Place::Root => "This machine, as root".into(),
+            ServiceLocation::Root => "This machine, as root".into(),
             _ => widgets::shortened(&place.to_string(), 60),
         };
         ui.add(egui::Label::new(RichText::new(name).color(theme::STRONG)).truncate());
@@ -142,7 +143,7 @@ fn connected_ui(
         if problem.is_some() && ui.add(widgets::main_button("Connect again")).clicked() {
             return Some(Choice::Connect(place.clone()));
         }
-        if let Place::Ssh { destination, .. } = place
+        if let ServiceLocation::Ssh { destination, .. } = place
             && !about.is_root
             && ui
                 .button("Collect as root")
@@ -150,9 +151,9 @@ fn connected_ui(
                 .clicked()
         {
             let (destination, sudo) = (destination.clone(), true);
-            return Some(Choice::Connect(Place::Ssh { destination, sudo }));
+            return Some(Choice::Connect(ServiceLocation::Ssh { destination, sudo }));
         }
-        let leave = if *place == Place::Root {
+        let leave = if *place == ServiceLocation::Root {
             "Give up root"
         } else {
             "Disconnect"

@@ -10,15 +10,17 @@ use std::path::PathBuf;
 
 use egui::emath::GuiRounding;
 use egui::{Rect, RichText, Ui, UiBuilder, vec2};
-use orbit_control::remote::Place;
-use orbit_control::{Dirs, Machine};
+use orbit_control::Machine;
+use orbit_service::client::ServiceLocation;
+use orbit_user::Dirs;
 
-pub(super) use self::machine::WHAT_ROOT_ADDS;
 use self::processes::ProcessList;
 use self::watcher::{Sight, Watcher};
 use super::preferences::Preferences;
 use super::target::Target;
 use crate::{theme, widgets};
+
+pub(super) use self::machine::WHAT_ROOT_ADDS;
 
 const MOST_SIZE: egui::Vec2 = vec2(1240.0, 980.0);
 const SIDE_WIDTH: f32 = 360.0;
@@ -28,7 +30,7 @@ const ROW: f32 = 28.0;
 
 /// What the user chose.
 pub(super) enum Choice {
-    Connect(Place),
+    Connect(ServiceLocation),
     Disconnect,
     Pick(Target),
     Record(Target),

@@ -3,7 +3,7 @@
 use egui::{
     Align2, Button, FontId, Rect, RichText, Role, Sense, Ui, UiBuilder, WidgetInfo, pos2, vec2,
 };
-use orbit_control::processes::Process;
+use orbit_recorder::processes::ProcessEntry;
 use rustc_hash::FxHashMap;
 
 use super::watcher::Row;
@@ -48,7 +48,7 @@ impl ProcessList {
             ui.available_width(),
         );
         let matches = |row: &&Row| {
-            let Process {
+            let ProcessEntry {
                 pid, name, command, ..
             } = &row.process;
             widgets::has_words(&format!("{pid} {name} {command}"), &self.filter)
@@ -59,7 +59,7 @@ impl ProcessList {
             .partition(|row| row.process.permitted);
         let typed = self.filter.trim();
         let is_named =
-            |it: &Process| it.name.eq_ignore_ascii_case(typed) || typed.parse() == Ok(it.pid);
+            |it: &ProcessEntry| it.name.eq_ignore_ascii_case(typed) || typed.parse() == Ok(it.pid);
         rows.sort_by_key(|row| !is_named(&row.process));
         if widgets::submitted(&edit) && !typed.is_empty() {
             choice = rows

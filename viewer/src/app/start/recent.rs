@@ -1,7 +1,7 @@
 //! The captures that were recorded or opened lately.
 
 use egui::{AtomExt, Button, RichText, Ui, vec2};
-use orbit_control::Recent;
+use orbit_files::library::RecentCapture;
 
 use super::{Choice, ROW};
 use crate::widgets::{self, Icon};
@@ -11,7 +11,7 @@ use crate::{theme, units};
 const SURROUNDINGS: f32 = 132.0;
 
 /// `height` is that of its card.
-pub(super) fn ui(ui: &mut Ui, recent: &[Recent], height: f32) -> Option<Choice> {
+pub(super) fn ui(ui: &mut Ui, recent: &[RecentCapture], height: f32) -> Option<Choice> {
     let mut choice = None;
     ui.horizontal(|ui| {
         if ui.button("Open a file…").clicked() {
@@ -42,11 +42,11 @@ pub(super) fn ui(ui: &mut Ui, recent: &[Recent], height: f32) -> Option<Choice> 
 
 fn row_ui(
     ui: &mut Ui,
-    Recent {
+    RecentCapture {
         path,
         bytes,
         modified,
-    }: &Recent,
+    }: &RecentCapture,
 ) -> Option<Choice> {
     let file = path.file_name().unwrap_or_default().to_string_lossy();
     let name = widgets::shortened(file.strip_suffix(".orbitcap").unwrap_or(&file), 100);

@@ -4,8 +4,10 @@ use std::cmp::Reverse;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::Duration;
 
-use orbit_control::processes::{Listing, Process};
-use orbit_control::{Dirs, Machine, Recent};
+use orbit_control::Machine;
+use orbit_files::library::RecentCapture;
+use orbit_recorder::processes::{ProcessEntry, ProcessList};
+use orbit_user::Dirs;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// Before the second look, which is the first that can tell how busy a process is.
@@ -13,7 +15,7 @@ const FIRST_PERIOD: Duration = Duration::from_millis(300);
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Row {
-    pub(super) process: Process,
+    pub(super) process: ProcessEntry,
     /// Of one core. `None` until the process has been seen twice.
     pub(super) cpu_percent: Option<u64>,
 }
@@ -22,7 +24,7 @@ pub(super) struct Row {
 pub(super) struct Sight {
     /// Games with the layer on come first, and then the busiest.
     pub(super) processes: Result<Vec<Row>, String>,
-    pub(super) recent: Vec<Recent>,
+    pub(super) recent: Vec<RecentCapture>,
 }
 
 /// Its thread ends when it is dropped.
@@ -31,9 +33,9 @@ pub(super) struct Watcher {
     hurry: Sender<()>,
 }
 
-fn rows(now: &Listing, before: &Listing) -> Vec<Row> {
+fn rows(now: &ProcessList, before: &ProcessList) -> Vec<Row> {
     let elapsed = now.time_ns.saturating_sub(before.time_ns);
-    let row = |process: &Process| {
+    let row = |process: &ProcessEntry| {
         let earlier = before
             .processes
             .binary_search_by_key(&process.pid, |it| it.pid)
@@ -42,7 +44,7 @@ fn rows(now: &Listing, before: &Listing) -> Vec<Row> {
         Row {
             cpu_percent: ran.and_then(|ran| ran.saturating_mul(100).checked_div(elapsed)),
             // So that rows which look the same are equal.
-            process: Process {
+            process: ProcessEntry {
                 cpu_ns: 0,
                 ..process.clone()
             },
@@ -63,7 +65,7 @@ impl Watcher {
     pub(super) fn start(ctx: egui::Context, machine: Machine, dirs: Dirs) -> Self {
         let ((sender, sights), (hurry, hurried)) = (channel(), channel());
         std::thread::spawn(move || {
-            let (mut last, mut before) = (None, Listing::default());
+            let (mut last, mut before) = (None, ProcessList::default());
             loop {
                 let processes = machine.processes(None).map_err(|error| error.to_string());
                 let processes = processes.map(|now| {
@@ -74,7 +76,7 @@ impl Watcher {
                 let period = if last.is_none() { FIRST_PERIOD } else { PERIOD };
                 let sight = Sight {
                     processes,
-                    recent: dirs.recent(),
+                    recent: orbit_files::library::recent(&dirs),
                 };
                 if last.replace(sight.clone()).as_ref() != Some(&sight) {
                     let _ = sender.send(sight);
@@ -103,13 +105,13 @@ mod tests {
 
     #[test]
     fn games_come_first_and_then_the_busiest() {
-        let listing = |time_ns, all: &[(u32, u64)]| Listing {
+        let listing = |time_ns, all: &[(u32, u64)]| ProcessList {
             time_ns,
-            processes: Vec::from_iter(all.iter().map(|&(pid, cpu_ns)| Process {
+            processes: Vec::from_iter(all.iter().map(|&(pid, cpu_ns)| ProcessEntry {
                 pid,
                 cpu_ns,
                 has_layer: pid == 2,
-                ..Process::default()
+                ..ProcessEntry::default()
             })),
         };
         let before = listing(1000, &[(1, 9000), (2, 0), (3, 0)]);

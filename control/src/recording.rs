@@ -1,0 +1,138 @@
+//! One recording, from the launch or attach to the closed file.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crossbeam_channel::Receiver;
+use orbit_capture::Capture;
+use orbit_launch::LaunchedProgram;
+use orbit_recorder::{ClientOptions, EndReason, Recorder, RecorderCommand};
+use orbit_user::{Dirs, Error, Result, spawn};
+
+use crate::Machine;
+use crate::capture_file::ReservedCaptureFile;
+use crate::request::{RecordingRequest, StartedRecording};
+use crate::saver::{CaptureSaver, RecordingOutcome, RecordingStatus, SharedProgress};
+
+/// A recording in progress. Dropping it stops it and closes its file; the game runs on.
+pub struct Recording {
+    path: PathBuf,
+    program: Option<LaunchedProgram>,
+    shared: Arc<SharedProgress>,
+    order: Box<dyn Fn(RecorderCommand) + Send>,
+    outcome: Receiver<RecordingOutcome>,
+}
+
+impl Recording {
+    /// Returns once `machine` is recording, which can take a moment if there are hooks to place.
+    /// `wake` is called, from another thread, whenever there is news. `is_cancelled` ends the wait
+    /// for a service.
+    pub fn start(
+        request: RecordingRequest,
+        machine: &Machine,
+        dirs: &Dirs,
+        wake: impl Fn() + Send + Sync + 'static,
+        is_cancelled: impl Fn() -> bool + Sync,
+    ) -> Result<Self> {
+        let reserved = ReservedCaptureFile::new(&request.output)?;
+        let StartedRecording {
+            program,
+            order,
+            run,
+        } = match machine.client() {
+            Some(client) => crate::remote::start(&request, client, &is_cancelled)?,
+            None => start_here(&request, dirs)?,
+        };
+        let shared = SharedProgress::new(wake);
+        let saver = CaptureSaver::new(reserved.publish()?, request.live, shared.clone());
+        let (report, outcome) = crossbeam_channel::bounded(1);
+        let ending = shared.clone().end_on_drop();
+        spawn("orbit write", move || {
+            let _ending = ending;
+            let _ = report.send(run(saver));
+        })?;
+        orbit_files::library::remember(dirs, &request.output);
+        Ok(Self {
+            path: request.output,
+            program,
+            shared,
+            order,
+            outcome,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The program, if it was launched for this recording.
+    pub fn program(&self) -> Option<&LaunchedProgram> {
+        self.program.as_ref()
+    }
+
+    pub fn status(&self) -> RecordingStatus {
+        self.shared.status()
+    }
+
+    /// The capture so far, if the recording is live. It is the same `Arc` until there is news.
+    pub fn snapshot(&self) -> Arc<Capture> {
+        self.shared.snapshot()
+    }
+
+    /// Asks a flight recorder to save its window.
+    pub fn save_window(&self) {
+        (self.order)(RecorderCommand::SaveWindow);
+    }
+
+    /// Asks it to end, without waiting.
+    pub fn stop(&self) {
+        (self.order)(RecorderCommand::Stop);
+    }
+
+    /// Ends it with what has arrived, instead of waiting for a service to send the rest.
+    pub fn abandon(&self) {
+        (self.order)(RecorderCommand::Abandon);
+    }
+
+    /// Whether [`Self::finish`] would return at once.
+    pub fn has_ended(&self) -> bool {
+        self.shared.has_ended()
+    }
+
+    /// Stops it, and waits until its file is closed.
+    pub fn finish(self) -> RecordingOutcome {
+        self.join().unwrap_or_else(|| RecordingOutcome {
+            end: EndReason::Failed(Error::new(
+                "the recorder stopped on an internal error; please report this",
+            )),
+            status: self.status(),
+            document: None,
+        })
+    }
+
+    fn join(&self) -> Option<RecordingOutcome> {
+        self.stop();
+        self.outcome.recv().ok()
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.join();
+    }
+}
+
+fn start_here(request: &RecordingRequest, dirs: &Dirs) -> Result<StartedRecording> {
+    let options = request.options.clone();
+    let recorder = Recorder::start(&request.subject, options, ClientOptions::default(), dirs)?;
+    let (orders, obeyed) = crossbeam_channel::unbounded();
+    let (duration, live) = (request.duration, request.live);
+    Ok(StartedRecording {
+        program: recorder.program().cloned(),
+        order: Box::new(move |order| _ = orders.send(order)),
+        run: Box::new(move |mut saver| {
+            let end = recorder.run(&mut saver, live, duration, &obeyed);
+            saver.finish(end)
+        }),
+    })
+}

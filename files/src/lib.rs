@@ -1,0 +1,9 @@
+//! Internal to Orbit, with no stable API: the user's captures, presets and settings, as files to open and save.
+
+mod document;
+pub mod library;
+pub mod presets;
+mod settings;
+
+pub use document::Document;
+pub use settings::Settings;

@@ -1,0 +1,159 @@
+//! The user's captures: what new ones are called, and which were recent.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use orbit_user::output::{make_folder_for, write_file};
+use orbit_user::{Dirs, Error, Result, as_caller};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::io::Errno;
+
+const EXTENSION: &str = "orbitcap";
+const MOST_RECENT: usize = 30;
+
+/// The local time, as `2026-01-31_18-05-09`.
+pub fn local_time() -> String {
+    // SAFETY: `time` may be given null.
+    let now = unsafe { libc::time(std::ptr::null_mut()) };
+    // SAFETY: all zeros is a valid `tm`.
+    let mut parts: libc::tm = unsafe { std::mem::zeroed() };
+    // SAFETY: both pointers are to live locals.
+    unsafe { libc::localtime_r(&now, &mut parts) };
+    let (year, month, day) = (parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday);
+    let (hour, minute, second) = (parts.tm_hour, parts.tm_min, parts.tm_sec);
+    format!("{year}-{month:02}-{day:02}_{hour:02}-{minute:02}-{second:02}")
+}
+
+/// A path in `folder` that no file has yet, made of a game's name and the time.
+pub fn capture_name(folder: &Path, game: &str) -> PathBuf {
+    let tame = |c: char| {
+        if c.is_alphanumeric() || "-._".contains(c) {
+            c
+        } else {
+            '_'
+        }
+    };
+    let game: String = game
+        .trim_start_matches(['-', '.'])
+        .chars()
+        .take(48)
+        .map(tame)
+        .collect();
+    let stem = format!("{game}_{}", local_time());
+    let mut path = folder.join(format!("{stem}.{EXTENSION}"));
+    for number in 2.. {
+        if path.symlink_metadata().is_err() {
+            break;
+        }
+        path = folder.join(format!("{stem}_{number}.{EXTENSION}"));
+    }
+    path
+}
+
+/// A capture that was recorded or opened lately.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RecentCapture {
+    pub path: PathBuf,
+    pub bytes: u64,
+    pub modified: SystemTime,
+}
+
+/// A path for a new capture in [`Dirs::captures`], which is made if need be.
+pub fn new_capture(dirs: &Dirs, game: &str) -> Result<PathBuf> {
+    let path = capture_name(&dirs.captures(), game);
+    make_folder_for(&path).map(|()| path)
+}
+
+/// One path a line, the latest first.
+fn recent_list(dirs: &Dirs) -> PathBuf {
+    dirs.data.join("orbit/recent-captures")
+}
+
+fn remembered(dirs: &Dirs) -> Vec<PathBuf> {
+    let list = fs::read(recent_list(dirs)).unwrap_or_default();
+    let lines = list.split(|byte| *byte == b'\n');
+    lines
+        .map(|line| OsStr::from_bytes(line).into())
+        .filter(|path: &PathBuf| path.is_file())
+        .collect()
+}
+
+/// Gives a capture another name in its folder, and returns its new path. It replaces no file.
+pub fn rename(dirs: &Dirs, path: &Path, name: &str) -> Result<PathBuf> {
+    let mut name = name.trim().to_owned();
+    if name.contains(['/', '\0', '\n']) || name.trim_matches('.').is_empty() {
+        return Err(Error::new(
+            "a capture's name cannot be empty, or hold a slash",
+        ));
+    }
+    let ending = path
+        .extension()
+        .map(|it| format!(".{}", it.display()))
+        .unwrap_or_default();
+    if !name.to_lowercase().ends_with(&ending.to_lowercase()) {
+        name += &ending;
+    }
+    let new = path.with_file_name(&name);
+    if new == path {
+        return Ok(new);
+    }
+    let renamed = as_caller(
+        || match renameat_with(CWD, path, CWD, &new, RenameFlags::NOREPLACE) {
+            // Not every file system has that flag.
+            Err(Errno::INVAL) if new.symlink_metadata().is_err() => fs::rename(path, &new),
+            renamed => Ok(renamed?),
+        },
+    );
+    renamed.map_err(|error| match error.kind() {
+        std::io::ErrorKind::AlreadyExists => {
+            Error::new(format!("{name} exists already; choose another name"))
+        }
+        _ => Error::failed(&format!("rename {}", path.display()), &error),
+    })?;
+    remember(dirs, &new);
+    Ok(new)
+}
+
+/// Puts a file first among the recent ones. Failing to is no reason to trouble the user.
+pub fn remember(dirs: &Dirs, path: &Path) {
+    let Ok(path) = fs::canonicalize(path) else {
+        return;
+    };
+    let mut paths = remembered(dirs);
+    paths.retain(|known| *known != path);
+    paths.insert(0, path);
+    paths.truncate(MOST_RECENT);
+    let lines = Vec::from_iter(paths.iter().map(|path| path.as_os_str().as_bytes()));
+    let list = recent_list(dirs);
+    let _ = make_folder_for(&list)
+        .and_then(|()| write_file(&list, |out| out.write_all(&lines.join(&b'\n'))));
+}
+
+/// The remembered files that still exist, then the newest others in [`Dirs::captures`].
+pub fn recent(dirs: &Dirs) -> Vec<RecentCapture> {
+    let describe = |path: PathBuf| {
+        let metadata = fs::metadata(&path).ok()?;
+        let (bytes, modified) = (metadata.len(), metadata.modified().ok()?);
+        Some(RecentCapture {
+            path,
+            bytes,
+            modified,
+        })
+    };
+    let remembered = remembered(dirs);
+    let entries = fs::read_dir(dirs.captures())
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut others: Vec<RecentCapture> = (entries
+        .filter_map(|entry| fs::canonicalize(entry.path()).ok()))
+    .filter(|path| path.extension() == Some(EXTENSION.as_ref()) && !remembered.contains(path))
+    .filter_map(describe)
+    .collect();
+    others.sort_by_key(|recent| std::cmp::Reverse(recent.modified));
+    let all = remembered.into_iter().filter_map(describe).chain(others);
+    all.take(MOST_RECENT).collect()
+}

@@ -1,0 +1,9 @@
+//! Internal to Orbit, with no stable API: installs the in-game libraries, and starts a program with them.
+
+mod command;
+pub mod install;
+mod program;
+mod wrappers;
+
+pub use command::{DISABLE, ENABLE, HeldChild, Launch, detach};
+pub use program::{ExitReport, LaunchedProgram};

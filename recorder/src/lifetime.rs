@@ -1,0 +1,52 @@
+//! When a recording has nothing left to record.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use orbit_launch::LaunchedProgram;
+
+use crate::processes::{Identity, games};
+
+/// How long the children that a launcher leaves behind get to turn out to be a game.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub(crate) enum RootProcess {
+    Launched(LaunchedProgram),
+    Attached(Identity),
+}
+
+/// A recording lasts while its first process runs, or a game that descends from it.
+pub(crate) struct RecordingLifetime {
+    root: RootProcess,
+    root_exited: Option<Instant>,
+    heirs: Vec<Identity>,
+}
+
+impl RecordingLifetime {
+    pub(crate) fn new(root: RootProcess) -> Self {
+        Self {
+            root,
+            root_exited: None,
+            heirs: Vec::new(),
+        }
+    }
+
+    pub(crate) fn is_over(&mut self, descendants: impl FnOnce() -> BTreeSet<u32>) -> bool {
+        let root_runs = match &self.root {
+            RootProcess::Launched(program) => !program.has_exited(),
+            RootProcess::Attached(process) => process.is_running(),
+        };
+        if root_runs || self.heirs.iter().any(|game| game.is_running()) {
+            return false;
+        }
+        let root_exited = *self.root_exited.get_or_insert_with(Instant::now);
+        let mut alive = descendants();
+        alive.retain(|pid| Identity::of(*pid).is_some());
+        if alive.is_empty() {
+            return true;
+        }
+        let games = games().into_iter().filter(|game| alive.contains(&game.pid));
+        self.heirs = games.filter_map(|game| Identity::of(game.pid)).collect();
+        self.heirs.is_empty() && root_exited.elapsed() > GRACE
+    }
+}

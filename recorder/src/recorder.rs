@@ -1,0 +1,138 @@
+//! Starts the collector on this machine, for a program that it launches or for a running one.
+
+use std::io::PipeWriter;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::Receiver;
+use orbit_collector::rings::Handover;
+use orbit_collector::{Options, Session, Target, hooks};
+use orbit_launch::install::UnpackedLibraries;
+use orbit_launch::{HeldChild, Launch, LaunchedProgram};
+use orbit_symbols::peer::Client;
+use orbit_user::{Dirs, Error, Result};
+
+use crate::lifetime::{RecordingLifetime, RootProcess};
+use crate::processes;
+use crate::streamer::{ChunkSink, ChunkStreamer, EndReason, RecorderCommand};
+
+/// What to record.
+#[derive(Clone, Debug)]
+pub enum RecordingSubject {
+    Launch(Launch),
+    Attach(u32),
+}
+
+/// What differs when the recording is for a service's client.
+#[derive(Default)]
+pub struct ClientOptions {
+    pub client: Option<Arc<dyn Client>>,
+    /// A launched program's output and error. It then gets no input, and none of our signals.
+    pub streams: Option<[PipeWriter; 2]>,
+}
+
+/// The running sources of one recording.
+pub struct Recorder {
+    session: Session,
+    root: RootProcess,
+    options: Options,
+}
+
+impl Recorder {
+    pub fn start(
+        subject: &RecordingSubject,
+        options: Options,
+        setting: ClientOptions,
+        dirs: &Dirs,
+    ) -> Result<Self> {
+        if let Some(folder) = &options.save_failed_unwinds {
+            orbit_user::as_caller(|| std::fs::create_dir_all(folder))
+                .map_err(|error| Error::writing(folder, &error))?;
+        }
+        let (session, root) = match subject {
+            RecordingSubject::Launch(launch) => {
+                start_launched(launch, options.clone(), setting, dirs)?
+            }
+            RecordingSubject::Attach(pid) => {
+                let process = processes::check(*pid)?;
+                let session = start_session(Target::Running(*pid), options.clone(), None, setting)?;
+                (session, RootProcess::Attached(process))
+            }
+        };
+        Ok(Self {
+            session,
+            root,
+            options,
+        })
+    }
+
+    /// The program, if it was launched.
+    pub fn program(&self) -> Option<&LaunchedProgram> {
+        match &self.root {
+            RootProcess::Launched(program) => Some(program),
+            RootProcess::Attached(_) => None,
+        }
+    }
+
+    /// Feeds `sink` until the recording is over, and the game is as it was before.
+    pub fn run(
+        self,
+        sink: &mut dyn ChunkSink,
+        live: bool,
+        duration: Option<Duration>,
+        orders: &Receiver<RecorderCommand>,
+    ) -> EndReason {
+        let streamer = ChunkStreamer::new(&self.session, &self.options, live, sink);
+        streamer.run(
+            self.session,
+            RecordingLifetime::new(self.root),
+            duration,
+            orders,
+        )
+    }
+}
+
+fn start_session(
+    target: Target,
+    options: Options,
+    handover: Option<Handover>,
+    setting: ClientOptions,
+) -> Result<Session> {
+    Session::start(
+        target,
+        options,
+        handover,
+        setting.client,
+        orbit_embedded::INSTRUMENT,
+    )
+    .map_err(Error::new)
+}
+
+fn start_launched(
+    launch: &Launch,
+    mut options: Options,
+    mut setting: ClientOptions,
+    dirs: &Dirs,
+) -> Result<(Session, RootProcess)> {
+    let libraries = UnpackedLibraries::new(dirs)?;
+    let handover = Handover::listen(&options)
+        .map_err(|error| Error::failed("open a socket for the game", &error))?;
+    let mut command = launch.command(&libraries, dirs);
+    command.envs(handover.environment());
+    if let Some(streams) = setting.streams.take() {
+        orbit_launch::detach(&mut command, streams);
+    }
+    hooks::prepare_launch(&mut options.hooks, &mut command, &libraries.instrument())
+        .map_err(Error::new)?;
+    orbit_collector::scopes::prepare_launch(&mut command, &libraries.instrument());
+    let held = HeldChild::fork(launch, command)?;
+    let session = start_session(
+        Target::Held(held.program.pid()),
+        options,
+        Some(handover),
+        setting,
+    )?;
+    let program = held.release(launch)?;
+    session.describe_target(&launch.command_line());
+    Ok((session, RootProcess::Launched(program)))
+}

@@ -1,0 +1,200 @@
+//! Turns what the collector finds into chunks, a few times a second.
+
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError};
+use orbit_analysis::frames::LINK;
+use orbit_capture::{Batch, EventKind, Loss, Notice, SharedWriter, Time};
+use orbit_collector::{Options, Session};
+use orbit_user::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::flight::FlightRecorder;
+use crate::lifetime::RecordingLifetime;
+
+const TICK: Duration = Duration::from_millis(25);
+/// Longer periods compress better; a killed recorder loses this much, plus its sources' delay.
+const FLUSH_PERIOD: Duration = Duration::from_millis(400);
+const LIVE_PERIOD: Duration = Duration::from_millis(70);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RecorderCommand {
+    Stop,
+    /// Stop, without waiting for a link to bring the rest.
+    Abandon,
+    SaveWindow,
+}
+
+/// Why a recording ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EndReason {
+    Stopped,
+    TimeUp,
+    /// The recorded program exited.
+    Exited,
+    /// What was written before this is still readable.
+    Failed(Error),
+}
+
+/// What has been collected so far.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RecordingProgress {
+    pub elapsed_ns: u64,
+    pub presents: u64,
+    pub events: u64,
+    pub lost_events: u64,
+    /// Only those since the last progress.
+    pub notices: Vec<Notice>,
+}
+
+/// Where chunks go.
+pub trait ChunkSink {
+    /// Whether it has so much waiting that events must be left out.
+    fn is_behind(&self) -> bool {
+        false
+    }
+
+    fn deliver(&mut self, chunks: &[u8], progress: RecordingProgress) -> Result<()>;
+}
+
+pub(crate) struct ChunkStreamer<'a> {
+    writer: SharedWriter,
+    sink: &'a mut dyn ChunkSink,
+    period: Duration,
+    flight: Option<FlightRecorder>,
+    wants_window: bool,
+    now: Time,
+    progress: RecordingProgress,
+    started: Instant,
+}
+
+impl<'a> ChunkStreamer<'a> {
+    pub(crate) fn new(
+        session: &Session,
+        options: &Options,
+        live: bool,
+        sink: &'a mut dyn ChunkSink,
+    ) -> Self {
+        let flight = |flight| FlightRecorder::new(flight, &options.frame_tracks, session.writer());
+        Self {
+            writer: session.writer(),
+            sink,
+            period: if live { LIVE_PERIOD } else { FLUSH_PERIOD },
+            flight: options.flight_recorder.map(flight),
+            wants_window: false,
+            now: session.mark_time(),
+            progress: RecordingProgress::default(),
+            started: Instant::now(),
+        }
+    }
+
+    pub(crate) fn run(
+        mut self,
+        session: Session,
+        mut lifetime: RecordingLifetime,
+        duration: Option<Duration>,
+        orders: &Receiver<RecorderCommand>,
+    ) -> EndReason {
+        let mut written = self.flush(false);
+        let mut flushed = Instant::now();
+        let end = loop {
+            if let Err(error) = &written {
+                break EndReason::Failed(error.clone());
+            }
+            match orders.recv_timeout(TICK) {
+                Ok(RecorderCommand::Stop | RecorderCommand::Abandon)
+                | Err(RecvTimeoutError::Disconnected) => {
+                    break EndReason::Stopped;
+                }
+                Ok(RecorderCommand::SaveWindow) => self.wants_window = true,
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            if duration.is_some_and(|duration| self.started.elapsed() >= duration) {
+                break EndReason::TimeUp;
+            } else if lifetime.is_over(|| session.processes()) {
+                break EndReason::Exited;
+            }
+            if flushed.elapsed() >= self.period {
+                flushed = Instant::now();
+                self.now = session.mark_time();
+                written = self.flush(false);
+            }
+        };
+        // The sources' last work, such as finding symbols, can take a while; the file keeps up.
+        std::thread::scope(|scope| {
+            let (stopping, stopped) = crossbeam_channel::bounded::<()>(0);
+            scope.spawn(move || drop((session, stopping)));
+            while stopped.recv_timeout(FLUSH_PERIOD) == Err(RecvTimeoutError::Timeout) {
+                written = written.clone().and_then(|()| self.flush(false));
+            }
+        });
+        let written = written.and_then(|()| self.flush(true));
+        written.map_or_else(EndReason::Failed, |()| end)
+    }
+
+    fn flush(&mut self, is_last: bool) -> Result<()> {
+        let batch = self.writer.lock().take();
+        let mut chunks = Vec::new();
+        batch.encode(&mut chunks);
+        self.count(&batch);
+        if let Some(flight) = &mut self.flight {
+            let save = is_last || std::mem::take(&mut self.wants_window);
+            chunks = flight.filter(&batch, &chunks, self.now, save);
+        } else if self.sink.is_behind() && !is_last {
+            // A flight recorder's windows are few, bounded and the point of it, so they wait instead.
+            chunks = self.thinned(&chunks);
+        }
+        if is_last {
+            // What the flight recorder has just said about itself.
+            self.writer.lock().take().encode(&mut chunks);
+            Batch::encode_end(&mut chunks);
+        }
+        let progress = self.progress.clone();
+        self.progress.notices.clear();
+        self.sink.deliver(&chunks, progress)
+    }
+
+    /// Keeps definitions and presents, and counts the other events as lost.
+    fn thinned(&mut self, chunks: &[u8]) -> Vec<u8> {
+        let mut kept = Vec::new();
+        let mut writer = orbit_capture::Writer::new();
+        for chunk in orbit_capture::chunks(chunks) {
+            if chunk
+                .event_kind()
+                .is_none_or(|kind| kind == EventKind::Present)
+            {
+                kept.extend_from_slice(chunk.bytes());
+                continue;
+            }
+            self.progress.lost_events = self
+                .progress
+                .lost_events
+                .saturating_add(chunk.count() as u64);
+            writer.loss(Loss {
+                source: LINK.into(),
+                cause: "the connection was too slow; lower --frequency, or hook less".into(),
+                count: chunk.count() as u64,
+                start: chunk.range().start,
+                end: chunk.range().end,
+                ..Loss::default()
+            });
+        }
+        // With the chunks that it is about, since no later one is sure to arrive.
+        writer.take().encode(&mut kept);
+        kept
+    }
+
+    fn count(&mut self, batch: &Batch) {
+        let progress = &mut self.progress;
+        progress.elapsed_ns = self.started.elapsed().as_nanos() as u64;
+        progress.presents += batch.count(|kind| kind == EventKind::Present);
+        progress.events += batch.count(|_| true);
+        let lost = batch.losses().iter().filter(|loss| !loss.omitted);
+        progress.lost_events = lost.fold(progress.lost_events, |sum, loss| {
+            sum.saturating_add(loss.count)
+        });
+        progress.notices.extend(batch.notices().cloned());
+    }
+}

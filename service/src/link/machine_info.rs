@@ -1,0 +1,40 @@
+//! What a service tells each client about its machine.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use orbit_user::User;
+use serde::{Deserialize, Serialize};
+
+/// Who collects, and where.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MachineInfo {
+    /// Of Orbit.
+    pub release: String,
+    pub host: String,
+    /// Who launched programs run as.
+    pub user: String,
+    pub home: String,
+    pub is_root: bool,
+    /// The same for two processes that see the same processes and files.
+    pub system: String,
+}
+
+impl MachineInfo {
+    pub fn this_machine() -> Self {
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let mounts = fs::metadata("/proc/self/ns/mnt").map_or(0, |it| it.ino());
+        Self {
+            release: env!("CARGO_PKG_VERSION").into(),
+            host: rustix::system::uname().nodename().to_string_lossy().into(),
+            user: User::acting_name(),
+            home: User::acting_home()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
+            is_root: orbit_user::is_root(),
+            system: format!("{}:{mounts}", boot.trim()),
+        }
+    }
+}
