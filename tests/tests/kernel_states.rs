@@ -325,6 +325,27 @@ fn attaching_shows_a_thread_that_never_wakes_and_names_other_processes() {
 }
 
 #[test]
+fn every_short_thread_has_its_states_its_name_and_its_process() {
+    for sandbox in [Sandbox::new(), Sandbox::new().unprivileged()] {
+        let program = Program::new("kernel/short_threads.c").build(&sandbox);
+        let recorded = sandbox.record(&["--frequency", "100"], &sandbox.command(program));
+        let truth = Table::parse(&recorded.outcome().stdout);
+        assert_eq!(truth.len(), 200);
+        let capture = orbit_capture::read(&fs::read(recorded.path()).unwrap()).unwrap();
+        let states = recorded.table("thread-states");
+        for row in truth.iter() {
+            let life = states.with("tid", row.text("tid"));
+            let ran = life.with("state", "running").len();
+            assert!(ran > 0, "{row:?}: {life:?}, {:?}", capture.losses());
+            assert_eq!(life.with("state", "dead").len(), 1, "{life:?}");
+            let thread = capture.thread(row.int("tid") as u32).unwrap();
+            assert_eq!(i64::from(thread.pid), row.int("pid"));
+            assert_eq!(thread.name, "short_threads");
+        }
+    }
+}
+
+#[test]
 fn a_full_buffer_is_a_counted_gap() {
     for sandbox in [Sandbox::new(), Sandbox::new().unprivileged()] {
         let program = Program::new("kernel/ping_pong.c").build(&sandbox);

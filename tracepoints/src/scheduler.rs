@@ -69,6 +69,25 @@ impl Scheduler {
         is_followed
     }
 
+    /// An exit record: the thread on `cpu` is `ids`, and is about to end.
+    ///
+    /// A switch says which process the outgoing thread belongs to, except for a thread's last
+    /// switch, when the kernel has already released its ids. A thread that lives for a single
+    /// time slice has no other, so this is the only record that identifies it.
+    pub fn exiting(&mut self, time: u64, cpu: u32, ids: Ids, out: &mut Writer) {
+        let occupant = self.core(cpu, out).occupant;
+        let task = match occupant {
+            _ if !self.directory.in_container => ids.tid,
+            Occupant::Task { id, .. }
+                if self.threads.get(&id).is_some_and(|it| it.ids.is_none()) =>
+            {
+                id
+            }
+            _ => return,
+        };
+        self.observe(time, cpu, task, Some(ids), out);
+    }
+
     /// The processes seen since the last call whose names no event has given.
     pub fn take_unnamed_processes(&mut self) -> Vec<u32> {
         std::mem::take(&mut self.directory.unnamed_processes)

@@ -97,14 +97,14 @@ impl Recorder for System {
             tid,
             ..
         } = record;
+        // perf gives 0 for a task outside our namespace, and -1 for one that was reaped.
+        let is_known = |id| id != 0 && id != u32::MAX;
+        let current = (is_known(pid) && is_known(tid)).then_some(Ids { pid, tid });
         match record.data {
             Data::Sample(ref sample) if time >= self.start => {
                 self.first_waits
                     .apply(time, &mut self.kernel.scheduler, out);
                 self.cross_check.count_sample();
-                // perf gives 0 for a task outside our namespace, and -1 for one that was reaped.
-                let is_known = |id| id != 0 && id != u32::MAX;
-                let current = (is_known(pid) && is_known(tid)).then_some(Ids { pid, tid });
                 let record = orbit_tracepoints::Record {
                     time,
                     cpu,
@@ -123,6 +123,11 @@ impl Recorder for System {
             Data::Fork { parent_pid, .. } if pid == tid => {
                 let is_followed = self.kernel.scheduler.forked(parent_pid, pid);
                 self.new_processes.extend(is_followed.then_some(pid));
+            }
+            Data::Exit if time >= self.start => {
+                if let Some(ids) = current {
+                    self.kernel.scheduler.exiting(time, cpu, ids, out);
+                }
             }
             Data::Lost { count, since } if record.buffer == GPU_BUFFER => {
                 self.kernel.gpu_gap(time);

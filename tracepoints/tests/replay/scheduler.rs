@@ -237,6 +237,32 @@ fn in_a_container_threads_have_their_own_namespaces_ids() {
     assert_eq!(slices(&capture, 0), [(1 << 30 | 2, 0, 10), (2, 10, 20)]);
 }
 
+#[test]
+fn a_thread_that_lives_for_one_slice_is_identified_by_its_exit() {
+    for (in_container, task) in [(false, 11), (true, 5011)] {
+        let setup = Setup {
+            watched_since: Some(0),
+            followed: Some(&[10]),
+            thread_states: true,
+            in_container,
+            monotonic: true,
+        };
+        let mut machine = Machine::new(plain_formats(), "", &setup);
+        machine.ids = |_| None;
+        machine.wake((5, 1, 12), "sched_wakeup_new", task, 0);
+        machine.switch(10, 0, 0, 0, task);
+        let ids = Ids { pid: 10, tid: 11 };
+        (machine.kernel.scheduler).exiting(18, 0, ids, &mut machine.out);
+        machine.switch(20, 0, task, EXIT, 0);
+        let capture = machine.finish(30);
+        assert_eq!(
+            states(&capture, 11),
+            [(Runnable, 5, 10), (Running, 10, 20), (Dead, 20, 20)]
+        );
+        assert_eq!(capture.thread(11).unwrap().pid, 10);
+    }
+}
+
 /// A random schedule loses whole stretches of a core's events. What is written must have happened.
 #[test]
 fn whatever_is_lost_no_state_is_invented() {
