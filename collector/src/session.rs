@@ -1,11 +1,11 @@
 //! Starts and stops the sources of one recording.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use orbit_capture::{SharedWriter, Time, Writer};
+use orbit_process::{ProcessDir, machine};
 use orbit_shared_mem::now_ns;
 use orbit_symbols::peer::Client;
 
@@ -51,8 +51,7 @@ impl Session {
         match target {
             Target::Held(_) => session.started = now_ns(),
             Target::Running(pid) => {
-                let command = read_text(&format!("/proc/{pid}/cmdline"));
-                session.describe_target(command.replace('\0', " ").trim_end());
+                session.describe_target(&ProcessDir::new(pid).arguments().join(" "))
             }
         }
         Ok(session)
@@ -61,8 +60,7 @@ impl Session {
     /// Notes the target's name and command. A held target has neither until it is released.
     pub fn describe_target(&self, command: &str) {
         let pid = self.context.target.pid();
-        let name =
-            rings::windows_name(pid).unwrap_or_else(|| read_text(&format!("/proc/{pid}/comm")));
+        let name = ProcessDir::new(pid).name().unwrap_or_default();
         let mut writer = self.context.writer.lock();
         if !name.is_empty() {
             writer.process(pid, &name, true);
@@ -97,28 +95,18 @@ impl Drop for Session {
     }
 }
 
-fn read_text(path: &str) -> String {
-    let bytes = fs::read(path).unwrap_or_default();
-    String::from_utf8_lossy(&bytes).trim_end().to_owned()
-}
-
 fn describe_machine(writer: &mut Writer) {
-    let cpu_info = read_text("/proc/cpuinfo");
-    let mut lines = cpu_info.lines().filter_map(|line| line.split_once(':'));
-    let cpu = lines.find(|(key, _)| key.trim() == "model name");
-    let cores = cpu_info
-        .lines()
-        .filter(|line| line.starts_with("processor"));
+    let sysctl = |name| machine::sysctl::<String>(name).unwrap_or_default();
     let since_1970 = SystemTime::now()
         .duration_since(UNIX_EPOCH)
         .unwrap_or_default();
     let facts = [
-        ("id", read_text("/proc/sys/kernel/random/uuid")),
+        ("id", sysctl("kernel.random.uuid")),
         ("orbit", env!("CARGO_PKG_VERSION").to_owned()),
         ("started-unix-seconds", since_1970.as_secs().to_string()),
-        ("kernel", read_text("/proc/sys/kernel/osrelease")),
-        ("cpu", cpu.map_or("", |(_, name)| name.trim()).to_owned()),
-        ("cores", cores.count().to_string()),
+        ("kernel", sysctl("kernel.osrelease")),
+        ("cpu", machine::cpu_model().unwrap_or_default()),
+        ("cores", machine::online_cpus().len().to_string()),
     ];
     for (key, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
         writer.fact(key, value);

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 
+use orbit_process::ProcessDir;
 use orbit_user::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -86,7 +87,7 @@ pub fn list(name: Option<&str>) -> ProcessList {
     let tick_ns = 1_000_000_000 / rustix::param::clock_ticks_per_second();
     let describe = |pid: u32| {
         let mut command = Vec::new();
-        let file = fs::File::open(format!("/proc/{pid}/cmdline")).ok()?;
+        let file = fs::File::open(ProcessDir::new(pid).path("cmdline")).ok()?;
         file.take(MOST_COMMAND_BYTES as u64)
             .read_to_end(&mut command)
             .ok()?;
@@ -105,7 +106,7 @@ pub fn list(name: Option<&str>) -> ProcessList {
             pid,
             name: game
                 .map(|game| game.name.clone())
-                .or_else(|| name_of(pid).map(in_full))?,
+                .or_else(|| ProcessDir::new(pid).name().map(in_full))?,
             command: command.replace('\0', " ").trim_end().to_owned(),
             cpu_ns: Stat::of(pid)?.cpu_ticks.saturating_mul(tick_ns),
             has_layer: game.is_some(),
@@ -138,19 +139,6 @@ impl Identity {
     }
 }
 
-/// The name that the kernel shows for a process or, under Wine, that of its `.exe`.
-fn name_of(pid: u32) -> Option<String> {
-    if let Some(exe) = orbit_collector::rings::windows_name(pid) {
-        return Some(exe);
-    }
-    let name = fs::read(format!("/proc/{pid}/comm")).ok()?;
-    Some(
-        String::from_utf8_lossy(&name)
-            .trim_end_matches('\n')
-            .to_owned(),
-    )
-}
-
 /// Refuses an id that is not that of a running process.
 pub(crate) fn check(pid: u32) -> Result<Identity> {
     let identity = Identity::of(pid).ok_or_else(|| {
@@ -175,13 +163,17 @@ pub(crate) fn check(pid: u32) -> Result<Identity> {
 }
 
 fn is_named(pid: u32, wanted: &str) -> bool {
-    let command = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let command = ProcessDir::new(pid).read("cmdline").unwrap_or_default();
     let first_word = command.split(|byte| *byte == 0).next().unwrap_or_default();
     let first_word = String::from_utf8_lossy(first_word);
     let file = first_word.rsplit(['/', '\\']).next().map(str::to_owned);
     let wanted = wanted.to_lowercase();
     let same = |name: String| [&wanted, &format!("{wanted}.exe")].contains(&&name.to_lowercase());
-    !wanted.is_empty() && file.into_iter().chain(name_of(pid)).any(same)
+    !wanted.is_empty()
+        && file
+            .into_iter()
+            .chain(ProcessDir::new(pid).name())
+            .any(same)
 }
 
 /// The running processes with this name, in any letter case. If some have the layer on, only those.

@@ -1,12 +1,13 @@
 //! Opening paths that a game controls. The collector may be root, and the game must not borrow its rights.
 
 use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use orbit_process::{PinnedProcessDir, Status, machine, own_descriptor_path};
 use rustix::fs::{FileType, Gid, Mode, OFlags, ResolveFlags, Uid};
 use rustix::io::Errno;
 use rustix::time::{ClockId, clock_gettime};
@@ -21,8 +22,7 @@ const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 pub struct Access(Option<Arc<Process>>);
 
 struct Process {
-    /// `/proc/PID`, held open so that a reused pid is never mistaken for this process.
-    directory: OwnedFd,
+    directory: PinnedProcessDir,
     /// A process can change root and user at any time. The last ones seen outlive it.
     view: Mutex<Arc<View>>,
     memory: Mutex<Option<File>>,
@@ -56,7 +56,7 @@ impl Access {
 
     /// The root and the user of a running process. It stays usable after the process has exited.
     pub fn of_process(pid: u32) -> io::Result<Self> {
-        let directory = rustix::fs::open(format!("/proc/{pid}"), HANDLE, Mode::empty())?;
+        let directory = PinnedProcessDir::new(pid)?;
         let view = Mutex::new(Arc::new(View::of(&directory)?));
         Ok(Self(Some(Arc::new(Process {
             directory,
@@ -77,14 +77,14 @@ impl Access {
     /// Opens what a link under `/proc/PID` leads to, such as `exe`. That works for deleted files too.
     pub(crate) fn open_link(&self, link: &str) -> Result<File, Error> {
         let process = self.0.as_ref().ok_or(Error::NotFound)?;
-        let handle = rustix::fs::openat(&process.directory, link, HANDLE, Mode::empty())?;
+        let handle = process.directory.link_target(link)?;
         process.view().user.run(|| reopen(&handle))
     }
 
     /// Copies the process's memory into `buffer`, and returns how much of it could be read.
     pub fn read_memory(&self, address: u64, buffer: &mut [u8]) -> usize {
         let Some(process) = &self.0 else {
-            return File::open("/proc/self/mem")
+            return File::open(machine::own_path("mem"))
                 .map_or(0, |file| read_some(&file, address, buffer));
         };
         let mut memory = lock(&process.memory);
@@ -92,7 +92,7 @@ impl Access {
         if let Some(count @ 1..) = memory.as_ref().map(|file| read_some(file, address, buffer)) {
             return count;
         }
-        *memory = open_in(&process.directory, "mem").ok();
+        *memory = process.directory.open("mem").ok();
         memory
             .as_ref()
             .map_or(0, |file| read_some(file, address, buffer))
@@ -100,12 +100,10 @@ impl Access {
 
     /// The process's mappings, as they are now.
     pub fn maps(&self) -> io::Result<Vec<MapEntry>> {
-        let mut text = Vec::new();
-        match &self.0 {
-            Some(process) => open_in(&process.directory, "maps")?,
-            None => File::open("/proc/self/maps")?,
-        }
-        .read_to_end(&mut text)?;
+        let text = match &self.0 {
+            Some(process) => process.directory.read("maps")?,
+            None => std::fs::read(machine::own_path("maps"))?,
+        };
         Ok(text
             .split(|&byte| byte == b'\n')
             .filter_map(MapEntry::parse)
@@ -115,26 +113,14 @@ impl Access {
     /// `None` once the process has gone.
     pub(crate) fn identity(&self) -> Option<Identity> {
         let process = self.0.as_ref()?;
-        let status = text_of(&process.directory, "status").ok()?;
-        let own_pid = status
-            .lines()
-            .find_map(|line| line.strip_prefix("NSpid:"))?
-            .split_whitespace()
-            .next_back()?;
-        let stat = text_of(&process.directory, "stat").ok()?;
-        let ticks: u64 = stat
-            .rsplit_once(')')?
-            .1
-            .split_whitespace()
-            .nth(19)?
-            .parse()
-            .ok()?;
+        let status = process.directory.status().ok()?;
+        let ticks = process.directory.stat().ok()?.starttime;
         let [wall, since_boot] =
             [ClockId::Realtime, ClockId::Boottime].map(|clock| clock_gettime(clock).tv_sec);
         let started = wall - since_boot + (ticks / rustix::param::clock_ticks_per_second()) as i64;
         Some(Identity {
-            own_pid: own_pid.parse().ok()?,
-            uid: User::parse(&status)?.uid,
+            own_pid: *status.nstgid.as_ref()?.last()? as u32,
+            uid: User::of(&status).uid,
             started,
         })
     }
@@ -166,10 +152,9 @@ impl Process {
 }
 
 impl View {
-    fn of(process: &OwnedFd) -> io::Result<Self> {
-        let user = User::parse(&text_of(process, "status")?)
-            .ok_or_else(|| io::Error::other("its status names no user"))?;
-        let root = rustix::fs::openat(process, "root", HANDLE, Mode::empty())?;
+    fn of(process: &PinnedProcessDir) -> io::Result<Self> {
+        let user = User::of(&process.status()?);
+        let root = process.link_target("root")?;
         Ok(Self { root, user })
     }
 
@@ -200,21 +185,14 @@ impl View {
 }
 
 impl User {
-    fn parse(status: &str) -> Option<Self> {
-        let numbers = |key: &str| -> Option<Vec<u32>> {
-            let line = status.lines().find_map(|line| line.strip_prefix(key))?;
-            line.split_whitespace()
-                .map(|word| word.parse().ok())
-                .collect()
-        };
+    fn of(status: &Status) -> Self {
         // Of the real, effective and saved ids, one that is not root's: a set-user-id program lends nothing.
-        let least = |ids: Vec<u32>| ids.into_iter().find(|&id| id != 0).unwrap_or(0);
-        let groups = numbers("Groups:")?.into_iter().map(Gid::from_raw).collect();
-        Some(Self {
-            uid: least(numbers("Uid:")?),
-            gid: least(numbers("Gid:")?),
-            groups,
-        })
+        let least = |ids: [u32; 4]| ids.into_iter().find(|&id| id != 0).unwrap_or(0);
+        Self {
+            uid: least([status.ruid, status.euid, status.suid, status.fuid]),
+            gid: least([status.rgid, status.egid, status.sgid, status.fgid]),
+            groups: status.groups.iter().copied().map(Gid::from_raw).collect(),
+        }
     }
 
     /// Runs `open` with this user's rights. Credentials belong to a thread, so one is spent on it.
@@ -244,24 +222,7 @@ fn reopen(handle: &OwnedFd) -> Result<File, Error> {
     }
     // Without `NONBLOCK`, the holder of a lease on the file could keep us waiting.
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
-    let link = format!("/proc/self/fd/{}", handle.as_raw_fd());
-    Ok(rustix::fs::open(link, flags, Mode::empty())?.into())
-}
-
-fn open_in(directory: &OwnedFd, name: &str) -> io::Result<File> {
-    Ok(rustix::fs::openat(
-        directory,
-        name,
-        OFlags::RDONLY | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?
-    .into())
-}
-
-fn text_of(directory: &OwnedFd, name: &str) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    open_in(directory, name)?.read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(rustix::fs::open(own_descriptor_path(handle), flags, Mode::empty())?.into())
 }
 
 fn read_some(file: &File, offset: u64, buffer: &mut [u8]) -> usize {

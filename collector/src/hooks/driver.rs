@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use orbit_capture::Level;
+use orbit_process::{ProcessDir, ProcessTree};
 use orbit_symbols::{Access, MapEntry};
 use rustc_hash::FxHashMap;
 
@@ -115,7 +116,7 @@ impl<'a> Driver<'a> {
     }
 
     fn attach(&mut self, root: u32) -> Result<(), Error> {
-        let tree = perf::process_tree(root);
+        let tree = ProcessTree::new(root).list();
         let mut all = Vec::new();
         for &pid in &tree {
             let mut process = Process::default();
@@ -167,7 +168,7 @@ impl<'a> Driver<'a> {
                     .into_iter()
                     .for_each(|pid| self.visit_or_warn(pid, false));
                 self.processes
-                    .retain(|pid, _| std::path::Path::new(&format!("/proc/{pid}")).exists());
+                    .retain(|pid, _| ProcessDir::new(*pid).exists());
                 polled = Instant::now();
             }
         }
@@ -287,7 +288,7 @@ impl<'a> Driver<'a> {
             _ => Error::io("read the process's mappings")(error),
         };
         let access = Access::of_process(pid).map_err(failed)?;
-        let program = std::fs::read_link(format!("/proc/{pid}/exe")).map_err(failed)?;
+        let program = ProcessDir::new(pid).executable().map_err(failed)?;
         let code = access
             .maps()
             .map_err(failed)?
@@ -334,7 +335,7 @@ impl<'a> Driver<'a> {
             .into_iter()
             .chain(pid)
             .chain(self.processes.keys().copied());
-        let alive = pids.find(|pid| std::fs::read_link(format!("/proc/{pid}/exe")).is_ok());
+        let alive = pids.find(|pid| ProcessDir::new(*pid).executable().is_ok());
         perf::Target::Running(alive.unwrap_or(self.context.target.pid()))
     }
 

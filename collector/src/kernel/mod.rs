@@ -5,8 +5,8 @@
 
 mod catalog;
 mod cross_check;
+mod first_waits;
 mod own;
-mod procfs;
 mod system;
 mod tracefs;
 

@@ -1,10 +1,11 @@
 //! Context-switch records of the game's own threads, which any user may have.
 
 use orbit_capture::{State, Writer};
+use orbit_process::{ProcessDir, ProcessTree, ThreadDir};
 use orbit_shared_mem::now_ns;
 use orbit_tracepoints::{Ids, Scheduler, Setup};
 
-use super::procfs::{self, FirstWaits};
+use super::first_waits::FirstWaits;
 use super::{Recorder, Unavailable, count_loss};
 use crate::perf::{self, Buffer, Data, Event, Kind, Record, Session};
 use crate::{Context, Target};
@@ -16,7 +17,7 @@ pub(super) struct Own {
     scheduler: Scheduler,
     first_waits: FirstWaits,
     /// Those still to be named, and to be made known to the other sources.
-    new_threads: Vec<Ids>,
+    new_threads: Vec<ThreadDir>,
     start: u64,
 }
 
@@ -31,7 +32,7 @@ pub(super) fn event() -> Event {
 pub(super) fn open(context: &Context) -> Result<(Session, Own), Unavailable> {
     let (target, running) = match context.target {
         Target::Held(pid) => (perf::Target::Held(pid), Vec::new()),
-        Target::Running(pid) => (perf::Target::Running(pid), perf::process_tree(pid)),
+        Target::Running(pid) => (perf::Target::Running(pid), ProcessTree::new(pid).list()),
     };
     let session = Session::open(
         target,
@@ -52,7 +53,9 @@ pub(super) fn open(context: &Context) -> Result<(Session, Own), Unavailable> {
         Own {
             scheduler,
             first_waits,
-            new_threads: procfs::threads(&running).collect(),
+            new_threads: (running.iter())
+                .flat_map(|&pid| ProcessDir::new(pid).threads())
+                .collect(),
             start,
         },
     ))
@@ -90,7 +93,7 @@ impl Recorder for Own {
             }
             Data::Exit => scheduler.own_switch_out(time, cpu, ids, State::Dead, out),
             Data::Fork { parent_tid, .. } => {
-                self.new_threads.push(ids);
+                self.new_threads.push(ThreadDir { pid, tid });
                 scheduler.own_created(time, ids, parent_tid, out);
             }
             Data::Lost { count, since } => {
@@ -103,10 +106,10 @@ impl Recorder for Own {
     }
 
     fn caught_up(&mut self, time: u64, context: &Context) {
-        for ids in self.new_threads.drain(..) {
-            context.add_process(ids.pid);
-            if let Some(name) = procfs::name_of(ids) {
-                context.writer.lock().thread(ids.pid, ids.tid, &name);
+        for thread in self.new_threads.drain(..) {
+            context.add_process(thread.pid);
+            if let Some(name) = thread.name() {
+                context.writer.lock().thread(thread.pid, thread.tid, &name);
             }
         }
         self.first_waits

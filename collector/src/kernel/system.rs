@@ -1,14 +1,15 @@
 //! Tracepoints on every core, which take privilege.
 
 use orbit_capture::{Level, Writer};
+use orbit_process::{ProcessDir, ProcessTree, machine};
 use orbit_shared_mem::now_ns;
 use orbit_tracepoints::{Ids, Kernel, SOURCE, Setup};
 
 use super::cross_check::CrossCheck;
-use super::procfs::{self, FirstWaits};
+use super::first_waits::FirstWaits;
 use super::{Catalog, Recorder, Tracefs, Unavailable, count_loss, no_jobs};
 use crate::Context;
-use crate::perf::{self, Buffer, Data, Event, Kind, Record, Session, Target};
+use crate::perf::{Buffer, Data, Event, Kind, Record, Session, Target};
 
 /// A switch and its wake-up take 176 bytes, so one core can make 100,000 a second for 0.2 s.
 const SCHEDULER_BYTES: usize = 4 << 20;
@@ -63,8 +64,8 @@ pub(super) fn open(context: &Context) -> Result<(Session, System), Unavailable> 
         context.notice(Level::Info, SOURCE, &no_jobs(&why));
     }
 
-    let followed = perf::process_tree(context.target.pid());
-    let in_container = procfs::in_container();
+    let followed = ProcessTree::new(context.target.pid()).list();
+    let in_container = machine::in_pid_namespace();
     let setup = Setup {
         watched_since: Some(start),
         followed: Some(&followed),
@@ -149,7 +150,7 @@ impl Recorder for System {
         let scheduler = &mut self.kernel.scheduler;
         let pids = scheduler.take_unnamed_processes().into_iter();
         let names: Vec<_> = pids
-            .filter_map(|pid| Some((pid, procfs::name_of(Ids { pid, tid: pid })?)))
+            .filter_map(|pid| Some((pid, ProcessDir::new(pid).kernel_name()?)))
             .collect();
         let mut out = context.writer.lock();
         self.first_waits.apply(time, scheduler, &mut out);

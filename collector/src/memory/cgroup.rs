@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use orbit_process::{MountInfo, ProcessCGroup, ProcessDir, machine};
 use orbit_tracepoints::CgroupMemory;
 
 use super::file::{StatFile, faults, word};
@@ -26,19 +27,14 @@ pub(super) struct Cgroup {
 
 impl Cgroup {
     pub(super) fn of(pid: u32) -> Option<Self> {
-        let read =
-            |path: &str| fs::read(path).map(|text| String::from_utf8_lossy(&text).into_owned());
-        let texts = read(&format!("/proc/{pid}/cgroup"))
-            .ok()
-            .zip(read("/proc/self/mountinfo").ok());
-        texts.and_then(|(groups, mounts)| Self::find(&groups, &mounts))
+        Self::find(&ProcessDir::new(pid).cgroups(), &machine::own_mounts())
     }
 
-    fn find(groups: &str, mountinfo: &str) -> Option<Self> {
+    fn find(groups: &[ProcessCGroup], mounts: &[MountInfo]) -> Option<Self> {
         // A controller belongs to one hierarchy, and version 1 names the ones that it has.
         let (version, (mount, folder)) = [Version::One, Version::Two]
             .into_iter()
-            .find_map(|version| Some((version, locate(version, groups, mountinfo)?)))?;
+            .find_map(|version| Some((version, locate(version, groups, mounts)?)))?;
         // In version 2, a cgroup without the controller is charged to the nearest that has it.
         let chain = || {
             folder
@@ -90,26 +86,23 @@ impl Cgroup {
 }
 
 /// The mount point of a hierarchy, and the process's folder in it.
-fn locate(version: Version, groups: &str, mountinfo: &str) -> Option<(PathBuf, PathBuf)> {
-    let has_memory = |list: &str| list.split(',').any(|controller| controller == "memory");
-    let group = groups.lines().find_map(|line| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        match version {
-            Version::One => has_memory(controllers).then_some(group),
-            Version::Two => controllers.is_empty().then_some(group),
-        }
+fn locate(
+    version: Version,
+    groups: &[ProcessCGroup],
+    mounts: &[MountInfo],
+) -> Option<(PathBuf, PathBuf)> {
+    let group = groups.iter().find(|group| match version {
+        Version::One => group.controllers.iter().any(|name| name == "memory"),
+        Version::Two => group.controllers.is_empty(),
     })?;
-    mountinfo.lines().find_map(|line| {
-        let (mount, filesystem) = line.split_once(" - ")?;
-        let (mut mount, mut filesystem) = (mount.split(' '), filesystem.split(' '));
-        let is_hierarchy = match (version, filesystem.next()?) {
-            (Version::One, "cgroup") => has_memory(filesystem.nth(1)?),
-            (Version::Two, "cgroup2") => true,
-            _ => false,
+    mounts.iter().find_map(|mount| {
+        let is_hierarchy = match version {
+            Version::One => mount.fs_type == "cgroup" && mount.super_options.contains_key("memory"),
+            Version::Two => mount.fs_type == "cgroup2",
         };
-        let (root, point) = (mount.nth(3)?, Path::new(mount.next()?));
+        let point = &mount.mount_point;
         // A cgroup outside our cgroup namespace starts with `..`, and is not under this mount.
-        let below = Path::new(group).strip_prefix(root).ok()?;
+        let below = Path::new(&group.pathname).strip_prefix(&mount.root).ok()?;
         let is_below = below
             .components()
             .all(|part| matches!(part, Component::Normal(_)));
@@ -126,7 +119,7 @@ mod tests {
     /// A machine's memory controller has one version only, so these hierarchies are plain folders.
     fn read(
         files: &[(&str, &str)],
-        groups: &str,
+        groups: &[(&[&str], &str)],
         root: &str,
         filesystem: &str,
     ) -> Option<CgroupMemory> {
@@ -140,7 +133,13 @@ mod tests {
             "40 36 0:36 {root} {} rw shared:1 - {filesystem}",
             mount.path().display()
         );
-        Cgroup::find(groups, &mountinfo)?.read()
+        let group = |&(controllers, path): &(&[&str], &str)| ProcessCGroup {
+            hierarchy: 0,
+            controllers: controllers.iter().map(|name| name.to_string()).collect(),
+            pathname: path.to_owned(),
+        };
+        let groups = Vec::from_iter(groups.iter().map(group));
+        Cgroup::find(&groups, &[MountInfo::from_line(&mountinfo).unwrap()])?.read()
     }
 
     const EXPECTED: CgroupMemory = CgroupMemory {
@@ -164,9 +163,9 @@ mod tests {
             ),
             ("user/app/game/cgroup.procs", ""),
         ];
-        let read = |groups| read(&files, groups, "/", "cgroup2 cgroup2 rw");
-        assert_eq!(read("0::/user/app/game\n"), Some(EXPECTED));
-        assert_eq!(read("0::/../user/app\n"), None);
+        let read = |group| read(&files, &[(&[], group)], "/", "cgroup2 cgroup2 rw");
+        assert_eq!(read("/user/app/game"), Some(EXPECTED));
+        assert_eq!(read("/../user/app"), None);
     }
 
     #[test]
@@ -174,7 +173,11 @@ mod tests {
         let stat = "rss 1\nhierarchical_memory_limit 5000\ntotal_rss 300\ntotal_rss_huge 0\n\
                     total_mapped_file 40\ntotal_pgfault 90\ntotal_pgmajfault 2\n";
         let read = |stat: &str| {
-            let groups = "5:cpu:/\n4:blkio,memory:/box/game\n0::/\n";
+            let groups = &[
+                (&["cpu"][..], "/"),
+                (&["blkio", "memory"], "/box/game"),
+                (&[], "/"),
+            ];
             read(
                 &[("game/memory.stat", stat)],
                 groups,

@@ -6,6 +6,7 @@ mod file;
 use std::time::{Duration, Instant};
 
 use orbit_capture::Level;
+use orbit_process::{ProcessDir, machine, parse_stat};
 use orbit_shared_mem::now_ns;
 use orbit_tracepoints::{Faults, MemorySample, MemoryTracks, ProcessMemory, SystemMemory};
 
@@ -24,8 +25,8 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
         return Ok(None);
     }
     let mut poller = Poller {
-        meminfo: StatFile::open("/proc/meminfo"),
-        vmstat: StatFile::open("/proc/vmstat"),
+        meminfo: StatFile::open(machine::path("meminfo")),
+        vmstat: StatFile::open(machine::path("vmstat")),
         ..Poller::default()
     };
     poller.find_processes(context);
@@ -49,6 +50,26 @@ struct Process {
     /// Its `stat` and `statm`, until it is gone.
     files: Option<(StatFile, StatFile)>,
     last: ProcessMemory,
+}
+
+impl Process {
+    /// `None` once it is gone.
+    fn read(&mut self) -> Option<ProcessMemory> {
+        let (stat, statm) = self.files.as_mut()?;
+        let stat = parse_stat(stat.read()?)?;
+        let pages = anonymous_pages(statm).or_else(|| {
+            // The file is one thread's. That thread has exited, and others may not have.
+            *statm = StatFile::open(ProcessDir::new(self.pid).path("statm"))?;
+            anonymous_pages(statm)
+        });
+        Some(ProcessMemory {
+            anonymous: pages.unwrap_or(0) * rustix::param::page_size() as u64,
+            faults: Faults {
+                minor: stat.minflt,
+                major: stat.majflt,
+            },
+        })
+    }
 }
 
 #[derive(Default)]
@@ -97,8 +118,9 @@ impl Poller {
                 .processes
                 .binary_search_by_key(&pid, |process| process.pid)
             {
-                let open = |name| StatFile::open(format!("/proc/{pid}/{name}"));
-                let files = open("stat").zip(open("statm"));
+                let process = ProcessDir::new(pid);
+                let files =
+                    StatFile::open(process.stat_path()).zip(StatFile::open(process.path("statm")));
                 self.processes.insert(
                     at,
                     Process {
@@ -148,8 +170,7 @@ impl Poller {
     fn sample_processes(&mut self) -> Option<ProcessMemory> {
         let mut sum = ProcessMemory::default();
         for process in &mut self.processes {
-            let files = process.files.as_mut();
-            match files.and_then(|(stat, statm)| process_memory(stat.read()?, statm.read()?)) {
+            match process.read() {
                 Some(now) => process.last = now,
                 None => (process.files, process.last.anonymous) = (None, 0),
             }
@@ -175,19 +196,12 @@ fn system_memory(meminfo: &mut StatFile, faults: Option<Faults>) -> Option<Syste
     })
 }
 
-fn process_memory(stat: &[u8], statm: &[u8]) -> Option<ProcessMemory> {
-    // The name may hold anything. After it come the state and six more fields, then the faults.
-    let after_name = &stat[stat.iter().rposition(|&byte| byte == b')')? + 1..];
-    let faults = Faults {
-        minor: file::word(after_name, 7)?,
-        major: file::word(after_name, 9)?,
-    };
-    // Resident pages, less those backed by a file or by shared memory.
-    let pages = file::word(statm, 1)?.saturating_sub(file::word(statm, 2)?);
-    Some(ProcessMemory {
-        anonymous: pages * rustix::param::page_size() as u64,
-        faults,
-    })
+/// The resident pages, less those backed by a file or by shared memory. `None` if the thread has
+/// no address space.
+fn anonymous_pages(statm: &mut StatFile) -> Option<u64> {
+    let text = statm.read()?;
+    let [size, resident, shared] = [0, 1, 2].map(|index| file::word(text, index));
+    (size? > 0).then_some(resident?.saturating_sub(shared?))
 }
 
 #[cfg(test)]
@@ -195,17 +209,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn reads_a_process_whatever_its_name() {
-        let stat = b"9 (a) 1 2 (\xff) S 1 9 9 0 -1 4194304 120 7 3 8 0 0";
-        let memory = process_memory(stat, b"900 50 20 1 0 30 0\n").unwrap();
-        assert_eq!(
-            memory.faults,
-            Faults {
-                minor: 120,
-                major: 3
-            }
-        );
-        assert_eq!(memory.anonymous, 30 * rustix::param::page_size() as u64);
+    fn an_exited_thread_does_not_pass_for_an_empty_process() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut statm = StatFile::open(file.path()).unwrap();
+        for (text, pages) in [
+            ("900 50 20 1 0 30 0\n", Some(30)),
+            ("0 0 0 0 0 0 0\n", None),
+        ] {
+            std::fs::write(file.path(), text).unwrap();
+            assert_eq!(anonymous_pages(&mut statm), pages);
+        }
     }
 
     #[test]

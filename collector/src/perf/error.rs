@@ -1,6 +1,8 @@
 //! Why the kernel refused, and what the user can do about it.
 
-use std::{fs, io};
+use std::io;
+
+use orbit_process::machine;
 
 use super::{Event, Target};
 
@@ -55,8 +57,7 @@ impl Error {
 
     /// Explains a refusal of the most modest event there is, on our own process.
     pub(super) fn of_any_event(error: io::Error) -> Self {
-        let paranoia = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
-        let paranoia = paranoia.ok().and_then(|text| text.trim().parse().ok());
+        let paranoia = machine::sysctl("kernel.perf_event_paranoid");
         Self::explain(error, paranoia.unwrap_or(2))
     }
 

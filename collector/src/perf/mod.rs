@@ -11,7 +11,6 @@ mod ring;
 mod session;
 #[cfg(test)]
 mod tests;
-mod tree;
 
 use orbit_capture::Level;
 
@@ -21,7 +20,6 @@ pub(crate) use event::{Buffer, Event, Kind, Target, UNWIND_REGISTERS};
 pub(crate) use open::check;
 pub(crate) use record::{Data, Record, Sample};
 pub(crate) use session::Session;
-pub(crate) use tree::{ProcessTree, online_cpus, parent_of, process_tree, threads_of};
 
 /// Whether perf events are refused altogether. Each source that asks gives the same notice, so the
 /// user sees it once.

@@ -5,13 +5,14 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use orbit_process::machine::{self, online_cpus};
+use orbit_process::{ProcessDir, ProcessTree, ThreadDir};
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 use rustc_hash::FxHashSet;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::ring::Ring;
-use super::tree::{online_cpus, process_tree, threads_of};
 use super::{Buffer, Error, Event, Kind, Shortfall, Target};
 
 /// How often to list a running program's threads, to catch those born while we attach.
@@ -115,16 +116,15 @@ impl Opener<'_> {
         let mut seen = FxHashSet::default();
         let (mut out_of_files, mut not_permitted) = (0, 0);
         for listing in 0..LISTINGS {
-            let threads: Vec<_> = process_tree(root)
-                .into_iter()
-                .flat_map(|pid| threads_of(pid).map(move |tid| (pid, tid)))
-                .filter(|&(_, tid)| seen.insert(tid))
+            let threads: Vec<_> = (ProcessTree::new(root).list().into_iter())
+                .flat_map(|pid| ProcessDir::new(pid).threads())
+                .filter(|thread| seen.insert(thread.tid))
                 .collect();
             if threads.is_empty() {
                 break;
             }
             self.opened.may_repeat = listing > 0;
-            for (pid, tid) in threads {
+            for thread @ ThreadDir { pid, tid } in threads {
                 let whole_threads = self.opened.sources.len();
                 let Err(error) = self.attach(Some(tid)) else {
                     continue;
@@ -132,6 +132,8 @@ impl Opener<'_> {
                 self.opened.sources.truncate(whole_threads);
                 match error {
                     Error::Gone(_) => {}
+                    // Some kernels refuse a first thread that has exited as if it were another user's.
+                    _ if thread.has_exited() => {}
                     Error::OpenFiles if whole_threads > 0 => out_of_files += 1,
                     Error::NotOurs(_) | Error::NeedsPrivilege if pid != root => not_permitted += 1,
                     error => return Err(error),
@@ -251,7 +253,7 @@ impl FileLimit {
         };
         // Without it, `keep` fails sooner.
         let _ = setrlimit(Resource::Nofile, raised);
-        let open = std::fs::read_dir("/proc/self/fd").map_or(0, Iterator::count);
+        let open = std::fs::read_dir(machine::own_path("fd")).map_or(0, Iterator::count);
         let most = before.maximum.map_or(usize::MAX, |most| most as usize);
         Self {
             before,

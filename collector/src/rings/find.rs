@@ -1,20 +1,19 @@
 //! Finds rings among the open files of processes.
 
 use std::fs::{self, File};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
 use crossbeam_channel::Sender;
+use orbit_process::{ProcessDir, ProcessTree, own_descriptor_path};
 use orbit_shared_mem::{Kind, OpenError, Reader};
 use rustc_hash::FxHashSet;
 use rustix::fs::{Mode, OFlags};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::threads::namespace_ids;
-use crate::perf::ProcessTree;
 use crate::scopes::Connector;
 use crate::{Context, Stop};
 
@@ -42,12 +41,8 @@ pub(super) fn rings_of(pid: u32) -> Vec<(Kind, Found)> {
 }
 
 fn rings_besides(pid: u32, known_inodes: &FxHashSet<u64>) -> Vec<(Kind, Found)> {
-    let entries = fs::read_dir(format!("/proc/{pid}/fd"))
-        .into_iter()
-        .flatten()
-        .flatten();
-    let rings = entries.filter_map(|entry| {
-        let link = entry.path();
+    let process = ProcessDir::new(pid);
+    let rings = (process.descriptors().into_iter().flatten()).filter_map(|link| {
         let kind = kind_of_link(&link)?;
         if known_inodes.contains(&fs::metadata(&link).ok()?.ino()) {
             return None;
@@ -56,7 +51,9 @@ fn rings_besides(pid: u32, known_inodes: &FxHashSet<u64>) -> Vec<(Kind, Found)> 
     });
     let is_its_own = |found: &Found| match Reader::describe(found.file.as_fd()) {
         // Between fork and exec, a child has its parent's ring open.
-        Ok(ring) => namespace_ids(pid, pid)
+        Ok(ring) => process
+            .thread(pid)
+            .namespace_ids()
             .last()
             .is_none_or(|own| *own == ring.pid),
         Err(error) => matches!(error, OpenError::Version(_)),
@@ -81,7 +78,7 @@ fn kind_of_link(link: &Path) -> Option<Kind> {
 fn open_ring(link: &Path) -> Option<File> {
     let pinned =
         File::from(rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?);
-    let path = format!("/proc/self/fd/{}", pinned.as_raw_fd());
+    let path = own_descriptor_path(&pinned);
     kind_of_link(path.as_ref()).filter(|_| pinned.metadata().is_ok_and(|file| file.is_file()))?;
     let flags = OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK;
     rustix::fs::open(path, flags, Mode::empty())
@@ -134,8 +131,7 @@ impl Scanner {
     fn processes(&mut self, context: &Context) -> Vec<u32> {
         let mut processes = context.processes();
         processes.retain(|pid| {
-            let is_alive =
-                !self.exited.contains(pid) && Path::new(&format!("/proc/{pid}")).exists();
+            let is_alive = !self.exited.contains(pid) && ProcessDir::new(*pid).exists();
             if !is_alive {
                 self.exited.insert(*pid);
             }

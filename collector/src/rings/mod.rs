@@ -15,13 +15,14 @@ mod threads;
 use std::io::ErrorKind;
 
 use orbit_capture::Level;
+use orbit_process::ProcessDir;
 use orbit_shared_mem::Kind;
 
 pub(crate) use crate::calls::Thread;
 use crate::{Context, StartError, Target, Worker};
 pub(crate) use decoder::{Decoder, Output};
 use drain::Drain;
-pub use games::{Game, games, windows_name};
+pub use games::{Game, games};
 pub use handover::Handover;
 pub(crate) use orbit_shared_mem::{Malformed, Record};
 
@@ -55,7 +56,7 @@ pub(crate) fn start(
 }
 
 fn check_access(pid: u32) -> Result<(), StartError> {
-    let Err(error) = std::fs::read_dir(format!("/proc/{pid}/fd")) else {
+    let Err(error) = ProcessDir::new(pid).descriptors() else {
         return Ok(());
     };
     Err(StartError(match error.kind() {

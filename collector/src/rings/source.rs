@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 
 use orbit_capture::{Level, Loss, Time};
+use orbit_process::ProcessDir;
 use orbit_shared_mem::{Event, Kind, OpenError, Reader, Setting, Settings, Start, VERSION, now_ns};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::find::Found;
-use super::games::{process_name, thread_name};
 use super::threads::ThreadIds;
 use super::{Decoder, Output, Thread};
 use crate::{Context, Options, Target};
@@ -98,7 +98,7 @@ impl Source {
                     Some(&Timespec::default()),
                 ) == Ok(1)
             }
-            None => !std::path::Path::new(&format!("/proc/{}", self.pid)).exists(),
+            None => !ProcessDir::new(self.pid).exists(),
         }
     }
 
@@ -108,7 +108,7 @@ impl Source {
         if self.pid != newer.pid {
             return false;
         }
-        match std::fs::read(format!("/proc/{}/maps", self.pid)).unwrap_or_default() {
+        match ProcessDir::new(self.pid).read("maps").unwrap_or_default() {
             gone if gone.is_empty() => self.reader.kind() == newer.reader.kind(),
             maps => !String::from_utf8_lossy(&maps).contains(&format!(" {} ", self.inode)),
         }
@@ -203,8 +203,11 @@ impl Delivery {
     }
 
     fn introduce(&mut self, Thread { pid, tid }: Thread, first_name: &[u8], out: &mut Output) {
-        let name =
-            thread_name(pid, tid).unwrap_or_else(|| String::from_utf8_lossy(first_name).into());
+        let process = ProcessDir::new(pid);
+        let name = process
+            .thread(tid)
+            .name()
+            .unwrap_or_else(|| String::from_utf8_lossy(first_name).into());
         out.writer.thread(pid, tid, &name);
         if ThreadIds::is_invented(tid) {
             let message = "some threads in the game's container exited before their ids outside it \
@@ -214,7 +217,7 @@ impl Delivery {
         }
         if self.decoder.is_none() {
             out.writer
-                .process(pid, &process_name(pid).unwrap_or(name), true);
+                .process(pid, &process.program_name().unwrap_or(name), true);
             self.decoder = Some(match self.kind {
                 Kind::Vulkan => crate::vulkan::decoder(&self.context, pid),
                 Kind::Instrument => crate::scopes::decoder(&self.context, pid),

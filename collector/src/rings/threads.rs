@@ -2,25 +2,11 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use orbit_process::ProcessDir;
 use rustc_hash::FxHashMap;
 
 /// Above every id that the kernel gives out.
 const FIRST_INVENTED_ID: u32 = 1 << 30;
-
-/// A thread's id in each PID namespace from ours inwards. Empty if it is gone.
-pub(super) fn namespace_ids(pid: u32, tid: u32) -> Vec<u32> {
-    let status = std::fs::read(format!("/proc/{pid}/task/{tid}/status")).unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
-    let ids = status
-        .lines()
-        .find_map(|line| line.strip_prefix("NSpid:"))
-        .unwrap_or_default();
-    // A thread that is being reaped shows zeros.
-    ids.split_whitespace()
-        .filter_map(|id| id.parse().ok())
-        .filter(|id| *id != 0)
-        .collect()
-}
 
 pub(super) struct ThreadIds {
     pid: u32,
@@ -32,7 +18,8 @@ pub(super) struct ThreadIds {
 
 impl ThreadIds {
     pub(super) fn new(pid: u32, own_pid: u32) -> Self {
-        let is_contained = own_pid != pid || namespace_ids(pid, pid).len() > 1;
+        let is_contained =
+            own_pid != pid || ProcessDir::new(pid).thread(pid).namespace_ids().len() > 1;
         Self {
             pid,
             own_pid: is_contained.then_some(own_pid),
@@ -70,9 +57,10 @@ impl ThreadIds {
     }
 
     fn look_at_new_threads(&mut self) {
-        for ours in crate::perf::threads_of(self.pid) {
+        for thread in ProcessDir::new(self.pid).threads() {
+            let ours = thread.tid;
             if !self.its_from_ours.contains_key(&ours)
-                && let Some(&its) = namespace_ids(self.pid, ours).last()
+                && let Some(&its) = thread.namespace_ids().last()
             {
                 self.its_from_ours.insert(ours, its);
                 self.ours_from_its.insert(its, ours);

@@ -4,6 +4,8 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 
+use orbit_process::machine;
+
 /// The entry code, its dispatchers and the system call itself lie within this many frames.
 const OUTER_FRAMES: usize = 5;
 
@@ -53,7 +55,8 @@ impl KernelNames {
 
     fn function(&mut self, address: u64) -> Option<String> {
         let functions = self.functions.get_or_insert_with(|| {
-            File::open("/proc/kallsyms").map_or_else(|_| Vec::new(), |it| read(BufReader::new(it)))
+            File::open(machine::path("kallsyms"))
+                .map_or_else(|_| Vec::new(), |it| read(BufReader::new(it)))
         });
         let index = functions.partition_point(|(start, _)| *start <= address);
         Some(functions[..index].last()?.1.as_deref()?.to_owned())

@@ -1,9 +1,7 @@
 //! Reads the stack of a blocked thread through `/proc`, without stopping it and without root.
 
-use std::fs::File;
-use std::io::Read;
-
 use orbit_capture::{Time, TrackKind};
+use orbit_process::{BlockedAt, ThreadDir};
 use orbit_shared_mem::now_ns;
 use orbit_unwind::Registers;
 
@@ -24,16 +22,9 @@ pub(super) struct Peek {
     pid: u32,
     tid: u32,
     pub ended: Time,
-    place: Place,
+    place: BlockedAt,
     stack: Vec<u8>,
     is_cut: bool,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-struct Place {
-    system_call: Option<u64>,
-    sp: u64,
-    pc: u64,
 }
 
 #[derive(Default)]
@@ -51,14 +42,12 @@ impl Peeker {
         if self.forbidden.contains(&pid) {
             return None;
         }
-        let mut line = [0; 256];
-        let read = File::open(format!("/proc/{pid}/task/{tid}/syscall"))
-            .and_then(|mut file| file.read(&mut line));
+        let read = ThreadDir { pid, tid }.blocked_at();
         if (read.as_ref()).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
         {
             self.forbidden.insert(pid);
         }
-        let place = Place::parse(str::from_utf8(&line[..read.ok()?]).ok()?)?;
+        let place = read.ok()??;
         // A 32-bit program can only be unwound by the frame pointer, which is not given.
         if place.sp.max(place.pc) <= u32::MAX.into() {
             return None;
@@ -98,24 +87,9 @@ pub(super) fn read_memory(tid: u32, address: u64, wanted: usize) -> Vec<u8> {
     bytes
 }
 
-impl Place {
-    /// The line is `running`, or a number, six arguments if it is not -1, and the two registers.
-    fn parse(line: &str) -> Option<Self> {
-        let hex = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
-        let mut words = line.split_whitespace();
-        let (pc, sp) = (hex(words.next_back()?)?, hex(words.next_back()?)?);
-        let system_call = words.next()?.parse().ok();
-        (sp != 0).then_some(Self {
-            system_call,
-            sp,
-            pc,
-        })
-    }
-}
-
 impl Peek {
     pub(super) fn add_to(self, batch: &mut Batch) {
-        let Place { sp, pc, .. } = self.place;
+        let BlockedAt { sp, pc, .. } = self.place;
         let stack = RawStack {
             track: TrackKind::WaitStacks,
             time: self.ended,
@@ -128,27 +102,5 @@ impl Peek {
             kernel: Some(KernelEntry::Number(self.place.system_call)),
         };
         batch.push(self.pid, self.tid, What::Stack(Box::new(stack)));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_form_of_the_line_is_read() {
-        let place = |system_call| {
-            let (sp, pc) = (0x7ffc10, 0x7f20);
-            Some(Place {
-                system_call,
-                sp,
-                pc,
-            })
-        };
-        let in_futex = "202 0x1 0x80 0x0 0x0 0x0 0xffffffff 0x7ffc10 0x7f20\n";
-        assert_eq!(Place::parse(in_futex), place(Some(202)));
-        assert_eq!(Place::parse("-1 0x7ffc10 0x7f20\n"), place(None));
-        assert_eq!(Place::parse("-1 0x0 0x0\n"), None);
-        assert_eq!(Place::parse("running\n"), None);
     }
 }

@@ -1,6 +1,7 @@
 //! Which events to open, given the options, the user's rights and the room for buffers.
 
 use orbit_capture::{Level, TrackKind};
+use orbit_process::machine;
 use orbit_tracepoints::Field;
 
 use super::SOURCE;
@@ -184,7 +185,7 @@ impl Plan {
 
         // Room for an eighth of a second, within a sum for all cores.
         let record = self.stack_bytes as usize + 8;
-        let most = ((32 << 20) / perf::online_cpus().len()).clamp(2 << 20, 8 << 20);
+        let most = ((32 << 20) / machine::online_cpus().len()).clamp(2 << 20, 8 << 20);
         let room_for = |records: u64| (records as usize * record).clamp(128 << 10, most);
         let buffer = |bytes, events| Buffer { bytes, events };
         let mut buffers = vec![

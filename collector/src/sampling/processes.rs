@@ -1,11 +1,11 @@
 //! The recorded processes: their threads, and what is mapped where.
 
-use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, Weak};
 
 use orbit_capture::{Module, ModuleId, TrackId, TrackKind};
+use orbit_process::{ProcessDir, ProcessTree};
 use orbit_symbols::{Access, Error, Image, MapEntry};
 use orbit_unwind::{AddressSpace, Code, Mapping};
 use rustc_hash::FxHashMap;
@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::jit::{Generated, JIT};
 use super::names::Origin;
 use super::roots::Roots;
-use crate::{Context, perf, rings};
+use crate::Context;
 
 pub(super) struct Process {
     pub access: Access,
@@ -134,7 +134,7 @@ impl Processes {
 
     /// Learns from `/proc` what no record has told.
     pub(super) fn read_all(&mut self) {
-        let mut pids = perf::process_tree(self.context.target.pid());
+        let mut pids = ProcessTree::new(self.context.target.pid()).list();
         pids.extend(self.by_pid.keys());
         pids.sort_unstable();
         pids.dedup();
@@ -143,21 +143,14 @@ impl Processes {
 
     /// What is known of a process that has exited meanwhile stays as it is.
     fn read(&mut self, pid: u32) {
-        let name_of = |tid| {
-            let name = fs::read(format!("/proc/{pid}/task/{tid}/comm")).unwrap_or_default();
-            String::from_utf8_lossy(name.strip_suffix(b"\n").unwrap_or_default()).into_owned()
-        };
         let maps = Access::of_process(pid).and_then(|access| access.maps());
         let Some(maps) = maps.ok().filter(|maps| !maps.is_empty()) else {
             return;
         };
-        self.add(
-            pid,
-            &rings::windows_name(pid).unwrap_or_else(|| name_of(pid)),
-            pid,
-        );
-        for tid in perf::threads_of(pid) {
-            self.named(pid, tid, name_of(tid));
+        let process = ProcessDir::new(pid);
+        self.add(pid, &process.name().unwrap_or_default(), pid);
+        for thread in process.threads() {
+            self.named(pid, thread.tid, thread.name().unwrap_or_default());
         }
         for entry in maps.into_iter().filter(|entry| entry.executable) {
             self.mapped(pid, entry);
@@ -205,7 +198,8 @@ impl Processes {
         writer.thread(pid, tid, &name);
         // Wine's loader takes the name of the Windows program that it runs.
         if pid == tid {
-            let whole = rings::windows_name(pid)
+            let whole = ProcessDir::new(pid)
+                .windows_name()
                 .filter(|exe| exe.starts_with(name.trim_end_matches('\u{fffd}')));
             let is_exe = name.to_lowercase().ends_with(".exe");
             if let Some(exe) = whole.or_else(|| is_exe.then(|| name.clone())) {

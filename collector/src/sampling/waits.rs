@@ -2,6 +2,7 @@
 //! without root, or beyond the budget of the scheduler's tracepoints.
 
 use orbit_capture::Time;
+use orbit_process::{ProcessDir, ProcessTree, ThreadDir};
 use orbit_shared_mem::now_ns;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -9,7 +10,7 @@ use super::batch::Batch;
 use super::budget::Budget;
 use super::peek::{Peek, Peeker};
 use super::plan::{Plan, Tracepoints};
-use crate::perf::{self, Record};
+use crate::perf::Record;
 
 const PEEKS_A_SECOND: u64 = 400;
 /// A wait is looked at once it is this old.
@@ -56,9 +57,9 @@ impl Waits {
     /// Any thread of a running program may be in a wait already.
     pub(super) fn attach(&mut self, root: u32) {
         let now = now_ns();
-        for pid in perf::process_tree(root) {
+        for pid in ProcessTree::new(root).list() {
             self.born(pid);
-            for tid in perf::threads_of(pid) {
+            for ThreadDir { tid, .. } in ProcessDir::new(pid).threads() {
                 self.threads.entry(tid).or_default();
                 self.bare.insert(tid, (pid, now));
             }

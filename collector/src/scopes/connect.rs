@@ -10,6 +10,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use orbit_capture::Level;
+use orbit_process::ProcessDir;
 use orbit_shared_mem::scopes::{GOOGLE_TABLES_VARIABLE, LIBRARY_VARIABLE, google_table_prefix};
 use orbit_symbols::{Access, MapEntry};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -67,7 +68,7 @@ struct Files {
 
 #[derive(Default)]
 struct Watched {
-    code_size: String,
+    code_size: Option<(u64, u64)>,
     look_again: Option<Instant>,
     /// Google's functions, by address and file, and whether they have been dealt with.
     google: FxHashMap<(u64, String), bool>,
@@ -114,12 +115,9 @@ fn make_calls(pid: u32, calls: &[(&CStr, u64)], library: &[u8]) -> Result<(), ho
 impl Watched {
     /// Reading a process's mappings can hold up its threads, and reading its status cannot.
     fn is_due(&mut self, pid: u32) -> bool {
-        let status = std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
-        let status = String::from_utf8_lossy(&status);
-        let sizes = status
-            .lines()
-            .filter(|line| line.starts_with("VmExe") || line.starts_with("VmLib"));
-        let before = std::mem::replace(&mut self.code_size, sizes.collect());
+        let status = ProcessDir::new(pid).status();
+        let size = status.and_then(|status| status.vmexe.zip(status.vmlib));
+        let before = std::mem::replace(&mut self.code_size, size);
         before != self.code_size || self.look_again.is_some_and(|time| time <= Instant::now())
     }
 
@@ -216,7 +214,7 @@ fn started_links(access: &Access, section: Range<u64>, bias: u64) -> Option<Vec<
 }
 
 fn was_preloaded_for(pid: u32, entry: &str, maps: &[MapEntry]) -> bool {
-    let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    let environment = ProcessDir::new(pid).read("environ").unwrap_or_default();
     String::from_utf8_lossy(&environment).contains(entry) && has_back_end(maps)
 }
 

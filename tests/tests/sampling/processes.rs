@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use orbit_tests::{Capture, Run, Sandbox};
+use orbit_tests::{Capture, Program, Run, Sandbox, wait_until};
 
 use crate::{assert_whole, holding, play, resume, scenes, started};
 
@@ -66,6 +66,39 @@ fn hundreds_of_threads_are_sampled_and_named_after_attaching() {
 }
 
 #[test]
+fn a_game_whose_main_has_exited_is_attached_to_by_every_source() {
+    let mut methods = vec![(Sandbox::new().unprivileged(), "user-space")];
+    methods.extend(orbit_tests::is_root().then(|| (Sandbox::new(), "uprobes")));
+    for (sandbox, method) in methods {
+        // The kernel's name for it is cut short, so only its command line has this one.
+        let name = format!("plays-on-without-main-{}", std::process::id());
+        let program = Program::new("sampling/main_exits.c").name(&name);
+        let mut game = started(&mut sandbox.command(program.build(&sandbox)));
+        let mut orbit = sandbox.orbit();
+        orbit.args(["record", "-o", crate::ATTACHED, "--name", &name]);
+        orbit.args(["--memory", "--hook", "step", "--hook-method", method]);
+        let mut recorder = orbit.start();
+        recorder.wait_for_stderr("recording ");
+        game.send_line("");
+        assert_eq!(game.wait().code(), 0);
+        let outcome = recorder.wait();
+        assert_eq!(outcome.code(), 0, "{outcome}");
+
+        let capture = sandbox.capture(crate::ATTACHED);
+        let calls = capture.table("calls").with("name", "step");
+        assert_eq!(calls.len(), 20, "{outcome}");
+        assert!(holding(&capture.table("samples"), "play;step").len() >= 100);
+        let states = capture.table("thread-states");
+        assert!(!states.with("tid", calls[0].text("tid")).is_empty());
+        let counters = capture.table("counters");
+        let memory = counters.filter(|row| {
+            row.text("name").contains("process") && row.text("name").ends_with("anonymous")
+        });
+        assert!(memory[0].int("value") >= 32 << 20, "{memory:?}");
+    }
+}
+
+#[test]
 fn frequency_sets_the_rate_and_zero_turns_it_off() {
     let sandbox = Sandbox::new().unprivileged();
     let count = |hertz| {
@@ -89,7 +122,7 @@ fn a_killed_recorder_leaves_names_in_its_file() {
     let mut recorder = crate::attach(&sandbox, sandbox.orbit(), game.pid());
     game.send_line("");
     let capture = sandbox.capture(crate::ATTACHED);
-    orbit_tests::wait_until("names in the file", || {
+    wait_until("names in the file", || {
         let export = capture.orbit("export").args(["--format", "folded"]).run();
         export.stdout.contains("main;busy")
     });

@@ -109,10 +109,11 @@ impl Loader {
             .map_err(failed)?;
 
         // A debugger that attaches later would take `/proc/self` to mean itself.
+        // Once `main` has exited, the process's descriptors show only in its other threads' folders.
         let own_pid = thread
             .system_call(libc::SYS_getpid, [0; 6])?
             .map_err(failed)?;
-        for directory in [own_pid.to_string(), "self".to_owned()] {
+        for directory in [&own_pid.to_string(), "self", "thread-self"] {
             let path = thread.put_text(&format!("/proc/{directory}/fd/{fd}"))?;
             if thread.call(self.dlopen, &[path, libc::RTLD_NOW as u64])? != 0 {
                 return Ok(());

@@ -4,10 +4,10 @@ use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 
 use object::elf;
+use orbit_process::{ProcessDir, own_descriptor_path};
 use orbit_symbols::MapEntry;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -23,11 +23,11 @@ pub(in crate::hooks) struct Process {
 
 impl Process {
     pub(in crate::hooks) fn open(pid: u32) -> Result<Self, Error> {
-        let auxiliary_vector = fs::read(format!("/proc/{pid}/auxv")).unwrap_or_default();
+        let auxiliary_vector = ProcessDir::new(pid).read("auxv").unwrap_or_default();
         let memory = File::options()
             .read(true)
             .write(true)
-            .open(format!("/proc/{pid}/mem"));
+            .open(ProcessDir::new(pid).path("mem"));
         let memory = memory.map_err(|error| match error.kind() {
             ErrorKind::PermissionDenied => Error::Denied(pid),
             _ => Error::io("open the process's memory")(error),
@@ -41,7 +41,7 @@ impl Process {
 
     /// Fails if it has run another program since, whose threads our addresses mean nothing to.
     pub(in crate::hooks) fn check_unchanged(&self) -> Result<(), Error> {
-        let now = fs::read(format!("/proc/{}/auxv", self.pid)).unwrap_or_default();
+        let now = ProcessDir::new(self.pid).read("auxv").unwrap_or_default();
         if now == self.auxiliary_vector {
             Ok(())
         } else {
@@ -60,11 +60,8 @@ impl Process {
         let place = File::options()
             .read(true)
             .custom_flags(libc::O_PATH)
-            .open(format!("/proc/{}/fd/{fd}", self.pid))?;
-        let (link, status) = (
-            format!("/proc/self/fd/{}", place.as_raw_fd()),
-            place.metadata()?,
-        );
+            .open(ProcessDir::new(self.pid).path(&format!("fd/{fd}")))?;
+        let (link, status) = (own_descriptor_path(&place), place.metadata()?);
         let is_named =
             fs::read_link(&link)?.as_os_str() == format!("/memfd:{name} (deleted)").as_str();
         if !(is_named && status.is_file() && status.nlink() == 0) {
@@ -116,7 +113,7 @@ impl Process {
     }
 
     pub(in crate::hooks) fn maps(&self) -> Result<Vec<MapEntry>, Error> {
-        let text = fs::read(format!("/proc/{}/maps", self.pid));
+        let text = ProcessDir::new(self.pid).read("maps");
         let text = text.map_err(Error::io("read the process's mappings"))?;
         Ok(String::from_utf8_lossy(&text)
             .lines()

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use orbit_capture::{Loss, Time};
+use orbit_process::ProcessDir;
 use orbit_shared_mem::hooks::{self as protocol, tag};
 use rustc_hash::FxHashMap;
 
@@ -12,12 +13,11 @@ use crate::calls::Ending;
 use crate::hooks::heat::{self, Timed};
 use crate::hooks::nesting::{Open, Stacks};
 use crate::hooks::{SOURCE, Shared};
-use crate::perf::parent_of;
 use crate::rings::{Decoder, Malformed, Output, Record, Thread};
 
 /// The decoder of one process's hook records.
 pub(crate) fn decoder(context: &Context, pid: u32) -> Box<dyn Decoder> {
-    if let Some(parent) = parent_of(pid) {
+    if let Some(parent) = ProcessDir::new(pid).parent() {
         context.hooks.inherit(pid, parent);
     }
     Box::new(HookDecoder {
