@@ -1,19 +1,19 @@
 //! Where each frame's time went, on the CPU and on the GPU.
 
 use orbit_capture::{
-    Call, Capture, GpuSpan, GpuSpanKind, Precision, State, ThreadState, TimeRange, TrackKind,
+    Capture, GpuSpan, GpuSpanKind, Precision, State, ThreadState, Time, TimeRange, TrackKind,
 };
 use serde::Serialize;
 
-use crate::frames::{Frame, FrameTrack, Losses, loses_anything};
+use crate::frames::{Frame, FrameTrack};
+use crate::gaps::Gaps;
 use crate::selection::clip;
-use crate::stats::{Moments, covered};
-use crate::vulkan::Purpose;
+use crate::stats::{Moments, covered, merged};
 
 /// Nanoseconds, or `None` where the capture does not show them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Breakdown {
-    /// The frame's thread was on a core. Without thread states: it was not in a Vulkan wait.
+    /// The frame's thread was on a core.
     pub cpu_busy_ns: Option<u64>,
     /// The rest of the frame.
     pub cpu_wait_ns: Option<u64>,
@@ -72,17 +72,18 @@ pub fn breakdowns(capture: &Capture, track: &FrameTrack, frames: &[Frame]) -> Ve
         .flat_map(|queue| queue.events_touching::<GpuSpan>(&wanted))
         .filter(|span| span.kind == GpuSpanKind::CommandBuffer && span.depth == 0)
         .collect();
-    buffers.sort_by_key(|span| span.start);
-    let busy = Busy::new(&buffers);
+    let busy = merged(buffers.iter().map(|span| span.start..span.end));
     buffers.sort_by_key(|span| span.submit_time);
-    let losses = Losses::new(capture, |loss| {
-        loss.source == "layer" && !loss.omitted || loses_anything(loss)
-    });
+    let gaps = Gaps::of(capture, TrackKind::GpuCommandBuffers);
+    // In a capture that is cut short, a frame may have only the first of its command buffers.
+    let whole_until = match capture.is_complete() {
+        true => Time::MAX,
+        false => last_submit(capture, track.pid),
+    };
 
     let of_frame = |frame: &Frame| {
-        let lossy = losses.touch(&frame.range());
-        let cpu_wait_ns =
-            off_core(capture, frame).or_else(|| in_waits(capture, frame).filter(|_| !lossy));
+        let lossy = gaps.touch(&frame.range()) || frame.end > whole_until;
+        let cpu_wait_ns = off_core(capture, frame);
         let mut breakdown = Breakdown {
             cpu_busy_ns: cpu_wait_ns.map(|wait| frame.duration() - wait),
             cpu_wait_ns,
@@ -98,7 +99,10 @@ pub fn breakdowns(capture: &Capture, track: &FrameTrack, frames: &[Frame]) -> Ve
         let done = own.iter().map(|span| span.end).max();
         breakdown.latency_ns = done.map(|done| done.saturating_sub(own[0].submit_time));
         breakdown.gpu_busy_ns = Some(covered(ranges));
-        breakdown.gpu_idle_ns = Some(frame.duration() - busy.during(&frame.range()));
+        // The previous frame's work runs into this one.
+        let previous = frame.start.saturating_sub(frame.duration())..frame.start;
+        breakdown.gpu_idle_ns =
+            (!gaps.touch(&previous)).then(|| frame.duration() - busy_during(&busy, &frame.range()));
         breakdown
     };
     frames.iter().map(of_frame).collect()
@@ -114,52 +118,32 @@ fn off_core(capture: &Capture, frame: &Frame) -> Option<u64> {
     (covered(states().map(clipped)) == frame.duration()).then(|| covered(waits.map(clipped)))
 }
 
-/// `None` unless the thread made a Vulkan call in the frame.
-fn in_waits(capture: &Capture, frame: &Frame) -> Option<u64> {
-    let track = capture.thread_track(TrackKind::Calls, frame.tid)?;
-    let range = frame.range();
-    let mut vulkan = (track.events_touching::<Call>(&range))
-        .filter_map(|call| Some((Purpose::of(capture, &call)?, call.start..call.end)))
-        .peekable();
-    vulkan.peek()?;
-    let waits =
-        vulkan.filter(|(purpose, _)| matches!(purpose, Purpose::WaitForGpu | Purpose::Swapchain));
-    Some(covered(waits.map(|(_, span)| clip(span, &range))))
+/// When a process submitted the last of its command buffers that the capture has.
+fn last_submit(capture: &Capture, pid: u32) -> Time {
+    let queues = capture.tracks_of(TrackKind::GpuCommandBuffers);
+    let queues = queues.filter(|queue| queue.info().pid == pid);
+    let last = queues.filter_map(|queue| queue.last_until::<GpuSpan>(Time::MAX));
+    last.map(|span| span.submit_time).max().unwrap_or(0)
 }
 
-/// The times at which any of some spans ran: disjoint ranges, in order.
-struct Busy(Vec<TimeRange>);
-
-impl Busy {
-    fn new(by_start: &[GpuSpan]) -> Self {
-        let mut ranges: Vec<TimeRange> = Vec::new();
-        for span in by_start {
-            match ranges.last_mut() {
-                Some(last) if span.start <= last.end => last.end = last.end.max(span.end),
-                _ => ranges.push(span.start..span.end),
-            }
-        }
-        Self(ranges)
-    }
-
-    fn during(&self, range: &TimeRange) -> u64 {
-        let first = self.0.partition_point(|busy| busy.end <= range.start);
-        let touching = self.0[first..]
-            .iter()
-            .take_while(|busy| busy.start < range.end);
-        covered(touching.map(|busy| clip(busy.clone(), range)))
-    }
+/// How much of `range` lies in `busy`, whose ranges are in order and apart from each other.
+fn busy_during(busy: &[TimeRange], range: &TimeRange) -> u64 {
+    let first = busy.partition_point(|busy| busy.end <= range.start);
+    let touching = busy[first..]
+        .iter()
+        .take_while(|busy| busy.start < range.end);
+    covered(touching.map(|busy| clip(busy.clone(), range)))
 }
 
 #[cfg(test)]
 mod tests {
-    use orbit_capture::{CallSource, Present, Writer};
+    use orbit_capture::{Present, Writer};
 
     use super::*;
     use crate::frames::frame_tracks;
 
     #[test]
-    fn overlapping_buffers_count_once_and_untimed_ones_make_the_frame_unknown() {
+    fn overlapping_buffers_count_once_and_what_was_not_observed_is_unknown() {
         let mut writer = Writer::new();
         let window = writer.track(TrackKind::Presents, 1, 0, "game");
         for time in [100, 120, 140] {
@@ -193,23 +177,27 @@ mod tests {
                 },
             );
         }
-        let thread = writer.thread_track(TrackKind::Calls, 1, 7);
-        let (name, source) = (writer.name("vkWaitForFences"), CallSource::Vulkan);
-        writer.push(
-            thread,
-            Call {
-                start: 117,
-                end: 124,
-                name,
-                source,
-                ..Call::default()
-            },
-        );
+        let thread = writer.thread_track(TrackKind::ThreadStates, 1, 7);
+        for (start, end, state) in [(100, 117, State::Running), (117, 124, State::Sleeping)] {
+            writer.push(
+                thread,
+                ThreadState {
+                    start,
+                    end,
+                    state,
+                    ..ThreadState::default()
+                },
+            );
+        }
         let capture = writer.into_capture();
 
         let track = &frame_tracks(&capture)[0];
         let found = breakdowns(&capture, track, &track.frames);
         assert_eq!(found[0].values(), [17, 3, 8, 15, 13].map(Some));
-        assert_eq!(found[1].values(), [Some(16), Some(4), None, None, None]);
+        assert_eq!(found[1].values(), [None; 5]);
+
+        let cut_short = capture.torn();
+        let found = breakdowns(&cut_short, track, &track.frames);
+        assert_eq!(found[1].values(), [None; 5]);
     }
 }

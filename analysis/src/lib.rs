@@ -5,6 +5,7 @@
 pub mod breakdown;
 pub mod compare;
 pub mod frames;
+pub mod gaps;
 pub mod hitches;
 pub mod kernel;
 pub mod samples;

@@ -1,6 +1,6 @@
 //! The part of a capture that a question is about.
 
-use orbit_capture::{ALL_TIME, TimeRange};
+use orbit_capture::{ALL_TIME, Capture, TimeRange};
 
 /// A range of time, on some threads or on all.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -8,6 +8,8 @@ pub struct Selection {
     pub range: TimeRange,
     /// `None` for every thread.
     pub threads: Option<Vec<u32>>,
+    /// The name of the frame track, for questions about one. `None` lets Orbit choose.
+    pub frame_track: Option<String>,
 }
 
 impl Selection {
@@ -16,8 +18,22 @@ impl Selection {
     }
 
     pub fn during(range: TimeRange) -> Self {
-        let threads = None;
-        Self { range, threads }
+        Self {
+            range,
+            threads: None,
+            frame_track: None,
+        }
+    }
+
+    /// Leaves out the context that an [excerpt](Capture::excerpt) has around its range.
+    pub fn within(mut self, capture: &Capture) -> Self {
+        let range = clip(self.range, capture.excerpt().unwrap_or(&ALL_TIME));
+        self.range = range.start..range.end.max(range.start);
+        self
+    }
+
+    pub fn has_frame_track(&self, name: &str) -> bool {
+        self.frame_track.as_ref().is_none_or(|it| it == name)
     }
 
     pub fn has_thread(&self, tid: u32) -> bool {

@@ -1,5 +1,7 @@
 //! Statistics of durations.
 
+use std::ops::Range;
+
 /// Count, mean and spread, gathered one value at a time.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Moments {
@@ -101,13 +103,34 @@ pub struct Histogram {
     pub counts: Vec<u64>,
 }
 
+impl Histogram {
+    /// The bin of one of the values that it counts.
+    pub fn bin_of(&self, value: u64) -> usize {
+        ((value - self.start) / self.width) as usize
+    }
+}
+
 /// The time that ranges cover, counting overlaps once. They must come in order of their starts.
-pub(crate) fn covered(ranges: impl IntoIterator<Item = std::ops::Range<u64>>) -> u64 {
+pub(crate) fn covered(ranges: impl IntoIterator<Item = Range<u64>>) -> u64 {
     let (total, _) = ranges.into_iter().fold((0, 0), |(total, reached), range| {
         let added = range.end.saturating_sub(range.start.max(reached));
         (total + added, range.end.max(reached))
     });
     total
+}
+
+/// The same times as ranges that are in order and apart from each other.
+pub(crate) fn merged(ranges: impl IntoIterator<Item = Range<u64>>) -> Vec<Range<u64>> {
+    let mut ranges = Vec::from_iter(ranges);
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let joins = next.start <= kept.end;
+        if joins {
+            kept.end = kept.end.max(next.end);
+        }
+        joins
+    });
+    ranges
 }
 
 #[cfg(test)]

@@ -56,7 +56,7 @@ impl Copier<'_> {
         copy
     }
 
-    fn notes(&mut self, range: &TimeRange) {
+    fn notes(&mut self, context: &TimeRange) {
         let (from, to) = (self.from, &mut self.to);
         for (id, module) in from.modules() {
             let copy = to.module(module);
@@ -76,28 +76,74 @@ impl Copier<'_> {
         for notice in from.notices() {
             to.notice(notice.level, &notice.source, &notice.message);
         }
-        let touches = |loss: &&Loss| loss.start < range.end && loss.end >= range.start;
-        for loss in from.losses().iter().filter(touches) {
+        // A loss anywhere in the run can take frames away, and so decides the later ones' numbers.
+        let matters = |loss: &&Loss| loss.touches(context) || loss.affects(TrackKind::Presents);
+        for loss in from.losses().iter().filter(matters) {
             to.loss(loss.clone());
         }
         to.frame_tracks(from.frame_tracks().to_vec());
-        let (start, end) = (from.range().start, from.range().end);
-        if start.max(range.start) < end.min(range.end) {
-            to.covers(start.max(range.start)..end.min(range.end) - 1);
+        if !from.range().is_empty() {
+            to.covers(from.range().start..from.range().end - 1);
+        }
+    }
+
+    /// Says how many events before and after `context` are not in the copy.
+    fn note_left_out(&mut self, context: &TimeRange) {
+        for side in [0..context.start, context.end..Time::MAX] {
+            let tracks = self.from.tracks();
+            let lanes = tracks
+                .filter(|track| track.kind() != TrackKind::Presents)
+                .flat_map(Track::lanes);
+            let count: usize = lanes.map(|lane| lane.rows_starting_in(&side).len()).sum();
+            if !side.is_empty() {
+                self.to.loss(Loss {
+                    source: LossSource::Excerpt,
+                    cause: match side.start {
+                        0 => "they came before the range that was exported".into(),
+                        _ => "they came after the range that was exported".into(),
+                    },
+                    count: count as u64,
+                    start: side.start,
+                    end: side.end - 1,
+                    tid: None,
+                    omitted: true,
+                });
+            }
         }
     }
 
     fn track<E: Event>(
         &mut self,
         track: &Track,
-        range: &TimeRange,
+        context: &TimeRange,
         out: &mut dyn Write,
     ) -> io::Result<()> {
         let info = track.info();
-        let copy = (self.to).track(info.kind, info.pid, info.id, self.from.text(info.name));
-        for mut event in track.events_touching::<E>(range) {
+        let name = self.from.text(info.name);
+        let (copy, range) = match info.frame_source() {
+            Some(source) => (
+                self.to.frame_track(source, info.pid, info.id, name),
+                &ALL_TIME,
+            ),
+            None => (self.to.track(info.kind, info.pid, info.id, name), context),
+        };
+        // A counter's value, or the stack of a long wait, still holds when the range begins.
+        let last_before = (range.start.checked_sub(1))
+            .filter(|_| info.kind.holds_until_next())
+            .and_then(|time| track.last_until::<E>(time));
+        let events = last_before.into_iter().chain(track.events_touching(range));
+        self.events(copy, events, out)
+    }
+
+    fn events<E: Event>(
+        &mut self,
+        track: TrackId,
+        events: impl Iterator<Item = E>,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        for mut event in events {
             event.translate(self);
-            self.to.push(copy, event);
+            self.to.push(track, event);
             if self.to.pending_events() >= limits::CHUNK_EVENTS {
                 self.flush(out)?;
             }
@@ -112,8 +158,28 @@ impl Copier<'_> {
     }
 }
 
-/// Writes the events that touch `range` as a whole file. The copy of a torn capture is torn too.
-pub fn copy(capture: &Capture, range: &TimeRange, out: &mut dyn Write) -> io::Result<()> {
+/// The part of a capture that [`copy_excerpt`] writes.
+pub struct Excerpt {
+    /// What the copy's statistics and tables will cover.
+    pub range: TimeRange,
+    /// The events that touch this are copied, and presents whenever they happened.
+    pub context: TimeRange,
+    /// For each name of [`Capture::frame_tracks`], its process and the start of every frame. The
+    /// calls themselves are mostly left out, so these keep the frames and their numbers.
+    pub frame_starts: Vec<(String, u32, Vec<Present>)>,
+}
+
+/// Writes a capture as a new file. The copy of a torn capture is torn too.
+pub fn copy(capture: &Capture, out: &mut dyn Write) -> io::Result<()> {
+    write(capture, None, out)
+}
+
+/// Writes part of a capture as a file of its own.
+pub fn copy_excerpt(capture: &Capture, excerpt: &Excerpt, out: &mut dyn Write) -> io::Result<()> {
+    write(capture, Some(excerpt), out)
+}
+
+fn write(capture: &Capture, excerpt: Option<&Excerpt>, out: &mut dyn Write) -> io::Result<()> {
     let mut copier = Copier {
         from: capture,
         to: Writer::new(),
@@ -122,7 +188,16 @@ pub fn copy(capture: &Capture, range: &TimeRange, out: &mut dyn Write) -> io::Re
         locations: FxHashMap::default(),
     };
     out.write_all(&FILE_HEADER)?;
-    copier.notes(range);
+    let context = excerpt.map_or(&ALL_TIME, |excerpt| &excerpt.context);
+    copier.notes(context);
+    copier.note_left_out(context);
+    if let Some(range) = excerpt.map(|it| &it.range).or(capture.excerpt()) {
+        copier.to.excerpt(range);
+    }
+    for (name, pid, starts) in excerpt.iter().flat_map(|it| &it.frame_starts) {
+        let track = copier.to.frame_track(FrameSource::Calls, *pid, 0, name);
+        copier.events(track, starts.iter().copied(), out)?;
+    }
     for track in capture.tracks() {
         let copy_events = match track.kind().events() {
             Some(EventKind::Present) => Copier::track::<Present>,
@@ -137,7 +212,7 @@ pub fn copy(capture: &Capture, range: &TimeRange, out: &mut dyn Write) -> io::Re
             Some(EventKind::Instant) => Copier::track::<Instant>,
             None => continue,
         };
-        copy_events(&mut copier, track, range, out)?;
+        copy_events(&mut copier, track, context, out)?;
     }
     copier.flush(out)?;
     let mut end = Vec::new();

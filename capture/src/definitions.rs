@@ -94,6 +94,11 @@ pub enum TrackKind {
 }
 
 impl TrackKind {
+    /// Whether each event describes the time until the next one.
+    pub(crate) fn holds_until_next(self) -> bool {
+        matches!(self, Self::Counter | Self::ByteCounter | Self::WaitStacks)
+    }
+
     pub(crate) fn events(self) -> Option<EventKind> {
         Some(match self {
             Self::Presents => EventKind::Present,
@@ -113,6 +118,30 @@ impl TrackKind {
     }
 }
 
+/// What marks the boundaries of frames. Whatever the source, each boundary is a
+/// [`Present`](crate::Present).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FrameSource {
+    /// The entries of `vkQueuePresentKHR` for one window.
+    #[default]
+    Vulkan,
+    /// The buffer swaps of one GLX or EGL window.
+    OpenGl,
+    /// The starts of a hooked function, a scope or a GPU marker that the user named.
+    Calls,
+    /// Another tool's record of frame times, or a source of a later release.
+    #[serde(other)]
+    Log,
+}
+
+impl FrameSource {
+    /// Whether the frames are those that a process showed in a window, which makes it a game.
+    pub fn is_window(self) -> bool {
+        matches!(self, Self::Vulkan | Self::OpenGl)
+    }
+}
+
 /// What identifies a track.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TrackInfo {
@@ -121,9 +150,24 @@ pub struct TrackInfo {
     pub pid: u32,
     pub id: u64,
     pub name: NameId,
+    /// What a track of presents says about its origin. Read it with [`Self::frame_source`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) frames: Option<FrameSource>,
 }
 
 impl TrackInfo {
+    /// Where its frames come from, or `None` if it is not a track of presents.
+    pub fn frame_source(&self) -> Option<FrameSource> {
+        // Tracks that state no source: a flight recorder gave its copies of calls the greatest id,
+        // and a log has no process.
+        let inferred = match (self.id, self.pid) {
+            (u64::MAX, _) => FrameSource::Calls,
+            (_, 0) => FrameSource::Log,
+            _ => FrameSource::Vulkan,
+        };
+        (self.kind == TrackKind::Presents).then_some(self.frames.unwrap_or(inferred))
+    }
+
     /// The thread, for the kinds of track that belong to one.
     pub fn tid(&self) -> Option<u32> {
         use TrackKind::*;

@@ -12,15 +12,17 @@ mod events;
 mod file;
 mod interner;
 pub mod limits;
+mod loss;
 mod notes;
 mod rows;
 mod store;
 mod writer;
 
-pub use copy::copy;
+pub use copy::{Excerpt, copy, copy_excerpt};
 pub use definitions::*;
 pub use events::*;
 pub use file::{Batch, Chunk, FILE_HEADER, ReadError, chunks, is_capture};
+pub use loss::{Loss, LossScope, LossSource};
 pub use notes::*;
 pub use store::{Bucket, Builder, Capture, Lane, Progress, Track, read, read_in_steps};
 pub use writer::{SharedWriter, Writer};

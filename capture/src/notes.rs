@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Module, ModuleId, NameId, Time, TrackId, TrackInfo};
+use crate::Time;
+use crate::definitions::{Module, ModuleId, NameId, TrackId, TrackInfo};
+use crate::loss::Loss;
 
 /// A process. The last statement about a pid wins.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,24 +60,6 @@ pub struct Notice {
     pub message: String,
 }
 
-/// Events that happened and are not in the capture.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Loss {
-    /// The part of Orbit that lost them, such as `layer`.
-    pub source: String,
-    /// Why, as in "N events lost: the ring was full".
-    pub cause: String,
-    pub count: u64,
-    /// They happened between these times.
-    pub start: Time,
-    pub end: Time,
-    /// The thread that they belonged to, if it was one.
-    pub tid: Option<u32>,
-    /// They were left out to keep to a budget, and do not count as lost.
-    pub omitted: bool,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Note {
@@ -90,4 +74,5 @@ pub(crate) enum Note {
     Loss(Loss),
     FrameTracks(Vec<String>),
     Covers { start: Time, end: Time },
+    Excerpt { start: Time, end: Time },
 }

@@ -27,6 +27,8 @@ pub struct Writer {
     processes: FxHashMap<u32, Process>,
     threads: FxHashMap<u32, Thread>,
     notices: FxHashSet<Notice>,
+    /// The names of the calls and markers that define frames.
+    frame_names: Vec<String>,
     /// For each track: what it holds, and one more than the place in the batch of each depth.
     slots: Vec<(Option<EventKind>, Vec<usize>)>,
     open_calls: FxHashMap<TrackId, Vec<Call>>,
@@ -61,13 +63,20 @@ impl Writer {
     }
 
     pub fn colored_name(&mut self, text: &str, color: Option<[u8; 4]>) -> NameId {
+        let names_frames = self.name_bytes >= limits::ALL_NAME_BYTES
+            && self.frame_names.iter().any(|name| text.contains(name));
+        self.intern_name(text, color, names_frames)
+    }
+
+    fn intern_name(&mut self, text: &str, color: Option<[u8; 4]>, names_frames: bool) -> NameId {
         /// What a name takes in the tables, besides its text.
         const OVERHEAD: usize = 64;
         let mut name = Name {
             text: cut(text).into(),
             color,
         };
-        if self.name_bytes >= limits::ALL_NAME_BYTES && !self.names.ids.contains_key(&name) {
+        let room = limits::ALL_NAME_BYTES + usize::from(names_frames) * limits::FRAME_NAME_BYTES;
+        if self.name_bytes >= room && !self.names.ids.contains_key(&name) {
             let message = "there are too many distinct names, so later ones are not kept; \
                            keep changing numbers out of labels and scope names";
             self.warn("capture", message);
@@ -82,24 +91,45 @@ impl Writer {
 
     /// The track that these identify, defined on first use.
     pub fn track(&mut self, kind: TrackKind, pid: u32, id: u64, name: &str) -> TrackId {
-        let name = self.name(name);
+        let name = self.intern_name(name, None, kind == TrackKind::Presents);
         self.named_track(kind, pid, id, name)
     }
 
     /// As [`Self::track`], for a name that may have a colour.
     pub fn named_track(&mut self, kind: TrackKind, pid: u32, id: u64, name: NameId) -> TrackId {
-        let info = TrackInfo {
+        self.define_track(TrackInfo {
             kind,
             pid,
             id,
             name,
+            frames: None,
+        })
+    }
+
+    /// A track for the [`Present`]s of a source of frames. `id` tells a process's windows apart.
+    pub fn frame_track(&mut self, source: FrameSource, pid: u32, id: u64, name: &str) -> TrackId {
+        let name = self.intern_name(name, None, true);
+        self.define_track(TrackInfo {
+            kind: TrackKind::Presents,
+            pid,
+            id,
+            name,
+            frames: Some(source),
+        })
+    }
+
+    fn define_track(&mut self, info: TrackInfo) -> TrackId {
+        let most = match info.tid() {
+            _ if info.kind == TrackKind::Presents => limits::TRACKS,
+            Some(tid) if tid != info.pid => limits::TRACKS_OF_WORKER_THREADS,
+            _ => limits::TRACKS_BESIDES_FRAMES,
         };
-        if self.tracks.next as usize >= limits::TRACKS && !self.tracks.ids.contains_key(&info) {
+        if self.tracks.next as usize >= most && !self.tracks.ids.contains_key(&info) {
             return TrackId::NONE;
         }
         TrackId(self.tracks.intern(&info, |id| {
             self.slots.resize(id as usize, (None, Vec::new()));
-            self.slots.push((kind.events(), Vec::new()));
+            self.slots.push((info.kind.events(), Vec::new()));
             let id = TrackId(id);
             self.batch.notes.push(Note::Track { id, info });
         }))
@@ -243,14 +273,21 @@ impl Writer {
             self.warn("capture", &message);
         }
         let kept = names.iter().take(limits::FRAME_TRACKS);
-        let kept = kept.map(|name| cut(name).to_owned()).collect();
-        self.batch.notes.push(Note::FrameTracks(kept));
+        self.frame_names = kept.map(|name| cut(name).to_owned()).collect();
+        let note = Note::FrameTracks(self.frame_names.clone());
+        self.batch.notes.push(note);
     }
 
     /// States that the recording ran for at least this range, even if nothing happened in it.
     pub fn covers(&mut self, range: TimeRange) {
         let (start, end) = (range.start, range.end);
         self.batch.notes.push(Note::Covers { start, end });
+    }
+
+    /// States that the capture stands for `range` only, and that its other events are context.
+    pub(crate) fn excerpt(&mut self, range: &TimeRange) {
+        let (start, end) = (range.start, range.end);
+        self.batch.notes.push(Note::Excerpt { start, end });
     }
 
     /// Replaces a track's calls that have not ended. Each one's `end` is the last time that it was
@@ -266,10 +303,12 @@ impl Writer {
 
     #[inline]
     pub fn push<E: Event>(&mut self, track: TrackId, event: E) {
-        let has_room = self.batch.events < limits::PENDING_EVENTS || !self.is_recording;
+        let is_present = E::KIND == EventKind::Present;
+        let room = limits::PENDING_EVENTS + usize::from(is_present) * limits::PENDING_PRESENTS;
+        let has_room = self.batch.events < room || !self.is_recording;
         let slots = match self.slots.get_mut(track.index()) {
             Some((kind, slots)) if *kind == Some(E::KIND) && has_room => slots,
-            _ => return self.refuse(track, has_room, event.start()..event.end()),
+            _ => return self.refuse(track, has_room, &event),
         };
         let depth = event.depth().min(limits::DEPTH);
         if slots.len() <= depth.into() {
@@ -290,18 +329,23 @@ impl Writer {
     }
 
     #[cold]
-    fn refuse(&mut self, track: TrackId, has_room: bool, during: TimeRange) {
+    fn refuse<E: Event>(&mut self, track: TrackId, has_room: bool, event: &E) {
         debug_assert!(!has_room || track == TrackId::NONE, "the wrong track");
         let cause = match has_room {
             true => "there were too many tracks",
             false => "the capture could not be written fast enough",
         };
+        // A refused track never had frames, so it takes none away from the tracks that do.
+        let source = match E::KIND {
+            EventKind::Present if !has_room => LossSource::Capture,
+            _ => LossSource::Limit,
+        };
         self.loss(Loss {
-            source: "capture".into(),
+            source,
             cause: cause.into(),
             count: 1,
-            start: during.start,
-            end: during.end,
+            start: event.start(),
+            end: event.end(),
             ..Loss::default()
         });
     }

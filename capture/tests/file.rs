@@ -139,7 +139,12 @@ fn what_a_later_release_adds_is_skipped_and_a_later_version_is_refused() {
 fn a_copy_of_a_range_has_its_names_and_no_others() {
     let whole = read(&file()).unwrap();
     let mut bytes = Vec::new();
-    copy(&whole, &(100..150), &mut bytes).unwrap();
+    let excerpt = Excerpt {
+        range: 100..150,
+        context: 100..150,
+        frame_starts: Vec::new(),
+    };
+    copy_excerpt(&whole, &excerpt, &mut bytes).unwrap();
     let part = read(&bytes).unwrap();
     assert_eq!(stacks(&part), stacks(&whole)[100..150]);
     assert_eq!(

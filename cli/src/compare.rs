@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use orbit_analysis::compare::{Change, Comparison, Item, Run, Statistic, compare};
-use orbit_analysis::frames::frame_tracks;
+use orbit_analysis::frames::choose_track;
 use orbit_analysis::units::{self, printable};
 use serde_json::json;
 
@@ -93,14 +93,17 @@ fn runs<'a>(paths: impl Iterator<Item = &'a PathBuf>, part: &Part) -> anyhow::Re
     for path in paths {
         for file in files_of(path)? {
             let (capture, selection) = part.open(&file)?;
-            let tracks = frame_tracks(&capture);
-            let track = tracks
-                .first()
-                .filter(|track| !track.numbers_in(&selection.range).is_empty());
-            let track = track.with_context(|| {
-                format!("{} has no frames to compare; --frame-track takes them from a hooked function, a scope or a marker", file.display())
-            })?;
-            runs.push(Run::new(&capture, track, &selection));
+            let chosen = choose_track(&capture, &selection)?;
+            if chosen.track.frames_in(&selection.range).is_empty() {
+                bail!(
+                    "{} has no frames to compare; --frame-track takes them from a hooked function, a scope or a marker",
+                    file.display()
+                );
+            }
+            let mut run = Run::new(&capture, &chosen.track, &selection);
+            let in_file = |note| format!("in {}, {note}", file.display());
+            run.caveats.extend(chosen.left_out.map(in_file));
+            runs.push(run);
         }
     }
     Ok(runs)

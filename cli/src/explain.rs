@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::bail;
-use orbit_analysis::frames::{FrameTrack, frame_tracks};
+use orbit_analysis::frames::{ChosenTrack, choose_track};
 use orbit_analysis::hitches::{self, EpisodeKind, Explanation, Hitch, Kind};
 use orbit_analysis::units::{self, printable};
 use orbit_capture::Time;
@@ -21,9 +21,6 @@ pub(crate) struct Args {
     /// Explain the frames over this budget (144, 8ms), instead of those that stand out
     #[arg(long, value_parser = units::parse_budget)]
     budget: Option<u64>,
-    /// The frame track, by the name that `orbit report` gives it [default: the first]
-    #[arg(long, value_name = "NAME")]
-    track: Option<String>,
     /// The most hitches in the text; the worst are kept
     #[arg(long, value_name = "HITCHES", default_value_t = 20)]
     limit: usize,
@@ -32,31 +29,12 @@ pub(crate) struct Args {
     json: bool,
 }
 
-fn choose_track(tracks: Vec<FrameTrack>, name: Option<&str>) -> anyhow::Result<FrameTrack> {
-    let names = Vec::from_iter(
-        tracks
-            .iter()
-            .map(|track| format!("`{}`", printable(&track.name))),
-    );
-    let mut tracks = tracks.into_iter();
-    match (
-        name,
-        tracks.find(|track| name.is_none_or(|name| track.name == name)),
-    ) {
-        (Some(name), None) => bail!(
-            "there is no frame track `{name}`; the capture has {}",
-            units::counted(names.len() as u64, "track") + " " + &names.join(", ")
-        ),
-        (_, track) => Ok(track.unwrap_or_default()),
-    }
-}
-
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let (capture, selection) = args.input.open()?;
     if selection.threads.is_some() {
         bail!("a hitch is followed across threads; leave out --thread");
     }
-    let track = choose_track(frame_tracks(&capture), args.track.as_deref())?;
+    let ChosenTrack { track, left_out } = choose_track(&capture, &selection)?;
     let numbers = match args.frame {
         Some(number) if number >= track.frames.len() => {
             let frames = units::counted(track.frames.len() as u64, "frame");
@@ -70,6 +48,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         let findings = hitches::find(&track.frames, args.budget);
         explanation.hitches = vec![hitches::explain_frame(&capture, &track, &findings, number)];
     }
+    explanation.notes.extend(left_out);
     if args.json {
         return print_json(&explanation);
     }

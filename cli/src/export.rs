@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use orbit_analysis::frames::choose_track;
 use orbit_formats::export::{Format, Table};
 
 use crate::input::Input;
@@ -63,6 +64,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         ));
     }
     let table = args.table.unwrap_or(Table::Frames);
+    if args.format.takes_one_frame_track(table)
+        && let Some(note) = choose_track(&capture, &selection)?.left_out
+    {
+        say(format_args!("warning: {note}"));
+    }
     let write = |out: &mut dyn Write| args.format.write(&capture, table, &selection, out);
     match &args.output {
         Some(path) => Ok(orbit_user::output::write_file(path, write)?),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
-use orbit_analysis::frames::FrameTrack;
+use orbit_analysis::frames::{choose_track, named_track};
 use orbit_analysis::{Selection, units};
 use orbit_capture::{Capture, Time, Writer};
 use orbit_files::Document;
@@ -47,6 +47,9 @@ pub(crate) struct Part {
     /// Take frames from the starts of this hooked function, scope or GPU marker (repeatable)
     #[arg(long, value_name = "NAME")]
     frame_track: Vec<String>,
+    /// Only this frame track, by the name that `orbit report` gives it
+    #[arg(long, value_name = "NAME")]
+    track: Option<String>,
 }
 
 impl Input {
@@ -74,7 +77,7 @@ impl Part {
         }
         let mut names = Vec::new();
         for name in self.frame_track.iter().chain(capture.frame_tracks()) {
-            if self.frame_track.contains(name) && FrameTrack::named(&capture, name).is_none() {
+            if self.frame_track.contains(name) && named_track(&capture, name).is_none() {
                 bail!(
                     "no hooked function, scope or marker is called `{name}`; `orbit report` lists those that there are"
                 );
@@ -107,7 +110,15 @@ impl Part {
             threads.extend(threads_called(capture, wanted)?);
         }
         let threads = (!threads.is_empty()).then_some(threads);
-        Ok(Selection { range, threads })
+        let selection = Selection {
+            range,
+            threads,
+            frame_track: self.track.clone(),
+        };
+        if self.track.is_some() {
+            choose_track(capture, &selection)?;
+        }
+        Ok(selection.within(capture))
     }
 }
 

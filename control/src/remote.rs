@@ -5,7 +5,6 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crossbeam_channel::RecvTimeoutError;
-use orbit_analysis::frames::LINK;
 use orbit_annotate::symbols;
 use orbit_capture::Module;
 use orbit_files::Document;
@@ -162,7 +161,7 @@ impl RemoteRecording {
             let frame = self.next().map_err(|broken| {
                 self.outbox.upgrade().inspect(|outbox| outbox.cut());
                 let error = self.client.lost(&broken);
-                saver.warn(LINK, &format!("the capture ends early: {error}"));
+                saver.warn("link", &format!("the capture ends early: {error}"));
                 error
             });
             match frame? {

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use orbit_capture::{ALL_TIME, Batch, Capture, Progress, Writer};
+use orbit_capture::{Batch, Capture, Progress, Writer};
 use orbit_user::output::write_file;
 use orbit_user::{Error, Result};
 
@@ -114,9 +114,7 @@ impl Document {
 
     /// Writes it as a capture of ours, and stands for that file from then on.
     pub fn save_as(&mut self, path: &Path) -> Result<()> {
-        write_file(path, |out| {
-            orbit_capture::copy(&self.capture, &ALL_TIME, out)
-        })?;
+        write_file(path, |out| orbit_capture::copy(&self.capture, out))?;
         *self = Self::open(path)?;
         Ok(())
     }

@@ -3,11 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use orbit_analysis::frames::{FLIGHT_RECORDER, Frame, is_called};
+use orbit_analysis::frames::{Frame, is_called};
 use orbit_analysis::{hitches, units};
 use orbit_capture::*;
 use orbit_collector::FlightOptions;
 
+const FLIGHT_RECORDER: &str = "flight recorder";
 /// The most that is held in memory, whatever the window.
 const MOST_HELD: usize = 256 << 20;
 /// The frames that hitches are looked for in.
@@ -138,7 +139,7 @@ impl FlightRecorder {
                 writer.warn(FLIGHT_RECORDER, message);
             }
             writer.loss(Loss {
-                source: FLIGHT_RECORDER.into(),
+                source: LossSource::FlightRecorder,
                 cause: cause.into(),
                 count: held.events,
                 start: held.during.start,

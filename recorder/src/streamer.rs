@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use orbit_analysis::frames::LINK;
 use orbit_capture::{Batch, EventKind, Loss, Notice, SharedWriter, Time};
 use orbit_collector::{Options, Session};
 use orbit_user::{Error, Result};
@@ -173,7 +172,7 @@ impl<'a> ChunkStreamer<'a> {
                 .lost_events
                 .saturating_add(chunk.count() as u64);
             writer.loss(Loss {
-                source: LINK.into(),
+                source: orbit_capture::LossSource::Link,
                 cause: "the connection was too slow; lower --frequency, or hook less".into(),
                 count: chunk.count() as u64,
                 start: chunk.range().start,

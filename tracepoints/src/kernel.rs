@@ -192,7 +192,7 @@ impl Kernel {
         let (start, end) = self.span.unwrap_or_default();
         let mut count = |count: u64, cause: &str, omitted: bool| {
             if count > 0 {
-                let (source, cause) = (SOURCE.to_owned(), cause.to_owned());
+                let (source, cause) = (SOURCE.into(), cause.to_owned());
                 out.loss(Loss {
                     source,
                     cause,

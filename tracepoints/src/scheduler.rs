@@ -405,7 +405,7 @@ impl Scheduler {
             false => "context switches are missing or out of order",
         };
         out.loss(Loss {
-            source: SOURCE.to_owned(),
+            source: SOURCE.into(),
             cause: cause.to_owned(),
             count: 1,
             start: since.min(time),

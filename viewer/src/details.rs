@@ -163,12 +163,15 @@ pub(crate) fn stages(job: &GpuJob) -> [Stage; 3] {
 pub(crate) fn of_frame(scene: &Scene<'_>, frame: &FrameRef) -> Description {
     let duration = frame.range.end - frame.range.start;
     let tint = scene.tint(&frame.track, frame.index);
-    let grade = crate::frames::Grade::of(duration, scene.budget);
+    let grade = scene.grade(frame);
     let color = tint.map_or(grade.color(), |tint| tint.0);
     let mut said = Description::new(format!("Frame {} of {}", frame.index, frame.track), color);
     said.add("Duration", units::duration(duration));
-    if duration > scene.budget {
-        said.add("Over budget by", units::duration(duration - scene.budget));
+    if grade != crate::frames::Grade::Good {
+        said.add(
+            "Over budget by",
+            units::duration(duration.saturating_sub(scene.budget)),
+        );
     }
     if let Some((_, meaning)) = tint {
         said.add("Cause", meaning);

@@ -11,14 +11,14 @@ use crate::{theme, units, widgets};
 
 pub(crate) const BINS: usize = 56;
 
-/// Fills `area` with counts of `noun`s, graded against a `budget` if there is one. Returns the
-/// durations of the bin that was clicked.
+/// Fills `area` with counts of `noun`s. For frames, `budget` is the budget and each bin's grade.
+/// Returns the durations of the bin that was clicked.
 pub(crate) fn ui(
     ui: &Ui,
     area: Rect,
     histogram: &Histogram,
     noun: &str,
-    budget: Option<u64>,
+    budget: Option<(u64, &[Grade])>,
 ) -> Option<Range<u64>> {
     let Histogram {
         start,
@@ -40,11 +40,9 @@ pub(crate) fn ui(
         // A logarithmic height keeps a single slow frame visible beside thousands of others.
         let share = (count as f32).ln_1p() / (most as f32).ln_1p();
         let left = rect.left() + step * bin as f32;
-        let fill = Grade::of(
-            edge(bin).midpoint(edge(bin + 1)),
-            budget.unwrap_or(u64::MAX),
-        )
-        .color();
+        let fill = budget
+            .map_or(Grade::Good, |(_, grades)| grades[bin])
+            .color();
         let fill = if hovered == Some(bin) {
             theme::lighter(fill)
         } else {
@@ -54,7 +52,7 @@ pub(crate) fn ui(
         canvas.fill(left..=left + step - canvas.pixel(), y, fill);
     }
     let (least, greatest) = (edge(0), edge(counts.len()));
-    if let Some(budget) = budget.filter(|budget| (least..greatest).contains(budget)) {
+    if let Some((budget, _)) = budget.filter(|(budget, _)| (least..greatest).contains(budget)) {
         let x = rect.left() + step * (budget - least) as f32 / *width as f32;
         for dash in (0..rect.height() as usize)
             .step_by(6)

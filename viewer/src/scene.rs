@@ -45,9 +45,15 @@ impl Scene<'_> {
     }
 
     pub(crate) fn frame_fill(&self, set: &FrameSet, index: usize) -> Color32 {
-        let by_grade = || Grade::of(set.duration(index), self.budget).color();
+        let by_grade = || set.grade(index, self.budget).color();
         self.tint(set.name(), index)
             .map_or_else(by_grade, |tint| tint.0)
+    }
+
+    pub(crate) fn grade(&self, frame: &FrameRef) -> Grade {
+        let mut sets = self.frame_sets.iter();
+        let set = sets.find(|set| *set.name() == frame.track && frame.index < set.len());
+        set.map_or(Grade::Good, |set| set.grade(frame.index, self.budget))
     }
 
     /// Whether the capture shows where frames spent their time, going by the one in the middle.

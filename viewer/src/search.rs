@@ -37,10 +37,7 @@ impl Matches {
         while from < whole.end && instances.len() < MOST_MATCHES {
             let range = from..from.saturating_add(length);
             from = range.end;
-            let stretch = Selection {
-                range,
-                threads: None,
-            };
+            let stretch = Selection::during(range);
             instances.extend(spans::matching(
                 capture,
                 &stretch,

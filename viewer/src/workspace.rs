@@ -350,9 +350,7 @@ impl Workspace {
                 .or_else(|| nearest(set.frames(), centre, |f| f.start)),
         };
         let onwards = std::iter::successors(from, |index| index.checked_add_signed(step));
-        let is_wanted = |&index: &usize| {
-            budget.is_none_or(|b| Grade::of(set.duration(index), b) != Grade::Good)
-        };
+        let is_wanted = |&index: &usize| budget.is_none_or(|b| set.grade(index, b) != Grade::Good);
         let Some(index) = onwards
             .take_while(|&index| index < set.len())
             .find(is_wanted)

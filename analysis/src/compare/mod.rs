@@ -65,8 +65,8 @@ fn figures(capture: &Capture, frames: &[Frame], threads: &Option<Vec<u32>>) -> F
     let mut add =
         |figure, ns: u64| *figures.entry(figure).or_default() += ns as f64 / frames.len() as f64;
     let selection = Selection {
-        range: first.start..last.end,
         threads: threads.clone(),
+        ..Selection::during(first.start..last.end)
     };
     for stats in spans::statistics(capture, &selection) {
         add(
@@ -86,6 +86,8 @@ fn figures(capture: &Capture, frames: &[Frame], threads: &Option<Vec<u32>>) -> F
 /// All that a comparison needs of one capture.
 pub struct Run {
     pub durations: Sorted,
+    /// What limits this run's meaning. The comparison repeats each in its notes.
+    pub caveats: Vec<String>,
     whole: Figures,
     stretches: Vec<Figures>,
     /// What must be the same for a comparison to be fair.
@@ -95,7 +97,7 @@ pub struct Run {
 
 impl Run {
     pub fn new(capture: &Capture, track: &FrameTrack, selection: &Selection) -> Self {
-        let frames = &track.frames[track.numbers_in(&selection.range)];
+        let frames = track.frames_in(&selection.range);
         let stretch = |index| {
             &frames[index * frames.len() / STRETCHES..(index + 1) * frames.len() / STRETCHES]
         };
@@ -107,6 +109,7 @@ impl Run {
         let fact = |key| capture.facts().get(key).cloned();
         Self {
             durations: frames.iter().map(Frame::duration).collect(),
+            caveats: Vec::new(),
             whole: figures(capture, frames, &selection.threads),
             stretches: (0..count)
                 .map(|index| figures(capture, stretch(index), &selection.threads))
@@ -299,6 +302,7 @@ fn doubts(before: &[Run], after: &[Run]) -> Vec<String> {
             units::counted(lost, "event")
         ));
     }
+    notes.extend(all().flat_map(|run| run.caveats.iter().cloned()));
     notes
 }
 

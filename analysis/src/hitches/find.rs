@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use crate::frames::Frame;
+use crate::frames::{Frame, over_budget};
 use crate::stats::Sorted;
 
 /// With fewer frames, none is typical.
@@ -143,21 +143,23 @@ pub fn find(frames: &[Frame], budget: Option<u64>) -> Findings {
         in_episode: vec![false; frames.len()],
         ..Findings::default()
     };
+    let over = budget.map(|budget| over_budget(frames, budget));
     for number in all() {
         let (typical, margin) = expectation(&durations, number);
-        let limit =
-            budget.or((frames.len() >= FEWEST_FRAMES).then(|| typical.saturating_add(margin)));
+        let stands_out =
+            frames.len() >= FEWEST_FRAMES && durations[number] > typical.saturating_add(margin);
         findings.typical.push(typical);
-        findings
-            .slow
-            .push(limit.is_some_and(|limit| durations[number] > limit));
+        (findings.slow).push(over.as_ref().map_or(stands_out, |over| over[number]));
     }
     let Some(usual) = Sorted::from_iter(durations.iter().copied()).median() else {
         return findings;
     };
 
     // A long stretch is its own neighbourhood, so it is measured against the whole capture.
-    let limit = budget.unwrap_or(usual.saturating_add(LEAST_EXCESS.max(usual / 2)));
+    let limit = match budget {
+        Some(_) => u64::MAX,
+        None => usual.saturating_add(LEAST_EXCESS.max(usual / 2)),
+    };
     let heavy = Vec::from_iter(all().filter(|n| findings.slow[*n] || durations[*n] > limit));
     let mut stretches: Vec<Range<usize>> = Vec::new();
     for run in runs(&heavy, 1, STRETCH) {

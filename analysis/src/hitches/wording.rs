@@ -8,7 +8,7 @@ use super::activity::Class;
 use super::causes::Part;
 use super::code::{self, Step};
 use super::{Cause, Kind};
-use crate::frames::{FLIGHT_RECORDER, Frame};
+use crate::frames::Frame;
 use crate::units;
 
 fn thread(capture: &Capture, tid: u32) -> String {
@@ -242,7 +242,9 @@ pub(super) fn cause(capture: &Capture, part: &Part) -> Cause {
 pub(super) fn unexplained(capture: &Capture, frame: &Frame, excess_ns: u64) -> Cause {
     let has = |kind| capture.thread_track(kind, frame.tid).is_some();
     let is_unsaved = |loss: &Loss| {
-        loss.source == FLIGHT_RECORDER && loss.start < frame.end && loss.end > frame.start
+        loss.source == orbit_capture::LossSource::FlightRecorder
+            && loss.start < frame.end
+            && loss.end > frame.start
     };
     let summary = match (has(TrackKind::ThreadStates), has(TrackKind::Samples)) {
         _ if capture.losses().iter().any(is_unsaved) => {
@@ -273,7 +275,7 @@ pub(super) fn caveats(capture: &Capture, frame: &Frame) -> Vec<String> {
     let mut by_source: BTreeMap<&str, u64> = BTreeMap::new();
     let lost = capture.losses().iter().filter(|loss| !loss.omitted);
     for loss in lost.filter(|it| it.start < frame.end && it.end >= frame.start) {
-        let count = by_source.entry(&loss.source).or_default();
+        let count = by_source.entry(loss.source.label()).or_default();
         *count = count.saturating_add(loss.count);
     }
     let describe = |(source, count)| {

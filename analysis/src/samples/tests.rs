@@ -129,9 +129,16 @@ fn bottom_up_ends_in_threads() {
 fn a_selection_takes_a_range_and_threads() {
     let capture = example();
     let total = |range, threads| {
-        Profile::new(&capture, &Selection { range, threads }, Measure::Cpu)
-            .total()
-            .samples
+        Profile::new(
+            &capture,
+            &Selection {
+                threads,
+                ..Selection::during(range)
+            },
+            Measure::Cpu,
+        )
+        .total()
+        .samples
     };
     assert_eq!(total(1..4, None), 3);
     assert_eq!(total(1..4, Some(vec![2])), 1);

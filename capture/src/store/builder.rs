@@ -106,7 +106,7 @@ impl Builder {
     fn lose(&mut self, count: usize, during: TimeRange) {
         self.capture.damaged = true;
         Arc::make_mut(&mut self.capture.losses).push(Loss {
-            source: "file".into(),
+            source: LossSource::File,
             cause: "part of the file is damaged".into(),
             count: count as u64,
             start: during.start,
@@ -219,6 +219,7 @@ impl Builder {
                 capture.frame_tracks = names;
             }
             Note::Covers { start, end } => widen(&mut capture.range, start..end.max(start)),
+            Note::Excerpt { start, end } => capture.excerpt = Some(start..end.max(start)),
         }
     }
 

@@ -31,6 +31,7 @@ pub struct Capture {
     pub(super) losses: Arc<Vec<Loss>>,
     pub(super) frame_tracks: Vec<String>,
     pub(super) range: Option<TimeRange>,
+    pub(super) excerpt: Option<TimeRange>,
     pub(super) events: usize,
     pub(super) closed: bool,
     pub(super) damaged: bool,
@@ -50,8 +51,16 @@ impl Capture {
 
     /// The time that it covers, including its last moment. Empty if it has no events.
     pub fn range(&self) -> TimeRange {
-        let range = self.range.as_ref();
-        range.map_or(0..0, |range| range.start..range.end.saturating_add(1))
+        let events = self.range.as_ref();
+        let whole = events.map_or(0..0, |range| range.start..range.end.saturating_add(1));
+        self.excerpt.clone().unwrap_or(whole)
+    }
+
+    /// If it was exported from a longer capture, the range that was asked for, which is then its
+    /// [`Self::range`]. It also holds the whole run's presents and some events around that range.
+    /// Those serve to explain a frame, and belong in no statistic or table.
+    pub fn excerpt(&self) -> Option<&TimeRange> {
+        self.excerpt.as_ref()
     }
 
     pub fn event_count(&self) -> usize {
@@ -188,9 +197,10 @@ impl Capture {
         &self.losses
     }
 
-    /// The events that were lost, not counting those omitted to keep to a budget.
+    /// The events that were lost, not counting those that were left out on purpose.
     pub fn lost_events(&self) -> u64 {
-        let lost = self.losses.iter().filter(|loss| !loss.omitted);
+        let range = self.excerpt().unwrap_or(&ALL_TIME);
+        let lost = (self.losses.iter()).filter(|loss| !loss.omitted && loss.touches(range));
         lost.fold(0, |sum, loss| sum.saturating_add(loss.count))
     }
 

@@ -39,6 +39,7 @@ fn summaries(request: &Request) -> Vec<Summary> {
     };
     frame_tracks(request.capture)
         .into_iter()
+        .filter(|track| request.selection.has_frame_track(&track.name))
         .map(summarize)
         .collect()
 }
@@ -121,7 +122,7 @@ fn write_track(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
     );
     table.row([
         "over budget",
-        &format!("{over} ({share:.1}%) took more than {budget}"),
+        &format!("{over} ({share:.1}%) missed the budget of {budget}"),
     ]);
     let known = summary.per_frame.values();
     let [cpu_busy, cpu_wait, gpu_busy, gpu_idle, latency] = known.map(duration_or_unknown);

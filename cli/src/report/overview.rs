@@ -15,8 +15,8 @@ fn losses(request: &Request) -> Vec<Loss> {
     let range = &request.selection.range;
     let touching = request.capture.losses().iter();
     let mut sums: BTreeMap<_, Loss> = BTreeMap::new();
-    for loss in touching.filter(|loss| loss.start < range.end && loss.end >= range.start) {
-        let key = (loss.omitted, &loss.source, &loss.cause);
+    for loss in touching.filter(|loss| loss.touches(range)) {
+        let key = (loss.omitted, loss.source.label(), &loss.cause);
         let sum = sums.entry(key).or_insert_with(|| Loss {
             count: 0,
             tid: None,

@@ -154,7 +154,7 @@ fn run(mut session: Session, mut recorder: impl Recorder, context: &Context, sto
 
 fn count_loss(what: &str, count: u64, during: TimeRange, out: &mut Writer) {
     out.loss(Loss {
-        source: SOURCE.to_owned(),
+        source: SOURCE.into(),
         cause: format!("the kernel's buffer of {what} was full"),
         count,
         start: during.start,

@@ -3,8 +3,8 @@
 use std::io;
 
 use orbit_analysis::Selection;
-use orbit_analysis::frames::frame_tracks;
-use orbit_capture::Capture;
+use orbit_analysis::frames::choose_track;
+use orbit_capture::{ALL_TIME, Capture};
 
 use super::tables::{Cell, Visit};
 
@@ -30,12 +30,18 @@ pub(super) fn capture_id(capture: &Capture) -> String {
 }
 
 /// The one row of the `capture` table.
-pub(super) fn row(capture: &Capture, _: &Selection, visit: &mut Visit<'_>) -> io::Result<()> {
+pub(super) fn row(
+    capture: &Capture,
+    selection: &Selection,
+    visit: &mut Visit<'_>,
+) -> io::Result<()> {
     /// The kernel cuts a process's name to this length.
     const NAME_BYTES: usize = 15;
     let fact = |key| capture.facts().get(key).map(String::as_str);
-    let tracks = frame_tracks(capture);
-    let presenting = tracks.first().and_then(|track| capture.process(track.pid));
+    let track = choose_track(capture, selection)
+        .map_err(io::Error::other)?
+        .track;
+    let presenting = capture.process(track.pid);
     let process = presenting.or_else(|| capture.processes().find(|process| process.recorded));
     let name = process.map(|process| process.name.as_str());
     let first_word =
@@ -59,7 +65,7 @@ pub(super) fn row(capture: &Capture, _: &Selection, visit: &mut Visit<'_>) -> io
     let numbers = [
         fact("started-unix-seconds").and_then(|seconds| seconds.parse().ok()),
         Some(capture.range().end - capture.range().start),
-        Some(tracks.first().map_or(0, |track| track.frames.len() as u64)),
+        Some(track.numbers_in(&ALL_TIME).len() as u64),
         Some(capture.lost_events()),
         Some(capture.is_complete().into()),
     ];

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use orbit_analysis::Selection;
-use orbit_analysis::frames::frame_tracks;
+use orbit_analysis::frames::choose_track;
 use orbit_capture::Capture;
 
 /// Readers split these lines at commas and know no quoting, and a spreadsheet may open them.
@@ -13,7 +13,7 @@ fn plain(text: &str) -> String {
         .to_owned()
 }
 
-/// The first frame track. What MangoHud reads from sensors is left out rather than written as 0.
+/// One frame track. What MangoHud reads from sensors is left out rather than written as 0.
 pub(super) fn write(
     capture: &Capture,
     selection: &Selection,
@@ -35,8 +35,10 @@ pub(super) fn write(
         keys.join(","),
         values.join(",")
     )?;
-    let track = frame_tracks(capture).into_iter().next().unwrap_or_default();
-    let frames = &track.frames[track.numbers_in(&selection.range)];
+    let track = choose_track(capture, selection)
+        .map_err(io::Error::other)?
+        .track;
+    let frames = track.frames_in(&selection.range);
     for frame in frames.iter().filter(|frame| frame.duration() > 0) {
         let ns = frame.duration() as f64;
         writeln!(

@@ -12,7 +12,8 @@ mod tables;
 use std::io::{self, Write};
 
 use orbit_analysis::Selection;
-use orbit_capture::Capture;
+use orbit_analysis::frames::excerpt;
+use orbit_capture::{ALL_TIME, Capture};
 
 pub use self::tables::Table;
 
@@ -74,6 +75,13 @@ impl Format {
         matches!(self, Self::Csv | Self::Folded | Self::MangoHud)
     }
 
+    /// Whether it covers only the track that [`choose_track`](orbit_analysis::frames::choose_track)
+    /// chooses. The caller then names the tracks that are left out.
+    pub fn takes_one_frame_track(self, table: Table) -> bool {
+        self == Self::MangoHud
+            || self.has_tables() && matches!(table, Table::Hitches | Table::Capture)
+    }
+
     /// Writes the selection as it goes. `table` matters only if the format has tables, and a capture
     /// keeps all its threads.
     pub fn write(
@@ -83,6 +91,7 @@ impl Format {
         selection: &Selection,
         out: &mut dyn Write,
     ) -> io::Result<()> {
+        let selection = &selection.clone().within(capture);
         match self {
             Self::Csv => csv::write(capture, table, selection, out),
             Self::Parquet => parquet::write(capture, table, selection, out),
@@ -90,7 +99,10 @@ impl Format {
             Self::Perfetto => perfetto::write(capture, selection, out),
             Self::Pprof => pprof::write(capture, selection, out),
             Self::MangoHud => mangohud::write(capture, selection, out),
-            Self::Orbitcap => orbit_capture::copy(capture, &selection.range, out),
+            Self::Orbitcap if selection.range == ALL_TIME => orbit_capture::copy(capture, out),
+            Self::Orbitcap => {
+                orbit_capture::copy_excerpt(capture, &excerpt(capture, &selection.range), out)
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use std::io;
 
 use orbit_analysis::Selection;
 use orbit_analysis::breakdown::{Breakdown, breakdowns};
-use orbit_analysis::frames::frame_tracks;
+use orbit_analysis::frames::{choose_track, frame_tracks};
 use orbit_analysis::hitches::explain;
 use orbit_capture::*;
 
@@ -198,7 +198,10 @@ fn known<T: Default + PartialEq>(value: T) -> Option<T> {
 fn frames(capture: &Capture, selection: &Selection, visit: &mut Visit<'_>) -> io::Result<()> {
     let tracks = frame_tracks(capture);
     let mut rows = Vec::new();
-    for track in &tracks {
+    for track in tracks
+        .iter()
+        .filter(|it| selection.has_frame_track(&it.name))
+    {
         let numbers = track.numbers_in(&selection.range);
         let parts = breakdowns(capture, track, &track.frames[numbers.clone()]);
         rows.extend(
@@ -321,9 +324,11 @@ fn counters(capture: &Capture, selection: &Selection, visit: &mut Visit<'_>) -> 
     })
 }
 
-/// A row for each cause of each hitch of the first frame track. The largest cause has rank 0.
+/// A row for each cause of each hitch of one frame track. The largest cause has rank 0.
 fn hitches(capture: &Capture, selection: &Selection, visit: &mut Visit<'_>) -> io::Result<()> {
-    let track = frame_tracks(capture).into_iter().next().unwrap_or_default();
+    let track = choose_track(capture, selection)
+        .map_err(io::Error::other)?
+        .track;
     for hitch in explain(capture, &track, track.numbers_in(&selection.range), None).hitches {
         for (rank, cause) in (0u32..).zip(&hitch.causes) {
             visit(row![

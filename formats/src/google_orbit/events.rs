@@ -77,7 +77,7 @@ impl Importer {
             (self.malformed, "events of the file are malformed", false),
         ] {
             if count > 0 {
-                let (source, cause) = (SOURCE.to_owned(), cause.to_owned());
+                let (source, cause) = (SOURCE.into(), cause.to_owned());
                 self.out.loss(Loss {
                     source,
                     cause,
@@ -254,7 +254,7 @@ impl Importer {
             }
             Event::LostRecords(lost) | Event::LateRecords(lost) => {
                 out.loss(Loss {
-                    source: SOURCE.to_owned(),
+                    source: SOURCE.into(),
                     cause: "Orbit lost records while recording (at least that many)".to_owned(),
                     count: 1,
                     start: lost.end.saturating_sub(lost.duration),

@@ -9,7 +9,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use orbit_capture::{Capture, Counter, Level, Present, TrackKind, Value, Writer};
+use orbit_capture::{Capture, Counter, FrameSource, Level, Present, TrackKind, Value, Writer};
 use thiserror::Error;
 
 use crate::text::decode_lossy;
@@ -148,7 +148,7 @@ fn write_rows(
     unit_ns: f64,
     out: &mut Writer,
 ) -> Result<(), MangoHudError> {
-    let presents = out.track(TrackKind::Presents, 0, 0, TRACK);
+    let presents = out.frame_track(FrameSource::Log, 0, 0, TRACK);
     let mut timeline = Timeline::default();
     // Each other column, with its last value. MangoHud writes 0 for a sensor that it lacks.
     let mut sensors: Vec<(usize, &str, f64)> =

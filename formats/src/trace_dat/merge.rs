@@ -141,7 +141,7 @@ pub(super) fn replay(header: &Header<'_>, out: &mut Writer) -> Result<bool, Trac
         if count > 0 && !is_cut {
             let cause = "the trace's buffer overflowed or a page is damaged (at least that many); \
                          give `trace-cmd record` a larger `-b`";
-            let (source, cause) = (SOURCE.to_owned(), cause.to_owned());
+            let (source, cause) = (SOURCE.into(), cause.to_owned());
             let end = if has_next { resumes } else { time };
             out.loss(Loss {
                 source,

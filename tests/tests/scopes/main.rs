@@ -41,7 +41,7 @@ fn open(capture: &Capture) -> orbit_capture::Capture {
 /// What the kernel's sources lose on a busy machine is not counted.
 fn lost_scopes(capture: &Capture) -> u64 {
     let capture = open(capture);
-    let is_ours = |loss: &&Loss| ["instrumentation", "calls"].contains(&&*loss.source);
+    let is_ours = |loss: &&Loss| ["instrumentation", "calls"].contains(&loss.source.label());
     capture
         .losses()
         .iter()

@@ -119,7 +119,8 @@ on_each_driver! {
         let sandbox = Sandbox::new().unprivileged().graphical(driver);
         let mut game = sample(&sandbox, 12);
         sandbox.offer_layers(&mut game, "slow-present-ms=50,slow-every=4");
-        let capture = sandbox.record(&LAYER_ONLY, game.env("VK_INSTANCE_LAYERS", FAULT_LAYER));
+        let game = game.env("VK_INSTANCE_LAYERS", FAULT_LAYER);
+        let capture = sandbox.record(&["--frequency", "0"], game);
         let buffers = capture.table("gpu").with("kind", "command-buffer");
         let frames = capture.table("frames");
         assert_eq!(frames.len(), 11);

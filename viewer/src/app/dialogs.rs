@@ -168,7 +168,8 @@ impl App {
             .and_then(|(range, only)| only.then_some(range));
         let save = move |document: &mut Document| match range {
             Some(range) => orbit_user::output::write_file(&path, |out| {
-                orbit_capture::copy(&document.capture, &range, out)
+                let excerpt = orbit_analysis::frames::excerpt(&document.capture, &range);
+                orbit_capture::copy_excerpt(&document.capture, &excerpt, out)
             }),
             None => document.save_as(&path),
         };

@@ -1,10 +1,11 @@
 //! A frame track, indexed for drawing.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
 use egui::Color32;
-use orbit_analysis::frames::{Frame, FrameTrack};
+use orbit_analysis::frames::{Frame, FrameTrack, over_budget};
 use orbit_analysis::stats::Moments;
 
 use crate::selection::FrameRef;
@@ -14,20 +15,18 @@ use crate::theme;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Grade {
     Good,
-    /// Over budget by more than a tenth, which is more than the jitter of a game held to that rate.
+    /// Over budget, as [`over_budget`] decides.
     Slow,
     /// More than twice the budget.
     VerySlow,
 }
 
 impl Grade {
-    pub(crate) fn of(duration: u64, budget: u64) -> Self {
-        if duration > budget.saturating_mul(2) {
-            Self::VerySlow
-        } else if duration > budget.saturating_add(budget / 10) {
-            Self::Slow
-        } else {
-            Self::Good
+    pub(crate) fn of(duration: u64, budget: u64, is_over: bool) -> Self {
+        match is_over {
+            true if duration > budget.saturating_mul(2) => Self::VerySlow,
+            true => Self::Slow,
+            false => Self::Good,
         }
     }
 
@@ -45,6 +44,8 @@ pub(crate) struct FrameSet {
     name: Arc<str>,
     track: Arc<FrameTrack>,
     mean: u64,
+    /// The budget that was last asked about, and which frames are over it.
+    over_budget: RefCell<Option<(u64, Vec<bool>)>>,
     /// A binary tree of the duration and the index of each node's longest frame. Node `i` has the children `2i` and `2i + 1`, and
     /// the leaves are the second half.
     tree: Vec<(u64, usize)>,
@@ -63,6 +64,7 @@ impl FrameSet {
             name: track.name.as_str().into(),
             mean: Moments::from_iter(durations).mean().unwrap_or(0),
             track: Arc::new(track),
+            over_budget: RefCell::default(),
             tree,
         }
     }
@@ -101,6 +103,13 @@ impl FrameSet {
 
     pub(crate) fn duration(&self, index: usize) -> u64 {
         self.frames()[index].duration()
+    }
+
+    pub(crate) fn grade(&self, index: usize, budget: u64) -> Grade {
+        let mut known = self.over_budget.borrow_mut();
+        known.take_if(|(known, _)| *known != budget);
+        let (_, over) = known.get_or_insert_with(|| (budget, over_budget(self.frames(), budget)));
+        Grade::of(self.duration(index), budget, over[index])
     }
 
     pub(crate) fn frame_ref(&self, index: usize) -> FrameRef {

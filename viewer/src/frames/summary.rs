@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use egui::{Rect, RichText, Ui};
 use orbit_analysis::breakdown::Breakdown;
-use orbit_analysis::frames::{Frame, FrameStats};
+use orbit_analysis::frames::{Frame, FrameStats, over_budget};
 use orbit_analysis::stats::{Histogram, Sorted};
 
-use super::FrameSet;
+use super::{FrameSet, Grade};
 use crate::scene::Scene;
 use crate::selection::Action;
 use crate::{histogram, theme, units};
@@ -15,15 +15,28 @@ use crate::{histogram, theme, units};
 pub(super) struct Summary {
     stats: FrameStats,
     histogram: Histogram,
+    /// For each bin, the grade of most of its frames.
+    grades: Vec<Grade>,
     typical: Breakdown,
 }
 
 impl Summary {
     pub(super) fn new(frames: &[Frame], breakdowns: &[Breakdown], budget: u64) -> Self {
+        let histogram =
+            Sorted::from_iter(frames.iter().map(Frame::duration)).histogram(histogram::BINS);
+        // For each bin: how many of its frames are over budget, and its shortest frame.
+        let mut bins = vec![(0, u64::MAX); histogram.counts.len()];
+        for (frame, is_over) in frames.iter().zip(over_budget(frames, budget)) {
+            let (over, shortest) = &mut bins[histogram.bin_of(frame.duration())];
+            (*over, *shortest) = (*over + u64::from(is_over), frame.duration().min(*shortest));
+        }
+        let grade = |((over, shortest), count): ((u64, u64), &u64)| {
+            Grade::of(shortest, budget, over * 2 > *count)
+        };
         Self {
             stats: FrameStats::of(frames, budget),
-            histogram: Sorted::from_iter(frames.iter().map(Frame::duration))
-                .histogram(histogram::BINS),
+            grades: bins.into_iter().zip(&histogram.counts).map(grade).collect(),
+            histogram,
             typical: Breakdown::mean(breakdowns),
         }
     }
@@ -44,7 +57,7 @@ impl Summary {
             ("p95", time(stats.p95_ns), "95% of the frames took no longer"),
             ("0.1% low", rate(stats.low_01_percent_fps), "The FPS of the slowest 0.1% of the frames; it needs 1,000"),
             ("p99", time(stats.p99_ns), "99% of the frames took no longer"),
-            ("Over budget", units::count(stats.over_budget), "Frames that took longer than the budget, by however little"),
+            ("Over budget", units::count(stats.over_budget), "Frames that missed a refresh at the budget's rate; jitter does not count"),
             ("Max", time(stats.max_ns), "The longest frame"),
             ("CPU busy", time(self.typical.cpu_busy_ns), "The mean time that a frame's thread was not waiting"),
             ("Latency", time(self.typical.latency_ns), "The mean time from a frame's first submit until the GPU was done"),
@@ -74,7 +87,13 @@ impl Summary {
         run: Range<usize>,
         actions: &mut Vec<Action>,
     ) {
-        let clicked = histogram::ui(ui, area, &self.histogram, "frame", Some(scene.budget));
+        let clicked = histogram::ui(
+            ui,
+            area,
+            &self.histogram,
+            "frame",
+            Some((scene.budget, &self.grades)),
+        );
         if let Some(durations) = clicked {
             let selected = scene.selection.frame.as_ref().map(|frame| frame.index);
             let mut frames = run.filter(|&index| durations.contains(&set.duration(index)));

@@ -96,10 +96,7 @@ fn difference(sides: [(&Capture, &FrameTrack); 2]) -> (Vec<Block>, FxHashMap<u64
         let range = track.frames[0].start..track.frames[track.frames.len() - 1].end;
         Profile::new(
             capture,
-            &Selection {
-                range,
-                threads: None,
-            },
+            &Selection::during(range).within(capture),
             Measure::Cpu,
         )
         .bottom_up()

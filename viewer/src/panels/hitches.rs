@@ -140,7 +140,8 @@ impl Hitches {
             context.selection.frame.as_ref()?,
         );
         let name = &explained.track.name;
-        (*frame.track == **name && frame.index < explained.explanation.frames)
+        let first = explained.track.numbers_in(&orbit_capture::ALL_TIME).start;
+        (*frame.track == **name && frame.index < first + explained.explanation.frames)
             .then(|| (context.settled_version(), name.clone(), frame.index))
     }
 
@@ -165,8 +166,10 @@ impl Hitches {
                 };
                 move || {
                     let judged = track.frames.partition_point(|frame| frame.end <= settled);
+                    let shown = track.numbers_in(&orbit_capture::ALL_TIME);
+                    let numbers = shown.start..shown.end.min(judged);
                     Arc::new(Explained {
-                        explanation: hitches::explain(&capture, &track, 0..judged, None),
+                        explanation: hitches::explain(&capture, &track, numbers, None),
                         findings: hitches::find(&track.frames, None),
                         track,
                     })

@@ -83,7 +83,9 @@ impl Context<'_> {
         orbit_analysis::Selection {
             range: self.selection.time().unwrap_or(ALL_TIME),
             threads: self.selection.thread.map(|tid| vec![tid]),
+            frame_track: None,
         }
+        .within(self.capture)
     }
 }
 

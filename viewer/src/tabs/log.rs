@@ -71,7 +71,7 @@ fn loss_ui(ui: &mut Ui, capture: &Capture, loss: &Loss, actions: &mut Vec<Action
         true => ("Omitted", theme::WEAK),
         false => ("Lost", theme::TROUBLE),
     };
-    entry(ui, kind, color, &loss.source, |ui| {
+    entry(ui, kind, color, loss.source.label(), |ui| {
         if ui.link(details::moment(capture, loss.start)).clicked() {
             actions.push(Action::ZoomTo(
                 loss.start..loss.end.max(loss.start.saturating_add(1_000_000)),

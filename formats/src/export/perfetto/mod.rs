@@ -246,7 +246,10 @@ pub(super) fn write(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let stream = &mut Stream::new(capture, out);
-    for track in frame_tracks(capture) {
+    for track in frame_tracks(capture)
+        .iter()
+        .filter(|it| selection.has_frame_track(&it.name))
+    {
         let frame = |number: usize| {
             let (start, end) = (track.frames[number].start, track.frames[number].end);
             Span {

@@ -86,7 +86,7 @@ fn deep_spans_deep_stacks_and_many_notices_are_cut() {
 fn the_events_of_too_many_tracks_are_counted() {
     within_caps(|| {
         let mut out = Writer::new();
-        let tids = 1..limits::TRACKS as u32 + 5;
+        let tids = 1..limits::TRACKS_OF_WORKER_THREADS as u32 + 5;
         let tracks = Vec::from_iter(tids.map(|tid| out.thread_track(TrackKind::Calls, 1, tid)));
         for track in tracks.iter().rev().take(7) {
             out.push(*track, Call::default());

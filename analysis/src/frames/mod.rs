@@ -1,0 +1,18 @@
+//! Frames from any source, and their statistics.
+
+mod budget;
+mod excerpt;
+mod named;
+mod stats;
+#[cfg(test)]
+mod tests;
+mod track;
+mod tracks;
+mod windows;
+
+pub use self::budget::{DEFAULT_BUDGET, over_budget};
+pub use self::excerpt::excerpt;
+pub use self::named::{is_called, named_track};
+pub use self::stats::FrameStats;
+pub use self::track::{Frame, FrameTrack};
+pub use self::tracks::{ChosenTrack, NoSuchTrack, choose_track, frame_tracks};

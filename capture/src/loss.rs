@@ -1,0 +1,159 @@
+//! Events that are missing from a capture, and which tracks they are missing from.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::definitions::TrackKind;
+use crate::{Time, TimeRange};
+
+/// Events that happened and are not in the capture.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Loss {
+    pub source: LossSource,
+    /// Why, as in "N events lost: the ring was full".
+    pub cause: String,
+    pub count: u64,
+    /// They happened between these times, both included.
+    pub start: Time,
+    pub end: Time,
+    /// The thread that they belonged to, if it was one.
+    pub tid: Option<u32>,
+    /// They were left out on purpose, as by a flight recorder, and do not count as lost.
+    pub omitted: bool,
+}
+
+impl Loss {
+    /// Whether some of the events may have happened in `range`.
+    pub fn touches(&self, range: &TimeRange) -> bool {
+        self.start < range.end && self.end >= range.start
+    }
+
+    /// Whether events may be missing from tracks of this kind.
+    pub fn affects(&self, kind: TrackKind) -> bool {
+        use TrackKind::*;
+        match self.source.scope() {
+            LossScope::Everything => true,
+            LossScope::AllButFrames => kind != Presents,
+            LossScope::Graphics => {
+                matches!(kind, Presents | Calls | GpuCommandBuffers | GpuMarkers)
+            }
+            LossScope::Instrumentation => matches!(
+                kind,
+                Calls | CallArguments | Async | Counter | ByteCounter | Instants
+            ),
+            // Sampling leaves out only the stacks of waits on purpose, never CPU samples.
+            LossScope::Samples if self.omitted => matches!(kind, WaitStacks | WakeStacks),
+            LossScope::Samples => matches!(kind, Samples | PageFaults | WaitStacks | WakeStacks),
+            LossScope::Kernel => matches!(kind, Cpu | ThreadStates | GpuJobs | Instants),
+            LossScope::Unknown => false,
+        }
+    }
+}
+
+/// What a loss affects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LossScope {
+    Everything,
+    AllButFrames,
+    /// Presents, calls of the graphics API, and GPU work.
+    Graphics,
+    /// Scopes, hooked calls, and the values that the game reports.
+    Instrumentation,
+    /// Stacks: of running threads, of waits, of wake-ups and of page faults.
+    Samples,
+    /// Scheduling, thread states and the GPU driver's jobs.
+    Kernel,
+    /// The capture does not say, so the loss is counted and shown but changes no figure.
+    Unknown,
+}
+
+macro_rules! loss_sources {
+    ($($(#[$doc:meta])* $variant:ident = $label:literal loses $scope:ident,)*) => {
+        /// The part of Orbit that lost events. Files and reports hold its label.
+        #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[serde(from = "String", into = "String")]
+        pub enum LossSource {
+            $($(#[$doc])* $variant,)*
+            /// A source of a later release.
+            Other(String),
+        }
+
+        impl LossSource {
+            pub fn label(&self) -> &str {
+                match self {
+                    $(Self::$variant => $label,)*
+                    Self::Other(label) => label,
+                }
+            }
+
+            pub fn scope(&self) -> LossScope {
+                match self {
+                    $(Self::$variant => LossScope::$scope,)*
+                    Self::Other(_) => LossScope::Unknown,
+                }
+            }
+        }
+
+        impl From<&str> for LossSource {
+            fn from(label: &str) -> Self {
+                match label {
+                    $($label => Self::$variant,)*
+                    _ => Self::Other(label.to_owned()),
+                }
+            }
+        }
+    };
+}
+
+loss_sources! {
+    /// Part of the file is damaged.
+    File = "file" loses Everything,
+    /// The capture was so far past one of its limits that even presents had no room.
+    Capture = "capture" loses Everything,
+    /// The capture reached one of its limits.
+    Limit = "limit" loses AllButFrames,
+    /// The time between a flight recorder's windows.
+    FlightRecorder = "flight recorder" loses AllButFrames,
+    /// The connection to a service was too slow.
+    Link = "link" loses AllButFrames,
+    /// The time before and after a range that was exported.
+    Excerpt = "excerpt" loses AllButFrames,
+    /// The Vulkan layer.
+    Layer = "layer" loses Graphics,
+    /// The ring of `Orbit.h` and of user-space hooks.
+    Instrumentation = "instrumentation" loses Instrumentation,
+    Hooks = "hooks" loses Instrumentation,
+    /// The pairing of calls' starts with their ends.
+    Calls = "calls" loses Instrumentation,
+    Sampling = "sampling" loses Samples,
+    Kernel = "kernel" loses Kernel,
+    TraceDat = "trace.dat" loses Kernel,
+    /// Another profiler's file, which does not say what kind of events it lost.
+    Import = "import" loses Unknown,
+}
+
+impl Default for LossSource {
+    fn default() -> Self {
+        Self::Other(String::new())
+    }
+}
+
+impl From<String> for LossSource {
+    fn from(label: String) -> Self {
+        label.as_str().into()
+    }
+}
+
+impl From<LossSource> for String {
+    fn from(source: LossSource) -> Self {
+        source.label().to_owned()
+    }
+}
+
+impl fmt::Display for LossSource {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.label())
+    }
+}
