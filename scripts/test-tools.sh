@@ -11,10 +11,10 @@ fi
 
 check_rust
 packages=(
-  shellcheck xdotool glslang-tools vulkan-tools vulkan-validationlayers libvulkan-dev
+  shellcheck xdotool glslang-tools vulkan-tools vulkan-validationlayers libvulkan-dev libxcb1-dev
   libgl1-mesa-dri mangohud mpv glmark2-x11 vkd3d-demos
   clang lld mold llvm dwz xz-utils gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
-  gcc-mingw-w64-x86-64-win32 wine wine64
+  g++-mingw-w64-x86-64-win32 wine wine64 debootstrap debian-archive-keyring
   "$perf_package" strace trace-cmd bubblewrap openssh-client openssh-server sudo golang-go python3-venv
 )
 command -v node >/dev/null || packages+=(nodejs)
@@ -70,6 +70,28 @@ if [[ -z ${ORBIT_TEST_I386_LAVAPIPE:-} ]] && command -v apt-get >/dev/null; then
     export ORBIT_TEST_I386_LAVAPIPE=$prefix
   else
     echo "The i386 Vulkan packages could not be fetched, so the tests of 32-bit games will skip." >&2
+  fi
+fi
+
+# Debian 13 in a folder, for its DXVK and the Wine and lavapipe that go with it. About 2 GB.
+install_debian13() (
+  umask 022
+  echo "Installing Debian 13 with Wine and DXVK into $1" >&2
+  # The folder itself stays the user's, which is how a later run knows that nobody else made it.
+  as_root rm -rf --one-file-system "$1" && mkdir "$1" &&
+    as_root debootstrap --variant=minbase trixie "$1/root" >/dev/null &&
+    as_root env DEBIAN_FRONTEND=noninteractive chroot "$1/root" apt-get -o Acquire::Retries=3 \
+      install -qq -y --no-install-recommends wine wine64 dxvk-wine64 mesa-vulkan-drivers >/dev/null &&
+    as_root chroot "$1/root" apt-get clean && touch "$1/complete"
+)
+
+if [[ -z ${ORBIT_TEST_DEBIAN13:-} ]] && command -v apt-get >/dev/null; then
+  prefix=/var/tmp/orbit-test-debian13-$EUID
+  [[ ! -e $prefix || -O $prefix ]] || fail "$prefix belongs to another user; remove it"
+  if [[ -e $prefix/complete ]] || install_debian13 "$prefix"; then
+    export ORBIT_TEST_DEBIAN13=$prefix/root
+  else
+    echo "Debian 13 could not be installed, so the tests under DXVK will skip." >&2
   fi
 fi
 

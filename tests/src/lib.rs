@@ -10,11 +10,13 @@ mod hitches;
 mod layers;
 mod machine;
 mod measure;
+mod mpv;
 mod process;
 mod program;
 mod sandbox;
 mod service;
 mod sshd;
+mod stalls;
 mod table;
 
 pub use capture::{Capture, LAYER_ONLY, lost_besides_perf_events};
@@ -28,4 +30,8 @@ pub use program::Program;
 pub use sandbox::Sandbox;
 pub use service::Service;
 pub use sshd::Host;
+pub use stalls::{
+    Grade, HELD_OUT_PROGRAMS, StallGame, StallPlan, StallProgram, StallRecording, StallScore,
+    StallVerdict, SteadyHitch, TUNING_PROGRAMS, tuning_program,
+};
 pub use table::{Row, Table};

@@ -92,6 +92,13 @@ impl Sandbox {
         self.headless(driver)
     }
 
+    /// Makes `orbit` a copy of this binary, in place of the workspace's.
+    pub fn with_orbit(self, binary: &Path) -> Self {
+        let placed = self.path("bin/orbit");
+        Command::new("cp").arg(binary).arg(placed).succeeds();
+        self
+    }
+
     /// The name of its X server, if it has one.
     pub fn display(&self) -> Option<&str> {
         Some(&self.display.as_ref()?.name)

@@ -39,26 +39,9 @@ fn vkcube(sandbox: &Sandbox, presents: usize) -> Command {
 }
 
 fn mpv(sandbox: &Sandbox) -> Command {
-    // mpv takes a software device only by its exact name.
-    let devices = sandbox
-        .command("mpv")
-        .args(["--no-config", "--vulkan-device=help"])
-        .run();
-    let device = devices
-        .stdout
-        .split('\'')
-        .find(|name| name.starts_with("llvmpipe"));
-    let device = device.unwrap_or_else(|| panic!("{devices}"));
     let mut mpv = sandbox.command("mpv");
-    mpv.args([
-        "--no-config",
-        "--vo=gpu-next",
-        "--gpu-api=vulkan",
-        "--gpu-context=x11vk",
-    ]);
-    mpv.args(["--quiet", "--ao=null", "--untimed"]);
-    mpv.arg(format!("--frames={MPV_FRAMES}"))
-        .arg(format!("--vulkan-device={device}"));
+    mpv.args(sandbox.mpv_options());
+    mpv.args(["--untimed", &format!("--frames={MPV_FRAMES}")]);
     mpv.arg("av://lavfi:testsrc2=size=320x180:rate=30");
     mpv
 }

@@ -1,0 +1,91 @@
+//! Compiles the programs of `tests/programs/stalls` into a sandbox.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{Program, Run, Sandbox, repository};
+
+/// A tail call would take the logged culprit off the stack, where no profiler could find it.
+const FLAGS: [&str; 4] = [
+    "-D_GNU_SOURCE",
+    "-fno-optimize-sibling-calls",
+    "-fvisibility=hidden",
+    "-Wall",
+];
+
+fn source_path(source: &str) -> PathBuf {
+    repository().join("tests/programs/stalls").join(source)
+}
+
+pub(super) fn program(source: &str) -> Program {
+    Program::new(source_path(source))
+        .args(FLAGS)
+        .args(["-I.", "-I"])
+        .args([source_path("common")])
+}
+
+/// The object file of `common/NAME.c`, which is compiled once for each sandbox.
+fn common_object(sandbox: &Sandbox, name: &str) -> PathBuf {
+    let object = sandbox.path(format!("{name}.o"));
+    if !object.exists() {
+        program(&format!("common/{name}.c"))
+            .args(["-c", "-fPIC"])
+            .name(&object)
+            .build(sandbox);
+    }
+    object
+}
+
+fn linux_program(sandbox: &Sandbox, source: &str) -> Program {
+    program(source).args(["plan", "host"].map(|name| common_object(sandbox, name)))
+}
+
+fn shared_library(sandbox: &Sandbox, source: &str, name: &str) -> PathBuf {
+    linux_program(sandbox, source)
+        .args(["-shared", "-fPIC", &format!("-Wl,-soname,{name}")])
+        .name(name)
+        .build(sandbox)
+}
+
+/// The foreign process that takes the cores, or holds up the X server, when a game asks it to.
+pub(super) fn neighbour(sandbox: &Sandbox) -> Command {
+    let neighbour = linux_program(sandbox, "common/neighbour.c").args(["-lxcb"]);
+    sandbox.command(neighbour.name("file-indexer").build(sandbox))
+}
+
+/// A program of our own that presents through Vulkan, with an overlay layer beneath Orbit's.
+pub(super) fn engine(sandbox: &Sandbox, source: &str) -> Command {
+    Command::new("glslangValidator")
+        .args(["-V", "--vn", "material_code", "-o"])
+        .arg(sandbox.path("material.h"))
+        .arg(source_path("common/material.comp"))
+        .succeeds();
+    shared_library(sandbox, "common/overlay.c", "liboverlay.so");
+    let manifest = sandbox.path("overlay.json");
+    fs::copy(source_path("common/overlay.json"), &manifest).expect("copy the overlay's manifest");
+
+    let engine = linux_program(sandbox, source)
+        .args([common_object(sandbox, "gfx")])
+        .args(["-lvulkan", "-lxcb"]);
+    let mut engine = sandbox.command(engine.build(sandbox));
+    engine
+        .env("VK_LAYER_PATH", manifest)
+        .env("VK_INSTANCE_LAYERS", "VK_LAYER_STALLS_overlay")
+        .env("MESA_SHADER_CACHE_DISABLE", "true");
+    engine
+}
+
+/// Someone else's program, with no network, and with the library that plants its stalls preloaded.
+pub(super) fn third_party(sandbox: &Sandbox, program: &str, library_source: &str) -> Command {
+    let stem = Path::new(library_source).file_stem().expect("a file name");
+    let name = format!("lib{}_mod.so", stem.display());
+    let library = shared_library(sandbox, library_source, &name);
+    let mut command = sandbox.command("unshare");
+    // Through `env`, because the command's own environment is the recorder's too.
+    command
+        .args(["--map-current-user", "--net", "env"])
+        .args([&format!("LD_PRELOAD={}", library.display()), program])
+        .envs([("SDL_AUDIODRIVER", "dummy"), ("ALSOFT_DRIVERS", "null")]);
+    command
+}

@@ -1,0 +1,59 @@
+//! The programs that the analysis may be tuned to, and that its tests use.
+
+use std::path::Path;
+use std::process::Command;
+
+use super::game::StallProgram;
+use super::{build, dxvk};
+use crate::{Sandbox, has_program};
+
+pub static TUNING_PROGRAMS: &[StallProgram] = &[
+    StallProgram::engine("arcade", |it| build::engine(it, "tuning/arcade.c")),
+    StallProgram::engine("relay", |it| build::engine(it, "tuning/relay.cpp")),
+    StallProgram::engine("jobs", |it| build::engine(it, "tuning/jobs.cpp")),
+    StallProgram::engine("processes", |it| build::engine(it, "tuning/processes.c")),
+    StallProgram {
+        name: "direct3d",
+        is_third_party: false,
+        is_installed: dxvk::is_installed,
+        prepare: |it| dxvk::game(it, "tuning/direct3d.cpp"),
+    },
+    StallProgram {
+        name: "warzone",
+        is_third_party: true,
+        is_installed: || Path::new(WARZONE).exists(),
+        prepare: warzone,
+    },
+    StallProgram {
+        name: "mpv",
+        is_third_party: true,
+        is_installed: || has_program("mpv"),
+        prepare: mpv,
+    },
+];
+
+const WARZONE: &str = "/usr/games/warzone2100";
+
+fn warzone(sandbox: &Sandbox) -> Command {
+    let mut warzone = build::third_party(sandbox, WARZONE, "tuning/warzone.c");
+    warzone
+        .args(["--gfxbackend=vulkan", "--window", "--resolution=640x480"])
+        .args(["--sound", "--noshadows", "--game=CAM_1A"])
+        // lavapipe then draws no pixels, without which the game runs at one frame a second.
+        .env("LP_NO_RAST", "1");
+    warzone
+}
+
+fn mpv(sandbox: &Sandbox) -> Command {
+    let mut mpv = build::third_party(sandbox, "mpv", "tuning/mpv.c");
+    mpv.args(sandbox.mpv_options())
+        .args(["--framedrop=no", "av://lavfi:testsrc2=size=160x90:rate=60"]);
+    mpv
+}
+
+/// The program of the tuning half that has this name.
+#[track_caller]
+pub fn tuning_program(name: &str) -> &'static StallProgram {
+    let program = TUNING_PROGRAMS.iter().find(|it| it.name == name);
+    program.expect("the name of a tuning program")
+}
