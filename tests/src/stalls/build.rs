@@ -14,13 +14,14 @@ const FLAGS: [&str; 4] = [
     "-Wall",
 ];
 
-fn source_path(source: &str) -> PathBuf {
+pub(super) fn source_path(source: &str) -> PathBuf {
     repository().join("tests/programs/stalls").join(source)
 }
 
 pub(super) fn program(source: &str) -> Program {
     Program::new(source_path(source))
         .args(FLAGS)
+        .args(source.ends_with(".cpp").then_some("-std=c++20"))
         .args(["-I.", "-I"])
         .args([source_path("common")])
 }
@@ -67,7 +68,7 @@ pub(super) fn engine(sandbox: &Sandbox, source: &str) -> Command {
 
     let engine = linux_program(sandbox, source)
         .args([common_object(sandbox, "gfx")])
-        .args(["-lvulkan", "-lxcb"]);
+        .args(["-fopenmp", "-lvulkan", "-lxcb"]);
     let mut engine = sandbox.command(engine.build(sandbox));
     engine
         .env("VK_LAYER_PATH", manifest)

@@ -283,6 +283,8 @@ void gfx_present(struct gfx_frame *frame) {
 
 void gfx_wait(struct gfx_frame *frame) { VK(vkWaitForFences(device, 1, &frame->finished, VK_TRUE, UINT64_MAX)); }
 
+bool gfx_is_finished(struct gfx_frame *frame) { return vkGetFenceStatus(device, frame->finished) == VK_SUCCESS; }
+
 void gfx_begin_marker(struct gfx_frame *frame, const char *name) {
     begin_label(frame->commands, &(VkDebugUtilsLabelEXT){VK_STRUCTURE_TYPE_DEBUG_UTILS_LABEL_EXT, .pLabelName = name});
 }

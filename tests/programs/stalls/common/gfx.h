@@ -1,6 +1,8 @@
 // Just enough Vulkan to present to a tiny window, and to give the driver real work.
 #pragma once
 
+#include <stdbool.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -18,6 +20,8 @@ struct gfx_frame *gfx_begin(void);
 void gfx_submit(struct gfx_frame *frame);
 void gfx_present(struct gfx_frame *frame);
 void gfx_wait(struct gfx_frame *frame);
+// Asks, without blocking, for what `gfx_wait` waits for.
+bool gfx_is_finished(struct gfx_frame *frame);
 
 void gfx_begin_marker(struct gfx_frame *frame, const char *name);
 void gfx_end_marker(struct gfx_frame *frame);

@@ -223,10 +223,10 @@ private:
         STALL("job-fresh-memory", ms) jobs_.run(1, Wait::block, [ms] { zero_voxels(ms); });
     }
 
-    // Two cores finish eight jobs of 250 µs in a millisecond.
+    // Beside the other threads, two cores finish about six jobs of 250 µs in a millisecond.
     void run_short_jobs() {
-        STALL("short-jobs", ms) jobs_.run(8 * ms, Wait::block, cull_cluster);
-        STALL("short-jobs-with-help", ms) jobs_.run(8 * ms, Wait::help, skin_crowd_member);
+        STALL("short-jobs", ms) jobs_.run(6 * ms, Wait::block, cull_cluster);
+        STALL("short-jobs-with-help", ms) jobs_.run(6 * ms, Wait::help, skin_crowd_member);
         STALL("chain-of-jobs", ms) {
             for (int64_t end_ns = ns_after_ms(ms); now_ns() < end_ns;) jobs_.run(1, Wait::block, relax_constraints);
         }
