@@ -82,7 +82,9 @@ install_debian13() (
     as_root debootstrap --variant=minbase trixie "$1/root" >/dev/null &&
     as_root env DEBIAN_FRONTEND=noninteractive chroot "$1/root" apt-get -o Acquire::Retries=3 \
       install -qq -y --no-install-recommends wine wine64 dxvk-wine64 mesa-vulkan-drivers >/dev/null &&
-    as_root chroot "$1/root" apt-get clean && touch "$1/complete"
+    as_root chroot "$1/root" apt-get clean || exit
+  # Every user can reach this root, and it gets no security updates.
+  as_root find "$1/root" -xdev -type f -perm /6000 -exec chmod a-s {} + && touch "$1/complete"
 )
 
 if [[ -z ${ORBIT_TEST_DEBIAN13:-} ]] && command -v apt-get >/dev/null; then

@@ -4,7 +4,7 @@
 
 use std::fs;
 
-use orbit_tests::{Driver, Run, Sandbox};
+use orbit_tests::{Driver, Run, Sandbox, steady_game};
 
 /// Each side's folder and its work in percent. What exceeds 100 is in `update_physics`.
 const SIDES: [(&str, &str); 3] = [("base", "100"), ("same", "100"), ("slower", "125")];
@@ -14,12 +14,12 @@ fn main() {
         .find_map(|argument| argument.parse().ok())
         .unwrap_or(20);
     let sandbox = Sandbox::new().graphical(Driver::Debian);
+    let mut game = steady_game(&sandbox);
     let (mut false_alarms, mut caught, mut attributed) = (0, 0, 0);
     for _ in 0..trials {
         for (run, (folder, work)) in (0..5).flat_map(|run| SIDES.map(|side| (run, side))) {
             fs::create_dir_all(sandbox.path(folder)).unwrap();
-            let mut game = sandbox.command(sandbox.built("orbit-samples", "orbit-hitches"));
-            game.args(["--hitches=0", "--frames=40", "--work", work]);
+            game.env("WORK_PERCENT", work);
             let path = sandbox.path(format!("{folder}/{run}.orbitcap"));
             sandbox.record_command(&path, &[], &game).succeeds();
         }

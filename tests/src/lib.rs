@@ -32,6 +32,6 @@ pub use service::Service;
 pub use sshd::Host;
 pub use stalls::{
     Grade, HELD_OUT_PROGRAMS, StallGame, StallPlan, StallProgram, StallRecording, StallScore,
-    StallVerdict, SteadyHitch, TUNING_PROGRAMS, tuning_program,
+    StallVerdict, SteadyHitch, TUNING_PROGRAMS, steady_game, tuning_program,
 };
 pub use table::{Row, Table};

@@ -77,6 +77,11 @@ pub(super) fn engine(sandbox: &Sandbox, source: &str) -> Command {
     engine
 }
 
+/// A short CPU-bound game with no stalls. The variable `WORK_PERCENT` must give its work.
+pub fn steady_game(sandbox: &Sandbox) -> Command {
+    engine(sandbox, "steady.c")
+}
+
 /// Someone else's program, with no network, and with the library that plants its stalls preloaded.
 pub(super) fn third_party(sandbox: &Sandbox, program: &str, library_source: &str) -> Command {
     let stem = Path::new(library_source).file_stem().expect("a file name");

@@ -52,12 +52,16 @@ fn wine(sandbox: &Sandbox, script: &str) -> Command {
         "--unshare-net",
         "--die-with-parent",
     ]);
-    for shared in ["/proc", "/sys", "/tmp", "/var/tmp"] {
-        bwrap.args(["--bind", shared, shared]);
+    // The root is read-only, so the sandbox can only be mounted with its whole top-level folder.
+    let top_level = PathBuf::from_iter(sandbox.path("").components().take(2));
+    for shared in ["/proc".into(), "/sys".into(), "/tmp".into(), top_level] {
+        bwrap.arg("--bind").args([&shared, &shared]);
     }
     bwrap.args(["sh", "-c", script]);
     bwrap
         .env("WINEPREFIX", sandbox.path("prefix"))
+        // Debian's wineserver leaves its folder behind there.
+        .env("TMPDIR", sandbox.path("run"))
         .env("WINEDLLOVERRIDES", "d3d11,dxgi=n;mscoree,mshtml=")
         .envs([("WINEDEBUG", "-all"), ("DXVK_LOG_LEVEL", "error")])
         // That root's lavapipe, whose manifest has another name than this system's.

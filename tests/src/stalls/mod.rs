@@ -11,6 +11,7 @@ mod held_out;
 mod score;
 mod tuning;
 
+pub use build::steady_game;
 pub use game::{StallGame, StallPlan, StallProgram};
 pub use held_out::HELD_OUT_PROGRAMS;
 pub use score::{Grade, StallRecording, StallScore, StallVerdict, SteadyHitch};
