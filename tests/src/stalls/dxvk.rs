@@ -52,16 +52,20 @@ fn wine(sandbox: &Sandbox, script: &str) -> Command {
         "--unshare-net",
         "--die-with-parent",
     ]);
-    // The root is read-only, so the sandbox can only be mounted with its whole top-level folder.
-    let top_level = PathBuf::from_iter(sandbox.path("").components().take(2));
-    for shared in ["/proc".into(), "/sys".into(), "/tmp".into(), top_level] {
+    // The root is read-only, so mount points need a tmpfs. The one on /tmp also takes the folder
+    // that wineserver would leave behind.
+    let folder = sandbox.path("");
+    let top_level = PathBuf::from_iter(folder.components().take(2));
+    bwrap.args(["--tmpfs", "/tmp", "--tmpfs"]).arg(top_level);
+    let system = ["/proc", "/sys", "/tmp/.X11-unix"].map(PathBuf::from);
+    for shared in system.into_iter().chain([folder]) {
         bwrap.arg("--bind").args([&shared, &shared]);
     }
     bwrap.args(["sh", "-c", script]);
     bwrap
         .env("WINEPREFIX", sandbox.path("prefix"))
-        // Debian's wineserver leaves its folder behind there.
-        .env("TMPDIR", sandbox.path("run"))
+        // Debian's Wine 10 aborts with "free(): invalid pointer" if this is set.
+        .env_remove("TMPDIR")
         .env("WINEDLLOVERRIDES", "d3d11,dxgi=n;mscoree,mshtml=")
         .envs([("WINEDEBUG", "-all"), ("DXVK_LOG_LEVEL", "error")])
         // That root's lavapipe, whose manifest has another name than this system's.
