@@ -64,14 +64,14 @@ fn openarena(sandbox: &Sandbox) -> Command {
 }
 
 fn godot(sandbox: &Sandbox) -> Command {
-    // The sandbox's user may be unable to read the checkout.
+    // Godot moves into the project's folder, where the stalls' files must be writable.
     Command::new("cp")
-        .arg("--recursive")
+        .args(["--recursive", "--no-target-directory"])
         .arg(build::source_path("held-out/godot-project"))
-        .arg(sandbox.path("project"))
+        .arg(sandbox.path(""))
         .succeeds();
     let mut godot = build::third_party(sandbox, "godot3", "held-out/godot.cpp");
-    godot.args(["--path", "project", "--audio-driver", "Dummy"]);
+    godot.args(["--path", ".", "--audio-driver", "Dummy"]);
     godot.envs(ZINK);
     godot
 }
