@@ -27,9 +27,6 @@ fn with_slashes(path: &Path) -> PathBuf {
 }
 
 impl PathMapping {
-    /// The section of the settings that holds the user's list.
-    pub const SETTINGS: &str = "source_mappings";
-
     /// The mapping that leads from a missing file to where the user found it, and so to its neighbours too.
     pub fn infer(recorded: &Path, located: &Path) -> Self {
         let (mut from, mut to) = (with_slashes(recorded), located.to_owned());

@@ -7,6 +7,7 @@ use orbit_analysis::units::{counted, printable};
 use orbit_annotate::{
     AnnotatedLine, Annotation, FunctionListing, Instruction, ListingOptions, PathMapping,
 };
+use orbit_launch::GameId;
 
 use crate::input::Input;
 use crate::symbols::{Locations, settings};
@@ -33,7 +34,8 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let (capture, selection) = args.input.open()?;
-    let mappings = [args.source_map, settings().section(PathMapping::SETTINGS)].concat();
+    let game = GameId::of_capture(&capture, &args.input.file);
+    let mappings = [args.source_map, settings().source_mappings_for(&game)].concat();
     let options = ListingOptions {
         search: args.locations.search()?,
         mappings,

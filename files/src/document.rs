@@ -112,6 +112,14 @@ impl Document {
         })
     }
 
+    /// Like [`Self::amend`], but leaves the file as it is. Only [`Self::save_as`] keeps the change.
+    pub fn amend_in_memory(&mut self, change: impl FnOnce(&mut Writer)) {
+        let mut writer = Writer::resume(&self.capture);
+        change(&mut writer);
+        self.capture = self.capture.amended(writer.take());
+        (self.matches_file, self.unsaved) = (None, true);
+    }
+
     /// Writes it as a capture of ours, and stands for that file from then on.
     pub fn save_as(&mut self, path: &Path) -> Result<()> {
         write_file(path, |out| orbit_capture::copy(&self.capture, out))?;

@@ -6,4 +6,4 @@ pub mod presets;
 mod settings;
 
 pub use document::Document;
-pub use settings::Settings;
+pub use settings::{GameSettings, Settings};

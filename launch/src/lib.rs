@@ -1,9 +1,11 @@
 //! Internal to Orbit, with no stable API: installs the in-game libraries, and starts a program with them.
 
 mod command;
+mod game_id;
 pub mod install;
 mod program;
 mod wrappers;
 
 pub use command::{DISABLE, ENABLE, HeldChild, Launch, detach};
+pub use game_id::GameId;
 pub use program::{ExitReport, LaunchedProgram};

@@ -29,7 +29,7 @@ const PLAIN: [&str; 9] = [
 ];
 const VERBS: [&str; 4] = ["run", "waitforexitandrun", "start", "/unix"];
 
-fn file_name(path: &str) -> &str {
+pub(crate) fn file_name(path: &str) -> &str {
     let mut parts = path.rsplit(['/', '\\']);
     parts.find(|part| !part.is_empty()).unwrap_or(path)
 }
@@ -49,19 +49,27 @@ fn wrapped<'a>(words: &'a [&'a str]) -> Option<&'a [&'a str]> {
     Some(&arguments[start..]).filter(|rest| !rest.is_empty())
 }
 
+/// The command that is left when all launchers are taken off its front.
+pub(crate) fn without_launchers<'a>(words: &'a [&'a str]) -> &'a [&'a str] {
+    let innermost = std::iter::successors(Some(words), |words| wrapped(words)).last();
+    innermost.unwrap_or(words)
+}
+
+/// The name of the game's folder, if `program` is in a Steam library.
+pub(crate) fn steam_folder(program: &str) -> Option<&str> {
+    let (_, within) = program.rsplit_once("/steamapps/common/")?;
+    Path::new(within).parent()?.iter().next()?.to_str()
+}
+
 /// The file name of the program within all launchers. For a game in a Steam library, which may be
 /// `start.sh` or `Launcher.exe`, it is the name of the game's folder.
 pub(crate) fn game_name<'a>(command: impl Iterator<Item = &'a OsStr>) -> String {
     let words = Vec::from_iter(command.map(OsStr::to_string_lossy));
     let words = Vec::from_iter(words.iter().map(|word| &**word));
-    let innermost = std::iter::successors(Some(&words[..]), |words| wrapped(words)).last();
-    let program = innermost
-        .and_then(<[_]>::first)
-        .copied()
-        .unwrap_or_default();
-    let folder = (program.rsplit_once("/steamapps/common/"))
-        .and_then(|(_, within)| Path::new(within).parent()?.iter().next()?.to_str());
-    folder.unwrap_or(file_name(program)).to_owned()
+    let program = without_launchers(&words).first().copied().unwrap_or("");
+    steam_folder(program)
+        .unwrap_or(file_name(program))
+        .to_owned()
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 
+use orbit_launch::GameId;
 use orbit_process::ProcessDir;
 use orbit_user::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ pub struct ProcessEntry {
     pub name: String,
     /// The arguments, joined by spaces.
     pub command: String,
+    #[serde(skip_serializing_if = "GameId::is_unknown")]
+    pub game: GameId,
     /// The time that it has run so far.
     pub cpu_ns: u64,
     pub has_layer: bool,
@@ -108,6 +111,7 @@ pub fn list(name: Option<&str>) -> ProcessList {
                 .map(|game| game.name.clone())
                 .or_else(|| ProcessDir::new(pid).name().map(in_full))?,
             command: command.replace('\0', " ").trim_end().to_owned(),
+            game: GameId::of_process(pid),
             cpu_ns: Stat::of(pid)?.cpu_ticks.saturating_mul(tick_ns),
             has_layer: game.is_some(),
             recorded: game.is_some_and(|game| game.recorded),

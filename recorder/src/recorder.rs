@@ -8,7 +8,7 @@ use crossbeam_channel::Receiver;
 use orbit_collector::rings::Handover;
 use orbit_collector::{Options, Session, Target, hooks};
 use orbit_launch::install::UnpackedLibraries;
-use orbit_launch::{HeldChild, Launch, LaunchedProgram};
+use orbit_launch::{GameId, HeldChild, Launch, LaunchedProgram};
 use orbit_symbols::peer::Client;
 use orbit_user::{Dirs, Error, Result};
 
@@ -59,6 +59,11 @@ impl Recorder {
                 (session, RootProcess::Attached(process))
             }
         };
+        let game = match subject {
+            RecordingSubject::Launch(launch) => GameId::of_launch(launch),
+            RecordingSubject::Attach(pid) => GameId::of_process(*pid),
+        };
+        session.writer().lock().fact(GameId::FACT, game.as_str());
         Ok(Self {
             session,
             root,

@@ -393,7 +393,8 @@ pub(crate) fn event_buttons(
     if ui.button("Add iterator").clicked() {
         actions.push(Action::AddIterator(Subject::Spans(subject)));
     }
-    if !scene.added_frame_tracks.contains(&name) && ui.button("Add frame track").clicked() {
+    let has_track = scene.frame_sets.iter().any(|set| **set.name() == *name);
+    if !has_track && ui.button("Add frame track").clicked() {
         actions.push(Action::AddFrameTrack(name.clone()));
     }
     if ui.button("Find all").clicked() {

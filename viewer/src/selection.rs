@@ -216,13 +216,16 @@ pub(crate) enum Action {
     },
     /// Shows this frame track in the frame graph.
     UseFrameTrack(Arc<str>),
-    /// In nanoseconds a frame.
+    /// For this game, in nanoseconds a frame.
     SetBudget(u64),
+    /// For the games that have no budget of their own.
+    SetDefaultBudget(u64),
     /// It starts on the selection if that is one of its instances and in view, or else on the
     /// instance nearest to the centre of the view.
     AddIterator(Subject),
     StepIterators(isize),
-    /// Defines frames by the starts of the calls or markers with this name.
+    /// Shows frames that run from start to start of the calls or markers with this name. That is
+    /// remembered for the game, and changes no capture.
     AddFrameTrack(String),
     RemoveFrameTrack(String),
     /// Types a text into the search box.

@@ -7,6 +7,7 @@ use orbit_analysis::spans::nearest;
 use orbit_capture::{Capture, TimeRange};
 use orbit_control::Machine;
 use orbit_files::Settings;
+use orbit_launch::GameId;
 use orbit_user::Dirs;
 
 use crate::frames::{FrameData, FrameSet, FramesView, Grade};
@@ -37,6 +38,7 @@ pub(crate) enum Phase {
 /// What the workspace takes from the app for one pass.
 pub(crate) struct Surroundings<'a> {
     pub(crate) settings: &'a mut Settings,
+    pub(crate) game: &'a GameId,
     pub(crate) dirs: &'a Dirs,
     pub(crate) machine: &'a Machine,
     /// In nanoseconds a frame.
@@ -95,8 +97,12 @@ impl Workspace {
         &self.selection
     }
 
-    pub(crate) fn frame_track_names(&self) -> &[String] {
-        self.frames.names(&self.capture)
+    /// The frame tracks on screen that were added in the viewer.
+    pub(crate) fn added_frame_tracks(&self) -> Vec<String> {
+        let shown = self.frames.sets().iter().map(|set| set.name().to_string());
+        shown
+            .filter(|name| self.frames.added().contains(name))
+            .collect()
     }
 
     pub(crate) fn frame_count(&self) -> usize {
@@ -129,7 +135,7 @@ impl Workspace {
     pub(crate) fn ui(&mut self, ui: &mut Ui, around: Surroundings<'_>) -> Vec<Action> {
         let mut actions = Vec::new();
         let budget = around.budget;
-        self.update();
+        self.update(&around.settings.game(around.game).viewer_frame_tracks);
         for &command in around.commands {
             self.obey(command, &mut actions);
         }
@@ -148,7 +154,7 @@ impl Workspace {
             frames_version: self.frames.version(),
             frames: self.frames.active(),
             breakdowns: self.frames.breakdowns().map_or(&[], |all| all),
-            added_frame_tracks: self.frames.names(&self.capture),
+            added_frame_tracks: self.frames.added(),
             budget,
             tints: &self.tints,
             selection: &self.selection,
@@ -177,6 +183,8 @@ impl Workspace {
             capture: scene.capture,
             frames: scene.frames.map(FrameSet::track),
             frames_version: scene.frames_version,
+            game: around.game,
+            added_frame_tracks: scene.added_frame_tracks,
             dirs: around.dirs,
             machine: around.machine,
             is_live: scene.is_live,
@@ -212,9 +220,9 @@ impl Workspace {
     }
 
     /// Collects the results of background work, and starts what is due.
-    fn update(&mut self) {
+    fn update(&mut self, added_frame_tracks: &[String]) {
         let (workers, capture) = (&self.workers, &self.capture);
-        self.frames.update(workers, capture);
+        self.frames.update(workers, capture, added_frame_tracks);
         self.iterators.update(workers, capture, self.frames.sets());
         let viewport = &mut self.timeline.viewport;
         if !self.is_aimed
@@ -315,18 +323,19 @@ impl Workspace {
             Action::OfferTab(title) => self.tabs.replace(tabs::SELECTION, title),
             Action::ShowTab(title) => self.tabs.show(title),
             Action::AddFrameTrack(ref name) => {
-                self.frames.set_added(&self.capture, name, true);
                 self.frames.choose(name.as_str().into());
                 selection.frame = None;
                 self.timeline.scroll_to(Place::Frames(name.as_str().into()));
                 return Some(action);
             }
-            Action::RemoveFrameTrack(ref name) => {
-                self.frames.set_added(&self.capture, name, false);
+            Action::RemoveFrameTrack(_) => {
                 selection.frame = None;
                 return Some(action);
             }
-            Action::SetBudget(_) | Action::Change(_) | Action::Report(_) => return Some(action),
+            Action::SetBudget(_)
+            | Action::SetDefaultBudget(_)
+            | Action::Change(_)
+            | Action::Report(_) => return Some(action),
         }
         None
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use egui::{Align, Layout, RichText, Ui};
 use orbit_capture::TimeRange;
 use orbit_files::Document;
+use orbit_launch::GameId;
 
 use super::App;
 use super::options::OptionsDialog;
@@ -32,11 +33,26 @@ pub(super) struct SaveDialog {
     picker: FilePicker,
     /// The selected range, and whether to save only that.
     range: Option<(TimeRange, bool)>,
+    /// The frame tracks that were added in the viewer, and whether the new file gets them.
+    added_tracks: (Vec<String>, bool),
     /// A chosen file that exists already.
     taken: Option<PathBuf>,
 }
 
 impl App {
+    /// Opens on the game that is in view. In the connection window none is, so it opens on the
+    /// choices that wait for a game.
+    pub(super) fn ask_for_options(&mut self) {
+        let settings = &self.remembered.settings;
+        let game = match self.start {
+            None => Some(&self.shown_game),
+            Some(_) => settings.games().find(|game| game.is_placeholder()),
+        };
+        let game = game.cloned().unwrap_or_else(GameId::next_picked);
+        let target = self.target.as_ref().map(|target| target.game().clone());
+        self.dialog = Some(Dialog::Options(OptionsDialog::new(game, target, settings)));
+    }
+
     pub(super) fn ask_what_to_open(&mut self) {
         let beside = self
             .source
@@ -53,6 +69,7 @@ impl App {
         self.dialog = Some(Dialog::Save(SaveDialog {
             picker: FilePicker::new(&path.with_extension("orbitcap")),
             range: workspace.selection().time().map(|range| (range, false)),
+            added_tracks: (workspace.added_frame_tracks(), false),
             taken: None,
         }));
     }
@@ -95,7 +112,7 @@ impl App {
         match dialog {
             Dialog::Help => keys::help_ui(ui),
             Dialog::About => about_ui(ui, &self.renderer),
-            Dialog::Options(options) => options.ui(ui, &mut self.remembered.settings.capture),
+            Dialog::Options(options) => options.ui(ui, &mut self.remembered.settings),
             Dialog::Open(picker) => {
                 ui.heading("Open a capture");
                 let chosen = picker.ui(ui, &self.workers, "Open");
@@ -153,6 +170,10 @@ impl App {
         if let Some((_, only)) = &mut dialog.range {
             ui.checkbox(only, "Only the selected time");
         }
+        if !dialog.added_tracks.0.is_empty() {
+            let label = "With the added frame tracks, which commands will then take first";
+            ui.checkbox(&mut dialog.added_tracks.1, label);
+        }
         if let Some(path) = &dialog.taken {
             ui.horizontal_wrapped(|ui| {
                 ui.colored_label(theme::WARNING, format!("{} exists.", path.display()));
@@ -166,12 +187,20 @@ impl App {
             .range
             .take()
             .and_then(|(range, only)| only.then_some(range));
-        let save = move |document: &mut Document| match range {
-            Some(range) => orbit_user::output::write_file(&path, |out| {
-                let excerpt = orbit_analysis::frames::excerpt(&document.capture, &range);
-                orbit_capture::copy_excerpt(&document.capture, &excerpt, out)
-            }),
-            None => document.save_as(&path),
+        let (added, keeps_added) = std::mem::take(&mut dialog.added_tracks);
+        let save = move |document: &mut Document| {
+            let mut saved = document.clone();
+            if keeps_added {
+                let names = [&added, saved.capture.frame_tracks()].concat();
+                saved.amend_in_memory(|writer| writer.frame_tracks(names));
+            }
+            match range {
+                Some(range) => orbit_user::output::write_file(&path, |out| {
+                    let excerpt = orbit_analysis::frames::excerpt(&saved.capture, &range);
+                    orbit_capture::copy_excerpt(&saved.capture, &excerpt, out)
+                }),
+                None => saved.save_as(&path).map(|()| *document = saved),
+            }
         };
         let change = |document: &mut Document| save(document).map_err(|error| error.to_string());
         self.changes.push_back(Box::new(change));

@@ -16,12 +16,12 @@ use std::sync::mpsc::Receiver;
 
 use egui::Ui;
 use orbit_control::Machine;
-use orbit_files::Document;
+use orbit_launch::GameId;
 use orbit_user::Dirs;
 
 use self::connecting::Connecting;
 use self::dialogs::Dialog;
-use self::preferences::Remembered;
+use self::preferences::{Remembered, sane_budget};
 use self::source::Source;
 use self::start::{Choice, StartScreen};
 use self::target::Target;
@@ -59,6 +59,10 @@ pub struct App {
     /// What is to be done to the document once it is at rest.
     changes: VecDeque<Change>,
     workspace: Option<Workspace>,
+    /// The game whose capture the workspace shows. What the user chooses there is kept for it.
+    shown_game: GameId,
+    /// True while a file is being read, any part of which may say which game it is of.
+    takes_game_from_file: bool,
     /// What came before `source`. The workspace shows it until there is something new to show, so
     /// that a failed start costs nothing.
     previous: Option<Source>,
@@ -90,6 +94,8 @@ impl App {
             source: Source::Nothing,
             changes: VecDeque::new(),
             workspace: None,
+            shown_game: GameId::next_picked(),
+            takes_game_from_file: false,
             previous: None,
             dialog: None,
             message: None,
@@ -182,7 +188,12 @@ impl App {
         StartScreen::new(&self.ctx, &self.machine, &self.dirs)
     }
 
-    fn new_workspace(&mut self) -> &mut Workspace {
+    /// Replaces the workspace with an empty one, for the file that is being opened or else for the target.
+    fn new_workspace(&mut self) {
+        self.takes_game_from_file = matches!(self.source, Source::Opening { .. } | Source::Open(_));
+        if let Some(target) = &self.target {
+            self.shown_game = target.game().clone();
+        }
         let tabs = self
             .workspace
             .as_ref()
@@ -192,7 +203,7 @@ impl App {
         // Freeing a large capture takes a while.
         let old = self.workspace.take().map(|old| old.capture().clone());
         self.workers.spawn(|| drop(old));
-        self.workspace.insert(Workspace::new(&self.workers, tabs))
+        self.workspace = Some(Workspace::new(&self.workers, tabs));
     }
 
     fn switch_to(&mut self, source: Source) {
@@ -206,6 +217,10 @@ impl App {
         if let Some((capture, phase)) = news.snapshot {
             if self.previous.is_some() {
                 self.new_workspace();
+            }
+            if let Some(path) = self.source.path().filter(|_| self.takes_game_from_file) {
+                self.shown_game = GameId::of_capture(&capture, path);
+                self.takes_game_from_file = phase != Phase::Whole;
             }
             if let Some(workspace) = &mut self.workspace {
                 workspace.set_capture(capture, phase);
@@ -277,26 +292,25 @@ impl App {
     }
 
     fn aim_at(&mut self, target: Target) {
-        self.remembered.viewer.process = match &target {
-            Target::Process { name, .. } => name.clone(),
-            Target::Command { .. } => String::new(),
+        let process = match &target {
+            Target::Process { name, .. } => Some(name.as_str()),
+            Target::Command { .. } => None,
         };
+        (self.remembered.settings).assign_pending(target.game(), process);
+        self.remembered.viewer.process = process.unwrap_or_default().into();
         self.target = Some(target);
     }
 
     fn record(&mut self, target: Target) {
-        let mut options = self.remembered.settings.capture.clone();
-        for name in &options.frame_tracks {
-            options.hooks.add_frame_track(name);
-        }
+        self.aim_at(target.clone());
+        let options = self.remembered.settings.options_for(target.game());
         self.switch_to(Source::record(
-            target.clone(),
+            target,
             options,
             &self.machine,
             &self.workers,
             &self.dirs,
         ));
-        self.aim_at(target);
     }
 
     fn start_ui(&mut self, ui: &mut Ui) {
@@ -312,6 +326,10 @@ impl App {
                 self.new_workspace();
             }
             Some(Choice::Record(target)) => self.record(target),
+            Some(Choice::Launch(typed)) => match Target::launching(typed, &self.machine) {
+                Ok(target) => self.record(target),
+                Err(problem) => self.report(problem),
+            },
             Some(Choice::Open(path)) => self.open(path),
             Some(Choice::Rename(path)) => self.ask_for_new_name(path),
             Some(Choice::Browse) => self.ask_what_to_open(),
@@ -328,12 +346,15 @@ impl App {
             return;
         };
         let name = self.target.as_ref().map(Target::name).unwrap_or_default();
+        let own_budget = self.remembered.settings.game(&self.shown_game).budget_ns;
+        let target = self.target.as_ref();
         let around = Surroundings {
+            game: &self.shown_game,
             settings: &mut self.remembered.settings,
             dirs: &self.dirs,
             machine: &self.machine,
-            budget: self.remembered.viewer.budget_ns,
-            pid: self.target.as_ref().and_then(Target::pid),
+            budget: sane_budget(own_budget.unwrap_or(self.remembered.viewer.budget_ns)),
+            pid: (target.filter(|it| *it.game() == self.shown_game)).and_then(Target::pid),
             commands,
             when_empty: match self.source {
                 Source::Nothing => (
@@ -356,34 +377,22 @@ impl App {
     }
 
     fn perform(&mut self, action: Action) {
-        let next_time = &mut self.remembered.settings.capture.frame_tracks;
+        let (settings, game) = (&mut self.remembered.settings, &self.shown_game);
         match action {
-            Action::SetBudget(budget) => self.remembered.viewer.budget_ns = budget,
+            Action::SetBudget(budget) => settings.edit_game(game, |it| it.budget_ns = Some(budget)),
+            Action::SetDefaultBudget(budget) => self.remembered.viewer.budget_ns = budget,
             Action::Change(change) => self.changes.push_back(change),
             Action::Report(problem) => self.report(problem),
-            Action::AddFrameTrack(name) => {
-                if !next_time.contains(&name) {
-                    next_time.push(name);
+            Action::AddFrameTrack(name) => settings.edit_game(game, |it| {
+                if !it.viewer_frame_tracks.contains(&name) {
+                    it.viewer_frame_tracks.push(name);
                 }
-                self.store_frame_tracks();
-            }
-            Action::RemoveFrameTrack(name) => {
-                next_time.retain(|known| *known != name);
-                self.store_frame_tracks();
-            }
+            }),
+            Action::RemoveFrameTrack(name) => settings.edit_game(game, |it| {
+                it.viewer_frame_tracks.retain(|known| *known != name);
+            }),
             _ => {}
         }
-    }
-
-    fn store_frame_tracks(&mut self) {
-        let Some(workspace) = &self.workspace else {
-            return;
-        };
-        let names = workspace.frame_track_names().to_vec();
-        self.changes.push_back(Box::new(|document: &mut Document| {
-            let amended = document.amend(|writer| writer.frame_tracks(names));
-            amended.map_err(|error| error.to_string())
-        }));
     }
 }
 

@@ -1,23 +1,39 @@
 //! The dialog of capture options.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use egui::{DragValue, Ui};
 use orbit_control::hooks::{Hook, Method};
 use orbit_control::{Options, Unwind};
+use orbit_files::{GameSettings, Settings};
+use orbit_launch::GameId;
 
 use crate::widgets::{self, Icon};
 
 const WIDTH: f32 = 520.0;
 
-#[derive(Default)]
 pub(super) struct OptionsDialog {
+    /// The game whose own options are shown.
+    game: GameId,
+    /// What `game` can be switched to.
+    games: BTreeSet<GameId>,
     typed_hook: String,
     typed_frame_track: String,
 }
 
 impl OptionsDialog {
-    pub(super) fn ui(&mut self, ui: &mut Ui, options: &mut Options) {
+    pub(super) fn new(game: GameId, target: Option<GameId>, settings: &Settings) -> Self {
+        let known = settings.games().cloned().chain(target);
+        Self {
+            games: known.chain([game.clone(), GameId::next_picked()]).collect(),
+            game,
+            typed_hook: String::new(),
+            typed_frame_track: String::new(),
+        }
+    }
+
+    pub(super) fn ui(&mut self, ui: &mut Ui, settings: &mut Settings) {
         ui.set_width(WIDTH);
         ui.heading("Capture options");
         ui.weak("They apply from the next capture on, and are remembered.");
@@ -27,49 +43,59 @@ impl OptionsDialog {
             .max_height(height)
             .min_scrolled_height(height)
             .show(ui, |ui| {
-                group(ui, "GPU", |ui| {
-                    optional(
-                        ui,
-                        &mut options.marker_depth,
-                        3,
-                        "Limit the depth of markers to",
-                        |depth| DragValue::new(depth).range(0..=1023).speed(0.1),
-                    );
+                group(ui, "For every game", |ui| {
+                    frequency_ui(ui, &mut settings.capture);
+                    kernel_ui(ui, &mut settings.capture);
                 });
-                group(ui, "CPU samples", |ui| sampling_ui(ui, options));
-                group(ui, "Kernel", |ui| kernel_ui(ui, options));
-                group(ui, "Hooks", |ui| self.hooks_ui(ui, options));
-                group(ui, "Frame tracks", |ui| {
-                    let hint = "Function, scope or marker that starts each frame";
-                    let tracks = &mut options.frame_tracks;
-                    list(
-                        ui,
-                        tracks,
-                        String::clone,
-                        &mut self.typed_frame_track,
-                        hint,
-                        str::to_owned,
-                    );
-                });
+                ui.add_space(4.0);
+                ui.separator();
+                self.game_choice_ui(ui);
+                settings.edit_game(&self.game.clone(), |own| self.game_ui(ui, own));
             });
     }
 
-    fn hooks_ui(&mut self, ui: &mut Ui, options: &mut Options) {
-        let hooks = &mut options.hooks;
+    fn game_choice_ui(&mut self, ui: &mut Ui) {
+        let label = |game: &GameId, name: &str| match game.is_placeholder() {
+            true if *game == GameId::next_picked() => "the next game that you pick".into(),
+            true => widgets::shortened(&format!("the next game called {}", game.name()), 60),
+            false => widgets::shortened(name, 70),
+        };
         ui.horizontal(|ui| {
-            ui.radio_value(&mut hooks.method, None, "Whichever is permitted");
-            ui.radio_value(&mut hooks.method, Some(Method::Uprobes), "uprobes");
-            ui.radio_value(&mut hooks.method, Some(Method::UserSpace), "User space");
+            widgets::section(ui, "Only for");
+            let choice = egui::ComboBox::from_id_salt("game")
+                .selected_text(label(&self.game, self.game.name()))
+                .show_ui(ui, |ui| {
+                    for game in &self.games {
+                        let text = label(game, game.as_str());
+                        ui.selectable_value(&mut self.game, game.clone(), text);
+                    }
+                });
+            choice.response.accessible_name("Game");
         });
-        let (name, hint) = (|hook: &Hook| hook.function.clone(), "Function to hook");
-        list(
-            ui,
-            &mut hooks.functions,
-            name,
-            &mut self.typed_hook,
-            hint,
-            Hook::parse,
-        );
+    }
+
+    fn game_ui(&mut self, ui: &mut Ui, own: &mut GameSettings) {
+        unwinding_ui(ui, own);
+        let label = "Limit the depth of GPU markers to";
+        optional(ui, &mut own.marker_depth, 3, label, |depth| {
+            DragValue::new(depth).range(0..=1023).speed(0.1)
+        });
+        group(ui, "Hooks", |ui| {
+            ui.horizontal(|ui| {
+                let method = &mut own.hook_method;
+                ui.radio_value(method, None, "Automatic");
+                ui.radio_value(method, Some(Method::Uprobes), "uprobes");
+                ui.radio_value(method, Some(Method::UserSpace), "User space");
+            });
+            let (name, hint) = (|hook: &Hook| hook.function.clone(), "Function to hook");
+            let typed = &mut self.typed_hook;
+            list(ui, &mut own.hooks, name, typed, hint, Hook::parse);
+        });
+        group(ui, "Frame tracks", |ui| {
+            let hint = "Function, scope or marker that starts each frame";
+            let (tracks, typed) = (&mut own.frame_tracks, &mut self.typed_frame_track);
+            list(ui, tracks, String::clone, typed, hint, str::to_owned);
+        });
     }
 }
 
@@ -79,7 +105,7 @@ fn group(ui: &mut Ui, title: &str, contents: impl FnOnce(&mut Ui)) {
     ui.push_id(title, contents);
 }
 
-fn sampling_ui(ui: &mut Ui, options: &mut Options) {
+fn frequency_ui(ui: &mut Ui, options: &mut Options) {
     let mut frequency = Some(options.frequency).filter(|&hertz| hertz > 0);
     optional(
         ui,
@@ -94,6 +120,9 @@ fn sampling_ui(ui: &mut Ui, options: &mut Options) {
         },
     );
     options.frequency = frequency.unwrap_or(0);
+}
+
+fn unwinding_ui(ui: &mut Ui, options: &mut GameSettings) {
     ui.horizontal(|ui| {
         ui.label("Unwind with");
         ui.radio_value(&mut options.unwind, Unwind::Dwarf, "DWARF");

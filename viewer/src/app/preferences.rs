@@ -13,6 +13,7 @@ const SECTION: &str = "viewer";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Preferences {
+    /// For the games that have no budget of their own.
     pub(super) budget_ns: u64,
     /// The size of everything, on top of the display's own scale.
     pub(super) zoom: f32,
@@ -55,6 +56,11 @@ impl Default for Preferences {
     }
 }
 
+/// The file may have been edited by hand, and a budget is divided by.
+pub(super) fn sane_budget(nanoseconds: u64) -> u64 {
+    nanoseconds.clamp(1_000, 1_000_000_000_000)
+}
+
 pub(super) struct Remembered {
     pub(super) settings: Settings,
     pub(super) viewer: Preferences,
@@ -68,7 +74,6 @@ impl Remembered {
         let problem = loaded.as_ref().err().map(ToString::to_string);
         let settings = loaded.unwrap_or_default();
         let mut viewer: Preferences = settings.section(SECTION);
-        viewer.budget_ns = viewer.budget_ns.clamp(1_000, 1_000_000_000_000);
         viewer.zoom = viewer.zoom.clamp(0.5, 4.0);
         let remembered = Self {
             saved: (settings.clone(), viewer.clone()),

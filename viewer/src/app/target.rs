@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use orbit_control::Machine;
-use orbit_launch::{Launch, LaunchedProgram};
+use orbit_launch::{GameId, Launch, LaunchedProgram};
 use orbit_recorder::RecordingSubject;
 use orbit_recorder::processes::ProcessEntry;
 use orbit_user::Error;
@@ -26,9 +26,11 @@ pub(super) enum Target {
     Process {
         pid: u32,
         name: String,
+        game: GameId,
     },
     Command {
         typed: TypedLaunch,
+        game: GameId,
         /// What it started the last time.
         program: Option<LaunchedProgram>,
     },
@@ -39,14 +41,38 @@ impl From<&ProcessEntry> for Target {
         Self::Process {
             pid: process.pid,
             name: process.name.clone(),
+            game: game_of(process),
         }
     }
 }
 
+fn game_of(process: &ProcessEntry) -> GameId {
+    match process.game.is_unknown() {
+        true => GameId::of_unknown(&process.name, &process.command),
+        false => process.game.clone(),
+    }
+}
+
 impl Target {
+    /// The error says what is wrong with the typed text.
+    pub(super) fn launching(typed: TypedLaunch, machine: &Machine) -> Result<Self, String> {
+        let game = GameId::of_launch(&typed.parse(machine.home().as_deref())?);
+        let program = None;
+        Ok(Self::Command {
+            typed,
+            game,
+            program,
+        })
+    }
+
+    pub(super) fn game(&self) -> &GameId {
+        let (Self::Process { game, .. } | Self::Command { game, .. }) = self;
+        game
+    }
+
     pub(super) fn name(&self) -> String {
         match self {
-            Self::Process { pid, name } => format!("{} ({pid})", widgets::shortened(name, 40)),
+            Self::Process { pid, name, .. } => format!("{} ({pid})", widgets::shortened(name, 40)),
             Self::Command { typed, .. } => {
                 widgets::shortened(&typed.parse(None).unwrap_or_default().name(), 40)
             }
@@ -64,14 +90,18 @@ impl Target {
         }
     }
 
-    /// The same target or, for a game that has been restarted, the one game of its name. It asks the
-    /// machine, which can take a while.
+    /// The same target or, for a game that has been restarted, its new process. It asks the machine,
+    /// which can take a while.
     pub(super) fn refreshed(self, machine: &Machine) -> orbit_user::Result<Self> {
         let all = machine.processes(None)?.processes;
         let running = |pid: u32| all.iter().find(|process| process.pid == pid);
         match &self {
-            Self::Process { pid, name } if running(*pid).is_none() => {
-                match Vec::from_iter(all.iter().filter(|it| it.has_layer && it.name == *name))[..] {
+            // The id of a process that has exited may be another program's by now.
+            Self::Process { pid, name, game }
+                if running(*pid).is_none_or(|it| it.name != *name && game_of(it) != *game) =>
+            {
+                let is_same = |it: &&ProcessEntry| it.has_layer && game_of(it) == *game;
+                match Vec::from_iter(all.iter().filter(is_same))[..] {
                     [game] => Ok(game.into()),
                     _ => Err(Error::new(format!(
                         "{} has exited. Start it again, or pick another under Targets.",
@@ -87,9 +117,14 @@ impl Target {
                 let is_it = |process: &&ProcessEntry| {
                     process.has_layer || process.command.contains(&self.name())
                 };
+                let attached = |process: &ProcessEntry| Self::Process {
+                    pid: process.pid,
+                    name: process.name.clone(),
+                    game: self.game().clone(),
+                };
                 Ok(running(program.pid())
                     .filter(is_it)
-                    .map_or(self.clone(), Self::from))
+                    .map_or(self.clone(), attached))
             }
             _ => Ok(self),
         }

@@ -75,7 +75,7 @@ impl App {
             }
         }
         if ui.add(flat("Options")).clicked() {
-            self.dialog = Some(Dialog::Options(Default::default()));
+            self.ask_for_options();
         }
         if ui.add_enabled(is_free, flat("Open…")).clicked() {
             self.ask_what_to_open();

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use egui::{Align, Color32, Layout, Ui, UiBuilder};
 use orbit_analysis::breakdown::{Breakdown, breakdowns};
-use orbit_analysis::frames::frame_tracks;
+use orbit_analysis::frames::{frame_tracks, named_track};
 use orbit_analysis::units::parse_budget;
-use orbit_capture::{ALL_TIME, Capture, TimeRange, Writer};
+use orbit_capture::{ALL_TIME, Capture, TimeRange};
 
 use self::graph::Graph;
 pub(crate) use self::set::{FrameSet, Grade};
@@ -32,27 +32,25 @@ fn waiting(fill: Color32) -> Color32 {
 /// The frame tracks of the latest snapshot, and the breakdown of the one in use.
 #[derive(Default)]
 pub(crate) struct FrameData {
+    /// By the names of the frame tracks that were added in the viewer.
     sets: Job<Vec<String>, Vec<FrameSet>>,
-    /// The user's frame tracks once they have been changed, which a capture that is live or loading
-    /// does not know yet.
-    names: Option<Vec<String>>,
     chosen: Option<Arc<str>>,
     /// By the track's name and the version of the sets.
     breakdowns: Job<(Arc<str>, u64), Arc<[Breakdown]>>,
 }
 
 impl FrameData {
-    pub(crate) fn update(&mut self, workers: &Workers, capture: &Capture) {
-        let names = self.names(capture).to_vec();
-        self.sets.update(workers, names.clone(), || {
-            let mut capture = capture.clone();
+    /// The tracks named in `added` come after the capture's own, so that a capture opens on the track
+    /// that `orbit explain` takes.
+    pub(crate) fn update(&mut self, workers: &Workers, capture: &Capture, added: &[String]) {
+        let is_new = |name: &&String| !capture.frame_tracks().contains(name);
+        let added = Vec::from_iter(added.iter().filter(is_new).cloned());
+        self.sets.update(workers, added.clone(), || {
+            let capture = capture.clone();
             move || {
-                if names != capture.frame_tracks() {
-                    let mut writer = Writer::resume(&capture);
-                    writer.frame_tracks(names);
-                    capture = capture.amended(writer.take());
-                }
-                let tracks = frame_tracks(&capture).into_iter();
+                let added = added.iter();
+                let added = added.filter_map(|name| named_track(&capture, name));
+                let tracks = frame_tracks(&capture).into_iter().chain(added);
                 let tracks = tracks.filter(|track| !track.frames.is_empty());
                 tracks.map(FrameSet::new).collect()
             }
@@ -75,17 +73,9 @@ impl FrameData {
         });
     }
 
-    /// The names of the calls and markers whose starts define frames.
-    pub(crate) fn names<'a>(&'a self, capture: &'a Capture) -> &'a [String] {
-        self.names.as_deref().unwrap_or(capture.frame_tracks())
-    }
-
-    pub(crate) fn set_added(&mut self, capture: &Capture, name: &str, is_added: bool) {
-        let names = self
-            .names
-            .get_or_insert_with(|| capture.frame_tracks().to_vec());
-        names.retain(|known| known != name);
-        names.extend(is_added.then(|| name.into()));
+    /// The names of the frame tracks that were added in the viewer, and that the capture lacks.
+    pub(crate) fn added(&self) -> &[String] {
+        self.sets.key().map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn choose(&mut self, name: Arc<str>) {
@@ -268,6 +258,16 @@ impl FramesView {
                 }
                 if let Some(problem) = &self.budget_problem {
                     ui.colored_label(theme::WARNING, problem);
+                }
+                ui.separator();
+                let hint = "For every game that has no budget of its own";
+                if ui
+                    .button("Make it the default")
+                    .on_hover_text(hint)
+                    .clicked()
+                {
+                    actions.push(Action::SetDefaultBudget(budget));
+                    ui.close();
                 }
             });
     }

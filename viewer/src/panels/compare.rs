@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use egui::{Align2, Color32, Label, RichText, Ui, pos2};
 use orbit_analysis::Selection;
 use orbit_analysis::compare::{Change, Run, Statistic, compare};
-use orbit_analysis::frames::{FrameTrack, frame_tracks};
+use orbit_analysis::frames::{FrameTrack, frame_tracks, named_track};
 use orbit_analysis::samples::{Measure, Node, Profile, Tree};
 use orbit_analysis::stats::Sorted;
 use orbit_capture::Capture;
@@ -39,15 +39,7 @@ impl Compared {
         let before = Document::open(earlier)
             .map_err(|error| error.to_string())?
             .capture;
-        let tracks = frame_tracks(&before);
-        let with_frames = || tracks.iter().filter(|other| !other.frames.is_empty());
-        let same = with_frames()
-            .find(|other| other.name == track.name)
-            .or(with_frames().next());
-        let sides = [
-            (&before, same.ok_or("That capture has no frames.")?),
-            (capture, track),
-        ];
+        let sides = [(&before, &counterpart(track, &before)?), (capture, track)];
         let runs = sides.map(|(capture, track)| Run::new(capture, track, &Selection::all()));
         let comparison = compare(&runs[..1], &runs[1..]);
         let statistics = comparison.frame_time.into_iter();
@@ -66,6 +58,21 @@ impl Compared {
             costs,
         })
     }
+}
+
+/// The frames of `earlier` that are defined as those of `track` are. Frames of a scope are never
+/// compared with presents, which may come at quite another rate.
+fn counterpart(track: &FrameTrack, earlier: &Capture) -> Result<FrameTrack, String> {
+    let has_frames = |other: &FrameTrack| !other.frames.is_empty();
+    if track.presents.is_none() {
+        let same = named_track(earlier, &track.name).filter(has_frames);
+        return same.ok_or(format!("That capture has no frames of {}.", track.name));
+    }
+    let mut windows = frame_tracks(earlier);
+    windows.retain(|other| other.presents.is_some() && has_frames(other));
+    let namesake = windows.iter().position(|other| other.name == track.name);
+    let same = windows.into_iter().nth(namesake.unwrap_or(0));
+    same.ok_or("That capture has no presented frames.".into())
 }
 
 fn name_of(statistic: Statistic) -> &'static str {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, TryRecvError};
 
 use egui::Ui;
+use orbit_capture::Writer;
 use orbit_formats::export::{Format, Table};
 
 use super::{Context, Panel};
@@ -31,7 +32,12 @@ impl Export {
     }
 
     fn write(&mut self, path: PathBuf, context: &Context<'_>) {
-        let (capture, selection) = (context.capture.clone(), context.selected());
+        let (mut capture, selection) = (context.capture.clone(), context.selected());
+        if let Some(name) = added_track_in_use(context) {
+            let mut writer = Writer::resume(&capture);
+            writer.frame_tracks([&[name.to_owned()], capture.frame_tracks()].concat());
+            capture = capture.amended(writer.take());
+        }
         let (format, table) = (self.format, self.table);
         self.outcome = "Writing…".into();
         self.writing = Some(context.workers.spawn(move || {
@@ -43,6 +49,13 @@ impl Export {
             }
         }));
     }
+}
+
+/// The track of the frame graph, if it was added in the viewer. An export takes it first, as
+/// `orbit export --frame-track` would.
+fn added_track_in_use<'a>(context: &Context<'a>) -> Option<&'a str> {
+    let name = &context.frames?.name;
+    context.added_frame_tracks.contains(name).then_some(name)
 }
 
 impl Panel for Export {
@@ -96,6 +109,12 @@ impl Panel for Export {
                 self.write(path, context);
             }
         });
+        if let Some(name) = added_track_in_use(context) {
+            let name = widgets::shortened(name, 60);
+            ui.weak(format!(
+                "Frames are those of {name}, as in the frame graph."
+            ));
+        }
         ui.label(&self.outcome);
     }
 }

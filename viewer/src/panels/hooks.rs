@@ -1,12 +1,14 @@
 //! The Hooks tab: what the next capture hooks, and presets of that.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use egui::Ui;
 use orbit_annotate::symbols;
 use orbit_capture::Capture;
+use orbit_control::Machine;
 use orbit_control::hooks::Hook;
-use orbit_control::{Machine, Options};
+use orbit_files::GameSettings;
 use orbit_files::presets::{self, Applies, Preset, PresetFit, PresetFunction};
 use rustc_hash::FxHashMap;
 
@@ -22,16 +24,26 @@ fn is_hook_of(hook: &Hook, module: &str, function: &str) -> bool {
 }
 
 pub(super) fn is_hooked(module: &str, function: &str, context: &Context<'_>) -> bool {
-    let mut hooks = context.settings.capture.hooks.functions.iter();
+    let mut hooks = context.game_settings().hooks.iter();
     hooks.any(|hook| is_hook_of(hook, module, function))
 }
 
 /// Hooks a function in the next capture, or stops hooking it.
 pub(super) fn set(module: &str, function: &str, is_hooked: bool, context: &mut Context<'_>) {
-    let hooks = &mut context.settings.capture.hooks.functions;
-    hooks.retain(|hook| !is_hook_of(hook, module, function));
-    hooks.extend(is_hooked.then(|| Hook::exact(module, function)));
-    context.workers.wake();
+    let new = is_hooked.then(|| Hook::exact(module, function));
+    context.edit_game_settings(|game| {
+        game.hooks
+            .retain(|hook| !is_hook_of(hook, module, function));
+        game.hooks.extend(new);
+    });
+}
+
+/// Makes `name` define the frames of the game's next captures, and shows its frames in this one.
+fn record_frames_of(name: String, context: &mut Context<'_>) {
+    context.actions.push(Action::AddFrameTrack(name.clone()));
+    if !context.game_settings().frame_tracks.contains(&name) {
+        context.edit_game_settings(|game| game.frame_tracks.push(name));
+    }
 }
 
 /// The entries of a function's menu that concern the next capture.
@@ -45,22 +57,24 @@ pub(super) fn menu(ui: &mut Ui, module: &str, function: &str, context: &mut Cont
     }
     if ui.button("Hook as a frame track").clicked() {
         set(module, function, true, context);
-        context.actions.push(Action::AddFrameTrack(function.into()));
+        record_frames_of(function.into(), context);
     }
 }
 
-/// What `options` hook, and their frame tracks.
-fn preset_of(options: &Options) -> Preset {
-    let hooks = &options.hooks.functions;
+/// The game's hooks and all its frame tracks.
+fn preset_of(game: &GameSettings) -> Preset {
+    let hooks = &game.hooks;
+    let tracks = game.frame_tracks.iter().chain(&game.viewer_frame_tracks);
+    let tracks = BTreeSet::from_iter(tracks);
     let hooked = hooks.iter().map(|hook| PresetFunction {
         module: hook.module.clone().unwrap_or_default(),
         name: hook.function.clone(),
         hook: true,
-        frame_track: options.frame_tracks.contains(&hook.function),
+        frame_track: tracks.contains(&hook.function),
     });
-    let others = options
-        .frame_tracks
+    let others = tracks
         .iter()
+        .copied()
         .filter(|name| hooks.iter().all(|hook| hook.function != **name));
     let others = others.map(|name| PresetFunction {
         module: String::new(),
@@ -138,7 +152,7 @@ impl Hooks {
             let is_asked =
                 ui.button(verb).clicked() || (widgets::submitted(&edit) && !path.exists());
             if is_asked && !name.is_empty() {
-                let saved = preset_of(&context.settings.capture).save(&path);
+                let saved = preset_of(context.game_settings()).save(&path);
                 context
                     .actions
                     .extend(saved.err().map(|error| Action::Report(error.to_string())));
@@ -205,12 +219,9 @@ impl Hooks {
                 for function in fit.found.functions.iter().filter(|function| function.hook) {
                     set(&function.module, &function.name, true, context);
                 }
-                context.actions.extend(
-                    fit.found
-                        .frame_tracks()
-                        .into_iter()
-                        .map(Action::AddFrameTrack),
-                );
+                for name in fit.found.frame_tracks() {
+                    record_frames_of(name, context);
+                }
                 if !missing.is_empty() {
                     let text = format!("This game lacks some functions of {name}: {missing}");
                     context
@@ -230,7 +241,7 @@ impl Panel for Hooks {
     fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
         let [mut left, mut right] = halves(ui, 0.5);
         self.presets_ui(&mut right, context);
-        let functions = preset_of(&context.settings.capture).functions;
+        let functions = preset_of(context.game_settings()).functions;
         if functions.is_empty() {
             let hint = "Choose functions in the Symbols tab, or right-click one in a report.";
             return widgets::empty_state(&mut left, "Nothing is hooked", hint);
@@ -238,18 +249,18 @@ impl Panel for Hooks {
         let remove = |function: &PresetFunction, context: &mut Context<'_>| {
             set(&function.module, &function.name, false, context);
             if function.frame_track {
-                context
-                    .settings
-                    .capture
-                    .frame_tracks
-                    .retain(|name| *name != function.name);
+                let name = &function.name;
+                context.edit_game_settings(|game| game.frame_tracks.retain(|it| it != name));
+                context.actions.push(Action::RemoveFrameTrack(name.clone()));
             }
         };
-        if left.button("Remove all").clicked() {
-            functions
-                .iter()
-                .for_each(|function| remove(function, context));
-        }
+        left.horizontal(|ui| {
+            if ui.button("Remove all").clicked() {
+                functions.iter().for_each(|it| remove(it, context));
+            }
+            let game = widgets::shortened(context.game.name(), 40);
+            ui.weak(format!("These apply to {game} only."));
+        });
         let columns = [
             ("In the next capture (right-click to remove)", 0.0),
             ("Frame track", 80.0),
@@ -257,7 +268,16 @@ impl Panel for Hooks {
         Table::new(&columns, functions.len()).ui(&mut left, "hooked", |index, row| {
             let function = &functions[index];
             row.name(0.0, &function.name, &function.module, theme::TEXT);
-            row.number(1, if function.frame_track { "yes" } else { "" }.into());
+            let is_recorded = context
+                .game_settings()
+                .frame_tracks
+                .contains(&function.name);
+            let frame_track = match function.frame_track {
+                true if is_recorded => "yes",
+                true => "viewer only",
+                false => "",
+            };
+            row.number(1, frame_track.into());
             row.response.context_menu(|ui| {
                 if ui.button("Remove").clicked() {
                     remove(function, context);

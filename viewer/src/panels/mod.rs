@@ -19,7 +19,8 @@ use egui::Ui;
 use orbit_analysis::frames::FrameTrack;
 use orbit_capture::{ALL_TIME, Capture};
 use orbit_control::Machine;
-use orbit_files::Settings;
+use orbit_files::{GameSettings, Settings};
+use orbit_launch::GameId;
 use orbit_user::Dirs;
 
 use crate::jobs::Workers;
@@ -48,6 +49,10 @@ pub(crate) struct Context<'a> {
     pub(crate) pid: Option<u32>,
     /// With the options of the next capture. Changes are saved.
     pub(crate) settings: &'a mut Settings,
+    /// The game of the capture, or the picked one.
+    pub(crate) game: &'a GameId,
+    /// The names of the frame tracks that were added in the viewer.
+    pub(crate) added_frame_tracks: &'a [String],
     pub(crate) dirs: &'a Dirs,
     /// Where `pid` runs, and where modules can be fetched from. Ask it only in a job.
     pub(crate) machine: &'a Machine,
@@ -59,6 +64,15 @@ pub(crate) struct Context<'a> {
 }
 
 impl Context<'_> {
+    fn game_settings(&self) -> &GameSettings {
+        self.settings.game(self.game)
+    }
+
+    fn edit_game_settings(&mut self, edit: impl FnOnce(&mut GameSettings)) {
+        self.settings.edit_game(self.game, edit);
+        self.workers.wake();
+    }
+
     fn is_loading(&self) -> bool {
         self.workers.is_growing() && !self.is_live
     }

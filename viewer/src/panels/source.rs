@@ -77,12 +77,11 @@ impl Panel for Source {
                 "Right-click a function in a report or a flame graph, and choose Show source.";
             return widgets::empty_state(ui, "No function is chosen", hint);
         };
-        let mut mappings: Vec<PathMapping> = context.settings.section(PathMapping::SETTINGS);
         let key = (
             target.module,
             target.name.clone(),
             context.settings.capture.symbols.clone(),
-            mappings.clone(),
+            context.settings.source_mappings_for(context.game),
         );
         self.listing
             .update(&context.workers.for_snapshot(0, false), key.clone(), || {
@@ -153,10 +152,11 @@ impl Panel for Source {
         );
         if let Some((file, located)) = file.zip(located) {
             let located = std::path::absolute(&located).unwrap_or(located);
-            mappings.insert(0, PathMapping::infer(Path::new(&file.path), &located));
-            context
-                .settings
-                .set_section(PathMapping::SETTINGS, &mappings);
+            let mapping = PathMapping::infer(Path::new(&file.path), &located);
+            context.edit_game_settings(|game| {
+                game.source_mappings.retain(|it| it.from != mapping.from);
+                game.source_mappings.insert(0, mapping);
+            });
         }
         let [mut left, mut right] = halves(ui, 0.55);
         lines_ui(&mut left, annotation, &mut self.cursor);

@@ -256,9 +256,8 @@ fn locations_ui(ui: &mut Ui, typed: &mut String, context: &mut Context<'_>) {
             .actions
             .push(Action::Change(Box::new(move |document: &mut Document| {
                 let capture = document.capture.clone();
-                let amended =
-                    document.amend(|writer| drop(symbols::add(&capture, &search, writer)));
-                amended.map_err(|error| error.to_string())
+                document.amend_in_memory(|writer| drop(symbols::add(&capture, &search, writer)));
+                Ok(())
             })));
         ui.close();
     }

@@ -6,6 +6,7 @@ use egui::Key;
 use egui_kittest::kittest::Queryable;
 use orbit_capture::Writer;
 use orbit_files::{Document, Settings};
+use orbit_launch::GameId;
 use orbit_tests::Run;
 use orbit_user::Dirs;
 
@@ -83,9 +84,8 @@ fn capture_options_are_remembered() {
     viewer.type_into("Function to hook", " World::update ");
     viewer.press(Key::Enter);
     viewer.click("Close");
-    let options = Settings::load(&Dirs::under(viewer.home.path()))
-        .unwrap()
-        .capture;
+    let settings = Settings::load(&Dirs::under(viewer.home.path())).unwrap();
+    let options = settings.options_for(&GameId::next_picked());
     assert_eq!(
         (options.unwind, options.thread_states),
         (orbit_control::Unwind::FramePointers, false)

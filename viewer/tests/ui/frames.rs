@@ -83,23 +83,3 @@ fn a_typed_budget_is_checked_applied_and_remembered() {
     viewer.click("144 Hz");
     viewer.expect(&["Over budget", "100"]);
 }
-
-#[test]
-fn a_frame_track_from_a_marker_is_saved_with_the_capture() {
-    let mut viewer = Viewer::showing(game().writer);
-    viewer.click_frame(12, 100);
-    viewer.click_at(viewer.in_timeline("lighting"), PointerButton::Secondary);
-    viewer.click("Add frame track");
-    viewer.expect(&["99 frames"]);
-    let mut viewer = viewer.restarted();
-    viewer.open(viewer.file());
-    viewer.expect(&["99 frames"]);
-    viewer.click_at(
-        viewer.rect("Track lighting").center(),
-        PointerButton::Secondary,
-    );
-    viewer.click("Remove frame track");
-    viewer.expect(&["100 frames"]);
-    let saved = orbit_files::Document::open(&viewer.file()).unwrap();
-    assert!(saved.capture.frame_tracks().is_empty());
-}

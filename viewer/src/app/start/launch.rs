@@ -3,7 +3,7 @@
 use egui::{Button, Ui};
 
 use super::Choice;
-use crate::app::target::{Target, TypedLaunch};
+use crate::app::target::TypedLaunch;
 use crate::widgets;
 
 /// Of its whole card.
@@ -31,10 +31,5 @@ pub(super) fn ui(ui: &mut Ui, typed: &mut TypedLaunch) -> Option<Choice> {
             is_asked |= widgets::submitted(&widgets::text_box(ui, text, hint, (width - gap) / 2.0));
         }
     });
-    (is_asked && !typed.command.trim().is_empty()).then(|| {
-        Choice::Record(Target::Command {
-            typed: typed.clone(),
-            program: None,
-        })
-    })
+    (is_asked && !typed.command.trim().is_empty()).then(|| Choice::Launch(typed.clone()))
 }

@@ -17,7 +17,7 @@ use orbit_user::Dirs;
 use self::processes::ProcessList;
 use self::watcher::{Sight, Watcher};
 use super::preferences::Preferences;
-use super::target::Target;
+use super::target::{Target, TypedLaunch};
 use crate::{theme, widgets};
 
 pub(super) use self::machine::WHAT_ROOT_ADDS;
@@ -34,6 +34,7 @@ pub(super) enum Choice {
     Disconnect,
     Pick(Target),
     Record(Target),
+    Launch(TypedLaunch),
     Open(PathBuf),
     Rename(PathBuf),
     Browse,
