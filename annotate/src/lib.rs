@@ -10,5 +10,5 @@ mod target;
 
 pub use annotation::*;
 pub use listing::{FunctionListing, ListingOptions};
-pub use source::PathMapping;
+pub use orbit_symbols::PathMapping;
 pub use target::{TargetFunction, find};

@@ -1,13 +1,13 @@
 //! The part of an annotation that no selection changes: instructions, lines and source text.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use orbit_capture::{Capture, LocationId};
-use orbit_symbols::{Search, SourceFrame, Symbols};
+use orbit_symbols::{PathMapping, Search, SourceFrame, Symbols};
 use orbit_user::{Error, Result};
 
-use crate::source::{self, PathMapping};
+use crate::source::{self, CompiledText};
 use crate::symbols::{has_file, recorded};
 use crate::{Inlined, Instruction, ListedJump, SourceFile, TargetFunction, disassembly};
 
@@ -77,41 +77,11 @@ impl FunctionListing {
             .warnings
             .extend(symbols.iter().flat_map(|symbols| symbols.report().warnings));
 
-        let mut paths = Vec::new();
-        let mut seen = BTreeSet::new();
-        for instruction in listing
-            .instructions
-            .iter()
-            .chain(sampled.iter().map(|sampled| &sampled.instruction))
-        {
-            let outermost_first = instruction
-                .inlined
-                .iter()
-                .rev()
-                .map(|inlined| &inlined.call_file)
-                .chain([&instruction.file]);
-            paths.extend(outermost_first.flatten().filter(|path| seen.insert(*path)));
-        }
-        let first = listing
-            .instructions
-            .first()
-            .map(|instruction| instruction.address);
-        let checksums = symbols
-            .as_ref()
-            .zip(first)
-            .map(|(symbols, at)| symbols.source_checksums(at))
-            .unwrap_or_default();
-        let built = symbols
-            .as_ref()
-            .and_then(|symbols| symbols.image()?.modified());
-        let read = |path: &String| {
-            let checksum = checksums
-                .iter()
-                .find(|(known, _)| known == Path::new(path))
-                .map(|(_, sum)| *sum);
-            source::read(path, &options.mappings, checksum, built)
-        };
-        listing.files = paths.into_iter().map(read).collect();
+        let sampled = sampled.iter().map(|sampled| &sampled.instruction);
+        let instructions = listing.instructions.iter().chain(sampled);
+        let texts = compiled_texts(instructions, symbols.as_ref(), capture).into_iter();
+        let files = texts.map(|(path, text)| source::read(path, &options.mappings, text));
+        listing.files = files.collect();
         Ok(listing)
     }
 
@@ -185,6 +155,45 @@ impl FunctionListing {
             Ok(())
         }
     }
+}
+
+/// The source files that `instructions` came from, the function's own first.
+fn compiled_texts<'a>(
+    instructions: impl Iterator<Item = &'a Instruction>,
+    symbols: Option<&Symbols>,
+    capture: &Capture,
+) -> Vec<(&'a str, CompiledText)> {
+    // The binary may be gone, or be a copy that is newer than the build. It existed by the time it
+    // was recorded, though.
+    let recorded = capture.facts().get("started-unix-seconds");
+    let recorded = recorded.and_then(|seconds| seconds.parse().ok());
+    let linked = symbols.and_then(|symbols| symbols.image()?.modified());
+    let compiled_by = recorded.into_iter().chain(linked).min();
+
+    let (mut texts, mut indices) = (Vec::<(&str, CompiledText)>::new(), BTreeMap::new());
+    for instruction in instructions {
+        let calls = instruction.inlined.iter().rev();
+        let calls = calls.map(|inlined| (&inlined.call_file, inlined.call_line));
+        for (path, line) in calls.chain([(&instruction.file, instruction.line)]) {
+            let Some(path) = path else { continue };
+            let index = *indices.entry(path).or_insert_with(|| {
+                // Each compilation unit lists the checksums of its own files only.
+                let sums = symbols.map(|symbols| symbols.source_checksums(instruction.address));
+                let mut sums = sums.into_iter().flatten();
+                let own = sums.find(|(known, _)| known == Path::new(path));
+                let text = CompiledText {
+                    checksum: own.map(|(_, sum)| sum),
+                    compiled_by,
+                    last_line: 0,
+                };
+                texts.push((path, text));
+                texts.len() - 1
+            });
+            let last_line = &mut texts[index].1.last_line;
+            *last_line = line.max(*last_line);
+        }
+    }
+    texts
 }
 
 /// Gives an instruction its place. `frames` run from the innermost function to the annotated one.

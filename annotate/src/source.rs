@@ -2,83 +2,60 @@
 
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
+use std::path::Path;
 
 use md5::{Digest, Md5};
-use orbit_symbols::Access;
-use serde::{Deserialize, Serialize};
+use orbit_symbols::{Access, PathMapping};
 
 use crate::SourceFile;
 
 const LARGEST: u64 = 64 << 20;
 
-/// Source files that were compiled under `from` are now under `to`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PathMapping {
-    pub from: PathBuf,
-    pub to: PathBuf,
+/// What is known of the text that the compiler read, by which a file can be told from it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct CompiledText {
+    /// Its MD5 sum, which clang and rustc record and gcc does not.
+    pub(crate) checksum: Option<[u8; 16]>,
+    /// It was compiled no later than this, in seconds since 1970.
+    pub(crate) compiled_by: Option<i64>,
+    /// It has at least this many lines, since code belongs to that one.
+    pub(crate) last_line: u32,
 }
 
-/// A path from a Windows build, with the slashes that `Path` understands.
-fn with_slashes(path: &Path) -> PathBuf {
-    path.to_str()
-        .map_or(path.to_owned(), |text| text.replace('\\', "/").into())
-}
-
-impl PathMapping {
-    /// The mapping that leads from a missing file to where the user found it, and so to its neighbours too.
-    pub fn infer(recorded: &Path, located: &Path) -> Self {
-        let (mut from, mut to) = (with_slashes(recorded), located.to_owned());
-        // A mapping of the whole root would send the system's headers there too.
-        let can_shorten =
-            |path: &Path| path.parent().is_some_and(|parent| parent != Path::new("/"));
-        while from.file_name().is_some() && from.file_name() == to.file_name() && can_shorten(&from)
-        {
-            from.pop();
-            to.pop();
-        }
-        Self { from, to }
-    }
-
-    fn apply(&self, path: &Path) -> Option<PathBuf> {
-        let path = with_slashes(path);
-        let rest = path
-            .strip_prefix(with_slashes(&self.from))
-            .ok()
-            .filter(|rest| rest.is_relative())?;
-        Some(if rest.as_os_str().is_empty() {
-            self.to.clone()
-        } else {
-            self.to.join(rest)
-        })
+impl CompiledText {
+    /// Why the file at `place` is not this text, or may not be. A path `is_unanchored` if it is
+    /// relative and no mapping says to what: `src/main.c` may well be found in another project.
+    fn doubt(
+        &self,
+        place: &Path,
+        bytes: &[u8],
+        modified: i64,
+        is_unanchored: bool,
+    ) -> Option<String> {
+        let (line_count, last_line) = (lines(bytes).len(), self.last_line);
+        let doubt = match self.checksum {
+            Some(checksum) if is_compiled_text(bytes, checksum) => return None,
+            Some(_) => "is not the text that was compiled: its checksum differs".into(),
+            None if line_count < last_line as usize => format!(
+                "is not the text that was compiled: it ends at line {line_count}, and line {last_line} has code"
+            ),
+            None if self.compiled_by.is_some_and(|time| modified > time) => {
+                "is newer than the binary".into()
+            }
+            None if is_unanchored => {
+                "was read from the current folder, since the build did not record its own".into()
+            }
+            None => return None,
+        };
+        Some(format!("{} {doubt}, so lines may be off", place.display()))
     }
 }
 
-impl FromStr for PathMapping {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (from, to) = text
-            .split_once('=')
-            .ok_or("write it as FROM=TO, such as /build/game=/home/me/game")?;
-        Ok(Self {
-            from: from.into(),
-            to: to.into(),
-        })
-    }
-}
-
-/// `checksum` is the one that the compiler recorded, and `built` the time of the binary.
-pub(crate) fn read(
-    path: &str,
-    mappings: &[PathMapping],
-    checksum: Option<[u8; 16]>,
-    built: Option<i64>,
-) -> SourceFile {
+pub(crate) fn read(path: &str, mappings: &[PathMapping], compiled: CompiledText) -> SourceFile {
     let mapped = mappings
         .iter()
         .find_map(|mapping| mapping.apply(Path::new(path)));
+    let is_unanchored = mapped.is_none() && Path::new(path).is_relative();
     let place = mapped.unwrap_or_else(|| path.into());
     let mut file = SourceFile {
         path: path.to_owned(),
@@ -88,16 +65,7 @@ pub(crate) fn read(
     };
     match contents(&place) {
         Ok((bytes, modified)) => {
-            let shown = place.display();
-            file.warning = match checksum {
-                Some(checksum) if is_compiled_text(&bytes, checksum) => None,
-                Some(_) => Some(format!(
-                    "{shown} is not the text that was compiled: its checksum differs, so lines may be off"
-                )),
-                None => built
-                    .filter(|&built| modified > built)
-                    .map(|_| format!("{shown} is newer than the binary, so lines may be off")),
-            };
+            file.warning = compiled.doubt(&place, &bytes, modified, is_unanchored);
             file.lines = lines(&bytes).into();
             file.found = Some(place);
         }
@@ -154,35 +122,6 @@ mod tests {
     }
 
     #[test]
-    fn a_located_file_gives_the_mapping_for_its_tree() {
-        let infer = |recorded, located| PathMapping::infer(Path::new(recorded), Path::new(located));
-        assert_eq!(
-            infer("/ci/build/src/ai/path.cpp", "/home/me/game/src/ai/path.cpp"),
-            mapping("/ci/build=/home/me/game")
-        );
-        assert_eq!(
-            infer("/game/main.c", "/home/me/game/main.c"),
-            mapping("/game=/home/me/game")
-        );
-        assert_eq!(
-            infer("/ci/old.c", "/home/new.c"),
-            mapping("/ci/old.c=/home/new.c")
-        );
-        assert_eq!(
-            infer("C:\\work\\src\\a.c", "/mnt/src/a.c"),
-            mapping("C:/work=/mnt")
-        );
-        assert_eq!(
-            infer("src/a.c", "/mnt/src/a.c").apply(Path::new("src/b.c")),
-            Some("/mnt/src/b.c".into())
-        );
-        assert_eq!(
-            infer("src/a.c", "/mnt/src/a.c").apply(Path::new("/usr/include/b.h")),
-            None
-        );
-    }
-
-    #[test]
     fn the_first_mapping_that_matches_whole_folders_wins() {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("a.c"), "right").unwrap();
@@ -197,19 +136,42 @@ mod tests {
                 here.clone(),
                 mapping("/ci=/nowhere"),
             ],
-            None,
-            None,
+            CompiledText::default(),
         );
         assert_eq!(
             (&found.lines[..], found.warning),
             (&["right".to_owned()][..], None)
         );
-        let missing = read("/ci/game/a.c", &[mapping("/ci=/nowhere"), here], None, None);
+        let missing = read(
+            "/ci/game/a.c",
+            &[mapping("/ci=/nowhere"), here],
+            CompiledText::default(),
+        );
         assert!(
             missing
                 .warning
                 .unwrap()
                 .contains("/ci/game/a.c at /nowhere/game/a.c: not found")
+        );
+    }
+
+    #[test]
+    fn a_file_without_a_checksum_is_doubted_on_any_other_evidence() {
+        let compiled = CompiledText {
+            checksum: None,
+            compiled_by: Some(100),
+            last_line: 2,
+        };
+        let doubt = |text: &str, modified, is_unanchored| {
+            compiled.doubt("a.c".as_ref(), text.as_bytes(), modified, is_unanchored)
+        };
+        assert_eq!(doubt("a\nb\n", 100, false), None);
+        assert!(doubt("a\n", 50, false).unwrap().contains("ends at line 1"));
+        assert!(doubt("a\nb\n", 101, false).unwrap().contains("newer"));
+        assert!(
+            doubt("a\nb\n", 50, true)
+                .unwrap()
+                .contains("current folder")
         );
     }
 

@@ -122,11 +122,13 @@ impl Page<'_> {
 
     fn write_source(&self, lines: &[AnnotatedLine], out: &mut dyn Write) -> io::Result<()> {
         let file = &lines[0].file;
-        writeln!(
-            out,
-            "\n{}\n  samples function     all  inlined   line",
-            printable(file)
-        )?;
+        writeln!(out, "\n{}", printable(file))?;
+        // The page may be saved or piped without the warnings, and the text would then pass for right.
+        let shown = self.0.files.iter().find(|it| it.path == *file);
+        if let Some(doubt) = shown.and_then(|it| it.found.as_ref().and(it.warning.as_ref())) {
+            writeln!(out, "warning: {}", printable(doubt))?;
+        }
+        writeln!(out, "  samples function     all  inlined   line")?;
         let around = lines
             .iter()
             .flat_map(|line| line.line.saturating_sub(CONTEXT)..=line.line.saturating_add(CONTEXT));

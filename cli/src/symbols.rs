@@ -56,7 +56,8 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let mut document = Document::open(&args.file)?;
     if args.add || !args.locations.symbols.is_empty() {
-        let (search, capture) = (args.locations.search()?, document.capture.clone());
+        let search = args.locations.search()?.with_default_servers();
+        let capture = document.capture.clone();
         let mut added = Vec::new();
         document.amend(|writer: &mut Writer| added = symbols::add(&capture, &search, writer))?;
         for refused in added.iter().flat_map(|added| &added.refused) {

@@ -12,6 +12,9 @@ use ureq::tls::TlsConfig;
 use crate::hunt::other_build;
 use crate::{Access, Attempt, BuildId, Image};
 
+/// Where a distribution lists the servers that it puts in every user's `DEBUGINFOD_URLS`.
+pub(crate) const DISTRIBUTION_SERVERS: &str = "/etc/debuginfod";
+
 const CONNECT: Duration = Duration::from_secs(5);
 /// A server may have to unpack a whole package before it answers.
 const FIRST_BYTE: Duration = Duration::from_secs(90);
@@ -41,10 +44,14 @@ impl Artifact {
 #[derive(Clone, Default)]
 pub(crate) struct Debuginfod {
     servers: Arc<[Server]>,
+    pub(crate) asks_default_servers: bool,
 }
 
 struct Server {
     url: String,
+    /// The distribution chose it, not the user. Asking would tell a third party which builds they
+    /// run, and might download gigabytes beside the game that is being measured.
+    is_default: bool,
     /// Set at the first failure to connect, so that a hundred modules do not each wait for it.
     unreachable: AtomicBool,
 }
@@ -55,9 +62,16 @@ enum Failure {
 }
 
 impl Debuginfod {
-    pub(crate) fn new(urls: &str) -> Self {
+    /// `defaults` is a folder of `.urls` files, such as [`DISTRIBUTION_SERVERS`].
+    pub(crate) fn new(urls: &str, defaults: Option<&Path>) -> Self {
+        let files = defaults.and_then(|folder| folder.read_dir().ok());
+        let files = files.into_iter().flatten().flatten().map(|it| it.path());
+        let lists = files.filter(|path| path.extension() == Some("urls".as_ref()));
+        let lists = Vec::from_iter(lists.filter_map(|path| fs::read_to_string(path).ok()));
         let server = |url: &str| Server {
             url: url.trim_end_matches('/').to_owned(),
+            is_default: (lists.iter().flat_map(|list| list.split_whitespace()))
+                .any(|listed| listed.trim_end_matches('/') == url.trim_end_matches('/')),
             unreachable: false.into(),
         };
         // The list may also hold signature policies, such as `ima:ignore`.
@@ -67,6 +81,7 @@ impl Debuginfod {
                 .filter(|url| !url.starts_with("ima:"))
                 .map(server)
                 .collect(),
+            asks_default_servers: false,
         }
     }
 
@@ -80,6 +95,9 @@ impl Debuginfod {
         self.servers.iter().find_map(|server| {
             let url = format!("{}/buildid/{id}/{}", server.url, artifact.name());
             let result = match cache {
+                _ if server.is_default && !self.asks_default_servers => Err(Failure::Absent(
+                    "not asked, as it is your distribution's default; `orbit symbols FILE --add` asks it".into(),
+                )),
                 Some(cache) => server.download(&url, id, cache, artifact),
                 None => Err(Failure::Absent(
                     "there is no cache to download into; set HOME".into(),
@@ -92,7 +110,8 @@ impl Debuginfod {
             };
             tried.push(Attempt {
                 place: without_password(&url),
-                outcome,
+                // An error may quote the address.
+                outcome: outcome.replace(&server.url, &without_password(&server.url)),
                 refused,
             });
             result.ok()
@@ -180,7 +199,7 @@ fn agent(url: &str) -> ureq::Agent {
 
 /// The places tried are stored in captures, which are shared.
 fn without_password(url: &str) -> String {
-    let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+    let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
     match rest
         .split('/')
         .next()
@@ -188,5 +207,36 @@ fn without_password(url: &str) -> String {
     {
         Some(at) => format!("{scheme}://{}", &rest[at + 1..]),
         None => url.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[test]
+    fn a_server_that_the_distribution_set_is_asked_only_on_request() {
+        let folder = tempfile::tempdir().unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        fs::write(folder.path().join("elfutils.urls"), format!("{url}/ \n")).unwrap();
+        let mut client = Debuginfod::new(&url, Some(folder.path()));
+        let outcome = |client: &Debuginfod| {
+            let (id, mut tried) = (BuildId::new(&[1; 20]), Vec::new());
+            client.download(&id, Artifact::DebugInfo, Some(folder.path()), &mut tried);
+            tried.remove(0).outcome
+        };
+
+        assert!(outcome(&client).starts_with("not asked"));
+        listener.set_nonblocking(true).unwrap();
+        assert!(listener.accept().is_err());
+
+        listener.set_nonblocking(false).unwrap();
+        let server = std::thread::spawn(move || listener.accept().is_ok());
+        client.asks_default_servers = true;
+        assert!(!outcome(&client).starts_with("not asked"));
+        assert!(server.join().unwrap());
     }
 }

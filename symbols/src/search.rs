@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::debuginfod::Debuginfod;
+use crate::debuginfod::{DISTRIBUTION_SERVERS, Debuginfod};
 use crate::hunt::{Hunt, Wanted};
 use crate::peer::{Client, Origin};
 use crate::{Access, BuildId, Image};
@@ -42,7 +42,7 @@ impl fmt::Display for Attempt {
 }
 
 impl Search {
-    /// The user's locations, the cache, and the servers in `DEBUGINFOD_URLS`.
+    /// The user's locations, the cache, and the servers that the user has put in `DEBUGINFOD_URLS`.
     pub fn from_env(directories: Vec<PathBuf>) -> Self {
         let path = |name| {
             std::env::var_os(name)
@@ -63,18 +63,26 @@ impl Search {
         let shared =
             path("DEBUGINFOD_CACHE_PATH").or_else(|| Some(home?.join("debuginfod_client")));
         let caches = [system, ours, shared].into_iter().flatten().collect();
+        let urls = std::env::var("DEBUGINFOD_URLS").unwrap_or_default();
         Self {
             directories,
             caches,
+            debuginfod: Debuginfod::new(&urls, Some(Path::new(DISTRIBUTION_SERVERS))),
             ..Self::default()
         }
-        .with_servers(&std::env::var("DEBUGINFOD_URLS").unwrap_or_default())
+    }
+
+    /// Also asks the servers that are in `DEBUGINFOD_URLS` only because the distribution put them
+    /// there. This is for when the user has asked for missing symbols to be found.
+    pub fn with_default_servers(mut self) -> Self {
+        self.debuginfod.asks_default_servers = true;
+        self
     }
 
     /// Asks these debuginfod servers, separated by white space, instead.
     pub fn with_servers(self, urls: &str) -> Self {
         Self {
-            debuginfod: Debuginfod::new(urls),
+            debuginfod: Debuginfod::new(urls, None),
             ..self
         }
     }

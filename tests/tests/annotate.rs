@@ -292,7 +292,8 @@ fn sources_that_moved_or_changed_are_told() {
         ("clang", "its checksum differs"),
     ] {
         let sandbox = with_sources();
-        let capture = sandbox.record(&[], &sandbox.command(build(&sandbox, compiler, &[])));
+        let program = build(&sandbox, compiler, &[]);
+        let capture = sandbox.record(&[], &sandbox.command(&program));
         fs::rename(sandbox.path("src"), sandbox.path("moved")).unwrap();
         let missing = capture.orbit("annotate").arg("simulate").succeeds();
         assert!(
@@ -328,6 +329,12 @@ fn sources_that_moved_or_changed_are_told() {
                 && !changed.contains("heat.c"),
             "{changed}"
         );
+
+        // Without the binary, the time of the recording tells; and the page itself says so.
+        fs::remove_file(program).unwrap();
+        let mut annotate = capture.orbit("annotate");
+        let page = annotate.args(["simulate", &mapping]).succeeds().stdout;
+        assert!(page.contains("moved/mix.h is newer than"), "{page}");
     }
 }
 

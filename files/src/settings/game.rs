@@ -2,9 +2,9 @@
 
 use std::mem::take;
 
-use orbit_annotate::PathMapping;
 use orbit_collector::hooks::{self, Hook, Method};
 use orbit_collector::{Options, Unwind};
+use orbit_symbols::PathMapping;
 use serde::{Deserialize, Serialize};
 
 /// What the user chose for one game. It is stored, so a field keeps its name and its meaning.

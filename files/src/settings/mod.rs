@@ -10,9 +10,9 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use orbit_annotate::PathMapping;
 use orbit_collector::Options;
 use orbit_launch::GameId;
+use orbit_symbols::PathMapping;
 use orbit_user::output::{make_folder_for, write_file};
 use orbit_user::{Dirs, Error, Result};
 use serde::de::DeserializeOwned;

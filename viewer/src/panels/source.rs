@@ -134,11 +134,7 @@ impl Panel for Source {
             if file.is_some() && ui.button("Locate the file…").clicked() {
                 self.picker = Some(FilePicker::new(Path::new("./")));
             }
-            for warning in annotation
-                .warnings
-                .iter()
-                .chain(file.and_then(|file| file.warning.as_ref()))
-            {
+            for warning in &annotation.warnings {
                 ui.add(
                     egui::Label::new(egui::RichText::new(warning).color(theme::WARNING)).truncate(),
                 );
@@ -199,7 +195,7 @@ fn lines_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut Cursor) {
         return widgets::empty_state(
             ui,
             "The source file was not found",
-            &widgets::shortened(&file.path, 200),
+            &widgets::shortened(file.warning.as_ref().unwrap_or(&file.path), 300),
         );
     }
     let columns = columns("Line");
@@ -211,6 +207,9 @@ fn lines_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut Cursor) {
             .small()
             .weak(),
     );
+    if let Some(doubt) = &file.warning {
+        ui.add(egui::Label::new(egui::RichText::new(doubt).color(theme::WARNING)).wrap());
+    }
     table.ui(ui, "lines", |index, mut row| {
         let number = index as u32 + 1;
         let line = annotation

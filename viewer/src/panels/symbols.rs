@@ -250,8 +250,11 @@ fn locations_ui(ui: &mut Ui, typed: &mut String, context: &mut Context<'_>) {
             ))),
         }
     }
-    if ui.button("Look for this capture's symbols again").clicked() {
+    let hint = "Also asks the servers in DEBUGINFOD_URLS. Save as… keeps what is found.";
+    let button = ui.button("Look for this capture's symbols again");
+    if button.on_hover_text(hint).clicked() {
         let search = context.machine.search(locations.clone());
+        let search = search.with_default_servers();
         context
             .actions
             .push(Action::Change(Box::new(move |document: &mut Document| {
