@@ -58,7 +58,7 @@ impl Place {
         path
     }
 
-    fn access(&self, game: &Access) -> Access {
+    pub(crate) fn access(&self, game: &Access) -> Access {
         match self {
             Self::Game(_) => game.clone(),
             Self::User(_) => Access::own(),
@@ -70,7 +70,19 @@ impl Place {
     }
 }
 
-/// One search, with its record.
+pub(crate) struct DebugInfo {
+    pub(crate) pdb: Option<FoundPdb>,
+    /// A file with DWARF or, failing that, with a symbol table.
+    pub(crate) file: Option<Arc<Image>>,
+}
+
+pub(crate) struct FoundPdb {
+    pub(crate) place: Place,
+    pub(crate) reader: Pdb,
+    pub(crate) procedures: Vec<Procedure>,
+}
+
+/// Tries the places for one module's files in turn, and keeps a record of what was at each.
 pub(crate) struct Hunt<'a> {
     search: &'a Search,
     access: &'a Access,
@@ -113,8 +125,18 @@ impl<'a> Hunt<'a> {
         });
     }
 
+    /// The module's debug information, which is its PDB file, else its own DWARF, else a separate debug
+    /// file. A module with a PDB file may have DWARF too, but only for what it took from MinGW's
+    /// libraries; then both are returned.
+    pub(crate) fn debug_info(&mut self, module: Option<&Arc<Image>>) -> DebugInfo {
+        let pdb = self.pdb();
+        let own = module.filter(|module| module.has_dwarf()).cloned();
+        let file = own.or_else(|| pdb.is_none().then(|| self.debug_file())?);
+        DebugInfo { pdb, file }
+    }
+
     /// The first file of this build with debug information or, failing that, the first with a symbol table.
-    pub(crate) fn debug_file(&mut self) -> Option<Arc<Image>> {
+    fn debug_file(&mut self) -> Option<Arc<Image>> {
         let mut names_only = None;
         for place in self.debug_places() {
             let Some(image) = self.open(&place) else {
@@ -134,7 +156,7 @@ impl<'a> Hunt<'a> {
 
     /// The PDB file of a Windows module: where the linker wrote it, beside the module, or in the user's locations, which
     /// may be laid out as a symbol store.
-    pub(crate) fn pdb(&mut self) -> Option<(PathBuf, Pdb, Vec<Procedure>)> {
+    fn pdb(&mut self) -> Option<FoundPdb> {
         let (path, id) = (self.wanted.path, self.wanted.build_id?);
         let written = match self.wanted.image {
             Some(image) => PathBuf::from(image.windows()?.pdb_path.as_ref()?.replace('\\', "/")),
@@ -168,7 +190,7 @@ impl<'a> Hunt<'a> {
         })
     }
 
-    fn open_pdb(&mut self, place: &Place, id: &BuildId) -> Option<(PathBuf, Pdb, Vec<Procedure>)> {
+    fn open_pdb(&mut self, place: &Place, id: &BuildId) -> Option<FoundPdb> {
         let opened = place
             .access(self.access)
             .open(place.path())
@@ -181,9 +203,11 @@ impl<'a> Hunt<'a> {
                 !matches!(error, Error::NotFound),
             ),
         }
-        opened
-            .ok()
-            .map(|(pdb, procedures)| (place.path().to_owned(), pdb, procedures))
+        opened.ok().map(|(reader, procedures)| FoundPdb {
+            place: place.clone(),
+            reader,
+            procedures,
+        })
     }
 
     /// The first file of this build that holds its instructions.
@@ -206,8 +230,27 @@ impl<'a> Hunt<'a> {
         self.download(Artifact::Executable)
     }
 
+    /// The `dwz` file that holds part of the debug information of `file`. `None` if it needs none; an
+    /// error, with the file's name and the places tried, if it is missing.
+    pub(crate) fn supplement_of(
+        file: &Image,
+        search: &Search,
+        access: &Access,
+    ) -> Option<Result<Arc<Image>, (PathBuf, Vec<Attempt>)>> {
+        let (link, id) = elf::supplement_link(file)?;
+        let link = Path::new(OsStr::from_bytes(&link));
+        let wanted = Wanted {
+            path: file.path(),
+            build_id: Some(&id),
+            code_checksum: None,
+            image: None,
+        };
+        let mut locator = Hunt::new(search, access, wanted);
+        Some(locator.supplement(link).ok_or((link.into(), locator.tried)))
+    }
+
     /// The `dwz` file at `link`, which is relative to the debug file that needs it. `wanted` is the `dwz` file's own id.
-    pub(crate) fn supplement(&mut self, link: &Path) -> Option<Arc<Image>> {
+    fn supplement(&mut self, link: &Path) -> Option<Arc<Image>> {
         let beside = self
             .wanted
             .path

@@ -2,15 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::functions::{Binding, RawSymbol};
 use crate::hunt::{Hunt, Wanted};
-use crate::{
-    Access, Artifact, Error, FunctionKind, Functions, Image, Quality, Recorded, Search, elf,
-};
+use crate::{Access, Artifact, Error, FunctionKind, Functions, Image, Quality, Recorded, Search};
 
 /// The machine that runs the game, as the other one sees it.
 pub trait Origin: Send + Sync {
@@ -92,25 +89,22 @@ impl Search {
         access: &Access,
         artifact: Artifact,
     ) -> Option<Export> {
-        if artifact == Artifact::Executable || image.has_dwarf() {
+        if artifact == Artifact::Executable {
             return Some(Export::Image(image.clone()));
         }
-        let mut hunt = Hunt::new(self, access, Wanted::of(image));
-        match hunt.pdb() {
-            Some((path, ..)) => access.open(&path).ok().map(Export::Pdb),
-            None => hunt.debug_file().map(Export::Image),
+        let found = Hunt::new(self, access, Wanted::of(image)).debug_info(Some(image));
+        match found.pdb.map(|pdb| pdb.place) {
+            Some(place) => place
+                .access(access)
+                .open(place.path())
+                .ok()
+                .map(Export::Pdb),
+            None => found.file.map(Export::Image),
         }
     }
 
     /// The `dwz` file that holds part of a file's debug information, if it has one.
     pub fn supplement_of(&self, file: &Image, access: &Access) -> Option<Arc<Image>> {
-        let (link, id) = elf::supplement_link(file)?;
-        let wanted = Wanted {
-            path: file.path(),
-            build_id: Some(&id),
-            code_checksum: None,
-            image: None,
-        };
-        Hunt::new(self, access, wanted).supplement(Path::new(std::ffi::OsStr::from_bytes(&link)))
+        Hunt::supplement_of(file, self, access)?.ok()
     }
 }

@@ -1,9 +1,7 @@
 //! Everything known about one module's code.
 
 use std::cell::OnceCell;
-use std::ffi::OsStr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,7 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::dwarf::{Dwarf, SplitFiles};
 use crate::elf::{self, Import, Table};
 use crate::functions::{Binding, RawSymbol};
-use crate::hunt::{Hunt, Wanted, describe};
+use crate::hunt::{DebugInfo, Hunt, Wanted, describe};
 use crate::pe::pdb::Pdb;
 use crate::{Access, Attempt, FunctionKind, Functions, Image, Recorded, Search, plt};
 
@@ -100,10 +98,10 @@ impl Symbols {
         if let Some(image) = &image {
             hunt.note(image.path().display(), describe(image), false);
         }
-        let own = image.clone().filter(|image| image.has_dwarf());
-        // A module with a PDB file may have DWARF too, but only for what it took from MinGW's libraries.
-        let pdb = hunt.pdb();
-        let debug_file = own.or_else(|| pdb.is_none().then(|| hunt.debug_file())?);
+        let DebugInfo {
+            pdb,
+            file: debug_file,
+        } = hunt.debug_info(image.as_ref());
 
         let mut report = Report {
             quality: Quality::None,
@@ -117,7 +115,7 @@ impl Symbols {
             }
         }
         let mut functions = Functions::default();
-        for (address, size, name) in pdb.iter().flat_map(|(_, _, procedures)| procedures) {
+        for (address, size, name) in pdb.iter().flat_map(|pdb| &pdb.procedures) {
             functions.push(RawSymbol {
                 name: name.as_bytes(),
                 address: *address,
@@ -135,9 +133,9 @@ impl Symbols {
         let debug_file = debug_file.filter(|file| file.has_dwarf());
         let dwarf =
             debug_file.and_then(|file| read_dwarf(wanted.path, &file, access, search, &mut report));
-        let pdb = pdb.map(|(path, pdb, _)| {
-            (report.quality, report.file) = (Quality::Lines, Some(path));
-            pdb
+        let pdb = pdb.map(|pdb| {
+            (report.quality, report.file) = (Quality::Lines, Some(pdb.place.path().into()));
+            pdb.reader
         });
         if let (Some(client), Some(image)) = (&search.client, &image) {
             let symbols = client.consult(image, access, report.quality);
@@ -311,24 +309,15 @@ fn read_dwarf(
     search: &Search,
     report: &mut Report,
 ) -> Option<Dwarf> {
-    let supplement = elf::supplement_link(file).and_then(|(link, id)| {
-        let link = Path::new(OsStr::from_bytes(&link));
-        let wanted = Wanted {
-            path: file.path(),
-            build_id: Some(&id),
-            code_checksum: None,
-            image: None,
-        };
-        let mut hunt = Hunt::new(search, access, wanted);
-        let found = hunt.supplement(link);
-        if found.is_none() {
-            report.tried.append(&mut hunt.tried);
+    let supplement = Hunt::supplement_of(file, search, access).and_then(|found| {
+        let note_missing = |(link, mut tried): (PathBuf, _)| {
+            report.tried.append(&mut tried);
             report.warnings.push(format!(
                 "{} is missing, so some inlined functions are not shown",
                 link.display()
             ));
-        }
-        found
+        };
+        found.map_err(note_missing).ok()
     });
     let split = SplitFiles {
         access: access.clone(),

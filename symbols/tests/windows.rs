@@ -3,7 +3,8 @@
 mod common;
 
 use common::{Folder, compare_with_llvm, has, names_within, only};
-use orbit_symbols::{Quality, Recorded, Search, Symbols};
+use orbit_symbols::peer::Export;
+use orbit_symbols::{Access, Artifact, Quality, Recorded, Search, Symbols};
 
 const BASE: u64 = 0x1_4000_0000;
 const FUNCTIONS: [&str; 2] = ["update_world", "hidden"];
@@ -104,4 +105,26 @@ fn pdb_files_are_found_and_must_match() {
             .iter()
             .any(|attempt| attempt.outcome.starts_with("damaged"))
     );
+}
+
+#[test]
+fn a_module_with_both_is_named_and_exported_by_its_pdb_file() {
+    if !has(&["clang", "lld-link"]) {
+        return;
+    }
+    let folder = Folder::new();
+    folder.sh(
+        "clang --target=x86_64-pc-windows-msvc -O2 -g -gcodeview -gdwarf -c windows.c -o game.obj
+         lld-link game.obj /entry:main /subsystem:console /debug /out:game.exe",
+    );
+    let search = Search::default();
+    let symbols = folder.symbols("game.exe", &search);
+    assert_eq!(symbols.report().tried[0].outcome, "has debug information");
+    assert_eq!(symbols.report().file, Some(folder.path("game.pdb")));
+    let export = search.export(
+        symbols.image().unwrap(),
+        &Access::own(),
+        Artifact::DebugInfo,
+    );
+    assert!(matches!(export, Some(Export::Pdb(_))));
 }
