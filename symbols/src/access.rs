@@ -5,43 +5,46 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use orbit_process::{PinnedProcessDir, Status, machine, own_descriptor_path};
+use parking_lot::Mutex;
 use rustix::fs::{FileType, Gid, Mode, OFlags, ResolveFlags, Uid};
 use rustix::io::Errno;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::{Error, MapEntry};
 
-/// Opens nothing, so a FIFO cannot block and a device cannot react.
+/// Gives a handle to a path without opening the file, so a FIFO cannot block us and a device cannot react.
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// Whose view of the file system, and whose rights, a path is opened with.
 #[derive(Clone)]
-pub struct Access(Option<Arc<Process>>);
+pub struct Access(Option<Arc<ProcessAccess>>);
 
-struct Process {
+struct ProcessAccess {
     directory: PinnedProcessDir,
-    /// A process can change root and user at any time. The last ones seen outlive it.
-    view: Mutex<Arc<View>>,
+    /// A process can change its root and its user at any time, so they are read again for each file.
+    /// Once it has exited, the last ones that were seen are used.
+    view: Mutex<Arc<RootAndUser>>,
     memory: Mutex<Option<File>>,
 }
 
-struct View {
+struct RootAndUser {
     root: OwnedFd,
-    user: User,
+    user: Credentials,
 }
 
-struct User {
+struct Credentials {
     uid: u32,
     gid: u32,
     groups: Vec<Gid>,
 }
 
-/// What tells a process's files from those of an earlier one with its id.
-pub(crate) struct Identity {
-    /// In its own namespace.
+/// What is needed to tell a process's own files in `/tmp` from those that an earlier process with the
+/// same id left there.
+pub(crate) struct FileOwnership {
+    /// Its id inside its own PID namespace, which is the one that it puts in file names.
     pub(crate) own_pid: u32,
     pub(crate) uid: u32,
     /// Seconds since 1970, give or take one.
@@ -57,8 +60,8 @@ impl Access {
     /// The root and the user of a running process. It stays usable after the process has exited.
     pub fn of_process(pid: u32) -> io::Result<Self> {
         let directory = PinnedProcessDir::new(pid)?;
-        let view = Mutex::new(Arc::new(View::of(&directory)?));
-        Ok(Self(Some(Arc::new(Process {
+        let view = Mutex::new(Arc::new(RootAndUser::of(&directory)?));
+        Ok(Self(Some(Arc::new(ProcessAccess {
             directory,
             view,
             memory: Mutex::default(),
@@ -87,7 +90,7 @@ impl Access {
             return File::open(machine::own_path("mem"))
                 .map_or(0, |file| read_some(&file, address, buffer));
         };
-        let mut memory = lock(&process.memory);
+        let mut memory = process.memory.lock();
         // The file belongs to one address space, and reads as empty after an `exec`.
         if let Some(count @ 1..) = memory.as_ref().map(|file| read_some(file, address, buffer)) {
             return count;
@@ -111,28 +114,28 @@ impl Access {
     }
 
     /// `None` once the process has gone.
-    pub(crate) fn identity(&self) -> Option<Identity> {
+    pub(crate) fn identity(&self) -> Option<FileOwnership> {
         let process = self.0.as_ref()?;
         let status = process.directory.status().ok()?;
         let ticks = process.directory.stat().ok()?.starttime;
         let [wall, since_boot] =
             [ClockId::Realtime, ClockId::Boottime].map(|clock| clock_gettime(clock).tv_sec);
         let started = wall - since_boot + (ticks / rustix::param::clock_ticks_per_second()) as i64;
-        Some(Identity {
+        Some(FileOwnership {
             own_pid: *status.nstgid.as_ref()?.last()? as u32,
-            uid: User::of(&status).uid,
+            uid: Credentials::of(&status).uid,
             started,
         })
     }
 
-    /// Whether both are copies of one value.
+    /// Whether one is a clone of the other, and so stands for the same process.
     pub fn is_same(&self, other: &Self) -> bool {
         self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
 
     /// Whether the process no longer lets us see its root, so that paths may be resolved in one that it has left.
     pub(crate) fn is_shut(&self) -> bool {
-        let view = self.0.as_ref().map(|process| View::of(&process.directory));
+        let view = self.0.as_ref().map(|process| RootAndUser::of(&process.directory));
         matches!(view, Some(Err(error)) if error.kind() == io::ErrorKind::PermissionDenied)
     }
 
@@ -141,19 +144,19 @@ impl Access {
     }
 }
 
-impl Process {
-    fn view(&self) -> Arc<View> {
-        let mut view = lock(&self.view);
-        if let Ok(current) = View::of(&self.directory) {
+impl ProcessAccess {
+    fn view(&self) -> Arc<RootAndUser> {
+        let mut view = self.view.lock();
+        if let Ok(current) = RootAndUser::of(&self.directory) {
             *view = Arc::new(current);
         }
         view.clone()
     }
 }
 
-impl View {
+impl RootAndUser {
     fn of(process: &PinnedProcessDir) -> io::Result<Self> {
-        let user = User::of(&process.status()?);
+        let user = Credentials::of(&process.status()?);
         let root = process.link_target("root")?;
         Ok(Self { root, user })
     }
@@ -184,9 +187,10 @@ impl View {
     }
 }
 
-impl User {
+impl Credentials {
     fn of(status: &Status) -> Self {
-        // Of the real, effective and saved ids, one that is not root's: a set-user-id program lends nothing.
+        // Of the real, effective and saved ids, take one that is not root's. A user must not get root's
+        // reach by having us record a set-user-id program.
         let least = |ids: [u32; 4]| ids.into_iter().find(|&id| id != 0).unwrap_or(0);
         Self {
             uid: least([status.ruid, status.euid, status.suid, status.fuid]),
@@ -195,7 +199,8 @@ impl User {
         }
     }
 
-    /// Runs `open` with this user's rights. Credentials belong to a thread, so one is spent on it.
+    /// Runs `open` with this user's rights. Linux keeps credentials per thread, so a short-lived
+    /// thread takes them on and the rest of Orbit keeps its own.
     fn run(&self, open: impl FnOnce() -> Result<File, Error> + Send) -> Result<File, Error> {
         if self.uid == 0 || !rustix::process::geteuid().is_root() {
             return open();
@@ -227,8 +232,4 @@ fn reopen(handle: &OwnedFd) -> Result<File, Error> {
 
 fn read_some(file: &File, offset: u64, buffer: &mut [u8]) -> usize {
     file.read_at(buffer, offset).unwrap_or(0)
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -8,7 +8,7 @@ use crate::error::{Error, damaged};
 /// The most that one read may ask for. 32-bit DWARF cannot address a larger section.
 pub(crate) const LARGEST_READ: u64 = 4 << 30;
 
-pub(crate) enum Bytes {
+pub(crate) enum ModuleBytes {
     File(OpenFile),
     Memory(Vec<u8>),
 }
@@ -19,11 +19,12 @@ pub(crate) struct OpenFile {
     start: u64,
     len: u64,
     modified: (i64, i64),
-    /// Where the build id lies, and its bytes. They tell a `touch` from a rewrite.
+    /// The offset and the bytes of the build id. When the file's time changes they are read again, to tell
+    /// a mere `touch` from a rebuild that overwrote the file in place.
     witness: Option<(u64, Vec<u8>)>,
 }
 
-impl Bytes {
+impl ModuleBytes {
     pub(crate) fn of_file(file: File, start: u64) -> Result<Self, Error> {
         let metadata = file.metadata()?;
         let modified = (metadata.mtime(), metadata.mtime_nsec());

@@ -2,15 +2,15 @@
 
 use std::fs;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use ureq::tls::TlsConfig;
 
-use crate::hunt::other_build;
-use crate::{Access, Attempt, BuildId, Image};
+use crate::wanted::other_build;
+use crate::{Access, Artifact, Attempt, BuildId, Image};
 
 /// Where a distribution lists the servers that it puts in every user's `DEBUGINFOD_URLS`.
 pub(crate) const DISTRIBUTION_SERVERS: &str = "/etc/debuginfod";
@@ -21,33 +21,13 @@ const FIRST_BYTE: Duration = Duration::from_secs(90);
 const WHOLE_FILE: Duration = Duration::from_secs(900);
 const LARGEST_FILE: u64 = 16 << 30;
 
-/// One of a module's files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Artifact {
-    DebugInfo,
-    Executable,
-}
-
-impl Artifact {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::DebugInfo => "debuginfo",
-            Self::Executable => "executable",
-        }
-    }
-
-    pub(crate) fn path(self, cache: &Path, id: &BuildId) -> PathBuf {
-        cache.join(id.to_string()).join(self.name())
-    }
-}
-
 #[derive(Clone, Default)]
 pub(crate) struct Debuginfod {
-    servers: Arc<[Server]>,
+    servers: Arc<[DebuginfodServer]>,
     pub(crate) asks_default_servers: bool,
 }
 
-struct Server {
+struct DebuginfodServer {
     url: String,
     /// The distribution chose it, not the user. Asking would tell a third party which builds they
     /// run, and might download gigabytes beside the game that is being measured.
@@ -56,7 +36,7 @@ struct Server {
     unreachable: AtomicBool,
 }
 
-enum Failure {
+enum DownloadFailure {
     Absent(String),
     Refused(String),
 }
@@ -68,7 +48,7 @@ impl Debuginfod {
         let files = files.into_iter().flatten().flatten().map(|it| it.path());
         let lists = files.filter(|path| path.extension() == Some("urls".as_ref()));
         let lists = Vec::from_iter(lists.filter_map(|path| fs::read_to_string(path).ok()));
-        let server = |url: &str| Server {
+        let server = |url: &str| DebuginfodServer {
             url: url.trim_end_matches('/').to_owned(),
             is_default: (lists.iter().flat_map(|list| list.split_whitespace()))
                 .any(|listed| listed.trim_end_matches('/') == url.trim_end_matches('/')),
@@ -95,18 +75,18 @@ impl Debuginfod {
         self.servers.iter().find_map(|server| {
             let url = format!("{}/buildid/{id}/{}", server.url, artifact.name());
             let result = match cache {
-                _ if server.is_default && !self.asks_default_servers => Err(Failure::Absent(
+                _ if server.is_default && !self.asks_default_servers => Err(DownloadFailure::Absent(
                     "not asked, as it is your distribution's default; `orbit symbols FILE --add` asks it".into(),
                 )),
                 Some(cache) => server.download(&url, id, cache, artifact),
-                None => Err(Failure::Absent(
+                None => Err(DownloadFailure::Absent(
                     "there is no cache to download into; set HOME".into(),
                 )),
             };
             let (outcome, refused) = match &result {
                 Ok(_) => ("downloaded".to_owned(), false),
-                Err(Failure::Absent(reason)) => (reason.clone(), false),
-                Err(Failure::Refused(reason)) => (reason.clone(), true),
+                Err(DownloadFailure::Absent(reason)) => (reason.clone(), false),
+                Err(DownloadFailure::Refused(reason)) => (reason.clone(), true),
             };
             tried.push(Attempt {
                 place: without_password(&url),
@@ -119,47 +99,47 @@ impl Debuginfod {
     }
 }
 
-impl Server {
+impl DebuginfodServer {
     fn download(
         &self,
         url: &str,
         id: &BuildId,
         cache: &Path,
         artifact: Artifact,
-    ) -> Result<Arc<Image>, Failure> {
+    ) -> Result<Arc<Image>, DownloadFailure> {
         if self.unreachable.load(Ordering::Relaxed) {
-            return Err(Failure::Absent(
+            return Err(DownloadFailure::Absent(
                 "not asked, as it did not answer before".into(),
             ));
         }
         let response = agent(url).get(url).call().map_err(|error| match error {
-            ureq::Error::StatusCode(404) => Failure::Absent("not found".into()),
+            ureq::Error::StatusCode(404) => DownloadFailure::Absent("not found".into()),
             ureq::Error::StatusCode(status) => {
-                Failure::Absent(format!("the server answered {status}"))
+                DownloadFailure::Absent(format!("the server answered {status}"))
             }
             error => {
                 self.unreachable.store(true, Ordering::Relaxed);
-                Failure::Absent(error.to_string())
+                DownloadFailure::Absent(error.to_string())
             }
         })?;
         let mut body = response.into_body().into_reader().take(LARGEST_FILE);
         let failed = |error: io::Error| {
-            Failure::Absent(format!("cannot download into {}: {error}", cache.display()))
+            DownloadFailure::Absent(format!("cannot download into {}: {error}", cache.display()))
         };
-        let refused = |error: crate::Error| Failure::Refused(error.to_string());
+        let refused = |error: crate::Error| DownloadFailure::Refused(error.to_string());
 
         // The file takes its name only once it is whole and proven, so the cache never holds a wrong one.
         fs::create_dir_all(cache).map_err(failed)?;
         let mut partial = tempfile::NamedTempFile::new_in(cache).map_err(failed)?;
         io::copy(&mut body, &mut partial).map_err(failed)?;
         if body.limit() == 0 {
-            return Err(Failure::Refused("larger than 16 GiB".into()));
+            return Err(DownloadFailure::Refused("larger than 16 GiB".into()));
         }
         if let Some(reason) = other_build(
             id,
             &*Image::open(partial.path(), &Access::own()).map_err(refused)?,
         ) {
-            return Err(Failure::Refused(reason));
+            return Err(DownloadFailure::Refused(reason));
         }
         let path = artifact.path(cache, id);
         fs::create_dir_all(path.parent().unwrap_or(cache)).map_err(failed)?;

@@ -4,44 +4,17 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice,
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice,
     FrameDescriptionEntry, LittleEndian, RegisterRule, UnwindContext, UnwindExpression,
     UnwindSection, Vendor,
 };
 
 use crate::pe::unwind::Pdata;
-use crate::{Arch, Error, Image};
+pub use crate::unwind_row::{Cfa, Recovery, Row};
+use crate::{Arch, Error, ObjectFile};
 
-type Slice<'a> = EndianSlice<'a, LittleEndian>;
-type Entry<'a> = FrameDescriptionEntry<Slice<'a>>;
-
-/// How to find the canonical frame address: the stack pointer's value before the call.
-#[derive(Clone, Debug)]
-pub enum Cfa {
-    Register { register: u16, offset: i64 },
-    Expression(Box<[u8]>),
-}
-
-/// How to recover one of the caller's registers. Offsets count from the canonical frame address.
-#[derive(Clone, Debug)]
-pub enum Recovery {
-    Undefined,
-    SavedAt(i64),
-    Is(i64),
-    InRegister(u16),
-    SavedAtExpression(Box<[u8]>),
-    IsExpression(Box<[u8]>),
-}
-
-/// What the tables say about one instruction. Registers have their DWARF numbers; those not listed are unchanged.
-#[derive(Clone, Debug)]
-pub struct Row {
-    pub cfa: Cfa,
-    pub registers: Vec<(u16, Recovery)>,
-    pub return_register: u16,
-    /// The caller was interrupted, not waiting in a call.
-    pub is_signal_frame: bool,
-}
+type CfiBytes<'a> = EndianSlice<'a, LittleEndian>;
+type Fde<'a> = FrameDescriptionEntry<CfiBytes<'a>>;
 
 /// Working memory for [`Frames::row`], worth keeping between calls.
 #[derive(Default)]
@@ -50,16 +23,16 @@ pub struct Scratch(UnwindContext<usize>);
 /// The unwind tables of one module.
 #[derive(Clone, Copy)]
 pub struct Frames<'a> {
-    pub(crate) image: &'a Image,
+    pub(crate) image: &'a ObjectFile,
     pub(crate) table: &'a FrameTable,
 }
 
 pub(crate) struct FrameTable {
-    tables: Vec<Table>,
+    tables: Vec<CfiSection>,
     pdata: Option<Pdata>,
 }
 
-struct Table {
+struct CfiSection {
     arch: Arch,
     is_eh_frame: bool,
     data: Vec<u8>,
@@ -93,8 +66,9 @@ macro_rules! with_section {
 }
 
 impl FrameTable {
-    pub(crate) fn read(image: &Image) -> Self {
-        // MiniDebugInfo is slow to unpack, so it is asked only by a module that has no table of its own worth the name.
+    pub(crate) fn read(image: &ObjectFile) -> Self {
+        // MiniDebugInfo is slow to unpack, so its table is read only if the module's own `.eh_frame` is
+        // missing or too small to cover its code.
         const TRIVIAL: u64 = 4096;
         let sparse = image
             .section(".eh_frame")
@@ -110,12 +84,12 @@ impl FrameTable {
             pdata: windows.map(|windows| Pdata::read(image, windows)),
             tables: places
                 .into_iter()
-                .filter_map(|(image, name)| Table::read(image?, name))
+                .filter_map(|(image, name)| CfiSection::read(image?, name))
                 .collect(),
         }
     }
 
-    fn entry(&self, address: u64) -> Option<(&Table, Entry<'_>)> {
+    fn entry(&self, address: u64) -> Option<(&CfiSection, Fde<'_>)> {
         self.tables
             .iter()
             .find_map(|table| Some((table, table.entry(address)?)))
@@ -132,7 +106,8 @@ impl Frames<'_> {
         Some(entry.initial_address()..entry.end_address())
     }
 
-    /// Where the function at `address` ends at the latest. Windows lists no function that leaves the stack alone.
+    /// Where the function at `address` ends at the latest. Windows has no entry for a function that
+    /// does not touch the stack, so such a one is taken to end where the next begins.
     pub(crate) fn limit(self, address: u64) -> Option<u64> {
         self.function(address)
             .map(|function| function.end)
@@ -158,8 +133,8 @@ impl Frames<'_> {
     }
 }
 
-impl Table {
-    fn read(image: &Image, name: &str) -> Option<Self> {
+impl CfiSection {
+    fn read(image: &ObjectFile, name: &str) -> Option<Self> {
         // A JIT's file gives the address of its code, but not the code.
         let named = |name| {
             image
@@ -191,7 +166,7 @@ impl Table {
         })
     }
 
-    fn entry(&self, address: u64) -> Option<Entry<'_>> {
+    fn entry(&self, address: u64) -> Option<Fde<'_>> {
         let covering = |offset: usize| {
             let entry = with_section!(self, section => entry_at(&section, &self.bases, offset));
             entry.filter(|entry| entry.contains(address))
@@ -225,17 +200,17 @@ impl Table {
     }
 }
 
-fn entry_at<'a, S: UnwindSection<Slice<'a>>>(
+fn entry_at<'a, S: UnwindSection<CfiBytes<'a>>>(
     section: &S,
     bases: &BaseAddresses,
     offset: usize,
-) -> Option<Entry<'a>> {
+) -> Option<Fde<'a>> {
     section
         .fde_from_offset(bases, offset.into(), S::cie_from_offset)
         .ok()
 }
 
-fn index<'a, S: UnwindSection<Slice<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<(u64, usize)> {
+fn index<'a, S: UnwindSection<CfiBytes<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<(u64, usize)> {
     let mut index = Vec::new();
     let mut entries = section.entries(bases);
     while let Ok(Some(entry)) = entries.next() {
@@ -252,10 +227,10 @@ fn index<'a, S: UnwindSection<Slice<'a>>>(section: &S, bases: &BaseAddresses) ->
     index
 }
 
-fn row<'a, S: UnwindSection<Slice<'a>>>(
+fn row<'a, S: UnwindSection<CfiBytes<'a>>>(
     section: &S,
     bases: &BaseAddresses,
-    entry: &Entry<'a>,
+    entry: &Fde<'a>,
     address: u64,
     scratch: &mut Scratch,
 ) -> Result<Row, gimli::Error> {
@@ -292,11 +267,3 @@ fn row<'a, S: UnwindSection<Slice<'a>>>(
     })
 }
 
-/// Where `.eh_frame` starts, according to the index `header` that lies at `address`.
-pub(crate) fn eh_frame_address(header: &[u8], address: u64, arch: Arch) -> Option<u64> {
-    let bases = BaseAddresses::default().set_eh_frame_hdr(address);
-    let header = EhFrameHdr::new(header, LittleEndian)
-        .parse(&bases, arch.word() as u8)
-        .ok()?;
-    header.eh_frame_ptr().direct().ok()
-}

@@ -6,7 +6,6 @@ use std::sync::OnceLock;
 use memchr::memmem::Finder;
 
 use crate::names::{self, demangle};
-use crate::peer::Symbol;
 
 /// Names may share their bytes in a string table, so a small file could otherwise describe terabytes of them.
 const MOST_NAME_BYTES: usize = 2 << 30;
@@ -52,7 +51,7 @@ pub(crate) struct RawSymbol<'a> {
 }
 
 #[derive(Clone)]
-struct Entry {
+struct FunctionEntry {
     address: u64,
     size: u32,
     name: Range<u32>,
@@ -60,7 +59,7 @@ struct Entry {
     binding: Binding,
 }
 
-impl Entry {
+impl FunctionEntry {
     fn end(&self) -> u64 {
         self.address.saturating_add(self.size.into())
     }
@@ -73,13 +72,13 @@ impl Entry {
 /// Sorted by address. An address with several names has an entry for each, the best known first.
 #[derive(Default)]
 pub struct Functions {
-    entries: Vec<Entry>,
+    entries: Vec<FunctionEntry>,
     names: String,
-    searchable: OnceLock<Vec<Searchable>>,
+    searchable: OnceLock<Vec<SearchText>>,
 }
 
 /// The demangled names of a run of entries, in lower case and end to end, so that a search is one pass over memory.
-struct Searchable {
+struct SearchText {
     first: usize,
     text: Vec<u8>,
     ends: Vec<usize>,
@@ -106,7 +105,7 @@ impl Functions {
         };
         let start = self.names.len() as u32;
         self.names.push_str(name);
-        self.entries.push(Entry {
+        self.entries.push(FunctionEntry {
             address: symbol.address,
             size: symbol.size.try_into().unwrap_or(0),
             name: start..self.names.len() as u32,
@@ -118,7 +117,7 @@ impl Functions {
     /// Sorts what was pushed. `limit` tells how far a function that came without a size can reach at most.
     pub(crate) fn finish(&mut self, limit: impl Fn(u64) -> u64) {
         let Self { entries, names, .. } = self;
-        let preference = |entry: &Entry| {
+        let preference = |entry: &FunctionEntry| {
             let name = entry.name(names);
             let underscores = name.bytes().take_while(|&byte| byte == b'_').count();
             (
@@ -135,7 +134,7 @@ impl Functions {
                 .then_with(|| preference(a).cmp(&preference(b)))
         });
 
-        let mut kept: Vec<Entry> = Vec::with_capacity(entries.len());
+        let mut kept: Vec<FunctionEntry> = Vec::with_capacity(entries.len());
         let mut covered_until = 0;
         let mut seen = rustc_hash::FxHashSet::default();
         let mut groups = entries.chunk_by(|a, b| a.address == b.address).peekable();
@@ -158,7 +157,7 @@ impl Functions {
             let distinct = group
                 .iter()
                 .filter(|entry| group.len() == 1 || seen.insert(entry.name(names)));
-            kept.extend(distinct.map(|entry| Entry {
+            kept.extend(distinct.map(|entry| FunctionEntry {
                 size,
                 ..entry.clone()
             }));
@@ -294,7 +293,7 @@ impl Functions {
         self.searchable();
     }
 
-    fn searchable(&self) -> &[Searchable] {
+    fn searchable(&self) -> &[SearchText] {
         const SHORTEST_RUN: usize = 50_000;
         self.searchable.get_or_init(|| {
             let threads = std::thread::available_parallelism().map_or(1, usize::from);
@@ -303,7 +302,7 @@ impl Functions {
                 let runs = self.entries.chunks(run).zip((0..).step_by(run));
                 let threads: Vec<_> = runs
                     .map(|(entries, first)| {
-                        scope.spawn(move || Searchable::new(first, entries, &self.names))
+                        scope.spawn(move || SearchText::new(first, entries, &self.names))
                     })
                     .collect();
                 threads
@@ -315,10 +314,10 @@ impl Functions {
     }
 }
 
-impl Searchable {
-    fn new(first: usize, entries: &[Entry], names: &str) -> Self {
+impl SearchText {
+    fn new(first: usize, entries: &[FunctionEntry], names: &str) -> Self {
         let mut text = Vec::new();
-        let append = |entry: &Entry| {
+        let append = |entry: &FunctionEntry| {
             text.extend_from_slice(demangle(entry.name(names)).to_lowercase().as_bytes());
             // No word of a query holds white space, so none matches across two names.
             text.push(b'\n');
@@ -335,3 +334,28 @@ impl Searchable {
         &self.text[start..self.ends[index] - 1]
     }
 }
+
+/// One entry of a table of functions, with its name as the linker has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Symbol {
+    pub address: u64,
+    pub size: u64,
+    pub kind: FunctionKind,
+    pub name: String,
+}
+
+impl Extend<Symbol> for Functions {
+    fn extend<T: IntoIterator<Item = Symbol>>(&mut self, symbols: T) {
+        for symbol in symbols {
+            self.push(RawSymbol {
+                name: symbol.name.as_bytes(),
+                address: symbol.address,
+                size: symbol.size,
+                kind: symbol.kind,
+                binding: Binding::Global,
+            });
+        }
+        self.finish(|address| address);
+    }
+}
+

@@ -1,118 +1,32 @@
-//! An executable, a library or a debug file: its headers, and its contents on demand.
+//! An opened module, as the rest of Orbit shares it.
 
 use std::fmt;
 use std::fs::File;
-use std::io::Write;
-use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::ops::Deref;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use crate::bytes::Bytes;
-use crate::error::{Error, damaged};
+use crate::bytes::ModuleBytes;
 use crate::frames::{FrameTable, Frames};
-use crate::functions::RawSymbol;
-use crate::{Access, MapEntry, elf, pe};
+use crate::{Access, Error, ObjectFile};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Arch {
-    X86_64,
-    X86,
-    Arm64,
-}
-
-impl Arch {
-    /// The size of a pointer, in bytes.
-    pub fn word(self) -> u64 {
-        if self == Self::X86 { 4 } else { 8 }
-    }
-}
-
-/// What identifies one build of a module, whatever its name and whether or not it is stripped.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct BuildId(Box<[u8]>);
-
-impl BuildId {
-    pub fn new(bytes: &[u8]) -> Self {
-        Self(bytes.into())
-    }
-
-    /// Reads what `Display` writes.
-    pub fn from_hex(text: &str) -> Option<Self> {
-        let byte = |at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok();
-        let bytes = (0..text.len())
-            .step_by(2)
-            .map(byte)
-            .collect::<Option<Box<[u8]>>>()?;
-        (!bytes.is_empty()).then_some(Self(bytes))
-    }
-
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl fmt::Display for BuildId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
-    }
-}
-
-/// A part of the file that the loader maps.
-pub(crate) struct Segment {
-    pub(crate) address: u64,
-    pub(crate) offset: u64,
-    pub(crate) file_size: u64,
-    pub(crate) executable: bool,
-    pub(crate) writable: bool,
-}
-
-#[derive(Default)]
-pub(crate) struct Section {
-    pub(crate) name: String,
-    pub(crate) address: u64,
-    pub(crate) size: u64,
-    /// `None` if the file holds nothing for it, as a debug file holds no code.
-    pub(crate) offset: Option<u64>,
-    pub(crate) executable: bool,
-    pub(crate) compressed: bool,
-}
-
-impl Section {
-    pub(crate) fn range(&self) -> Range<u64> {
-        self.address..self.address.saturating_add(self.size)
-    }
-}
-
-pub(crate) enum Format {
-    Elf,
-    /// Not linked: its symbols count from their sections. JITs describe their code so.
-    ElfObject,
-    Pe(pe::Windows),
-}
-
-pub(crate) struct Headers {
-    pub(crate) format: Format,
-    pub(crate) arch: Arch,
-    pub(crate) entry: u64,
-    /// With its offset in the file.
-    pub(crate) build_id: Option<(u64, BuildId)>,
-    pub(crate) segments: Vec<Segment>,
-    pub(crate) sections: Vec<Section>,
-}
-
-/// One opened module. Opening reads only its headers.
+/// An [`ObjectFile`], whose methods it has, together with its unwind tables.
 pub struct Image {
-    path: PathBuf,
-    name: String,
-    pub(crate) bytes: Bytes,
-    pub(crate) headers: Headers,
+    object: ObjectFile,
     frames: OnceLock<FrameTable>,
-    mini_debug_info: OnceLock<Result<Option<Box<Image>>, Error>>,
+}
+
+impl Deref for Image {
+    type Target = ObjectFile;
+
+    fn deref(&self) -> &ObjectFile {
+        &self.object
+    }
 }
 
 impl fmt::Debug for Image {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Image").field(&self.path).finish()
+        self.object.fmt(f)
     }
 }
 
@@ -123,131 +37,19 @@ impl Image {
 
     /// The module that begins `start` bytes into `file`.
     pub fn from_file(path: &Path, file: File, start: u64) -> Result<Arc<Self>, Error> {
-        Self::new(path, Bytes::of_file(file, start)?, 0).map(Arc::new)
+        Self::new(path, ModuleBytes::of_file(file, start)?, 0).map(Arc::new)
     }
 
     pub fn from_bytes(path: &Path, bytes: Vec<u8>) -> Result<Arc<Self>, Error> {
-        Self::new(path, Bytes::Memory(bytes), 0).map(Arc::new)
+        Self::new(path, ModuleBytes::Memory(bytes), 0).map(Arc::new)
     }
 
-    /// `bias` is what the loader has added to the dynamic section, if `bytes` were copied from a process.
-    pub(crate) fn new(path: &Path, mut bytes: Bytes, bias: u64) -> Result<Self, Error> {
-        let is_pe = bytes.read(0, 2).is_ok_and(|magic| magic == b"MZ");
-        let headers = if is_pe {
-            pe::headers(&bytes)?
-        } else {
-            elf::headers(&bytes, bias)?
-        };
-        if let Some((offset, id)) = &headers.build_id {
-            bytes.set_witness(*offset, id.as_bytes());
-        }
+    /// As [`ObjectFile::new`].
+    pub(crate) fn new(path: &Path, bytes: ModuleBytes, bias: u64) -> Result<Self, Error> {
         Ok(Self {
-            path: path.to_owned(),
-            name: file_name(path),
-            bytes,
-            headers,
+            object: ObjectFile::new(path, bytes, bias)?,
             frames: OnceLock::new(),
-            mini_debug_info: OnceLock::new(),
         })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// The last part of the path.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    pub fn arch(&self) -> Arch {
-        self.headers.arch
-    }
-
-    pub fn build_id(&self) -> Option<&BuildId> {
-        self.headers.build_id.as_ref().map(|(_, id)| id)
-    }
-
-    /// A checksum of the instructions, which stripping leaves alone. It stands in for a missing build id.
-    pub fn code_checksum(&self) -> Option<u32> {
-        let mut hasher = crc32fast::Hasher::new();
-        hasher.update(&self.section(".text")?.address.to_le_bytes());
-        hasher.update(&self.section_data(".text").ok()?);
-        Some(hasher.finalize())
-    }
-
-    /// The open file, unless the module was copied from memory.
-    pub fn file(&self) -> Option<&File> {
-        self.bytes.file()
-    }
-
-    /// The size of the file, in bytes.
-    pub fn size(&self) -> u64 {
-        self.bytes.len()
-    }
-
-    /// When the file was last written, in seconds since 1970.
-    pub fn modified(&self) -> Option<i64> {
-        self.bytes.modified()
-    }
-
-    /// The address of the first instruction to run, or 0.
-    pub fn entry(&self) -> u64 {
-        self.headers.entry
-    }
-
-    /// What to add, wrapping, to a file address to get the address in a process that has this executable mapping.
-    pub fn load_bias(&self, mapping: &MapEntry) -> Option<u64> {
-        let mapped_end = mapping
-            .offset
-            .saturating_add(mapping.end.saturating_sub(mapping.start));
-        let overlap = |segment: &&Segment| {
-            let end = segment
-                .offset
-                .saturating_add(segment.file_size)
-                .min(mapped_end);
-            end.saturating_sub(segment.offset.max(mapping.offset))
-        };
-        // lld and mold pack segments into shared pages of the file, each at another distance from its address.
-        // The mapping's offset alone then often points into the read-only data before the code.
-        let segments = self
-            .headers
-            .segments
-            .iter()
-            .filter(|segment| overlap(segment) > 0);
-        let segment = segments.max_by_key(|segment| (segment.executable, overlap(segment)))?;
-        let address_of_mapping = segment
-            .address
-            .wrapping_sub(segment.offset)
-            .wrapping_add(mapping.offset);
-        Some(mapping.start.wrapping_sub(address_of_mapping))
-    }
-
-    pub fn file_offset(&self, address: u64) -> Option<u64> {
-        Some(self.headers.extent(address)?.start)
-    }
-
-    /// Up to `len` bytes at `address`; fewer where their segment ends.
-    pub fn read(&self, address: u64, len: u64) -> Result<Vec<u8>, Error> {
-        let extent = self
-            .headers
-            .extent(address)
-            .ok_or_else(|| damaged("an address lies outside it"))?;
-        self.bytes
-            .read(extent.start, len.min(extent.end - extent.start))
-    }
-
-    /// Whether the instructions are there. A separate debug file has only their addresses.
-    pub fn has_code(&self) -> bool {
-        let Headers {
-            sections, segments, ..
-        } = &self.headers;
-        segments
-            .iter()
-            .any(|segment| segment.executable && segment.file_size > 0)
-            && !sections
-                .iter()
-                .any(|section| section.name == ".text" && section.offset.is_none())
     }
 
     /// The unwind tables, read on first use.
@@ -257,118 +59,4 @@ impl Image {
             table: self.frames.get_or_init(|| FrameTable::read(self)),
         }
     }
-
-    pub fn is_windows(&self) -> bool {
-        self.windows().is_some()
-    }
-
-    pub(crate) fn windows(&self) -> Option<&pe::Windows> {
-        match &self.headers.format {
-            Format::Pe(windows) => Some(windows),
-            _ => None,
-        }
-    }
-
-    /// Whether it has a table of all its symbols, not only of the exported ones.
-    pub(crate) fn has_symbols(&self) -> bool {
-        self.windows().map_or_else(
-            || self.section(".symtab").is_some(),
-            pe::Windows::has_symbols,
-        )
-    }
-
-    pub(crate) fn has_dwarf(&self) -> bool {
-        self.section(".debug_info").is_some()
-    }
-
-    /// Passes on every symbol of a table that names code.
-    pub(crate) fn symbols(
-        &self,
-        table: elf::Table,
-        visit: &mut dyn FnMut(RawSymbol<'_>),
-    ) -> Result<(), Error> {
-        match (self.windows(), table) {
-            (Some(windows), elf::Table::Dynamic) => pe::exports(self, windows, visit),
-            (Some(windows), elf::Table::Full) => pe::symbols(self, windows, visit),
-            (None, _) => elf::symbols(self, table, visit),
-        }
-    }
-
-    /// Copies the whole file.
-    pub fn copy_to(&self, out: &mut impl Write) -> Result<(), Error> {
-        self.bytes.for_each_piece(|piece| out.write_all(piece))
-    }
-
-    /// A section that has contents. Old toolchains name a compressed `.debug_x` `.zdebug_x`.
-    pub(crate) fn section(&self, name: &str) -> Option<&Section> {
-        self.headers.sections.iter().find(|section| {
-            let matches = section.name == name || section.name.strip_prefix(".z") == name.get(1..);
-            matches && section.offset.is_some() && section.size > 0
-        })
-    }
-
-    /// A section's contents, decompressed. Empty if there is no such section.
-    pub(crate) fn section_data(&self, name: &str) -> Result<Vec<u8>, Error> {
-        let Some(
-            section @ Section {
-                offset: Some(offset),
-                ..
-            },
-        ) = self.section(name)
-        else {
-            return Ok(Vec::new());
-        };
-        let stored = self.bytes.read(*offset, section.size)?;
-        elf::decompress(self.arch(), section, stored)
-    }
-
-    /// The addresses of the section of code that holds `address`.
-    pub(crate) fn code_around(&self, address: u64) -> Option<Range<u64>> {
-        let sections = self
-            .headers
-            .sections
-            .iter()
-            .filter(|section| section.executable);
-        sections
-            .map(Section::range)
-            .find(|range| range.contains(&address))
-    }
-
-    /// The small ELF file of symbols that Fedora and Android keep, compressed, inside stripped modules.
-    pub(crate) fn mini_debug_info(&self) -> Result<Option<&Image>, &Error> {
-        let read = || {
-            let packed = self.section_data(".gnu_debugdata")?;
-            if packed.is_empty() {
-                return Ok(None);
-            }
-            let image = Self::new(&self.path, Bytes::Memory(elf::unpack_xz(&packed)?), 0)?;
-            Ok(Some(Box::new(image)))
-        };
-        self.mini_debug_info
-            .get_or_init(read)
-            .as_ref()
-            .map(Option::as_deref)
-    }
-}
-
-impl Headers {
-    /// The offsets in the file from `address` to the end of its segment.
-    pub(crate) fn extent(&self, address: u64) -> Option<Range<u64>> {
-        self.segments.iter().find_map(|segment| {
-            let within = address
-                .checked_sub(segment.address)
-                .filter(|&at| at < segment.file_size)?;
-            Some(
-                segment.offset.checked_add(within)?
-                    ..segment.offset.checked_add(segment.file_size)?,
-            )
-        })
-    }
-}
-
-pub(crate) fn file_name(path: &Path) -> String {
-    path.file_name()
-        .unwrap_or(path.as_os_str())
-        .to_string_lossy()
-        .into_owned()
 }

@@ -1,68 +1,16 @@
 //! Finding the file that a process has mapped, which is not always the one at its path.
 
-use std::ffi::OsStr;
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use crate::bytes::Bytes;
-use crate::image::Segment;
-use crate::{Access, BuildId, Error, Image, elf};
+use crate::bytes::ModuleBytes;
+use crate::object_file::{LoadSegment, dynamic_range};
+use crate::{Access, Error, Image, MapEntry};
 
 const PAGE: u64 = 4096;
 const LARGEST_COPY: u64 = 1 << 30;
-
-/// One mapping of a process.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct MapEntry {
-    pub start: u64,
-    pub end: u64,
-    pub offset: u64,
-    /// 0 if unknown.
-    pub inode: u64,
-    pub executable: bool,
-    pub path: PathBuf,
-    /// Perf events can report this in place of the inode.
-    pub build_id: Option<BuildId>,
-}
-
-impl MapEntry {
-    /// Reads a line of `/proc/PID/maps`.
-    pub fn parse(line: impl AsRef<[u8]>) -> Option<Self> {
-        let mut rest = line.as_ref();
-        let mut field = || {
-            rest = rest.trim_ascii_start();
-            let end = rest
-                .iter()
-                .position(u8::is_ascii_whitespace)
-                .unwrap_or(rest.len());
-            str::from_utf8(rest.split_off(..end)?).ok()
-        };
-        let hex = |text: &str| u64::from_str_radix(text.trim_start_matches("0x"), 16).ok();
-        let (start, end) = field()?.split_once('-')?;
-        let (permissions, offset, _device, inode) = (field()?, field()?, field()?, field()?);
-        let entry = Self {
-            start: hex(start)?,
-            end: hex(end)?,
-            offset: hex(offset)?,
-            inode: inode.parse().ok()?,
-            executable: permissions.contains(['x', 'X']),
-            path: OsStr::from_bytes(rest.trim_ascii_start()).into(),
-            build_id: None,
-        };
-        (entry.start <= entry.end).then_some(entry)
-    }
-
-    /// The path without the mark that the kernel adds to a deleted file's.
-    pub fn plain_path(&self) -> &Path {
-        let path = self.path.as_os_str().as_bytes();
-        Path::new(OsStr::from_bytes(
-            path.strip_suffix(b" (deleted)").unwrap_or(path),
-        ))
-    }
-}
 
 impl Access {
     /// Opens the build that `mapping` shows, even if its path now leads to another or to nothing.
@@ -118,7 +66,7 @@ impl Access {
             .find(|entry| entry.start == base && entry.offset == 0 && entry.inode != 0)?;
         let image = self.open_mapped(&header).ok()?;
         let (start, end) = (anonymous.start - base, anonymous.end - base);
-        let is_within = |code: &&Segment| {
+        let is_within = |code: &&LoadSegment| {
             code.executable && code.address < end && start < code.address + code.file_size
         };
         let code = image.headers.segments.iter().find(is_within)?;
@@ -169,7 +117,7 @@ impl Access {
             .filter(|other| other.offset == 0 && other.inode == current.inode)
             .find_map(|first| {
                 self.read_memory(first.start, &mut first_page);
-                let loaded = Image::new(path, Bytes::Memory(first_page.clone()), 0)
+                let loaded = Image::new(path, ModuleBytes::Memory(first_page.clone()), 0)
                     .ok()
                     .filter(|image| !image.is_windows())?;
                 Some((loaded.load_bias(mapping)?, loaded))
@@ -183,7 +131,7 @@ impl Access {
         let parts = constant.map(|segment| (segment.address, segment.offset, segment.file_size));
         let mut bytes = first_page;
         let mut allowance = LARGEST_COPY;
-        for (address, offset, size) in parts.chain(elf::dynamic_range(&loaded.bytes, loaded.arch()))
+        for (address, offset, size) in parts.chain(dynamic_range(&loaded.bytes, loaded.arch()))
         {
             allowance = allowance.checked_sub(size)?;
             let end = offset
@@ -199,7 +147,7 @@ impl Access {
         // The table of sections is not loaded, so `e_shoff` must not point at what happens to be there.
         let word = loaded.arch().word() as usize;
         bytes[24 + 2 * word..][..word].fill(0);
-        let image = Image::new(path, Bytes::Memory(bytes), bias).ok()?;
+        let image = Image::new(path, ModuleBytes::Memory(bytes), bias).ok()?;
         let expected = mapping.build_id.as_ref();
         expected
             .is_none_or(|id| image.build_id() == Some(id))

@@ -37,7 +37,7 @@ fn demangle_one(name: &str) -> Cow<'_, str> {
         return format!("{rust:#}").into();
     }
     let options = cpp_demangle::DemangleOptions::new().no_return_type();
-    let mut text = Bounded(String::new());
+    let mut text = BoundedString(String::new());
     match cpp_demangle::Symbol::new(name)
         .map(|symbol| symbol.structured_demangle(&mut text, &options))
     {
@@ -46,9 +46,9 @@ fn demangle_one(name: &str) -> Cow<'_, str> {
     }
 }
 
-struct Bounded(String);
+struct BoundedString(String);
 
-impl fmt::Write for Bounded {
+impl fmt::Write for BoundedString {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
         if self.0.len() > LONGEST_DEMANGLED {

@@ -1,14 +1,11 @@
-//! The places in which a module's files may be, and what is known of the module.
+//! The places in which a module's files may be.
 
-use std::fmt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::debuginfod::{DISTRIBUTION_SERVERS, Debuginfod};
-use crate::hunt::{Hunt, Wanted};
 use crate::peer::{Client, Origin};
-use crate::{Access, BuildId, Image};
 
 const SYSTEM_CACHE: &str = "/var/cache/orbit/symbols";
 
@@ -24,21 +21,6 @@ pub struct Search {
     /// Who the recording is for, if they are on another machine.
     pub client: Option<Arc<dyn Client>>,
     pub(crate) debuginfod: Debuginfod,
-}
-
-/// One place that was tried, and what was there.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Attempt {
-    pub place: String,
-    pub outcome: String,
-    /// Something was there, but it is damaged or belongs to another build.
-    pub refused: bool,
-}
-
-impl fmt::Display for Attempt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.place, self.outcome)
-    }
 }
 
 impl Search {
@@ -86,31 +68,5 @@ impl Search {
             ..self
         }
     }
-
-    /// Finds the code of a module that was recorded here or elsewhere. The error lists the places tried.
-    pub fn find_binary(&self, module: &Recorded) -> Result<Arc<Image>, Vec<Attempt>> {
-        let own = Access::own();
-        let mut hunt = Hunt::new(self, &own, module.wanted(None));
-        hunt.binary().ok_or(hunt.tried)
-    }
 }
 
-/// What a capture knows of a module.
-#[derive(Clone, Debug, Default)]
-pub struct Recorded {
-    pub path: PathBuf,
-    pub build_id: Option<BuildId>,
-    /// [`Image::code_checksum`], which identifies a module that has no build id.
-    pub code_checksum: Option<u32>,
-}
-
-impl Recorded {
-    pub(crate) fn wanted<'a>(&'a self, image: Option<&'a Image>) -> Wanted<'a> {
-        Wanted {
-            path: &self.path,
-            build_id: self.build_id.as_ref(),
-            code_checksum: self.code_checksum,
-            image,
-        }
-    }
-}

@@ -1,48 +1,19 @@
 //! Everything known about one module's code.
 
 use std::cell::OnceCell;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use crate::dwarf::{Dwarf, SplitFiles};
-use crate::elf::{self, Import, Table};
+use crate::elf::{self, Import, SymbolTableKind};
 use crate::functions::{Binding, RawSymbol};
-use crate::hunt::{DebugInfo, Hunt, Wanted, describe};
+use crate::locator::{DebugInfo, FileLocator, describe};
+use crate::wanted::WantedBuild;
 use crate::pe::pdb::Pdb;
-use crate::{Access, Attempt, FunctionKind, Functions, Image, Recorded, Search, plt};
-
-/// How much is known, from least to most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Quality {
-    None,
-    /// Only the names of exported functions.
-    Exports,
-    Names,
-    /// Names, lines and inlined functions.
-    Lines,
-}
-
-/// What was found for a module, and where.
-#[derive(Clone, Debug)]
-pub struct Report {
-    pub quality: Quality,
-    /// The file that gave the most.
-    pub file: Option<PathBuf>,
-    pub tried: Vec<Attempt>,
-    pub warnings: Vec<String>,
-}
-
-/// One function of an inline chain, and the place in it. A line or column of 0 is unknown.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct SourceFrame {
-    pub function: String,
-    pub file: Option<String>,
-    pub line: u32,
-    pub column: u32,
-}
+use crate::{Access, Attempt, FunctionKind, Functions, Error, Image, ObjectFile, Quality, Recorded, SymbolReport, Search, SourceFrame, pe, plt};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resolved {
@@ -61,14 +32,14 @@ pub struct Symbols {
     imports: OnceCell<FxHashMap<u64, Import>>,
     dwarf: Option<Dwarf>,
     pdb: Option<Pdb>,
-    report: Report,
+    report: SymbolReport,
 }
 
 impl Symbols {
     /// Loads the best symbols there are for a module. This reads much and may download, so it takes a while.
     pub fn load(image: Arc<Image>, access: &Access, search: &Search) -> Self {
         Self::assemble(
-            Wanted::of(&image),
+            WantedBuild::of(&image),
             Some(image.clone()),
             Vec::new(),
             access,
@@ -82,34 +53,34 @@ impl Symbols {
             Ok(image) => (Some(image), Vec::new()),
             Err(tried) => (None, tried),
         };
-        let wanted = module.wanted(image.as_deref());
+        let wanted = WantedBuild::recorded(module, image.as_deref());
         Self::assemble(wanted, image.clone(), tried, &Access::own(), search)
     }
 
     fn assemble(
-        wanted: Wanted<'_>,
+        wanted: WantedBuild<'_>,
         image: Option<Arc<Image>>,
         tried: Vec<Attempt>,
         access: &Access,
         search: &Search,
     ) -> Self {
-        let mut hunt = Hunt::new(search, access, wanted);
-        hunt.tried = tried;
+        let mut locator = FileLocator::new(search, access, wanted);
+        locator.tried = tried;
         if let Some(image) = &image {
-            hunt.note(image.path().display(), describe(image), false);
+            locator.note(image.path().display(), describe(image), false);
         }
         let DebugInfo {
             pdb,
             file: debug_file,
-        } = hunt.debug_info(image.as_ref());
+        } = locator.debug_info(image.as_ref());
 
-        let mut report = Report {
+        let mut report = SymbolReport {
             quality: Quality::None,
             file: None,
             tried: Vec::new(),
             warnings: Vec::new(),
         };
-        for attempt in hunt.tried {
+        for attempt in locator.tried {
             if !report.tried.contains(&attempt) {
                 report.tried.push(attempt);
             }
@@ -145,7 +116,7 @@ impl Symbols {
             }
         }
         Self {
-            name: crate::image::file_name(wanted.path),
+            name: crate::object_file::file_name(wanted.path),
             image,
             functions: Arc::new(functions),
             pdb,
@@ -165,7 +136,7 @@ impl Symbols {
     }
 
     /// Warnings can grow with each [`Self::resolve`], since split DWARF is opened when it is needed.
-    pub fn report(&self) -> Report {
+    pub fn report(&self) -> SymbolReport {
         let mut report = self.report.clone();
         report
             .warnings
@@ -236,12 +207,11 @@ fn read_functions(
     image: Option<&Image>,
     debug_file: Option<&Image>,
     functions: &mut Functions,
-    report: &mut Report,
+    report: &mut SymbolReport,
 ) {
-    let full = [debug_file, image]
-        .into_iter()
-        .flatten()
-        .find(|file| file.has_symbols());
+    let module = image.map(Deref::deref);
+    let mut files = [debug_file.map(Deref::deref), module].into_iter().flatten();
+    let full = files.find(|file| file.has_symbols());
     let full = full.or_else(|| {
         let mini = image?.mini_debug_info();
         mini.inspect_err(|error| {
@@ -252,12 +222,12 @@ fn read_functions(
         .ok()?
     });
     for (file, table, quality) in [
-        (image, Table::Dynamic, Quality::Exports),
-        (full, Table::Full, Quality::Names),
+        (module, SymbolTableKind::Dynamic, Quality::Exports),
+        (full, SymbolTableKind::Full, Quality::Names),
     ] {
         let Some(file) = file else { continue };
         let before = functions.len();
-        match file.symbols(table, &mut |symbol| functions.push(symbol)) {
+        match read_table(file, table, &mut |symbol| functions.push(symbol)) {
             Ok(()) if functions.len() > before => {
                 (report.quality, report.file) = (quality, Some(file.path().to_owned()))
             }
@@ -271,7 +241,7 @@ fn read_functions(
     let limit = |address| {
         let unwound = image.and_then(|image| image.frames().limit(address));
         unwound
-            .or_else(|| Some(full.or(image)?.code_around(address)?.end))
+            .or_else(|| Some(full.or(module)?.code_around(address)?.end))
             .unwrap_or(address)
     };
     functions.finish(limit);
@@ -295,6 +265,19 @@ fn read_functions(
     functions.finish(limit);
 }
 
+/// Passes on every symbol of a table that names code.
+fn read_table(
+    file: &ObjectFile,
+    table: SymbolTableKind,
+    visit: &mut dyn FnMut(RawSymbol<'_>),
+) -> Result<(), Error> {
+    match (file.windows(), table) {
+        (Some(windows), SymbolTableKind::Dynamic) => pe::exports(file, windows, visit),
+        (Some(windows), SymbolTableKind::Full) => pe::symbols(file, windows, visit),
+        (None, _) => elf::symbols(file, table, visit),
+    }
+}
+
 fn import_name(import: &Import, functions: &Functions) -> Option<String> {
     match import {
         Import::Named(name) => Some(String::from_utf8_lossy(name).into_owned()),
@@ -307,9 +290,9 @@ fn read_dwarf(
     file: &Image,
     access: &Access,
     search: &Search,
-    report: &mut Report,
+    report: &mut SymbolReport,
 ) -> Option<Dwarf> {
-    let supplement = Hunt::supplement_of(file, search, access).and_then(|found| {
+    let supplement = FileLocator::supplement_of(file, search, access).and_then(|found| {
         let note_missing = |(link, mut tried): (PathBuf, _)| {
             report.tried.append(&mut tried);
             report.warnings.push(format!(

@@ -7,7 +7,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
 use common::{Folder, has, names_within, only};
-use orbit_symbols::{Quality, Recorded, Report, Search, Symbols};
+use orbit_symbols::{Quality, Recorded, SymbolReport, Search, Symbols};
 
 /// `game.bin` is stripped, `right` is its debug file, and `wrong` that of another build.
 fn split(flags: &str) -> Option<Folder> {
@@ -26,7 +26,7 @@ fn build_id(folder: &Folder) -> String {
         .to_owned()
 }
 
-fn outcome<'a>(report: &'a Report, place: &str) -> &'a str {
+fn outcome<'a>(report: &'a SymbolReport, place: &str) -> &'a str {
     let attempt = report
         .tried
         .iter()

@@ -3,8 +3,7 @@
 mod common;
 
 use common::{Folder, compare_with_llvm, has, names_within, only};
-use orbit_symbols::peer::Export;
-use orbit_symbols::{Access, Artifact, Quality, Recorded, Search, Symbols};
+use orbit_symbols::{Access, Artifact, ExportedFile, Quality, Recorded, Search, Symbols};
 
 const BASE: u64 = 0x1_4000_0000;
 const FUNCTIONS: [&str; 2] = ["update_world", "hidden"];
@@ -126,5 +125,5 @@ fn a_module_with_both_is_named_and_exported_by_its_pdb_file() {
         &Access::own(),
         Artifact::DebugInfo,
     );
-    assert!(matches!(export, Some(Export::Pdb(_))));
+    assert!(matches!(export, Some(ExportedFile::Pdb(_))));
 }

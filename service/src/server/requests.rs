@@ -6,8 +6,7 @@ use std::sync::Arc;
 use orbit_capture::Module;
 use orbit_launch::install::Installation;
 use orbit_recorder::processes;
-use orbit_symbols::peer::Export;
-use orbit_symbols::{Artifact, Search, Symbols};
+use orbit_symbols::{Artifact, ExportedFile, Search, Symbols};
 use orbit_user::{Error, Result};
 
 use super::{ServiceState, record};
@@ -81,7 +80,7 @@ fn send_part(
     let search = Search::from_env(Vec::new());
     let export = search.export(&image, &access, artifact);
     let export = export.ok_or_else(|| Error::new("it has no debug file there"))?;
-    if let Export::Image(file) = &export
+    if let ExportedFile::Image(file) = &export
         && let Some(supplement) = search.supplement_of(file, &access)
     {
         state.modules.add(&supplement, &access);

@@ -4,16 +4,16 @@
 use gimli::{AttributeValue, DwAt, DwTag, UnitOffset, UnitRef};
 use rustc_hash::FxHashMap;
 
-use super::Reader;
+use super::reader::DwarfReader;
 
 /// How many entries one name may visit. Types and scopes can refer to each other in a circle.
 const MOST_VISITS: u32 = 256;
 
-type Entry = gimli::DebuggingInformationEntry<Reader>;
+type Die = gimli::DebuggingInformationEntry<DwarfReader>;
 
 /// The scope around each named thing of one unit. DWARF links only to children.
 #[derive(Default)]
-pub(super) struct Scopes(FxHashMap<UnitOffset, UnitOffset>);
+pub(super) struct ParentScopes(FxHashMap<UnitOffset, UnitOffset>);
 
 fn is_cpp(language: gimli::DwLang) -> bool {
     use gimli::*;
@@ -41,9 +41,9 @@ fn is_scope(tag: DwTag) -> bool {
     .contains(&tag)
 }
 
-impl Scopes {
+impl ParentScopes {
     /// `None` for a unit in another language.
-    pub(super) fn read(unit: UnitRef<'_, Reader>) -> Option<Self> {
+    pub(super) fn read(unit: UnitRef<'_, DwarfReader>) -> Option<Self> {
         match unit
             .entries()
             .next_dfs()
@@ -55,7 +55,7 @@ impl Scopes {
         }
     }
 
-    fn scan(unit: UnitRef<'_, Reader>) -> Result<Self, gimli::Error> {
+    fn scan(unit: UnitRef<'_, DwarfReader>) -> Result<Self, gimli::Error> {
         let mut scopes = Self::default();
         let mut open: Vec<(isize, UnitOffset)> = Vec::new();
         let mut entries = unit.entries_raw(None)?;
@@ -79,10 +79,10 @@ impl Scopes {
     /// The name of the function of which `offset` is an inlined copy. `None` if the plain name is the right one.
     pub(super) fn function_name(
         &self,
-        unit: UnitRef<'_, Reader>,
+        unit: UnitRef<'_, DwarfReader>,
         offset: UnitOffset,
     ) -> Option<String> {
-        let mut speller = Speller {
+        let mut speller = CppNameBuilder {
             scopes: self,
             unit,
             visits: MOST_VISITS,
@@ -98,27 +98,27 @@ impl Scopes {
     }
 }
 
-struct Speller<'a> {
-    scopes: &'a Scopes,
-    unit: UnitRef<'a, Reader>,
+struct CppNameBuilder<'a> {
+    scopes: &'a ParentScopes,
+    unit: UnitRef<'a, DwarfReader>,
     visits: u32,
 }
 
 /// Links into other units, which link-time optimisation makes, are not followed.
-fn local(link: AttributeValue<Reader>) -> Option<UnitOffset> {
+fn local(link: AttributeValue<DwarfReader>) -> Option<UnitOffset> {
     match link {
         AttributeValue::UnitRef(offset) => Some(offset),
         _ => None,
     }
 }
 
-impl Speller<'_> {
-    fn entry(&mut self, offset: UnitOffset) -> Option<Entry> {
+impl CppNameBuilder<'_> {
+    fn entry(&mut self, offset: UnitOffset) -> Option<Die> {
         self.visits = self.visits.checked_sub(1)?;
         self.unit.entry(offset).ok()
     }
 
-    fn declaration(&mut self, offset: UnitOffset) -> Option<Entry> {
+    fn declaration(&mut self, offset: UnitOffset) -> Option<Die> {
         let entry = self.entry(offset)?;
         match entry
             .attr_value(gimli::DW_AT_abstract_origin)
@@ -129,7 +129,7 @@ impl Speller<'_> {
         }
     }
 
-    fn text(&self, entry: &Entry, attribute: DwAt) -> Option<String> {
+    fn text(&self, entry: &Die, attribute: DwAt) -> Option<String> {
         let text = self.unit.attr_string(entry.attr_value(attribute)?).ok()?;
         Some(String::from_utf8_lossy(&text).into_owned())
     }
@@ -159,7 +159,7 @@ impl Speller<'_> {
         Some(name)
     }
 
-    fn has_call_operator(&self, structure: &Entry) -> bool {
+    fn has_call_operator(&self, structure: &Die) -> bool {
         let Ok(mut cursor) = self.unit.entries_at_offset(structure.offset()) else {
             return false;
         };
@@ -202,11 +202,11 @@ impl Speller<'_> {
         Some(format!("({}){qualifier}", list.join(", ")))
     }
 
-    fn target(&mut self, entry: &Entry) -> Option<Entry> {
+    fn target(&mut self, entry: &Die) -> Option<Die> {
         self.entry(local(entry.attr_value(gimli::DW_AT_type)?)?)
     }
 
-    fn points_to_const(&mut self, entry: &Entry) -> Option<bool> {
+    fn points_to_const(&mut self, entry: &Die) -> Option<bool> {
         let target = self.target(entry)?;
         match target.tag() {
             gimli::DW_TAG_pointer_type => {
@@ -216,7 +216,7 @@ impl Speller<'_> {
         }
     }
 
-    fn type_of(&mut self, user: &Entry) -> Option<String> {
+    fn type_of(&mut self, user: &Die) -> Option<String> {
         if user.attr_value(gimli::DW_AT_type).is_none() {
             return Some("void".to_owned());
         }

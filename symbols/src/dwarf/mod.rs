@@ -1,6 +1,7 @@
 //! Lines and inline chains from DWARF, wherever its parts are kept.
 
 mod cpp_names;
+mod reader;
 
 use std::cell::{OnceCell, RefCell};
 use std::ffi::OsStr;
@@ -9,24 +10,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
-use gimli::{DwarfPackage, EndianReader, LittleEndian, SectionId, UnitOffset};
+use gimli::{DwarfPackage, LittleEndian, SectionId, UnitOffset};
 use rustc_hash::FxHashMap;
 
-use self::cpp_names::Scopes;
-use crate::hunt::Place;
+use self::cpp_names::ParentScopes;
+use self::reader::DwarfReader;
+use crate::locator::CandidatePath;
 use crate::{Access, Error, Image, SourceFrame, demangle};
-
-type Reader = EndianReader<LittleEndian, Arc<[u8]>>;
 
 pub(crate) struct Dwarf {
     /// What DWARF adds to the module's addresses: the base of a Windows image.
     base: u64,
-    sections: Arc<gimli::Dwarf<Reader>>,
-    context: Context<Reader>,
+    sections: Arc<gimli::Dwarf<DwarfReader>>,
+    context: Context<DwarfReader>,
     /// By the unit's address in memory, since split units all have the same offset.
-    scopes: RefCell<FxHashMap<usize, Option<Scopes>>>,
+    scopes: RefCell<FxHashMap<usize, Option<ParentScopes>>>,
     split: SplitFiles,
-    package: OnceCell<Option<DwarfPackage<Reader>>>,
+    package: OnceCell<Option<DwarfPackage<DwarfReader>>>,
     warnings: RefCell<Vec<String>>,
 }
 
@@ -112,7 +112,7 @@ impl Dwarf {
         let mut scopes = self.scopes.borrow_mut();
         let scopes = scopes
             .entry(std::ptr::from_ref(unit.unit).addr())
-            .or_insert_with(|| Scopes::read(unit));
+            .or_insert_with(|| ParentScopes::read(unit));
         scopes.as_ref()?.function_name(unit, entry)
     }
 
@@ -134,7 +134,7 @@ impl Dwarf {
         let header =
             Some(unit.line_program.as_ref()?.header()).filter(|header| header.file_has_md5())?;
         let part = |value: Option<_>| path(&value.and_then(|value| unit.attr_string(value).ok()));
-        let checksum = |file: &gimli::FileEntry<Reader>| {
+        let checksum = |file: &gimli::FileEntry<DwarfReader>| {
             let folder = part(
                 file.directory(header)
                     .filter(|_| file.directory_index() != 0),
@@ -150,7 +150,7 @@ impl Dwarf {
     }
 
     /// Finishes a lookup, loading split units as it asks for them.
-    fn complete<L: LookupContinuation<Buf = Reader>>(
+    fn complete<L: LookupContinuation<Buf = DwarfReader>>(
         &self,
         mut lookup: LookupResult<L>,
     ) -> L::Output {
@@ -164,7 +164,7 @@ impl Dwarf {
         }
     }
 
-    fn split_unit(&self, load: &SplitDwarfLoad<Reader>) -> Option<gimli::Dwarf<Reader>> {
+    fn split_unit(&self, load: &SplitDwarfLoad<DwarfReader>) -> Option<gimli::Dwarf<DwarfReader>> {
         let package = self.package.get_or_init(|| self.split.package());
         if let Some(Ok(Some(unit))) = package
             .as_ref()
@@ -198,9 +198,9 @@ impl SplitFiles {
     /// Files called `name` beside the module or its debug file, or in the user's locations.
     fn open_all<'a>(&'a self, name: &'a OsStr) -> impl Iterator<Item = Arc<Image>> + 'a {
         let beside =
-            [&self.module, &self.debug_file].map(|path| Place::Game(path.with_file_name(name)));
+            [&self.module, &self.debug_file].map(|path| CandidatePath::Game(path.with_file_name(name)));
         let user = self.directories.iter().map(move |location| {
-            Place::User(if location.is_file() {
+            CandidatePath::User(if location.is_file() {
                 location.with_file_name(name)
             } else {
                 location.join(name)
@@ -212,21 +212,21 @@ impl SplitFiles {
             .filter_map(|place| place.open(&self.access).ok())
     }
 
-    fn package(&self) -> Option<DwarfPackage<Reader>> {
+    fn package(&self) -> Option<DwarfPackage<DwarfReader>> {
         [&self.module, &self.debug_file]
             .into_iter()
             .find_map(|path| {
                 let mut name = path.file_name()?.to_owned();
                 name.push(".dwp");
                 self.open_all(&name).find_map(|image| {
-                    let empty = Reader::new(Arc::default(), LittleEndian);
+                    let empty = DwarfReader::new(Arc::default(), LittleEndian);
                     // Its index refers to every section, so none can be left out.
                     DwarfPackage::load(|id| whole_section(&image, id.dwo_name()), empty).ok()
                 })
             })
     }
 
-    fn unit(&self, recorded: &Path, load: &SplitDwarfLoad<Reader>) -> Option<gimli::Dwarf<Reader>> {
+    fn unit(&self, recorded: &Path, load: &SplitDwarfLoad<DwarfReader>) -> Option<gimli::Dwarf<DwarfReader>> {
         let original = Image::open(recorded, &self.access).ok();
         original
             .into_iter()
@@ -245,11 +245,11 @@ impl SplitFiles {
     }
 }
 
-fn path(text: &Option<Reader>) -> PathBuf {
+fn path(text: &Option<DwarfReader>) -> PathBuf {
     OsStr::from_bytes(text.as_deref().unwrap_or_default()).into()
 }
 
-fn section(image: &Image, id: SectionId, name: Option<&str>) -> Result<Reader, Error> {
+fn section(image: &Image, id: SectionId, name: Option<&str>) -> Result<DwarfReader, Error> {
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
     // Variables, macros and types are much of a debug file, and no concern of a profiler.
     let is_needed = !matches!(
@@ -259,7 +259,7 @@ fn section(image: &Image, id: SectionId, name: Option<&str>) -> Result<Reader, E
     whole_section(image, name.filter(|_| is_needed))
 }
 
-fn whole_section(image: &Image, name: Option<&str>) -> Result<Reader, Error> {
+fn whole_section(image: &Image, name: Option<&str>) -> Result<DwarfReader, Error> {
     let data = name.map(|name| image.section_data(name)).transpose()?;
-    Ok(Reader::new(data.unwrap_or_default().into(), LittleEndian))
+    Ok(DwarfReader::new(data.unwrap_or_default().into(), LittleEndian))
 }

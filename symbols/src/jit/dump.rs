@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::history::{History, Period};
-use super::tail::Tail;
+use super::history::{JitHistory, TimeBounds};
+use super::growing_file::GrowingFile;
 use crate::Access;
 use crate::bytes::{array_at, c_string};
 
@@ -16,16 +16,16 @@ const LOAD: u32 = 0;
 const MOVE: u32 = 1;
 const LINES: u32 = 2;
 
-pub(super) struct Dump {
-    pub(super) tail: Tail,
-    parser: Parser,
+pub(super) struct JitDump {
+    pub(super) tail: GrowingFile,
+    parser: JitDumpParser,
 }
 
 #[derive(Default)]
-struct Parser {
+struct JitDumpParser {
     /// `None` until the header has been read.
     has_times: Option<bool>,
-    /// They come just before the function at this address.
+    /// An address, and the lines of the function there. A record of lines comes just before its function's.
     lines: (u64, Vec<(u64, Arc<str>, u32)>),
 }
 
@@ -37,19 +37,19 @@ fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
     array_at(bytes, offset).map(u64::from_le_bytes)
 }
 
-impl Dump {
-    pub(super) fn new(tail: Tail) -> Self {
+impl JitDump {
+    pub(super) fn new(tail: GrowingFile) -> Self {
         Self {
             tail,
-            parser: Parser::default(),
+            parser: JitDumpParser::default(),
         }
     }
 
     pub(super) fn read(
         &mut self,
         access: &Access,
-        period: Period,
-        history: &mut History,
+        period: TimeBounds,
+        history: &mut JitHistory,
     ) -> Option<String> {
         self.tail.read(
             |tail| tail.open(access),
@@ -58,12 +58,12 @@ impl Dump {
     }
 }
 
-impl Parser {
+impl JitDumpParser {
     fn parse(
         &mut self,
         bytes: &[u8],
-        period: Period,
-        history: &mut History,
+        period: TimeBounds,
+        history: &mut JitHistory,
     ) -> Result<u64, String> {
         let Some(has_times) = self.has_times else {
             let Some(flags) = u64_at(bytes, HEADER - 8) else {
@@ -91,7 +91,7 @@ impl Parser {
             let is_credible =
                 has_times && time != 0 && time <= period.latest.saturating_add(1_000_000_000);
             let born = if is_credible {
-                Period {
+                TimeBounds {
                     earliest: time,
                     latest: time,
                 }
@@ -117,7 +117,7 @@ impl Parser {
         Ok(at as u64)
     }
 
-    fn load(&mut self, body: &[u8], born: Period, history: &mut History) -> Option<()> {
+    fn load(&mut self, body: &[u8], born: TimeBounds, history: &mut JitHistory) -> Option<()> {
         let (start, size, name) = (u64_at(body, 16)?, u64_at(body, 24)?, c_string(body, 40)?);
         let (described, lines) = std::mem::take(&mut self.lines);
         let lines = if described == start {
@@ -155,13 +155,13 @@ impl Parser {
     }
 }
 
-fn moved(body: &[u8], born: Period, history: &mut History) -> Option<()> {
+fn moved(body: &[u8], born: TimeBounds, history: &mut JitHistory) -> Option<()> {
     let (old, new, size) = (u64_at(body, 16)?, u64_at(body, 24)?, u64_at(body, 32)?);
     if let Some(function) = history.at(old, born.latest).cloned() {
         let shift = |(address, file, line): (u64, _, _)| {
             (address.wrapping_sub(old).wrapping_add(new), file, line)
         };
-        history.retire(History::index_of(&function), born.latest);
+        history.retire(JitHistory::index_of(&function), born.latest);
         history.add(
             &function.name,
             new..new.checked_add(size)?,

@@ -7,9 +7,8 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::News;
-use super::history::{History, Period};
-use crate::elf::{self, Table};
+use super::history::{JitHistory, TimeBounds};
+use crate::elf::{self, SymbolTableKind};
 use crate::{Access, Arch, Error, Image};
 
 const MOST_ENTRIES: usize = 500_000;
@@ -17,6 +16,16 @@ const LARGEST_OBJECT: u64 = 64 << 20;
 const MOST_BYTES: u64 = 1 << 30;
 /// Each entry costs a system call, so a long list is walked less often.
 const REST_PER_ENTRY_NS: u64 = 50_000;
+
+/// What has changed since the last refresh, besides names.
+#[derive(Default)]
+pub struct JitChanges {
+    /// Code whose unwind tables were withdrawn. Apply these first.
+    pub retired: Vec<Range<u64>>,
+    pub objects: Vec<Object>,
+    /// Each is given once.
+    pub warnings: Vec<String>,
+}
 
 /// Generated code, and the file that describes it in the process's own addresses.
 #[derive(Clone)]
@@ -41,30 +50,30 @@ impl Object {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Entry {
+struct CodeEntry {
     address: u64,
     file: u64,
     size: u64,
 }
 
 #[derive(Default)]
-struct Known {
+struct KnownEntry {
     checksum: u32,
     code: Vec<Range<u64>>,
     functions: Vec<usize>,
 }
 
-pub(super) struct Registry {
+pub(super) struct GdbRegistry {
     descriptor: u64,
     arch: Arch,
-    known: FxHashMap<Entry, Known>,
+    known: FxHashMap<CodeEntry, KnownEntry>,
     bytes: u64,
     last_walk: u64,
-    /// Lists that looped, in a row. One may be caught in the middle of a change.
+    /// How many times in a row the list was found to loop. Once is no fault: the JIT may be changing it.
     loops: u32,
 }
 
-impl Registry {
+impl GdbRegistry {
     pub(super) fn of(image: &Image, bias: u64) -> Option<Self> {
         let descriptor = elf::variable(image, b"__jit_debug_descriptor")?.wrapping_add(bias);
         Some(Self {
@@ -81,8 +90,8 @@ impl Registry {
         &mut self,
         access: &Access,
         now: u64,
-        history: &mut History,
-        news: &mut News,
+        history: &mut JitHistory,
+        news: &mut JitChanges,
     ) {
         const RECENT: usize = 4;
         if now.saturating_sub(self.last_walk) < self.known.len() as u64 * REST_PER_ENTRY_NS {
@@ -91,7 +100,7 @@ impl Registry {
         let Some((entries, is_whole)) = self.walk(access) else {
             return;
         };
-        let period = Period {
+        let period = TimeBounds {
             earliest: std::mem::replace(&mut self.last_walk, now),
             latest: now,
         };
@@ -107,7 +116,7 @@ impl Registry {
             );
         }
         // An allocator hands a freed entry's memory to the next one, which then differs only in its contents.
-        let is_reused = |entry: &Entry| {
+        let is_reused = |entry: &CodeEntry| {
             let known = self.known.get(entry).filter(|known| !known.code.is_empty());
             known.is_some_and(|known| {
                 contents(access, entry)
@@ -146,7 +155,7 @@ impl Registry {
     }
 
     /// The entries, newest first, and whether the list came to a proper end. `None` if there is no list.
-    fn walk(&self, access: &Access) -> Option<(Vec<Entry>, bool)> {
+    fn walk(&self, access: &Access) -> Option<(Vec<CodeEntry>, bool)> {
         let word = self.arch.word() as usize;
         let read = |address: u64, len: usize| {
             let mut bytes = [0; 32];
@@ -166,7 +175,7 @@ impl Registry {
             let Some(entry) = read(address, 3 * word + 8) else {
                 break;
             };
-            entries.push(Entry {
+            entries.push(CodeEntry {
                 address,
                 file: number(&entry[2 * word..][..word]),
                 size: number(&entry[3 * word..][..8]),
@@ -177,7 +186,7 @@ impl Registry {
     }
 }
 
-fn contents(access: &Access, entry: &Entry) -> Option<Vec<u8>> {
+fn contents(access: &Access, entry: &CodeEntry) -> Option<Vec<u8>> {
     let mut bytes = vec![0; Some(entry.size).filter(|&size| size <= LARGEST_OBJECT)? as usize];
     (access.read_memory(entry.file, &mut bytes) == bytes.len()).then_some(bytes)
 }
@@ -185,13 +194,13 @@ fn contents(access: &Access, entry: &Entry) -> Option<Vec<u8>> {
 fn register(
     access: &Access,
     mut bytes: Vec<u8>,
-    born: Period,
-    history: &mut History,
-    news: &mut News,
-) -> Result<Known, Error> {
-    let mut known = Known {
+    born: TimeBounds,
+    history: &mut JitHistory,
+    news: &mut JitChanges,
+) -> Result<KnownEntry, Error> {
+    let mut known = KnownEntry {
         checksum: crc32fast::hash(&bytes),
-        ..Known::default()
+        ..KnownEntry::default()
     };
     let path = Path::new("[jit]");
     let mut image = Image::from_bytes(path, bytes.clone())?;
@@ -208,7 +217,7 @@ fn register(
         }
         image = Image::from_bytes(path, bytes)?;
     }
-    elf::symbols(&image, Table::Full, &mut |symbol| {
+    elf::symbols(&image, SymbolTableKind::Full, &mut |symbol| {
         let code = symbol.address..symbol.address.saturating_add(symbol.size);
         known.functions.extend(history.add(
             &String::from_utf8_lossy(symbol.name),

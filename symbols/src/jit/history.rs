@@ -4,39 +4,57 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::JitFunction;
-
 const MOST_FUNCTIONS: usize = 4_000_000;
 const MOST_BYTES: usize = 512 << 20;
 const LONGEST_NAME: usize = 1024;
-/// The low bits of an id tell the histories of one process apart.
+/// A process has a history for each source of names. The low bits of a function's id say which.
 const SOURCES: u32 = 4;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JitFunction {
+    /// Differs for each function of a process, even at the same address.
+    pub id: u32,
+    pub name: String,
+    pub code: Range<u64>,
+    /// From each address on: the file and the line. Sorted.
+    pub(super) lines: Vec<(u64, Arc<str>, u32)>,
+}
+
+impl JitFunction {
+    /// The file and line of an address, if the JIT told.
+    pub fn line(&self, address: u64) -> Option<(&str, u32)> {
+        let after = self.lines.partition_point(|(start, ..)| *start <= address);
+        self.lines
+            .get(after.checked_sub(1)?)
+            .map(|(_, file, line)| (&**file, *line))
+    }
+}
 
 /// When something happened, as closely as is known.
 #[derive(Clone, Copy)]
-pub(super) struct Period {
+pub(super) struct TimeBounds {
     pub(super) earliest: u64,
     pub(super) latest: u64,
 }
 
-struct Record {
+struct FunctionLifetime {
     function: JitFunction,
-    born: Period,
+    born: TimeBounds,
     gone: u64,
 }
 
-pub(super) struct History {
+pub(super) struct JitHistory {
     source: u32,
     /// The source may tell of code long after it first ran, as a buffered perf map does.
     may_lag: bool,
-    records: Vec<Record>,
+    records: Vec<FunctionLifetime>,
     /// The bits of each function's size, its start and its index. Within one size, only nearby starts can cover an address.
     index: BTreeSet<(u32, u64, u32)>,
     sizes: u64,
     bytes: usize,
 }
 
-impl History {
+impl JitHistory {
     pub(super) fn new(source: u32, may_lag: bool) -> Self {
         Self {
             source,
@@ -54,7 +72,7 @@ impl History {
         name: &str,
         code: Range<u64>,
         lines: Vec<(u64, Arc<str>, u32)>,
-        born: Period,
+        born: TimeBounds,
     ) -> Option<usize> {
         let bits = code.end.checked_sub(code.start)?.checked_ilog2()?;
         if self.is_full() {
@@ -71,7 +89,7 @@ impl History {
             code,
             lines,
         };
-        self.records.push(Record {
+        self.records.push(FunctionLifetime {
             function,
             born,
             gone: u64::MAX,
@@ -109,7 +127,7 @@ impl History {
             .max_by_key(|record| record.function.id);
         let possible =
             covering().filter(|record| (record.born.earliest..record.born.latest).contains(&time));
-        // What a function replaced does not come back when it goes.
+        // When a function is unloaded, the older one that it overwrote does not become valid again.
         let mut candidates = certain
             .into_iter()
             .chain(possible)

@@ -6,60 +6,30 @@ mod dump;
 mod gdb;
 mod history;
 mod perf_map;
-mod tail;
+mod growing_file;
 
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use gdb::Object;
+pub use gdb::{JitChanges, Object};
+pub use history::JitFunction;
 
-use self::history::{History, Period};
-use self::tail::Tail;
+use self::history::{JitHistory, TimeBounds};
+use self::growing_file::GrowingFile;
 use crate::{Access, Image, MapEntry};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct JitFunction {
-    /// Differs for each function of a process, even at the same address.
-    pub id: u32,
-    pub name: String,
-    pub code: Range<u64>,
-    /// From each address on: the file and the line. Sorted.
-    lines: Vec<(u64, Arc<str>, u32)>,
-}
-
-impl JitFunction {
-    /// The file and line of an address, if the JIT told.
-    pub fn line(&self, address: u64) -> Option<(&str, u32)> {
-        let after = self.lines.partition_point(|(start, ..)| *start <= address);
-        self.lines
-            .get(after.checked_sub(1)?)
-            .map(|(_, file, line)| (&**file, *line))
-    }
-}
-
-/// What a [`Jit::refresh`] found besides names.
-#[derive(Default)]
-pub struct News {
-    /// Code whose unwind tables were withdrawn. Apply these first.
-    pub retired: Vec<Range<u64>>,
-    pub objects: Vec<Object>,
-    /// Each is given once.
-    pub warnings: Vec<String>,
-}
 
 /// Follows what one process says about the code that it generates.
 pub struct Jit {
     access: Access,
     perf_map: perf_map::PerfMap,
-    dumps: Vec<dump::Dump>,
+    dumps: Vec<dump::JitDump>,
     /// Modules that have not been searched for GDB's descriptor yet, with their bias.
     modules: Vec<(Arc<Image>, u64)>,
-    registries: Vec<gdb::Registry>,
+    registries: Vec<gdb::GdbRegistry>,
     /// From the source that says most to the one that says least.
-    dumped: History,
-    registered: History,
-    mapped: History,
+    dumped: JitHistory,
+    registered: JitHistory,
+    mapped: JitHistory,
     last_refresh: u64,
 }
 
@@ -72,9 +42,9 @@ impl Jit {
             dumps: Vec::new(),
             modules: Vec::new(),
             registries: Vec::new(),
-            dumped: History::new(0, false),
-            registered: History::new(1, false),
-            mapped: History::new(2, true),
+            dumped: JitHistory::new(0, false),
+            registered: JitHistory::new(1, false),
+            mapped: JitHistory::new(2, true),
             last_refresh: 0,
         }
     }
@@ -90,22 +60,22 @@ impl Jit {
             self.modules.push((image.clone(), bias));
         }
         let path = PathBuf::from(mapping.plain_path());
-        let name = crate::image::file_name(&path);
+        let name = crate::object_file::file_name(&path);
         let is_dump = name.starts_with("jit-") && name.ends_with(".dump");
         if is_dump
             && self.dumps.len() < MOST_DUMPS
             && !self.dumps.iter().any(|dump| dump.tail.path == path)
         {
-            self.dumps.push(dump::Dump::new(Tail::new(path)));
+            self.dumps.push(dump::JitDump::new(GrowingFile::new(path)));
         }
         is_dump
     }
 
     /// Reads what has been added since the last time. `now` must be read from the clock just before.
-    pub fn refresh(&mut self, now: u64) -> News {
-        let mut news = News::default();
-        // What has no time of its own came about at some point between two looks.
-        let period = Period {
+    pub fn refresh(&mut self, now: u64) -> JitChanges {
+        let mut news = JitChanges::default();
+        // An entry without a timestamp was added at some time between the last refresh and this one.
+        let period = TimeBounds {
             earliest: std::mem::replace(&mut self.last_refresh, now),
             latest: now,
         };
@@ -118,7 +88,7 @@ impl Jit {
         self.registries.extend(
             self.modules
                 .drain(..)
-                .filter_map(|(image, bias)| gdb::Registry::of(&image, bias)),
+                .filter_map(|(image, bias)| gdb::GdbRegistry::of(&image, bias)),
         );
         for registry in &mut self.registries {
             registry.read(&self.access, now, &mut self.registered, &mut news);

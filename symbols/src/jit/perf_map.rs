@@ -2,21 +2,21 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use super::history::{History, Period};
-use super::tail::Tail;
-use crate::access::Identity;
+use super::history::{JitHistory, TimeBounds};
+use super::growing_file::GrowingFile;
+use crate::access::FileOwnership;
 use crate::{Access, Error};
 
 pub(super) struct PerfMap {
-    file: Option<(Tail, Identity)>,
+    file: Option<(GrowingFile, FileOwnership)>,
     has_warned: bool,
 }
 
 impl PerfMap {
     pub(super) fn new(access: &Access) -> Self {
-        let file = |process: Identity| {
+        let file = |process: FileOwnership| {
             (
-                Tail::new(format!("/tmp/perf-{}.map", process.own_pid).into()),
+                GrowingFile::new(format!("/tmp/perf-{}.map", process.own_pid).into()),
                 process,
             )
         };
@@ -29,11 +29,11 @@ impl PerfMap {
     pub(super) fn read(
         &mut self,
         access: &Access,
-        period: Period,
-        history: &mut History,
+        period: TimeBounds,
+        history: &mut JitHistory,
     ) -> Option<String> {
         let (tail, process) = self.file.as_mut()?;
-        let open = |tail: &Tail| {
+        let open = |tail: &GrowingFile| {
             let file = tail.open(access)?;
             let metadata = file.metadata()?;
             // These files are never cleaned up, and process ids come round again.

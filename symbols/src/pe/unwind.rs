@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use super::Windows;
-use crate::Image;
+use crate::object_file::{ObjectFile, PeHeaders};
 use crate::bytes::array_at;
 use crate::error::{Error, damaged};
-use crate::frames::{Cfa, Recovery, Row};
+use crate::unwind_row::{Cfa, Recovery, Row};
 
 /// DWARF's number for each register, in the order that instructions number them.
 const DWARF: [u16; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
@@ -20,8 +19,8 @@ const LONGEST_INFO: u64 = 4 + 512 + 12;
 /// The contents of `.pdata`: each function's start, end and unwind information, sorted.
 pub(crate) struct Pdata(Vec<[u32; 3]>);
 
-/// A prologue, undone so far. Offsets count from `base`.
-struct Undone {
+/// The state while the operations of a prologue are undone one by one. Offsets count from `base`.
+struct UndonePrologue {
     base: u16,
     offset: i64,
     saved: Vec<(u16, i64)>,
@@ -33,7 +32,7 @@ fn entry(bytes: &[u8]) -> Option<[u32; 3]> {
 }
 
 impl Pdata {
-    pub(crate) fn read(image: &Image, windows: &Windows) -> Self {
+    pub(crate) fn read(image: &ObjectFile, windows: &PeHeaders) -> Self {
         let Range { start, end } = windows.exceptions;
         Self(
             image
@@ -69,7 +68,7 @@ impl Pdata {
 
     pub(crate) fn row(
         &self,
-        image: &Image,
+        image: &ObjectFile,
         address: u64,
         interrupted: bool,
     ) -> Option<Result<Row, Error>> {
@@ -82,9 +81,9 @@ impl Pdata {
     }
 
     /// The tables do not describe epilogues. Instead these have a fixed form: pops, then a return or a tail call.
-    fn epilogue(&self, image: &Image, address: u64) -> Option<Undone> {
+    fn epilogue(&self, image: &ObjectFile, address: u64) -> Option<UndonePrologue> {
         let code = image.read(address, 48).ok()?;
-        let mut undone = Undone::new();
+        let mut undone = UndonePrologue::new();
         let mut rest = &code[..];
         loop {
             let at = address + (code.len() - rest.len()) as u64;
@@ -112,7 +111,7 @@ impl Pdata {
     }
 
     /// A jump to a function's cold part leaves it too, but that part starts with the frame already there.
-    fn is_tail_call(&self, image: &Image, target: u64) -> bool {
+    fn is_tail_call(&self, image: &ObjectFile, target: u64) -> bool {
         let Some([start, _, info]) = self.entry(target) else {
             return true;
         };
@@ -123,9 +122,9 @@ impl Pdata {
 }
 
 /// Undoes the operations of the prologue that have run by `position` bytes into the function.
-fn undo_prologue(image: &Image, mut info: u32, mut position: u64) -> Result<Row, Error> {
+fn undo_prologue(image: &ObjectFile, mut info: u32, mut position: u64) -> Result<Row, Error> {
     let bad = || damaged("bad unwind information");
-    let mut undone = Undone::new();
+    let mut undone = UndonePrologue::new();
     for _ in 0..LONGEST_CHAIN {
         let data = image.read(info.into(), LONGEST_INFO)?;
         let (&[flags, _, count, frame], rest) = data
@@ -181,7 +180,7 @@ fn undo_prologue(image: &Image, mut info: u32, mut position: u64) -> Result<Row,
     Err(bad())
 }
 
-impl Undone {
+impl UndonePrologue {
     fn new() -> Self {
         Self {
             base: SP,

@@ -10,14 +10,14 @@ use crate::{Access, Error};
 const PIECE: u64 = 4 << 20;
 const LARGEST_FILE: u64 = 16 << 30;
 
-pub(super) struct Tail {
+pub(super) struct GrowingFile {
     pub(super) path: PathBuf,
     file: Option<File>,
     position: u64,
     has_failed: bool,
 }
 
-impl Tail {
+impl GrowingFile {
     pub(super) fn new(path: PathBuf) -> Self {
         Self {
             path,

@@ -1,4 +1,4 @@
-//! One search for a module's files: the order of the places, and which files are believed.
+//! Finds a module's files: the order in which places are tried, and the proof that a file is of the right build.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -7,52 +7,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::pe::pdb::{Pdb, Procedure};
+use crate::wanted::{WantedBuild, other_build};
 use crate::{Access, Artifact, Attempt, BuildId, Error, Image, Recorded, Search, elf};
 
 const SYSTEM_DEBUG: &str = "/usr/lib/debug";
 
-/// The build whose files are wanted.
-#[derive(Clone, Copy)]
-pub(crate) struct Wanted<'a> {
-    pub(crate) path: &'a Path,
-    pub(crate) build_id: Option<&'a BuildId>,
-    pub(crate) code_checksum: Option<u32>,
-    pub(crate) image: Option<&'a Image>,
-}
-
-impl<'a> Wanted<'a> {
-    pub(crate) fn of(image: &'a Image) -> Self {
-        Self {
-            path: image.path(),
-            build_id: image.build_id(),
-            code_checksum: None,
-            image: Some(image),
-        }
-    }
-
-    /// Where a cache keeps one of its files.
-    fn cached_in(&self, cache: &Path, artifact: Artifact) -> Option<PathBuf> {
-        let by_code = || {
-            Some(cache.join(format!(
-                "code-{:08x}/{}",
-                self.code_checksum?,
-                artifact.name()
-            )))
-        };
-        self.build_id
-            .map(|id| artifact.path(cache, id))
-            .or_else(by_code)
-    }
-}
-
 #[derive(Clone, PartialEq)]
-pub(crate) enum Place {
-    /// A path that the game's files chose, or one in its view of the file system.
+pub(crate) enum CandidatePath {
+    /// A path that the game controls. It is opened inside the game's root, with the game's rights.
     Game(PathBuf),
+    /// A path that the user chose, which is opened with our own rights.
     User(PathBuf),
 }
 
-impl Place {
+impl CandidatePath {
     pub(crate) fn path(&self) -> &Path {
         let (Self::Game(path) | Self::User(path)) = self;
         path
@@ -76,27 +44,39 @@ pub(crate) struct DebugInfo {
     pub(crate) file: Option<Arc<Image>>,
 }
 
+/// The name of a file that was not found, and the places tried.
+pub(crate) type MissingFile = (PathBuf, Vec<Attempt>);
+
 pub(crate) struct FoundPdb {
-    pub(crate) place: Place,
+    pub(crate) place: CandidatePath,
     pub(crate) reader: Pdb,
     pub(crate) procedures: Vec<Procedure>,
 }
 
+impl Search {
+    /// Finds the code of a module that was recorded here or elsewhere. The error lists the places tried.
+    pub fn find_binary(&self, module: &Recorded) -> Result<Arc<Image>, Vec<Attempt>> {
+        let own = Access::own();
+        let mut locator = FileLocator::new(self, &own, WantedBuild::recorded(module, None));
+        locator.binary().ok_or(locator.tried)
+    }
+}
+
 /// Tries the places for one module's files in turn, and keeps a record of what was at each.
-pub(crate) struct Hunt<'a> {
+pub(crate) struct FileLocator<'a> {
     search: &'a Search,
     access: &'a Access,
-    wanted: Wanted<'a>,
+    wanted: WantedBuild<'a>,
     link: Option<(OsString, u32)>,
     pub(crate) tried: Vec<Attempt>,
 }
 
-impl<'a> Hunt<'a> {
-    pub(crate) fn new(search: &'a Search, access: &'a Access, wanted: Wanted<'a>) -> Self {
+impl<'a> FileLocator<'a> {
+    pub(crate) fn new(search: &'a Search, access: &'a Access, wanted: WantedBuild<'a>) -> Self {
         // Only a file name: the link is joined to the user's folders too.
         let link = wanted
             .image
-            .and_then(elf::debug_link)
+            .and_then(|image| elf::debug_link(image))
             .and_then(|(name, checksum)| {
                 Some((
                     Path::new(OsStr::from_bytes(&name)).file_name()?.to_owned(),
@@ -171,10 +151,10 @@ impl<'a> Hunt<'a> {
         };
         let name = written.file_name()?;
         let stored = Path::new(name).join(store_key(id)?).join(name);
-        let mut places = vec![Place::Game(path.with_file_name(name))];
+        let mut places = vec![CandidatePath::Game(path.with_file_name(name))];
         places.extend(
             (written.is_absolute() && written != places[0].path())
-                .then(|| Place::Game(written.clone())),
+                .then(|| CandidatePath::Game(written.clone())),
         );
         let user = self.user_places(&[name.to_owned(), stored.into()], "");
         places.extend(
@@ -190,7 +170,7 @@ impl<'a> Hunt<'a> {
         })
     }
 
-    fn open_pdb(&mut self, place: &Place, id: &BuildId) -> Option<FoundPdb> {
+    fn open_pdb(&mut self, place: &CandidatePath, id: &BuildId) -> Option<FoundPdb> {
         let opened = place
             .access(self.access)
             .open(place.path())
@@ -212,7 +192,7 @@ impl<'a> Hunt<'a> {
 
     /// The first file of this build that holds its instructions.
     pub(crate) fn binary(&mut self) -> Option<Arc<Image>> {
-        let mut places = vec![Place::Game(self.wanted.path.to_owned())];
+        let mut places = vec![CandidatePath::Game(self.wanted.path.to_owned())];
         let names = Vec::from_iter(self.wanted.path.file_name().map(OsStr::to_owned));
         places.extend(self.user_places(&names, ""));
         places.extend(self.cached(Artifact::Executable));
@@ -230,22 +210,21 @@ impl<'a> Hunt<'a> {
         self.download(Artifact::Executable)
     }
 
-    /// The `dwz` file that holds part of the debug information of `file`. `None` if it needs none; an
-    /// error, with the file's name and the places tried, if it is missing.
+    /// The `dwz` file that holds part of the debug information of `file`. `None` if it needs none.
     pub(crate) fn supplement_of(
         file: &Image,
         search: &Search,
         access: &Access,
-    ) -> Option<Result<Arc<Image>, (PathBuf, Vec<Attempt>)>> {
+    ) -> Option<Result<Arc<Image>, MissingFile>> {
         let (link, id) = elf::supplement_link(file)?;
         let link = Path::new(OsStr::from_bytes(&link));
-        let wanted = Wanted {
+        let wanted = WantedBuild {
             path: file.path(),
             build_id: Some(&id),
             code_checksum: None,
             image: None,
         };
-        let mut locator = Hunt::new(search, access, wanted);
+        let mut locator = FileLocator::new(search, access, wanted);
         Some(locator.supplement(link).ok_or((link.into(), locator.tried)))
     }
 
@@ -257,7 +236,7 @@ impl<'a> Hunt<'a> {
             .parent()
             .unwrap_or(Path::new("/"))
             .join(link);
-        let mut places = vec![Place::Game(beside)];
+        let mut places = vec![CandidatePath::Game(beside)];
         places.extend(self.system_places());
         places.extend(self.user_places(
             &Vec::from_iter(link.file_name().map(OsStr::to_owned)),
@@ -270,7 +249,7 @@ impl<'a> Hunt<'a> {
             .or_else(|| self.download(Artifact::DebugInfo))
     }
 
-    fn debug_places(&self) -> Vec<Place> {
+    fn debug_places(&self) -> Vec<CandidatePath> {
         let path = self.wanted.path;
         let link = self.link.as_ref().map(|(name, _)| name);
         let with_suffix = |name: &OsStr| OsString::from_iter([name, OsStr::new(".debug")]);
@@ -285,12 +264,12 @@ impl<'a> Hunt<'a> {
             .parent()
             .filter(|folder| !folder.as_os_str().is_empty())
         {
-            places.extend(names.iter().map(|name| Place::Game(folder.join(name))));
+            places.extend(names.iter().map(|name| CandidatePath::Game(folder.join(name))));
             if let Some(link) = link {
                 let mirrored =
                     Path::new(SYSTEM_DEBUG).join(folder.strip_prefix("/").unwrap_or(folder));
                 places.extend(
-                    [folder.join(".debug"), mirrored].map(|folder| Place::Game(folder.join(link))),
+                    [folder.join(".debug"), mirrored].map(|folder| CandidatePath::Game(folder.join(link))),
                 );
             }
         }
@@ -301,7 +280,7 @@ impl<'a> Hunt<'a> {
 
         let mut distinct = Vec::new();
         for place in places {
-            if place != Place::Game(path.to_owned()) && !distinct.contains(&place) {
+            if place != CandidatePath::Game(path.to_owned()) && !distinct.contains(&place) {
                 distinct.push(place);
             }
         }
@@ -309,15 +288,15 @@ impl<'a> Hunt<'a> {
     }
 
     /// The system's build-id folder, in the game's root and in ours, which differ if it runs in a container.
-    fn system_places(&self) -> Vec<Place> {
+    fn system_places(&self) -> Vec<CandidatePath> {
         let Some(path) = self.by_build_id(Path::new(SYSTEM_DEBUG), ".debug") else {
             return Vec::new();
         };
-        let ours = (!self.access.is_own() && path.exists()).then(|| Place::User(path.clone()));
-        [Place::Game(path)].into_iter().chain(ours).collect()
+        let ours = (!self.access.is_own() && path.exists()).then(|| CandidatePath::User(path.clone()));
+        [CandidatePath::Game(path)].into_iter().chain(ours).collect()
     }
 
-    fn user_places(&self, names: &[OsString], suffix: &str) -> Vec<Place> {
+    fn user_places(&self, names: &[OsString], suffix: &str) -> Vec<CandidatePath> {
         let within = |location: &PathBuf| {
             if location.is_file() {
                 return vec![location.clone()];
@@ -332,7 +311,7 @@ impl<'a> Hunt<'a> {
             .directories
             .iter()
             .flat_map(within)
-            .map(Place::User)
+            .map(CandidatePath::User)
             .collect()
     }
 
@@ -342,18 +321,18 @@ impl<'a> Hunt<'a> {
         Some(folder.join(format!(".build-id/{head}/{tail}{suffix}")))
     }
 
-    fn cached(&self, artifact: Artifact) -> Vec<Place> {
+    fn cached(&self, artifact: Artifact) -> Vec<CandidatePath> {
         let mut caches = self.search.caches.clone();
         let fetched = self.search.origin.as_ref().map(|origin| origin.cache());
         caches.extend(fetched.filter(|cache| !self.search.caches.contains(cache)));
         let paths = caches
             .iter()
             .filter_map(|cache| self.wanted.cached_in(cache, artifact));
-        paths.map(Place::User).collect()
+        paths.map(CandidatePath::User).collect()
     }
 
     /// Copies a file from the machine that runs the game into the cache, unless a sound one is there.
-    fn fetch(&mut self, artifact: Artifact) -> Option<Place> {
+    fn fetch(&mut self, artifact: Artifact) -> Option<CandidatePath> {
         let origin = self.search.origin.as_ref()?;
         let path = self.wanted.cached_in(&origin.cache(), artifact)?;
         let module = Recorded {
@@ -362,7 +341,7 @@ impl<'a> Hunt<'a> {
             code_checksum: self.wanted.code_checksum,
         };
         let is_sound = || {
-            Place::User(path.clone())
+            CandidatePath::User(path.clone())
                 .open(self.access)
                 .is_ok_and(|it| self.mismatch(&it).is_none())
         };
@@ -373,7 +352,7 @@ impl<'a> Hunt<'a> {
         fetched
             .map_err(|why| self.note(origin.name(), why, false))
             .ok()?;
-        Some(Place::User(path))
+        Some(CandidatePath::User(path))
     }
 
     fn download(&mut self, artifact: Artifact) -> Option<Arc<Image>> {
@@ -387,10 +366,10 @@ impl<'a> Hunt<'a> {
     }
 
     /// The file at `place` if it belongs to this build. Otherwise the reason is noted.
-    fn open(&mut self, place: &Place) -> Option<Arc<Image>> {
+    fn open(&mut self, place: &CandidatePath) -> Option<Arc<Image>> {
         // A location that is one file is tried for every module, and is no cause for alarm when it is another's.
         let stem = |path: &Path| {
-            crate::image::file_name(path)
+            crate::object_file::file_name(path)
                 .split('.')
                 .next()
                 .map(str::to_owned)
@@ -436,23 +415,6 @@ impl<'a> Hunt<'a> {
             }
         };
         (!proven).then(|| reason.to_owned())
-    }
-}
-
-/// Why `candidate` is not the build `wanted`, if it is not.
-pub(crate) fn other_build(wanted: &BuildId, candidate: &Image) -> Option<String> {
-    match candidate.build_id() {
-        Some(found) if found == wanted => None,
-        Some(found) => Some(
-            Error::OtherBuild {
-                found: found.clone(),
-                wanted: wanted.clone(),
-            }
-            .to_string(),
-        ),
-        None => Some(format!(
-            "another build: it has no build id, and the module's is {wanted}"
-        )),
     }
 }
 
