@@ -135,7 +135,10 @@ impl Access {
 
     /// Whether the process no longer lets us see its root, so that paths may be resolved in one that it has left.
     pub(crate) fn is_shut(&self) -> bool {
-        let view = self.0.as_ref().map(|process| RootAndUser::of(&process.directory));
+        let view = self
+            .0
+            .as_ref()
+            .map(|process| RootAndUser::of(&process.directory));
         matches!(view, Some(Err(error)) if error.kind() == io::ErrorKind::PermissionDenied)
     }
 

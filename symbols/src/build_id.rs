@@ -31,4 +31,3 @@ impl fmt::Display for BuildId {
         self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
     }
 }
-

@@ -5,7 +5,7 @@ use object::{LittleEndian, elf};
 
 use crate::bytes::{array_at, c_string, entries};
 use crate::functions::{Binding, FunctionKind, RawSymbol};
-use crate::object_file::{Arch, ElfClass, Elf32, Elf64, ObjectFormat, ObjectFile, ObjectSection};
+use crate::object_file::{Arch, Elf32, Elf64, ElfClass, ObjectFile, ObjectFormat, ObjectSection};
 use crate::{BuildId, Error};
 
 const LE: LittleEndian = LittleEndian;
@@ -125,12 +125,14 @@ pub(crate) fn variable(image: &ObjectFile, name: &[u8]) -> Option<u64> {
     } else {
         of::<Elf64>
     };
-    [SymbolTableKind::Dynamic, SymbolTableKind::Full].into_iter().find_map(|table| {
-        let (symbols, strings) = table.sections();
-        let strings = image.section_data(strings).ok()?;
-        memchr::memmem::find(&strings, name)?;
-        find(&image.section_data(symbols).ok()?, &strings, name)
-    })
+    [SymbolTableKind::Dynamic, SymbolTableKind::Full]
+        .into_iter()
+        .find_map(|table| {
+            let (symbols, strings) = table.sections();
+            let strings = image.section_data(strings).ok()?;
+            memchr::memmem::find(&strings, name)?;
+            find(&image.section_data(symbols).ok()?, &strings, name)
+        })
 }
 
 /// What the loader puts in a slot of the global offset table.

@@ -4,9 +4,8 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice,
-    FrameDescriptionEntry, LittleEndian, RegisterRule, UnwindContext, UnwindExpression,
-    UnwindSection, Vendor,
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, EndianSlice, FrameDescriptionEntry,
+    LittleEndian, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Vendor,
 };
 
 use crate::pe::unwind::Pdata;
@@ -210,7 +209,10 @@ fn entry_at<'a, S: UnwindSection<CfiBytes<'a>>>(
         .ok()
 }
 
-fn index<'a, S: UnwindSection<CfiBytes<'a>>>(section: &S, bases: &BaseAddresses) -> Vec<(u64, usize)> {
+fn index<'a, S: UnwindSection<CfiBytes<'a>>>(
+    section: &S,
+    bases: &BaseAddresses,
+) -> Vec<(u64, usize)> {
     let mut index = Vec::new();
     let mut entries = section.entries(bases);
     while let Ok(Some(entry)) = entries.next() {
@@ -266,4 +268,3 @@ fn row<'a, S: UnwindSection<CfiBytes<'a>>>(
         is_signal_frame: entry.is_signal_trampoline(),
     })
 }
-

@@ -358,4 +358,3 @@ impl Extend<Symbol> for Functions {
         self.finish(|address| address);
     }
 }
-

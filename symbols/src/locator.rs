@@ -264,12 +264,17 @@ impl<'a> FileLocator<'a> {
             .parent()
             .filter(|folder| !folder.as_os_str().is_empty())
         {
-            places.extend(names.iter().map(|name| CandidatePath::Game(folder.join(name))));
+            places.extend(
+                names
+                    .iter()
+                    .map(|name| CandidatePath::Game(folder.join(name))),
+            );
             if let Some(link) = link {
                 let mirrored =
                     Path::new(SYSTEM_DEBUG).join(folder.strip_prefix("/").unwrap_or(folder));
                 places.extend(
-                    [folder.join(".debug"), mirrored].map(|folder| CandidatePath::Game(folder.join(link))),
+                    [folder.join(".debug"), mirrored]
+                        .map(|folder| CandidatePath::Game(folder.join(link))),
                 );
             }
         }
@@ -292,8 +297,12 @@ impl<'a> FileLocator<'a> {
         let Some(path) = self.by_build_id(Path::new(SYSTEM_DEBUG), ".debug") else {
             return Vec::new();
         };
-        let ours = (!self.access.is_own() && path.exists()).then(|| CandidatePath::User(path.clone()));
-        [CandidatePath::Game(path)].into_iter().chain(ours).collect()
+        let ours =
+            (!self.access.is_own() && path.exists()).then(|| CandidatePath::User(path.clone()));
+        [CandidatePath::Game(path)]
+            .into_iter()
+            .chain(ours)
+            .collect()
     }
 
     fn user_places(&self, names: &[OsString], suffix: &str) -> Vec<CandidatePath> {

@@ -131,8 +131,7 @@ impl Access {
         let parts = constant.map(|segment| (segment.address, segment.offset, segment.file_size));
         let mut bytes = first_page;
         let mut allowance = LARGEST_COPY;
-        for (address, offset, size) in parts.chain(dynamic_range(&loaded.bytes, loaded.arch()))
-        {
+        for (address, offset, size) in parts.chain(dynamic_range(&loaded.bytes, loaded.arch())) {
             allowance = allowance.checked_sub(size)?;
             let end = offset
                 .checked_add(size)

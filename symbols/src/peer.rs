@@ -22,4 +22,3 @@ pub trait Client: Send + Sync {
     /// Is told of each module whose symbols are loaded, and may know functions that it lacks.
     fn consult(&self, image: &Image, access: &Access, known: Quality) -> Vec<Symbol>;
 }
-

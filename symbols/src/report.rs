@@ -38,4 +38,3 @@ impl fmt::Display for Attempt {
         write!(f, "{}: {}", self.place, self.outcome)
     }
 }
-

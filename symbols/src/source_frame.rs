@@ -8,4 +8,3 @@ pub struct SourceFrame {
     pub line: u32,
     pub column: u32,
 }
-

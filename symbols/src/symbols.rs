@@ -11,9 +11,12 @@ use crate::dwarf::{Dwarf, SplitFiles};
 use crate::elf::{self, Import, SymbolTableKind};
 use crate::functions::{Binding, RawSymbol};
 use crate::locator::{DebugInfo, FileLocator, describe};
-use crate::wanted::WantedBuild;
 use crate::pe::pdb::Pdb;
-use crate::{Access, Attempt, FunctionKind, Functions, Error, Image, ObjectFile, Quality, Recorded, SymbolReport, Search, SourceFrame, pe, plt};
+use crate::wanted::WantedBuild;
+use crate::{
+    Access, Attempt, Error, FunctionKind, Functions, Image, ObjectFile, Quality, Recorded, Search,
+    SourceFrame, SymbolReport, pe, plt,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resolved {

@@ -27,4 +27,3 @@ pub struct Row {
     /// The caller was interrupted, not waiting in a call.
     pub is_signal_frame: bool,
 }
-

@@ -93,4 +93,3 @@ pub(crate) fn other_build(wanted: &BuildId, candidate: &Image) -> Option<String>
         )),
     }
 }
-

@@ -7,7 +7,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
 use common::{Folder, has, names_within, only};
-use orbit_symbols::{Quality, Recorded, SymbolReport, Search, Symbols};
+use orbit_symbols::{Quality, Recorded, Search, SymbolReport, Symbols};
 
 /// `game.bin` is stripped, `right` is its debug file, and `wrong` that of another build.
 fn split(flags: &str) -> Option<Folder> {

@@ -197,8 +197,8 @@ impl Dwarf {
 impl SplitFiles {
     /// Files called `name` beside the module or its debug file, or in the user's locations.
     fn open_all<'a>(&'a self, name: &'a OsStr) -> impl Iterator<Item = Arc<Image>> + 'a {
-        let beside =
-            [&self.module, &self.debug_file].map(|path| CandidatePath::Game(path.with_file_name(name)));
+        let beside = [&self.module, &self.debug_file]
+            .map(|path| CandidatePath::Game(path.with_file_name(name)));
         let user = self.directories.iter().map(move |location| {
             CandidatePath::User(if location.is_file() {
                 location.with_file_name(name)
@@ -226,7 +226,11 @@ impl SplitFiles {
             })
     }
 
-    fn unit(&self, recorded: &Path, load: &SplitDwarfLoad<DwarfReader>) -> Option<gimli::Dwarf<DwarfReader>> {
+    fn unit(
+        &self,
+        recorded: &Path,
+        load: &SplitDwarfLoad<DwarfReader>,
+    ) -> Option<gimli::Dwarf<DwarfReader>> {
         let original = Image::open(recorded, &self.access).ok();
         original
             .into_iter()
@@ -261,5 +265,8 @@ fn section(image: &Image, id: SectionId, name: Option<&str>) -> Result<DwarfRead
 
 fn whole_section(image: &Image, name: Option<&str>) -> Result<DwarfReader, Error> {
     let data = name.map(|name| image.section_data(name)).transpose()?;
-    Ok(DwarfReader::new(data.unwrap_or_default().into(), LittleEndian))
+    Ok(DwarfReader::new(
+        data.unwrap_or_default().into(),
+        LittleEndian,
+    ))
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::history::{JitHistory, TimeBounds};
 use super::growing_file::GrowingFile;
+use super::history::{JitHistory, TimeBounds};
 use crate::Access;
 use crate::bytes::{array_at, c_string};
 

@@ -4,9 +4,9 @@
 
 mod dump;
 mod gdb;
+mod growing_file;
 mod history;
 mod perf_map;
-mod growing_file;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,8 +14,8 @@ use std::sync::Arc;
 pub use gdb::{JitChanges, Object};
 pub use history::JitFunction;
 
-use self::history::{JitHistory, TimeBounds};
 use self::growing_file::GrowingFile;
+use self::history::{JitHistory, TimeBounds};
 use crate::{Access, Image, MapEntry};
 
 /// Follows what one process says about the code that it generates.

@@ -2,8 +2,8 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use super::history::{JitHistory, TimeBounds};
 use super::growing_file::GrowingFile;
+use super::history::{JitHistory, TimeBounds};
 use crate::access::FileOwnership;
 use crate::{Access, Error};
 

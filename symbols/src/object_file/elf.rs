@@ -9,9 +9,9 @@ use object::read::elf::{
 };
 use object::{CompressedData, CompressionFormat, LittleEndian};
 
-use super::headers::{Arch, ObjectFormat, ObjectHeaders, ObjectSection, LoadSegment};
+use super::headers::{Arch, LoadSegment, ObjectFormat, ObjectHeaders, ObjectSection};
 use crate::BuildId;
-use crate::bytes::{ModuleBytes, LARGEST_READ, c_string, entries};
+use crate::bytes::{LARGEST_READ, ModuleBytes, c_string, entries};
 use crate::error::{Error, damaged};
 
 const LE: LittleEndian = LittleEndian;
@@ -156,9 +156,7 @@ fn implied_sections<Elf: ElfClass>(
     if let Some(index) = find(elf::PT_GNU_EH_FRAME) {
         let address: u64 = index.p_vaddr(LE).into();
         add(".eh_frame_hdr", address, index.p_filesz(LE).into());
-        if let Some(start) =
-            eh_frame_address(&contents(index), address, headers.arch)
-        {
+        if let Some(start) = eh_frame_address(&contents(index), address, headers.arch) {
             add(".eh_frame", start, u64::MAX);
         }
     }
@@ -226,7 +224,11 @@ pub(crate) fn dynamic_range(bytes: &ModuleBytes, arch: Arch) -> Option<(u64, u64
     }
 }
 
-pub(crate) fn decompress(arch: Arch, section: &ObjectSection, stored: Vec<u8>) -> Result<Vec<u8>, Error> {
+pub(crate) fn decompress(
+    arch: Arch,
+    section: &ObjectSection,
+    stored: Vec<u8>,
+) -> Result<Vec<u8>, Error> {
     fn described<Elf: ElfClass>(stored: &[u8]) -> Option<CompressedData<'_>> {
         let (header, data) = object::from_bytes::<Elf::CompressionHeader>(stored).ok()?;
         let format = match header.ch_type(LE) {

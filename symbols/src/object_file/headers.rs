@@ -93,4 +93,3 @@ impl PeHeaders {
         !self.symbols.is_empty()
     }
 }
-

@@ -11,9 +11,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-pub(crate) use self::elf::{ElfClass, Elf32, Elf64, dynamic_range};
+pub(crate) use self::elf::{Elf32, Elf64, ElfClass, dynamic_range};
 pub use self::headers::Arch;
-pub(crate) use self::headers::{ObjectFormat, ObjectHeaders, ObjectSection, LoadSegment, PeHeaders};
+pub(crate) use self::headers::{
+    LoadSegment, ObjectFormat, ObjectHeaders, ObjectSection, PeHeaders,
+};
 pub(crate) use self::pe::COFF_SYMBOL;
 use crate::bytes::ModuleBytes;
 use crate::error::{Error, damaged};
@@ -167,10 +169,8 @@ impl ObjectFile {
 
     /// Whether it has a table of all its symbols, not only of the exported ones.
     pub(crate) fn has_symbols(&self) -> bool {
-        self.windows().map_or_else(
-            || self.section(".symtab").is_some(),
-            PeHeaders::has_symbols,
-        )
+        self.windows()
+            .map_or_else(|| self.section(".symtab").is_some(), PeHeaders::has_symbols)
     }
 
     pub(crate) fn has_dwarf(&self) -> bool {

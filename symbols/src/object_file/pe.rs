@@ -6,7 +6,7 @@ use object::LittleEndian as LE;
 use object::pe::{self, ImageDebugDirectory, ImageDosHeader, ImageNtHeaders32, ImageNtHeaders64};
 use object::read::pe::{ImageNtHeaders, ImageOptionalHeader};
 
-use super::headers::{Arch, ObjectFormat, ObjectHeaders, ObjectSection, LoadSegment, PeHeaders};
+use super::headers::{Arch, LoadSegment, ObjectFormat, ObjectHeaders, ObjectSection, PeHeaders};
 use crate::BuildId;
 use crate::bytes::{ModuleBytes, c_string, entries};
 use crate::error::Error;
@@ -23,7 +23,10 @@ pub(crate) fn headers(bytes: &ModuleBytes) -> Result<ObjectHeaders, Error> {
     }
 }
 
-fn headers_of<Nt: ImageNtHeaders>(bytes: &ModuleBytes, start: &[u8]) -> Result<ObjectHeaders, Error> {
+fn headers_of<Nt: ImageNtHeaders>(
+    bytes: &ModuleBytes,
+    start: &[u8],
+) -> Result<ObjectHeaders, Error> {
     let mut offset = ImageDosHeader::parse(start)?.nt_headers_offset().into();
     let (nt, directories) = Nt::parse(start, &mut offset)?;
     let (file, optional) = (nt.file_header(), nt.optional_header());
@@ -129,4 +132,3 @@ fn code_view(
         String::from_utf8_lossy(c_string(path, 0).unwrap_or_default()).into_owned(),
     ))
 }
-

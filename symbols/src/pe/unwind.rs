@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::object_file::{ObjectFile, PeHeaders};
 use crate::bytes::array_at;
 use crate::error::{Error, damaged};
+use crate::object_file::{ObjectFile, PeHeaders};
 use crate::unwind_row::{Cfa, Recovery, Row};
 
 /// DWARF's number for each register, in the order that instructions number them.
