@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use egui::Ui;
 use orbit_analysis::spans::nearest;
-use orbit_capture::{Capture, TimeRange};
+use orbit_capture::{ALL_TIME, Capture, TimeRange};
 use orbit_control::Machine;
 use orbit_files::Settings;
 use orbit_launch::GameId;
@@ -106,7 +106,8 @@ impl Workspace {
     }
 
     pub(crate) fn frame_count(&self) -> usize {
-        self.frames.active().map_or(0, FrameSet::len)
+        let set = self.frames.active();
+        set.map_or(0, |set| set.track().numbers_in(&ALL_TIME).len())
     }
 
     pub(crate) fn is_moving(&self) -> bool {
@@ -407,7 +408,9 @@ impl Workspace {
 /// Where a capture opens: its slowest frame, with a few on each side. The first frames are left
 /// out of the running, since every game spends them starting up.
 fn around_the_slowest(set: &FrameSet) -> TimeRange {
-    let slowest = set.longest((set.len() / 2).min(5)..set.len());
-    let frames = set.frames();
-    frames[slowest.saturating_sub(3)].start..frames[(slowest + 3).min(set.len() - 1)].end
+    let shown = set.track().numbers_in(&ALL_TIME);
+    let after_start_up = (shown.len() / 2).min(5).max(shown.start);
+    let slowest = set.longest(after_start_up..shown.end);
+    let (first, last) = (slowest.saturating_sub(3), slowest + 3);
+    set.frames()[first.max(shown.start)].start..set.frames()[last.min(shown.end - 1)].end
 }

@@ -51,7 +51,7 @@ impl FrameData {
                 let added = added.iter();
                 let added = added.filter_map(|name| named_track(&capture, name));
                 let tracks = frame_tracks(&capture).into_iter().chain(added);
-                let tracks = tracks.filter(|track| !track.frames.is_empty());
+                let tracks = tracks.filter(|track| !track.frames_in(&ALL_TIME).is_empty());
                 tracks.map(FrameSet::new).collect()
             }
         });

@@ -9,7 +9,7 @@ use orbit_analysis::compare::{Change, Run, Statistic, compare};
 use orbit_analysis::frames::{FrameTrack, frame_tracks, named_track};
 use orbit_analysis::samples::{Measure, Node, Profile, Tree};
 use orbit_analysis::stats::Sorted;
-use orbit_capture::Capture;
+use orbit_capture::{ALL_TIME, Capture, FrameSource};
 use orbit_files::Document;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -63,13 +63,13 @@ impl Compared {
 /// The frames of `earlier` that are defined as those of `track` are. Frames of a scope are never
 /// compared with presents, which may come at quite another rate.
 fn counterpart(track: &FrameTrack, earlier: &Capture) -> Result<FrameTrack, String> {
-    let has_frames = |other: &FrameTrack| !other.frames.is_empty();
-    if track.presents.is_none() {
+    let has_frames = |other: &FrameTrack| !other.frames_in(&ALL_TIME).is_empty();
+    if track.source == FrameSource::Calls {
         let same = named_track(earlier, &track.name).filter(has_frames);
         return same.ok_or(format!("That capture has no frames of {}.", track.name));
     }
     let mut windows = frame_tracks(earlier);
-    windows.retain(|other| other.presents.is_some() && has_frames(other));
+    windows.retain(|other| other.source != FrameSource::Calls && has_frames(other));
     let namesake = windows.iter().position(|other| other.name == track.name);
     let same = windows.into_iter().nth(namesake.unwrap_or(0));
     same.ok_or("That capture has no presented frames.".into())
@@ -100,7 +100,8 @@ fn walk_by_name(tree: &mut Tree, capture: &Capture, mut visit: impl FnMut(u64, &
 /// unless both sides have samples.
 fn difference(sides: [(&Capture, &FrameTrack); 2]) -> (Vec<Block>, FxHashMap<u64, [f64; 2]>) {
     let [mut before, mut after] = sides.map(|(capture, track)| {
-        let range = track.frames[0].start..track.frames[track.frames.len() - 1].end;
+        let frames = track.frames_in(&ALL_TIME);
+        let range = frames[0].start..frames[frames.len() - 1].end;
         Profile::new(
             capture,
             &Selection::during(range).within(capture),
@@ -114,7 +115,8 @@ fn difference(sides: [(&Capture, &FrameTrack); 2]) -> (Vec<Block>, FxHashMap<u64
     {
         return Default::default();
     }
-    let each_frame = |weight: u64, side: usize| weight as f64 / sides[side].1.frames.len() as f64;
+    let each_frame =
+        |weight: u64, side: usize| weight as f64 / sides[side].1.frames_in(&ALL_TIME).len() as f64;
     let mut blocks = flame::blocks(&mut after, sides[1].0, &[]);
     let costs = blocks
         .iter()

@@ -32,8 +32,13 @@ impl Export {
     }
 
     fn write(&mut self, path: PathBuf, context: &Context<'_>) {
-        let (mut capture, selection) = (context.capture.clone(), context.selected());
-        if let Some(name) = added_track_in_use(context) {
+        let (mut capture, mut selection) = (context.capture.clone(), context.selected());
+        let track = context.frames.map(|track| &track.name);
+        if self.format.takes_one_frame_track(self.table) {
+            selection.frame_track = track.cloned();
+        }
+        // This does for one export what `orbit export --frame-track` does.
+        if let Some(name) = track.filter(|name| context.added_frame_tracks.contains(name)) {
             let mut writer = Writer::resume(&capture);
             writer.frame_tracks([&[name.to_owned()], capture.frame_tracks()].concat());
             capture = capture.amended(writer.take());
@@ -49,13 +54,6 @@ impl Export {
             }
         }));
     }
-}
-
-/// The track of the frame graph, if it was added in the viewer. An export takes it first, as
-/// `orbit export --frame-track` would.
-fn added_track_in_use<'a>(context: &Context<'a>) -> Option<&'a str> {
-    let name = &context.frames?.name;
-    context.added_frame_tracks.contains(name).then_some(name)
 }
 
 impl Panel for Export {
@@ -109,8 +107,9 @@ impl Panel for Export {
                 self.write(path, context);
             }
         });
-        if let Some(name) = added_track_in_use(context) {
-            let name = widgets::shortened(name, 60);
+        let takes_one_track = self.format.takes_one_frame_track(self.table);
+        if let Some(track) = context.frames.filter(|_| takes_one_track) {
+            let name = widgets::shortened(&track.name, 60);
             ui.weak(format!(
                 "Frames are those of {name}, as in the frame graph."
             ));
