@@ -102,7 +102,7 @@ impl Canvas {
         }
         let is_tight = x.span() < name.len() as f32 * USUAL_LETTER;
         let name = if is_tight { essence(name) } else { name };
-        // The cut does not follow the width closely, so that zooming reuses laid-out text.
+        // The length is cut in coarse steps, so that while zooming the laid-out text can be reused.
         let most = ((x.span() / NARROWEST_LETTER) as usize).next_power_of_two();
         let name = widgets::shortened(name, most.min(LONGEST_LABEL));
         let painter = self

@@ -7,15 +7,15 @@ use orbit_capture::{
     StackStatus, ThreadState, Time, TimeRange, TrackKind, Value, Wakeup,
 };
 
-use crate::links::Waking;
-use crate::scene::Scene;
-use crate::selection::{Action, AnyEvent, FrameRef, Picked, Subject};
+use crate::context::ViewContext;
+use crate::links::WaitEnd;
+use crate::selection::{Action, AnyEvent, FrameRef, IteratorSubject, PickedEvent};
 use crate::{theme, units, widgets};
 
 /// A tooltip shows no more frames than this, of all its stacks together.
 const TOOLTIP_FRAMES: usize = 20;
 
-pub(crate) struct Description {
+pub(crate) struct EventDescription {
     pub(crate) title: String,
     color: Color32,
     pub(crate) facts: Vec<(&'static str, String)>,
@@ -23,7 +23,7 @@ pub(crate) struct Description {
     pub(crate) stacks: Vec<(String, Sample)>,
 }
 
-impl Description {
+impl EventDescription {
     fn new(title: impl Into<String>, color: Color32) -> Self {
         Self {
             title: title.into(),
@@ -135,14 +135,14 @@ pub(crate) fn moment(capture: &Capture, time: Time) -> String {
 }
 
 /// One of the three stages of a driver's job.
-pub(crate) struct Stage {
+pub(crate) struct DriverJobStage {
     name: &'static str,
     pub(crate) color: Color32,
     /// `None` if either end was not seen.
     pub(crate) range: Option<TimeRange>,
 }
 
-pub(crate) fn stages(job: &GpuJob) -> [Stage; 3] {
+pub(crate) fn stages(job: &GpuJob) -> [DriverJobStage; 3] {
     [
         (
             "Software queue",
@@ -153,30 +153,31 @@ pub(crate) fn stages(job: &GpuJob) -> [Stage; 3] {
         ("Hardware queue", theme::BLUE, job.scheduled, job.started),
         ("Execution", theme::GREEN, job.started, job.finished),
     ]
-    .map(|(name, color, start, end)| Stage {
+    .map(|(name, color, start, end)| DriverJobStage {
         name,
         color,
         range: start.zip(end).map(|(start, end)| start..end.max(start)),
     })
 }
 
-pub(crate) fn of_frame(scene: &Scene<'_>, frame: &FrameRef) -> Description {
+pub(crate) fn of_frame(context: &ViewContext<'_>, frame: &FrameRef) -> EventDescription {
     let duration = frame.range.end - frame.range.start;
-    let tint = scene.tint(&frame.track, frame.index);
-    let grade = scene.grade(frame);
+    let tint = context.tint(&frame.track, frame.index);
+    let grade = context.grade(frame);
     let color = tint.map_or(grade.color(), |tint| tint.0);
-    let mut said = Description::new(format!("Frame {} of {}", frame.index, frame.track), color);
+    let mut said =
+        EventDescription::new(format!("Frame {} of {}", frame.index, frame.track), color);
     said.add("Duration", units::duration(duration));
     if grade != crate::frames::Grade::Good {
         said.add(
             "Over budget by",
-            units::duration(duration.saturating_sub(scene.budget)),
+            units::duration(duration.saturating_sub(context.budget)),
         );
     }
     if let Some((_, meaning)) = tint {
         said.add("Cause", meaning);
     }
-    if let Some(breakdown) = scene.breakdown(frame) {
+    if let Some(breakdown) = context.breakdown(frame) {
         let names = [
             "CPU busy",
             "CPU waiting",
@@ -188,15 +189,16 @@ pub(crate) fn of_frame(scene: &Scene<'_>, frame: &FrameRef) -> Description {
             said.add(name, time.map_or("unknown".into(), units::duration));
         }
     }
-    said.add("Start", moment(scene.capture, frame.range.start));
+    said.add("Start", moment(context.capture, frame.range.start));
     said
 }
 
-pub(crate) fn of_event(capture: &Capture, picked: &Picked) -> Description {
+pub(crate) fn of_event(capture: &Capture, picked: &PickedEvent) -> EventDescription {
     let track = capture.track(picked.track);
     let tid = track.info().tid();
     let duration = units::duration(picked.range.end - picked.range.start);
-    let named = |name| Description::new(capture.text(name), theme::name_fill(capture.name(name)));
+    let named =
+        |name| EventDescription::new(capture.text(name), theme::name_fill(capture.name(name)));
     let mut said = match &picked.event {
         AnyEvent::Call(call) => of_call(capture, call, tid),
         AnyEvent::Gpu(span) => of_gpu_span(named(span.name), capture, span),
@@ -204,7 +206,7 @@ pub(crate) fn of_event(capture: &Capture, picked: &Picked) -> Description {
         AnyEvent::State(state) => of_state(capture, picked, state, tid.unwrap_or(0)),
         AnyEvent::Slice(slice) => {
             let title = thread_label(capture, slice.tid);
-            let mut said = Description::new(title, theme::thread_fill(slice.tid));
+            let mut said = EventDescription::new(title, theme::thread_fill(slice.tid));
             said.add("Duration", duration);
             said.add("Core", track.info().id.to_string());
             if let Some(process) = capture.process(slice.pid) {
@@ -214,8 +216,8 @@ pub(crate) fn of_event(capture: &Capture, picked: &Picked) -> Description {
         }
         AnyEvent::Sample(sample) => {
             let mut said = match track.kind() {
-                TrackKind::PageFaults => Description::new("Page fault", theme::WARNING),
-                _ => Description::new("Sample", theme::SAMPLE),
+                TrackKind::PageFaults => EventDescription::new("Page fault", theme::WARNING),
+                _ => EventDescription::new("Sample", theme::SAMPLE),
             };
             said.stacks.push(("Stack".into(), *sample));
             said
@@ -235,8 +237,8 @@ pub(crate) fn of_event(capture: &Capture, picked: &Picked) -> Description {
     said
 }
 
-fn of_call(capture: &Capture, call: &Call, tid: Option<u32>) -> Description {
-    let mut said = Description::new(capture.text(call.name), theme::call_fill(capture, call));
+fn of_call(capture: &Capture, call: &Call, tid: Option<u32>) -> EventDescription {
+    let mut said = EventDescription::new(capture.text(call.name), theme::call_fill(capture, call));
     let duration = units::duration(call.end - call.start);
     said.add(
         "Duration",
@@ -286,7 +288,7 @@ fn register(bits: u64) -> String {
     }
 }
 
-fn of_gpu_span(mut said: Description, capture: &Capture, span: &GpuSpan) -> Description {
+fn of_gpu_span(mut said: EventDescription, capture: &Capture, span: &GpuSpan) -> EventDescription {
     let duration = units::duration(span.end - span.start);
     said.add(
         "GPU time",
@@ -307,13 +309,13 @@ fn of_gpu_span(mut said: Description, capture: &Capture, span: &GpuSpan) -> Desc
     said
 }
 
-fn of_job(capture: &Capture, job: &GpuJob) -> Description {
+fn of_job(capture: &Capture, job: &GpuJob) -> EventDescription {
     let title = match job.context {
         0 => format!("Job {}", job.seqno),
         context => format!("Job {} of context {context}", job.seqno),
     };
-    let mut said = Description::new(title, theme::GREEN);
-    for Stage { name, range, .. } in stages(job) {
+    let mut said = EventDescription::new(title, theme::GREEN);
+    for DriverJobStage { name, range, .. } in stages(job) {
         said.add(
             name,
             range.map_or("unknown".into(), |r| units::duration(r.end - r.start)),
@@ -326,14 +328,20 @@ fn of_job(capture: &Capture, job: &GpuJob) -> Description {
     said
 }
 
-fn of_state(capture: &Capture, picked: &Picked, state: &ThreadState, tid: u32) -> Description {
+fn of_state(
+    capture: &Capture,
+    picked: &PickedEvent,
+    state: &ThreadState,
+    tid: u32,
+) -> EventDescription {
     let (first, rest) = state.state.label().split_at(1);
-    let mut said = Description::new(first.to_uppercase() + rest, theme::state_fill(state.state));
+    let mut said =
+        EventDescription::new(first.to_uppercase() + rest, theme::state_fill(state.state));
     said.add("Duration", units::duration(state.end - state.start));
     if let Some(cpu) = state.cpu {
         said.add("Core", cpu.to_string());
     }
-    let waking = Waking::around(capture, picked.track, state);
+    let waking = WaitEnd::around(capture, picked.track, state);
     let runnable = waking.runnable.unwrap_or_default();
     let waker = runnable.waker.map(|waker| thread_label(capture, waker));
     match (runnable.wakeup, &waker) {
@@ -358,47 +366,44 @@ fn of_state(capture: &Capture, picked: &Picked, state: &ThreadState, tid: u32) -
 }
 
 /// What can be done with a frame, for its menu and for the Selection tab.
-pub(crate) fn frame_buttons(ui: &mut Ui, frame: &FrameRef, actions: &mut Vec<Action>) {
+pub(crate) fn frame_buttons(ui: &mut Ui, context: &ViewContext<'_>, frame: &FrameRef) {
     if ui.button("Zoom to").clicked() {
-        actions.push(Action::ZoomTo(frame.range.clone()));
+        context.request(Action::ZoomTo(frame.range.clone()));
     }
     if ui.button("Add iterator").clicked() {
-        actions.push(Action::SelectFrame(frame.clone()));
-        actions.push(Action::AddIterator(Subject::Frames(frame.track.clone())));
+        context.request(Action::SelectFrame(frame.clone()));
+        context.request(Action::AddIterator(IteratorSubject::Frames(
+            frame.track.clone(),
+        )));
     }
 }
 
 /// What can be done with an event, for its menu and for the Selection tab.
-pub(crate) fn event_buttons(
-    ui: &mut Ui,
-    scene: &Scene<'_>,
-    picked: &Picked,
-    actions: &mut Vec<Action>,
-) {
-    let capture = scene.capture;
+pub(crate) fn event_buttons(ui: &mut Ui, context: &ViewContext<'_>, picked: &PickedEvent) {
+    let capture = context.capture;
     if !picked.range.is_empty() && ui.button("Zoom to").clicked() {
-        actions.push(Action::ZoomTo(picked.range.clone()));
+        context.request(Action::ZoomTo(picked.range.clone()));
     }
-    if let Some(submit) = &scene.chain.submit
-        && scene.selection.event.as_ref() == Some(picked)
+    if let Some(submit) = &context.chain.submit
+        && context.selection.event.as_ref() == Some(picked)
         && ui.button("Go to its submit").clicked()
     {
-        actions.push(Action::Reveal(submit.mark(capture)));
-        actions.push(Action::SelectEvent(Some(submit.clone())));
+        context.request(Action::Reveal(submit.mark(capture)));
+        context.request(Action::SelectEvent(Some(submit.clone())));
     }
     let Some(subject) = picked.subject(capture) else {
         return;
     };
     let name = subject.name.clone();
     if ui.button("Add iterator").clicked() {
-        actions.push(Action::AddIterator(Subject::Spans(subject)));
+        context.request(Action::AddIterator(IteratorSubject::Spans(subject)));
     }
-    let has_track = scene.frame_sets.iter().any(|set| **set.name() == *name);
+    let has_track = context.frame_sets.iter().any(|set| **set.name() == *name);
     if !has_track && ui.button("Add frame track").clicked() {
-        actions.push(Action::AddFrameTrack(name.clone()));
+        context.request(Action::AddFrameTrack(name.clone()));
     }
     if ui.button("Find all").clicked() {
-        actions.push(Action::Search(name.clone()));
+        context.request(Action::Search(name.clone()));
     }
     if ui.button("Copy name").clicked() {
         ui.ctx().copy_text(name);

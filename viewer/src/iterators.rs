@@ -6,9 +6,10 @@ use egui::{Color32, RichText, Ui};
 use orbit_analysis::spans::{self, Instance, nearest};
 use orbit_capture::{Capture, Time, TimeRange};
 
+use crate::context::ViewContext;
 use crate::frames::FrameSet;
-use crate::jobs::{Job, Workers};
-use crate::selection::{Action, Mark, Picked, Place, Subject};
+use crate::jobs::{BackgroundJob, JobRunner};
+use crate::selection::{Action, IteratorStop, IteratorSubject, Mark, PickedEvent, TimelineRows};
 use crate::widgets::{self, Icon};
 use crate::{theme, units};
 
@@ -19,13 +20,6 @@ const COLORS: [Color32; 5] = [
     theme::WARNING,
     theme::PURPLE,
 ];
-
-/// Where an iterator rests.
-pub(crate) struct Stop {
-    pub(crate) name: String,
-    pub(crate) color: Color32,
-    pub(crate) mark: Mark,
-}
 
 /// What an iterator can step through at the moment.
 #[derive(Clone, Copy)]
@@ -59,38 +53,40 @@ impl Steps<'_> {
     fn mark(self, capture: &Capture, index: usize) -> Option<Mark> {
         match self {
             Self::Frames(set) => Some(Mark {
-                place: Place::Frames(set.name().clone()),
+                place: TimelineRows::Frames(set.name().clone()),
                 range: self.range(index),
             }),
             Self::Spans(instances) => {
-                Some(Picked::of_instance(capture, &instances[index])?.mark(capture))
+                Some(PickedEvent::of_instance(capture, &instances[index])?.mark(capture))
             }
         }
     }
 }
 
-struct Cursor {
-    subject: Subject,
+struct IteratorCursor {
+    subject: IteratorSubject,
     color: Color32,
-    instances: Job<(), Arc<[Instance]>>,
-    /// The start of its instance, which outlasts `index` when late events arrive. Until it has an
-    /// instance, the time near which it looks for one.
+    instances: BackgroundJob<(), Arc<[Instance]>>,
+    /// The start of its instance. Late events of a live capture can shift `index`, which is then found
+    /// again from this. Before it has an instance, this is the time near which it looks for one.
     time: Time,
     index: Option<usize>,
 }
 
-impl Cursor {
+impl IteratorCursor {
     fn name(&self) -> String {
         match &self.subject {
-            Subject::Frames(track) => format!("{} frame", widgets::shortened(track, 22)),
-            Subject::Spans(subject) => widgets::shortened(&subject.name, 28),
+            IteratorSubject::Frames(track) => format!("{} frame", widgets::shortened(track, 22)),
+            IteratorSubject::Spans(subject) => widgets::shortened(&subject.name, 28),
         }
     }
 
     fn steps<'a>(&'a self, sets: &'a [FrameSet]) -> Steps<'a> {
         let set = |name| sets.iter().find(|set| set.name() == name);
         match (&self.subject, self.instances.value()) {
-            (Subject::Frames(name), _) => set(name).map_or(Steps::Spans(&[]), Steps::Frames),
+            (IteratorSubject::Frames(name), _) => {
+                set(name).map_or(Steps::Spans(&[]), Steps::Frames)
+            }
             (_, instances) => Steps::Spans(instances.map_or(&[], |instances| instances)),
         }
     }
@@ -109,7 +105,7 @@ impl Cursor {
 
 #[derive(Default)]
 pub(crate) struct Iterators {
-    cursors: Vec<Cursor>,
+    cursors: Vec<IteratorCursor>,
 }
 
 impl Iterators {
@@ -118,21 +114,21 @@ impl Iterators {
     }
 
     /// Adds an iterator, which will rest on the instance that starts nearest to `time`.
-    pub(crate) fn add(&mut self, subject: Subject, time: Time) {
+    pub(crate) fn add(&mut self, subject: IteratorSubject, time: Time) {
         let uses = |color: &Color32| self.cursors.iter().filter(|c| c.color == *color).count();
-        self.cursors.push(Cursor {
+        self.cursors.push(IteratorCursor {
             subject,
             color: COLORS.into_iter().min_by_key(uses).unwrap_or_default(),
-            instances: Job::default(),
+            instances: BackgroundJob::default(),
             time,
             index: None,
         });
     }
 
     /// Keeps each iterator on its instance as snapshots change.
-    pub(crate) fn update(&mut self, workers: &Workers, capture: &Capture, sets: &[FrameSet]) {
+    pub(crate) fn update(&mut self, workers: &JobRunner, capture: &Capture, sets: &[FrameSet]) {
         for cursor in &mut self.cursors {
-            if let Subject::Spans(subject) = &cursor.subject {
+            if let IteratorSubject::Spans(subject) = &cursor.subject {
                 cursor.instances.update(workers, (), || {
                     let (capture, subject) = (capture.clone(), subject.clone());
                     let all = orbit_analysis::Selection::all();
@@ -147,15 +143,15 @@ impl Iterators {
     }
 
     /// In time order.
-    pub(crate) fn stops(&self, capture: &Capture, sets: &[FrameSet]) -> Vec<Stop> {
-        let stop = |cursor: &Cursor| {
-            Some(Stop {
+    pub(crate) fn stops(&self, capture: &Capture, sets: &[FrameSet]) -> Vec<IteratorStop> {
+        let stop = |cursor: &IteratorCursor| {
+            Some(IteratorStop {
                 name: cursor.name(),
                 color: cursor.color,
                 mark: cursor.steps(sets).mark(capture, cursor.index?)?,
             })
         };
-        let mut stops: Vec<Stop> = self.cursors.iter().filter_map(stop).collect();
+        let mut stops: Vec<IteratorStop> = self.cursors.iter().filter_map(stop).collect();
         stops.sort_by_key(|stop| stop.mark.range.start);
         stops
     }
@@ -175,26 +171,19 @@ impl Iterators {
         ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
     }
 
-    pub(crate) fn ui(
-        &mut self,
-        ui: &mut Ui,
-        capture: &Capture,
-        sets: &[FrameSet],
-        actions: &mut Vec<Action>,
-    ) {
+    pub(crate) fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
         let scroll = egui::ScrollArea::horizontal().auto_shrink([false, true]);
         scroll.show(ui, |ui| {
             ui.horizontal(|ui| {
                 widgets::section(ui, "Iterators");
                 if self.cursors.len() > 1 {
                     ui.label("All functions");
-                    actions.extend(widgets::stepper(ui, "of all").map(Action::StepIterators));
+                    context.request_all(widgets::stepper(ui, "of all").map(Action::StepIterators));
                 }
                 self.cursors.retain_mut(|cursor| {
                     let chip = egui::Frame::new().fill(theme::RAISED).corner_radius(4);
                     let chip = chip.inner_margin(egui::Margin::symmetric(6, 0));
-                    chip.show(ui, |ui| chip_ui(ui, cursor, capture, sets, actions))
-                        .inner
+                    chip.show(ui, |ui| chip_ui(ui, cursor, context)).inner
                 });
             });
         });
@@ -202,20 +191,15 @@ impl Iterators {
 }
 
 /// Shows one iterator, and says whether it stays.
-fn chip_ui(
-    ui: &mut Ui,
-    cursor: &mut Cursor,
-    capture: &Capture,
-    sets: &[FrameSet],
-    actions: &mut Vec<Action>,
-) -> bool {
+fn chip_ui(ui: &mut Ui, cursor: &mut IteratorCursor, context: &ViewContext<'_>) -> bool {
+    let (capture, sets) = (context.capture, context.frame_sets);
     let name = cursor.name();
     let label = egui::Label::new(RichText::new(&name).color(cursor.color));
     let label = ui.add(label.sense(egui::Sense::CLICK));
     let step = widgets::stepper(ui, &name).or(label.clicked().then_some(0));
     if let Some(index) = step.and_then(|step| cursor.after(sets, step)) {
         cursor.rest_on(sets, Some(index));
-        actions.extend(cursor.steps(sets).mark(capture, index).map(Action::Reveal));
+        context.request_all(cursor.steps(sets).mark(capture, index).map(Action::Reveal));
     }
     let steps = cursor.steps(sets);
     let position = match cursor.after(sets, 0) {

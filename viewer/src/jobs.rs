@@ -10,28 +10,29 @@ const REST: u32 = 4;
 
 /// Starts background work, and wakes the window when some of it ends.
 #[derive(Clone)]
-pub(crate) struct Workers {
+pub(crate) struct JobRunner {
     ctx: egui::Context,
     running: Arc<AtomicUsize>,
-    /// Of the snapshot that the work is on.
+    /// The version of the snapshot that jobs are to work on.
     version: u64,
     is_growing: bool,
 }
 
 /// Reports the end of a piece of work, also when the work panicked.
-struct Running(Workers);
+struct RunningJobGuard(JobRunner);
 
-impl Drop for Running {
+impl Drop for RunningJobGuard {
     fn drop(&mut self) {
-        // In this order, whoever sees nothing running also sees the pass that is still due.
-        // The next snapshot of a growing capture brings a pass soon enough.
+        // The repaint is requested before the count drops. Otherwise a screenshot could be taken
+        // between the two, when nothing is running but the result is not drawn yet. While a capture
+        // grows, the repaint can wait, since the next snapshot brings one anyway.
         let delay = if self.0.is_growing { 0.1 } else { 0.0 };
         self.0.ctx.request_repaint_after_secs(delay);
         self.0.running.fetch_sub(1, Ordering::SeqCst);
     }
 }
 
-impl Workers {
+impl JobRunner {
     pub(crate) fn new(ctx: egui::Context) -> Self {
         Self {
             ctx,
@@ -71,7 +72,7 @@ impl Workers {
     ) -> Receiver<V> {
         let (sender, receiver) = channel();
         self.running.fetch_add(1, Ordering::SeqCst);
-        let running = Running(self.clone());
+        let running = RunningJobGuard(self.clone());
         // A thread that cannot start drops its sender, which the receiver sees as a failed job.
         let _ = std::thread::Builder::new()
             .name("orbit-job".into())
@@ -86,20 +87,20 @@ impl Workers {
 
 /// A value that is computed in the background from the capture and from inputs summed up by `K`.
 ///
-/// Call [`Job::update`] on every pass that needs it. One computation runs at a time, so inputs that
+/// Call [`BackgroundJob::update`] on every pass that needs it. One computation runs at a time, so inputs that
 /// change quickly cost no more than one core, and the last result stays available until the next
 /// one replaces it.
-pub(crate) struct Job<K, V> {
+pub(crate) struct BackgroundJob<K, V> {
     done: Option<(K, V)>,
     /// The key and the snapshot's version of the computation that started last.
     started: Option<(K, u64)>,
-    /// Brings the value, and the end of the rest that it has earned.
+    /// Receives the value, and the time before which the job should not run again: see [`REST`].
     arriving: Option<Receiver<(V, Instant)>>,
     rests_until: Instant,
     results: u64,
 }
 
-impl<K, V> Default for Job<K, V> {
+impl<K, V> Default for BackgroundJob<K, V> {
     fn default() -> Self {
         Self {
             done: None,
@@ -111,13 +112,13 @@ impl<K, V> Default for Job<K, V> {
     }
 }
 
-impl<K: PartialEq + Clone, V: Send + 'static> Job<K, V> {
+impl<K: PartialEq + Clone, V: Send + 'static> BackgroundJob<K, V> {
     /// Makes sure that the value for `key` and the current snapshot is there or on its way, and
     /// returns the latest value, which may be an earlier one. `prepare` runs here, only when work
     /// has to start, and returns the work.
     pub(crate) fn update<W: FnOnce() -> V + Send + 'static>(
         &mut self,
-        workers: &Workers,
+        workers: &JobRunner,
         key: K,
         prepare: impl FnOnce() -> W,
     ) -> Option<&V> {
@@ -162,12 +163,12 @@ impl<K: PartialEq + Clone, V: Send + 'static> Job<K, V> {
         self.done.as_ref().map(|(_, value)| value)
     }
 
-    /// The key that [`Job::value`] was computed for.
+    /// The key that [`BackgroundJob::value`] was computed for.
     pub(crate) fn key(&self) -> Option<&K> {
         self.done.as_ref().map(|(key, _)| key)
     }
 
-    /// Changes whenever [`Job::value`] does, so it can be part of another job's key.
+    /// Changes whenever [`BackgroundJob::value`] does, so it can be part of another job's key.
     pub(crate) fn version(&self) -> u64 {
         self.results
     }
@@ -182,7 +183,7 @@ impl<K: PartialEq + Clone, V: Send + 'static> Job<K, V> {
 mod tests {
     use super::*;
 
-    fn wait(workers: &Workers) {
+    fn wait(workers: &JobRunner) {
         while !workers.is_idle() {
             std::thread::yield_now();
         }
@@ -190,8 +191,8 @@ mod tests {
 
     #[test]
     fn keys_that_came_and_went_during_a_computation_are_skipped() {
-        let workers = Workers::new(egui::Context::default());
-        let mut job = Job::default();
+        let workers = JobRunner::new(egui::Context::default());
+        let mut job = BackgroundJob::default();
         let (release, gate) = channel::<()>();
         job.update(&workers, 1, || move || gate.recv().map_or(10, |()| 0));
         assert_eq!(job.update(&workers, 2, || || 20), None);
@@ -205,8 +206,8 @@ mod tests {
 
     #[test]
     fn work_that_panics_leaves_no_stale_value_and_is_not_retried() {
-        let workers = Workers::new(egui::Context::default());
-        let mut job = Job::default();
+        let workers = JobRunner::new(egui::Context::default());
+        let mut job = BackgroundJob::default();
         job.update(&workers, 1, || || 10);
         wait(&workers);
         job.update(&workers, 2, || || panic!("on purpose"));

@@ -6,7 +6,7 @@ use crate::{theme, widgets};
 
 /// What a key press asks for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Command {
+pub(crate) enum KeyCommand {
     ToggleCapture,
     Open,
     Help,
@@ -24,10 +24,10 @@ pub(crate) enum Command {
     Deselect,
 }
 
-struct Entry {
+struct HelpEntry {
     shown: &'static str,
     does: &'static str,
-    bindings: &'static [(Modifiers, Key, Command)],
+    bindings: &'static [(Modifiers, Key, KeyCommand)],
 }
 
 const NONE: Modifiers = Modifiers::NONE;
@@ -37,9 +37,9 @@ const CTRL: Modifiers = Modifiers::COMMAND;
 const fn entry(
     shown: &'static str,
     does: &'static str,
-    bindings: &'static [(Modifiers, Key, Command)],
-) -> Entry {
-    Entry {
+    bindings: &'static [(Modifiers, Key, KeyCommand)],
+) -> HelpEntry {
+    HelpEntry {
         shown,
         does,
         bindings,
@@ -48,8 +48,8 @@ const fn entry(
 
 /// Entries without bindings describe the mouse and the held keys, which the timeline reads itself.
 #[rustfmt::skip]
-const SECTIONS: [(&str, &[Entry]); 4] = {
-    use Command::*;
+const SECTIONS: [(&str, &[HelpEntry]); 4] = {
+    use KeyCommand::*;
     [
         ("Move", &[
             entry("W S", "Zoom in and out at the pointer", &[]),
@@ -100,7 +100,7 @@ pub(crate) fn are_taken(ctx: &egui::Context) -> bool {
 }
 
 /// The commands typed since the last pass. While `taken`, only those that type nothing count.
-pub(crate) fn pressed(ctx: &egui::Context, taken: bool) -> Vec<Command> {
+pub(crate) fn pressed(ctx: &egui::Context, taken: bool) -> Vec<KeyCommand> {
     let command_of = |event: &Event| {
         let &Event::Key {
             key,
@@ -125,7 +125,10 @@ pub(crate) fn pressed(ctx: &egui::Context, taken: bool) -> Vec<Command> {
             .find(|binding| binding.1 == key && modifiers.matches_exact(binding.0))?;
         let toggles = matches!(
             command,
-            Command::ToggleCapture | Command::Help | Command::TogglePanel | Command::AddIterator
+            KeyCommand::ToggleCapture
+                | KeyCommand::Help
+                | KeyCommand::TogglePanel
+                | KeyCommand::AddIterator
         );
         (!(taken && types || repeat && toggles)).then_some(command)
     };

@@ -1,23 +1,26 @@
 //! Internal to Orbit, with no stable API: the window.
 //!
-//! [`App`] owns the source of snapshots and one workspace. On each pass the workspace lends its
-//! views a read-only scene, and carries out the actions that they return. Whatever takes longer
-//! than its pixels runs as a background job.
+//! [`App`] owns the source of snapshots and one workspace. On each pass of drawing, the workspace
+//! lends its views (the frame strip, the timeline and the tabs) one read-only context, and afterwards
+//! carries out the actions that they requested through it. Any work whose cost grows with the capture
+//! runs as a background job.
 
 mod app;
 mod canvas;
+mod context;
 mod details;
+mod flame;
+mod frame_strip;
 mod frames;
 mod histogram;
 mod iterators;
 mod jobs;
 mod keys;
 mod links;
-mod panels;
 mod picker;
-mod scene;
 mod search;
 mod selection;
+mod table;
 mod tabs;
 mod theme;
 mod timeline;

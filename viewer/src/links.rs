@@ -9,7 +9,7 @@ use orbit_capture::{
     TrackKind,
 };
 
-use crate::selection::{AnyEvent, Highlight, Mark, Picked, Place};
+use crate::selection::{AnyEvent, Highlight, Mark, PickedEvent, TimelineRows};
 
 /// A view with more states of a thread than this is too crowded for all of its arrows.
 const MOST_STATES: usize = 150;
@@ -17,13 +17,13 @@ const MOST_STATES: usize = 150;
 const MOST_BUFFERS: usize = 200;
 
 /// The end of a wait, or a preemption.
-pub(crate) struct Waking {
+pub(crate) struct WaitEnd {
     pub(crate) wait: Option<ThreadState>,
     /// It says who or what ended the wait.
     pub(crate) runnable: Option<ThreadState>,
 }
 
-impl Waking {
+impl WaitEnd {
     /// The one that ends `state` if that is a wait, or that begins it if it is runnable.
     pub(crate) fn around(capture: &Capture, track: TrackId, state: &ThreadState) -> Self {
         let track = capture.track(track);
@@ -42,28 +42,28 @@ impl Waking {
         Self { wait, runnable }
     }
 
-    fn arrow(&self, capture: &Capture, track: TrackId) -> Option<[(Place, Time); 2]> {
+    fn arrow(&self, capture: &Capture, track: TrackId) -> Option<[(TimelineRows, Time); 2]> {
         let (waker, time) = (self.runnable?.waker?, self.runnable?.start);
         let from = match capture.thread_track(TrackKind::ThreadStates, waker) {
-            Some(states) => Place::Track(states.id()),
+            Some(states) => TimelineRows::Track(states.id()),
             // Another process's thread has no rows but those of the core that it ran on.
             None => {
                 let ran = |core: &&Track| {
                     let slice = core.last_until::<Slice>(time);
                     slice.is_some_and(|slice| slice.tid == waker && slice.end >= time)
                 };
-                Place::Track(capture.tracks_of(TrackKind::Cpu).find(ran)?.id())
+                TimelineRows::Track(capture.tracks_of(TrackKind::Cpu).find(ran)?.id())
             }
         };
-        Some([(from, time), (Place::Track(track), time)])
+        Some([(from, time), (TimelineRows::Track(track), time)])
     }
 }
 
 /// The arrow from the thread that ended a wait.
-pub(crate) fn wakeup(capture: &Capture, picked: &Picked) -> Highlight {
+pub(crate) fn wakeup(capture: &Capture, picked: &PickedEvent) -> Highlight {
     let mut highlight = Highlight::default();
     if let AnyEvent::State(state) = &picked.event {
-        let waking = Waking::around(capture, picked.track, state);
+        let waking = WaitEnd::around(capture, picked.track, state);
         highlight.arrows.extend(waking.arrow(capture, picked.track));
     }
     highlight
@@ -75,7 +75,7 @@ pub(crate) fn wakeups_in(capture: &Capture, tid: u32, range: &TimeRange) -> High
     if let Some(track) = capture.thread_track(TrackKind::ThreadStates, tid) {
         let states: Vec<ThreadState> = track.events(range).take(MOST_STATES).collect();
         let runnable = states.iter().filter(|state| state.state == State::Runnable);
-        let wakings = runnable.map(|state| Waking::around(capture, track.id(), state));
+        let wakings = runnable.map(|state| WaitEnd::around(capture, track.id(), state));
         if states.len() < MOST_STATES {
             (highlight.arrows).extend(wakings.filter_map(|w| w.arrow(capture, track.id())));
         }
@@ -84,7 +84,7 @@ pub(crate) fn wakeups_in(capture: &Capture, tid: u32, range: &TimeRange) -> High
 }
 
 /// The call that `picked` came from if it is GPU work, or else itself if it is a call.
-fn origin_of(capture: &Capture, picked: &Picked, links: &Links) -> Option<(TrackId, Call)> {
+fn origin_of(capture: &Capture, picked: &PickedEvent, links: &Links) -> Option<(TrackId, Call)> {
     match &picked.event {
         AnyEvent::Gpu(span) => spans::submit_of(capture, span),
         AnyEvent::Job(job) => {
@@ -97,30 +97,30 @@ fn origin_of(capture: &Capture, picked: &Picked, links: &Links) -> Option<(Track
 }
 
 /// The command buffers of the submit `id`, which ran around `time`.
-fn buffers_of(capture: &Capture, id: u64, time: Time) -> Vec<Picked> {
+fn buffers_of(capture: &Capture, id: u64, time: Time) -> Vec<PickedEvent> {
     const REACH: u64 = 5_000_000_000;
     let around = time.saturating_sub(REACH)..time.saturating_add(REACH);
     let queues = capture.tracks_of(TrackKind::GpuCommandBuffers);
     let buffers = queues.flat_map(|queue| {
         let own = queue.events::<GpuSpan>(&around);
         let own = own.filter(move |span| span.submit == id && span.depth == 0);
-        own.map(|span| Picked::new(queue.id(), span, AnyEvent::Gpu))
+        own.map(|span| PickedEvent::new(queue.id(), span, AnyEvent::Gpu))
     });
     buffers.take(MOST_BUFFERS).collect()
 }
 
 /// Everything that an event is linked to.
 #[derive(Default)]
-pub(crate) struct Chain {
+pub(crate) struct EventLinks {
     pub(crate) highlight: Highlight,
     /// The submit, if the event is GPU work.
-    pub(crate) submit: Option<Picked>,
+    pub(crate) submit: Option<PickedEvent>,
 }
 
-impl Chain {
+impl EventLinks {
     /// Follows `picked` from a submit through the driver's jobs to its command buffers, from those
     /// to the wait for them, or from a waker to the woken. It can take a while.
-    pub(crate) fn of(capture: &Capture, picked: &Picked) -> Self {
+    pub(crate) fn of(capture: &Capture, picked: &PickedEvent) -> Self {
         let mut chain = Self {
             highlight: wakeup(capture, picked),
             submit: None,
@@ -131,9 +131,9 @@ impl Chain {
         let Some((track, call)) = origin.filter(is_linked) else {
             return chain;
         };
-        let origin = Picked::new(track, call, AnyEvent::Call);
+        let origin = PickedEvent::new(track, call, AnyEvent::Call);
         let jobs = links.jobs_of(call.link).iter();
-        let jobs = jobs.map(|link| Picked::new(link.job_track, link.job, AnyEvent::Job));
+        let jobs = jobs.map(|link| PickedEvent::new(link.job_track, link.job, AnyEvent::Job));
         let jobs: Vec<Mark> = jobs.map(|job| job.mark(capture)).collect();
         let buffers = buffers_of(capture, call.link, call.start);
         let buffers: Vec<Mark> = buffers.iter().map(|buffer| buffer.mark(capture)).collect();

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use egui::{Button, RichText, Ui};
 
-use crate::jobs::{Job, Workers};
+use crate::jobs::{BackgroundJob, JobRunner};
 use crate::{theme, units, widgets};
 
 const WIDTH: f32 = 560.0;
 const ROW: f32 = 22.0;
 
-struct Entry {
+struct FolderEntry {
     name: String,
     path: PathBuf,
     /// `None` for a folder.
@@ -21,7 +21,7 @@ struct Entry {
 /// A typed path, and the files and folders that complete it.
 pub(crate) struct FilePicker {
     typed: String,
-    listing: Job<PathBuf, Result<Vec<Entry>, String>>,
+    listing: BackgroundJob<PathBuf, Result<Vec<FolderEntry>, String>>,
     wants_focus: bool,
 }
 
@@ -30,7 +30,7 @@ impl FilePicker {
     pub(crate) fn new(typed: &Path) -> Self {
         Self {
             typed: typed.display().to_string(),
-            listing: Job::default(),
+            listing: BackgroundJob::default(),
             wants_focus: true,
         }
     }
@@ -39,7 +39,7 @@ impl FilePicker {
     pub(crate) fn dialog(
         picker: &mut Option<Self>,
         ctx: &egui::Context,
-        workers: &Workers,
+        workers: &JobRunner,
         title: &str,
     ) -> Option<PathBuf> {
         let open = picker.as_mut()?;
@@ -52,7 +52,7 @@ impl FilePicker {
     }
 
     /// Returns the path once one is chosen. `verb` labels the button that takes the typed path.
-    pub(crate) fn ui(&mut self, ui: &mut Ui, workers: &Workers, verb: &str) -> Option<PathBuf> {
+    pub(crate) fn ui(&mut self, ui: &mut Ui, workers: &JobRunner, verb: &str) -> Option<PathBuf> {
         ui.set_width(WIDTH);
         let mut chosen = None;
         ui.horizontal(|ui| {
@@ -91,8 +91,8 @@ impl FilePicker {
     }
 }
 
-fn entries_ui(ui: &mut Ui, entries: &[Entry], prefix: &str) -> Option<PathBuf> {
-    let is_shown = |entry: &&Entry| {
+fn entries_ui(ui: &mut Ui, entries: &[FolderEntry], prefix: &str) -> Option<PathBuf> {
+    let is_shown = |entry: &&FolderEntry| {
         let is_hidden = entry.name.starts_with('.') && entry.name != "../";
         entry.name.to_lowercase().starts_with(prefix) && !(is_hidden && prefix.is_empty())
     };
@@ -128,7 +128,7 @@ pub(crate) fn path_of(typed: &str) -> PathBuf {
 }
 
 /// The parent, then the folders, then the files.
-fn list(folder: &Path) -> Result<Vec<Entry>, String> {
+fn list(folder: &Path) -> Result<Vec<FolderEntry>, String> {
     let explain = |error| format!("Cannot list {}: {error}", folder.display());
     let folder = &folder.canonicalize().map_err(explain)?;
     let read = |entry: std::fs::DirEntry| {
@@ -137,12 +137,12 @@ fn list(folder: &Path) -> Result<Vec<Entry>, String> {
         let slash = if metadata.is_dir() { "/" } else { "" };
         let name = format!("{}{slash}", entry.file_name().display());
         let size = (!metadata.is_dir()).then_some(metadata.len());
-        Some(Entry { name, path, size })
+        Some(FolderEntry { name, path, size })
     };
     let entries = folder.read_dir().map_err(explain)?.flatten();
     let mut entries: Vec<_> = entries.filter_map(read).collect();
     entries.sort_by_cached_key(|entry| (entry.size.is_some(), entry.name.to_lowercase()));
-    let parent = folder.parent().map(|parent| Entry {
+    let parent = folder.parent().map(|parent| FolderEntry {
         name: "../".into(),
         path: parent.into(),
         size: None,

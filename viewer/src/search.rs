@@ -6,8 +6,8 @@ use orbit_analysis::spans::{self, Instance, nearest};
 use orbit_capture::{Capture, NameId, Time};
 use rustc_hash::FxHashSet;
 
-use crate::jobs::{Job, Workers};
-use crate::selection::Picked;
+use crate::jobs::{BackgroundJob, JobRunner};
+use crate::selection::PickedEvent;
 use crate::{theme, units, widgets};
 
 /// The list of matches ends once it is this long, which bounds its memory.
@@ -63,16 +63,16 @@ impl Matches {
 }
 
 #[derive(Default)]
-pub(crate) struct Search {
+pub(crate) struct SearchBox {
     pub(crate) query: String,
     pub(crate) wants_focus: bool,
-    matches: Job<String, Matches>,
+    matches: BackgroundJob<String, Matches>,
     current: Option<usize>,
     /// A step that waits for the matches.
     pending: Option<isize>,
 }
 
-impl Search {
+impl SearchBox {
     pub(crate) fn step(&mut self, step: isize) {
         self.pending = Some(step);
     }
@@ -80,10 +80,10 @@ impl Search {
     /// Returns the match that a step has reached. The first is the one nearest to `centre`.
     pub(crate) fn update(
         &mut self,
-        workers: &Workers,
+        workers: &JobRunner,
         capture: &Capture,
         centre: Time,
-    ) -> Option<Picked> {
+    ) -> Option<PickedEvent> {
         let query = self.query.trim();
         if query.is_empty() {
             (self.matches, self.current, self.pending) = Default::default();
@@ -102,7 +102,7 @@ impl Search {
         let after =
             |index: usize| (index as isize + step).rem_euclid(found.len() as isize) as usize;
         let index = *self.current.insert(self.current.map_or(first, after));
-        Picked::of_instance(capture, &found[index])
+        PickedEvent::of_instance(capture, &found[index])
     }
 
     pub(crate) fn matches(&self) -> Option<&Matches> {

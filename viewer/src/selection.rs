@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use egui::Color32;
 use orbit_analysis::spans::{self, Origin};
+use orbit_annotate::TargetFunction;
 use orbit_capture::{
     Call, Capture, Event, GpuJob, GpuSpan, Instant, Lane, Sample, Slice, ThreadState, Time,
     TimeRange, TrackId, TrackKind,
 };
-use orbit_files::Document;
+use orbit_files::{Document, Settings};
 use rustc_hash::FxHashMap;
 
 /// An event of any type that the timeline draws.
@@ -25,14 +26,14 @@ pub(crate) enum AnyEvent {
 
 /// One event of the capture.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Picked {
+pub(crate) struct PickedEvent {
     pub(crate) track: TrackId,
     pub(crate) range: TimeRange,
     pub(crate) depth: u16,
     pub(crate) event: AnyEvent,
 }
 
-impl Picked {
+impl PickedEvent {
     pub(crate) fn new<E: Event>(track: TrackId, event: E, any: fn(E) -> AnyEvent) -> Self {
         Self {
             track,
@@ -120,7 +121,7 @@ impl Picked {
     pub(crate) fn mark(&self, capture: &Capture) -> Mark {
         let lane = self.locate(capture).map_or(0, |(lane, _)| lane);
         Mark {
-            place: Place::Lane(self.track, lane),
+            place: TimelineRows::Lane(self.track, lane),
             range: self.range.clone(),
         }
     }
@@ -135,15 +136,17 @@ pub(crate) struct FrameRef {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Selection {
+pub(crate) struct ViewSelection {
     /// A dragged range. Choosing a frame clears it, and the other way round.
     pub(crate) range: Option<TimeRange>,
     pub(crate) frame: Option<FrameRef>,
     pub(crate) thread: Option<u32>,
-    pub(crate) event: Option<Picked>,
+    pub(crate) event: Option<PickedEvent>,
+    /// The function whose source is shown.
+    pub(crate) function: Option<TargetFunction>,
 }
 
-impl Selection {
+impl ViewSelection {
     /// The time that reports should cover: the dragged range or the frame. `None` means all of it.
     pub(crate) fn time(&self) -> Option<TimeRange> {
         let frame = self.frame.as_ref().map(|frame| frame.range.clone());
@@ -153,7 +156,7 @@ impl Selection {
 
 /// Some rows of the timeline.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Place {
+pub(crate) enum TimelineRows {
     /// All rows of a thread.
     Thread(u32),
     /// All lanes of a track.
@@ -167,7 +170,7 @@ pub(crate) enum Place {
 /// A box on the timeline.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Mark {
-    pub(crate) place: Place,
+    pub(crate) place: TimelineRows,
     pub(crate) range: TimeRange,
 }
 
@@ -176,7 +179,7 @@ pub(crate) struct Mark {
 pub(crate) struct Highlight {
     pub(crate) marks: Vec<Mark>,
     /// From a cause to its effect.
-    pub(crate) arrows: Vec<[(Place, Time); 2]>,
+    pub(crate) arrows: Vec<[(TimelineRows, Time); 2]>,
 }
 
 /// Colours for single frames of one frame track, by frame index, each with its meaning.
@@ -188,15 +191,22 @@ pub(crate) struct FrameTints {
 
 /// What an iterator steps through.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Subject {
+pub(crate) enum IteratorSubject {
     /// The frames of a frame track.
     Frames(Arc<str>),
     /// The calls, scopes or GPU work of one name.
     Spans(spans::Subject),
 }
 
+/// Where an iterator rests.
+pub(crate) struct IteratorStop {
+    pub(crate) name: String,
+    pub(crate) color: Color32,
+    pub(crate) mark: Mark,
+}
+
 /// Work on the open document, which runs in the background. Its error is shown to the user.
-pub(crate) type Change = Box<dyn FnOnce(&mut Document) -> Result<(), String> + Send>;
+pub(crate) type DocumentChange = Box<dyn FnOnce(&mut Document) -> Result<(), String> + Send>;
 
 /// A request from a view, carried out after the pass.
 pub(crate) enum Action {
@@ -208,7 +218,7 @@ pub(crate) enum Action {
     SelectRange(Option<TimeRange>),
     SelectThread(Option<u32>),
     SelectFrame(FrameRef),
-    SelectEvent(Option<Picked>),
+    SelectEvent(Option<PickedEvent>),
     /// Goes to the previous (-1) or the next (1) frame, or slow frame.
     StepFrame {
         step: isize,
@@ -222,7 +232,7 @@ pub(crate) enum Action {
     SetDefaultBudget(u64),
     /// It starts on the selection if that is one of its instances and in view, or else on the
     /// instance nearest to the centre of the view.
-    AddIterator(Subject),
+    AddIterator(IteratorSubject),
     StepIterators(isize),
     /// Shows frames that run from start to start of the calls or markers with this name. That is
     /// remembered for the game, and changes no capture.
@@ -235,10 +245,14 @@ pub(crate) enum Action {
     TintFrames(Arc<FrameTints>),
     /// Brings the tab with this title to the front.
     ShowTab(&'static str),
-    /// The same, but only in place of the Selection tab, so as not to disturb the user.
+    /// Brings it to the front only in place of the Selection tab, so as not to disturb the user.
     OfferTab(&'static str),
-    /// Waits until the capture has stopped or loaded.
-    Change(Change),
+    /// Opens the Source tab on a function.
+    ShowSource(TargetFunction),
+    /// The change is saved.
+    EditSettings(Box<dyn FnOnce(&mut Settings)>),
+    /// Changes the open document, as soon as it is neither being recorded nor loaded.
+    Change(DocumentChange),
     /// Shows a problem under the toolbar.
     Report(String),
 }

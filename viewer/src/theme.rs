@@ -18,6 +18,9 @@ const fn rgb(hex: u32) -> Color32 {
     Color32::from_rgb((hex >> 16) as u8, (hex >> 8) as u8, hex as u8)
 }
 
+/// The height of a row in the lists of the connection window, in points.
+pub(crate) const LIST_ROW: f32 = 28.0;
+
 /// Behind graphs and tracks.
 pub(crate) const CANVAS: Color32 = rgb(0x121419);
 pub(crate) const PANEL: Color32 = rgb(0x1a1d24);

@@ -13,15 +13,15 @@ const FAR: f64 = 100_000.0;
 
 /// A stretch of time, in nanoseconds after the viewport's origin.
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Window {
+struct TimeWindow {
     start: f64,
     span: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Jump {
-    from: Window,
-    to: Window,
+struct EasedJump {
+    from: TimeWindow,
+    to: TimeWindow,
     progress: f64,
 }
 
@@ -31,8 +31,8 @@ struct Jump {
 pub(crate) struct Viewport {
     origin: u64,
     length: f64,
-    window: Window,
-    jump: Option<Jump>,
+    window: TimeWindow,
+    jump: Option<EasedJump>,
     /// Whether the view stays at the end of a growing capture.
     pub(crate) follows_end: bool,
 }
@@ -44,7 +44,7 @@ impl Viewport {
         Self {
             origin: bounds.start,
             length,
-            window: Window {
+            window: TimeWindow {
                 start: 0.0,
                 span: length.max(MIN_SPAN),
             },
@@ -76,13 +76,13 @@ impl Viewport {
         time.wrapping_sub(self.origin) as i64 as f64
     }
 
-    fn destination(&self) -> Window {
+    fn destination(&self) -> TimeWindow {
         self.jump.map_or(self.window, |jump| jump.to)
     }
 
     /// The times on screen once the current jump has ended.
     pub(crate) fn range(&self) -> Range<u64> {
-        let Window { start, span } = self.destination();
+        let TimeWindow { start, span } = self.destination();
         let time = |offset: f64| self.origin.saturating_add_signed(offset.round() as i64);
         time(start)..time(start + span)
     }
@@ -93,41 +93,41 @@ impl Viewport {
     }
 
     /// Keeps some of the capture in view.
-    fn confined(&self, window: Window) -> Window {
+    fn confined(&self, window: TimeWindow) -> TimeWindow {
         let widest = (self.length * 1.5)
             .max(self.destination().span)
             .max(MIN_SPAN);
         let span = window.span.clamp(MIN_SPAN, widest);
         let start = window.start.clamp(-span * 0.5, self.length - span * 0.5);
-        Window { start, span }
+        TimeWindow { start, span }
     }
 
-    fn take_over(&mut self, window: Window) {
+    fn take_over(&mut self, window: TimeWindow) {
         self.window = self.confined(window);
         self.jump = None;
     }
 
     /// Magnifies by `factor`, holding still the time at `pivot` (0 is the left edge, 1 the right).
     pub(crate) fn zoom(&mut self, factor: f64, pivot: f64) {
-        let Window { start, span: old } = self.window;
+        let TimeWindow { start, span: old } = self.window;
         let span = old / factor;
-        let span = self.confined(Window { start, span }).span;
+        let span = self.confined(TimeWindow { start, span }).span;
         let pivot = if self.follows_end { 1.0 } else { pivot };
         let start = start + (old - span) * pivot;
-        self.take_over(Window { start, span });
+        self.take_over(TimeWindow { start, span });
     }
 
     /// Moves later in time by a `fraction` of the view.
     pub(crate) fn pan(&mut self, fraction: f64) {
-        let Window { start, span } = self.window;
+        let TimeWindow { start, span } = self.window;
         self.follows_end = false;
         let start = start + span * fraction;
-        self.take_over(Window { start, span });
+        self.take_over(TimeWindow { start, span });
     }
 
-    fn jump_to(&mut self, to: Window) {
+    fn jump_to(&mut self, to: TimeWindow) {
         self.follows_end = false;
-        self.jump = Some(Jump {
+        self.jump = Some(EasedJump {
             from: self.window,
             to,
             progress: 0.0,
@@ -139,7 +139,7 @@ impl Viewport {
         let length = range.end.saturating_sub(range.start) as f64;
         let span = (length * (1.0 + 2.0 * margin)).max(MIN_SPAN);
         let start = self.offset_of(range.start) + (length - span) / 2.0;
-        self.jump_to(Window { start, span });
+        self.jump_to(TimeWindow { start, span });
     }
 
     /// Centres `range` at the current zoom, and zooms only if it would be too small or too large.
@@ -152,7 +152,7 @@ impl Viewport {
             self.show(range, 4.0);
         } else {
             let start = self.offset_of(range.start) + (length - span) / 2.0;
-            self.jump_to(Window { start, span });
+            self.jump_to(TimeWindow { start, span });
         }
     }
 
@@ -164,7 +164,7 @@ impl Viewport {
     pub(crate) fn show_last(&mut self, span: u64) {
         let span = span as f64;
         let start = (self.length - span).max(0.0);
-        self.jump_to(Window { start, span });
+        self.jump_to(TimeWindow { start, span });
         self.follows_end = true;
     }
 
@@ -198,7 +198,7 @@ impl Viewport {
             eased
         };
         let start = from.start + (to.start - from.start) * way;
-        self.window = Window { start, span };
+        self.window = TimeWindow { start, span };
         true
     }
 

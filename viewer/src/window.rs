@@ -24,9 +24,9 @@ pub fn run(startup: Startup) -> Result<(), Error> {
     // SAFETY: the caller has started no other thread, which could be reading the environment.
     unsafe { std::env::set_var("DISABLE_ORBIT_VULKAN_LAYER", "1") };
 
-    match show(&startup, Renderer::Best) {
+    match show(&startup, RendererChoice::Best) {
         Err(eframe::Error::Wgpu(first)) => {
-            show(&startup, Renderer::Software).map_err(|_| first.to_string())
+            show(&startup, RendererChoice::Software).map_err(|_| first.to_string())
         }
         shown => shown.map_err(|error| error.to_string()),
     }
@@ -34,14 +34,14 @@ pub fn run(startup: Startup) -> Result<(), Error> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Renderer {
+enum RendererChoice {
     Best,
     /// For when a GPU's driver is listed but does not work.
     Software,
 }
 
 /// The outer error is the window's, and the inner one the screenshot's.
-fn show(startup: &Startup, renderer: Renderer) -> eframe::Result<Result<(), Error>> {
+fn show(startup: &Startup, renderer: RendererChoice) -> eframe::Result<Result<(), Error>> {
     let (outcome, outcomes) = channel();
     let screenshot = startup.screenshot.clone().map(|path| Screenshot {
         path,
@@ -59,7 +59,7 @@ fn show(startup: &Startup, renderer: Renderer) -> eframe::Result<Result<(), Erro
         if let Some(place) = &startup.place {
             app.connect(place.clone());
         }
-        Ok(Box::new(Window { app, screenshot }) as Box<dyn eframe::App>)
+        Ok(Box::new(NativeWindow { app, screenshot }) as Box<dyn eframe::App>)
     });
     eframe::run_native("Orbit", options(renderer), create)?;
     Ok(match outcomes.try_recv() {
@@ -69,7 +69,7 @@ fn show(startup: &Startup, renderer: Renderer) -> eframe::Result<Result<(), Erro
     })
 }
 
-fn options(renderer: Renderer) -> eframe::NativeOptions {
+fn options(renderer: RendererChoice) -> eframe::NativeOptions {
     let mut setup = WgpuSetupCreateNew::without_display_handle();
     setup.instance_descriptor.flags = wgpu::InstanceFlags::empty().with_env();
     setup.native_adapter_selector = Some(Arc::new(move |adapters, surface| {
@@ -93,7 +93,7 @@ fn options(renderer: Renderer) -> eframe::NativeOptions {
 fn choose_adapter(
     adapters: &[wgpu::Adapter],
     surface: Option<&wgpu::Surface<'_>>,
-    renderer: Renderer,
+    renderer: RendererChoice,
 ) -> Result<wgpu::Adapter, String> {
     let rank = |adapter: &&wgpu::Adapter| match adapter.get_info().device_type {
         wgpu::DeviceType::IntegratedGpu => 0,
@@ -105,7 +105,8 @@ fn choose_adapter(
         .iter()
         .filter(|adapter| surface.is_none_or(|surface| adapter.is_surface_supported(surface)))
         .filter(|adapter| {
-            renderer == Renderer::Best || adapter.get_info().device_type == wgpu::DeviceType::Cpu
+            renderer == RendererChoice::Best
+                || adapter.get_info().device_type == wgpu::DeviceType::Cpu
         })
         .min_by_key(rank)
         .cloned()
@@ -120,12 +121,12 @@ fn describe(adapter: &wgpu::AdapterInfo) -> String {
     format!("{}, {kind}\n{}", adapter.name, adapter.driver_info)
 }
 
-struct Window {
+struct NativeWindow {
     app: App,
     screenshot: Option<Screenshot>,
 }
 
-impl eframe::App for Window {
+impl eframe::App for NativeWindow {
     fn ui(&mut self, ui: &mut egui::Ui, _frame: &mut eframe::Frame) {
         self.app.ui(ui);
         if let Some(screenshot) = &mut self.screenshot {

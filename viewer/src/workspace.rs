@@ -1,33 +1,33 @@
 //! One open capture: its views, what is selected in it, and what the views ask of one another.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use egui::Ui;
 use orbit_analysis::spans::nearest;
 use orbit_capture::{ALL_TIME, Capture, TimeRange};
-use orbit_control::Machine;
-use orbit_files::Settings;
-use orbit_launch::GameId;
-use orbit_user::Dirs;
 
-use crate::frames::{FrameData, FrameSet, FramesView, Grade};
+use crate::context::{AppState, ViewContext};
+use crate::frame_strip::FrameStrip;
+use crate::frames::{FrameSet, FrameSets, Grade};
 use crate::iterators::Iterators;
-use crate::jobs::{Job, Workers};
-use crate::keys::Command;
-use crate::links::Chain;
-use crate::scene::Scene;
-use crate::search::Search;
-use crate::selection::{Action, FrameTints, Highlight, Picked, Place, Selection, Subject};
-use crate::tabs::{self, Tabs};
-use crate::timeline::Timeline;
-use crate::{panels, theme, widgets};
+use crate::jobs::{BackgroundJob, JobRunner};
+use crate::keys::KeyCommand;
+use crate::links::EventLinks;
+use crate::search::SearchBox;
+use crate::selection::{
+    Action, FrameTints, Highlight, IteratorSubject, PickedEvent, TimelineRows, ViewSelection,
+};
+use crate::tabs::{self, TabBar};
+use crate::timeline::TimelineView;
+use crate::{theme, widgets};
 
 /// What Space shows, in nanoseconds.
 const RECENT: u64 = 2_000_000_000;
 /// The room on each side of what is zoomed to, as a share of its length.
 const MARGIN: f64 = 0.15;
 
-/// Why a snapshot may not be the last.
+/// Whether more snapshots of a capture will follow, and why.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Phase {
     Live,
@@ -35,56 +35,47 @@ pub(crate) enum Phase {
     Whole,
 }
 
-/// What the workspace takes from the app for one pass.
-pub(crate) struct Surroundings<'a> {
-    pub(crate) settings: &'a mut Settings,
-    pub(crate) game: &'a GameId,
-    pub(crate) dirs: &'a Dirs,
-    pub(crate) machine: &'a Machine,
-    /// In nanoseconds a frame.
-    pub(crate) budget: u64,
-    pub(crate) pid: Option<u32>,
-    pub(crate) commands: &'a [Command],
-    /// What to say while there are no events, and what to do about it.
-    pub(crate) when_empty: (String, &'a str),
-}
-
 pub(crate) struct Workspace {
     capture: Capture,
     version: u64,
     phase: Phase,
-    workers: Workers,
-    frames: FrameData,
-    frames_view: FramesView,
-    timeline: Timeline,
-    /// Whether the timeline has been given its first view.
+    workers: JobRunner,
+    frames: FrameSets,
+    frames_view: FrameStrip,
+    timeline: TimelineView,
+    /// Whether the timeline has been moved to where the capture opens: its slowest frame, or its live end.
     is_aimed: bool,
-    selection: Selection,
-    chain: Job<Picked, Chain>,
+    selection: ViewSelection,
+    chain: BackgroundJob<PickedEvent, EventLinks>,
     highlight: Highlight,
     tints: Arc<FrameTints>,
     iterators: Iterators,
-    pub(crate) search: Search,
-    pub(crate) tabs: Tabs,
+    pub(crate) search: SearchBox,
+    pub(crate) tabs: TabBar,
 }
 
 impl Workspace {
-    pub(crate) fn new(workers: &Workers, tabs: Tabs) -> Self {
+    /// It opens on the tab that was in front in the `previous` workspace.
+    pub(crate) fn new(workers: &JobRunner, previous: Option<&Self>) -> Self {
+        let mut tabs = TabBar::new(tabs::all(), tabs::hitches::TITLE);
+        if let Some(previous) = previous {
+            tabs.follow(&previous.tabs);
+        }
         Self {
             capture: Capture::default(),
             version: 0,
             phase: Phase::Whole,
             workers: workers.clone(),
-            frames: FrameData::default(),
-            frames_view: FramesView::default(),
-            timeline: Timeline::new(),
+            frames: FrameSets::default(),
+            frames_view: FrameStrip::default(),
+            timeline: TimelineView::new(),
             is_aimed: false,
-            selection: Selection::default(),
-            chain: Job::default(),
+            selection: ViewSelection::default(),
+            chain: BackgroundJob::default(),
             highlight: Highlight::default(),
             tints: Arc::default(),
             iterators: Iterators::default(),
-            search: Search::default(),
+            search: SearchBox::default(),
             tabs,
         }
     }
@@ -93,7 +84,7 @@ impl Workspace {
         &self.capture
     }
 
-    pub(crate) fn selection(&self) -> &Selection {
+    pub(crate) fn selection(&self) -> &ViewSelection {
         &self.selection
     }
 
@@ -133,28 +124,38 @@ impl Workspace {
     }
 
     /// Fills `ui`, and returns the actions that concern the capture's file or the settings.
-    pub(crate) fn ui(&mut self, ui: &mut Ui, around: Surroundings<'_>) -> Vec<Action> {
+    /// `when_empty` is a heading and a hint, which stand in for a timeline that has no events.
+    pub(crate) fn ui(
+        &mut self,
+        ui: &mut Ui,
+        app: AppState<'_>,
+        budget: u64,
+        commands: &[KeyCommand],
+        when_empty: (&str, &str),
+    ) -> Vec<Action> {
         let mut actions = Vec::new();
-        let budget = around.budget;
-        self.update(&around.settings.game(around.game).viewer_frame_tracks);
-        for &command in around.commands {
+        self.update(&app.settings.game(app.game).viewer_frame_tracks);
+        for &command in commands {
             self.obey(command, &mut actions);
         }
 
-        let no_chain = Chain::default();
+        let no_chain = EventLinks::default();
         let chain = self
             .chain
             .value()
             .filter(|_| self.chain.key() == self.selection.event.as_ref());
         let stops = self.iterators.stops(&self.capture, self.frames.sets());
-        let scene = Scene {
+        let context = ViewContext {
+            app,
+            workers: &self.workers,
             capture: &self.capture,
             version: self.version,
             is_live: self.phase == Phase::Live,
             frame_sets: self.frames.sets(),
             frames_version: self.frames.version(),
             frames: self.frames.active(),
-            breakdowns: self.frames.breakdowns().map_or(&[], |all| all),
+            breakdowns: self.frames.breakdowns().cloned().unwrap_or_default(),
+            breakdowns_version: self.frames.breakdowns_version(),
             added_frame_tracks: self.frames.added(),
             budget,
             tints: &self.tints,
@@ -163,54 +164,38 @@ impl Workspace {
             highlight: &self.highlight,
             matches: self.search.matches(),
             iterators: &stops,
+            actions: RefCell::new(actions),
         };
         let strip = egui::Frame::new().fill(theme::PANEL);
         let strip = strip.inner_margin(egui::Margin::symmetric(8, 5));
-        if scene.frames.is_some() {
+        if context.frames.is_some() {
             let height = (ui.available_height() * 0.15).max(136.0);
             let panel = egui::Panel::top("frames").frame(strip).resizable(true);
             panel
                 .default_size(height)
                 .size_range(136.0..=600.0)
                 .show(ui, |ui| {
-                    let (data, in_timeline) = (
-                        (&self.frames, &self.workers),
-                        self.timeline.viewport.range(),
-                    );
-                    (self.frames_view).ui(ui, &scene, data, &in_timeline, &mut actions);
+                    let in_timeline = self.timeline.viewport.range();
+                    self.frames_view.ui(ui, &context, &in_timeline);
                 });
         }
-        let mut context = panels::Context {
-            capture: scene.capture,
-            frames: scene.frames.map(FrameSet::track),
-            frames_version: scene.frames_version,
-            game: around.game,
-            added_frame_tracks: scene.added_frame_tracks,
-            dirs: around.dirs,
-            machine: around.machine,
-            is_live: scene.is_live,
-            selection: scene.selection,
-            pid: around.pid,
-            settings: around.settings,
-            workers: &self.workers,
-            actions: &mut actions,
-        };
-        self.tabs.ui(ui, &scene, &mut context);
+        self.tabs.ui(ui, &context);
         if !self.iterators.is_empty() {
             let strip = strip.inner_margin(egui::Margin::symmetric(8, 3));
             egui::Panel::top("iterators").frame(strip).show(ui, |ui| {
-                (self.iterators).ui(ui, scene.capture, scene.frame_sets, &mut actions);
+                self.iterators.ui(ui, &context);
             });
         }
         // The window is cleared to the colour of the canvas.
         egui::CentralPanel::no_frame().show(ui, |ui| {
-            if scene.capture.event_count() == 0 {
-                widgets::empty_state(ui, &around.when_empty.0, around.when_empty.1);
+            if context.capture.event_count() == 0 {
+                widgets::empty_state(ui, when_empty.0, when_empty.1);
             } else {
-                self.timeline.ui(ui, &scene, &mut actions);
+                self.timeline.ui(ui, &context);
             }
         });
 
+        let actions = context.actions.into_inner();
         if !actions.is_empty() {
             ui.ctx().request_repaint();
         }
@@ -237,25 +222,26 @@ impl Workspace {
         if let Some(found) = self.search.update(workers, capture, viewport.centre()) {
             self.timeline.reveal(found.mark(capture));
             self.selection.event = Some(found);
-            self.tabs.replace(panels::hitches::TITLE, tabs::SELECTION);
+            self.tabs
+                .replace(tabs::hitches::TITLE, tabs::selection::TITLE);
         }
         if let Some(picked) = &self.selection.event {
             self.chain.update(workers, picked.clone(), || {
                 let (capture, picked) = (capture.clone(), picked.clone());
-                move || Chain::of(&capture, &picked)
+                move || EventLinks::of(&capture, &picked)
             });
         }
     }
 
-    fn obey(&mut self, command: Command, actions: &mut Vec<Action>) {
+    fn obey(&mut self, command: KeyCommand, actions: &mut Vec<Action>) {
         let (capture, selection) = (&self.capture, &mut self.selection);
         match command {
-            Command::Search => self.search.wants_focus = true,
-            Command::StepMatch(step) => self.search.step(step),
-            Command::StepFrame(step) => actions.push(Action::StepFrame { step, slow: false }),
-            Command::StepSlowFrame(step) => actions.push(Action::StepFrame { step, slow: true }),
-            Command::StepIterators(step) => actions.push(Action::StepIterators(step)),
-            Command::StepNeighbour(step) => {
+            KeyCommand::Search => self.search.wants_focus = true,
+            KeyCommand::StepMatch(step) => self.search.step(step),
+            KeyCommand::StepFrame(step) => actions.push(Action::StepFrame { step, slow: false }),
+            KeyCommand::StepSlowFrame(step) => actions.push(Action::StepFrame { step, slow: true }),
+            KeyCommand::StepIterators(step) => actions.push(Action::StepIterators(step)),
+            KeyCommand::StepNeighbour(step) => {
                 if let Some(next) =
                     (selection.event.as_ref()).and_then(|e| e.neighbour(capture, step))
                 {
@@ -263,29 +249,36 @@ impl Workspace {
                     selection.event = Some(next);
                 }
             }
-            Command::AddIterator => {
+            KeyCommand::AddIterator => {
                 let event = selection
                     .event
                     .as_ref()
                     .and_then(|event| event.subject(capture));
                 let frame = selection.frame.as_ref().map(|frame| &frame.track);
                 let track = frame.or(self.frames.active().map(FrameSet::name)).cloned();
-                let subject = event.map(Subject::Spans).or(track.map(Subject::Frames));
+                let subject = event
+                    .map(IteratorSubject::Spans)
+                    .or(track.map(IteratorSubject::Frames));
                 actions.extend(subject.map(Action::AddIterator));
             }
-            Command::FitSelection => {
+            KeyCommand::FitSelection => {
                 let event = selection.event.as_ref().map(|event| event.range.clone());
                 let range = event.filter(|range| !range.is_empty()).or(selection.time());
                 actions.extend(range.map(Action::ZoomTo));
             }
-            Command::ShowAll => self.timeline.viewport.show_all(),
-            Command::ShowEnd => {
+            KeyCommand::ShowAll => self.timeline.viewport.show_all(),
+            KeyCommand::ShowEnd => {
                 self.timeline.viewport.show_last(RECENT);
                 self.timeline.viewport.follows_end = self.phase == Phase::Live;
             }
-            Command::TogglePanel => self.tabs.toggle(),
-            Command::Deselect => (self.selection, self.highlight) = Default::default(),
-            Command::ToggleCapture | Command::Open | Command::Help => {}
+            KeyCommand::TogglePanel => self.tabs.toggle(),
+            KeyCommand::Deselect => {
+                // The Source tab keeps its function.
+                let function = selection.function.take();
+                (*selection, self.highlight) = Default::default();
+                selection.function = function;
+            }
+            KeyCommand::ToggleCapture | KeyCommand::Open | KeyCommand::Help => {}
         }
     }
 
@@ -301,7 +294,8 @@ impl Workspace {
             Action::SelectThread(thread) => selection.thread = thread,
             Action::SelectEvent(event) => {
                 if event.is_some() {
-                    self.tabs.replace(panels::hitches::TITLE, tabs::SELECTION);
+                    self.tabs
+                        .replace(tabs::hitches::TITLE, tabs::selection::TITLE);
                 }
                 selection.event = event;
             }
@@ -321,12 +315,17 @@ impl Workspace {
             Action::Search(query) => self.search.query = query,
             Action::Highlight(highlight) => self.highlight = highlight,
             Action::TintFrames(tints) => self.tints = tints,
-            Action::OfferTab(title) => self.tabs.replace(tabs::SELECTION, title),
+            Action::OfferTab(title) => self.tabs.replace(tabs::selection::TITLE, title),
             Action::ShowTab(title) => self.tabs.show(title),
+            Action::ShowSource(function) => {
+                selection.function = Some(function);
+                self.tabs.show(tabs::source::TITLE);
+            }
             Action::AddFrameTrack(ref name) => {
                 self.frames.choose(name.as_str().into());
                 selection.frame = None;
-                self.timeline.scroll_to(Place::Frames(name.as_str().into()));
+                self.timeline
+                    .scroll_to(TimelineRows::Frames(name.as_str().into()));
                 return Some(action);
             }
             Action::RemoveFrameTrack(_) => {
@@ -335,6 +334,7 @@ impl Workspace {
             }
             Action::SetBudget(_)
             | Action::SetDefaultBudget(_)
+            | Action::EditSettings(_)
             | Action::Change(_)
             | Action::Report(_) => return Some(action),
         }
@@ -376,18 +376,19 @@ impl Workspace {
         self.perform(Action::SelectFrame(frame), 0);
     }
 
-    fn add_iterator(&mut self, subject: Subject) {
+    fn add_iterator(&mut self, subject: IteratorSubject) {
         let (selection, viewport) = (&self.selection, &mut self.timeline.viewport);
         let selected = match &subject {
-            Subject::Frames(track) => {
+            IteratorSubject::Frames(track) => {
                 let frame = selection
                     .frame
                     .as_ref()
                     .filter(|frame| frame.track == *track);
                 frame.map(|frame| &frame.range)
             }
-            Subject::Spans(spans) => {
-                let is_one = |event: &&Picked| event.subject(&self.capture).as_ref() == Some(spans);
+            IteratorSubject::Spans(spans) => {
+                let is_one =
+                    |event: &&PickedEvent| event.subject(&self.capture).as_ref() == Some(spans);
                 selection
                     .event
                     .as_ref()

@@ -9,7 +9,7 @@ use orbit_service::client::{Prompter, ServiceLocation};
 use orbit_user::Dirs;
 
 use super::source::arrived;
-use crate::jobs::Workers;
+use crate::jobs::JobRunner;
 use crate::widgets;
 
 const WIDTH: f32 = 480.0;
@@ -21,21 +21,21 @@ struct Question {
     typed: String,
 }
 
-enum News {
+enum ConnectionUpdate {
     Step(String),
     Question(Question),
 }
 
-/// Stands for the dialog, on the thread that connects.
-struct Relay {
-    news: Sender<News>,
-    workers: Workers,
+/// Passes the connecting thread's steps and questions to the dialog, and waits for the answers.
+struct DialogPrompter {
+    news: Sender<ConnectionUpdate>,
+    workers: JobRunner,
     dialog: std::sync::Weak<()>,
 }
 
-impl Prompter for Relay {
+impl Prompter for DialogPrompter {
     fn progress(&self, step: &str) {
-        let _ = self.news.send(News::Step(step.into()));
+        let _ = self.news.send(ConnectionUpdate::Step(step.into()));
         self.workers.wake();
     }
 
@@ -48,7 +48,7 @@ impl Prompter for Relay {
             answer,
             typed,
         };
-        self.news.send(News::Question(question)).ok()?;
+        self.news.send(ConnectionUpdate::Question(question)).ok()?;
         self.workers.wake();
         answered.recv().ok()
     }
@@ -67,21 +67,21 @@ pub(super) struct Connecting {
     title: String,
     step: String,
     question: Option<Question>,
-    news: Receiver<News>,
+    news: Receiver<ConnectionUpdate>,
     machine: Receiver<orbit_user::Result<Machine>>,
     _is_open: Arc<()>,
 }
 
-pub(super) enum Ending {
+pub(super) enum ConnectionOutcome {
     Connected(Machine),
     Failed(String),
     Cancelled,
 }
 
 impl Connecting {
-    pub(super) fn start(place: ServiceLocation, workers: &Workers, dirs: &Dirs) -> Self {
+    pub(super) fn start(place: ServiceLocation, workers: &JobRunner, dirs: &Dirs) -> Self {
         let ((sender, news), is_open, dirs) = (channel(), Arc::new(()), dirs.clone());
-        let relay = Relay {
+        let relay = DialogPrompter {
             news: sender,
             workers: workers.clone(),
             dialog: Arc::downgrade(&is_open),
@@ -102,14 +102,16 @@ impl Connecting {
         }
     }
 
-    pub(super) fn ui(&mut self, ctx: &egui::Context) -> Option<Ending> {
+    pub(super) fn ui(&mut self, ctx: &egui::Context) -> Option<ConnectionOutcome> {
         if let Some(outcome) = arrived(&self.machine) {
-            return Some(outcome.map_or_else(Ending::Failed, Ending::Connected));
+            return Some(
+                outcome.map_or_else(ConnectionOutcome::Failed, ConnectionOutcome::Connected),
+            );
         }
         for news in self.news.try_iter() {
             match news {
-                News::Step(step) => self.step = step,
-                News::Question(question) => self.question = Some(question),
+                ConnectionUpdate::Step(step) => self.step = step,
+                ConnectionUpdate::Question(question) => self.question = Some(question),
             }
         }
         let frame = egui::Frame::window(&ctx.global_style());
@@ -123,7 +125,7 @@ impl Connecting {
             });
         let is_escaped =
             shown.is_top_modal && ctx.input(|input| input.key_pressed(egui::Key::Escape));
-        (shown.inner || is_escaped).then_some(Ending::Cancelled)
+        (shown.inner || is_escaped).then_some(ConnectionOutcome::Cancelled)
     }
 
     /// Says whether it was cancelled.

@@ -9,7 +9,7 @@ use orbit_launch::GameId;
 
 use super::App;
 use super::options::OptionsDialog;
-use super::source::Source;
+use super::source::CaptureSource;
 use crate::picker::FilePicker;
 use crate::{keys, theme, widgets};
 
@@ -153,7 +153,7 @@ impl App {
         }
         let new = orbit_files::library::rename(&self.dirs, path, name)
             .map_err(|error| error.to_string())?;
-        if let (Source::Open(document), true) = (&mut self.source, is_shown) {
+        if let (CaptureSource::Open(document), true) = (&mut self.source, is_shown) {
             document.path = new;
             self.set_title();
         }

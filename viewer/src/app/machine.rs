@@ -4,7 +4,7 @@ use orbit_control::Machine;
 use orbit_service::client::ServiceLocation;
 
 use super::App;
-use super::connecting::{Connecting, Ending};
+use super::connecting::{Connecting, ConnectionOutcome};
 use super::preferences::Route;
 
 impl App {
@@ -41,9 +41,9 @@ impl App {
         };
         self.connecting = None;
         match ending {
-            Ending::Connected(machine) => self.use_machine(machine),
-            Ending::Failed(problem) => self.report(problem),
-            Ending::Cancelled => {}
+            ConnectionOutcome::Connected(machine) => self.use_machine(machine),
+            ConnectionOutcome::Failed(problem) => self.report(problem),
+            ConnectionOutcome::Cancelled => {}
         }
         self.workers.wake();
     }

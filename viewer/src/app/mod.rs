@@ -21,19 +21,19 @@ use orbit_user::Dirs;
 
 use self::connecting::Connecting;
 use self::dialogs::Dialog;
-use self::preferences::{Remembered, sane_budget};
-use self::source::Source;
-use self::start::{Choice, StartScreen};
-use self::target::Target;
-use crate::jobs::Workers;
-use crate::keys::{self, Command};
-use crate::selection::{Action, Change};
-use crate::tabs::Tabs;
+use self::preferences::{StoredSettings, sane_budget};
+use self::source::CaptureSource;
+use self::start::{StartChoice, StartScreen};
+use self::target::CaptureTarget;
+use crate::context::AppState;
+use crate::jobs::JobRunner;
+use crate::keys::{self, KeyCommand};
+use crate::selection::{Action, DocumentChange};
 use crate::theme;
-use crate::workspace::{Phase, Surroundings, Workspace};
+use crate::workspace::{Phase, Workspace};
 
 /// A line under the toolbar, which stays until it is dismissed or overtaken.
-struct Message {
+struct Banner {
     text: String,
     is_problem: bool,
 }
@@ -42,22 +42,22 @@ struct Message {
 pub struct App {
     ctx: egui::Context,
     dirs: Dirs,
-    remembered: Remembered,
-    workers: Workers,
+    remembered: StoredSettings,
+    workers: JobRunner,
     renderer: String,
     machine: Machine,
     connecting: Option<Connecting>,
     /// Earlier machines, which a recording may still be using.
     retired: Vec<Machine>,
-    /// Whether that recording is to start again, on `machine`.
+    /// Whether a recording that was stopped to change the machine is to start again on the new one.
     records_again: bool,
     installing: Option<Receiver<orbit_user::Result<()>>>,
-    /// It covers the workspace while it is there.
+    /// The connection window. While it is open, it hides the workspace.
     start: Option<StartScreen>,
-    target: Option<Target>,
-    source: Source,
-    /// What is to be done to the document once it is at rest.
-    changes: VecDeque<Change>,
+    target: Option<CaptureTarget>,
+    source: CaptureSource,
+    /// Changes to the document, which wait until it is neither being recorded, read nor saved.
+    changes: VecDeque<DocumentChange>,
     workspace: Option<Workspace>,
     /// The game whose capture the workspace shows. What the user chooses there is kept for it.
     shown_game: GameId,
@@ -65,9 +65,9 @@ pub struct App {
     takes_game_from_file: bool,
     /// What came before `source`. The workspace shows it until there is something new to show, so
     /// that a failed start costs nothing.
-    previous: Option<Source>,
+    previous: Option<CaptureSource>,
     dialog: Option<Dialog>,
-    message: Option<Message>,
+    message: Option<Banner>,
     /// Whether a text box or a dialog had the keyboard when the last pass ended.
     keys_were_taken: bool,
 }
@@ -76,14 +76,14 @@ impl App {
     /// Keeps its settings and its captures under `dirs`.
     pub fn new(ctx: &egui::Context, dirs: Dirs) -> Self {
         theme::install(ctx);
-        let (remembered, problem) = Remembered::load(&dirs);
+        let (remembered, problem) = StoredSettings::load(&dirs);
         ctx.set_zoom_factor(remembered.viewer.zoom);
         let mut app = Self {
             ctx: ctx.clone(),
             start: Some(StartScreen::new(ctx, &Machine::default(), &dirs)),
             dirs,
             remembered,
-            workers: Workers::new(ctx.clone()),
+            workers: JobRunner::new(ctx.clone()),
             renderer: "none".into(),
             machine: Machine::default(),
             connecting: None,
@@ -91,7 +91,7 @@ impl App {
             records_again: false,
             installing: None,
             target: None,
-            source: Source::Nothing,
+            source: CaptureSource::Nothing,
             changes: VecDeque::new(),
             workspace: None,
             shown_game: GameId::next_picked(),
@@ -114,7 +114,7 @@ impl App {
         if self.source.is_recording() {
             return self.report("Stop the recording before you open a file.".into());
         }
-        self.switch_to(Source::open(path, &self.workers, &self.dirs));
+        self.switch_to(CaptureSource::open(path, &self.workers, &self.dirs));
     }
 
     /// Whether the window will still change by itself, other than through a recording.
@@ -125,14 +125,14 @@ impl App {
         };
         let is_at_work = !matches!(
             self.source,
-            Source::Nothing | Source::Open(_) | Source::Recording { .. }
+            CaptureSource::Nothing | CaptureSource::Open(_) | CaptureSource::Recording { .. }
         );
         !self.workers.is_idle() || is_at_work || is_moving || self.connecting.is_some()
     }
 
     /// Why there is no capture to show, if one was asked for.
     pub(crate) fn failure(&self) -> Option<&str> {
-        let is_empty = matches!(self.source, Source::Nothing);
+        let is_empty = matches!(self.source, CaptureSource::Nothing);
         let problem = self
             .message
             .as_ref()
@@ -142,7 +142,7 @@ impl App {
 
     /// Runs one pass.
     pub fn ui(&mut self, ui: &mut Ui) {
-        // A context that was already in a pass gets its fonts at the next.
+        // Fonts that are installed during a pass take effect at the next one.
         if !theme::is_installed(ui.ctx()) {
             return ui.ctx().request_repaint();
         }
@@ -175,13 +175,13 @@ impl App {
 
     fn report(&mut self, text: String) {
         let is_problem = true;
-        self.message = Some(Message { text, is_problem });
+        self.message = Some(Banner { text, is_problem });
         self.workers.wake();
     }
 
     fn remark(&mut self, text: String) {
         let is_problem = false;
-        self.message = Some(Message { text, is_problem });
+        self.message = Some(Banner { text, is_problem });
     }
 
     fn new_start_screen(&self) -> StartScreen {
@@ -190,23 +190,22 @@ impl App {
 
     /// Replaces the workspace with an empty one, for the file that is being opened or else for the target.
     fn new_workspace(&mut self) {
-        self.takes_game_from_file = matches!(self.source, Source::Opening { .. } | Source::Open(_));
+        self.takes_game_from_file = matches!(
+            self.source,
+            CaptureSource::Opening { .. } | CaptureSource::Open(_)
+        );
         if let Some(target) = &self.target {
             self.shown_game = target.game().clone();
         }
-        let tabs = self
-            .workspace
-            .as_ref()
-            .map_or_else(Tabs::new, |old| old.tabs.renewed());
         (self.start, self.previous) = (None, None);
         self.changes.clear();
+        let new = Workspace::new(&self.workers, self.workspace.as_ref());
+        let old = self.workspace.replace(new).map(|old| old.capture().clone());
         // Freeing a large capture takes a while.
-        let old = self.workspace.take().map(|old| old.capture().clone());
         self.workers.spawn(|| drop(old));
-        self.workspace = Some(Workspace::new(&self.workers, tabs));
     }
 
-    fn switch_to(&mut self, source: Source) {
+    fn switch_to(&mut self, source: CaptureSource) {
         let old = std::mem::replace(&mut self.source, source);
         self.previous.get_or_insert(old);
         self.message = None;
@@ -229,7 +228,7 @@ impl App {
                 self.set_title();
             }
         }
-        if matches!(self.source, Source::Nothing) {
+        if matches!(self.source, CaptureSource::Nothing) {
             self.source = self.previous.take().unwrap_or_default();
         }
         self.target = news.target.or(self.target.take());
@@ -260,18 +259,18 @@ impl App {
         }
     }
 
-    fn obey(&mut self, command: Command) {
+    fn obey(&mut self, command: KeyCommand) {
         match command {
-            Command::ToggleCapture => self.toggle_capture(),
-            Command::Open if !self.source.is_recording() => self.ask_what_to_open(),
-            Command::Help if matches!(self.dialog, Some(Dialog::Help)) => self.dialog = None,
-            Command::Help => self.dialog = Some(Dialog::Help),
+            KeyCommand::ToggleCapture => self.toggle_capture(),
+            KeyCommand::Open if !self.source.is_recording() => self.ask_what_to_open(),
+            KeyCommand::Help if matches!(self.dialog, Some(Dialog::Help)) => self.dialog = None,
+            KeyCommand::Help => self.dialog = Some(Dialog::Help),
             _ => {}
         }
     }
 
     /// What F5 would record: in the connection window the obvious one, and otherwise the picked one.
-    fn next_target(&self) -> Option<Target> {
+    fn next_target(&self) -> Option<CaptureTarget> {
         let last = &self.remembered.viewer.process;
         let obvious = self
             .start
@@ -291,20 +290,20 @@ impl App {
         }
     }
 
-    fn aim_at(&mut self, target: Target) {
+    fn aim_at(&mut self, target: CaptureTarget) {
         let process = match &target {
-            Target::Process { name, .. } => Some(name.as_str()),
-            Target::Command { .. } => None,
+            CaptureTarget::Process { name, .. } => Some(name.as_str()),
+            CaptureTarget::Command { .. } => None,
         };
         (self.remembered.settings).assign_pending(target.game(), process);
         self.remembered.viewer.process = process.unwrap_or_default().into();
         self.target = Some(target);
     }
 
-    fn record(&mut self, target: Target) {
+    fn record(&mut self, target: CaptureTarget) {
         self.aim_at(target.clone());
         let options = self.remembered.settings.options_for(target.game());
-        self.switch_to(Source::record(
+        self.switch_to(CaptureSource::record(
             target,
             options,
             &self.machine,
@@ -318,22 +317,24 @@ impl App {
         let panel = egui::CentralPanel::no_frame();
         let shown = panel.show(ui, |ui| start.ui(ui, &mut self.remembered.viewer));
         match shown.inner.filter(|_| !self.source.is_recording()) {
-            Some(Choice::Connect(place)) => self.connect(place),
-            Some(Choice::Disconnect) => self.use_machine(Machine::default()),
-            Some(Choice::Pick(target)) => {
-                self.switch_to(Source::Nothing);
+            Some(StartChoice::Connect(place)) => self.connect(place),
+            Some(StartChoice::Disconnect) => self.use_machine(Machine::default()),
+            Some(StartChoice::Pick(target)) => {
+                self.switch_to(CaptureSource::Nothing);
                 self.aim_at(target);
                 self.new_workspace();
             }
-            Some(Choice::Record(target)) => self.record(target),
-            Some(Choice::Launch(typed)) => match Target::launching(typed, &self.machine) {
-                Ok(target) => self.record(target),
-                Err(problem) => self.report(problem),
-            },
-            Some(Choice::Open(path)) => self.open(path),
-            Some(Choice::Rename(path)) => self.ask_for_new_name(path),
-            Some(Choice::Browse) => self.ask_what_to_open(),
-            Some(Choice::Install) => {
+            Some(StartChoice::Record(target)) => self.record(target),
+            Some(StartChoice::Launch(typed)) => {
+                match CaptureTarget::launching(typed, &self.machine) {
+                    Ok(target) => self.record(target),
+                    Err(problem) => self.report(problem),
+                }
+            }
+            Some(StartChoice::Open(path)) => self.open(path),
+            Some(StartChoice::Rename(path)) => self.ask_for_new_name(path),
+            Some(StartChoice::Browse) => self.ask_what_to_open(),
+            Some(StartChoice::Install) => {
                 let (machine, dirs) = (self.machine.clone(), self.dirs.clone());
                 self.installing = Some(self.workers.spawn(move || machine.install(&dirs)));
             }
@@ -341,37 +342,40 @@ impl App {
         }
     }
 
-    fn workspace_ui(&mut self, ui: &mut Ui, commands: &[Command]) {
+    fn workspace_ui(&mut self, ui: &mut Ui, commands: &[KeyCommand]) {
         let Some(workspace) = &mut self.workspace else {
             return;
         };
-        let name = self.target.as_ref().map(Target::name).unwrap_or_default();
+        let name = self
+            .target
+            .as_ref()
+            .map(CaptureTarget::name)
+            .unwrap_or_default();
         let own_budget = self.remembered.settings.game(&self.shown_game).budget_ns;
         let target = self.target.as_ref();
-        let around = Surroundings {
+        let budget = sane_budget(own_budget.unwrap_or(self.remembered.viewer.budget_ns));
+        let app = AppState {
+            settings: &self.remembered.settings,
             game: &self.shown_game,
-            settings: &mut self.remembered.settings,
-            dirs: &self.dirs,
+            pid: (target.filter(|it| *it.game() == self.shown_game)).and_then(CaptureTarget::pid),
             machine: &self.machine,
-            budget: sane_budget(own_budget.unwrap_or(self.remembered.viewer.budget_ns)),
-            pid: (target.filter(|it| *it.game() == self.shown_game)).and_then(Target::pid),
-            commands,
-            when_empty: match self.source {
-                Source::Nothing => (
-                    format!("Ready to capture {name}"),
-                    "Press F5 to start, and again to stop. The capture is saved by itself.",
-                ),
-                Source::Opening { .. } => ("Loading".into(), ""),
-                Source::Starting(_) | Source::Recording { .. } => {
-                    (format!("Waiting for {name}"), "Nothing has arrived yet.")
-                }
-                Source::Open(_) | Source::Changing(..) => (
-                    "This capture has no events".into(),
-                    "The Log tab says what could not be recorded.",
-                ),
-            },
+            dirs: &self.dirs,
         };
-        for action in workspace.ui(ui, around) {
+        let (heading, hint) = match self.source {
+            CaptureSource::Nothing => (
+                format!("Ready to capture {name}"),
+                "Press F5 to start, and again to stop. The capture is saved by itself.",
+            ),
+            CaptureSource::Opening { .. } => ("Loading".into(), ""),
+            CaptureSource::Starting(_) | CaptureSource::Recording { .. } => {
+                (format!("Waiting for {name}"), "Nothing has arrived yet.")
+            }
+            CaptureSource::Open(_) | CaptureSource::Changing(..) => (
+                "This capture has no events".into(),
+                "The Log tab says what could not be recorded.",
+            ),
+        };
+        for action in workspace.ui(ui, app, budget, commands, (&heading, hint)) {
             self.perform(action);
         }
     }
@@ -381,6 +385,7 @@ impl App {
         match action {
             Action::SetBudget(budget) => settings.edit_game(game, |it| it.budget_ns = Some(budget)),
             Action::SetDefaultBudget(budget) => self.remembered.viewer.budget_ns = budget,
+            Action::EditSettings(edit) => edit(settings),
             Action::Change(change) => self.changes.push_back(change),
             Action::Report(problem) => self.report(problem),
             Action::AddFrameTrack(name) => settings.edit_game(game, |it| {
@@ -400,7 +405,7 @@ impl Drop for App {
     fn drop(&mut self) {
         self.source.finish_writing();
         // A recording needs its machine to the end.
-        self.source = Source::Nothing;
+        self.source = CaptureSource::Nothing;
         self.retired
             .iter()
             .chain([&self.machine])

@@ -30,7 +30,7 @@ pub(super) struct Preferences {
     pub(super) token_file: String,
 }
 
-/// The way to the machine.
+/// How the machine that runs the game is reached.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Route {
@@ -61,13 +61,13 @@ pub(super) fn sane_budget(nanoseconds: u64) -> u64 {
     nanoseconds.clamp(1_000, 1_000_000_000_000)
 }
 
-pub(super) struct Remembered {
+pub(super) struct StoredSettings {
     pub(super) settings: Settings,
     pub(super) viewer: Preferences,
     saved: (Settings, Preferences),
 }
 
-impl Remembered {
+impl StoredSettings {
     /// Falls back to the defaults, and then says why.
     pub(super) fn load(dirs: &Dirs) -> (Self, Option<String>) {
         let loaded = Settings::load(dirs);
@@ -105,7 +105,7 @@ mod tests {
         std::fs::create_dir_all(dirs.config.join("orbit")).unwrap();
         let stored = r#"{"viewer": {"budget_ns": 8333333, "zoom": 1.5, "command": "./game -w"}}"#;
         std::fs::write(dirs.config.join("orbit/settings.json"), stored).unwrap();
-        let (Remembered { viewer, .. }, None) = Remembered::load(&dirs) else {
+        let (StoredSettings { viewer, .. }, None) = StoredSettings::load(&dirs) else {
             panic!("the file was refused");
         };
         assert_eq!(

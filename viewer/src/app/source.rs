@@ -1,4 +1,4 @@
-//! Where snapshots come from: a file that is being read, a recording, or a document at rest.
+//! Where snapshots come from: a file that is being read, a recording, or a document that is simply open.
 
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -12,19 +12,19 @@ use orbit_files::Document;
 use orbit_recorder::EndReason;
 use orbit_user::{Dirs, Error};
 
-use super::target::Target;
-use crate::jobs::Workers;
-use crate::selection::Change;
+use super::target::CaptureTarget;
+use crate::jobs::JobRunner;
+use crate::selection::DocumentChange;
 use crate::workspace::Phase;
 
 /// How often a file that is being read shows what it has so far.
 const PREVIEW_PERIOD: Duration = Duration::from_millis(250);
 const INTERNAL_ERROR: &str = "The work stopped on an internal error; please report this.";
 
-type Outcome<T> = Receiver<orbit_user::Result<T>>;
+type PendingResult<T> = Receiver<orbit_user::Result<T>>;
 
 #[derive(Default)]
-pub(super) enum Source {
+pub(super) enum CaptureSource {
     #[default]
     Nothing,
     Opening {
@@ -34,9 +34,9 @@ pub(super) enum Source {
         previews: Receiver<(f32, Capture)>,
         /// Reading stops when this is dropped.
         wanted: Option<Sender<()>>,
-        document: Outcome<Document>,
+        document: PendingResult<Document>,
     },
-    Starting(Outcome<(Recording, Target)>),
+    Starting(PendingResult<(Recording, CaptureTarget)>),
     Recording {
         recording: Recording,
         shown: Arc<Capture>,
@@ -49,16 +49,16 @@ pub(super) enum Source {
 
 /// What has happened since the last pass.
 #[derive(Default)]
-pub(super) struct News {
+pub(super) struct SourceUpdate {
     pub(super) snapshot: Option<(Capture, Phase)>,
     pub(super) problem: Option<String>,
     pub(super) remark: Option<String>,
     /// What a recording that has just started is of.
-    pub(super) target: Option<Target>,
+    pub(super) target: Option<CaptureTarget>,
 }
 
-impl Source {
-    pub(super) fn open(path: PathBuf, workers: &Workers, dirs: &Dirs) -> Self {
+impl CaptureSource {
+    pub(super) fn open(path: PathBuf, workers: &JobRunner, dirs: &Dirs) -> Self {
         let ((preview, previews), (wanted, still_wanted)) = (channel(), channel());
         let (file, waker, dirs) = (path.clone(), workers.clone(), dirs.clone());
         let document = workers.spawn(move || {
@@ -86,10 +86,10 @@ impl Source {
     }
 
     pub(super) fn record(
-        target: Target,
+        target: CaptureTarget,
         options: Options,
         machine: &Machine,
-        workers: &Workers,
+        workers: &JobRunner,
         dirs: &Dirs,
     ) -> Self {
         let (waker, machine, dirs) = (workers.clone(), machine.clone(), dirs.clone());
@@ -105,7 +105,7 @@ impl Source {
             };
             let recording =
                 Recording::start(request, &machine, &dirs, move || waker.wake(), || false)?;
-            if let Target::Command { program, .. } = &mut target {
+            if let CaptureTarget::Command { program, .. } = &mut target {
                 *program = recording.program().cloned().or(program.take());
             }
             Ok((recording, target))
@@ -113,7 +113,7 @@ impl Source {
     }
 
     /// Applies `change` to an open document, in the background.
-    pub(super) fn change(&mut self, change: Change, workers: &Workers) {
+    pub(super) fn change(&mut self, change: DocumentChange, workers: &JobRunner) {
         if let Self::Open(document) = self {
             let mut document = Document::clone(document);
             let path = document.path.clone();
@@ -168,8 +168,8 @@ impl Source {
         }
     }
 
-    pub(super) fn poll(&mut self, workers: &Workers, dirs: &Dirs) -> News {
-        let mut news = News::default();
+    pub(super) fn poll(&mut self, workers: &JobRunner, dirs: &Dirs) -> SourceUpdate {
+        let mut news = SourceUpdate::default();
         let document = match self {
             Self::Nothing | Self::Open(_) => None,
             Self::Opening {
@@ -209,7 +209,8 @@ impl Source {
                     news.snapshot = Some((Capture::clone(&latest), Phase::Live));
                     *shown = latest;
                 } else {
-                    // A view that stands still cannot be told why through its capture.
+                    // A live view that has reached its limit gets no more snapshots, so the notice
+                    // that says so has to come from the recording itself.
                     let mut notices = recording.status().notices.into_iter();
                     let stall = notices.rfind(|notice| notice.source == "viewer");
                     news.remark = stall.map(|notice| notice.message);
@@ -238,8 +239,8 @@ impl Source {
 
     fn close_recording(
         &mut self,
-        news: &mut News,
-        workers: &Workers,
+        news: &mut SourceUpdate,
+        workers: &JobRunner,
         dirs: &Dirs,
     ) -> Option<Result<Document, String>> {
         let Self::Recording { recording, .. } = std::mem::take(self) else {
@@ -263,7 +264,7 @@ impl Source {
 }
 
 /// The outcome of background work, once there is one.
-pub(super) fn arrived<T>(outcome: &Outcome<T>) -> Option<Result<T, String>> {
+pub(super) fn arrived<T>(outcome: &PendingResult<T>) -> Option<Result<T, String>> {
     match outcome.try_recv() {
         Ok(result) => Some(result.map_err(|error| error.to_string())),
         Err(TryRecvError::Empty) => None,

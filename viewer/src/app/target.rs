@@ -22,7 +22,7 @@ pub(super) struct TypedLaunch {
 }
 
 #[derive(Clone)]
-pub(super) enum Target {
+pub(super) enum CaptureTarget {
     Process {
         pid: u32,
         name: String,
@@ -36,7 +36,7 @@ pub(super) enum Target {
     },
 }
 
-impl From<&ProcessEntry> for Target {
+impl From<&ProcessEntry> for CaptureTarget {
     fn from(process: &ProcessEntry) -> Self {
         Self::Process {
             pid: process.pid,
@@ -53,7 +53,7 @@ fn game_of(process: &ProcessEntry) -> GameId {
     }
 }
 
-impl Target {
+impl CaptureTarget {
     /// The error says what is wrong with the typed text.
     pub(super) fn launching(typed: TypedLaunch, machine: &Machine) -> Result<Self, String> {
         let game = GameId::of_launch(&typed.parse(machine.home().as_deref())?);
@@ -109,7 +109,8 @@ impl Target {
                     ))),
                 }
             }
-            // The service that launched it is out of reach, and it may well be running still.
+            // An exit without a status means that we lost the service that launched it. The game may
+            // well be running still, and must not be launched a second time.
             Self::Command {
                 program: Some(program),
                 ..

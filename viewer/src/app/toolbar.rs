@@ -5,10 +5,10 @@ use orbit_capture::Level;
 use orbit_service::client::ServiceLocation;
 
 use super::dialogs::Dialog;
-use super::source::Source;
+use super::source::CaptureSource;
 use super::start::WHAT_ROOT_ADDS;
-use super::target::Target;
-use super::{App, Message};
+use super::target::CaptureTarget;
+use super::{App, Banner};
 use crate::widgets::{self, Icon};
 use crate::{tabs, theme, units};
 
@@ -31,7 +31,7 @@ impl App {
                 });
             });
         });
-        let Some(Message { text, is_problem }) = &self.message else {
+        let Some(Banner { text, is_problem }) = &self.message else {
             return;
         };
         let color = if *is_problem {
@@ -90,11 +90,11 @@ impl App {
 
     fn capture_button_ui(&mut self, ui: &mut Ui) {
         let (button, is_enabled) = match &self.source {
-            Source::Starting(_) => (Button::new("Starting…"), false),
-            Source::Recording {
+            CaptureSource::Starting(_) => (Button::new("Starting…"), false),
+            CaptureSource::Recording {
                 is_stopping: true, ..
             } => (Button::new("Stopping…"), false),
-            Source::Recording { .. } => {
+            CaptureSource::Recording { .. } => {
                 let fill = theme::TROUBLE.lerp_to_gamma(Color32::BLACK, 0.35);
                 (widgets::main_button("Stop (F5)").fill(fill), true)
             }
@@ -159,7 +159,7 @@ impl App {
         ] {
             let badge = Button::new(RichText::new(text).color(color)).stroke(egui::Stroke::NONE);
             if applies && ui.add(badge.fill(color.gamma_multiply(0.14))).clicked() {
-                workspace.tabs.show(tabs::LOG);
+                workspace.tabs.show(tabs::log::TITLE);
             }
         }
     }
@@ -210,7 +210,7 @@ impl App {
         let file = self.source.path().and_then(|path| path.file_name());
         let mut name = file.map(|name| name.to_string_lossy().into_owned());
         match &self.source {
-            &Source::Opening { share, .. } => {
+            &CaptureSource::Opening { share, .. } => {
                 let bar = egui::ProgressBar::new(share)
                     .desired_width(120.0)
                     .desired_height(8.0);
@@ -219,7 +219,7 @@ impl App {
                     self.source.stop();
                 }
             }
-            Source::Recording { recording, .. } => {
+            CaptureSource::Recording { recording, .. } => {
                 widgets::swatch(ui, theme::TROUBLE);
                 name = self
                     .target
@@ -227,11 +227,13 @@ impl App {
                     .map(|target| format!("Recording {}", target.name()));
                 detail = format!("{detail} · {}", units::bytes(recording.status().bytes));
             }
-            Source::Changing(..) => detail = "saving…".into(),
-            Source::Open(document) if document.has_unsaved_changes() => detail += " · not saved",
-            Source::Open(_) => {}
-            Source::Nothing | Source::Starting(_) => {
-                name = self.target.as_ref().map(Target::name);
+            CaptureSource::Changing(..) => detail = "saving…".into(),
+            CaptureSource::Open(document) if document.has_unsaved_changes() => {
+                detail += " · not saved"
+            }
+            CaptureSource::Open(_) => {}
+            CaptureSource::Nothing | CaptureSource::Starting(_) => {
+                name = self.target.as_ref().map(CaptureTarget::name);
                 detail.clear();
             }
         }

@@ -1,175 +1,41 @@
-//! The tabs below the timeline: the selection, the [panels](crate::panels) and the log.
+//! The tabs below the timeline. To add one, write its file, and name it twice in this one.
 
-mod log;
-mod selected;
+mod bar;
+mod profile;
+mod tab;
 
-use egui::{Align, Layout, RichText, Role, Sense, Ui, WidgetInfo, vec2};
+mod compare;
+mod export;
+mod flame_graph;
+pub(crate) mod hitches;
+mod hooks;
+mod live;
+pub(crate) mod log;
+mod sampling;
+pub(crate) mod selection;
+pub(crate) mod source;
+mod symbols;
+mod trees;
 
-use crate::panels::{self, Context, Panel};
-use crate::scene::Scene;
-use crate::selection::Action;
-use crate::widgets::{self, Icon};
-use crate::{theme, units};
+pub(crate) use self::bar::TabBar;
+use self::tab::Tab;
 
-pub(crate) const SELECTION: &str = "Selection";
-pub(crate) const LOG: &str = "Log";
-
-pub(crate) struct Tabs {
-    panels: Vec<Box<dyn Panel>>,
-    front: &'static str,
-    is_open: bool,
-}
-
-impl Tabs {
-    pub(crate) fn new() -> Self {
-        Self {
-            panels: panels::all(),
-            front: panels::hitches::TITLE,
-            is_open: true,
-        }
-    }
-
-    /// New tabs for another capture, with the same one in front.
-    pub(crate) fn renewed(&self) -> Self {
-        Self {
-            panels: panels::all(),
-            ..*self
-        }
-    }
-
-    pub(crate) fn show(&mut self, title: &'static str) {
-        (self.front, self.is_open) = (title, true);
-    }
-
-    /// Brings `new` to the front if `old` is there.
-    pub(crate) fn replace(&mut self, old: &str, new: &'static str) {
-        if self.front == old {
-            self.front = new;
-        }
-    }
-
-    pub(crate) fn toggle(&mut self) {
-        self.is_open ^= true;
-    }
-
-    /// Takes the bottom of `ui`.
-    pub(crate) fn ui(&mut self, ui: &mut Ui, scene: &Scene<'_>, context: &mut Context<'_>) {
-        for panel in &mut self.panels {
-            panel.update(context);
-        }
-        let height = ui.available_height();
-        let panel = match self.is_open {
-            true => egui::Panel::bottom("tabs")
-                .resizable(true)
-                .default_size((height * 0.3).max(200.0))
-                .size_range(90.0..=(height - 90.0).max(90.0)),
-            false => egui::Panel::bottom("tab titles").resizable(false),
-        };
-        let frame = egui::Frame::new().fill(theme::PANEL);
-        let frame = frame.inner_margin(egui::Margin::symmetric(8, 2));
-        panel.frame(frame).show(ui, |ui| {
-            ui.horizontal(|ui| self.titles_ui(ui, scene, context.actions));
-            if !self.is_open {
-                return;
-            }
-            // A tab must not push the timeline aside, however much it holds.
-            let body = ui.available_rect_before_wrap();
-            ui.take_available_space();
-            let mut ui = ui.new_child(egui::UiBuilder::new().id_salt(self.front).max_rect(body));
-            ui.shrink_clip_rect(body.expand(2.0));
-            match self
-                .panels
-                .iter_mut()
-                .find(|panel| panel.title() == self.front)
-            {
-                Some(panel) => panel.ui(&mut ui, context),
-                None if self.front == LOG => log::ui(
-                    &mut ui,
-                    scene.capture,
-                    !context.workers.is_growing() && scene.version > 0,
-                    context.actions,
-                ),
-                None => selected::ui(&mut ui, scene, context.actions),
-            }
-        });
-    }
-
-    fn titles_ui(&mut self, ui: &mut Ui, scene: &Scene<'_>, actions: &mut Vec<Action>) {
-        ui.spacing_mut().item_spacing.x = 2.0;
-        let panels = self.panels.iter().map(|panel| panel.title());
-        // In a narrow window the titles move closer, and in a narrower one they scroll.
-        let room = ui.available_width() - 24.0;
-        let padding = if room < 1000.0 { 7.0 } else { 18.0 };
-        let scroll = egui::ScrollArea::horizontal()
-            .id_salt("titles")
-            .max_width(room);
-        scroll.show(ui, |ui| {
-            for title in [SELECTION].into_iter().chain(panels).chain([LOG]) {
-                if tab(ui, title, padding, self.is_open && title == self.front).clicked() {
-                    actions.push(Action::ShowTab(title));
-                }
-            }
-        });
-        ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
-            let (icon, name) = match self.is_open {
-                true => (Icon::Down, "Hide the tabs"),
-                false => (Icon::Up, "Show the tabs"),
-            };
-            if widgets::icon_button(ui, icon, name).clicked() {
-                self.toggle();
-            }
-            scope_ui(ui, scene, actions);
-        });
-    }
-}
-
-fn tab(ui: &mut Ui, title: &str, padding: f32, is_in_front: bool) -> egui::Response {
-    let font = egui::TextStyle::Body.resolve(ui.style());
-    let text = ui
-        .painter()
-        .layout_no_wrap(title.into(), font, egui::Color32::PLACEHOLDER);
-    let (rect, response) =
-        ui.allocate_exact_size(vec2(text.size().x + padding, 26.0), Sense::click());
-    response.widget_info(|| WidgetInfo::selected(Role::Tab, true, is_in_front, title));
-    let is_lit = is_in_front || response.hovered() || response.has_focus();
-    let color = if is_lit { theme::STRONG } else { theme::WEAK };
-    ui.painter()
-        .galley(rect.center() - text.size() / 2.0, text, color);
-    if is_in_front {
-        let line = rect
-            .with_min_y(rect.bottom() - 2.0)
-            .shrink2(vec2(padding / 4.0, 0.0));
-        ui.painter().rect_filled(line, 1.0, theme::ACCENT);
-    }
-    response
-}
-
-/// Says what the tabs are limited to, with a button to lift each limit.
-fn scope_ui(ui: &mut Ui, scene: &Scene<'_>, actions: &mut Vec<Action>) {
-    let selection = scene.selection;
-    let range = selection
-        .range
-        .as_ref()
-        .map(|range| range.end - range.start);
-    let range = range.map(|length| format!("range of {}", units::duration(length)));
-    let time = range.or(selection
-        .frame
-        .as_ref()
-        .map(|frame| format!("frame {}", frame.index)));
-    let thread = selection
-        .thread
-        .map(|tid| crate::details::thread_label(scene.capture, tid));
-    for (text, name, action) in [
-        (thread, "Select all threads", Action::SelectThread(None)),
-        (time, "Select the whole capture", Action::SelectRange(None)),
-    ] {
-        if let Some(text) = text.filter(|_| ui.available_width() > 60.0) {
-            ui.add_space(8.0);
-            if widgets::icon_button(ui, Icon::Close, name).clicked() {
-                actions.push(action);
-            }
-            let text = RichText::new(widgets::shortened(&text, 40)).color(theme::ACCENT);
-            ui.add(egui::Label::new(text).truncate());
-        }
-    }
+/// A new set of tabs, from left to right.
+pub(crate) fn all() -> Vec<Box<dyn Tab>> {
+    let profile = profile::SharedProfile::default();
+    vec![
+        Box::new(selection::SelectionTab),
+        Box::new(hitches::HitchesTab::default()),
+        Box::new(live::LiveTab::new()),
+        Box::new(sampling::SamplingTab::new(profile.clone())),
+        Box::new(trees::CallTreeTab::new(profile.clone(), true)),
+        Box::new(trees::CallTreeTab::new(profile.clone(), false)),
+        Box::new(flame_graph::FlameGraphTab::new(profile)),
+        Box::new(source::SourceTab::default()),
+        Box::new(symbols::SymbolsTab::default()),
+        Box::new(hooks::HooksTab::default()),
+        Box::new(compare::CompareTab::default()),
+        Box::new(export::ExportTab::new()),
+        Box::new(log::LogTab),
+    ]
 }

@@ -2,27 +2,27 @@
 
 use rustc_hash::FxHashMap;
 
-use super::layout::{Group, Key, Look};
+use super::layout::{GroupDisplay, GroupKey, TrackGroup};
 
 #[derive(Default)]
 pub(super) struct Arrangement {
-    looks: FxHashMap<Key, Look>,
+    looks: FxHashMap<GroupKey, GroupDisplay>,
     /// Each group's place, as of the last time that one was moved.
-    ranks: FxHashMap<Key, usize>,
+    ranks: FxHashMap<GroupKey, usize>,
     pub(super) filter: String,
 }
 
 impl Arrangement {
-    pub(super) fn look(&self, key: &Key) -> Look {
+    pub(super) fn look(&self, key: &GroupKey) -> GroupDisplay {
         self.looks.get(key).copied().unwrap_or_default()
     }
 
-    pub(super) fn look_mut(&mut self, key: &Key) -> &mut Look {
+    pub(super) fn look_mut(&mut self, key: &GroupKey) -> &mut GroupDisplay {
         self.looks.entry(key.clone()).or_default()
     }
 
     /// All groups in order. One that appeared since the last move follows its usual predecessor.
-    fn ordered<'a>(&self, groups: &'a [Group]) -> Vec<&'a Group> {
+    fn ordered<'a>(&self, groups: &'a [TrackGroup]) -> Vec<&'a TrackGroup> {
         let mut rank = 0;
         let ranked = groups.iter().map(|group| {
             rank = self.ranks.get(&group.key).map_or(rank, |rank| rank + 1);
@@ -34,7 +34,10 @@ impl Arrangement {
     }
 
     /// The pinned groups, and the others that match any word of the filter.
-    pub(super) fn shown<'a>(&self, groups: &'a [Group]) -> (Vec<&'a Group>, Vec<&'a Group>) {
+    pub(super) fn shown<'a>(
+        &self,
+        groups: &'a [TrackGroup],
+    ) -> (Vec<&'a TrackGroup>, Vec<&'a TrackGroup>) {
         let filter = self.filter.to_lowercase();
         let words: Vec<&str> = filter.split([' ', ',']).filter(|w| !w.is_empty()).collect();
         let ordered = self.ordered(groups).into_iter();
@@ -50,9 +53,15 @@ impl Arrangement {
     }
 
     /// Puts `moved` next to `neighbour`, pinned if that is.
-    pub(super) fn place(&mut self, groups: &[Group], moved: &Key, neighbour: &Key, after: bool) {
+    pub(super) fn place(
+        &mut self,
+        groups: &[TrackGroup],
+        moved: &GroupKey,
+        neighbour: &GroupKey,
+        after: bool,
+    ) {
         let ordered = self.ordered(groups).into_iter().map(|group| &group.key);
-        let mut keys: Vec<&Key> = ordered.filter(|key| *key != moved).collect();
+        let mut keys: Vec<&GroupKey> = ordered.filter(|key| *key != moved).collect();
         let Some(index) = keys.iter().position(|key| *key == neighbour) else {
             return;
         };
@@ -61,7 +70,7 @@ impl Arrangement {
         self.look_mut(moved).pinned = self.look(neighbour).pinned;
     }
 
-    pub(super) fn collapse_all(&mut self, groups: &[Group], collapsed: bool) {
+    pub(super) fn collapse_all(&mut self, groups: &[TrackGroup], collapsed: bool) {
         for group in groups {
             self.look_mut(&group.key).collapsed = collapsed;
         }

@@ -3,7 +3,7 @@
 use egui::{Align2, Color32, Rangef, pos2, vec2};
 use orbit_capture::{ALL_TIME, Capture, Counter, Lane, Track, TrackId, TrackKind, Value};
 
-use super::pass::{Hover, Pass};
+use super::pass::{Hover, PaintPass};
 use crate::{details, theme, units, widgets};
 
 const SERIES_COLORS: [Color32; 6] = [
@@ -33,7 +33,7 @@ impl Series {
 }
 
 /// Counters that share an axis. Amounts of memory that come with their sum are stacked.
-pub(super) struct Graph {
+pub(super) struct CounterGraph {
     series: Vec<Series>,
     /// The axis runs from zero, or from a lower value, to the greatest value of the capture.
     low: f64,
@@ -47,7 +47,7 @@ fn value(lane: &Lane, row: usize) -> f64 {
     lane.get::<Counter>(row).value.as_f64()
 }
 
-impl Graph {
+impl CounterGraph {
     pub(super) fn new(capture: &Capture, tracks: &[&Track]) -> Self {
         let (mut low, mut high) = (0.0, 0.0);
         let whole = capture.range();
@@ -84,8 +84,8 @@ impl Graph {
         }
     }
 
-    pub(super) fn paint(&self, pass: &mut Pass<'_>, y: Rangef) {
-        let capture = pass.scene.capture;
+    pub(super) fn paint(&self, pass: &mut PaintPass<'_>, y: Rangef) {
+        let capture = pass.context.capture;
         let high = match self.is_cumulative {
             true => format!(
                 "{}/s",
@@ -114,7 +114,7 @@ impl Graph {
         }
     }
 
-    fn paint_values(&self, pass: &mut Pass<'_>, y: Rangef) {
+    fn paint_values(&self, pass: &mut PaintPass<'_>, y: Rangef) {
         let is_stacked = self.in_bytes && self.series.iter().any(Series::is_sum);
         if is_stacked {
             self.paint_stack(pass, y);
@@ -124,7 +124,7 @@ impl Graph {
             .iter()
             .filter(|series| !is_stacked || series.is_sum())
         {
-            for lane in pass.scene.capture.track(series.track).lanes() {
+            for lane in pass.context.capture.track(series.track).lanes() {
                 self.paint_steps(pass, lane, y, series.color);
             }
         }
@@ -132,10 +132,10 @@ impl Graph {
 
     /// Draws each count's growth per second, with smaller ones in front. Returns the greatest in
     /// view, which fills the row.
-    fn paint_rates(&self, pass: &mut Pass<'_>, y: Rangef) -> f64 {
+    fn paint_rates(&self, pass: &mut PaintPass<'_>, y: Rangef) -> f64 {
         let mut bars = Vec::new();
         for series in &self.series {
-            for lane in pass.scene.capture.track(series.track).lanes() {
+            for lane in pass.context.capture.track(series.track).lanes() {
                 // The reading after the view says what happened at its end.
                 let next = lane.first_from(pass.visible.end).min(lane.len() - 1);
                 let range = pass.visible.start..lane.start(next).saturating_add(1);
@@ -160,7 +160,7 @@ impl Graph {
         high
     }
 
-    fn paint_legend(&self, pass: &Pass<'_>, high: &str, top: f32) {
+    fn paint_legend(&self, pass: &PaintPass<'_>, high: &str, top: f32) {
         let (plate, high) = (theme::PANEL.gamma_multiply(0.9), format!("max {high}"));
         let corner = pos2(pass.scale.x.min + 4.0, top);
         let mut last = pass.canvas.badge(corner, Align2::LEFT_TOP, high, plate);
@@ -181,8 +181,8 @@ impl Graph {
     }
 
     /// Where readings share a pixel, the one at which the first series peaked is drawn.
-    fn paint_stack(&self, pass: &mut Pass<'_>, y: Rangef) {
-        let capture = pass.scene.capture;
+    fn paint_stack(&self, pass: &mut PaintPass<'_>, y: Rangef) {
+        let capture = pass.context.capture;
         let parts = self.series.iter().filter(|series| !series.is_sum());
         let lane_of = |series: &Series| {
             Some((
@@ -225,7 +225,7 @@ impl Graph {
     }
 
     /// A value holds until the next, so the line is made of steps.
-    fn paint_steps(&self, pass: &mut Pass<'_>, lane: &Lane, y: Rangef, color: Color32) {
+    fn paint_steps(&self, pass: &mut PaintPass<'_>, lane: &Lane, y: Rangef, color: Color32) {
         let (scale, canvas) = (pass.scale, &mut pass.canvas);
         let y_of = |row| {
             let share = (value(lane, row) - self.low) / (self.high - self.low);
@@ -253,6 +253,6 @@ impl Graph {
             }
             held = (x, y_of(bucket.rows.end - 1));
         });
-        hold(canvas, held, scale.x_of(pass.scene.capture.range().end));
+        hold(canvas, held, scale.x_of(pass.context.capture.range().end));
     }
 }

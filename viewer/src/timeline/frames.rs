@@ -2,14 +2,14 @@
 
 use egui::{Rangef, Rect};
 
-use super::pass::{Hover, Nearest, Pass, runs};
+use super::pass::{Hover, Nearest, PaintPass, runs};
 use crate::frames::FrameSet;
 use crate::{theme, units};
 
 /// Bars reach the top of the row at this many times the mean frame time.
 const CAP: f32 = 2.2;
 
-pub(super) fn paint(pass: &mut Pass<'_>, set: &FrameSet, y: Rangef) {
+pub(super) fn paint(pass: &mut PaintPass<'_>, set: &FrameSet, y: Rangef) {
     let is_tall = y.span() > 24.0;
     let mean = set.mean().max(1) as f32;
     let y_of = |duration: f32| match is_tall {
@@ -28,7 +28,7 @@ pub(super) fn paint(pass: &mut Pass<'_>, set: &FrameSet, y: Rangef) {
         let mut x = (pass.scale).x_range(&(frames[run.start].start..frames[run.end - 1].end));
         let index = set.longest(run);
         let duration = set.duration(index);
-        let fill = pass.scene.frame_fill(set, index);
+        let fill = pass.context.frame_fill(set, index);
         if x.span() >= 4.0 {
             x.max -= pass.canvas.hairline();
         }

@@ -3,28 +3,26 @@
 use egui::text::{LayoutJob, TextWrapping};
 use egui::{Align2, Rect, Response, Role, Sense, Ui, WidgetInfo, pos2, vec2};
 
-use super::Placed;
 use super::arrangement::Arrangement;
-use super::layout::{Group, Key};
+use super::layout::{GroupKey, PlacedGroup, TrackGroup};
 use crate::canvas::Canvas;
-use crate::scene::Scene;
-use crate::selection::{Action, Subject};
+use crate::context::ViewContext;
+use crate::selection::{Action, IteratorSubject};
 use crate::theme;
 use crate::widgets::{self, Icon};
 
 /// The height of the line with the title.
 const TITLE: f32 = 24.0;
 
-pub(super) struct Headers<'a> {
-    pub(super) scene: &'a Scene<'a>,
-    pub(super) groups: &'a [Group],
+pub(super) struct TrackHeaders<'a> {
+    pub(super) context: &'a ViewContext<'a>,
+    pub(super) groups: &'a [TrackGroup],
     pub(super) arrangement: &'a mut Arrangement,
-    pub(super) actions: &'a mut Vec<Action>,
 }
 
-impl Headers<'_> {
+impl TrackHeaders<'_> {
     /// Shows the headers of `placed` in the `column`.
-    pub(super) fn ui(&mut self, ui: &mut Ui, column: Rect, placed: &[Placed<'_>]) {
+    pub(super) fn ui(&mut self, ui: &mut Ui, column: Rect, placed: &[PlacedGroup<'_>]) {
         for one in placed.iter().filter(|one| one.y.intersects(one.window)) {
             let clip = Rect::from_x_y_ranges(column.x_range(), one.window);
             let mut ui = ui.new_child(egui::UiBuilder::new().max_rect(clip));
@@ -36,17 +34,17 @@ impl Headers<'_> {
         }
     }
 
-    fn header(&mut self, ui: &Ui, rect: Rect, one: &Placed<'_>) -> Response {
+    fn header(&mut self, ui: &Ui, rect: Rect, one: &PlacedGroup<'_>) -> Response {
         let (group, look) = (one.group, one.look);
         let id = egui::Id::unique(("header", &group.key));
         let response = ui.interact(rect, id, Sense::CLICK | Sense::DRAG);
         let name = || format!("Track {}", group.title);
         response.widget_info(|| WidgetInfo::labeled(Role::RowHeader, true, name()));
         let thread = match group.key {
-            Key::Thread(tid) => Some(tid),
+            GroupKey::Thread(tid) => Some(tid),
             _ => None,
         };
-        let is_selected = thread.is_some() && thread == self.scene.selection.thread;
+        let is_selected = thread.is_some() && thread == self.context.selection.thread;
         let is_hovered = ui.rect_contains_pointer(rect);
 
         let mut canvas = Canvas::new(ui.painter(), rect);
@@ -118,7 +116,7 @@ impl Headers<'_> {
 
         if response.clicked() && thread.is_some() {
             let thread = thread.filter(|_| !is_selected);
-            self.actions.push(Action::SelectThread(thread));
+            self.context.request(Action::SelectThread(thread));
         }
         response.context_menu(|ui| self.menu(ui, group));
         if is_cut {
@@ -128,16 +126,20 @@ impl Headers<'_> {
         response
     }
 
-    fn menu(&mut self, ui: &mut Ui, group: &Group) {
-        if let Key::Frames(name) = &group.key {
+    fn menu(&mut self, ui: &mut Ui, group: &TrackGroup) {
+        if let GroupKey::Frames(name) = &group.key {
             if ui.button("Add iterator").clicked() {
-                let subject = Subject::Frames(name.clone());
-                self.actions.push(Action::AddIterator(subject));
+                let subject = IteratorSubject::Frames(name.clone());
+                self.context.request(Action::AddIterator(subject));
             }
-            let is_added = self.scene.added_frame_tracks.iter().any(|n| **n == **name);
+            let is_added = self
+                .context
+                .added_frame_tracks
+                .iter()
+                .any(|n| **n == **name);
             if is_added && ui.button("Remove frame track").clicked() {
                 let name = name.to_string();
-                self.actions.push(Action::RemoveFrameTrack(name));
+                self.context.request(Action::RemoveFrameTrack(name));
             }
             ui.separator();
         }
@@ -154,7 +156,7 @@ impl Headers<'_> {
     }
 
     /// Shows where the dragged group would go, and puts it there when it is dropped.
-    fn drag(&mut self, response: &Response, moved: &Key, placed: &[Placed<'_>]) {
+    fn drag(&mut self, response: &Response, moved: &GroupKey, placed: &[PlacedGroup<'_>]) {
         let Some(pointer) = response.interact_pointer_pos() else {
             return;
         };
@@ -178,7 +180,7 @@ impl Headers<'_> {
 }
 
 /// Writes the title and, if it fits, the subtitle. Says whether either was cut.
-fn paint_title(canvas: &Canvas, group: &Group, line: Rect) -> bool {
+fn paint_title(canvas: &Canvas, group: &TrackGroup, line: Rect) -> bool {
     let at = line.left_center() + vec2(22.0, 0.0);
     let (title, font) = (
         widgets::shortened(&group.title, 80),

@@ -3,9 +3,9 @@
 use egui::{Key, PointerButton, Response, Ui};
 use orbit_capture::Time;
 
-use super::Timeline;
+use super::TimelineView;
 use super::pass::Hover;
-use crate::scene::Scene;
+use crate::context::ViewContext;
 use crate::selection::{Action, AnyEvent};
 use crate::viewport::Scale;
 use crate::{details, keys, widgets};
@@ -17,7 +17,7 @@ const PAN_RATE: f64 = 1.1;
 /// A tap counts as holding the key for this long, in seconds.
 const TAP: f64 = 0.05;
 
-impl Timeline {
+impl TimelineView {
     /// Zooms, pans and scrolls. `area` is the whole timeline, and `scale` is where time is drawn.
     pub(super) fn navigate(&mut self, ui: &Ui, area: egui::Rect, scale: Scale) {
         let is_over = ui.rect_contains_pointer(area);
@@ -60,10 +60,9 @@ impl Timeline {
         response: &Response,
         is_ruler: bool,
         scale: Scale,
-        scene: &Scene<'_>,
-        actions: &mut Vec<Action>,
+        context: &ViewContext<'_>,
     ) {
-        let whole = scene.capture.range();
+        let whole = context.capture.range();
         let time_at = |x: f32| -> Time { scale.time_at(x).clamp(whole.start, whole.end) };
         if response.drag_started() {
             let (origin, shift) =
@@ -78,7 +77,7 @@ impl Timeline {
             (Some(from), Some(pointer)) => {
                 let to = time_at(scale.x.clamp(pointer.x));
                 let range = from.min(to)..from.max(to);
-                actions.push(Action::SelectRange((from != to).then_some(range)));
+                context.request(Action::SelectRange((from != to).then_some(range)));
                 self.viewport.follows_end = false;
             }
             _ => {
@@ -97,21 +96,20 @@ impl Timeline {
         &mut self,
         response: &Response,
         hover: Option<Hover>,
-        scene: &Scene<'_>,
-        actions: &mut Vec<Action>,
+        context: &ViewContext<'_>,
     ) {
         if response.clicked() {
-            select(hover.as_ref(), response.double_clicked(), scene, actions);
+            select(hover.as_ref(), response.double_clicked(), context);
         }
         if response.secondary_clicked() {
             self.menu_target.clone_from(&hover);
             if let Some(Hover::Event(picked, _)) = &hover {
-                actions.push(Action::SelectEvent(Some(picked.clone())));
+                context.request(Action::SelectEvent(Some(picked.clone())));
             }
         }
-        response.context_menu(|ui| menu(ui, self.menu_target.as_ref(), scene, actions));
+        response.context_menu(|ui| menu(ui, self.menu_target.as_ref(), context));
         if let Some(hover) = hover.filter(|_| !response.context_menu_opened()) {
-            widgets::pointer_tooltip(response, |ui| tooltip(ui, &hover, scene));
+            widgets::pointer_tooltip(response, |ui| tooltip(ui, &hover, context));
         }
     }
 }
@@ -132,65 +130,65 @@ fn held(ui: &Ui, key: Key) -> f64 {
     }
 }
 
-fn select(hover: Option<&Hover>, zoom: bool, scene: &Scene<'_>, actions: &mut Vec<Action>) {
+fn select(hover: Option<&Hover>, zoom: bool, context: &ViewContext<'_>) {
     let range = match hover {
         Some(Hover::Event(picked, _)) => {
             if let AnyEvent::Slice(slice) = picked.event {
-                actions.push(Action::SelectThread(Some(slice.tid)));
+                context.request(Action::SelectThread(Some(slice.tid)));
             }
-            actions.push(Action::SelectEvent(Some(picked.clone())));
+            context.request(Action::SelectEvent(Some(picked.clone())));
             picked.range.clone()
         }
         Some(Hover::Frame(frame)) => {
-            actions.push(Action::SelectFrame(frame.clone()));
+            context.request(Action::SelectFrame(frame.clone()));
             frame.range.clone()
         }
         Some(Hover::Sampled(_, range)) => {
-            actions.push(Action::SelectRange(Some(range.clone())));
+            context.request(Action::SelectRange(Some(range.clone())));
             range.clone()
         }
         Some(Hover::Readings(_)) | None => {
-            actions.push(Action::SelectEvent(None));
-            if scene.selection.range.is_some() {
-                actions.push(Action::SelectRange(None));
+            context.request(Action::SelectEvent(None));
+            if context.selection.range.is_some() {
+                context.request(Action::SelectRange(None));
             }
             return;
         }
     };
     if zoom && !range.is_empty() {
-        actions.push(Action::ZoomTo(range));
+        context.request(Action::ZoomTo(range));
     }
 }
 
-fn menu(ui: &mut Ui, target: Option<&Hover>, scene: &Scene<'_>, actions: &mut Vec<Action>) {
+fn menu(ui: &mut Ui, target: Option<&Hover>, context: &ViewContext<'_>) {
     match target {
-        Some(Hover::Event(picked, _)) => details::event_buttons(ui, scene, picked, actions),
-        Some(Hover::Frame(frame)) => details::frame_buttons(ui, frame, actions),
+        Some(Hover::Event(picked, _)) => details::event_buttons(ui, context, picked),
+        Some(Hover::Frame(frame)) => details::frame_buttons(ui, context, frame),
         Some(Hover::Sampled(name, _)) if ui.button("Copy name").clicked() => {
             ui.ctx().copy_text(name.clone());
         }
         _ => {}
     }
-    if let Some(range) = &scene.selection.range
+    if let Some(range) = &context.selection.range
         && ui.button("Zoom to the selected range").clicked()
     {
-        actions.push(Action::ZoomTo(range.clone()));
+        context.request(Action::ZoomTo(range.clone()));
     }
     if ui.button("Show the whole capture").clicked() {
-        actions.push(Action::ZoomTo(scene.capture.range()));
+        context.request(Action::ZoomTo(context.capture.range()));
     }
 }
 
-fn tooltip(ui: &mut Ui, hover: &Hover, scene: &Scene<'_>) {
+fn tooltip(ui: &mut Ui, hover: &Hover, context: &ViewContext<'_>) {
     match hover {
         Hover::Event(picked, others) => {
-            details::of_event(scene.capture, picked).tooltip_ui(ui, scene.capture);
+            details::of_event(context.capture, picked).tooltip_ui(ui, context.capture);
             if *others > 0 {
                 let others = crate::units::counted(*others as u64, "other event");
                 ui.weak(format!("Zoom in for {others} here."));
             }
         }
-        Hover::Frame(frame) => details::of_frame(scene, frame).tooltip_ui(ui, scene.capture),
+        Hover::Frame(frame) => details::of_frame(context, frame).tooltip_ui(ui, context.capture),
         Hover::Readings(readings) => {
             for (color, name, value) in readings {
                 ui.horizontal(|ui| {

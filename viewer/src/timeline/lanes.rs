@@ -6,22 +6,22 @@ use orbit_capture::{
     StackStatus, ThreadState, Track, TrackKind,
 };
 
-use super::pass::{Hover, Nearest, Pass};
-use crate::selection::Picked;
+use super::pass::{Hover, Nearest, PaintPass};
+use crate::selection::PickedEvent;
 use crate::{details, theme, units};
 
 /// Boxes narrower than this, in points, have no room for a label.
 const LABELLED: f32 = 24.0;
 
 /// How one event looks.
-struct Style<'a> {
+struct SpanStyle<'a> {
     fill: Color32,
     label: &'a str,
     /// Its times are not all measured.
     is_uncertain: bool,
 }
 
-impl Style<'_> {
+impl SpanStyle<'_> {
     fn plain(fill: Color32) -> Self {
         Self {
             fill,
@@ -31,7 +31,7 @@ impl Style<'_> {
     }
 }
 
-pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) {
+pub(super) fn paint(pass: &mut PaintPass<'_>, track: &Track, lane: &Lane, y: Rangef) {
     match track.kind() {
         TrackKind::Calls | TrackKind::Async => spans(pass, track, lane, y, |pass, row, _| {
             let call: Call = lane.peak(row);
@@ -43,7 +43,7 @@ pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) 
             );
             // An async track is named after its spans, so their strings say more.
             if track.kind() == TrackKind::Async && call.detail != NameId::NONE {
-                style.label = pass.scene.capture.text(call.detail);
+                style.label = pass.context.capture.text(call.detail);
             }
             style
         }),
@@ -58,7 +58,7 @@ pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) 
             owned_by(pass, pid, tid, is_wide)
         }),
         TrackKind::ThreadStates => spans(pass, track, lane, y, |_, row, _| {
-            Style::plain(theme::state_fill(lane.peak::<ThreadState>(row).state))
+            SpanStyle::plain(theme::state_fill(lane.peak::<ThreadState>(row).state))
         }),
         TrackKind::GpuJobs => jobs(pass, track, lane, y),
         TrackKind::Samples => ticks(pass, track, lane, y, |_, row| {
@@ -77,33 +77,33 @@ pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) 
 }
 
 fn named<'a>(
-    pass: &mut Pass<'a>,
+    pass: &mut PaintPass<'a>,
     name: NameId,
     call: Option<&Call>,
     is_uncertain: bool,
-) -> Style<'a> {
-    let capture = pass.scene.capture;
+) -> SpanStyle<'a> {
+    let capture = pass.context.capture;
     let fill = pass.palette.fill(capture, name, || match call {
         Some(call) => theme::call_fill(capture, call),
         None => theme::name_fill(capture.name(name)),
     });
-    let is_sought = pass.scene.matches.is_none_or(|found| found.has(name));
-    Style {
+    let is_sought = pass.context.matches.is_none_or(|found| found.has(name));
+    SpanStyle {
         fill: if is_sought { fill } else { theme::faded(fill) },
-        label: pass.scene.capture.text(name),
+        label: pass.context.capture.text(name),
         is_uncertain,
     }
 }
 
 /// The game's threads have their own colours, and other processes are grey.
-fn owned_by<'a>(pass: &Pass<'a>, pid: u32, tid: u32, needs_label: bool) -> Style<'a> {
-    let capture = pass.scene.capture;
+fn owned_by<'a>(pass: &PaintPass<'a>, pid: u32, tid: u32, needs_label: bool) -> SpanStyle<'a> {
+    let capture = pass.context.capture;
     let is_game = capture.process(pid).is_some_and(|process| process.recorded);
-    let mut style = Style::plain(match is_game {
+    let mut style = SpanStyle::plain(match is_game {
         true => theme::thread_fill(tid),
         false => theme::FOREIGN,
     });
-    if is_game && (pass.scene.selection.thread).is_some_and(|selected| selected != tid) {
+    if is_game && (pass.context.selection.thread).is_some_and(|selected| selected != tid) {
         style.fill = style.fill.lerp_to_gamma(theme::CANVAS, 0.5);
     }
     if needs_label {
@@ -112,19 +112,19 @@ fn owned_by<'a>(pass: &Pass<'a>, pid: u32, tid: u32, needs_label: bool) -> Style
     style
 }
 
-fn note_hover(pass: &mut Pass<'_>, track: &Track, lane: &Lane, nearest: Nearest<Bucket>) {
+fn note_hover(pass: &mut PaintPass<'_>, track: &Track, lane: &Lane, nearest: Nearest<Bucket>) {
     if let Some(bucket) = nearest.found {
-        let picked = Picked::read(pass.scene.capture, track.id(), lane, bucket.peak);
+        let picked = PickedEvent::read(pass.context.capture, track.id(), lane, bucket.peak);
         pass.hover = picked.map(|picked| Hover::Event(picked, bucket.rows.len() - 1));
     }
 }
 
 /// Boxes too narrow to tell apart, gathered so that a run of one colour costs one rectangle.
 #[derive(Default)]
-struct Crowd(Option<(Rangef, Color32)>);
+struct NarrowRun(Option<(Rangef, Color32)>);
 
-impl Crowd {
-    fn add(&mut self, pass: &mut Pass<'_>, x: Rangef, y: Rangef, fill: Color32) {
+impl NarrowRun {
+    fn add(&mut self, pass: &mut PaintPass<'_>, x: Rangef, y: Rangef, fill: Color32) {
         match &mut self.0 {
             Some((run, color)) if *color == fill && x.min - run.max < pass.canvas.pixel() => {
                 run.max = run.max.max(x.max);
@@ -136,7 +136,7 @@ impl Crowd {
         }
     }
 
-    fn flush(&mut self, pass: &mut Pass<'_>, y: Rangef) {
+    fn flush(&mut self, pass: &mut PaintPass<'_>, y: Rangef) {
         if let Some((x, fill)) = self.0.take() {
             pass.canvas.fill(x, y, fill);
         }
@@ -146,19 +146,19 @@ impl Crowd {
 /// Draws a lane whose events look as `style` says, given a row and whether a label would fit. A
 /// crowd takes the colour of its longest event.
 fn spans<'a>(
-    pass: &mut Pass<'a>,
+    pass: &mut PaintPass<'a>,
     track: &Track,
     lane: &Lane,
     y: Rangef,
-    style: impl Fn(&mut Pass<'a>, usize, bool) -> Style<'a>,
+    style: impl Fn(&mut PaintPass<'a>, usize, bool) -> SpanStyle<'a>,
 ) {
     let mut nearest = Nearest::to(pass.pointer_in(y));
-    let mut crowd = Crowd::default();
+    let mut crowd = NarrowRun::default();
     lane.summarize(&pass.visible.clone(), pass.resolution_of(lane), |bucket| {
         let x = pass.scale.x_range(&(bucket.start..bucket.end));
         let style = style(pass, bucket.peak, x.span() >= LABELLED);
         if bucket.rows.len() > 1 && x.span() >= 4.0 {
-            // Duller, since it has gaps and other events in it.
+            // A box that stands for several events is duller than one that is a single event.
             crowd.add(pass, x, y, style.fill.lerp_to_gamma(theme::CANVAS, 0.25));
         } else if x.span() < 4.0 {
             crowd.add(pass, x, y, style.fill);
@@ -172,7 +172,7 @@ fn spans<'a>(
     note_hover(pass, track, lane, nearest);
 }
 
-fn paint_box(pass: &mut Pass<'_>, x: Rangef, y: Rangef, style: &Style<'_>, duration: u64) {
+fn paint_box(pass: &mut PaintPass<'_>, x: Rangef, y: Rangef, style: &SpanStyle<'_>, duration: u64) {
     let rect = Rect::from_x_y_ranges(x.min..=x.max - pass.canvas.pixel(), y);
     let mut fill = style.fill;
     if style.is_uncertain {
@@ -193,11 +193,11 @@ fn paint_box(pass: &mut Pass<'_>, x: Rangef, y: Rangef, style: &Style<'_>, durat
 
 /// Draws moments, with the colour and the share of the row's height that `style` gives.
 fn ticks<'a>(
-    pass: &mut Pass<'a>,
+    pass: &mut PaintPass<'a>,
     track: &Track,
     lane: &Lane,
     y: Rangef,
-    style: impl Fn(&mut Pass<'a>, usize) -> (Color32, f32),
+    style: impl Fn(&mut PaintPass<'a>, usize) -> (Color32, f32),
 ) {
     let mut nearest = Nearest::to(pass.pointer_in(y));
     lane.summarize(&pass.visible.clone(), pass.resolution_of(lane), |bucket| {
@@ -216,12 +216,12 @@ fn ticks<'a>(
 }
 
 /// Draws each job as its stages, which thicken from the software queue to execution.
-fn jobs(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) {
+fn jobs(pass: &mut PaintPass<'_>, track: &Track, lane: &Lane, y: Rangef) {
     let mut nearest = Nearest::to(pass.pointer_in(y));
     lane.summarize(&pass.visible.clone(), pass.resolution_of(lane), |bucket| {
         let x = pass.scale.x_range(&(bucket.start..bucket.end));
         let job: GpuJob = lane.peak(bucket.peak);
-        // What shows of this line is the time of stages that are not known.
+        // The stages are drawn over this line, so it shows only where a stage is not known.
         pass.canvas.row(x, y.center(), theme::GREY);
         for (stage, inset) in details::stages(&job).into_iter().zip([2.0, 1.0, 0.0]) {
             if let Some(range) = stage.range {
@@ -234,11 +234,11 @@ fn jobs(pass: &mut Pass<'_>, track: &Track, lane: &Lane, y: Rangef) {
 }
 
 /// Draws the execution stages of all of a timeline's jobs in one row, named after their owners.
-pub(super) fn paint_execution(pass: &mut Pass<'_>, track: &Track, y: Rangef) {
+pub(super) fn paint_execution(pass: &mut PaintPass<'_>, track: &Track, y: Rangef) {
     let mut nearest = Nearest::to(pass.pointer_in(y));
     // A trace of the whole machine has no game to set apart from the rest.
     let has_no_game = pass
-        .scene
+        .context
         .capture
         .processes()
         .all(|process| !process.recorded);
@@ -259,7 +259,7 @@ pub(super) fn paint_execution(pass: &mut Pass<'_>, track: &Track, y: Rangef) {
         });
     }
     if let Some((lane, bucket)) = nearest.found {
-        let picked = Picked::read(pass.scene.capture, track.id(), lane, bucket.peak);
+        let picked = PickedEvent::read(pass.context.capture, track.id(), lane, bucket.peak);
         pass.hover = picked.map(|picked| Hover::Event(picked, bucket.rows.len() - 1));
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use egui::{Color32, Rangef};
 use orbit_capture::{Capture, Present, TimeRange, Track, TrackId, TrackKind};
 
-use super::counters::Graph;
+use super::counters::CounterGraph;
 use crate::frames::FrameSet;
-use crate::selection::Place;
+use crate::selection::TimelineRows;
 use crate::theme;
 
 /// The height of a row with labels, in points.
@@ -20,7 +20,7 @@ const LEAST_HEIGHT: f32 = 24.0;
 
 /// Identifies a group for as long as its capture is open.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Key {
+pub(super) enum GroupKey {
     Frames(Arc<str>),
     Queue(u32, u64),
     Scheduler,
@@ -29,7 +29,7 @@ pub(super) enum Key {
     Track(TrackId),
 }
 
-pub(super) enum Content {
+pub(super) enum RowContent {
     /// An index into the frame tracks.
     Frames(usize),
     /// A track's lane, by index.
@@ -38,19 +38,19 @@ pub(super) enum Content {
     Execution(TrackId),
     /// A thread's samples as nested bars.
     Stacks(TrackId),
-    Graph(Graph),
+    Graph(CounterGraph),
 }
 
-pub(super) struct Row {
-    pub(super) content: Content,
+pub(super) struct TrackRow {
+    pub(super) content: RowContent,
     /// Expanded and collapsed. A height of 0 hides the row.
     heights: [f32; 2],
     /// Written beside the row, in the header.
     pub(super) label: String,
 }
 
-impl Row {
-    fn new(content: Content, heights: [f32; 2], label: &str) -> Self {
+impl TrackRow {
+    fn new(content: RowContent, heights: [f32; 2], label: &str) -> Self {
         let label = label.into();
         Self {
             content,
@@ -59,10 +59,10 @@ impl Row {
         }
     }
 
-    fn is_of(&self, place: &Place) -> bool {
+    fn is_of(&self, place: &TimelineRows) -> bool {
         match (place, &self.content) {
-            (Place::Track(wanted), Content::Lane(track, _)) => wanted == track,
-            (Place::Lane(wanted, index), Content::Lane(track, lane)) => {
+            (TimelineRows::Track(wanted), RowContent::Lane(track, _)) => wanted == track,
+            (TimelineRows::Lane(wanted, index), RowContent::Lane(track, lane)) => {
                 (wanted, index) == (track, lane)
             }
             _ => false,
@@ -72,7 +72,7 @@ impl Row {
 
 /// What the user has done to a group.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Look {
+pub(super) struct GroupDisplay {
     pub(super) collapsed: bool,
     pub(super) pinned: bool,
     /// How many levels of sampled stacks are shown; 0 hides them.
@@ -80,21 +80,25 @@ pub(super) struct Look {
 }
 
 /// Rows under one header, which move, pin and collapse together.
-pub(super) struct Group {
-    pub(super) key: Key,
+pub(super) struct TrackGroup {
+    pub(super) key: GroupKey,
     pub(super) title: String,
     pub(super) subtitle: String,
     pub(super) color: Color32,
-    rows: Vec<Row>,
+    rows: Vec<TrackRow>,
 }
 
-impl Group {
+impl TrackGroup {
     /// The rows that show, each with its extent when the group starts at `top`.
-    pub(super) fn rows(&self, look: Look, top: f32) -> impl Iterator<Item = (&Row, Rangef)> {
+    pub(super) fn rows(
+        &self,
+        look: GroupDisplay,
+        top: f32,
+    ) -> impl Iterator<Item = (&TrackRow, Rangef)> {
         let mut y = top + PADDING;
         self.rows.iter().filter_map(move |row| {
             let mut height = row.heights[usize::from(look.collapsed)];
-            if matches!(row.content, Content::Stacks(_)) {
+            if matches!(row.content, RowContent::Stacks(_)) {
                 height *= f32::from(look.stack_levels);
             }
             y += height;
@@ -103,26 +107,26 @@ impl Group {
         })
     }
 
-    pub(super) fn height(&self, look: Look) -> f32 {
+    pub(super) fn height(&self, look: GroupDisplay) -> f32 {
         let bottom = self.rows(look, 0.0).last().map_or(0.0, |(_, y)| y.max);
         (bottom + PADDING + 1.0).max(LEAST_HEIGHT)
     }
 
     pub(super) fn has_samples(&self) -> bool {
         let mut rows = self.rows.iter();
-        rows.any(|row| matches!(row.content, Content::Stacks(_)))
+        rows.any(|row| matches!(row.content, RowContent::Stacks(_)))
     }
 
-    pub(super) fn holds(&self, place: &Place) -> bool {
+    pub(super) fn holds(&self, place: &TimelineRows) -> bool {
         match (place, &self.key) {
-            (Place::Thread(wanted), Key::Thread(tid)) => wanted == tid,
-            (Place::Frames(wanted), Key::Frames(name)) => wanted == name,
+            (TimelineRows::Thread(wanted), GroupKey::Thread(tid)) => wanted == tid,
+            (TimelineRows::Frames(wanted), GroupKey::Frames(name)) => wanted == name,
             _ => self.rows.iter().any(|row| row.is_of(place)),
         }
     }
 
     /// The extent of a place that the group holds; its own extent if the place's rows are hidden.
-    pub(super) fn extent(&self, place: &Place, look: Look, top: f32) -> Rangef {
+    pub(super) fn extent(&self, place: &TimelineRows, look: GroupDisplay, top: f32) -> Rangef {
         let rows = self.rows(look, top).filter(|(row, _)| row.is_of(place));
         let whole = || Rangef::new(top + 1.0, top + self.height(look) - 2.0);
         rows.map(|(_, y)| y)
@@ -131,18 +135,37 @@ impl Group {
     }
 }
 
+/// A group at its place on screen.
+pub(super) struct PlacedGroup<'a> {
+    pub(super) group: &'a TrackGroup,
+    pub(super) look: GroupDisplay,
+    pub(super) y: Rangef,
+    /// The band in which it can show: that of the pinned groups, or that of the others.
+    pub(super) window: Rangef,
+}
+
+impl PlacedGroup<'_> {
+    pub(super) fn rows_in_view(&self) -> impl Iterator<Item = (&TrackRow, Rangef)> {
+        let group = self.y.intersects(self.window).then_some(self.group);
+        let rows = group
+            .into_iter()
+            .flat_map(|group| group.rows(self.look, self.y.min));
+        rows.filter(|(_, y)| y.intersects(self.window))
+    }
+}
+
 /// What the timeline derives from one snapshot.
 #[derive(Default)]
-pub(super) struct Layout {
+pub(super) struct TrackLayout {
     /// In their usual order.
-    pub(super) groups: Vec<Group>,
+    pub(super) groups: Vec<TrackGroup>,
     /// When events were lost: sorted, and apart from one another.
     pub(super) losses: Vec<TimeRange>,
 }
 
-impl Layout {
+impl TrackLayout {
     pub(super) fn new(capture: &Capture, frames: &[FrameSet]) -> Self {
-        let mut groups: Vec<Group> = frames.iter().enumerate().map(frame_group).collect();
+        let mut groups: Vec<TrackGroup> = frames.iter().enumerate().map(frame_group).collect();
         let each = |kind, about| {
             let tracks = capture.tracks_of(kind);
             tracks.map(move |track| track_group(capture, track, about))
@@ -162,24 +185,24 @@ impl Layout {
     }
 }
 
-fn frame_group((index, frames): (usize, &FrameSet)) -> Group {
-    Group {
-        key: Key::Frames(frames.name().clone()),
+fn frame_group((index, frames): (usize, &FrameSet)) -> TrackGroup {
+    TrackGroup {
+        key: GroupKey::Frames(frames.name().clone()),
         title: frames.name().to_string(),
         subtitle: "frames".into(),
         color: theme::BLUE,
-        rows: vec![Row::new(Content::Frames(index), [42.0, LANE], "")],
+        rows: vec![TrackRow::new(RowContent::Frames(index), [42.0, LANE], "")],
     }
 }
 
 /// A row for each lane. Collapsed, only the first shows, at `collapsed` height.
-fn lanes(track: Option<&Track>, height: f32, collapsed: f32, label: &str) -> Vec<Row> {
+fn lanes(track: Option<&Track>, height: f32, collapsed: f32, label: &str) -> Vec<TrackRow> {
     let Some(track) = track else {
         return Vec::new();
     };
     let row = |lane| match lane {
-        0 => Row::new(Content::Lane(track.id(), 0), [height, collapsed], label),
-        _ => Row::new(Content::Lane(track.id(), lane), [height, 0.0], ""),
+        0 => TrackRow::new(RowContent::Lane(track.id(), 0), [height, collapsed], label),
+        _ => TrackRow::new(RowContent::Lane(track.id(), lane), [height, 0.0], ""),
     };
     (0..track.lanes().len()).map(row).collect()
 }
@@ -191,17 +214,17 @@ fn title_of(capture: &Capture, track: &Track, unnamed: &str) -> String {
     }
 }
 
-fn track_group(capture: &Capture, track: &Track, about: &str) -> Group {
+fn track_group(capture: &Capture, track: &Track, about: &str) -> TrackGroup {
     let (rows, color) = if track.kind() == TrackKind::GpuJobs {
         let mut rows = lanes(Some(track), 9.0, 0.0, "");
-        let execution = Content::Execution(track.id());
-        rows.push(Row::new(execution, [LANE, LANE], "executing"));
+        let execution = RowContent::Execution(track.id());
+        rows.push(TrackRow::new(execution, [LANE, LANE], "executing"));
         (rows, theme::GREEN)
     } else {
         (lanes(Some(track), LANE, LANE, ""), theme::PURPLE)
     };
-    Group {
-        key: Key::Track(track.id()),
+    TrackGroup {
+        key: GroupKey::Track(track.id()),
         title: title_of(capture, track, "Unnamed"),
         subtitle: about.into(),
         color,
@@ -209,7 +232,7 @@ fn track_group(capture: &Capture, track: &Track, about: &str) -> Group {
     }
 }
 
-fn queue_groups(capture: &Capture) -> Vec<Group> {
+fn queue_groups(capture: &Capture) -> Vec<TrackGroup> {
     let mut queues: BTreeMap<(u32, u64), [Option<&Track>; 2]> = BTreeMap::new();
     for (slot, kind) in [TrackKind::GpuCommandBuffers, TrackKind::GpuMarkers]
         .into_iter()
@@ -224,8 +247,8 @@ fn queue_groups(capture: &Capture) -> Vec<Group> {
         let mut rows = lanes(buffers, LANE, LANE, "");
         let collapsed = if buffers.is_some() { 0.0 } else { LANE };
         rows.extend(lanes(markers, LANE, collapsed, "markers"));
-        Some(Group {
-            key: Key::Queue(pid, id),
+        Some(TrackGroup {
+            key: GroupKey::Queue(pid, id),
             title: title_of(capture, buffers.or(markers)?, "Queue"),
             subtitle: "GPU".into(),
             color: theme::GREEN,
@@ -235,7 +258,7 @@ fn queue_groups(capture: &Capture) -> Vec<Group> {
     queues.into_iter().filter_map(group).collect()
 }
 
-fn scheduler_group(capture: &Capture) -> Option<Group> {
+fn scheduler_group(capture: &Capture) -> Option<TrackGroup> {
     let mut cores: Vec<&Track> = capture.tracks_of(TrackKind::Cpu).collect();
     cores.sort_by_key(|core| core.info().id);
     let thin = (LANE / cores.len() as f32).floor().max(2.0);
@@ -243,8 +266,8 @@ fn scheduler_group(capture: &Capture) -> Option<Group> {
         let label = format!("CPU {}", core.info().id);
         lanes(Some(core), 15.0, thin, &label)
     });
-    (!cores.is_empty()).then(|| Group {
-        key: Key::Scheduler,
+    (!cores.is_empty()).then(|| TrackGroup {
+        key: GroupKey::Scheduler,
         title: "Scheduler".into(),
         subtitle: String::new(),
         color: theme::GREY,
@@ -253,7 +276,7 @@ fn scheduler_group(capture: &Capture) -> Option<Group> {
 }
 
 /// Threads that present come first, then the game's, those with calls, and those with samples.
-fn thread_groups(capture: &Capture) -> Vec<Group> {
+fn thread_groups(capture: &Capture) -> Vec<TrackGroup> {
     let presenter = |track: &Track| Some(track.last_until::<Present>(u64::MAX)?.tid);
     let presenters: Vec<u32> = (capture.tracks_of(TrackKind::Presents))
         .filter_map(presenter)
@@ -281,10 +304,10 @@ fn thread_groups(capture: &Capture) -> Vec<Group> {
         rows.extend(lanes(samples, 8.0, ticks, ""));
         rows.extend(lanes(of(TrackKind::PageFaults, tid), 5.0, 0.0, ""));
         rows.extend(lanes(calls, LANE, LANE, ""));
-        let stacks = samples.map(|track| Content::Stacks(track.id()));
-        rows.extend(stacks.map(|stacks| Row::new(stacks, [LANE - 2.0, 0.0], "sampled")));
-        (!rows.is_empty()).then(|| Group {
-            key: Key::Thread(tid),
+        let stacks = samples.map(|track| RowContent::Stacks(track.id()));
+        rows.extend(stacks.map(|stacks| TrackRow::new(stacks, [LANE - 2.0, 0.0], "sampled")));
+        (!rows.is_empty()).then(|| TrackGroup {
+            key: GroupKey::Thread(tid),
             title: crate::details::thread_name(capture, tid).into(),
             subtitle: tid.to_string(),
             color: theme::lighter(theme::thread_fill(tid)),
@@ -294,7 +317,7 @@ fn thread_groups(capture: &Capture) -> Vec<Group> {
     tids.into_iter().filter_map(group).collect()
 }
 
-fn counter_groups(capture: &Capture) -> Vec<Group> {
+fn counter_groups(capture: &Capture) -> Vec<TrackGroup> {
     let mut graphs: BTreeMap<(&str, u32), Vec<&Track>> = BTreeMap::new();
     let counters = capture.tracks_of(TrackKind::Counter);
     for track in counters.chain(capture.tracks_of(TrackKind::ByteCounter)) {
@@ -305,13 +328,13 @@ fn counter_groups(capture: &Capture) -> Vec<Group> {
     }
     let group = |((title, pid), tracks): ((&str, u32), Vec<&Track>)| {
         let height = if tracks.len() > 1 { 68.0 } else { 44.0 };
-        let graph = Content::Graph(Graph::new(capture, &tracks));
-        Group {
-            key: Key::Counters(pid, title.into()),
+        let graph = RowContent::Graph(CounterGraph::new(capture, &tracks));
+        TrackGroup {
+            key: GroupKey::Counters(pid, title.into()),
             title: title.into(),
             subtitle: String::new(),
             color: theme::WARNING,
-            rows: vec![Row::new(graph, [height, LANE], "")],
+            rows: vec![TrackRow::new(graph, [height, LANE], "")],
         }
     };
     graphs.into_iter().map(group).collect()

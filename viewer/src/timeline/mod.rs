@@ -1,6 +1,6 @@
 //! Every track on one axis of time.
 //!
-//! A pass costs what its pixels cost: only rows in view are drawn, and each asks its lane for
+//! The cost of drawing follows the size of the window, not the number of events: only rows in view are drawn, and each asks its lane for
 //! buckets a few points wide.
 
 mod arrangement;
@@ -20,41 +20,22 @@ use egui::{Align2, Id, Pos2, Rangef, Rect, Role, Sense, Ui, WidgetInfo};
 use orbit_capture::Time;
 
 use self::arrangement::Arrangement;
-use self::headers::Headers;
-use self::layout::{Content, Group, Layout, Look, Row};
+use self::headers::TrackHeaders;
+use self::layout::{PlacedGroup, RowContent, TrackGroup, TrackLayout};
 use self::overlays::Overlays;
-use self::pass::{Hover, Palette, Pass};
+use self::pass::{Hover, PaintPass, Palette};
 use self::scroll::Scroll;
 use crate::canvas::Canvas;
-use crate::scene::Scene;
-use crate::selection::{Action, Mark, Place};
+use crate::context::ViewContext;
+use crate::selection::{Mark, TimelineRows};
 use crate::viewport::{Scale, Viewport};
 use crate::{theme, widgets};
 
 const RULER_HEIGHT: f32 = 28.0;
 
-/// A group at its place on screen.
-struct Placed<'a> {
-    group: &'a Group,
-    look: Look,
-    y: Rangef,
-    /// The band in which it can show: that of the pinned groups, or that of the others.
-    window: Rangef,
-}
-
-impl Placed<'_> {
-    fn rows_in_view(&self) -> impl Iterator<Item = (&Row, Rangef)> {
-        let group = self.y.intersects(self.window).then_some(self.group);
-        let rows = group
-            .into_iter()
-            .flat_map(|group| group.rows(self.look, self.y.min));
-        rows.filter(|(_, y)| y.intersects(self.window))
-    }
-}
-
-pub(crate) struct Timeline {
+pub(crate) struct TimelineView {
     pub(crate) viewport: Viewport,
-    layout: Layout,
+    layout: TrackLayout,
     /// The versions of the capture and of the frame tracks that the layout is for.
     laid_out: Option<(u64, u64)>,
     arrangement: Arrangement,
@@ -67,14 +48,14 @@ pub(crate) struct Timeline {
     measure_from: Option<Time>,
     menu_target: Option<Hover>,
     /// What the next pass scrolls to.
-    sought: Option<Place>,
+    sought: Option<TimelineRows>,
 }
 
-impl Timeline {
+impl TimelineView {
     pub(crate) fn new() -> Self {
         Self {
             viewport: Viewport::new(0..0),
-            layout: Layout::default(),
+            layout: TrackLayout::default(),
             laid_out: None,
             arrangement: Arrangement::default(),
             palette: Palette::default(),
@@ -93,14 +74,14 @@ impl Timeline {
         self.scroll_to(mark.place);
     }
 
-    pub(crate) fn scroll_to(&mut self, place: Place) {
+    pub(crate) fn scroll_to(&mut self, place: TimelineRows) {
         self.sought = Some(place);
     }
 
-    pub(crate) fn ui(&mut self, ui: &mut Ui, scene: &Scene<'_>, actions: &mut Vec<Action>) {
-        let versions = Some((scene.version, scene.frames_version));
+    pub(crate) fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
+        let versions = Some((context.version, context.frames_version));
         if std::mem::replace(&mut self.laid_out, versions) != versions {
-            self.layout = Layout::new(scene.capture, scene.frame_sets);
+            self.layout = TrackLayout::new(context.capture, context.frame_sets);
         }
         let area = ui.available_rect_before_wrap();
         let (column, plot) = area.split_left_right_at_x(area.left() + self.header_width.round());
@@ -116,22 +97,22 @@ impl Timeline {
         on_tracks.widget_info(|| WidgetInfo::labeled(Role::Canvas, true, "Timeline"));
         let scale = self.viewport.scale(plot.x_range());
         self.navigate(ui, area, scale);
-        self.drag(&on_ruler, true, scale, scene, actions);
-        self.drag(&on_tracks, false, scale, scene, actions);
+        self.drag(&on_ruler, true, scale, context);
+        self.drag(&on_tracks, false, scale, context);
         if (self.viewport).animate(ui.input(|input| input.stable_dt.min(0.1).into())) {
             ui.ctx().request_repaint();
         }
         let scale = self.viewport.scale(plot.x_range());
 
-        // The layout is lent out for the pass, so that what it places can be used beside `self`.
+        // The placed groups borrow from the layout while `self` is changed, so it is taken out for now.
         let layout = std::mem::take(&mut self.layout);
         let placed = self.place(&layout.groups, tracks.y_range());
-        paint_frame(ui, area, ruler, scale, scene);
+        paint_frame(ui, area, ruler, scale, context);
         let pointer = on_tracks.hover_pos().filter(|_| !on_tracks.dragged());
-        let hover = self.paint_tracks(ui, scene, scale, &placed, pointer);
+        let hover = self.paint_tracks(ui, context, scale, &placed, pointer);
         let overlays = Overlays {
             ui,
-            scene,
+            context,
             scale,
             placed: &placed,
             ruler,
@@ -151,7 +132,7 @@ impl Timeline {
                 theme::WEAK,
             );
         }
-        if scene.is_live && !self.viewport.follows_end {
+        if context.is_live && !self.viewport.follows_end {
             let (at, hint) = (
                 tracks.right_top() + egui::vec2(-14.0, 4.0),
                 "Space follows the recording",
@@ -163,11 +144,10 @@ impl Timeline {
                 theme::ACCENT_FILL,
             );
         }
-        let mut headers = Headers {
-            scene,
+        let mut headers = TrackHeaders {
+            context,
             groups: &layout.groups,
             arrangement: &mut self.arrangement,
-            actions,
         };
         headers.ui(ui, column, &placed);
         self.layout = layout;
@@ -183,7 +163,7 @@ impl Timeline {
         let edge = ui.interact(edge, Id::unique("header width"), Sense::DRAG);
         self.header_width = (self.header_width + edge.drag_delta().x).clamp(120.0, 500.0);
         edge.on_hover_and_drag_cursor(egui::CursorIcon::ResizeHorizontal);
-        self.point(&on_tracks, hover, scene, actions);
+        self.point(&on_tracks, hover, context);
         let corner = egui::UiBuilder::new()
             .id_salt("filter")
             .max_rect(corner.shrink2(egui::vec2(5.0, 3.0)));
@@ -194,10 +174,10 @@ impl Timeline {
     }
 
     /// Stacks the pinned groups at the top of `y`, in half of it at most, and the others below.
-    fn place<'a>(&mut self, groups: &'a [Group], y: Rangef) -> Vec<Placed<'a>> {
+    fn place<'a>(&mut self, groups: &'a [TrackGroup], y: Rangef) -> Vec<PlacedGroup<'a>> {
         let (pinned, rest) = self.arrangement.shown(groups);
         let arrangement = &self.arrangement;
-        let height = |groups: &[&Group]| -> f32 {
+        let height = |groups: &[&TrackGroup]| -> f32 {
             let heights = groups.iter().map(|g| g.height(arrangement.look(&g.key)));
             heights.sum()
         };
@@ -222,7 +202,7 @@ impl Timeline {
                 let look = arrangement.look(&group.key);
                 let y = Rangef::new(top, top + group.height(look));
                 top = y.max;
-                Placed {
+                PlacedGroup {
                     group,
                     look,
                     y,
@@ -236,16 +216,16 @@ impl Timeline {
     fn paint_tracks(
         &mut self,
         ui: &Ui,
-        scene: &Scene<'_>,
+        context: &ViewContext<'_>,
         scale: Scale,
-        placed: &[Placed<'_>],
+        placed: &[PlacedGroup<'_>],
         pointer: Option<Pos2>,
     ) -> Option<Hover> {
         let (mut hover, visible) = (None, scale.visible());
-        let rows = placed.iter().flat_map(Placed::rows_in_view);
+        let rows = placed.iter().flat_map(PlacedGroup::rows_in_view);
         let events = rows.filter_map(|(row, _)| match row.content {
-            Content::Lane(id, lane) => Some(
-                scene.capture.track(id).lanes()[lane]
+            RowContent::Lane(id, lane) => Some(
+                context.capture.track(id).lanes()[lane]
                     .rows_starting_in(&visible)
                     .len(),
             ),
@@ -255,21 +235,22 @@ impl Timeline {
         for one in placed.iter().filter(|one| one.y.intersects(one.window)) {
             let shown = one.y.intersection(one.window);
             let canvas = Canvas::new(ui.painter(), Rect::from_x_y_ranges(scale.x, shown));
-            let mut pass = Pass::new(scene, scale, quota, canvas, &mut self.palette, pointer);
+            let mut pass =
+                PaintPass::new(context, scale, quota, canvas, &mut self.palette, pointer);
             pass.canvas
                 .row(scale.x, one.y.max - pass.canvas.hairline(), theme::RAISED);
             for (row, y) in one.rows_in_view() {
-                let track = |id| scene.capture.track(id);
+                let track = |id| context.capture.track(id);
                 match &row.content {
-                    &Content::Frames(index) => {
-                        frames::paint(&mut pass, &scene.frame_sets[index], y)
+                    &RowContent::Frames(index) => {
+                        frames::paint(&mut pass, &context.frame_sets[index], y)
                     }
-                    &Content::Lane(id, lane) => {
+                    &RowContent::Lane(id, lane) => {
                         lanes::paint(&mut pass, track(id), &track(id).lanes()[lane], y);
                     }
-                    &Content::Execution(id) => lanes::paint_execution(&mut pass, track(id), y),
-                    Content::Graph(graph) => graph.paint(&mut pass, y),
-                    &Content::Stacks(id) => {
+                    &RowContent::Execution(id) => lanes::paint_execution(&mut pass, track(id), y),
+                    RowContent::Graph(graph) => graph.paint(&mut pass, y),
+                    &RowContent::Stacks(id) => {
                         // The row only grows, so that the tracks below it hold still while panning.
                         let needed = stacks::paint(&mut pass, track(id), y, one.look.stack_levels);
                         if needed > one.look.stack_levels {
@@ -286,7 +267,7 @@ impl Timeline {
 }
 
 /// Draws the backgrounds, the ruler and its grid.
-fn paint_frame(ui: &Ui, area: Rect, ruler: Rect, scale: Scale, scene: &Scene<'_>) {
+fn paint_frame(ui: &Ui, area: Rect, ruler: Rect, scale: Scale, context: &ViewContext<'_>) {
     let mut canvas = Canvas::new(ui.painter(), area);
     canvas.fill_rect(area.with_max_x(ruler.left()), theme::PANEL);
     canvas.fill_rect(ruler, theme::PANEL);
@@ -302,7 +283,7 @@ fn paint_frame(ui: &Ui, area: Rect, ruler: Rect, scale: Scale, scene: &Scene<'_>
     );
     let mut canvas = Canvas::new(ui.painter(), area.with_min_x(ruler.left()));
     let below = Rangef::new(ruler.bottom(), area.bottom());
-    let recorded = scale.x_range(&scene.capture.range());
+    let recorded = scale.x_range(&context.capture.range());
     for outside in [
         scale.x.min - 2.0..=recorded.min,
         recorded.max..=scale.x.max + 2.0,

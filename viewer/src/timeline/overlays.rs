@@ -3,19 +3,19 @@
 use egui::{Align2, Color32, Pos2, Rangef, Rect, Ui, pos2};
 use orbit_capture::TimeRange;
 
-use super::Placed;
+use super::layout::PlacedGroup;
 use super::pass::{Hover, runs};
 use crate::canvas::Canvas;
-use crate::scene::Scene;
-use crate::selection::{Highlight, Mark, Place};
+use crate::context::ViewContext;
+use crate::selection::{Highlight, Mark, TimelineRows};
 use crate::viewport::Scale;
 use crate::{links, theme, units};
 
 pub(super) struct Overlays<'a> {
     pub(super) ui: &'a Ui,
-    pub(super) scene: &'a Scene<'a>,
+    pub(super) context: &'a ViewContext<'a>,
     pub(super) scale: Scale,
-    pub(super) placed: &'a [Placed<'a>],
+    pub(super) placed: &'a [PlacedGroup<'a>],
     /// The ruler and the tracks, without the headers.
     pub(super) ruler: Rect,
     pub(super) tracks: Rect,
@@ -23,7 +23,7 @@ pub(super) struct Overlays<'a> {
 
 impl Overlays<'_> {
     pub(super) fn paint(&self, losses: &[TimeRange], hover: Option<&Hover>, pointer: Option<Pos2>) {
-        let scene = self.scene;
+        let context = self.context;
         let mut canvas = Canvas::new(self.ui.painter(), self.ruler.union(self.tracks));
         self.losses(&mut canvas, losses);
         self.matches(&mut canvas);
@@ -42,27 +42,37 @@ impl Overlays<'_> {
 
         let mut canvas = Canvas::new(self.ui.painter(), self.tracks);
         self.iterators(&mut canvas);
-        self.highlight(&mut canvas, scene.highlight, theme::WARNING);
-        self.highlight(&mut canvas, &scene.chain.highlight, theme::HIGHLIGHT);
-        if let Some(tid) = scene.selection.thread {
-            let wakeups = links::wakeups_in(scene.capture, tid, &self.scale.visible());
+        self.highlight(&mut canvas, context.highlight, theme::WARNING);
+        self.highlight(&mut canvas, &context.chain.highlight, theme::HIGHLIGHT);
+        if let Some(tid) = context.selection.thread {
+            let wakeups = links::wakeups_in(context.capture, tid, &self.scale.visible());
             self.highlight(&mut canvas, &wakeups, theme::ACCENT);
         }
         if let Some(Hover::Event(picked, _)) = hover {
-            self.outline(&mut canvas, &picked.mark(scene.capture), 1.0, theme::STRONG);
+            self.outline(
+                &mut canvas,
+                &picked.mark(context.capture),
+                1.0,
+                theme::STRONG,
+            );
             self.highlight(
                 &mut canvas,
-                &links::wakeup(scene.capture, picked),
+                &links::wakeup(context.capture, picked),
                 theme::STRONG,
             );
         }
-        if let Some(picked) = &scene.selection.event {
-            self.outline(&mut canvas, &picked.mark(scene.capture), 2.0, theme::STRONG);
+        if let Some(picked) = &context.selection.event {
+            self.outline(
+                &mut canvas,
+                &picked.mark(context.capture),
+                2.0,
+                theme::STRONG,
+            );
         }
     }
 
     /// Where a place is, even if it has scrolled away, and the band in which it can show.
-    fn extent(&self, place: &Place) -> Option<(Rangef, Rangef)> {
+    fn extent(&self, place: &TimelineRows) -> Option<(Rangef, Rangef)> {
         let one = self.placed.iter().find(|one| one.group.holds(place))?;
         Some((one.group.extent(place, one.look, one.y.min), one.window))
     }
@@ -110,7 +120,7 @@ impl Overlays<'_> {
     }
 
     fn selected_time(&self, canvas: &mut Canvas) {
-        let selection = self.scene.selection;
+        let selection = self.context.selection;
         let Some(range) = selection.time() else {
             return;
         };
@@ -141,7 +151,7 @@ impl Overlays<'_> {
 
     /// Shades and measures the time from each iterator's start to the next one's.
     fn iterators(&self, canvas: &mut Canvas) {
-        let stops = self.scene.iterators;
+        let stops = self.context.iterators;
         let y = self.tracks.y_range();
         for (index, pair) in stops.windows(2).enumerate() {
             let range = pair[0].mark.range.start..pair[1].mark.range.start;
@@ -167,7 +177,7 @@ impl Overlays<'_> {
 
     /// Marks the matches on the ruler, where they show even if their tracks do not.
     fn matches(&self, canvas: &mut Canvas) {
-        let Some(matches) = self.scene.matches else {
+        let Some(matches) = self.context.matches else {
             return;
         };
         let (found, y) = (

@@ -6,8 +6,8 @@ use egui::{Color32, Pos2, Rangef, Rect};
 use orbit_capture::{Capture, Lane, NameId, Time, TimeRange};
 
 use crate::canvas::Canvas;
-use crate::scene::Scene;
-use crate::selection::{FrameRef, Picked};
+use crate::context::ViewContext;
+use crate::selection::{FrameRef, PickedEvent};
 use crate::viewport::Scale;
 
 /// Events that together take fewer points than this are drawn as one.
@@ -24,7 +24,7 @@ const REACH: f32 = 4.0;
 #[derive(Clone)]
 pub(super) enum Hover {
     /// An event, and how many others are drawn as one with it.
-    Event(Picked, usize),
+    Event(PickedEvent, usize),
     Frame(FrameRef),
     /// The colour, name and value of each counter of a graph.
     Readings(Vec<(Color32, String, String)>),
@@ -56,8 +56,8 @@ impl Palette {
     }
 }
 
-pub(super) struct Pass<'a> {
-    pub(super) scene: &'a Scene<'a>,
+pub(super) struct PaintPass<'a> {
+    pub(super) context: &'a ViewContext<'a>,
     pub(super) scale: Scale,
     pub(super) visible: TimeRange,
     /// In nanoseconds.
@@ -70,9 +70,9 @@ pub(super) struct Pass<'a> {
     pub(super) hover: Option<Hover>,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> PaintPass<'a> {
     pub(super) fn new(
-        scene: &'a Scene<'a>,
+        context: &'a ViewContext<'a>,
         scale: Scale,
         quota: usize,
         canvas: Canvas,
@@ -80,7 +80,7 @@ impl<'a> Pass<'a> {
         pointer: Option<Pos2>,
     ) -> Self {
         Self {
-            scene,
+            context,
             scale,
             quota,
             visible: scale.visible(),
@@ -96,7 +96,7 @@ impl<'a> Pass<'a> {
     pub(super) fn resolution_of(&self, lane: &Lane) -> u64 {
         let buckets = match lane.rows_starting_in(&self.visible).len() {
             events if events <= self.quota => return self.resolution,
-            // Each bucket then lies in memory of its own, and costs twice as much to read.
+            // The buckets are then so far apart in memory that each costs about twice as much to read.
             events if events / self.quota >= SCATTERED => self.quota / 2,
             _ => self.quota,
         };

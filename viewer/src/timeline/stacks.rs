@@ -5,15 +5,15 @@ use std::borrow::Cow;
 use egui::{Align2, Rangef, Rect, pos2};
 use orbit_capture::{Capture, Lane, Sample, StackStatus, Time, Track};
 
-use super::pass::{Hover, Pass};
+use super::pass::{Hover, PaintPass};
 use crate::theme;
 
 /// Deeper frames are left out.
 const MOST_LEVELS: usize = 48;
-/// What a sample stands for when it does not say, in nanoseconds.
+/// The time that a sample stands for if it has no weight of its own, in nanoseconds.
 const USUAL_PERIOD: u64 = 1_000_000;
 
-struct Bar<'a> {
+struct SampledBar<'a> {
     name: Cow<'a, str>,
     start: Time,
 }
@@ -51,8 +51,8 @@ fn common_root<'a>(capture: &'a Capture, lane: &Lane) -> Vec<Cow<'a, str>> {
 }
 
 /// Draws `levels` levels into `y`, and returns how many the deepest stack in view needs.
-pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, y: Rangef, levels: u16) -> u16 {
-    let capture = pass.scene.capture;
+pub(super) fn paint(pass: &mut PaintPass<'_>, track: &Track, y: Rangef, levels: u16) -> u16 {
+    let capture = pass.context.capture;
     let Some(lane) = track.lanes().first() else {
         return 1;
     };
@@ -68,14 +68,15 @@ pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, y: Rangef, levels: u16) 
         return 1;
     }
     let height = (y.span() + 1.0) / f32::from(levels.max(1));
-    let close = |pass: &mut Pass<'_>, open: &mut Vec<Bar<'_>>, keep: usize, end: Time| {
-        for (level, bar) in (keep..).zip(open.drain(keep..)) {
-            let top = y.min + height * level as f32;
-            if level < usize::from(levels) {
-                paint_bar(pass, &bar, end, Rangef::new(top, top + height - 1.0));
+    let close =
+        |pass: &mut PaintPass<'_>, open: &mut Vec<SampledBar<'_>>, keep: usize, end: Time| {
+            for (level, bar) in (keep..).zip(open.drain(keep..)) {
+                let top = y.min + height * level as f32;
+                if level < usize::from(levels) {
+                    paint_bar(pass, &bar, end, Rangef::new(top, top + height - 1.0));
+                }
             }
-        }
-    };
+        };
     let around = pass.visible.start.saturating_sub(period)..pass.visible.end.saturating_add(period);
     let (mut open, root) = (Vec::new(), common_root(capture, lane));
     let (mut end, mut deepest) = (0, 1);
@@ -95,7 +96,7 @@ pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, y: Rangef, levels: u16) 
         let pairs = open.iter().zip(&names);
         let shared = pairs.take_while(|(bar, name)| bar.name == **name).count();
         close(pass, &mut open, shared, start);
-        open.extend(names.drain(shared..).map(|name| Bar { name, start }));
+        open.extend(names.drain(shared..).map(|name| SampledBar { name, start }));
         end = sample.time.saturating_add(period / 2).max(start);
         deepest = deepest.max(open.len());
     }
@@ -103,7 +104,7 @@ pub(super) fn paint(pass: &mut Pass<'_>, track: &Track, y: Rangef, levels: u16) 
     deepest as u16
 }
 
-fn paint_bar(pass: &mut Pass<'_>, bar: &Bar<'_>, end: Time, y: Rangef) {
+fn paint_bar(pass: &mut PaintPass<'_>, bar: &SampledBar<'_>, end: Time, y: Rangef) {
     if !pass.canvas.clip_rect().y_range().intersects(y) {
         return;
     }

@@ -2,7 +2,7 @@
 
 use egui::{Button, Ui};
 
-use super::Choice;
+use super::choice::StartChoice;
 use crate::app::target::TypedLaunch;
 use crate::widgets;
 
@@ -10,7 +10,7 @@ use crate::widgets;
 pub(super) const HEIGHT: f32 = 110.0;
 const BUTTON_WIDTH: f32 = 76.0;
 
-pub(super) fn ui(ui: &mut Ui, typed: &mut TypedLaunch) -> Option<Choice> {
+pub(super) fn ui(ui: &mut Ui, typed: &mut TypedLaunch) -> Option<StartChoice> {
     let gap = ui.spacing().item_spacing.x;
     let width = ui.available_width() - BUTTON_WIDTH - gap;
     let mut is_asked = false;
@@ -31,5 +31,5 @@ pub(super) fn ui(ui: &mut Ui, typed: &mut TypedLaunch) -> Option<Choice> {
             is_asked |= widgets::submitted(&widgets::text_box(ui, text, hint, (width - gap) / 2.0));
         }
     });
-    (is_asked && !typed.command.trim().is_empty()).then(|| Choice::Launch(typed.clone()))
+    (is_asked && !typed.command.trim().is_empty()).then(|| StartChoice::Launch(typed.clone()))
 }

@@ -5,7 +5,7 @@ use orbit_control::Machine;
 use orbit_service::client::ServiceLocation;
 use orbit_service::link::MachineInfo;
 
-use super::Choice;
+use super::choice::StartChoice;
 use crate::app::preferences::{Preferences, Route};
 use crate::picker::path_of;
 use crate::{theme, widgets};
@@ -19,7 +19,7 @@ pub(super) fn ui(
     machine: &Machine,
     problem: Option<&String>,
     typed: &mut Preferences,
-) -> Option<Choice> {
+) -> Option<StartChoice> {
     if let Some((place, about)) = machine.service() {
         return connected_ui(ui, place, about, problem);
     }
@@ -45,7 +45,7 @@ pub(super) fn ui(
         Route::Ssh => ssh_ui(ui, typed),
         Route::Service => service_ui(ui, typed),
     };
-    place.map(Choice::Connect)
+    place.map(StartChoice::Connect)
 }
 
 fn here_ui(ui: &mut Ui) -> Option<ServiceLocation> {
@@ -107,7 +107,7 @@ fn connected_ui(
     place: &ServiceLocation,
     about: &MachineInfo,
     problem: Option<&String>,
-) -> Option<Choice> {
+) -> Option<StartChoice> {
     ui.horizontal(|ui| {
         widgets::swatch(
             ui,
@@ -141,7 +141,7 @@ fn connected_ui(
     ui.add_space(2.0);
     let buttons = ui.horizontal_wrapped(|ui| {
         if problem.is_some() && ui.add(widgets::main_button("Connect again")).clicked() {
-            return Some(Choice::Connect(place.clone()));
+            return Some(StartChoice::Connect(place.clone()));
         }
         if let ServiceLocation::Ssh { destination, .. } = place
             && !about.is_root
@@ -151,14 +151,19 @@ fn connected_ui(
                 .clicked()
         {
             let (destination, sudo) = (destination.clone(), true);
-            return Some(Choice::Connect(ServiceLocation::Ssh { destination, sudo }));
+            return Some(StartChoice::Connect(ServiceLocation::Ssh {
+                destination,
+                sudo,
+            }));
         }
         let leave = if *place == ServiceLocation::Root {
             "Give up root"
         } else {
             "Disconnect"
         };
-        ui.button(leave).clicked().then_some(Choice::Disconnect)
+        ui.button(leave)
+            .clicked()
+            .then_some(StartChoice::Disconnect)
     });
     buttons.inner
 }

@@ -1,60 +1,45 @@
 //! The connection window: which machine, what to record there, and what was recorded before.
 
+mod choice;
 mod launch;
 mod machine;
 mod processes;
 mod recent;
 mod watcher;
 
-use std::path::PathBuf;
-
 use egui::emath::GuiRounding;
 use egui::{Rect, RichText, Ui, UiBuilder, vec2};
 use orbit_control::Machine;
-use orbit_service::client::ServiceLocation;
 use orbit_user::Dirs;
 
-use self::processes::ProcessList;
-use self::watcher::{Sight, Watcher};
+use self::processes::ProcessPicker;
+use self::watcher::{MachineSnapshot, MachineWatcher};
 use super::preferences::Preferences;
-use super::target::{Target, TypedLaunch};
+use super::target::CaptureTarget;
 use crate::{theme, widgets};
 
+pub(super) use self::choice::StartChoice;
 pub(super) use self::machine::WHAT_ROOT_ADDS;
 
 const MOST_SIZE: egui::Vec2 = vec2(1240.0, 980.0);
 const SIDE_WIDTH: f32 = 360.0;
 const GAP: f32 = 10.0;
 const PADDING: f32 = 14.0;
-const ROW: f32 = 28.0;
-
-/// What the user chose.
-pub(super) enum Choice {
-    Connect(ServiceLocation),
-    Disconnect,
-    Pick(Target),
-    Record(Target),
-    Launch(TypedLaunch),
-    Open(PathBuf),
-    Rename(PathBuf),
-    Browse,
-    Install,
-}
 
 pub(super) struct StartScreen {
     machine: Machine,
-    watcher: Watcher,
-    sight: Option<Sight>,
-    processes: ProcessList,
+    watcher: MachineWatcher,
+    sight: Option<MachineSnapshot>,
+    processes: ProcessPicker,
 }
 
 impl StartScreen {
     pub(super) fn new(ctx: &egui::Context, machine: &Machine, dirs: &Dirs) -> Self {
         Self {
             machine: machine.clone(),
-            watcher: Watcher::start(ctx.clone(), machine.clone(), dirs.clone()),
+            watcher: MachineWatcher::start(ctx.clone(), machine.clone(), dirs.clone()),
             sight: None,
-            processes: ProcessList::default(),
+            processes: ProcessPicker::default(),
         }
     }
 
@@ -68,7 +53,7 @@ impl StartScreen {
     }
 
     /// The one running game or else, if there is none, the one process with the name `last`.
-    pub(super) fn obvious_target(&self, last: &str) -> Option<Target> {
+    pub(super) fn obvious_target(&self, last: &str) -> Option<CaptureTarget> {
         let all = self
             .sight
             .as_ref()?
@@ -92,7 +77,7 @@ impl StartScreen {
         Some(only.into())
     }
 
-    pub(super) fn ui(&mut self, ui: &mut Ui, typed: &mut Preferences) -> Option<Choice> {
+    pub(super) fn ui(&mut self, ui: &mut Ui, typed: &mut Preferences) -> Option<StartChoice> {
         self.sight = self.watcher.latest().or(self.sight.take());
         let room = ui.available_rect_before_wrap().shrink(GAP + 2.0);
         let area = Rect::from_center_size(room.center(), room.size().min(MOST_SIZE)).round_ui();

@@ -6,36 +6,36 @@ use egui::{
 use orbit_recorder::processes::ProcessEntry;
 use rustc_hash::FxHashMap;
 
-use super::watcher::Row;
-use super::{Choice, ROW};
-use crate::app::target::Target;
+use super::choice::StartChoice;
+use super::watcher::ProcessRow;
+use crate::app::target::CaptureTarget;
 use crate::{theme, units, widgets};
 
-/// The right edges of the columns, from the row's.
+/// The distance from the right edge of a row to that of each column, in points.
 const BUTTON: f32 = 12.0;
 const CPU: f32 = BUTTON + 88.0;
 const PID: f32 = CPU + 56.0;
 const NAME: f32 = PID + 72.0;
 
-/// A pointer that has rested for longer is not about to click.
+/// The list holds still under a pointer that has moved within this time, as it may be about to click.
 const AIMING_SECONDS: f32 = 4.0;
 
 #[derive(Default)]
-pub(super) struct ProcessList {
+pub(super) struct ProcessPicker {
     filter: String,
     /// Where each process was when the pointer came over the list. Rows must not move under a click.
     pinned: Option<FxHashMap<u32, usize>>,
 }
 
-impl ProcessList {
+impl ProcessPicker {
     /// `last` is the name of what was recorded last.
     pub(super) fn ui(
         &mut self,
         ui: &mut Ui,
-        all: &[Row],
+        all: &[ProcessRow],
         last: &str,
         is_here: bool,
-    ) -> Option<Choice> {
+    ) -> Option<StartChoice> {
         let mut choice = None;
         if !all.iter().any(|row| row.process.has_layer) {
             choice = how_to_ui(ui, is_here);
@@ -47,7 +47,7 @@ impl ProcessList {
             "Filter by name, id or command",
             ui.available_width(),
         );
-        let matches = |row: &&Row| {
+        let matches = |row: &&ProcessRow| {
             let ProcessEntry {
                 pid, name, command, ..
             } = &row.process;
@@ -64,7 +64,7 @@ impl ProcessList {
         if widgets::submitted(&edit) && !typed.is_empty() {
             choice = rows
                 .first()
-                .map(|row| Choice::Pick((&row.process).into()))
+                .map(|row| StartChoice::Pick((&row.process).into()))
                 .or(choice);
         }
 
@@ -139,7 +139,7 @@ impl ProcessList {
         let scroll = egui::ScrollArea::vertical()
             .auto_shrink(false)
             .min_scrolled_height(0.0);
-        scroll.show_rows(ui, ROW, rows.len(), |ui, shown| {
+        scroll.show_rows(ui, theme::LIST_ROW, rows.len(), |ui, shown| {
             for row in &rows[shown] {
                 choice = row_ui(ui, row, row.process.name == last).or(choice.take());
             }
@@ -150,14 +150,14 @@ impl ProcessList {
 
 fn row_ui(
     ui: &mut Ui,
-    Row {
+    ProcessRow {
         process,
         cpu_percent,
-    }: &Row,
+    }: &ProcessRow,
     was_last: bool,
-) -> Option<Choice> {
-    let (_, rect) = ui.allocate_space(vec2(ui.available_width(), ROW));
-    let target = Target::from(process);
+) -> Option<StartChoice> {
+    let (_, rect) = ui.allocate_space(vec2(ui.available_width(), theme::LIST_ROW));
+    let target = CaptureTarget::from(process);
     let name = target.name();
     let response = ui.interact(rect, ui.scope_id().with(process.pid), Sense::click());
     response.widget_info(|| WidgetInfo::labeled(Role::Button, true, format!("Pick {name}")));
@@ -215,7 +215,7 @@ fn row_ui(
     if process.has_layer || is_lit {
         let place = Rect::from_min_size(
             pos2(rect.right() - BUTTON - 72.0, rect.top() + 3.0),
-            vec2(72.0, ROW - 6.0),
+            vec2(72.0, theme::LIST_ROW - 6.0),
         );
         let button = if process.has_layer {
             widgets::main_button("Capture")
@@ -228,7 +228,7 @@ fn row_ui(
             .accessible_name(format!("Capture {name}"))
             .clicked()
         {
-            return Some(Choice::Record(target));
+            return Some(StartChoice::Record(target));
         }
     }
     let hint = match process.has_layer {
@@ -239,10 +239,10 @@ fn row_ui(
         "{}\n\n{hint}",
         widgets::shortened(&process.command, 400)
     ));
-    response.clicked().then_some(Choice::Pick(target))
+    response.clicked().then_some(StartChoice::Pick(target))
 }
 
-fn how_to_ui(ui: &mut Ui, is_here: bool) -> Option<Choice> {
+fn how_to_ui(ui: &mut Ui, is_here: bool) -> Option<StartChoice> {
     ui.label("No running game has Orbit's layer on. One that does appears at the top.");
     let mut choice = None;
     let place = if is_here { "" } else { " there" };
@@ -252,7 +252,7 @@ fn how_to_ui(ui: &mut Ui, is_here: bool) -> Option<Choice> {
             .on_hover_text("The same as `orbit install`")
             .clicked()
         {
-            choice = Some(Choice::Install);
+            choice = Some(StartChoice::Install);
         }
         ui.weak(format!("once{place}, and start the game with"));
         const VARIABLE: &str = "ENABLE_ORBIT_VULKAN_LAYER=1";

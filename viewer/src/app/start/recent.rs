@@ -3,19 +3,19 @@
 use egui::{AtomExt, Button, RichText, Ui, vec2};
 use orbit_files::library::RecentCapture;
 
-use super::{Choice, ROW};
+use super::choice::StartChoice;
 use crate::widgets::{self, Icon};
 use crate::{theme, units};
 
-/// What its card takes, besides the rows.
+/// The height that the card needs besides its rows.
 const SURROUNDINGS: f32 = 132.0;
 
 /// `height` is that of its card.
-pub(super) fn ui(ui: &mut Ui, recent: &[RecentCapture], height: f32) -> Option<Choice> {
+pub(super) fn ui(ui: &mut Ui, recent: &[RecentCapture], height: f32) -> Option<StartChoice> {
     let mut choice = None;
     ui.horizontal(|ui| {
         if ui.button("Open a file…").clicked() {
-            choice = Some(Choice::Browse);
+            choice = Some(StartChoice::Browse);
         }
         ui.weak("or drop one on this window");
     });
@@ -27,7 +27,7 @@ pub(super) fn ui(ui: &mut Ui, recent: &[RecentCapture], height: f32) -> Option<C
     ui.add_space(4.0);
     let scroll = egui::ScrollArea::vertical()
         .id_salt("recent")
-        .max_height((height - SURROUNDINGS).max(4.0 * ROW));
+        .max_height((height - SURROUNDINGS).max(4.0 * theme::LIST_ROW));
     scroll.show(ui, |ui| {
         ui.spacing_mut().item_spacing = vec2(2.0, 0.0);
         for capture in recent {
@@ -47,7 +47,7 @@ fn row_ui(
         bytes,
         modified,
     }: &RecentCapture,
-) -> Option<Choice> {
+) -> Option<StartChoice> {
     let file = path.file_name().unwrap_or_default().to_string_lossy();
     let name = widgets::shortened(file.strip_suffix(".orbitcap").unwrap_or(&file), 100);
     let age = ago(modified.elapsed().map_or(0, |age| age.as_secs()));
@@ -58,7 +58,7 @@ fn row_ui(
     let button = button
         .right_text(RichText::new(age).small().weak())
         .truncate();
-    let size = vec2(ui.available_width() - 26.0, ROW);
+    let size = vec2(ui.available_width() - 26.0, theme::LIST_ROW);
     let opened = ui
         .add_sized(size, button.min_size(size))
         .accessible_name(&*file);
@@ -66,10 +66,10 @@ fn row_ui(
         .on_hover_text(format!("{}\n{}", path.display(), units::bytes(*bytes)))
         .clicked()
     {
-        return Some(Choice::Open(path.clone()));
+        return Some(StartChoice::Open(path.clone()));
     }
     let rename = widgets::icon_button(ui, Icon::Pencil, &format!("Rename {file}"));
-    rename.clicked().then(|| Choice::Rename(path.clone()))
+    rename.clicked().then(|| StartChoice::Rename(path.clone()))
 }
 
 fn ago(seconds: u64) -> String {

@@ -10,30 +10,30 @@ use orbit_recorder::processes::{ProcessEntry, ProcessList};
 use orbit_user::Dirs;
 
 const PERIOD: Duration = Duration::from_secs(1);
-/// Before the second look, which is the first that can tell how busy a process is.
+/// How busy a process is can be told only from two listings, so the second is taken early.
 const FIRST_PERIOD: Duration = Duration::from_millis(300);
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Row {
+pub(super) struct ProcessRow {
     pub(super) process: ProcessEntry,
     /// Of one core. `None` until the process has been seen twice.
     pub(super) cpu_percent: Option<u64>,
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Sight {
+pub(super) struct MachineSnapshot {
     /// Games with the layer on come first, and then the busiest.
-    pub(super) processes: Result<Vec<Row>, String>,
+    pub(super) processes: Result<Vec<ProcessRow>, String>,
     pub(super) recent: Vec<RecentCapture>,
 }
 
 /// Its thread ends when it is dropped.
-pub(super) struct Watcher {
-    sights: Receiver<Sight>,
+pub(super) struct MachineWatcher {
+    sights: Receiver<MachineSnapshot>,
     hurry: Sender<()>,
 }
 
-fn rows(now: &ProcessList, before: &ProcessList) -> Vec<Row> {
+fn rows(now: &ProcessList, before: &ProcessList) -> Vec<ProcessRow> {
     let elapsed = now.time_ns.saturating_sub(before.time_ns);
     let row = |process: &ProcessEntry| {
         let earlier = before
@@ -41,7 +41,7 @@ fn rows(now: &ProcessList, before: &ProcessList) -> Vec<Row> {
             .binary_search_by_key(&process.pid, |it| it.pid)
             .ok();
         let ran = earlier.and_then(|at| process.cpu_ns.checked_sub(before.processes[at].cpu_ns));
-        Row {
+        ProcessRow {
             cpu_percent: ran.and_then(|ran| ran.saturating_mul(100).checked_div(elapsed)),
             // So that rows which look the same are equal.
             process: ProcessEntry {
@@ -61,7 +61,7 @@ fn rows(now: &ProcessList, before: &ProcessList) -> Vec<Row> {
     rows
 }
 
-impl Watcher {
+impl MachineWatcher {
     pub(super) fn start(ctx: egui::Context, machine: Machine, dirs: Dirs) -> Self {
         let ((sender, sights), (hurry, hurried)) = (channel(), channel());
         std::thread::spawn(move || {
@@ -74,7 +74,7 @@ impl Watcher {
                     rows
                 });
                 let period = if last.is_none() { FIRST_PERIOD } else { PERIOD };
-                let sight = Sight {
+                let sight = MachineSnapshot {
                     processes,
                     recent: orbit_files::library::recent(&dirs),
                 };
@@ -90,7 +90,7 @@ impl Watcher {
         Self { sights, hurry }
     }
 
-    pub(super) fn latest(&self) -> Option<Sight> {
+    pub(super) fn latest(&self) -> Option<MachineSnapshot> {
         self.sights.try_iter().last()
     }
 

@@ -1,13 +1,16 @@
-//! A frame track, indexed for drawing.
+//! The frame tracks of a capture, indexed for drawing and kept up to date as it grows.
 
 use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
 use egui::Color32;
-use orbit_analysis::frames::{Frame, FrameTrack, over_budget};
+use orbit_analysis::breakdown::{Breakdown, breakdowns};
+use orbit_analysis::frames::{Frame, FrameTrack, frame_tracks, named_track, over_budget};
 use orbit_analysis::stats::Moments;
+use orbit_capture::{ALL_TIME, Capture};
 
+use crate::jobs::{BackgroundJob, JobRunner};
 use crate::selection::FrameRef;
 use crate::theme;
 
@@ -118,6 +121,85 @@ impl FrameSet {
             index,
             range: self.frames()[index].range(),
         }
+    }
+}
+
+/// The frame tracks of the latest snapshot, and the breakdown of the one in use.
+#[derive(Default)]
+pub(crate) struct FrameSets {
+    /// By the names of the frame tracks that were added in the viewer.
+    sets: BackgroundJob<Vec<String>, Vec<FrameSet>>,
+    chosen: Option<Arc<str>>,
+    /// By the track's name and the version of the sets.
+    breakdowns: BackgroundJob<(Arc<str>, u64), Arc<[Breakdown]>>,
+}
+
+impl FrameSets {
+    /// The tracks named in `added` come after the capture's own, so that a capture opens on the track
+    /// that `orbit explain` takes.
+    pub(crate) fn update(&mut self, workers: &JobRunner, capture: &Capture, added: &[String]) {
+        let is_new = |name: &&String| !capture.frame_tracks().contains(name);
+        let added = Vec::from_iter(added.iter().filter(is_new).cloned());
+        self.sets.update(workers, added.clone(), || {
+            let capture = capture.clone();
+            move || {
+                let added = added.iter();
+                let added = added.filter_map(|name| named_track(&capture, name));
+                let tracks = frame_tracks(&capture).into_iter().chain(added);
+                let tracks = tracks.filter(|track| !track.frames_in(&ALL_TIME).is_empty());
+                tracks.map(FrameSet::new).collect()
+            }
+        });
+        // The job nearly always ends within this time. Without the wait, the frames of a live capture
+        // would be drawn one snapshot behind its events.
+        if workers.is_growing() {
+            self.sets.wait(std::time::Duration::from_millis(3));
+        }
+        let Some(set) = self.active() else { return };
+        let (name, track) = (set.name().clone(), set.track().clone());
+        // While frames arrive, the job runs at its own pace; afterwards, once more for the last.
+        let version = if workers.is_growing() {
+            0
+        } else {
+            self.version()
+        };
+        self.breakdowns.update(workers, (name, version), || {
+            let capture = capture.clone();
+            move || breakdowns(&capture, &track, &track.frames).into()
+        });
+    }
+
+    /// The names of the frame tracks that were added in the viewer, and that the capture lacks.
+    pub(crate) fn added(&self) -> &[String] {
+        self.sets.key().map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn choose(&mut self, name: Arc<str>) {
+        self.chosen = Some(name);
+    }
+
+    pub(crate) fn sets(&self) -> &[FrameSet] {
+        self.sets.value().map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn version(&self) -> u64 {
+        self.sets.version()
+    }
+
+    /// The track that the user chose, or else the first.
+    pub(crate) fn active(&self) -> Option<&FrameSet> {
+        let chosen = |set: &&FrameSet| Some(set.name()) == self.chosen.as_ref();
+        self.sets().iter().find(chosen).or(self.sets().first())
+    }
+
+    /// Changes whenever [`Self::breakdowns`] do.
+    pub(crate) fn breakdowns_version(&self) -> u64 {
+        self.breakdowns.version()
+    }
+
+    pub(crate) fn breakdowns(&self) -> Option<&Arc<[Breakdown]>> {
+        let is_current = self.breakdowns.key()?.0 == *self.active()?.name();
+        self.breakdowns.value().filter(|_| is_current)
     }
 }
 

@@ -12,42 +12,50 @@ use orbit_files::GameSettings;
 use orbit_files::presets::{self, Applies, Preset, PresetFit, PresetFunction};
 use rustc_hash::FxHashMap;
 
-use super::table::{Table, halves};
-use super::{Context, Panel, with_modules};
-use crate::jobs::Job;
+use super::tab::Tab;
+use crate::context::ViewContext;
+use crate::jobs::BackgroundJob;
 use crate::picker::FilePicker;
 use crate::selection::Action;
+use crate::table::{TableView, halves};
 use crate::{theme, units, widgets};
+
+/// What functions can be looked up in: `capture` if it knows modules, or else the process `pid`.
+pub(super) fn with_modules(capture: Capture, machine: &Machine, pid: Option<u32>) -> Capture {
+    let pid = pid.filter(|_| capture.modules().next().is_none());
+    pid.map_or(capture, |pid| machine.modules(pid))
+}
 
 fn is_hook_of(hook: &Hook, module: &str, function: &str) -> bool {
     hook.function == function && (module.is_empty() || hook.is_in(module))
 }
 
-pub(super) fn is_hooked(module: &str, function: &str, context: &Context<'_>) -> bool {
+pub(super) fn is_hooked(module: &str, function: &str, context: &ViewContext<'_>) -> bool {
     let mut hooks = context.game_settings().hooks.iter();
     hooks.any(|hook| is_hook_of(hook, module, function))
 }
 
 /// Hooks a function in the next capture, or stops hooking it.
-pub(super) fn set(module: &str, function: &str, is_hooked: bool, context: &mut Context<'_>) {
+pub(super) fn set(module: &str, function: &str, is_hooked: bool, context: &ViewContext<'_>) {
     let new = is_hooked.then(|| Hook::exact(module, function));
-    context.edit_game_settings(|game| {
+    let (module, function) = (module.to_owned(), function.to_owned());
+    context.edit_game_settings(move |game| {
         game.hooks
-            .retain(|hook| !is_hook_of(hook, module, function));
+            .retain(|hook| !is_hook_of(hook, &module, &function));
         game.hooks.extend(new);
     });
 }
 
 /// Makes `name` define the frames of the game's next captures, and shows its frames in this one.
-fn record_frames_of(name: String, context: &mut Context<'_>) {
-    context.actions.push(Action::AddFrameTrack(name.clone()));
+fn record_frames_of(name: String, context: &ViewContext<'_>) {
+    context.request(Action::AddFrameTrack(name.clone()));
     if !context.game_settings().frame_tracks.contains(&name) {
         context.edit_game_settings(|game| game.frame_tracks.push(name));
     }
 }
 
 /// The entries of a function's menu that concern the next capture.
-pub(super) fn menu(ui: &mut Ui, module: &str, function: &str, context: &mut Context<'_>) {
+pub(super) fn menu(ui: &mut Ui, module: &str, function: &str, context: &ViewContext<'_>) {
     let is_hooked = is_hooked(module, function, context);
     if ui
         .button(if is_hooked { "Unhook" } else { "Hook" })
@@ -88,7 +96,7 @@ fn preset_of(game: &GameSettings) -> Preset {
 }
 
 /// A preset file, and how it fits the game; or why it cannot be read.
-type Listed = (PathBuf, Result<PresetFit, String>);
+type ListedPreset = (PathBuf, Result<PresetFit, String>);
 
 /// The presets of `folder`, and then `others`. Where no module is known, each applies fully.
 fn list(
@@ -97,7 +105,7 @@ fn list(
     known: &Capture,
     machine: &Machine,
     locations: &[PathBuf],
-) -> Vec<Listed> {
+) -> Vec<ListedPreset> {
     let mut loaded = FxHashMap::default();
     let mut has = |module: &str, function: &str| {
         let hook = Hook::exact(module, function);
@@ -128,18 +136,18 @@ fn list(
 }
 
 #[derive(Default)]
-pub(super) struct Hooks {
-    /// By how often one was saved, and the files from elsewhere.
-    presets: Job<(u32, Vec<PathBuf>), Vec<Listed>>,
+pub(super) struct HooksTab {
+    /// Listed again whenever `saves` or `others` change.
+    presets: BackgroundJob<(u32, Vec<PathBuf>), Vec<ListedPreset>>,
     saves: u32,
     others: Vec<PathBuf>,
     typed_name: String,
     picker: Option<FilePicker>,
 }
 
-impl Hooks {
-    fn presets_ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
-        let folder = presets::directory(context.dirs);
+impl HooksTab {
+    fn presets_ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
+        let folder = presets::directory(context.app.dirs);
         ui.horizontal(|ui| {
             let edit = widgets::text_box(ui, &mut self.typed_name, "Name of a new preset", 180.0);
             let name = self.typed_name.trim().replace('/', "-");
@@ -153,9 +161,7 @@ impl Hooks {
                 ui.button(verb).clicked() || (widgets::submitted(&edit) && !path.exists());
             if is_asked && !name.is_empty() {
                 let saved = preset_of(context.game_settings()).save(&path);
-                context
-                    .actions
-                    .extend(saved.err().map(|error| Action::Report(error.to_string())));
+                context.request_all(saved.err().map(|error| Action::Report(error.to_string())));
                 (self.saves, self.typed_name) = (self.saves + 1, String::new());
             }
             if ui.button("Add a file…").clicked() {
@@ -171,11 +177,14 @@ impl Hooks {
         let listed =
             self.presets
                 .update(context.workers, (self.saves, self.others.clone()), || {
-                    let (capture, pid, others) =
-                        (context.capture.clone(), context.pid, self.others.clone());
+                    let (capture, pid, others) = (
+                        context.capture.clone(),
+                        context.app.pid,
+                        self.others.clone(),
+                    );
                     let (machine, locations) = (
-                        context.machine.clone(),
-                        context.settings.capture.symbols.clone(),
+                        context.app.machine.clone(),
+                        context.app.settings.capture.symbols.clone(),
                     );
                     move || {
                         list(
@@ -192,7 +201,7 @@ impl Hooks {
             ("Preset (click to load; several add up)", 0.0),
             ("Applies", 80.0),
         ];
-        Table::new(&columns, listed.len()).ui(ui, "presets", |index, row| {
+        TableView::new(&columns, listed.len()).ui(ui, "presets", |index, row| {
             let (path, fit) = &listed[index];
             let name = path.file_stem().unwrap_or_default().to_string_lossy();
             let fit = match fit {
@@ -224,21 +233,19 @@ impl Hooks {
                 }
                 if !missing.is_empty() {
                     let text = format!("This game lacks some functions of {name}: {missing}");
-                    context
-                        .actions
-                        .push(Action::Report(widgets::shortened(&text, 1000)));
+                    context.request(Action::Report(widgets::shortened(&text, 1000)));
                 }
             }
         });
     }
 }
 
-impl Panel for Hooks {
+impl Tab for HooksTab {
     fn title(&self) -> &'static str {
         "Hooks"
     }
 
-    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
+    fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
         let [mut left, mut right] = halves(ui, 0.5);
         self.presets_ui(&mut right, context);
         let functions = preset_of(context.game_settings()).functions;
@@ -246,26 +253,26 @@ impl Panel for Hooks {
             let hint = "Choose functions in the Symbols tab, or right-click one in a report.";
             return widgets::empty_state(&mut left, "Nothing is hooked", hint);
         }
-        let remove = |function: &PresetFunction, context: &mut Context<'_>| {
+        let remove = |function: &PresetFunction, context: &ViewContext<'_>| {
             set(&function.module, &function.name, false, context);
             if function.frame_track {
-                let name = &function.name;
-                context.edit_game_settings(|game| game.frame_tracks.retain(|it| it != name));
-                context.actions.push(Action::RemoveFrameTrack(name.clone()));
+                let name = function.name.clone();
+                context.request(Action::RemoveFrameTrack(name.clone()));
+                context.edit_game_settings(move |game| game.frame_tracks.retain(|it| *it != name));
             }
         };
         left.horizontal(|ui| {
             if ui.button("Remove all").clicked() {
                 functions.iter().for_each(|it| remove(it, context));
             }
-            let game = widgets::shortened(context.game.name(), 40);
+            let game = widgets::shortened(context.app.game.name(), 40);
             ui.weak(format!("These apply to {game} only."));
         });
         let columns = [
             ("In the next capture (right-click to remove)", 0.0),
             ("Frame track", 80.0),
         ];
-        Table::new(&columns, functions.len()).ui(&mut left, "hooked", |index, row| {
+        TableView::new(&columns, functions.len()).ui(&mut left, "hooked", |index, row| {
             let function = &functions[index];
             row.name(0.0, &function.name, &function.module, theme::TEXT);
             let is_recorded = context

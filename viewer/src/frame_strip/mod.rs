@@ -1,108 +1,27 @@
-//! The frames of a capture: their graph, their histogram and their statistics.
+//! The strip above the timeline: the graph of the frames, their histogram and their statistics.
 
 mod graph;
-mod set;
 mod summary;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use egui::{Align, Color32, Layout, Ui, UiBuilder};
-use orbit_analysis::breakdown::{Breakdown, breakdowns};
-use orbit_analysis::frames::{frame_tracks, named_track};
+use egui::{Align, Layout, Ui, UiBuilder};
 use orbit_analysis::units::parse_budget;
-use orbit_capture::{ALL_TIME, Capture, TimeRange};
+use orbit_capture::{ALL_TIME, TimeRange};
 
-use self::graph::Graph;
-pub(crate) use self::set::{FrameSet, Grade};
-use self::summary::Summary;
-use crate::jobs::{Job, Workers};
-use crate::scene::Scene;
+use self::graph::{FrameGraph, waiting};
+use self::summary::FrameSummary;
+use crate::context::ViewContext;
+use crate::frames::FrameSet;
+use crate::jobs::BackgroundJob;
 use crate::selection::Action;
 use crate::{theme, units, widgets};
 
 const RATES: [u64; 4] = [30, 60, 120, 144];
 const STATISTICS_WIDTH: f32 = 250.0;
 
-/// The colour of the part of a frame's bar in which its thread waited.
-fn waiting(fill: Color32) -> Color32 {
-    fill.lerp_to_gamma(theme::CANVAS, 0.45)
-}
-
-/// The frame tracks of the latest snapshot, and the breakdown of the one in use.
-#[derive(Default)]
-pub(crate) struct FrameData {
-    /// By the names of the frame tracks that were added in the viewer.
-    sets: Job<Vec<String>, Vec<FrameSet>>,
-    chosen: Option<Arc<str>>,
-    /// By the track's name and the version of the sets.
-    breakdowns: Job<(Arc<str>, u64), Arc<[Breakdown]>>,
-}
-
-impl FrameData {
-    /// The tracks named in `added` come after the capture's own, so that a capture opens on the track
-    /// that `orbit explain` takes.
-    pub(crate) fn update(&mut self, workers: &Workers, capture: &Capture, added: &[String]) {
-        let is_new = |name: &&String| !capture.frame_tracks().contains(name);
-        let added = Vec::from_iter(added.iter().filter(is_new).cloned());
-        self.sets.update(workers, added.clone(), || {
-            let capture = capture.clone();
-            move || {
-                let added = added.iter();
-                let added = added.filter_map(|name| named_track(&capture, name));
-                let tracks = frame_tracks(&capture).into_iter().chain(added);
-                let tracks = tracks.filter(|track| !track.frames_in(&ALL_TIME).is_empty());
-                tracks.map(FrameSet::new).collect()
-            }
-        });
-        // It is nearly always that quick, and a live frame would otherwise show a snapshot late.
-        if workers.is_growing() {
-            self.sets.wait(std::time::Duration::from_millis(3));
-        }
-        let Some(set) = self.active() else { return };
-        let (name, track) = (set.name().clone(), set.track().clone());
-        // While frames arrive, the job runs at its own pace; afterwards, once more for the last.
-        let version = if workers.is_growing() {
-            0
-        } else {
-            self.version()
-        };
-        self.breakdowns.update(workers, (name, version), || {
-            let capture = capture.clone();
-            move || breakdowns(&capture, &track, &track.frames).into()
-        });
-    }
-
-    /// The names of the frame tracks that were added in the viewer, and that the capture lacks.
-    pub(crate) fn added(&self) -> &[String] {
-        self.sets.key().map_or(&[], Vec::as_slice)
-    }
-
-    pub(crate) fn choose(&mut self, name: Arc<str>) {
-        self.chosen = Some(name);
-    }
-
-    pub(crate) fn sets(&self) -> &[FrameSet] {
-        self.sets.value().map_or(&[], Vec::as_slice)
-    }
-
-    pub(crate) fn version(&self) -> u64 {
-        self.sets.version()
-    }
-
-    /// The track that the user chose, or else the first.
-    pub(crate) fn active(&self) -> Option<&FrameSet> {
-        let chosen = |set: &&FrameSet| Some(set.name()) == self.chosen.as_ref();
-        self.sets().iter().find(chosen).or(self.sets().first())
-    }
-
-    pub(crate) fn breakdowns(&self) -> Option<&Arc<[Breakdown]>> {
-        let is_current = self.breakdowns.key()?.0 == *self.active()?.name();
-        self.breakdowns.value().filter(|_| is_current)
-    }
-}
-
-/// What a [`Summary`] depends on.
+/// What a [`FrameSummary`] depends on.
 #[derive(Clone, PartialEq)]
 struct SummaryKey {
     track: Arc<str>,
@@ -113,38 +32,31 @@ struct SummaryKey {
 
 /// The strip above the timeline.
 #[derive(Default)]
-pub(crate) struct FramesView {
-    graph: Graph,
-    summary: Job<SummaryKey, Summary>,
+pub(crate) struct FrameStrip {
+    graph: FrameGraph,
+    summary: BackgroundJob<SummaryKey, FrameSummary>,
     typed_budget: String,
     budget_problem: Option<String>,
 }
 
-impl FramesView {
+impl FrameStrip {
     /// `in_timeline` is the time that the timeline shows.
-    pub(crate) fn ui(
-        &mut self,
-        ui: &mut Ui,
-        scene: &Scene<'_>,
-        (data, workers): (&FrameData, &Workers),
-        in_timeline: &TimeRange,
-        actions: &mut Vec<Action>,
-    ) {
-        let Some(set) = scene.frames else { return };
-        let range = scene.selection.range.as_ref();
+    pub(crate) fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>, in_timeline: &TimeRange) {
+        let Some(set) = context.frames else { return };
+        let range = context.selection.range.as_ref();
         let run = set.track().numbers_in(range.unwrap_or(&ALL_TIME));
         let key = SummaryKey {
             track: set.name().clone(),
             run: run.clone(),
-            budget: scene.budget,
-            versions: [data.version(), data.breakdowns.version()],
+            budget: context.budget,
+            versions: [context.frames_version, context.breakdowns_version],
         };
-        self.summary.update(workers, key, || {
-            let (track, run, budget) = (set.track().clone(), run.clone(), scene.budget);
-            let all = data.breakdowns().cloned().unwrap_or_default();
+        self.summary.update(context.workers, key, || {
+            let (track, run, budget) = (set.track().clone(), run.clone(), context.budget);
+            let all = context.breakdowns.clone();
             move || {
                 let known = run.start.min(all.len())..run.end.min(all.len());
-                Summary::new(&track.frames[run], &all[known], budget)
+                FrameSummary::new(&track.frames[run], &all[known], budget)
             }
         });
 
@@ -165,8 +77,8 @@ impl FramesView {
         let mut heading = within(heading.shrink2(egui::vec2(12.0, 0.0)), line);
         let mut statistics = within(statistics.with_min_y(graph.top()), Layout::default());
 
-        self.controls_ui(&mut controls, scene, set, actions);
-        self.graph.ui(ui, graph, (scene, set), in_timeline, actions);
+        self.controls_ui(&mut controls, context, set);
+        self.graph.ui(ui, graph, (context, set), in_timeline);
         if let Some(summary) = self.summary.value() {
             widgets::section(&mut heading, &units::counted(summary.frames(), "frame"));
             if range.is_some() {
@@ -174,28 +86,22 @@ impl FramesView {
             }
             summary.statistics_ui(&mut statistics);
             let histogram = histogram.shrink2(egui::vec2(12.0, 0.0));
-            summary.histogram_ui(ui, histogram, (scene, set), run, actions);
+            summary.histogram_ui(ui, histogram, (context, set), run);
         }
     }
 
-    fn controls_ui(
-        &mut self,
-        ui: &mut Ui,
-        scene: &Scene<'_>,
-        set: &FrameSet,
-        actions: &mut Vec<Action>,
-    ) {
+    fn controls_ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>, set: &FrameSet) {
         let name = widgets::shortened(set.name(), 28);
-        if scene.frame_sets.len() > 1 {
+        if context.frame_sets.len() > 1 {
             let choice = egui::ComboBox::from_id_salt("frame track").selected_text(name);
             let choice = choice.show_ui(ui, |ui| {
-                for other in scene.frame_sets {
+                for other in context.frame_sets {
                     let name = widgets::shortened(other.name(), 60);
                     if ui
                         .selectable_label(other.name() == set.name(), name)
                         .clicked()
                     {
-                        actions.push(Action::UseFrameTrack(other.name().clone()));
+                        context.request(Action::UseFrameTrack(other.name().clone()));
                     }
                 }
             });
@@ -203,18 +109,18 @@ impl FramesView {
         } else {
             widgets::section(ui, "Frames");
         }
-        self.budget_ui(ui, scene.budget, actions);
+        self.budget_ui(ui, context);
         for (label, what, slow) in [("Frame", "frame", false), ("Slow", "slow frame", true)] {
             ui.add_space(4.0);
             ui.weak(label);
             if let Some(step) = widgets::stepper(ui, what) {
-                actions.push(Action::StepFrame { step, slow });
+                context.request(Action::StepFrame { step, slow });
             }
         }
         if ui.available_width() > 300.0 {
             ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
                 widgets::legend(ui, theme::WARNING, "slow");
-                if scene.has_breakdowns() {
+                if context.has_breakdowns() {
                     widgets::legend(ui, theme::GPU, "GPU busy");
                     widgets::legend(ui, waiting(theme::BLUE), "waiting");
                     widgets::legend(ui, theme::BLUE, "CPU busy");
@@ -223,7 +129,8 @@ impl FramesView {
         }
     }
 
-    fn budget_ui(&mut self, ui: &mut Ui, budget: u64, actions: &mut Vec<Action>) {
+    fn budget_ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
+        let budget = context.budget;
         let of_rate = |rate: u64| (1_000_000_000 + rate / 2) / rate;
         let rate = (1e9 / budget as f64).round().max(1.0) as u64;
         let text = match of_rate(rate) == budget {
@@ -249,7 +156,7 @@ impl FramesView {
                 }
                 match chosen {
                     Some(Ok(budget)) => {
-                        actions.push(Action::SetBudget(budget));
+                        context.request(Action::SetBudget(budget));
                         self.budget_problem = None;
                         ui.close();
                     }
@@ -266,7 +173,7 @@ impl FramesView {
                     .on_hover_text(hint)
                     .clicked()
                 {
-                    actions.push(Action::SetDefaultBudget(budget));
+                    context.request(Action::SetDefaultBudget(budget));
                     ui.close();
                 }
             });

@@ -7,43 +7,31 @@ use egui::Ui;
 use orbit_annotate::TargetFunction;
 use orbit_annotate::symbols::{self, Functions, MissingSymbols};
 use orbit_capture::{Capture, ModuleId};
-use orbit_files::Document;
+use orbit_files::{Document, Settings};
 
-use super::sampled::Shared;
-use super::table::{Table, halves};
-use super::{Context, Panel, hooks, with_modules};
-use crate::jobs::Job;
+use super::hooks::{self, with_modules};
+use super::tab::Tab;
+use crate::context::ViewContext;
+use crate::jobs::BackgroundJob;
 use crate::selection::Action;
+use crate::table::{TableView, halves};
 use crate::widgets::{self, Icon};
 use crate::{theme, units};
 
-pub(super) struct Symbols {
-    shared: Shared,
-    modules: Job<Option<u32>, Capture>,
+#[derive(Default)]
+pub(super) struct SymbolsTab {
+    modules: BackgroundJob<Option<u32>, Capture>,
     module_query: String,
     /// By path, since ids change when a capture takes the place of the process's own list.
     selected: Option<String>,
-    functions: Job<(String, Vec<PathBuf>), Result<Arc<Functions>, MissingSymbols>>,
+    functions: BackgroundJob<(String, Vec<PathBuf>), Result<Arc<Functions>, MissingSymbols>>,
     query: String,
-    found: Job<(u64, String), (Arc<Functions>, Vec<u32>)>,
+    found: BackgroundJob<(u64, String), (Arc<Functions>, Vec<u32>)>,
     typed_location: String,
 }
 
-impl Symbols {
-    pub(super) fn new(shared: Shared) -> Self {
-        Self {
-            shared,
-            modules: Job::default(),
-            module_query: String::new(),
-            selected: None,
-            functions: Job::default(),
-            query: String::new(),
-            found: Job::default(),
-            typed_location: String::new(),
-        }
-    }
-
-    fn modules_ui(&mut self, ui: &mut Ui, known: &Capture, context: &mut Context<'_>) {
+impl SymbolsTab {
+    fn modules_ui(&mut self, ui: &mut Ui, known: &Capture, context: &ViewContext<'_>) {
         ui.horizontal(|ui| {
             widgets::text_box(ui, &mut self.module_query, "Filter modules", 150.0);
             let menu = egui::Popup::menu(&ui.button("Symbol locations…"));
@@ -60,7 +48,7 @@ impl Symbols {
             .take()
             .or(listed.first().map(|(_, module)| module.path.clone()));
         listed.retain(|(_, module)| widgets::has_words(module.name(), &self.module_query));
-        Table::new(&[("Module", 0.0), ("Symbols", 70.0)], listed.len()).ui(
+        TableView::new(&[("Module", 0.0), ("Symbols", 70.0)], listed.len()).ui(
             ui,
             "modules",
             |index, mut row| {
@@ -108,18 +96,18 @@ impl Symbols {
         ui: &mut Ui,
         known: &Capture,
         id: ModuleId,
-        context: &mut Context<'_>,
+        context: &ViewContext<'_>,
     ) {
         let module = known.module(id);
         let key = (
             module.path.clone(),
-            context.settings.capture.symbols.clone(),
+            context.app.settings.capture.symbols.clone(),
         );
         // A new snapshot does not change a module's functions.
         let steady = context.workers.for_snapshot(0, false);
         self.functions.update(&steady, key.clone(), || {
             let (known, machine, locations) =
-                (known.clone(), context.machine.clone(), key.1.clone());
+                (known.clone(), context.app.machine.clone(), key.1.clone());
             move || machine.functions(&known, id, locations)
         });
         let functions = match self
@@ -131,7 +119,7 @@ impl Symbols {
             Some(Ok(functions)) => functions.clone(),
             Some(Err(missing)) => {
                 ui.colored_label(theme::WARNING, missing.to_string());
-                let tried = Table::new(&[("Places tried", 0.0)], missing.tried.len());
+                let tried = TableView::new(&[("Places tried", 0.0)], missing.tried.len());
                 return tried.ui(ui, "tried", |index, row| {
                     row.name(0.0, &missing.tried[index], "", theme::TEXT)
                 });
@@ -163,7 +151,7 @@ impl Symbols {
             ("Size", 70.0),
             ("Address", 90.0),
         ];
-        Table::new(&columns, found.len()).ui(ui, "functions", |index, row| {
+        TableView::new(&columns, found.len()).ui(ui, "functions", |index, row| {
             let function = functions.get(found[index] as usize);
             let is_hooked = hooks::is_hooked(module.name(), &function.name, context);
             row.name(
@@ -185,24 +173,24 @@ impl Symbols {
                         module: id,
                         name: function.name.clone(),
                     };
-                    self.shared.borrow_mut().annotate(target, context);
+                    context.request(Action::ShowSource(target));
                 }
             });
         });
     }
 }
 
-impl Panel for Symbols {
+impl Tab for SymbolsTab {
     fn title(&self) -> &'static str {
         "Symbols"
     }
 
-    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
-        let known = self.modules.update(context.workers, context.pid, || {
+    fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
+        let known = self.modules.update(context.workers, context.app.pid, || {
             let (capture, machine, pid) = (
                 context.capture.clone(),
-                context.machine.clone(),
-                context.pid,
+                context.app.machine.clone(),
+                context.app.pid,
             );
             move || with_modules(capture, &machine, pid)
         });
@@ -223,8 +211,8 @@ impl Panel for Symbols {
     }
 }
 
-fn locations_ui(ui: &mut Ui, typed: &mut String, context: &mut Context<'_>) {
-    let locations = &mut context.settings.capture.symbols;
+fn locations_ui(ui: &mut Ui, typed: &mut String, context: &ViewContext<'_>) {
+    let mut locations = context.app.settings.capture.symbols.clone();
     ui.weak("Folders and files in which to look for symbols, besides the usual places.");
     locations.retain(|location| {
         let name = location.display().to_string();
@@ -244,24 +232,27 @@ fn locations_ui(ui: &mut Ui, typed: &mut String, context: &mut Context<'_>) {
                 locations.push(path);
                 typed.clear();
             }
-            Err(error) => context.actions.push(Action::Report(format!(
+            Err(error) => context.request(Action::Report(format!(
                 "Cannot use {}: {error}",
                 typed.trim()
             ))),
         }
     }
+    if locations != context.app.settings.capture.symbols {
+        let locations = locations.clone();
+        let edit = |settings: &mut Settings| settings.capture.symbols = locations;
+        context.request(Action::EditSettings(Box::new(edit)));
+    }
     let hint = "Also asks the servers in DEBUGINFOD_URLS. Save as… keeps what is found.";
     let button = ui.button("Look for this capture's symbols again");
     if button.on_hover_text(hint).clicked() {
-        let search = context.machine.search(locations.clone());
+        let search = context.app.machine.search(locations);
         let search = search.with_default_servers();
-        context
-            .actions
-            .push(Action::Change(Box::new(move |document: &mut Document| {
-                let capture = document.capture.clone();
-                document.amend_in_memory(|writer| drop(symbols::add(&capture, &search, writer)));
-                Ok(())
-            })));
+        context.request(Action::Change(Box::new(move |document: &mut Document| {
+            let capture = document.capture.clone();
+            document.amend_in_memory(|writer| drop(symbols::add(&capture, &search, writer)));
+            Ok(())
+        })));
         ui.close();
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use egui::{Align2, PointerButton, Rangef, Rect, Response, Role, Sense, Ui, WidgetInfo, pos2};
 use orbit_capture::TimeRange;
 
-use super::FrameSet;
 use crate::canvas::Canvas;
-use crate::scene::Scene;
+use crate::context::ViewContext;
+use crate::frames::FrameSet;
 use crate::selection::Action;
 use crate::{details, theme, units, widgets};
 
@@ -20,7 +20,7 @@ const FEWEST: f64 = 12.0;
 const AXIS: f32 = 46.0;
 
 #[derive(Default)]
-pub(super) struct Graph {
+pub(super) struct FrameGraph {
     /// The first frame in view and their number. `None` shows all.
     zoomed: Option<(f64, f64)>,
     /// The selected frame as of the last pass.
@@ -89,6 +89,11 @@ impl Plot {
     }
 }
 
+/// The colour of the part of a frame's bar in which its thread waited.
+pub(super) fn waiting(fill: egui::Color32) -> egui::Color32 {
+    fill.lerp_to_gamma(theme::CANVAS, 0.45)
+}
+
 /// A height that shows the budget and ordinary frames well, and cuts off rare outliers.
 fn top_of(longest: u64, mean: u64, budget: u64) -> f64 {
     let [longest, mean, budget] = [longest, mean, budget].map(|ns| ns as f64);
@@ -101,15 +106,14 @@ fn top_of(longest: u64, mean: u64, budget: u64) -> f64 {
     }
 }
 
-impl Graph {
+impl FrameGraph {
     /// Fills `area`. `in_timeline` is the time that the timeline shows.
     pub(super) fn ui(
         &mut self,
         ui: &Ui,
         area: Rect,
-        (scene, set): (&Scene<'_>, &FrameSet),
+        (context, set): (&ViewContext<'_>, &FrameSet),
         in_timeline: &TimeRange,
-        actions: &mut Vec<Action>,
     ) {
         let rect = area.with_min_x(area.left() + AXIS);
         let response = ui.interact(
@@ -118,7 +122,7 @@ impl Graph {
             Sense::CLICK | Sense::DRAG,
         );
         response.widget_info(|| WidgetInfo::labeled(Role::Canvas, true, "Frame graph"));
-        let selected = scene.selection.frame.as_ref();
+        let selected = context.selection.frame.as_ref();
         let selected = selected.filter(|frame| frame.track == *set.name());
         let selected = selected.map(|frame| frame.index);
         let (first, count) = self.navigate(&response, set.len(), selected);
@@ -132,7 +136,7 @@ impl Graph {
         plot.top = top_of(
             set.duration(set.longest(plot.visible())),
             set.mean(),
-            scene.budget,
+            context.budget,
         );
 
         paint_axis(ui, area, &plot);
@@ -147,13 +151,13 @@ impl Graph {
             let x = x.expand((2.0 - x.span() / 2.0).max(0.0));
             canvas.fill(x, rect.y_range(), theme::STRONG.gamma_multiply(0.12));
         }
-        let bars = self.bars.update(&plot, set, scene.frames_version);
-        let capped = paint_bars(&mut canvas, &plot, bars, scene, set);
-        if let Some(range) = &scene.selection.range {
+        let bars = self.bars.update(&plot, set, context.frames_version);
+        let capped = paint_bars(&mut canvas, &plot, bars, context, set);
+        if let Some(range) = &context.selection.range {
             let x = plot.x_range(&set.track().numbers_in(range));
             canvas.fill(x, rect.y_range(), theme::ACCENT.gamma_multiply(0.2));
         }
-        paint_budget(&mut canvas, &plot, scene.budget);
+        paint_budget(&mut canvas, &plot, context.budget);
         canvas.label_outliers(capped, rect.top() + 1.0);
 
         let outline = |canvas: &mut Canvas, index: usize, color| {
@@ -164,15 +168,15 @@ impl Graph {
         if let Some(index) = selected {
             outline(&mut canvas, index, theme::STRONG);
         }
-        select_run(&response, &plot, set, actions);
+        select_run(&response, &plot, set, context);
         if let Some(index) = pointed_at(&response, &plot, set) {
             outline(&mut canvas, index, theme::WEAK);
             let frame = set.frame_ref(index);
-            let description = details::of_frame(scene, &frame);
-            widgets::pointer_tooltip(&response, |ui| description.tooltip_ui(ui, scene.capture));
+            let description = details::of_frame(context, &frame);
+            widgets::pointer_tooltip(&response, |ui| description.tooltip_ui(ui, context.capture));
             if response.clicked() {
-                actions.push(Action::ZoomTo(frame.range.clone()));
-                actions.push(Action::SelectFrame(frame));
+                context.request(Action::ZoomTo(frame.range.clone()));
+                context.request(Action::SelectFrame(frame));
             }
         }
     }
@@ -214,17 +218,17 @@ fn pointed_at(response: &Response, plot: &Plot, set: &FrameSet) -> Option<usize>
 }
 
 /// A drag selects the time of the frames that it crosses, and then zooms the timeline to it.
-fn select_run(response: &Response, plot: &Plot, set: &FrameSet, actions: &mut Vec<Action>) {
+fn select_run(response: &Response, plot: &Plot, set: &FrameSet, context: &ViewContext<'_>) {
     let origin = response.ctx.input(|input| input.pointer.press_origin());
     if response.dragged_by(PointerButton::Primary)
         && let (Some(from), Some(to)) = (origin, response.interact_pointer_pos())
     {
         let frame_at = |x| set.frames()[plot.index_at(x).min(plot.len - 1)];
         let range = frame_at(from.x.min(to.x)).start..frame_at(from.x.max(to.x)).end;
-        actions.push(Action::SelectRange(Some(range)));
+        context.request(Action::SelectRange(Some(range)));
     }
     if response.drag_stopped_by(PointerButton::Primary) {
-        actions.push(Action::FitSelection);
+        context.request(Action::FitSelection);
     }
 }
 
@@ -248,7 +252,7 @@ fn paint_bars(
     canvas: &mut Canvas,
     plot: &Plot,
     bars: &[(Range<usize>, usize)],
-    scene: &Scene<'_>,
+    context: &ViewContext<'_>,
     set: &FrameSet,
 ) -> Vec<(u64, f32)> {
     let mut capped = Vec::new();
@@ -258,16 +262,16 @@ fn paint_bars(
         if x.span() >= 4.0 * canvas.pixel() {
             x.max -= canvas.pixel();
         }
-        let (duration, fill) = (set.duration(index), scene.frame_fill(set, index));
+        let (duration, fill) = (set.duration(index), context.frame_fill(set, index));
         let top = plot.y_of(duration);
         if duration as f64 > plot.top {
             capped.push((duration, x.max));
         }
-        let breakdown = scene.breakdowns.get(index).copied().unwrap_or_default();
+        let breakdown = context.breakdowns.get(index).copied().unwrap_or_default();
         let busy = breakdown.cpu_busy_ns.map_or(top, |busy| plot.y_of(busy));
-        canvas.fill(x, top..=busy, super::waiting(fill));
+        canvas.fill(x, top..=busy, waiting(fill));
         // Among bars that are split, one that cannot be must not look busy throughout.
-        let is_unknown = breakdown.cpu_busy_ns.is_none() && scene.has_breakdowns();
+        let is_unknown = breakdown.cpu_busy_ns.is_none() && context.has_breakdowns();
         let fill = if is_unknown {
             fill.lerp_to_gamma(theme::GREY, 0.6)
         } else {

@@ -5,13 +5,14 @@ use std::cmp::Reverse;
 use egui::Ui;
 use orbit_analysis::samples::{Cost, FunctionCost, Label, Profile, StackCost};
 
-use super::sampled::{Shared, color_of};
-use super::table::{Column, Sort, Table, halves};
-use super::{Context, Panel};
-use crate::jobs::Job;
+use super::profile::{SharedProfile, color_of, function_menu};
+use super::tab::Tab;
+use crate::context::ViewContext;
+use crate::jobs::BackgroundJob;
+use crate::table::{SortOrder, TableColumn, TableView, halves};
 use crate::widgets;
 
-const COLUMNS: [Column; 5] = [
+const COLUMNS: [TableColumn; 5] = [
     ("Function", 0.0),
     ("Exclusive", 78.0),
     ("Own", 64.0),
@@ -21,29 +22,29 @@ const COLUMNS: [Column; 5] = [
 /// Rarer stacks of a function are left out.
 const MOST_STACKS: usize = 1000;
 
-pub(super) struct Report {
-    shared: Shared,
+pub(super) struct SamplingTab {
+    shared: SharedProfile,
     query: String,
-    sort: Sort,
+    sort: SortOrder,
     /// With the cost of the whole profile.
-    functions: Job<(u64, String, Sort), (Vec<FunctionCost>, Cost)>,
+    functions: BackgroundJob<(u64, String, SortOrder), (Vec<FunctionCost>, Cost)>,
     selected: Option<Label>,
-    stacks: Job<(u64, Label), Vec<StackCost>>,
+    stacks: BackgroundJob<(u64, Label), Vec<StackCost>>,
     stack: usize,
 }
 
-impl Report {
-    pub(super) fn new(shared: Shared) -> Self {
+impl SamplingTab {
+    pub(super) fn new(shared: SharedProfile) -> Self {
         Self {
             shared,
             query: String::new(),
-            sort: Sort {
+            sort: SortOrder {
                 column: 1,
                 is_reversed: false,
             },
-            functions: Job::default(),
+            functions: BackgroundJob::default(),
             selected: None,
-            stacks: Job::default(),
+            stacks: BackgroundJob::default(),
             stack: 0,
         }
     }
@@ -52,7 +53,7 @@ impl Report {
         &mut self,
         ui: &mut Ui,
         (profile, version): (Profile, u64),
-        context: &mut Context<'_>,
+        context: &ViewContext<'_>,
     ) {
         let Some(label) = self.selected else {
             return widgets::empty_state(ui, "Stacks", "Click a function. Right-click to hook it.");
@@ -64,7 +65,7 @@ impl Report {
         let Some(stacks) = stacks.filter(|stacks| !stacks.is_empty()) else {
             return;
         };
-        let mut shared = self.shared.borrow_mut();
+        let shared = self.shared.borrow();
         self.stack = self.stack.min(stacks.len() - 1);
         let StackCost { frames, cost } = &stacks[self.stack];
         ui.horizontal(|ui| {
@@ -86,27 +87,31 @@ impl Report {
             ));
             self.stack = self.stack.saturating_add_signed(step);
         });
-        Table::new(&[("Innermost first", 0.0)], frames.len()).ui(ui, "stack", |index, mut row| {
-            let (frame, capture) = (frames[index], context.capture);
-            row.select(frame == label);
-            row.name(
-                0.0,
-                &frame.name(capture),
-                frame.module(capture).unwrap_or(""),
-                color_of(frame, context),
-            );
-            row.response
-                .context_menu(|ui| shared.menu(ui, frame, context));
-        });
+        TableView::new(&[("Innermost first", 0.0)], frames.len()).ui(
+            ui,
+            "stack",
+            |index, mut row| {
+                let (frame, capture) = (frames[index], context.capture);
+                row.select(frame == label);
+                row.name(
+                    0.0,
+                    &frame.name(capture),
+                    frame.module(capture).unwrap_or(""),
+                    color_of(frame, context),
+                );
+                row.response
+                    .context_menu(|ui| function_menu(ui, frame, context));
+            },
+        );
     }
 }
 
-impl Panel for Report {
+impl Tab for SamplingTab {
     fn title(&self) -> &'static str {
         "Sampling"
     }
 
-    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
+    fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
         let mut copies = false;
         let controls = |ui: &mut Ui| {
             widgets::text_box(ui, &mut self.query, "Filter functions", 200.0);
@@ -140,7 +145,7 @@ impl Panel for Report {
         let Some((functions, total)) = listed else {
             return;
         };
-        let (capture, mut shared) = (context.capture, self.shared.borrow_mut());
+        let (capture, shared) = (context.capture, self.shared.borrow());
         if copies {
             let line = |FunctionCost {
                             label,
@@ -152,7 +157,7 @@ impl Panel for Report {
                     "{}\t{}\t{}\n",
                     shared.count(*exclusive),
                     shared.count(*inclusive),
-                    super::as_cell(name)
+                    crate::table::as_cell(name)
                 )
             };
             let lines: String = functions.iter().map(line).collect();
@@ -160,7 +165,7 @@ impl Panel for Report {
                 .copy_text(format!("exclusive\tinclusive\tfunction\n{lines}"));
         }
         let [mut left, mut right] = halves(ui, 0.62);
-        let mut table = Table::new(&COLUMNS, functions.len());
+        let mut table = TableView::new(&COLUMNS, functions.len());
         table.sort = Some(&mut self.sort);
         table.ui(&mut left, "functions", |index, mut row| {
             let FunctionCost {
@@ -183,7 +188,7 @@ impl Panel for Report {
                 (self.selected, self.stack) = (Some(label), 0);
             }
             row.response
-                .context_menu(|ui| shared.menu(ui, label, context));
+                .context_menu(|ui| function_menu(ui, label, context));
         });
         drop(shared);
         self.stacks_ui(&mut right, (profile, version), context);

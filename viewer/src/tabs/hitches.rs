@@ -10,11 +10,12 @@ use orbit_analysis::samples::Profile;
 use orbit_capture::{Capture, Sample, TrackKind};
 use rustc_hash::FxHashMap;
 
-use super::flame::{self, Block};
-use super::table::{Table, halves};
-use super::{Context, Panel};
-use crate::jobs::Job;
-use crate::selection::{Action, FrameRef, FrameTints, Highlight, Mark, Place};
+use super::tab::Tab;
+use crate::context::ViewContext;
+use crate::flame::{self, FlameBox};
+use crate::jobs::BackgroundJob;
+use crate::selection::{Action, FrameRef, FrameTints, Highlight, Mark, TimelineRows};
+use crate::table::{TableView, halves};
 use crate::{theme, units, widgets};
 
 pub(crate) const TITLE: &str = "Hitches";
@@ -35,23 +36,23 @@ fn color_of(kind: Kind) -> Color32 {
 fn mark_of(evidence: &Evidence) -> Mark {
     Mark {
         place: match evidence.place {
-            hitches::Place::Thread(tid) => Place::Thread(tid),
-            hitches::Place::Track(track) => Place::Track(track),
+            hitches::Place::Thread(tid) => TimelineRows::Thread(tid),
+            hitches::Place::Track(track) => TimelineRows::Track(track),
         },
         range: evidence.range.clone(),
     }
 }
 
 /// One frame against typical ones.
-struct Verdict {
+struct FrameVerdict {
     hitch: Hitch,
     /// Its samples, innermost first, the redder the more they exceed a typical frame's.
-    flames: Vec<Block>,
+    flames: Vec<FlameBox>,
     /// The samples of a typical frame, by the key of a box.
     typical: FxHashMap<u64, f64>,
 }
 
-impl Verdict {
+impl FrameVerdict {
     fn new(capture: &Capture, track: &FrameTrack, findings: &Findings, number: usize) -> Self {
         let hitch = hitches::explain_frame(capture, track, findings, number);
         let tree_of = |numbers: &[usize]| {
@@ -114,27 +115,30 @@ struct Explained {
 }
 
 #[derive(Default)]
-pub(super) struct Hitches {
+pub(super) struct HitchesTab {
     /// By the version of the frame tracks, and the name of the one in use.
-    explained: Job<(Option<u64>, String), Arc<Explained>>,
-    /// By the same, and the frame.
-    verdict: Job<(Option<u64>, String, usize), Verdict>,
+    explained: BackgroundJob<(Option<u64>, String), Arc<Explained>>,
+    /// By the same, and the frame's number.
+    verdict: BackgroundJob<(Option<u64>, String, usize), FrameVerdict>,
     /// The version of the explanation whose colours are in use.
     tinted: u64,
     /// The version of the verdict whose path is drawn.
     pointed_out: Option<u64>,
 }
 
-impl Hitches {
+impl HitchesTab {
     /// Of the frame track in use. A capture that still loads has none: any frame may lack evidence.
-    fn explanation(&self, context: &Context<'_>) -> Option<&Arc<Explained>> {
-        let key = (context.settled_version(), context.frames?.name.clone());
+    fn explanation(&self, context: &ViewContext<'_>) -> Option<&Arc<Explained>> {
+        let key = (
+            context.settled_version(),
+            context.frame_track()?.name.clone(),
+        );
         let is_current = self.explained.key() == Some(&key) && !context.is_loading();
         self.explained.value().filter(|_| is_current)
     }
 
     /// The selected frame, if it has been judged.
-    fn selected(&self, context: &Context<'_>) -> Option<(Option<u64>, String, usize)> {
+    fn selected(&self, context: &ViewContext<'_>) -> Option<(Option<u64>, String, usize)> {
         let (explained, frame) = (
             self.explanation(context)?,
             context.selection.frame.as_ref()?,
@@ -145,15 +149,15 @@ impl Hitches {
             .then(|| (context.settled_version(), name.clone(), frame.index))
     }
 
-    fn verdict(&self, context: &Context<'_>) -> Option<&Verdict> {
+    fn verdict(&self, context: &ViewContext<'_>) -> Option<&FrameVerdict> {
         let key = self.selected(context)?;
         self.verdict
             .value()
             .filter(|_| self.verdict.key() == Some(&key))
     }
 
-    fn compute(&mut self, context: &Context<'_>) -> Option<()> {
-        let track = context.frames?;
+    fn compute(&mut self, context: &ViewContext<'_>) -> Option<()> {
+        let track = context.frame_track()?;
         self.explained.update(
             &context.unhurried(),
             (context.settled_version(), track.name.clone()),
@@ -180,18 +184,18 @@ impl Hitches {
         let number = key.2;
         self.verdict.update(context.workers, key, || {
             let capture = context.capture.clone();
-            move || Verdict::new(&capture, &explained.track, &explained.findings, number)
+            move || FrameVerdict::new(&capture, &explained.track, &explained.findings, number)
         });
         Some(())
     }
 }
 
-impl Panel for Hitches {
+impl Tab for HitchesTab {
     fn title(&self) -> &'static str {
         TITLE
     }
 
-    fn update(&mut self, context: &mut Context<'_>) {
+    fn update(&mut self, context: &ViewContext<'_>) {
         if !context.workers.is_growing() {
             self.compute(context);
         }
@@ -208,14 +212,12 @@ impl Panel for Hitches {
                     ),
                 ))
             };
-            context
-                .actions
-                .push(Action::TintFrames(Arc::new(FrameTints {
-                    track: explanation.track.as_str().into(),
-                    frames: explanation.hitches.iter().filter_map(tint).collect(),
-                })));
+            context.request(Action::TintFrames(Arc::new(FrameTints {
+                track: explanation.track.as_str().into(),
+                frames: explanation.hitches.iter().filter_map(tint).collect(),
+            })));
         }
-        let is_hitch = |verdict: &&Verdict| {
+        let is_hitch = |verdict: &&FrameVerdict| {
             explained.as_ref().is_some_and(|it| {
                 it.findings
                     .hitches
@@ -226,23 +228,23 @@ impl Panel for Hitches {
         let verdict = self.verdict(context).filter(is_hitch);
         let version = verdict.map(|_| self.verdict.version());
         if version != self.pointed_out {
-            context.actions.push(Action::Highlight(
-                verdict.map(Verdict::path).unwrap_or_default(),
+            context.request(Action::Highlight(
+                verdict.map(FrameVerdict::path).unwrap_or_default(),
             ));
             if verdict.is_some() && !context.is_live && context.selection.event.is_none() {
-                context.actions.push(Action::OfferTab(TITLE));
+                context.request(Action::OfferTab(TITLE));
             }
             self.pointed_out = version;
         }
     }
 
-    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
+    fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
         // The game needs the cores, so a recording is explained only while somebody looks.
         if context.is_live {
             self.compute(context);
         }
         let Some(explained) = self.explanation(context) else {
-            let (what, hint) = match context.frames {
+            let (what, hint) = match context.frame_track() {
                 None => (
                     "No frames",
                     "Without Vulkan presents, right-click a call or a scope and add a frame track.",
@@ -285,7 +287,7 @@ fn groups_ui(
     ui: &mut Ui,
     explanation: &Explanation,
     track: &FrameTrack,
-    context: &mut Context<'_>,
+    context: &ViewContext<'_>,
 ) {
     let groups = &explanation.groups;
     if groups.is_empty() {
@@ -297,7 +299,7 @@ fn groups_ui(
     }
     let selected = context.selection.frame.as_ref().map(|frame| frame.index);
     let columns = [("Cause", 0.0), ("Hitches", 52.0), ("Lost", 62.0)];
-    Table::new(&columns, groups.len()).ui(ui, "groups", |index, mut row| {
+    TableView::new(&columns, groups.len()).ui(ui, "groups", |index, mut row| {
         let group = &groups[index];
         row.select(selected.is_some_and(|frame| group.frames.contains(&frame)));
         let at = row.cell(0).left_center() + egui::vec2(8.0, 0.0);
@@ -323,8 +325,8 @@ fn groups_ui(
             .filter(|_| response.clicked())
         {
             let (track, range) = (track.name.as_str().into(), track.frames[index].range());
-            context.actions.push(Action::ZoomTo(range.clone()));
-            context.actions.push(Action::SelectFrame(FrameRef {
+            context.request(Action::ZoomTo(range.clone()));
+            context.request(Action::SelectFrame(FrameRef {
                 track,
                 index,
                 range,
@@ -366,7 +368,7 @@ fn notes_ui(ui: &mut Ui, explanation: &Explanation) {
         });
 }
 
-fn verdict_ui(ui: &mut Ui, hitch: &Hitch, track: &FrameTrack, context: &mut Context<'_>) {
+fn verdict_ui(ui: &mut Ui, hitch: &Hitch, track: &FrameTrack, context: &ViewContext<'_>) {
     egui::ScrollArea::vertical()
         .auto_shrink(false)
         .show(ui, |ui| {
@@ -403,11 +405,11 @@ fn verdict_ui(ui: &mut Ui, hitch: &Hitch, track: &FrameTrack, context: &mut Cont
                         .clicked()
                     {
                         let marks = cause.evidence.iter().map(mark_of).collect();
-                        context.actions.push(Action::Highlight(Highlight {
+                        context.request(Action::Highlight(Highlight {
                             marks,
                             arrows: Vec::new(),
                         }));
-                        context.actions.push(Action::Reveal(mark_of(evidence)));
+                        context.request(Action::Reveal(mark_of(evidence)));
                     }
                 });
             }

@@ -7,13 +7,14 @@ use orbit_analysis::Selection;
 use orbit_analysis::spans::{self, Instance, SpanStats};
 use orbit_analysis::stats::{Histogram, Sorted};
 
-use super::table::{Column, Sort, Table, halves};
-use super::{Context, Panel};
-use crate::jobs::Job;
-use crate::selection::{Action, Picked, Subject};
+use super::tab::Tab;
+use crate::context::ViewContext;
+use crate::jobs::BackgroundJob;
+use crate::selection::{Action, IteratorSubject, PickedEvent};
+use crate::table::{SortOrder, TableColumn, TableView, halves};
 use crate::{histogram, theme, units, widgets};
 
-const COLUMNS: [Column; 7] = [
+const COLUMNS: [TableColumn; 7] = [
     ("Name", 0.0),
     ("Count", 76.0),
     ("Total", 70.0),
@@ -36,38 +37,38 @@ fn figures(stats: &SpanStats) -> [Option<u64>; 6] {
     ]
 }
 
-pub(super) struct Live {
-    statistics: Job<Selection, Vec<SpanStats>>,
+pub(super) struct LiveTab {
+    statistics: BackgroundJob<Selection, Vec<SpanStats>>,
     query: String,
-    sort: Sort,
+    sort: SortOrder,
     /// The rows that pass the filter, in order, and what they were worked out from.
-    order: (Vec<usize>, Option<(u64, String, Sort)>),
+    order: (Vec<usize>, Option<(u64, String, SortOrder)>),
     selected: Option<spans::Subject>,
-    histogram: Job<(Selection, spans::Subject), Histogram>,
+    histogram: BackgroundJob<(Selection, spans::Subject), Histogram>,
 }
 
-impl Live {
+impl LiveTab {
     pub(super) fn new() -> Self {
         Self {
-            statistics: Job::default(),
+            statistics: BackgroundJob::default(),
             query: String::new(),
-            sort: Sort {
+            sort: SortOrder {
                 column: 2,
                 is_reversed: false,
             },
             order: Default::default(),
             selected: None,
-            histogram: Job::default(),
+            histogram: BackgroundJob::default(),
         }
     }
 }
 
-impl Panel for Live {
+impl Tab for LiveTab {
     fn title(&self) -> &'static str {
         "Live"
     }
 
-    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
+    fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
         let selection = context.selected();
         self.statistics
             .update(context.workers, selection.clone(), || {
@@ -98,7 +99,7 @@ impl Panel for Live {
             }
             self.order = (order, key);
         }
-        let mut table = Table::new(&COLUMNS, self.order.0.len());
+        let mut table = TableView::new(&COLUMNS, self.order.0.len());
         table.sort = Some(&mut self.sort);
         table.ui(&mut left, "spans", |index, mut row| {
             let stats = &all[self.order.0[index]];
@@ -156,16 +157,18 @@ impl Panel for Live {
     }
 }
 
-fn additions_ui(ui: &mut Ui, stats: &SpanStats, context: &mut Context<'_>) {
+fn additions_ui(ui: &mut Ui, stats: &SpanStats, context: &ViewContext<'_>) {
     if ui.button("Add iterator").clicked() {
-        (context.actions).push(Action::AddIterator(Subject::Spans(stats.subject.clone())));
+        context.request(Action::AddIterator(IteratorSubject::Spans(
+            stats.subject.clone(),
+        )));
     }
     if ui.button("Add frame track").clicked() {
-        (context.actions).push(Action::AddFrameTrack(stats.subject.name.clone()));
+        context.request(Action::AddFrameTrack(stats.subject.name.clone()));
     }
 }
 
-fn jumps_ui(ui: &mut Ui, stats: &SpanStats, context: &mut Context<'_>) {
+fn jumps_ui(ui: &mut Ui, stats: &SpanStats, context: &ViewContext<'_>) {
     let (first, last) = (Some(stats.first), Some(stats.last));
     for (name, instance) in [
         ("First", first),
@@ -176,12 +179,11 @@ fn jumps_ui(ui: &mut Ui, stats: &SpanStats, context: &mut Context<'_>) {
         if ui
             .add_enabled(instance.is_some(), egui::Button::new(name))
             .clicked()
-            && let Some(picked) = instance.and_then(|it| Picked::of_instance(context.capture, &it))
+            && let Some(picked) =
+                instance.and_then(|it| PickedEvent::of_instance(context.capture, &it))
         {
-            context
-                .actions
-                .push(Action::Reveal(picked.mark(context.capture)));
-            context.actions.push(Action::SelectEvent(Some(picked)));
+            context.request(Action::Reveal(picked.mark(context.capture)));
+            context.request(Action::SelectEvent(Some(picked)));
         }
     }
 }

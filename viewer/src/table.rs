@@ -7,27 +7,27 @@ use egui::{Align2, Color32, Rect, Response, Role, Sense, Ui, WidgetInfo, pos2, v
 use crate::canvas::Canvas;
 use crate::{theme, widgets};
 
-pub(super) const ROW: f32 = 19.0;
+pub(crate) const ROW: f32 = 19.0;
 
 /// A title and a width in points. The first column takes the width that the others leave.
-pub(super) type Column = (&'static str, f32);
+pub(crate) type TableColumn = (&'static str, f32);
 
 /// The column that orders a table, and whether its usual direction is reversed.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Sort {
-    pub(super) column: usize,
-    pub(super) is_reversed: bool,
+pub(crate) struct SortOrder {
+    pub(crate) column: usize,
+    pub(crate) is_reversed: bool,
 }
 
 /// One row being drawn.
-pub(super) struct Row<'a> {
-    pub(super) ui: &'a Ui,
-    pub(super) canvas: &'a mut Canvas,
-    pub(super) response: Response,
-    columns: &'a [Column],
+pub(crate) struct TableRow<'a> {
+    pub(crate) ui: &'a Ui,
+    pub(crate) canvas: &'a mut Canvas,
+    pub(crate) response: Response,
+    columns: &'a [TableColumn],
 }
 
-fn cell(columns: &[Column], row: Rect, column: usize) -> Rect {
+fn cell(columns: &[TableColumn], row: Rect, column: usize) -> Rect {
     let after = |column: usize| -> f32 { columns[column + 1..].iter().map(|c| c.1).sum() };
     let rect = row.with_max_x(row.right() - 10.0 - after(column));
     match column {
@@ -36,12 +36,12 @@ fn cell(columns: &[Column], row: Rect, column: usize) -> Rect {
     }
 }
 
-impl Row<'_> {
-    pub(super) fn cell(&self, column: usize) -> Rect {
+impl TableRow<'_> {
+    pub(crate) fn cell(&self, column: usize) -> Rect {
         cell(self.columns, self.response.rect, column)
     }
 
-    pub(super) fn select(&mut self, is_selected: bool) {
+    pub(crate) fn select(&mut self, is_selected: bool) {
         if is_selected {
             self.canvas
                 .fill_rect(self.response.rect, theme::ACCENT_FILL);
@@ -49,7 +49,7 @@ impl Row<'_> {
     }
 
     /// Writes the first column, `indent` points in, with a `remark` after it.
-    pub(super) fn name(&self, indent: f32, name: &str, remark: &str, color: Color32) {
+    pub(crate) fn name(&self, indent: f32, name: &str, remark: &str, color: Color32) {
         // Code without a name is called after its module.
         let is_redundant =
             name == remark || remark.is_empty() || name.starts_with(&format!("{remark}+0x"));
@@ -75,14 +75,14 @@ impl Row<'_> {
         }
     }
 
-    pub(super) fn number(&self, column: usize, text: String) {
+    pub(crate) fn number(&self, column: usize, text: String) {
         let at = self.cell(column).right_center() - vec2(4.0, 0.0);
         self.canvas
             .note(at, Align2::RIGHT_CENTER, text, theme::TEXT);
     }
 
     /// A share from 0 to 1, as a percentage over a bar.
-    pub(super) fn share(&mut self, column: usize, share: f64) {
+    pub(crate) fn share(&mut self, column: usize, share: f64) {
         let bar = self.cell(column).shrink2(vec2(2.0, 2.0));
         if share > 0.0 {
             let x = bar.left()..=bar.left() + bar.width() * share.min(1.0) as f32;
@@ -93,17 +93,17 @@ impl Row<'_> {
     }
 }
 
-pub(super) struct Table<'a> {
-    pub(super) columns: &'a [Column],
-    pub(super) len: usize,
+pub(crate) struct TableView<'a> {
+    pub(crate) columns: &'a [TableColumn],
+    pub(crate) len: usize,
     /// A click on a title changes it.
-    pub(super) sort: Option<&'a mut Sort>,
+    pub(crate) sort: Option<&'a mut SortOrder>,
     /// A row to bring to the middle.
-    pub(super) scroll_to: Option<usize>,
+    pub(crate) scroll_to: Option<usize>,
 }
 
-impl<'a> Table<'a> {
-    pub(super) fn new(columns: &'a [Column], len: usize) -> Self {
+impl<'a> TableView<'a> {
+    pub(crate) fn new(columns: &'a [TableColumn], len: usize) -> Self {
         Self {
             columns,
             len,
@@ -113,11 +113,11 @@ impl<'a> Table<'a> {
     }
 
     /// Fills the rest of `ui`, and calls `draw` for each row in view.
-    pub(super) fn ui(
+    pub(crate) fn ui(
         mut self,
         ui: &mut Ui,
         salt: impl Hash + std::fmt::Debug,
-        mut draw: impl FnMut(usize, Row<'_>),
+        mut draw: impl FnMut(usize, TableRow<'_>),
     ) {
         let id = ui.make_persistent_id(salt);
         ui.spacing_mut().item_spacing.y = 0.0;
@@ -143,7 +143,7 @@ impl<'a> Table<'a> {
                 let (canvas, columns) = (&mut canvas, self.columns);
                 draw(
                     index,
-                    Row {
+                    TableRow {
                         ui,
                         canvas,
                         response,
@@ -169,7 +169,7 @@ impl<'a> Table<'a> {
                 response.widget_info(|| WidgetInfo::labeled(Role::ColumnHeader, true, title));
                 if response.clicked() {
                     let is_reversed = sort.column == column && !sort.is_reversed;
-                    **sort = Sort {
+                    **sort = SortOrder {
                         column,
                         is_reversed,
                     };
@@ -190,7 +190,7 @@ impl<'a> Table<'a> {
 }
 
 /// Splits the rest of `ui` in two, with `share` of the width on the left.
-pub(super) fn halves(ui: &mut Ui, share: f32) -> [Ui; 2] {
+pub(crate) fn halves(ui: &mut Ui, share: f32) -> [Ui; 2] {
     let area = ui.available_rect_before_wrap();
     let (left, right) = area.split_left_right_at_fraction(share);
     ui.painter().vline(
@@ -207,4 +207,12 @@ pub(super) fn halves(ui: &mut Ui, share: f32) -> [Ui; 2] {
         half.shrink_clip_rect(rect.expand(1.0));
         half
     })
+}
+
+/// A name for the clipboard, which a spreadsheet will not take for a formula.
+pub(crate) fn as_cell(name: String) -> String {
+    match name.trim_start().starts_with(['=', '+', '-', '@', '"']) {
+        true => format!("'{name}"),
+        false => name,
+    }
 }

@@ -7,11 +7,12 @@ use egui::Ui;
 use orbit_capture::Writer;
 use orbit_formats::export::{Format, Table};
 
-use super::{Context, Panel};
+use super::tab::Tab;
+use crate::context::ViewContext;
 use crate::picker::path_of;
 use crate::widgets;
 
-pub(super) struct Export {
+pub(super) struct ExportTab {
     format: Format,
     table: Table,
     typed_path: String,
@@ -20,7 +21,7 @@ pub(super) struct Export {
     outcome: String,
 }
 
-impl Export {
+impl ExportTab {
     pub(super) fn new() -> Self {
         Self {
             format: Format::Csv,
@@ -31,9 +32,9 @@ impl Export {
         }
     }
 
-    fn write(&mut self, path: PathBuf, context: &Context<'_>) {
+    fn write(&mut self, path: PathBuf, context: &ViewContext<'_>) {
         let (mut capture, mut selection) = (context.capture.clone(), context.selected());
-        let track = context.frames.map(|track| &track.name);
+        let track = context.frame_track().map(|track| &track.name);
         if self.format.takes_one_frame_track(self.table) {
             selection.frame_track = track.cloned();
         }
@@ -56,12 +57,12 @@ impl Export {
     }
 }
 
-impl Panel for Export {
+impl Tab for ExportTab {
     fn title(&self) -> &'static str {
         "Export"
     }
 
-    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
+    fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
         match self.writing.as_ref().map(Receiver::try_recv) {
             None | Some(Err(TryRecvError::Empty)) => {}
             Some(outcome) => {
@@ -108,7 +109,7 @@ impl Panel for Export {
             }
         });
         let takes_one_track = self.format.takes_one_frame_track(self.table);
-        if let Some(track) = context.frames.filter(|_| takes_one_track) {
+        if let Some(track) = context.frame_track().filter(|_| takes_one_track) {
             let name = widgets::shortened(&track.name, 60);
             ui.weak(format!(
                 "Frames are those of {name}, as in the frame graph."

@@ -7,12 +7,12 @@ use orbit_analysis::breakdown::Breakdown;
 use orbit_analysis::frames::{Frame, FrameStats, over_budget};
 use orbit_analysis::stats::{Histogram, Sorted};
 
-use super::{FrameSet, Grade};
-use crate::scene::Scene;
+use crate::context::ViewContext;
+use crate::frames::{FrameSet, Grade};
 use crate::selection::Action;
 use crate::{histogram, theme, units};
 
-pub(super) struct Summary {
+pub(super) struct FrameSummary {
     stats: FrameStats,
     histogram: Histogram,
     /// For each bin, the grade of most of its frames.
@@ -20,7 +20,7 @@ pub(super) struct Summary {
     typical: Breakdown,
 }
 
-impl Summary {
+impl FrameSummary {
     pub(super) fn new(frames: &[Frame], breakdowns: &[Breakdown], budget: u64) -> Self {
         let histogram =
             Sorted::from_iter(frames.iter().map(Frame::duration)).histogram(histogram::BINS);
@@ -83,24 +83,23 @@ impl Summary {
         &self,
         ui: &Ui,
         area: Rect,
-        (scene, set): (&Scene<'_>, &FrameSet),
+        (context, set): (&ViewContext<'_>, &FrameSet),
         run: Range<usize>,
-        actions: &mut Vec<Action>,
     ) {
         let clicked = histogram::ui(
             ui,
             area,
             &self.histogram,
             "frame",
-            Some((scene.budget, &self.grades)),
+            Some((context.budget, &self.grades)),
         );
         if let Some(durations) = clicked {
-            let selected = scene.selection.frame.as_ref().map(|frame| frame.index);
+            let selected = context.selection.frame.as_ref().map(|frame| frame.index);
             let mut frames = run.filter(|&index| durations.contains(&set.duration(index)));
             let later = frames.clone().find(|&index| Some(index) > selected);
             if let Some(frame) = later.or_else(|| frames.next()).map(|i| set.frame_ref(i)) {
-                actions.push(Action::ZoomTo(frame.range.clone()));
-                actions.push(Action::SelectFrame(frame));
+                context.request(Action::ZoomTo(frame.range.clone()));
+                context.request(Action::SelectFrame(frame));
             }
         }
     }

@@ -13,28 +13,29 @@ use orbit_capture::{ALL_TIME, Capture, FrameSource};
 use orbit_files::Document;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::flame::{self, Block};
-use super::table::{Table, halves};
-use super::{Context, Panel};
+use super::tab::Tab;
 use crate::canvas::Canvas;
-use crate::jobs::Job;
+use crate::context::ViewContext;
+use crate::flame::{self, FlameBox};
+use crate::jobs::BackgroundJob;
 use crate::picker::FilePicker;
+use crate::table::{TableView, halves};
 use crate::{theme, units, widgets};
 
 /// Of the earlier capture and of this one.
 const SIDES: [(&str, Color32); 2] = [("before", theme::ACCENT), ("after", theme::WARNING)];
 
-struct Compared {
+struct ComparedCaptures {
     /// Each with its name and its kind.
     changes: Vec<(String, &'static str, Change)>,
     notes: Vec<String>,
     durations: [Sorted; 2],
-    flames: Vec<Block>,
+    flames: Vec<FlameBox>,
     /// Nanoseconds a frame, before and after, by the key of a box.
     costs: FxHashMap<u64, [f64; 2]>,
 }
 
-impl Compared {
+impl ComparedCaptures {
     fn new(earlier: &Path, capture: &Capture, track: &FrameTrack) -> Result<Self, String> {
         let before = Document::open(earlier)
             .map_err(|error| error.to_string())?
@@ -98,7 +99,7 @@ fn walk_by_name(tree: &mut Tree, capture: &Capture, mut visit: impl FnMut(u64, &
 
 /// The later side's flame graph, red where it costs more a frame and blue where less. It is empty
 /// unless both sides have samples.
-fn difference(sides: [(&Capture, &FrameTrack); 2]) -> (Vec<Block>, FxHashMap<u64, [f64; 2]>) {
+fn difference(sides: [(&Capture, &FrameTrack); 2]) -> (Vec<FlameBox>, FxHashMap<u64, [f64; 2]>) {
     let [mut before, mut after] = sides.map(|(capture, track)| {
         let frames = track.frames_in(&ALL_TIME);
         let range = frames[0].start..frames[frames.len() - 1].end;
@@ -139,19 +140,19 @@ fn difference(sides: [(&Capture, &FrameTrack); 2]) -> (Vec<Block>, FxHashMap<u64
 }
 
 #[derive(Default)]
-pub(super) struct Compare {
+pub(super) struct CompareTab {
     earlier: Option<PathBuf>,
     picker: Option<FilePicker>,
-    compared: Job<(PathBuf, Option<u64>, String), Result<Compared, String>>,
+    compared: BackgroundJob<(PathBuf, Option<u64>, String), Result<ComparedCaptures, String>>,
 }
 
-impl Panel for Compare {
+impl Tab for CompareTab {
     fn title(&self) -> &'static str {
         "Compare"
     }
 
-    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
-        let Some(track) = context.frames.filter(|_| !context.is_loading()) else {
+    fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
+        let Some(track) = context.frame_track().filter(|_| !context.is_loading()) else {
             return widgets::empty_state(
                 ui,
                 "Nothing to compare",
@@ -169,7 +170,7 @@ impl Panel for Compare {
             );
             self.compared.update(&context.unhurried(), key.clone(), || {
                 let (capture, track) = (context.capture.clone(), track.clone());
-                move || Compared::new(&earlier, &capture, &track)
+                move || ComparedCaptures::new(&earlier, &capture, &track)
             });
             self.compared
                 .value()
@@ -177,7 +178,7 @@ impl Panel for Compare {
         });
         ui.horizontal(|ui| {
             if ui.button("Choose an earlier capture…").clicked() {
-                self.picker = Some(FilePicker::new(&context.dirs.captures().join("")));
+                self.picker = Some(FilePicker::new(&context.app.dirs.captures().join("")));
             }
             let remark = match compared {
                 Some(Ok(compared)) => compared.notes.join("; "),
@@ -207,7 +208,7 @@ fn changes_ui(ui: &mut Ui, changes: &[(String, &str, Change)]) {
         ("Change", 66.0),
         ("95% interval", 130.0),
     ];
-    Table::new(&columns, changes.len()).ui(ui, "changes", |index, row| {
+    TableView::new(&columns, changes.len()).ui(ui, "changes", |index, row| {
         let (name, kind, change) = &changes[index];
         let color = match change.significant {
             true => SIDES[usize::from(change.change_ns > 0.0)].1,

@@ -8,23 +8,23 @@ use orbit_analysis::Selection;
 use orbit_annotate::{Annotation, FunctionListing, ListingOptions, PathMapping};
 use orbit_capture::ModuleId;
 
-use super::sampled::Shared;
-use super::table::{Column, ROW, Row, Table, halves};
-use super::{Context, Panel};
-use crate::jobs::Job;
+use super::tab::Tab;
+use crate::context::ViewContext;
+use crate::jobs::BackgroundJob;
 use crate::picker::FilePicker;
+use crate::table::{ROW, TableColumn, TableRow, TableView, halves};
 use crate::{theme, units, widgets};
 
-pub(super) const TITLE: &str = "Source";
+pub(crate) const TITLE: &str = "Source";
 
 /// A function's module and name, the symbol locations and the source mappings.
 type ListingKey = (ModuleId, String, Vec<PathBuf>, Vec<PathMapping>);
 
-pub(super) struct Source {
-    shared: Shared,
-    listing: Job<ListingKey, Result<Arc<FunctionListing>, String>>,
-    annotation: Job<(u64, Selection), Annotation>,
-    cursor: Cursor,
+#[derive(Default)]
+pub(super) struct SourceTab {
+    listing: BackgroundJob<ListingKey, Result<Arc<FunctionListing>, String>>,
+    annotation: BackgroundJob<(u64, Selection), Annotation>,
+    cursor: SourceCursor,
     /// The version of the listing that the cursor is in.
     aimed: u64,
     picker: Option<FilePicker>,
@@ -32,13 +32,13 @@ pub(super) struct Source {
 
 /// The chosen line, and which of the two lists has yet to scroll to it.
 #[derive(Default)]
-struct Cursor {
+struct SourceCursor {
     file: usize,
     line: u32,
     is_unseen: [bool; 2],
 }
 
-impl Cursor {
+impl SourceCursor {
     fn at(annotation: &Annotation, file: &str, line: u32, is_unseen: [bool; 2]) -> Self {
         let file = annotation
             .files
@@ -53,26 +53,13 @@ impl Cursor {
     }
 }
 
-impl Source {
-    pub(super) fn new(shared: Shared) -> Self {
-        Self {
-            shared,
-            listing: Job::default(),
-            annotation: Job::default(),
-            cursor: Cursor::default(),
-            aimed: 0,
-            picker: None,
-        }
-    }
-}
-
-impl Panel for Source {
+impl Tab for SourceTab {
     fn title(&self) -> &'static str {
         TITLE
     }
 
-    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
-        let Some(target) = self.shared.borrow().annotated.clone() else {
+    fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
+        let Some(target) = context.selection.function.clone() else {
             let hint =
                 "Right-click a function in a report or a flame graph, and choose Show source.";
             return widgets::empty_state(ui, "No function is chosen", hint);
@@ -80,13 +67,13 @@ impl Panel for Source {
         let key = (
             target.module,
             target.name.clone(),
-            context.settings.capture.symbols.clone(),
-            context.settings.source_mappings_for(context.game),
+            context.app.settings.capture.symbols.clone(),
+            context.app.settings.source_mappings_for(context.app.game),
         );
         self.listing
             .update(&context.workers.for_snapshot(0, false), key.clone(), || {
                 let options = ListingOptions {
-                    search: context.machine.search(key.2.clone()),
+                    search: context.app.machine.search(key.2.clone()),
                     mappings: key.3.clone(),
                 };
                 let capture = context.capture.clone();
@@ -119,8 +106,8 @@ impl Panel for Source {
         };
         if std::mem::replace(&mut self.aimed, version) != version {
             let line = annotation.hottest_line().or(annotation.lines.first());
-            self.cursor = line.map_or_else(Cursor::default, |line| {
-                Cursor::at(annotation, &line.file, line.line, [true; 2])
+            self.cursor = line.map_or_else(SourceCursor::default, |line| {
+                SourceCursor::at(annotation, &line.file, line.line, [true; 2])
             });
         }
         let file = annotation.files.get(self.cursor.file);
@@ -149,7 +136,7 @@ impl Panel for Source {
         if let Some((file, located)) = file.zip(located) {
             let located = std::path::absolute(&located).unwrap_or(located);
             let mapping = PathMapping::infer(Path::new(&file.path), &located);
-            context.edit_game_settings(|game| {
+            context.edit_game_settings(move |game| {
                 game.source_mappings.retain(|it| it.from != mapping.from);
                 game.source_mappings.insert(0, mapping);
             });
@@ -160,11 +147,11 @@ impl Panel for Source {
     }
 }
 
-const fn columns(title: &'static str) -> [Column; 3] {
+const fn columns(title: &'static str) -> [TableColumn; 3] {
     [(title, 0.0), ("Share", 64.0), ("Samples", 58.0)]
 }
 
-fn code(row: &mut Row<'_>, indent: f32, text: &str, samples: u64, annotation: &Annotation) {
+fn code(row: &mut TableRow<'_>, indent: f32, text: &str, samples: u64, annotation: &Annotation) {
     let (cell, text) = (
         row.cell(0),
         widgets::shortened(&text.replace('\t', "    "), 300),
@@ -183,7 +170,7 @@ fn code(row: &mut Row<'_>, indent: f32, text: &str, samples: u64, annotation: &A
     }
 }
 
-fn lines_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut Cursor) {
+fn lines_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut SourceCursor) {
     let Some(file) = annotation.files.get(cursor.file) else {
         return widgets::empty_state(
             ui,
@@ -199,7 +186,7 @@ fn lines_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut Cursor) {
         );
     }
     let columns = columns("Line");
-    let mut table = Table::new(&columns, file.lines.len());
+    let mut table = TableView::new(&columns, file.lines.len());
     table.scroll_to = std::mem::take(&mut cursor.is_unseen[0]).then_some(cursor.line as usize);
     let name = file.path.rsplit('/').next().unwrap_or_default();
     ui.label(
@@ -231,7 +218,7 @@ fn lines_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut Cursor) {
     });
 }
 
-fn instructions_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut Cursor) {
+fn instructions_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut SourceCursor) {
     const LANE: f32 = 5.0;
     const MOST_LANES: usize = 10;
     let (instructions, columns) = (&annotation.instructions, columns("Instruction"));
@@ -243,7 +230,7 @@ fn instructions_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut Cursor) {
         path.is_some()
             && (instructions[index].file.as_ref(), instructions[index].line) == (path, line)
     };
-    let mut table = Table::new(&columns, instructions.len());
+    let mut table = TableView::new(&columns, instructions.len());
     if std::mem::take(&mut cursor.is_unseen[1]) {
         let chosen = (0..instructions.len())
             .rev()
@@ -293,7 +280,7 @@ fn instructions_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut Cursor) {
             }
         }
         if let Some(file) = instruction.file.as_ref().filter(|_| row.response.clicked()) {
-            *cursor = Cursor::at(annotation, file, instruction.line, [true, false]);
+            *cursor = SourceCursor::at(annotation, file, instruction.line, [true, false]);
             row.ui.ctx().request_repaint();
         }
     });

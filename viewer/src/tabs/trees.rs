@@ -1,20 +1,22 @@
 //! The Top-down and Bottom-up tabs.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use egui::{Ui, vec2};
 use orbit_analysis::samples::{Cost, Label, NodeId, Tree};
 use orbit_capture::Capture;
+use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::sampled::{Shared, color_of};
-use super::table::{Column, Table};
-use super::{Context, Panel};
-use crate::jobs::Job;
+use super::profile::{SharedProfile, color_of, function_menu};
+use super::tab::Tab;
+use crate::context::ViewContext;
+use crate::jobs::BackgroundJob;
+use crate::table::{TableColumn, TableView};
 use crate::theme;
 use crate::widgets::{self, Icon};
 
-const COLUMNS: [Column; 6] = [
+const COLUMNS: [TableColumn; 6] = [
     ("Function", 0.0),
     ("Inclusive", 90.0),
     ("Total", 70.0),
@@ -30,7 +32,7 @@ const MOST_ROWS: usize = 100_000;
 
 /// Which rows are open, by their keys, so that they stay so when the selection changes.
 #[derive(Clone, Default, PartialEq)]
-struct Opening {
+struct TreeExpansion {
     /// What the user has opened or closed.
     chosen: FxHashMap<u64, bool>,
     /// Whether the other rows are open. With `None`, those are that have most of their parent's cost.
@@ -38,7 +40,7 @@ struct Opening {
     query: String,
 }
 
-struct Line {
+struct TreeRow {
     label: Label,
     key: u64,
     depth: u32,
@@ -49,7 +51,12 @@ struct Line {
     of_parent: f64,
 }
 
-fn lines(tree: &mut Tree, capture: &Capture, opening: &Opening, is_top_down: bool) -> Vec<Line> {
+fn lines(
+    tree: &mut Tree,
+    capture: &Capture,
+    opening: &TreeExpansion,
+    is_top_down: bool,
+) -> Vec<TreeRow> {
     let matches = match opening.query.trim() {
         "" => Vec::new(),
         query => tree.find(MOST_MATCHES, |label| {
@@ -82,7 +89,7 @@ fn lines(tree: &mut Tree, capture: &Capture, opening: &Opening, is_top_down: boo
     });
     let line = |&(id, is_open): &(NodeId, bool)| {
         let node = tree.node(id);
-        Line {
+        TreeRow {
             label: node.label,
             key: node.key,
             depth: node.depth - 1,
@@ -95,32 +102,32 @@ fn lines(tree: &mut Tree, capture: &Capture, opening: &Opening, is_top_down: boo
     visited.iter().skip(1).map(line).collect()
 }
 
-pub(super) struct CallTree {
-    shared: Shared,
+pub(super) struct CallTreeTab {
+    shared: SharedProfile,
     is_top_down: bool,
     by_thread: bool,
-    tree: Job<(u64, bool), Arc<Mutex<Tree>>>,
-    opening: Opening,
-    lines: Job<(u64, Opening), Vec<Line>>,
+    tree: BackgroundJob<(u64, bool), Arc<Mutex<Tree>>>,
+    opening: TreeExpansion,
+    lines: BackgroundJob<(u64, TreeExpansion), Vec<TreeRow>>,
     /// The search whose first match was last scrolled to.
     scrolled_for: String,
 }
 
-impl CallTree {
-    pub(super) fn new(shared: Shared, is_top_down: bool) -> Self {
+impl CallTreeTab {
+    pub(super) fn new(shared: SharedProfile, is_top_down: bool) -> Self {
         Self {
             shared,
             is_top_down,
             by_thread: true,
-            tree: Job::default(),
-            opening: Opening::default(),
-            lines: Job::default(),
+            tree: BackgroundJob::default(),
+            opening: TreeExpansion::default(),
+            lines: BackgroundJob::default(),
             scrolled_for: String::new(),
         }
     }
 }
 
-impl Panel for CallTree {
+impl Tab for CallTreeTab {
     fn title(&self) -> &'static str {
         if self.is_top_down {
             "Top-down"
@@ -129,7 +136,7 @@ impl Panel for CallTree {
         }
     }
 
-    fn ui(&mut self, ui: &mut Ui, context: &mut Context<'_>) {
+    fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
         let (mut shared, opening, mut copies) =
             (self.shared.borrow_mut(), &mut self.opening, false);
         let controls = |ui: &mut Ui| {
@@ -138,9 +145,9 @@ impl Panel for CallTree {
             }
             for (name, is_open) in [("Expand all", true), ("Collapse all", false)] {
                 if ui.button(name).clicked() {
-                    *opening = Opening {
+                    *opening = TreeExpansion {
                         others: Some(is_open),
-                        ..Opening::default()
+                        ..TreeExpansion::default()
                     };
                 }
             }
@@ -168,23 +175,18 @@ impl Panel for CallTree {
             (self.tree.version(), opening.clone()),
             || {
                 let (capture, opening) = (capture.clone(), opening.clone());
-                move || {
-                    lines(
-                        &mut tree.lock().unwrap_or_else(PoisonError::into_inner),
-                        &capture,
-                        &opening,
-                        is_top_down,
-                    )
-                }
+                move || lines(&mut tree.lock(), &capture, &opening, is_top_down)
             },
         );
         let (Some((_, shown)), Some(lines)) = (self.lines.key(), self.lines.value()) else {
             return;
         };
         if copies {
-            let text = |line: &Line| {
-                let name =
-                    super::as_cell(widgets::shortened(&line.label.name(capture), usize::MAX));
+            let text = |line: &TreeRow| {
+                let name = crate::table::as_cell(widgets::shortened(
+                    &line.label.name(capture),
+                    usize::MAX,
+                ));
                 format!(
                     "{:.1}%\t{}{name}\n",
                     line.costs[0].1 * 100.0,
@@ -193,7 +195,7 @@ impl Panel for CallTree {
             };
             ui.ctx().copy_text(lines.iter().map(text).collect());
         }
-        let mut table = Table::new(&COLUMNS, lines.len());
+        let mut table = TableView::new(&COLUMNS, lines.len());
         if self.scrolled_for != shown.query {
             self.scrolled_for.clone_from(&shown.query);
             table.scroll_to = lines.iter().position(|line| line.is_match);
@@ -231,7 +233,7 @@ impl Panel for CallTree {
                 }
             }
             row.response
-                .context_menu(|ui| shared.menu(ui, line.label, context));
+                .context_menu(|ui| function_menu(ui, line.label, context));
         });
     }
 }

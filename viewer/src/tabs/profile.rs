@@ -9,8 +9,9 @@ use orbit_annotate::TargetFunction;
 use orbit_annotate::symbols::has_file;
 use orbit_capture::Capture;
 
-use super::{Context, hooks, source};
-use crate::jobs::Job;
+use super::hooks;
+use crate::context::ViewContext;
+use crate::jobs::BackgroundJob;
 use crate::selection::Action;
 use crate::{theme, units, widgets};
 
@@ -21,23 +22,22 @@ const MEASURES: [(Measure, &str); 4] = [
     (Measure::WakeUps, "Wake-ups"),
 ];
 
-pub(super) type Shared = Rc<RefCell<Sampled>>;
+/// The tabs about samples show the same profile, so it is computed once for all of them.
+pub(super) type SharedProfile = Rc<RefCell<SelectionProfile>>;
 
 #[derive(Default)]
-pub(super) struct Sampled {
+pub(super) struct SelectionProfile {
     measure: Measure,
-    profile: Job<(orbit_analysis::Selection, Measure), Profile>,
-    /// The function that the Source tab shows.
-    pub(super) annotated: Option<TargetFunction>,
+    profile: BackgroundJob<(orbit_analysis::Selection, Measure), Profile>,
 }
 
-impl Sampled {
+impl SelectionProfile {
     /// Shows the controls that all these tabs have, and then `controls`. Returns the profile and
     /// its version, or says why there is none.
     pub(super) fn header(
         &mut self,
         ui: &mut Ui,
-        context: &Context<'_>,
+        context: &ViewContext<'_>,
         controls: impl FnOnce(&mut Ui),
     ) -> Option<(Profile, u64)> {
         let (selection, measure) = (context.selected(), self.measure);
@@ -107,38 +107,33 @@ impl Sampled {
             _ => units::counted(cost.samples, "sample"),
         }
     }
+}
 
-    /// The entries of the menu of a row or a box that stands for `label`.
-    pub(super) fn menu(&mut self, ui: &mut Ui, label: Label, context: &mut Context<'_>) {
-        let capture = context.capture;
-        let name = label.name(capture);
-        match label {
-            Label::Function(function)
-                if has_file(capture.module(capture.function(function).module)) =>
-            {
-                hooks::menu(ui, label.module(capture).unwrap_or(""), &name, context);
-                if ui.button("Show source").clicked() {
-                    self.annotate(TargetFunction::of(capture, function), context);
-                }
+/// The entries of the menu of a row or a box that stands for `label`.
+pub(super) fn function_menu(ui: &mut Ui, label: Label, context: &ViewContext<'_>) {
+    let capture = context.capture;
+    let name = label.name(capture);
+    match label {
+        Label::Function(function)
+            if has_file(capture.module(capture.function(function).module)) =>
+        {
+            hooks::menu(ui, label.module(capture).unwrap_or(""), &name, context);
+            if ui.button("Show source").clicked() {
+                context.request(Action::ShowSource(TargetFunction::of(capture, function)));
             }
-            Label::Thread(tid) if ui.button("Select this thread").clicked() => {
-                context.actions.push(Action::SelectThread(Some(tid)));
-            }
-            _ => {}
         }
-        if ui.button("Copy name").clicked() {
-            ui.ctx().copy_text(name.into());
+        Label::Thread(tid) if ui.button("Select this thread").clicked() => {
+            context.request(Action::SelectThread(Some(tid)));
         }
+        _ => {}
     }
-
-    pub(super) fn annotate(&mut self, target: TargetFunction, context: &mut Context<'_>) {
-        self.annotated = Some(target);
-        context.actions.push(Action::ShowTab(source::TITLE));
+    if ui.button("Copy name").clicked() {
+        ui.ctx().copy_text(name.into());
     }
 }
 
 /// Hooked functions stand out, and what is not code recedes.
-pub(super) fn color_of(label: Label, context: &Context<'_>) -> Color32 {
+pub(super) fn color_of(label: Label, context: &ViewContext<'_>) -> Color32 {
     let capture: &Capture = context.capture;
     match label {
         Label::Failed(_) => theme::WARNING,

@@ -1,0 +1,16 @@
+//! What a tab has to provide.
+
+use egui::Ui;
+
+use crate::context::ViewContext;
+
+/// One tab below the timeline. It is made anew for each capture.
+pub(crate) trait Tab {
+    fn title(&self) -> &'static str;
+
+    /// Runs on every pass, whichever tab is in front. Few tabs need it.
+    fn update(&mut self, _context: &ViewContext<'_>) {}
+
+    /// Draws the tab. It runs after [`Tab::update`], and only while the tab is in front.
+    fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>);
+}
