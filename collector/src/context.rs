@@ -1,12 +1,14 @@
 //! What the sources of one recording share.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use orbit_capture::{Level, SharedWriter};
 use orbit_symbols::Search;
+use parking_lot::RwLock;
 
 use crate::Options;
+use crate::sightings::{Evidence, SightingBroadcast, SightingInbox};
 
 /// The process that is recorded, with its descendants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +48,7 @@ pub(crate) struct Context {
     pub(crate) feeds: crate::calls::Feeds,
     pub(crate) hooks: Arc<crate::hooks::Shared>,
     recorded: Arc<RwLock<BTreeSet<u32>>>,
+    sightings: Arc<SightingBroadcast>,
 }
 
 impl Context {
@@ -59,19 +62,30 @@ impl Context {
             feeds: Default::default(),
             hooks: Default::default(),
             recorded: Arc::new(RwLock::new(BTreeSet::from([target.pid()]))),
+            sightings: Arc::default(),
         }
     }
 
-    /// Notes that a process descends from the target. Whichever source sees it first says so.
+    /// Notes that perf has reported a process of the recording. Any source may say so first.
     pub(crate) fn add_process(&self, pid: u32) {
-        let recorded = self.recorded.write();
-        recorded.unwrap_or_else(PoisonError::into_inner).insert(pid);
+        self.recorded.write().insert(pid);
     }
 
-    /// The target and the descendants seen so far, including those that have exited.
+    /// Notes a process of the recording that was found without perf, so that each source can
+    /// attach to it if it has not inherited that source's events.
+    pub(crate) fn process_sighted(&self, pid: u32, evidence: Evidence) {
+        self.add_process(pid);
+        self.sightings.send(pid, evidence);
+    }
+
+    /// The sightings from now on.
+    pub(crate) fn sightings(&self) -> SightingInbox {
+        self.sightings.subscribe()
+    }
+
+    /// The processes of the recording so far, including those that have exited.
     pub(crate) fn processes(&self) -> BTreeSet<u32> {
-        let recorded = self.recorded.read();
-        recorded.unwrap_or_else(PoisonError::into_inner).clone()
+        self.recorded.read().clone()
     }
 
     /// Tells the user once, in the terminal, the capture and the viewer. It locks the writer.

@@ -11,6 +11,7 @@ pub mod rings;
 pub mod sampling;
 pub mod scopes;
 mod session;
+mod sightings;
 mod vulkan;
 mod worker;
 
@@ -18,4 +19,4 @@ use context::Context;
 pub use context::{StartError, Target};
 pub use options::{FlightOptions, Options, Unwind};
 pub use session::Session;
-use worker::{Stop, Worker};
+use worker::{Stop, Worker, wake_promptly};

@@ -44,7 +44,7 @@ impl Session {
         context.writer.lock().frame_tracks(frame_tracks);
         session.rings = rings::start(context, handover)?;
         session.hooks = hooks::start(context)?;
-        // Sampling comes last because it takes whatever locked memory is left.
+        // Sampling comes last: if locked memory is short, its rings are the ones that can shrink.
         for start in [kernel::start, memory::start, sampling::start] {
             session.others.extend(start(context)?);
         }

@@ -69,3 +69,27 @@ impl Drop for Worker {
         }
     }
 }
+
+/// Asks the scheduler to run the calling thread soon after it wakes, even while a game keeps every
+/// core busy. It is for threads that empty the kernel's rings, in short bursts.
+pub(crate) fn wake_promptly() {
+    /// The least that the kernel allows.
+    const SLICE_NS: u64 = 100_000;
+
+    // This takes privilege. On Linux it applies to the calling thread alone.
+    let _ = rustix::process::setpriority_process(None, -10);
+    // Since Linux 6.12 any user may ask for a short time slice, and a thread with one goes ahead of
+    // those with longer ones. It gets no more time in all. Older kernels ignore the request.
+    let attributes = libc::sched_attr {
+        size: size_of::<libc::sched_attr>() as u32,
+        sched_policy: libc::SCHED_OTHER as u32,
+        sched_flags: 0,
+        sched_nice: rustix::process::getpriority_process(None).unwrap_or(0),
+        sched_priority: 0,
+        sched_runtime: SLICE_NS,
+        sched_deadline: 0,
+        sched_period: 0,
+    };
+    // SAFETY: the kernel only reads `attributes`, which states its own size.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
+}

@@ -31,7 +31,8 @@ pub(crate) fn read_status(path: impl AsRef<Path>) -> Option<Status> {
 /// The text of a file of one line, without its line break.
 pub(crate) fn read_line(path: impl AsRef<Path>) -> Option<String> {
     let bytes = fs::read(path).ok()?;
-    Some(String::from_utf8_lossy(bytes.strip_suffix(b"\n")?).into_owned())
+    let line = bytes.strip_suffix(b"\n").unwrap_or(&bytes);
+    Some(String::from_utf8_lossy(line).into_owned())
 }
 
 /// The entries of a folder whose names are numbers, each with its inode.

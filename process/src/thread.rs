@@ -64,7 +64,7 @@ impl ThreadDir {
     }
 
     /// False for the kernel's own threads, and from the moment that a thread begins to exit.
-    pub(crate) fn has_memory(self) -> bool {
+    pub fn has_memory(self) -> bool {
         // The first number is the size of the address space.
         let mut first = [0];
         let read = File::open(self.path("statm")).and_then(|mut file| file.read_exact(&mut first));

@@ -69,6 +69,20 @@ impl Scheduler {
         is_followed
     }
 
+    /// Follows a process that does not descend from a followed one, and returns whether it is new.
+    pub fn follow(&mut self, pid: u32, out: &mut Writer) -> bool {
+        let followed = self.directory.followed.as_mut();
+        if !followed.is_some_and(|pids| pids.insert(pid)) {
+            return false;
+        }
+        for thread in self.threads.values_mut() {
+            if let Some(ids) = thread.ids.take_if(|ids| ids.pid == pid) {
+                self.directory.identify(thread, ids, out);
+            }
+        }
+        true
+    }
+
     /// An exit record: the thread on `cpu` is `ids`, and is about to end.
     ///
     /// A switch says which process the outgoing thread belongs to, except for a thread's last
@@ -155,6 +169,17 @@ impl Scheduler {
     ) {
         self.leave(time, cpu, (ids.tid, None), Some(ids), state, out);
         self.enter(time, cpu, IDLE, None, out);
+    }
+
+    /// From `time` on, more threads give context-switch records. One of them may be on any core
+    /// that seemed idle, which shows only when it leaves.
+    pub fn own_threads_added(&mut self, time: u64) {
+        self.watched_since = Some(time);
+        for core in &mut self.cores {
+            if !matches!(core.occupant, Occupant::Task { id: 1.., .. }) {
+                core.occupant = Occupant::Unknown { since: Some(time) };
+            }
+        }
     }
 
     /// A fork record: `creator` made a thread, which waits for a core.

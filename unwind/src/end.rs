@@ -14,6 +14,8 @@ pub enum Status {
     InUserHook,
     /// A hook replaced a return address, and the original is unknown.
     PatchFailed,
+    /// The walk reached the end of Wine's Unix stack.
+    UnknownWindowsCallers,
 }
 
 impl Status {
@@ -27,6 +29,7 @@ impl Status {
             Self::InUprobe => "in-uprobe",
             Self::InUserHook => "in-hook",
             Self::PatchFailed => "patching-failed",
+            Self::UnknownWindowsCallers => "unknown-windows-callers",
         }
     }
 }

@@ -421,7 +421,7 @@ impl Walk<'_> {
         };
         if let Some(reason) = passage.or_else(boundary) {
             return End {
-                status: Status::Complete,
+                status: Status::UnknownWindowsCallers,
                 reason,
             };
         }

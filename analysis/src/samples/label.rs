@@ -59,6 +59,8 @@ pub fn failure_name(status: StackStatus) -> &'static str {
         StackStatus::InHook => "inside a user-space hook",
         StackStatus::PatchingFailed => "return address not restored",
         StackStatus::UnusualRoot => "unusual outermost frame",
+        StackStatus::UnknownWindowsCallers => "unknown Windows callers",
+        StackStatus::GuessedWindowsCallers => "guessed Windows callers",
     }
 }
 
@@ -82,6 +84,14 @@ pub fn failure_advice(status: StackStatus) -> &'static str {
         }
         StackStatus::UnusualRoot => {
             "the stack does not end where its thread began: a fibre, or a wrong unwind table"
+        }
+        StackStatus::UnknownWindowsCallers => {
+            "Wine's Unix code runs on a stack of its own, and the Windows one could not be read \
+             in time; launch the game with `orbit record`, or collect as root (--sudo)"
+        }
+        StackStatus::GuessedWindowsCallers => {
+            "the call into Wine was too short to read its Windows callers, so they are those of \
+             other calls from the same place and stack depth"
         }
     }
 }

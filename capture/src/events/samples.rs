@@ -16,8 +16,13 @@ labelled_enum! {
         InHook = "in-hook",
         PatchingFailed = "patching-failed",
         UnusualRoot = "unusual-root",
+        UnknownWindowsCallers = "unknown-windows-callers",
+        GuessedWindowsCallers = "guessed-windows-callers",
     }
 }
+
+/// The module of the frame that stands where a stack's Windows callers are unknown.
+pub const WINE_GAP_MODULE: &str = "[wine]";
 
 /// A thread's stack at a moment. Its track says why it was taken.
 ///

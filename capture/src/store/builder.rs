@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::pending::Pending;
 use super::table::Table;
+use super::wine_gaps::WineGaps;
 use crate::file::columns::{self, StoredGroup};
 use crate::file::{Damaged, Group, Run, kind};
 use crate::notes::Note;
@@ -40,6 +41,7 @@ impl<'a> Opened<'a> {
 pub struct Builder {
     capture: Capture,
     pending: Pending,
+    wine_gaps: WineGaps,
     open_calls: Vec<(TrackId, Call)>,
     missing_definitions: usize,
     file_bytes: usize,
@@ -52,6 +54,7 @@ impl Builder {
 
     pub(super) fn resume(capture: Capture) -> Self {
         Self {
+            wine_gaps: WineGaps::after(&capture),
             capture,
             ..Self::default()
         }
@@ -253,8 +256,9 @@ impl Builder {
     }
 
     fn seal(&mut self, all: bool) {
+        self.wine_gaps.update(&self.capture);
         let Capture { tracks, range, .. } = &mut self.capture;
-        self.pending.seal(all, tracks, range);
+        self.pending.seal(all, tracks, range, &self.wine_gaps);
     }
 
     /// The capture so far, with the calls that are still open.

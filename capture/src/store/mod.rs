@@ -9,6 +9,7 @@ mod pending;
 mod summary;
 mod table;
 mod track;
+mod wine_gaps;
 
 pub use builder::Builder;
 pub use capture::Capture;

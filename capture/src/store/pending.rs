@@ -9,6 +9,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::table::Table;
+use super::wine_gaps::WineGaps;
 use crate::file::{Group, columns};
 use crate::rows::{Rows, widen};
 use crate::{EventKind, TimeRange, Track, TrackId};
@@ -49,7 +50,7 @@ struct Job {
 impl Job {
     /// Late rows stay until they outnumber those that they would move, which keeps a file in any
     /// order from taking quadratic time.
-    fn run(&mut self, all: bool) {
+    fn run(&mut self, all: bool, wine_gaps: &WineGaps) {
         let Some(kind) = self.track.kind().events() else {
             return;
         };
@@ -60,7 +61,10 @@ impl Job {
                 queue.too_few = queue.len;
                 return true;
             }
-            let rows = std::mem::take(&mut queue.rows);
+            let mut rows = std::mem::take(&mut queue.rows);
+            if kind == EventKind::Sample {
+                wine_gaps.correct(&mut rows);
+            }
             Arc::make_mut(&mut self.track).insert(kind, *depth, extent.start, rows);
             widen(&mut self.extent, extent);
             false
@@ -99,6 +103,7 @@ impl Pending {
         all: bool,
         tracks: &mut Table<Arc<Track>>,
         covered: &mut Option<TimeRange>,
+        wine_gaps: &WineGaps,
     ) {
         let mut jobs = Vec::new();
         self.0.retain(|id, queues| {
@@ -119,9 +124,9 @@ impl Pending {
 
         let queues = jobs.iter().flat_map(|job| &job.queues);
         if queues.map(|(_, queue)| queue.len).sum::<usize>() > WORTH_THREADS {
-            jobs.par_iter_mut().for_each(|job| job.run(all));
+            jobs.par_iter_mut().for_each(|job| job.run(all, wine_gaps));
         } else {
-            jobs.iter_mut().for_each(|job| job.run(all));
+            jobs.iter_mut().for_each(|job| job.run(all, wine_gaps));
         }
         for job in jobs {
             let id = job.track.id();

@@ -17,7 +17,7 @@ use orbit_shared_mem::now_ns;
 use orbit_tracepoints::SOURCE;
 
 use crate::perf::{self, Record, Session};
-use crate::{Context, StartError, Stop, Worker};
+use crate::{Context, StartError, Stop, Worker, wake_promptly};
 use catalog::Catalog;
 pub(crate) use tracefs::{Tracefs, TracefsError};
 
@@ -46,9 +46,9 @@ trait Recorder: Send + 'static {
     fn record(&mut self, record: &Record<'_>, out: &mut Writer);
     /// Every record up to `time` has been handed over. The writer is not locked.
     fn caught_up(&mut self, time: u64, context: &Context);
-    /// A chance to turn events on or off, after each drain.
-    fn steer(&mut self, _: &Session) {}
-    fn finish(self, time: u64, out: &mut Writer);
+    /// A chance to change the session's events, once it has been drained up to `time`.
+    fn steer(&mut self, session: &mut Session, time: u64, context: &Context);
+    fn finish(self, time: u64, context: &Context);
 }
 
 pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
@@ -132,13 +132,14 @@ fn spawn(
 }
 
 fn run(mut session: Session, mut recorder: impl Recorder, context: &Context, stop: &Stop) {
+    wake_promptly();
     while !stop.is_requested() {
         session.wait(DRAIN_PERIOD);
         let mut out = context.writer.lock();
         let time = session.drain(|record| recorder.record(&record, &mut out));
         drop(out);
         recorder.caught_up(time, context);
-        recorder.steer(&session);
+        recorder.steer(&mut session, time, context);
     }
     // Events are turned off one by one, so what comes after this moment is not all there is.
     let end = now_ns();
@@ -149,7 +150,7 @@ fn run(mut session: Session, mut recorder: impl Recorder, context: &Context, sto
         }
     });
     recorder.caught_up(end, context);
-    recorder.finish(end, &mut context.writer.lock());
+    recorder.finish(end, context);
 }
 
 fn count_loss(what: &str, count: u64, during: TimeRange, out: &mut Writer) {

@@ -7,11 +7,8 @@ use orbit_tracepoints::{Ids, Scheduler, Setup};
 
 use super::first_waits::FirstWaits;
 use super::{Recorder, Unavailable, count_loss};
-use crate::perf::{self, Buffer, Data, Event, Kind, Record, Session};
+use crate::perf::{self, Buffer, Data, Event, Kind, LateAttacher, Record, RingSizes, Session};
 use crate::{Context, Target};
-
-/// Room for 4,000 switches on each core. The samples need most of what a user may lock.
-const BYTES: usize = 256 << 10;
 
 pub(super) struct Own {
     scheduler: Scheduler,
@@ -19,6 +16,10 @@ pub(super) struct Own {
     /// Those still to be named, and to be made known to the other sources.
     new_threads: Vec<ThreadDir>,
     start: u64,
+    late_attacher: LateAttacher,
+    /// Processes that were attached to later, each with the time from which all its events are on,
+    /// until the records reach that time.
+    latecomers: Vec<(u32, u64)>,
 }
 
 pub(super) fn event() -> Event {
@@ -37,7 +38,7 @@ pub(super) fn open(context: &Context) -> Result<(Session, Own), Unavailable> {
     let session = Session::open(
         target,
         &[Buffer {
-            bytes: BYTES,
+            bytes: RingSizes::for_this_user().thread_states,
             events: vec![event()],
         }],
     )?;
@@ -47,18 +48,33 @@ pub(super) fn open(context: &Context) -> Result<(Session, Own), Unavailable> {
         thread_states: context.options.thread_states,
         ..Setup::default()
     });
-    let first_waits = FirstWaits::read(&running, |_| State::Blocked);
-    Ok((
-        session,
-        Own {
-            scheduler,
-            first_waits,
-            new_threads: (running.iter())
-                .flat_map(|&pid| ProcessDir::new(pid).threads())
-                .collect(),
-            start,
-        },
-    ))
+    let mut own = Own {
+        scheduler,
+        first_waits: FirstWaits::default(),
+        new_threads: Vec::new(),
+        start,
+        late_attacher: LateAttacher::new(context),
+        latecomers: Vec::new(),
+    };
+    own.read_threads(&running);
+    Ok((session, own))
+}
+
+impl Own {
+    /// Takes note of the threads of processes that were already running.
+    fn read_threads(&mut self, pids: &[u32]) {
+        self.first_waits.read(pids, |_| State::Blocked);
+        let threads = pids.iter().flat_map(|&pid| ProcessDir::new(pid).threads());
+        self.new_threads.extend(threads);
+    }
+
+    /// Tells the scheduler what has happened by `time` besides the records.
+    fn advance(&mut self, time: u64, out: &mut Writer) {
+        for (_, since) in self.latecomers.extract_if(.., |(_, since)| *since <= time) {
+            self.scheduler.own_threads_added(since);
+        }
+        self.first_waits.apply(time, &mut self.scheduler, out);
+    }
 }
 
 impl Recorder for Own {
@@ -70,11 +86,13 @@ impl Recorder for Own {
             tid,
             ..
         } = record;
-        if time < self.start {
+        self.advance(time, out);
+        // Events are turned on one by one, so a thread's records have holes until the last is on.
+        let is_joining = self.latecomers.iter().any(|&(late, _)| late == pid);
+        if time < self.start || (is_joining && !matches!(record.data, Data::Lost { .. })) {
             return;
         }
         let (scheduler, ids) = (&mut self.scheduler, Ids { pid, tid });
-        self.first_waits.apply(time, scheduler, out);
         if let Data::Comm { name, .. } = record.data {
             out.thread(pid, tid, &String::from_utf8_lossy(name));
         }
@@ -112,11 +130,18 @@ impl Recorder for Own {
                 context.writer.lock().thread(thread.pid, thread.tid, &name);
             }
         }
-        self.first_waits
-            .apply(time, &mut self.scheduler, &mut context.writer.lock());
+        self.advance(time, &mut context.writer.lock());
     }
 
-    fn finish(mut self, time: u64, out: &mut Writer) {
-        self.scheduler.finish(time, out);
+    fn steer(&mut self, session: &mut Session, time: u64, _: &Context) {
+        let pids = self.late_attacher.attach(session, time);
+        let since = now_ns();
+        self.latecomers.extend(pids.iter().map(|&pid| (pid, since)));
+        self.read_threads(&pids);
+    }
+
+    fn finish(mut self, time: u64, context: &Context) {
+        self.scheduler.finish(time, &mut context.writer.lock());
+        self.late_attacher.finish();
     }
 }

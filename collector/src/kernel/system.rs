@@ -9,7 +9,8 @@ use super::cross_check::CrossCheck;
 use super::first_waits::FirstWaits;
 use super::{Catalog, Recorder, Tracefs, Unavailable, count_loss, no_jobs};
 use crate::Context;
-use crate::perf::{Buffer, Data, Event, Kind, Record, Session, Target};
+use crate::perf::{Buffer, Data, Event, Kind, Record, RingSizes, Session, Target};
+use crate::sightings::{Sighting, SightingInbox};
 
 /// A switch and its wake-up take 176 bytes, so one core can make 100,000 a second for 0.2 s.
 const SCHEDULER_BYTES: usize = 4 << 20;
@@ -23,6 +24,8 @@ pub(super) struct System {
     kernel: Kernel,
     first_waits: FirstWaits,
     cross_check: CrossCheck,
+    sightings: SightingInbox,
+    in_container: bool,
     /// The game's, since the other sources were last told.
     new_processes: Vec<u32>,
     /// When the last of the events had been turned on.
@@ -37,6 +40,8 @@ pub(super) fn open(context: &Context) -> Result<(Session, System), Unavailable> 
 
     let cores = rustix::thread::sched_getaffinity(None).map_or(1, |set| set.count().max(1));
     let bytes = (ALL_SCHEDULER_BYTES / cores as usize).clamp(1 << 20, SCHEDULER_BYTES);
+    // Root in a container may have a limit on locked memory, and the samples need their share.
+    let bytes = bytes.min(RingSizes::for_this_user().samples / 2);
     catalog.scheduler.push(Event {
         tasks: true,
         ..Event::new(Kind::Dummy)
@@ -74,7 +79,10 @@ pub(super) fn open(context: &Context) -> Result<(Session, System), Unavailable> 
         monotonic: true,
     };
     // In a container, nothing says which id the tracepoints have for a thread until it runs.
-    let first_waits = FirstWaits::read(if in_container { &[] } else { &followed }, |state| state);
+    let mut first_waits = FirstWaits::default();
+    if !in_container {
+        first_waits.read(&followed, |state| state);
+    }
     let kernel = Kernel::new(catalog.decoder, &setup);
     Ok((
         session,
@@ -82,6 +90,8 @@ pub(super) fn open(context: &Context) -> Result<(Session, System), Unavailable> 
             kernel,
             first_waits,
             cross_check,
+            sightings: context.sightings(),
+            in_container,
             new_processes: followed,
             start,
         },
@@ -159,11 +169,17 @@ impl Recorder for System {
         }
     }
 
-    fn steer(&mut self, session: &Session) {
+    fn steer(&mut self, session: &mut Session, time: u64, context: &Context) {
         self.cross_check.steer(session);
+        while let Some(Sighting { pid, .. }) = self.sightings.next(time) {
+            let is_new = (self.kernel.scheduler).follow(pid, &mut context.writer.lock());
+            if is_new && !self.in_container {
+                self.first_waits.read(&[pid], |state| state);
+            }
+        }
     }
 
-    fn finish(self, time: u64, out: &mut Writer) {
-        self.kernel.finish(time, out);
+    fn finish(self, time: u64, context: &Context) {
+        self.kernel.finish(time, &mut context.writer.lock());
     }
 }

@@ -20,7 +20,7 @@ pub(crate) enum Error {
     NoSuchEvent,
     #[error("events in the kernel or in other users' processes take root or CAP_PERFMON")]
     NeedsPrivilege,
-    #[error("process {0} belongs to another user, or has forbidden tracing")]
+    #[error("process {0} belongs to another user, has a file capability or has forbidden tracing")]
     NotOurs(u32),
     #[error("process {0} has exited")]
     Gone(u32),

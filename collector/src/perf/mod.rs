@@ -3,8 +3,12 @@
 //! A [`Session`] has one ring per CPU for each of its [`Buffer`]s. Records are parsed where they
 //! lie in the ring, so the merge needs no memory of its own.
 
+mod copies;
+mod coverage;
 mod error;
 mod event;
+mod latecomers;
+mod locked_memory;
 mod open;
 mod record;
 mod ring;
@@ -15,11 +19,16 @@ mod tests;
 use orbit_capture::Level;
 
 use crate::Context;
+pub(crate) use copies::CopiedRecords;
 pub(crate) use error::{Error, Shortfall};
 pub(crate) use event::{Buffer, Event, Kind, Target, UNWIND_REGISTERS};
+pub(crate) use latecomers::LateAttacher;
+pub(crate) use locked_memory::RingSizes;
 pub(crate) use open::check;
 pub(crate) use record::{Data, Record, Sample};
 pub(crate) use session::Session;
+
+const SOURCE: &str = "perf";
 
 /// Whether perf events are refused altogether. Each source that asks gives the same notice, so the
 /// user sees it once.
@@ -30,6 +39,6 @@ pub(crate) fn is_refused(context: &Context) -> bool {
     let remedy = error.remedy();
     let message =
         format!("no samples, scheduling or thread states are recorded: {error}; {remedy}");
-    context.notice(Level::Warning, "perf", &message);
+    context.notice(Level::Warning, SOURCE, &message);
     true
 }

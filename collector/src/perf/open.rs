@@ -3,10 +3,10 @@
 use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use orbit_process::machine::{self, online_cpus};
 use orbit_process::{ProcessDir, ProcessTree, ThreadDir};
+use parking_lot::{Mutex, MutexGuard};
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 use rustc_hash::FxHashSet;
@@ -29,10 +29,12 @@ pub(super) struct Source {
     pub ring: usize,
 }
 
+/// Events that have been opened, and are still disabled.
 #[derive(Default)]
 pub(super) struct Opened {
     pub sources: Vec<Source>,
-    pub rings: Vec<Ring>,
+    /// The running threads that have them.
+    pub threads: Vec<ThreadDir>,
     pub shortfalls: Vec<Shortfall>,
     /// Whether a thread may have inherited the events and been given its own as well.
     pub may_repeat: bool,
@@ -48,75 +50,90 @@ pub(crate) fn check(event: &Event) -> Result<(), Error> {
     Ok(())
 }
 
-/// The events are left disabled.
-pub(super) fn open(target: Target, buffers: &[Buffer]) -> Result<Opened, Error> {
-    let mut opener = Opener {
-        target,
-        buffers,
-        files: FileLimit::raise(),
-        opened: Opened::default(),
-    };
-    opener.map_rings()?;
-    match target {
-        Target::System => opener.attach(None)?,
-        Target::Held(pid) => opener.attach(Some(pid))?,
-        Target::Running(pid) => opener.attach_to_tree(pid)?,
+/// Maps a ring for each buffer on every CPU, halving the largest buffer until all of them fit.
+pub(super) fn map_rings(buffers: &[Buffer]) -> Result<(Vec<Ring>, Option<Shortfall>), Error> {
+    let _files = FileLimit::raise();
+    let cpus = online_cpus();
+    let least: Vec<_> = buffers.iter().map(Buffer::least_bytes).collect();
+    let mut sizes: Vec<_> = (buffers.iter().zip(&least))
+        .map(|(buffer, &least)| buffer.bytes.next_power_of_two().max(least))
+        .collect();
+    let wanted = sizes.iter().sum();
+    loop {
+        if let Some(rings) = try_rings(&cpus, &sizes)? {
+            let got = sizes.iter().sum();
+            let shortfall = (got < wanted).then_some(Shortfall::SmallBuffers { wanted, got });
+            return Ok((rings, shortfall));
+        }
+        let shrinkable = (0..sizes.len()).filter(|&index| sizes[index] > least[index]);
+        // The last of equals is taken, so callers list the buffer that matters most first.
+        let largest = shrinkable.max_by_key(|&index| sizes[index]);
+        sizes[largest.ok_or(Error::LockedMemory)?] /= 2;
     }
-    Ok(opener.opened)
 }
 
-struct Opener<'a> {
+/// `None` if they do not fit.
+fn try_rings(cpus: &[u32], sizes: &[usize]) -> Result<Option<Vec<Ring>>, Error> {
+    let mut rings = Vec::new();
+    for (buffer, &len) in sizes.iter().enumerate() {
+        for &cpu in cpus {
+            match Ring::map(open_owner(cpu, len)?, cpu, buffer, len) {
+                Ok(ring) => rings.push(ring),
+                Err(error) => match error.raw_os_error() {
+                    Some(libc::EPERM | libc::ENOMEM | libc::EAGAIN) => return Ok(None),
+                    _ => return Err(error.into()),
+                },
+            }
+        }
+    }
+    Ok(Some(rings))
+}
+
+/// Opens the events of `buffers` on a target, with their output in `rings`.
+pub(super) struct Opener<'a> {
     target: Target,
     buffers: &'a [Buffer],
+    rings: &'a [Ring],
     files: FileLimit,
     opened: Opened,
 }
 
-impl Opener<'_> {
-    /// Halves the largest buffer until all of them fit on every CPU.
-    fn map_rings(&mut self) -> Result<(), Error> {
-        let cpus = online_cpus();
-        let least: Vec<_> = self.buffers.iter().map(Buffer::least_bytes).collect();
-        let wishes = self.buffers.iter().zip(&least);
-        let mut sizes: Vec<_> = wishes
-            .map(|(buffer, &least)| buffer.bytes.next_power_of_two().max(least))
-            .collect();
-        let wanted = sizes.iter().sum();
-        while !self.try_rings(&cpus, &sizes)? {
-            self.opened.rings.clear();
-            let shrinkable = (0..sizes.len()).filter(|&index| sizes[index] > least[index]);
-            // The last of equals is taken, so callers list the buffer that matters most first.
-            let largest = shrinkable.max_by_key(|&index| sizes[index]);
-            sizes[largest.ok_or(Error::LockedMemory)?] /= 2;
+impl<'a> Opener<'a> {
+    pub(super) fn new(target: Target, buffers: &'a [Buffer], rings: &'a [Ring]) -> Self {
+        Self {
+            target,
+            buffers,
+            rings,
+            files: FileLimit::raise(),
+            opened: Opened::default(),
         }
-        let got = sizes.iter().sum();
-        if got < wanted {
-            let shortfall = Shortfall::SmallBuffers { wanted, got };
-            self.opened.shortfalls.push(shortfall);
-        }
-        Ok(())
     }
 
-    fn try_rings(&mut self, cpus: &[u32], sizes: &[usize]) -> Result<bool, Error> {
-        for (buffer, &len) in sizes.iter().enumerate() {
-            for &cpu in cpus {
-                match Ring::map(open_owner(cpu, len)?, cpu, buffer, len) {
-                    Ok(ring) => self.opened.rings.push(ring),
-                    Err(error) => match error.raw_os_error() {
-                        Some(libc::EPERM | libc::ENOMEM | libc::EAGAIN) => return Ok(false),
-                        _ => return Err(error.into()),
-                    },
-                }
-            }
+    pub(super) fn open(mut self) -> Result<Opened, Error> {
+        match self.target {
+            Target::System => self.attach(None)?,
+            Target::Held(pid) => self.attach(Some(pid))?,
+            Target::Running(pid) => self.attach_to_threads(pid, || ProcessTree::new(pid).list())?,
         }
-        Ok(true)
+        Ok(self.opened)
     }
 
-    fn attach_to_tree(&mut self, root: u32) -> Result<(), Error> {
+    /// Leaves out the children that the target already has, which may have the events.
+    pub(super) fn open_without_children(mut self, pid: u32) -> Result<Opened, Error> {
+        self.attach_to_threads(pid, || vec![pid])?;
+        Ok(self.opened)
+    }
+
+    fn attach_to_threads(
+        &mut self,
+        root: u32,
+        processes: impl Fn() -> Vec<u32>,
+    ) -> Result<(), Error> {
         let mut seen = FxHashSet::default();
         let (mut out_of_files, mut not_permitted) = (0, 0);
         for listing in 0..LISTINGS {
-            let threads: Vec<_> = (ProcessTree::new(root).list().into_iter())
+            let threads: Vec<_> = processes()
+                .into_iter()
                 .flat_map(|pid| ProcessDir::new(pid).threads())
                 .filter(|thread| seen.insert(thread.tid))
                 .collect();
@@ -127,13 +144,14 @@ impl Opener<'_> {
             for thread @ ThreadDir { pid, tid } in threads {
                 let whole_threads = self.opened.sources.len();
                 let Err(error) = self.attach(Some(tid)) else {
+                    self.opened.threads.push(thread);
                     continue;
                 };
                 self.opened.sources.truncate(whole_threads);
                 match error {
                     Error::Gone(_) => {}
                     // Some kernels refuse a first thread that has exited as if it were another user's.
-                    _ if thread.has_exited() => {}
+                    _ if !thread.has_memory() => {}
                     Error::OpenFiles if whole_threads > 0 => out_of_files += 1,
                     Error::NotOurs(_) | Error::NeedsPrivilege if pid != root => not_permitted += 1,
                     error => return Err(error),
@@ -154,8 +172,8 @@ impl Opener<'_> {
         let buffers = self.buffers.iter().enumerate();
         let events = buffers.flat_map(|(buffer, it)| it.events.iter().map(move |e| (buffer, e)));
         for (index, (buffer, event)) in events.enumerate() {
-            for ring in 0..self.opened.rings.len() {
-                if self.opened.rings[ring].buffer == buffer {
+            for ring in 0..self.rings.len() {
+                if self.rings[ring].buffer == buffer {
                     let source = self
                         .open_source(event, index, ring, tid)
                         .map_err(|error| Error::of_event(error, event, self.target))?;
@@ -176,7 +194,7 @@ impl Opener<'_> {
         if self.opened.sources.len() >= self.files.share {
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
         }
-        let Ring { owner, cpu, .. } = &self.opened.rings[ring];
+        let Ring { owner, cpu, .. } = &self.rings[ring];
         let raw = &mut event.attributes();
         raw.set_inherit(tid.is_some().into());
         raw.set_enable_on_exec(matches!(self.target, Target::Held(_)).into());
@@ -245,7 +263,7 @@ struct FileLimit {
 impl FileLimit {
     fn raise() -> Self {
         static LOCK: Mutex<()> = Mutex::new(());
-        let guard = LOCK.lock().unwrap_or_else(PoisonError::into_inner);
+        let guard = LOCK.lock();
         let before = getrlimit(Resource::Nofile);
         let raised = Rlimit {
             current: before.maximum,

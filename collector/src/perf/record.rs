@@ -59,13 +59,13 @@ pub(crate) struct Sample<'a> {
     pub period: u64,
     /// A tracepoint's fields.
     pub raw: &'a [u8],
-    registers: &'a [u8],
+    pub(super) registers: &'a [u8],
     pub is_32_bit: bool,
     /// The user stack, from the stack pointer up.
     pub stack: &'a [u8],
     /// Whether the stack goes on beyond the copy.
     pub stack_is_cut: bool,
-    chain: &'a [u8],
+    pub(super) chain: &'a [u8],
 }
 
 impl Sample<'_> {

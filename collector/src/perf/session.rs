@@ -10,7 +10,8 @@ use perf_event_open_sys::{bindings as sys, ioctls};
 use rustc_hash::FxHashMap;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::open::{Source, open};
+use super::coverage::Coverage;
+use super::open::{Opened, Opener, Source, map_rings};
 use super::ring::Ring;
 use super::{Buffer, Data, Error, Event, Record, Shortfall, Target};
 
@@ -19,12 +20,20 @@ use super::{Buffer, Data, Error, Event, Record, Shortfall, Target};
 const SETTLE_NS: u64 = 1_000_000;
 
 pub(crate) struct Session {
+    target: Target,
+    buffers: Vec<Buffer>,
+    /// Those of all buffers.
     events: Vec<Event>,
     sources: Vec<Source>,
     event_of_id: FxHashMap<u64, usize>,
     rings: Vec<Ring>,
     shortfalls: Vec<Shortfall>,
     repeats: Option<Repeats>,
+    coverage: Coverage,
+    /// The buffer whose records keep `coverage` up to date, if one does.
+    tasks_buffer: Option<usize>,
+    /// Whether a held target has yet to be seen running its program.
+    awaits_exec: bool,
     /// The time of each ring's oldest unread record, and the ring's index.
     oldest: BinaryHeap<Reverse<(u64, usize)>>,
     scratch: Vec<u8>,
@@ -37,25 +46,71 @@ pub(crate) struct Session {
 impl Session {
     /// Recording starts at once, or at the `exec` of a [`Target::Held`].
     pub(crate) fn open(target: Target, buffers: &[Buffer]) -> Result<Self, Error> {
-        let opened = open(target, buffers)?;
-        if !matches!(target, Target::Held(_)) {
-            for source in &opened.sources {
-                // SAFETY: the request takes no pointer.
-                unsafe { ioctls::ENABLE(source.fd.as_raw_fd(), 0) };
-            }
-        }
-        Ok(Self {
+        let (rings, shortfall) = map_rings(buffers)?;
+        let opened = Opener::new(target, buffers, &rings).open()?;
+        let has_tasks = |buffer: &Buffer| buffer.events.iter().any(|event| event.tasks);
+        let mut session = Self {
+            target,
+            buffers: buffers.to_vec(),
             events: buffers.iter().flat_map(|it| it.events.clone()).collect(),
-            event_of_id: opened.sources.iter().map(|it| (it.id, it.event)).collect(),
-            sources: opened.sources,
-            rings: opened.rings,
-            shortfalls: opened.shortfalls,
-            repeats: opened.may_repeat.then(Repeats::default),
+            event_of_id: FxHashMap::default(),
+            sources: Vec::new(),
+            rings,
+            shortfalls: Vec::from_iter(shortfall),
+            repeats: None,
+            coverage: Coverage::default(),
+            tasks_buffer: (buffers.iter().position(has_tasks)).filter(|_| target != Target::System),
+            awaits_exec: matches!(target, Target::Held(_)),
             oldest: BinaryHeap::new(),
             scratch: Vec::new(),
             record_room: buffers.iter().map(|it| it.least_bytes() / 2).collect(),
             cut_short: false,
-        })
+        };
+        let shortfalls = session.add(opened, !session.awaits_exec);
+        session.shortfalls.extend(shortfalls);
+        Ok(session)
+    }
+
+    /// Whether a process has this session's events, as of the last drain. One of the events must
+    /// report tasks.
+    pub(super) fn covers(&self, pid: u32) -> bool {
+        let is_held = self.awaits_exec && self.target == Target::Held(pid);
+        self.coverage.covers(pid) || (is_held && !self.has_hung_up())
+    }
+
+    /// Records one more running process, and the children that it starts from now on.
+    pub(super) fn attach(&mut self, pid: u32) -> Result<Vec<Shortfall>, Error> {
+        let opener = Opener::new(Target::Running(pid), &self.buffers, &self.rings);
+        let mut opened = opener.open_without_children(pid)?;
+        opened.may_repeat |= self.coverage.has_gaps;
+        Ok(self.add(opened, true))
+    }
+
+    fn add(&mut self, opened: Opened, enable: bool) -> Vec<Shortfall> {
+        for source in opened.sources {
+            if enable {
+                // SAFETY: the request takes no pointer.
+                unsafe { ioctls::ENABLE(source.fd.as_raw_fd(), 0) };
+            }
+            self.event_of_id.insert(source.id, source.event);
+            self.sources.push(source);
+        }
+        for thread in opened.threads {
+            self.coverage.add(thread);
+        }
+        // A fresh filter, since these threads may have had other events, which have ended.
+        if opened.may_repeat || self.repeats.is_some() {
+            self.repeats = Some(Repeats::default());
+        }
+        opened.shortfalls
+    }
+
+    /// Whether the kernel has ended the first events. If a held target's program is privileged,
+    /// it does so before they start, and no record tells.
+    fn has_hung_up(&self) -> bool {
+        let first = self.sources.iter().take(1);
+        let mut fds = Vec::from_iter(first.map(|it| PollFd::new(&it.fd, PollFlags::empty())));
+        poll(&mut fds, Some(&Timespec::default())) == Ok(1)
     }
 
     pub(crate) fn shortfalls(&self) -> &[Shortfall] {
@@ -204,6 +259,13 @@ impl Session {
             };
             if let Data::Lost { count, .. } = data {
                 lost = count;
+            }
+            if self.tasks_buffer == Some(record.buffer) {
+                self.awaits_exec &=
+                    !matches!(data, Data::Comm { exec: true, .. } | Data::Lost { .. });
+                if self.coverage.update(&record) {
+                    self.repeats.get_or_insert_default();
+                }
             }
             let repeats = self.repeats.as_mut();
             if !repeats.is_some_and(|repeats| repeats.is_repeat(&record, event, id)) {

@@ -13,6 +13,7 @@ use super::find::Found;
 use super::source::Source;
 use super::{Handover, Output};
 use crate::calls::Calls;
+use crate::sightings::Evidence;
 use crate::{Context, Stop, Target, Worker};
 
 /// Each ring takes a thread, a descriptor and address space.
@@ -74,7 +75,7 @@ impl Drain {
             .iter()
             .filter(|old| old.was_replaced_by(&source));
         self.replaced.extend(earlier.map(|old| old.inode));
-        self.context.add_process(found.pid);
+        self.context.process_sighted(found.pid, Evidence::Ring);
         self.kinds.insert(source.reader.kind());
         self.sources.push(source);
         Ok(())

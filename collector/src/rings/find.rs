@@ -15,6 +15,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::scopes::Connector;
+use crate::sightings::Evidence;
 use crate::{Context, Stop};
 
 /// Scans are at least this far apart, and further if they would take over 0.3% of a core.
@@ -141,6 +142,9 @@ impl Scanner {
             processes.extend(self.tree.list());
         }
         processes.remove(&std::process::id());
+        for &pid in &processes {
+            context.process_sighted(pid, Evidence::Scan);
+        }
         processes.into_iter().collect()
     }
 

@@ -1,4 +1,4 @@
-//! What the reader hands to the unwinder.
+//! What the batcher hands to the unwinder.
 
 use std::ops::Range;
 
@@ -36,6 +36,8 @@ pub(super) enum What {
     Exec(String),
     Named(String),
     Mapped(MapEntry),
+    /// The records of a running process begin here, so `/proc` must tell the rest.
+    Attached,
     /// Records of threads or mappings were lost, so `/proc` must be read again.
     ChangesLost,
 }

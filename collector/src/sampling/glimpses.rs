@@ -1,6 +1,6 @@
 //! Copies the Windows stack of each thread that has just been seen in Wine's Unix code.
 //!
-//! This is done by the reader, as the unwinder can be seconds behind the game.
+//! This is done by the batcher, as the unwinder can be seconds behind the game.
 
 use std::ops::Range;
 

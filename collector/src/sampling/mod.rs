@@ -1,14 +1,15 @@
 //! Call stacks: of running threads, of page faults, and of waits and wake-ups.
 //!
 //! ```text
-//! kernel rings ─► reader ─► batches ─► unwinder ─► new locations ─► namer
+//! kernel rings ─► reader ─► batcher ─► unwinder ─► new locations ─► namer
 //!                                          └──────────► Writer ◄──────┘
 //! ```
 //!
-//! Each stage has a thread. A ring may hold only a few milliseconds of samples, so the reader does
-//! nothing that can take long, such as opening a module.
+//! Each stage has a thread, and may be later than the one before it. The reader must come within
+//! milliseconds or samples are lost, the batcher while a wait lasts, and the others at any time.
 
 mod batch;
+mod batcher;
 mod budget;
 mod glimpses;
 mod jit;
@@ -26,11 +27,12 @@ mod windows;
 
 use orbit_capture::Level;
 
+use self::batcher::Batcher;
 use self::names::Namer;
 pub use self::names::{write_resolved, write_status};
 use self::plan::Plan;
 pub use self::processes::module_of;
-use self::reader::Reader;
+use self::reader::RingReader;
 use self::unwinder::Unwinder;
 use crate::perf::{self, Event, Kind};
 use crate::{Context, StartError, Worker};
@@ -39,6 +41,9 @@ const SOURCE: &str = "sampling";
 
 /// Batches that may wait for the unwinder. Beyond them the rings fill, and the kernel counts losses.
 const QUEUED_BATCHES: usize = 256;
+
+/// Drains that may wait for the batcher. Beyond them the reader adds to the next.
+const QUEUED_DRAINS: usize = 2;
 
 /// What this user can sample, or why they cannot and the remedy.
 pub fn check() -> Result<String, String> {
@@ -68,7 +73,10 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
     let (to_unwinder, batches) = crossbeam_channel::bounded(QUEUED_BATCHES);
     let (is_ready, ready) = crossbeam_channel::bounded(0);
     let mut unwinder = Unwinder::new(context, to_namer)?;
-    let reader = Reader::new(context, plan, to_unwinder, unwinder.has_wine());
+    let (to_batcher, drained) = crossbeam_channel::bounded(QUEUED_DRAINS);
+    let (to_reader, spent) = crossbeam_channel::bounded(QUEUED_DRAINS + 1);
+    let reader = RingReader::new(context, &plan, to_batcher, spent);
+    let batcher = Batcher::new(context, plan, to_unwinder, unwinder.has_wine());
 
     // A stage ends when the one before it has hung up, and is joined by it.
     let namer = Worker::spawn(context, "symbols", move |context, _| {
@@ -79,9 +87,13 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
         drop(unwinder);
         drop(namer);
     })?;
+    let batching = Worker::spawn(context, "batching", move |_, _| {
+        batcher.run(&drained, &to_reader);
+        drop(unwinding);
+    })?;
     let reading = Worker::spawn(context, SOURCE, move |_, stop| {
         reader.run(session, stop);
-        drop(unwinding);
+        drop(batching);
     })?;
     let _hung_up = ready.recv();
     Ok(Some(reading))

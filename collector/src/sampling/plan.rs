@@ -6,7 +6,7 @@ use orbit_tracepoints::Field;
 
 use super::SOURCE;
 use crate::kernel::Tracefs;
-use crate::perf::{self, Buffer, Event, Kind, Session, Shortfall, UNWIND_REGISTERS};
+use crate::perf::{self, Buffer, Event, Kind, RingSizes, Session, Shortfall, UNWIND_REGISTERS};
 use crate::{Context, Target, Unwind};
 
 /// Mappings and threads have a buffer to themselves: losing one would spoil many samples.
@@ -22,11 +22,14 @@ const LARGEST_STACK: u32 = 65_528;
 const FRAME_POINTER_STACK: u32 = 4096;
 /// The default stack size gives way to small rings, down to this.
 const SMALL_STACK: u32 = 8192;
-/// A ring with fewer samples than this overflows whenever the reader is a moment late.
-const LEAST_SAMPLES_A_RING: usize = 4;
+/// A ring must last while the reader waits for a core behind the game's threads, which can take
+/// several of their time slices.
+const LEAST_SAMPLES_A_RING: usize = 16;
 /// A fault takes about a microsecond or more, so a core makes at most some 4,000 samples a second.
 /// A period that the kernel adjusts would not do: each sample then states the next one's period.
 const FAULTS_A_SAMPLE: u64 = 251;
+/// For a small ring, from which the faults of a loading screen would crowd out the CPU samples.
+const FAULTS_A_SAMPLE_IN_SMALL_RING: u64 = 1009;
 /// They share the ring of the CPU samples.
 const LARGEST_FAULT_STACK: u32 = 32_768;
 
@@ -41,6 +44,8 @@ pub(super) struct Plan {
     pub tracepoints: Option<Tracepoints>,
     in_kernel: bool,
     page_faults: bool,
+    faults_a_sample: u64,
+    ring_sizes: RingSizes,
     frame_pointers: bool,
 }
 
@@ -85,16 +90,19 @@ impl Plan {
         };
         let mut plan = Self::wished(context);
         let wished_stack = plan.stack_bytes;
+        let may_shrink = context.options.stack_size.is_none();
+        if may_shrink {
+            plan.fit_stacks_to(plan.ring_sizes.samples);
+        }
         let session = loop {
-            let may_shrink = context.options.stack_size.is_none() && plan.stack_bytes > SMALL_STACK;
-            let needed = LEAST_SAMPLES_A_RING * plan.stack_bytes as usize;
             let opened = Session::open(target, &plan.buffers());
             let lacks_files = |session: &Session| {
                 (session.shortfalls().iter()).any(|it| matches!(it, Shortfall::OutOfFiles(_)))
             };
             match opened {
-                Ok(session) if may_shrink && session.ring_bytes(SAMPLES) < needed => plan.shrink(),
-                Err(perf::Error::LockedMemory) if may_shrink => plan.shrink(),
+                // The user's other programs have taken some of the memory.
+                Ok(session) if may_shrink && plan.fit_stacks_to(session.ring_bytes(SAMPLES)) => {}
+                Err(perf::Error::LockedMemory) if may_shrink && plan.fit_stacks_to(0) => {}
                 Ok(session) if !lacks_files(&session) => break session,
                 Err(perf::Error::Gone(pid)) => return Err(perf::Error::Gone(pid)),
                 Err(_) if plan.tracepoints.is_some() => plan.tracepoints = None,
@@ -142,12 +150,22 @@ impl Plan {
             tracepoints: (wait_stacks && in_kernel).then(Tracepoints::find).flatten(),
             in_kernel,
             page_faults: options.page_faults,
+            faults_a_sample: FAULTS_A_SAMPLE,
+            ring_sizes: RingSizes::for_this_user(),
             frame_pointers,
         }
     }
 
-    fn shrink(&mut self) {
-        self.stack_bytes = self.stack_bytes.next_power_of_two() / 2;
+    /// Copies less of each stack if a ring of this size would hold too few, and says if it does.
+    fn fit_stacks_to(&mut self, ring_bytes: usize) -> bool {
+        let room = ring_bytes / LEAST_SAMPLES_A_RING;
+        let fitting = room.clamp(SMALL_STACK as usize, LARGEST_STACK as usize) as u32 & !7;
+        let shrinks = fitting < self.stack_bytes;
+        if shrinks {
+            self.stack_bytes = fitting;
+            self.faults_a_sample = FAULTS_A_SAMPLE_IN_SMALL_RING;
+        }
+        shrinks
     }
 
     fn buffers(&mut self) -> Vec<Buffer> {
@@ -169,7 +187,7 @@ impl Plan {
             samples.push(Event {
                 in_kernel: self.in_kernel,
                 stack_bytes: self.stack_bytes.min(LARGEST_FAULT_STACK),
-                ..with_stack(Kind::PageFaults, FAULTS_A_SAMPLE, false)
+                ..with_stack(Kind::PageFaults, self.faults_a_sample, false)
             });
             tracks.push(Some(TrackKind::PageFaults));
         }
@@ -186,15 +204,19 @@ impl Plan {
         // Room for an eighth of a second, within a sum for all cores.
         let record = self.stack_bytes as usize + 8;
         let most = ((32 << 20) / machine::online_cpus().len()).clamp(2 << 20, 8 << 20);
-        let room_for = |records: u64| (records as usize * record).clamp(128 << 10, most);
+        let room_for = |records: u64| {
+            (records as usize * record)
+                .clamp(128 << 10, most)
+                .min(self.ring_sizes.samples)
+        };
         let buffer = |bytes, events| Buffer { bytes, events };
         let mut buffers = vec![
             buffer(room_for(125_000_000 / self.period_ns + 8), samples),
-            buffer(128 << 10, vec![changes]),
+            buffer(self.ring_sizes.changes, vec![changes]),
         ];
         tracks.push(None);
         if self.wait_stacks {
-            buffers.push(buffer(128 << 10, vec![switches]));
+            buffers.push(buffer(self.ring_sizes.waits, vec![switches]));
             tracks.push(None);
         }
         if let Some(tracepoints) = self.tracepoints {
@@ -218,24 +240,27 @@ impl Plan {
     fn announce(&self, context: &Context, session: &Session, wished_stack: u32) {
         let options = &context.options;
         let mut writer = context.writer.lock();
-        let held_ns =
-            session.ring_bytes(SAMPLES) as u64 / u64::from(self.stack_bytes) * self.period_ns;
-        for shortfall in session.shortfalls() {
-            let detail = match shortfall {
-                Shortfall::SmallBuffers { .. } if self.stack_bytes < wished_stack => {
-                    format!(
-                        ", and only {} bytes of each stack are copied",
-                        self.stack_bytes
-                    )
-                }
-                // Most ordinary users get less than we ask for, and lose nothing by it.
-                Shortfall::SmallBuffers { .. } if held_ns >= 8_000_000 => continue,
-                _ => String::new(),
-            };
-            writer.warn(
-                SOURCE,
-                &format!("{shortfall}{detail}; {}", shortfall.remedy()),
+        let ring_bytes = session.ring_bytes(SAMPLES);
+        let is_tight = ring_bytes < self.stack_bytes as usize * LEAST_SAMPLES_A_RING;
+        let (stack, remedy) = (self.stack_bytes, perf::Error::LockedMemory.remedy());
+        if is_tight {
+            let held = ring_bytes / stack as usize;
+            let message = format!(
+                "the limit on locked memory leaves room for {held} samples a core, so some may \
+                 be lost; {remedy}"
             );
+            writer.warn(SOURCE, &message);
+        } else if stack < wished_stack {
+            let message = format!(
+                "{stack} bytes of each stack are copied, to fit the limit on locked memory; \
+                 if stacks are cut short, {remedy}"
+            );
+            writer.notice(Level::Info, SOURCE, &message);
+        }
+        for shortfall in session.shortfalls() {
+            if !matches!(shortfall, Shortfall::SmallBuffers { .. }) {
+                writer.warn(SOURCE, &format!("{shortfall}; {}", shortfall.remedy()));
+            }
         }
         let wished_waits = options.wait_stacks && options.thread_states;
         if (self.wait_stacks, self.page_faults) != (wished_waits, options.page_faults) {

@@ -142,7 +142,7 @@ impl Processes {
     }
 
     /// What is known of a process that has exited meanwhile stays as it is.
-    fn read(&mut self, pid: u32) {
+    pub(super) fn read(&mut self, pid: u32) {
         let maps = Access::of_process(pid).and_then(|access| access.maps());
         let Some(maps) = maps.ok().filter(|maps| !maps.is_empty()) else {
             return;

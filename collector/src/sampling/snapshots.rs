@@ -44,8 +44,10 @@ impl Snapshots {
         unwind: (&AddressSpace, Mode, &Sample<'_>),
     ) -> Result<(), String> {
         let place = (status, last.module, last.address >> 12);
-        if status == StackStatus::Complete || self.saved.len() == MOST || !self.saved.insert(place)
-        {
+        // Under Wine, the Windows callers are looked for afterwards.
+        let has_failed =
+            ![StackStatus::Complete, StackStatus::UnknownWindowsCallers].contains(&status);
+        if !has_failed || self.saved.len() == MOST || !self.saved.insert(place) {
             return Ok(());
         }
         let (space, mode, sample) = unwind;

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use orbit_capture::{
-    Level, Location, LocationId, Module, ModuleId, Sample, StackStatus, Time, TrackKind, Writer,
+    Level, Location, LocationId, Module, ModuleId, Sample, StackStatus, Time, TrackKind,
+    WINE_GAP_MODULE, Writer,
 };
 use orbit_shared_mem::now_ns;
 use orbit_symbols::Access;
@@ -70,9 +71,7 @@ impl Unwinder {
     pub(super) fn serve(&mut self, batches: &Receiver<Batch>, ready: Sender<()>) {
         if let Target::Running(_) = self.context.target {
             self.processes.read_all();
-            let mut modules = self.processes.regions.iter();
-            let has_wine = modules.any(|(_, module)| module.name() == "ntdll.so");
-            self.has_wine.fetch_or(has_wine, Ordering::Relaxed);
+            self.look_for_wine();
         }
         drop(ready);
         let mut is_over = false;
@@ -108,6 +107,10 @@ impl Unwinder {
                     }
                     What::Named(name) => self.processes.named(pid, tid, name),
                     What::Mapped(entry) => self.processes.mapped(pid, entry),
+                    What::Attached => {
+                        self.processes.read(pid);
+                        self.look_for_wine();
+                    }
                     What::ChangesLost => self.processes.read_all(),
                 }
             }
@@ -119,6 +122,13 @@ impl Unwinder {
                     .send(std::mem::take(&mut self.locations.requests));
             }
         }
+    }
+
+    /// For processes whose mappings came from `/proc`. The batcher sees those that records report.
+    fn look_for_wine(&self) {
+        let mut modules = self.processes.regions.iter();
+        let has_wine = modules.any(|(_, module)| module.name() == "ntdll.so");
+        self.has_wine.fetch_or(has_wine, Ordering::Relaxed);
     }
 
     fn join_windows_callers(&mut self, now: Time) {
@@ -135,13 +145,7 @@ impl Unwinder {
 
     fn store_joined(&mut self, half: Half) {
         self.frames = half.frames;
-        self.store(
-            half.pid,
-            half.tid,
-            &half.raw,
-            StackStatus::Complete,
-            half.gap,
-        );
+        self.store(half.pid, half.tid, &half.raw, half.status, half.gap);
     }
 
     fn sample(&mut self, pid: u32, tid: u32, mut raw: RawStack, bytes: &mut [u8]) {
@@ -174,6 +178,7 @@ impl Unwinder {
                 raw,
                 frames,
                 call,
+                status,
                 gap,
             });
         } else {
@@ -182,7 +187,7 @@ impl Unwinder {
                 tid,
                 &raw,
                 status,
-                (reason == Reason::WindowsBoundary).then_some(self.frames.len()),
+                (status == StackStatus::UnknownWindowsCallers).then_some(self.frames.len()),
             );
         }
     }
@@ -336,6 +341,7 @@ fn status_of(status: Status) -> StackStatus {
         Status::InUprobe => StackStatus::InUprobe,
         Status::InUserHook => StackStatus::InHook,
         Status::PatchFailed => StackStatus::PatchingFailed,
+        Status::UnknownWindowsCallers => StackStatus::UnknownWindowsCallers,
     }
 }
 
@@ -382,7 +388,7 @@ impl Locations {
     fn unknown_callers(&mut self, writer: &mut Writer) -> LocationId {
         *self.unknown_callers.get_or_insert_with(|| {
             let module = writer.module(&Module {
-                path: "[wine]".into(),
+                path: WINE_GAP_MODULE.into(),
                 ..Module::default()
             });
             let id = writer.location(module, 0);

@@ -2,7 +2,7 @@
 //! without root, or beyond the budget of the scheduler's tracepoints.
 
 use orbit_capture::Time;
-use orbit_process::{ProcessDir, ProcessTree, ThreadDir};
+use orbit_process::{ProcessDir, ThreadDir};
 use orbit_shared_mem::now_ns;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -55,14 +55,12 @@ impl Waits {
     }
 
     /// Any thread of a running program may be in a wait already.
-    pub(super) fn attach(&mut self, root: u32) {
+    pub(super) fn attach(&mut self, pid: u32) {
         let now = now_ns();
-        for pid in ProcessTree::new(root).list() {
-            self.born(pid);
-            for ThreadDir { tid, .. } in ProcessDir::new(pid).threads() {
-                self.threads.entry(tid).or_default();
-                self.bare.insert(tid, (pid, now));
-            }
+        self.born(pid);
+        for ThreadDir { tid, .. } in ProcessDir::new(pid).threads() {
+            self.threads.entry(tid).or_default();
+            self.bare.insert(tid, (pid, now));
         }
     }
 

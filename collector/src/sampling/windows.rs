@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use orbit_capture::{Time, TrackKind};
+use orbit_capture::{StackStatus, Time, TrackKind};
 use orbit_unwind::{Frame, WindowsCall};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -34,8 +34,24 @@ pub(super) struct Half {
     pub raw: RawStack,
     pub frames: Vec<Frame>,
     pub call: WindowsCall,
+    pub status: StackStatus,
     /// Where frames are missing, which at first is after the last.
     pub gap: Option<usize>,
+}
+
+/// What the readings of a thread's Windows stack say of one call's callers.
+#[derive(Debug, PartialEq, Eq)]
+enum WindowsCallers<'a> {
+    /// They were read during that very call.
+    Read(&'a [Frame]),
+    /// All readings at that return address and stack pointer agree, but a rare path that reaches
+    /// the same function at the same depth would look the same.
+    Guessed(&'a [Frame]),
+    /// The readings differ, or there is none. These are the two ends on which they agree.
+    Partial {
+        inner: &'a [Frame],
+        outer: &'a [Frame],
+    },
 }
 
 struct Reading {
@@ -133,7 +149,14 @@ impl Joiner {
         };
         thread.stacks.pop_front();
         let is_wait = half.raw.track == TrackKind::WaitStacks;
-        let (inner, outer) = thread.callers(half.raw.time, half.call, is_wait);
+        let (status, inner, outer) = match thread.callers(half.raw.time, half.call, is_wait) {
+            WindowsCallers::Read(path) => (StackStatus::Complete, path, None),
+            WindowsCallers::Guessed(path) => (StackStatus::GuessedWindowsCallers, path, None),
+            WindowsCallers::Partial { inner, outer } => {
+                (StackStatus::UnknownWindowsCallers, inner, Some(outer))
+            }
+        };
+        half.status = status;
         half.frames.extend(inner.iter().skip(1));
         half.gap = outer.map(|_| half.frames.len());
         half.frames.extend(outer.unwrap_or_default());
@@ -174,13 +197,7 @@ impl Thread {
         self.readings.push_back(Reading { time, call, path });
     }
 
-    /// A whole path, or its inner and outer ends.
-    fn callers(
-        &self,
-        time: Time,
-        call: WindowsCall,
-        is_wait: bool,
-    ) -> (&[Frame], Option<&[Frame]>) {
+    fn callers(&self, time: Time, call: WindowsCall, is_wait: bool) -> WindowsCallers<'_> {
         let next = self.readings.partition_point(|it| it.time < time);
         let of_this_call = |index: Option<usize>| {
             let reading = self.readings.get(index?)?;
@@ -192,26 +209,33 @@ impl Thread {
             let still_waits = is_wait && self.stacks.front().is_none_or(|&later| later > read_at);
             let earlier = of_this_call(next.checked_sub(1));
             if still_waits || !is_wait && earlier.is_some_and(|(_, earlier)| earlier == path) {
-                return (path, None);
+                return WindowsCallers::Read(path);
             }
         }
         match self.places.get(&call.place()).map(Vec::as_slice) {
-            Some([only]) => (only, None),
+            Some([only]) => WindowsCallers::Guessed(only),
             Some(paths @ [first, ..]) => {
                 let shortest = paths.iter().map(|path| path.len()).min().unwrap_or(0);
                 let agree =
                     |pick: &dyn Fn(&Path) -> Frame| paths.iter().all(|it| pick(it) == pick(first));
                 let inner = (0..shortest).take_while(|&at| agree(&|it| it[at])).count();
                 let outer = (1..=shortest - inner).take_while(|&at| agree(&|it| it[it.len() - at]));
-                (&first[..inner], Some(&first[first.len() - outer.count()..]))
+                WindowsCallers::Partial {
+                    outer: &first[first.len() - outer.count()..],
+                    inner: &first[..inner],
+                }
             }
-            _ => (&[], Some(&[])),
+            _ => WindowsCallers::Partial {
+                inner: &[],
+                outer: &[],
+            },
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::WindowsCallers::{Guessed, Partial, Read};
     use super::*;
 
     const MS: u64 = 1_000_000;
@@ -240,19 +264,28 @@ mod tests {
     fn a_place_with_two_paths_gives_one_only_near_its_readings() {
         let (near, far) = (path(&[1, 2, 3, 9]), path(&[1, 2, 4, 9]));
         let mut thread = Thread::default();
-        assert_eq!(thread.callers(0, call(0), false), (&[][..], Some(&[][..])));
+        assert_eq!(
+            thread.callers(0, call(0), false),
+            Partial {
+                inner: &[],
+                outer: &[]
+            }
+        );
         see(&mut thread, 100 * MS, &near);
-        assert_eq!(thread.callers(0, call(7), false), (&near[..], None));
+        assert_eq!(thread.callers(0, call(7), false), Guessed(&near));
 
         for time in [104, 108] {
             see(&mut thread, time * MS, &far);
         }
-        let shared = (&near[..2], Some(&near[3..]));
+        let shared = Partial {
+            inner: &near[..2],
+            outer: &near[3..],
+        };
         assert_eq!(thread.callers(0, call(0), false), shared);
         assert_eq!(thread.callers(102 * MS, call(0), false), shared);
         assert_eq!(thread.callers(106 * MS, call(7), false), shared);
-        assert_eq!(thread.callers(106 * MS, call(0), false), (&far[..], None));
-        assert_eq!(thread.callers(98 * MS, call(0), true), (&near[..], None));
+        assert_eq!(thread.callers(106 * MS, call(0), false), Read(&far));
+        assert_eq!(thread.callers(98 * MS, call(0), true), Read(&near));
         thread.stacks.push_back(99 * MS);
         assert_eq!(thread.callers(98 * MS, call(0), true), shared);
     }

@@ -149,6 +149,7 @@ int main(int argc, char **argv) {
         if (strcmp(*scene, "pause") == 0) wait_for_line();
         SCENE("early") continue;
         SCENE("busy") BUSY(150);
+        SCENE("brief") BUSY(11);
         SCENE("array") under_large_array();
         SCENE("sparse") under_sparse_array();
         SCENE("deep") deep(atoi(*++scene));

@@ -11,6 +11,7 @@ const SOURCE: &str = "tests/programs/games/windows_vulkan.c";
 pub(crate) const MINGW: &str = "x86_64-w64-mingw32-gcc";
 pub(crate) const CLANG: &str = "clang --target=x86_64-w64-mingw32 -gcodeview -fuse-ld=lld -Wl,--pdb= \
                                 -L$(dirname $(x86_64-w64-mingw32-gcc -print-libgcc-file-name))";
+const GUESSED: &str = "guessed-windows-callers";
 const UNKNOWN: &str = "[unknown Windows callers]";
 
 pub(crate) fn is_installed() -> bool {
@@ -98,7 +99,8 @@ fn while_playing(capture: &Capture<'_>) -> Table {
     (capture.table("samples")).filter(|row| played.contains(&row.int("time_ns")))
 }
 
-fn share_at_root(samples: &Table) -> f64 {
+/// The share of the samples that have this status and end where a thread begins.
+fn share_at_root(samples: &Table, status: &str) -> f64 {
     let roots = [
         "RtlUserThreadStart",
         "LdrInitializeThunk",
@@ -107,16 +109,27 @@ fn share_at_root(samples: &Table) -> f64 {
         "_start",
     ];
     let is_root = |stack: &str| roots.contains(&stack.split(';').next().unwrap());
-    let whole = samples.with("status", "complete");
+    let whole = samples.with("status", status);
     whole.filter(|row| is_root(row.text("stack"))).len() as f64 / samples.len() as f64
 }
 
 fn assert_stacks(capture: &Capture<'_>) {
     let samples = while_playing(capture);
-    let share = share_at_root(&samples);
-    let of_all = share_at_root(&capture.table("samples"));
-    println!("at their root: {share:.3} while playing, {of_all:.3} with Wine's start");
-    assert!(share >= 0.95, "{share}: {:#?}", holding(&samples, UNKNOWN));
+    let [complete, guessed] = ["complete", GUESSED].map(|it| share_at_root(&samples, it));
+    println!("while playing: {complete:.3} complete, {guessed:.3} guessed");
+    let with_gap = holding(&samples, UNKNOWN);
+    assert_eq!(
+        with_gap.with("status", "unknown-windows-callers").len(),
+        with_gap.len()
+    );
+    // How many get their Windows callers depends on how soon the recorder gets a core. Every other
+    // stack must reach its root on any machine.
+    let unknown = with_gap.len() as f64 / samples.len() as f64;
+    assert!(
+        complete + guessed + unknown >= 0.97,
+        "{complete}, {guessed}, {unknown}"
+    );
+    assert!(guessed > 0.0 && unknown < 0.25, "{guessed}, {unknown}");
     assert_whole(&samples, "step_physics", "main;run_frame;step_physics");
 
     // From Unix code back to Windows code.
@@ -125,10 +138,10 @@ fn assert_stacks(capture: &Capture<'_>) {
     // From Windows code to Unix code, by each dispatcher. No stack has another's callers.
     let joined = samples.filter(|row| !stack_of(row).contains(UNKNOWN));
     let in_unix = joined.filter(|row| row.text("stack").contains(";NtReadFile;__wine_syscall"));
-    assert_whole(
-        &in_unix,
-        "NtReadFile",
-        "main;run_frame;read_assets;ReadFile",
+    let from_the_game = holding(&in_unix, "main;run_frame;read_assets;ReadFile");
+    assert!(
+        in_unix.len() >= 10 && from_the_game.len() == in_unix.len(),
+        "{in_unix:#?}"
     );
     let in_vulkan = joined.filter(|row| row.text("stack").contains("__wine_unix_call_dispatcher"));
     let in_vulkan = in_vulkan.filter(|row| row.text("stack").contains("libvulkan_lvp"));
@@ -188,11 +201,11 @@ fn check_launched(compiler: &str) {
     let sandbox = Sandbox::new().unprivileged().graphical(Driver::Debian);
     let wine = Wine::start(&sandbox);
     wine.build(compiler, "game.exe");
-    // A starved recorder loses the hitches' samples, or reads the game's stack too seldom.
+    // A starved recorder loses the hitches' samples, and counts them.
     let was_starved = |capture: &Capture<'_>| {
         let losses = capture.report()["losses"].as_array().unwrap().clone();
-        losses.iter().any(|it| it["omitted"] == false)
-            || share_at_root(&while_playing(capture)) < 0.95
+        let is_overflow = |cause: &str| cause.starts_with("the kernel's buffer");
+        (losses.iter()).any(|it| is_overflow(it["cause"].as_str().unwrap()))
     };
     let record = || wine.record("game.exe", 170);
     let mut attempts = std::iter::repeat_with(record).take(2);

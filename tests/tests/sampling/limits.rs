@@ -70,6 +70,37 @@ fn little_locked_memory_shrinks_the_buffers_and_is_named() {
 }
 
 #[test]
+fn a_desktops_share_of_locked_memory_holds_a_stall_of_the_recorder() {
+    let sandbox = Sandbox::new().unprivileged();
+    // What 8 MiB come to for each of 32 hardware threads.
+    let limit = 256 * std::thread::available_parallelism().unwrap().get();
+    let mut game = started(
+        sandbox
+            .command(scenes(&sandbox))
+            .args(["pause", "brief", "pause"]),
+    );
+    let orbit = orbit_under(&sandbox, &format!("ulimit -l {limit}"));
+    let mut recorder = attach(&sandbox, orbit, game.pid());
+    recorder.signal(libc::SIGSTOP);
+    game.send_line("");
+    game.wait_for_stdout("ready\nready");
+    recorder.signal(libc::SIGCONT);
+    game.send_line("");
+    assert_eq!(game.wait().code(), 0);
+    let outcome = recorder.wait();
+
+    // All of a user's programs share the kernel's allowance, and Orbit says when it got too little.
+    if !["leaves room for", "cannot sample"]
+        .iter()
+        .any(|it| outcome.stderr.contains(it))
+    {
+        let capture = sandbox.capture(ATTACHED);
+        assert_eq!(capture.report()["lost_events"], 0, "{outcome}");
+        assert!(holding(&capture.table("samples"), "main;busy").len() > 5);
+    }
+}
+
+#[test]
 fn a_low_soft_limit_on_files_costs_nothing() {
     let sandbox = Sandbox::new().unprivileged();
     let game = started(sandbox.command(scenes(&sandbox)).args(["threads", "100"]));

@@ -3,6 +3,7 @@
 mod containers;
 mod files;
 mod graphs;
+mod latecomers;
 mod limits;
 mod processes;
 mod reports;

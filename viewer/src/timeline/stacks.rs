@@ -20,13 +20,15 @@ struct SampledBar<'a> {
 
 /// The functions of a sample, outermost first.
 fn names_of<'a>(capture: &'a Capture, sample: &Sample) -> Vec<Cow<'a, str>> {
-    if sample.status != StackStatus::Complete {
+    let is_guessed = sample.status == StackStatus::GuessedWindowsCallers;
+    if sample.status != StackStatus::Complete && !is_guessed {
         return vec!["[unwinding failed]".into()];
     }
     let stack = capture.stack(sample.stack);
     let mut names: Vec<_> = stack
         .flat_map(|location| capture.location_names(location))
         .collect();
+    names.extend(is_guessed.then(|| "[guessed Windows callers]".into()));
     names.reverse();
     names
 }

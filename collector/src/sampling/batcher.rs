@@ -1,0 +1,212 @@
+//! Turns perf's records into batches for the unwinder, and adds the stacks that have to be read
+//! from the game while they last: those of long waits, and the Windows side of calls into Wine.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crossbeam_channel::{Receiver, Sender};
+use orbit_capture::{Loss, Time, TrackKind};
+use orbit_process::ProcessTree;
+use orbit_shared_mem::now_ns;
+use orbit_symbols::MapEntry;
+
+use super::SOURCE;
+use super::batch::{Batch, What};
+use super::glimpses::Glimpser;
+use super::plan::{self, Plan};
+use super::reader::Drained;
+use super::waits::Waits;
+use crate::perf::{self, CopiedRecords, Data, Record};
+use crate::{Context, Target, wake_promptly};
+
+/// A batch is sent when it is this large or this old.
+const BATCH_BYTES: usize = 256 << 10;
+const BATCH_NS: u64 = 20_000_000;
+
+/// The longest tick of the kernel's clock, at which it lifts a throttle.
+const TICK_NS: u64 = 10_000_000;
+
+pub(super) struct Batcher {
+    context: Context,
+    plan: Plan,
+    waits: Waits,
+    batch: Batch,
+    /// A program that exits soon must be looked at while it runs.
+    is_urgent: bool,
+    glimpser: Glimpser,
+    has_wine: Arc<AtomicBool>,
+    sent_at: Time,
+    unwinder: Sender<Batch>,
+}
+
+impl Batcher {
+    pub(super) fn new(
+        context: &Context,
+        plan: Plan,
+        unwinder: Sender<Batch>,
+        has_wine: Arc<AtomicBool>,
+    ) -> Self {
+        let mut waits = Waits::new(&plan);
+        if let (Target::Running(root), true) = (context.target, plan.wait_stacks) {
+            for pid in ProcessTree::new(root).list() {
+                waits.attach(pid);
+            }
+        }
+        Self {
+            context: context.clone(),
+            plan,
+            waits,
+            batch: Batch::default(),
+            is_urgent: false,
+            has_wine,
+            glimpser: Glimpser::new(),
+            sent_at: 0,
+            unwinder,
+        }
+    }
+
+    /// Runs until the reader hangs up. The memory of its records goes back through `spent`.
+    pub(super) fn run(mut self, reader: &Receiver<Drained>, spent: &Sender<CopiedRecords>) {
+        wake_promptly();
+        for drained in reader {
+            drained.records.iter().for_each(|record| self.take(record));
+            // If the reader has enough to reuse, this memory is freed.
+            let _ = spent.try_send(drained.records);
+            for pid in drained.attached {
+                if self.plan.wait_stacks {
+                    self.waits.attach(pid);
+                }
+                self.batch.push(pid, pid, What::Attached);
+                self.is_urgent = true;
+            }
+            self.waits
+                .look_at_long_waits(drained.until, &mut self.batch);
+            self.glimpse();
+            if self.is_urgent || drained.until > self.sent_at + BATCH_NS {
+                self.send();
+            }
+        }
+        self.waits.confirm(Time::MAX, &mut self.batch);
+        self.send();
+    }
+
+    fn glimpse(&mut self) {
+        if self.has_wine.load(Ordering::Relaxed) {
+            self.glimpser.add_to(&mut self.batch);
+        }
+    }
+
+    fn send(&mut self) {
+        (self.is_urgent, self.sent_at) = (false, now_ns());
+        self.glimpse();
+        if !self.batch.items.is_empty() {
+            // If the unwinder has failed, the user has been told.
+            let _ = self.unwinder.send(std::mem::take(&mut self.batch));
+        }
+    }
+
+    fn take(&mut self, record: Record<'_>) {
+        let Record { time, pid, tid, .. } = record;
+        if matches!(&record.data, Data::Mapping(it) if it.path.ends_with(b"/ntdll.so")) {
+            self.has_wine.store(true, Ordering::Relaxed);
+        }
+        let what = match record.data {
+            Data::Sample(sample) => return self.sample(&record, &sample),
+            Data::Switch { out, preempted, .. } => {
+                let blocked = out && !preempted;
+                return self
+                    .waits
+                    .switched(pid, tid, time, blocked, &mut self.batch);
+            }
+            Data::Lost { count, since } => return self.lost(record.buffer, count, since..time),
+            Data::Throttled { since } => {
+                let count = (time.saturating_sub(since).min(TICK_NS) / self.plan.period_ns).max(1);
+                let cause = "the kernel throttled sampling; lower --frequency";
+                return self.count_loss(cause, count, since..time, false);
+            }
+            Data::Fork {
+                parent_pid,
+                parent_tid,
+            } => {
+                self.waits.born(pid);
+                What::Born {
+                    parent_pid,
+                    parent_tid,
+                }
+            }
+            Data::Exit => {
+                self.waits.exited(pid, tid);
+                What::Exit
+            }
+            Data::Comm { name, exec } => {
+                let name = String::from_utf8_lossy(name).into_owned();
+                if exec {
+                    What::Exec(name)
+                } else {
+                    What::Named(name)
+                }
+            }
+            Data::Mapping(mapping) => What::Mapped(MapEntry {
+                start: mapping.start,
+                end: mapping.start.saturating_add(mapping.len),
+                offset: mapping.offset,
+                inode: mapping.inode,
+                executable: true,
+                path: OsStr::from_bytes(mapping.path).into(),
+                build_id: None,
+            }),
+        };
+        self.is_urgent = true;
+        self.batch.push(pid, tid, what);
+    }
+
+    fn sample(&mut self, record: &Record<'_>, sample: &perf::Sample<'_>) {
+        let Some(track) = self.plan.tracks[sample.event] else {
+            return;
+        };
+        let mut woken = None;
+        match track {
+            TrackKind::WaitStacks => self.waits.sampled(record, sample.raw),
+            TrackKind::WakeStacks => match self.waits.woke(record, sample.raw) {
+                Some(tid) => woken = Some(tid.into()),
+                None => return,
+            },
+            _ => {}
+        }
+        if let Some(mut stack) = self.batch.copy_of(track, record.time, sample) {
+            stack.detail = woken;
+            let what = What::Stack(Box::new(stack));
+            self.batch.push(record.pid, record.tid, what);
+        }
+        if self.batch.bytes.len() >= BATCH_BYTES {
+            self.send();
+        }
+    }
+
+    fn lost(&mut self, buffer: usize, count: u64, during: std::ops::Range<Time>) {
+        let cause = match buffer {
+            plan::SWITCHES => return self.waits.forget(),
+            plan::WAITS => "stacks of waits and wake-ups were beyond their budget",
+            plan::CHANGES => {
+                self.batch.push(0, 0, What::ChangesLost);
+                "the kernel's buffer of new threads and mappings was full"
+            }
+            _ => "the kernel's buffer of samples was full; lower --frequency or --stack-size",
+        };
+        self.count_loss(cause, count, during, buffer == plan::WAITS);
+    }
+
+    fn count_loss(&self, cause: &str, count: u64, during: std::ops::Range<Time>, omitted: bool) {
+        self.context.writer.lock().loss(Loss {
+            source: SOURCE.into(),
+            cause: cause.into(),
+            count,
+            start: during.start,
+            end: during.end,
+            tid: None,
+            omitted,
+        });
+    }
+}
