@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -167,6 +168,12 @@ impl ProcessDir {
             Some((text(&entry[..equals]), text(&entry[equals + 1..])))
         });
         Ok(variables.collect())
+    }
+
+    /// Where its arguments and environment lie in its memory: at the end of the first thread's stack.
+    pub fn arguments_in_memory(self) -> Option<Range<u64>> {
+        let stat = self.live_thread().stat()?;
+        Some(stat.arg_start?..stat.env_end?).filter(|range| !range.is_empty())
     }
 
     /// The kernel's name for it, which is that of its first thread, cut to 15 bytes.

@@ -48,7 +48,7 @@ impl Batcher {
         unwinder: Sender<Batch>,
         has_wine: Arc<AtomicBool>,
     ) -> Self {
-        let mut waits = Waits::new(&plan);
+        let mut waits = Waits::new(&plan, context.writer.clone());
         if let (Target::Running(root), true) = (context.target, plan.wait_stacks) {
             for pid in ProcessTree::new(root).list() {
                 waits.attach(pid);

@@ -1,10 +1,11 @@
 //! Reads the stack of a blocked thread through `/proc`, without stopping it and without root.
 
-use orbit_capture::{Time, TrackKind};
+use orbit_capture::{Level, SharedWriter, Time, TrackKind};
 use orbit_process::{BlockedAt, ThreadDir};
 use orbit_shared_mem::now_ns;
 use orbit_unwind::Registers;
 
+use super::SOURCE;
 use super::batch::{Batch, HOST, RawStack, What};
 use super::kernel_entry::KernelEntry;
 
@@ -27,13 +28,20 @@ pub(super) struct Peek {
     is_cut: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Peeker {
+    writer: SharedWriter,
     /// The process that may not be looked at, such as under Yama when we did not launch it.
     forbidden: rustc_hash::FxHashSet<u32>,
 }
 
 impl Peeker {
+    pub(super) fn new(writer: SharedWriter) -> Self {
+        Self {
+            writer,
+            forbidden: Default::default(),
+        }
+    }
+
     pub(super) fn forget(&mut self, pid: u32) {
         self.forbidden.remove(&pid);
     }
@@ -42,10 +50,16 @@ impl Peeker {
         if self.forbidden.contains(&pid) {
             return None;
         }
-        let read = ThreadDir { pid, tid }.blocked_at();
+        let thread = ThreadDir { pid, tid };
+        let read = thread.blocked_at();
+        // A thread that is exiting is refused too, which says nothing of the others.
         if (read.as_ref()).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+            && thread.has_memory()
         {
             self.forbidden.insert(pid);
+            let message = "some waits have no stacks, as reading them takes the right to trace the \
+                           game; let `orbit record` start it, or collect as root (--sudo)";
+            self.writer.lock().notice(Level::Info, SOURCE, message);
         }
         let place = read.ok()??;
         // A 32-bit program can only be unwound by the frame pointer, which is not given.

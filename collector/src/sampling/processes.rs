@@ -1,6 +1,7 @@
 //! The recorded processes: their threads, and what is mapped where.
 
 use std::io::ErrorKind;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, Weak};
 
@@ -21,6 +22,8 @@ pub(super) struct Process {
     pub generated: Generated,
     pub threads: FxHashMap<u32, Thread>,
     pub exec: Exec,
+    /// Where the text of its arguments and environment lies, once that has been looked up.
+    pub arguments: Option<Range<u64>>,
     /// We may not see its root, so `access` is a relative's.
     is_shut: bool,
     name: String,
@@ -43,6 +46,7 @@ impl Process {
             space: AddressSpace::new(),
             threads: FxHashMap::default(),
             exec: Exec::Done,
+            arguments: None,
             is_shut: false,
             name: name.into(),
         }

@@ -1,5 +1,6 @@
 //! Saves failed unwinds for bug reports: one for each place and cause.
 
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::{fs, io};
@@ -61,6 +62,13 @@ impl Snapshots {
         act_as(ours);
         written.map_err(|error| self.failure(&error))
     }
+}
+
+/// Zeroes the part of `stack`, a copy of the memory at `start`, that lies in `secret`.
+pub(super) fn blank(stack: &mut [u8], start: u64, secret: &Range<u64>) {
+    let offset = |address: u64| (address.saturating_sub(start) as usize).min(stack.len());
+    let within = offset(secret.start)..offset(secret.end);
+    stack[within].fill(0);
 }
 
 /// Sets the ids with which this thread opens files, if it may, and returns those that it had.

@@ -9,6 +9,7 @@ use orbit_capture::{
     Level, Location, LocationId, Module, ModuleId, Sample, StackStatus, Time, TrackKind,
     WINE_GAP_MODULE, Writer,
 };
+use orbit_process::ProcessDir;
 use orbit_shared_mem::now_ns;
 use orbit_symbols::Access;
 use orbit_unwind::{Frame, Mode, Reason, StackBytes, Status, WindowsCall};
@@ -19,7 +20,7 @@ use super::jit::Reuses;
 use super::kernel_entry::KernelEntry;
 use super::names::{Origin, Request, write_name};
 use super::processes::{Exec, Processes, Region};
-use super::snapshots::Snapshots;
+use super::snapshots::{Snapshots, blank};
 use super::windows::{Half, Joiner};
 use super::{SOURCE, peek};
 use crate::{Context, StartError, Target, Unwind, hooks};
@@ -215,6 +216,15 @@ impl Unwinder {
             raw.registers.set_named("rip", ip);
         }
         let process = self.processes.by_pid.get_mut(&pid)?;
+        // A saved stack goes into a bug report, and launchers pass credentials as arguments.
+        let has_no_arguments = self.snapshots.is_some() && {
+            let known = process.arguments.take();
+            process.arguments = known.or_else(|| ProcessDir::new(pid).arguments_in_memory());
+            let text = process.arguments.as_ref();
+            text.inspect(|text| blank(bytes, raw.registers.sp(), text))
+                .is_some()
+                || tid != pid
+        };
         let mode = match (self.context.options.unwind, &raw.chain) {
             (Unwind::FramePointers, Some(_)) => Mode::FramePointers,
             _ => Mode::Dwarf,
@@ -268,6 +278,8 @@ impl Unwinder {
             peek::read_stack(tid, end);
         }
         if let (Some(snapshots), Some(last)) = (&mut self.snapshots, self.frames.last())
+            // A copy that ends before the root cannot reach the arguments, which lie beyond it.
+            && (has_no_arguments || status == StackStatus::StackTooSmall)
             && let Err(message) = snapshots.offer(status, last, (&process.space, mode, &sample))
         {
             self.context.notice(Level::Warning, SOURCE, &message);

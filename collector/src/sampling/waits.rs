@@ -1,7 +1,7 @@
 //! Follows which threads are blocked, so that a long wait gets a stack where the kernel gave none:
 //! without root, or beyond the budget of the scheduler's tracepoints.
 
-use orbit_capture::Time;
+use orbit_capture::{SharedWriter, Time};
 use orbit_process::{ProcessDir, ThreadDir};
 use orbit_shared_mem::now_ns;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -41,7 +41,7 @@ pub(super) struct Waits {
 }
 
 impl Waits {
-    pub(super) fn new(plan: &Plan) -> Self {
+    pub(super) fn new(plan: &Plan, writer: SharedWriter) -> Self {
         Self {
             threads: FxHashMap::default(),
             bare: FxHashMap::default(),
@@ -49,7 +49,7 @@ impl Waits {
             recorded: FxHashSet::default(),
             our_tids: FxHashMap::default(),
             tracepoints: plan.tracepoints,
-            peeker: Peeker::default(),
+            peeker: Peeker::new(writer),
             budget: Budget::per_second(PEEKS_A_SECOND),
         }
     }

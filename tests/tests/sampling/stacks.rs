@@ -136,6 +136,28 @@ fn a_failed_unwind_is_saved_and_fails_alike_offline() {
 }
 
 #[test]
+fn a_saved_stack_holds_no_arguments_or_environment() {
+    let sandbox = Sandbox::new().unprivileged();
+    let mut game = sandbox.command(crate::scenes(&sandbox));
+    game.args(["busy", "false-root", "pause"])
+        .env("PASSWORD", "swordfish");
+    let options = ["--save-failed-unwinds", "failed"];
+    let mut recorder = sandbox
+        .record_command(&sandbox.path("out"), &options, &game)
+        .start();
+    let stack = sandbox.path("failed/unusual-root-1/stack.data");
+    orbit_tests::wait_until("the snapshot", || stack.exists());
+    recorder.send_line("");
+    assert_eq!(recorder.wait().code(), 0);
+    let stack = String::from_utf8_lossy(&fs::read(stack).unwrap()).into_owned();
+    assert!(
+        stack.contains(std::env::consts::ARCH),
+        "the copy reaches the end of the stack"
+    );
+    assert!(!stack.contains("swordfish") && !stack.contains("false-root"));
+}
+
+#[test]
 fn root_sees_time_in_system_calls() {
     require!(is_root(), "sampling the kernel needs root");
     let sandbox = Sandbox::new();
