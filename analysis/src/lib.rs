@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod breakdown;
+pub mod caveats;
 pub mod compare;
 pub mod frames;
 pub mod gaps;

@@ -106,7 +106,7 @@ fn is_compiled_text(bytes: &[u8], checksum: [u8; 16]) -> bool {
 }
 
 fn lines(bytes: &[u8]) -> Vec<String> {
-    let text = orbit_formats::text::decode_lossy(bytes);
+    let text = encoding_rs::UTF_8.decode(bytes).0;
     text.replace("\r\n", "\n")
         .split_terminator(['\n', '\r'])
         .map(str::to_owned)

@@ -33,7 +33,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
-    let (capture, selection) = args.input.open()?;
+    let (capture, selection) = args.input.open_and_warn()?;
     let game = GameId::of_capture(&capture, &args.input.file);
     let mappings = [args.source_map, settings().source_mappings_for(&game)].concat();
     let options = ListingOptions {

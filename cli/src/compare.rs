@@ -101,8 +101,10 @@ fn runs<'a>(paths: impl Iterator<Item = &'a PathBuf>, part: &Part) -> anyhow::Re
                 );
             }
             let mut run = Run::new(&capture, &chosen.track, &selection);
-            let in_file = |note| format!("in {}, {note}", file.display());
-            run.caveats.extend(chosen.left_out.map(in_file));
+            run.caveats.extend(chosen.left_out);
+            for caveat in &mut run.caveats {
+                *caveat = format!("{}: {caveat}", file.display());
+            }
             runs.push(run);
         }
     }

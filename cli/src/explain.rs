@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::bail;
+use orbit_analysis::caveats::caveats;
 use orbit_analysis::frames::{ChosenTrack, choose_track};
 use orbit_analysis::hitches::{self, EpisodeKind, Explanation, Hitch, Kind};
 use orbit_analysis::units::{self, printable};
@@ -49,6 +50,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         explanation.hitches = vec![hitches::explain_frame(&capture, &track, &findings, number)];
     }
     explanation.notes.extend(left_out);
+    let caveats = caveats(&capture, &selection.range);
+    (explanation.notes).extend(caveats.iter().map(ToString::to_string));
     if args.json {
         return print_json(&explanation);
     }

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use orbit_analysis::frames::choose_track;
 use orbit_formats::export::{Format, Table};
 
 use crate::input::Input;
@@ -57,17 +56,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if args.format == Format::Orbitcap && selection.threads.is_some() {
         bail!("a capture keeps all its threads; leave out --thread");
     }
-    if capture.lost_events() > 0 {
-        let lost = orbit_analysis::units::counted(capture.lost_events(), "event");
-        say(format_args!(
-            "warning: {lost} lost; `orbit report` says when and why"
-        ));
-    }
     let table = args.table.unwrap_or(Table::Frames);
-    if args.format.takes_one_frame_track(table)
-        && let Some(note) = choose_track(&capture, &selection)?.left_out
-    {
-        say(format_args!("warning: {note}"));
+    for caveat in args.format.caveats(&capture, table, &selection) {
+        say(format_args!("warning: {caveat}"));
     }
     let write = |out: &mut dyn Write| args.format.write(&capture, table, &selection, out);
     match &args.output {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use orbit_analysis::caveats::caveats;
 use orbit_analysis::frames::{choose_track, named_track};
 use orbit_analysis::{Selection, units};
 use orbit_capture::{Capture, Time, Writer};
@@ -56,17 +57,20 @@ impl Input {
     pub(crate) fn open(&self) -> anyhow::Result<(Capture, Selection)> {
         self.part.open(&self.file)
     }
+
+    /// Like [`Self::open`], for a command whose output has no place for the file's caveats.
+    pub(crate) fn open_and_warn(&self) -> anyhow::Result<(Capture, Selection)> {
+        let (capture, selection) = self.open()?;
+        for caveat in caveats(&capture, &selection.range) {
+            say(format_args!("warning: {caveat}"));
+        }
+        Ok((capture, selection))
+    }
 }
 
 impl Part {
     pub(crate) fn open(&self, file: &Path) -> anyhow::Result<(Capture, Selection)> {
         let capture = self.add_frame_tracks(Document::open(file)?.capture)?;
-        if !capture.is_complete() {
-            let file = file.display();
-            say(format_args!(
-                "warning: {file} is cut short or damaged; this shows the part that is whole"
-            ));
-        }
         let selection = self.select(&capture)?;
         Ok((capture, selection))
     }

@@ -44,7 +44,7 @@ impl Document {
             true => None,
             false => Some(
                 orbit_formats::importer(&bytes)
-                    .ok_or_else(|| refused(&what_it_is_instead(&bytes)))?,
+                    .ok_or_else(|| refused(&orbit_formats::what_it_is_instead(&bytes)))?,
             ),
         };
         file.read_to_end(&mut bytes).map_err(unreadable)?;
@@ -160,18 +160,4 @@ fn append_locked(file: &mut File, length: u64, bytes: &[u8], is_complete: bool) 
         return Err(error);
     }
     Ok(end + bytes.len() as u64)
-}
-
-fn what_it_is_instead(start: &[u8]) -> &'static str {
-    const PACKED: [&[u8]; 4] = [b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ"];
-    if start.is_empty() {
-        "it is empty; record it again with `orbit record`"
-    } else if PACKED.iter().any(|magic| start.starts_with(magic)) {
-        "it is compressed; unpack it first"
-    } else if start.starts_with(b"\x7fELF") || start.starts_with(b"#!") {
-        "it is a program, not a capture; record it with `orbit record -- PROGRAM`"
-    } else {
-        "it is not a capture; Orbit opens what `orbit record` writes (.orbitcap), the captures of \
-         Google's Orbit (.orbit), trace-cmd's trace.dat and MangoHud's logs"
-    }
 }

@@ -6,7 +6,8 @@ pub mod export;
 pub mod google_orbit;
 mod import;
 pub mod mangohud;
-pub mod text;
 pub mod trace_dat;
+mod unsupported;
 
 pub use import::{Importer, importer};
+pub use unsupported::what_it_is_instead;

@@ -1,9 +1,9 @@
 //! The flight recorder: holds the recent past in memory, and lets into the file only what surrounds
 //! a hitch, a request or the end. Definitions and presents always go to the file.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
-use orbit_analysis::frames::{Frame, is_called};
+use orbit_analysis::frames::{CallStartCopier, RecentFrames};
 use orbit_analysis::{hitches, units};
 use orbit_capture::*;
 use orbit_collector::FlightOptions;
@@ -11,10 +11,6 @@ use orbit_collector::FlightOptions;
 const FLIGHT_RECORDER: &str = "flight recorder";
 /// The most that is held in memory, whatever the window.
 const MOST_HELD: usize = 256 << 20;
-/// The frames that hitches are looked for in.
-const RECENT_FRAMES: usize = 1000;
-/// A frame is judged once this many have followed it.
-const FRAMES_AFTER: usize = 10;
 
 /// The event chunks of one flush.
 struct HeldChunks {
@@ -33,11 +29,8 @@ pub(crate) struct FlightRecorder {
     last_flush: Option<Time>,
     /// What follows a hitch is saved too, until then.
     saving_until: Time,
-    /// The latest frames of each window. Those that start before the time have been judged.
-    frames: BTreeMap<TrackId, (Vec<Frame>, Option<Time>, Time)>,
-    /// Calls that define frames are copied as presents, so that they too are kept for the whole run.
-    frame_names: Vec<(String, BTreeSet<NameId>, Time)>,
-    tracks: BTreeMap<TrackId, TrackInfo>,
+    frames: RecentFrames,
+    call_starts: CallStartCopier,
 }
 
 impl FlightRecorder {
@@ -60,12 +53,8 @@ impl FlightRecorder {
             saved_bytes: 0,
             last_flush: None,
             saving_until: 0,
-            frames: BTreeMap::new(),
-            frame_names: frame_tracks
-                .iter()
-                .map(|name| (name.clone(), BTreeSet::new(), 0))
-                .collect(),
-            tracks: BTreeMap::new(),
+            frames: RecentFrames::default(),
+            call_starts: CallStartCopier::new(frame_tracks),
         }
     }
 
@@ -96,13 +85,16 @@ impl FlightRecorder {
         }
         self.held_bytes += held.chunks.len();
         self.held.push_back(held);
-        self.copy_frame_calls(batch);
-        if let Some(hitch_end) = self.new_hitch(batch) {
+        self.call_starts.learn(batch);
+        self.call_starts.copy(batch, &mut self.writer.lock());
+        self.frames.add(batch);
+        let hitches = (self.frames).new_hitches(|frames| hitches::find(frames, None).hitches);
+        if let Some(hitch_end) = hitches.iter().map(|frame| frame.end).max() {
             self.saving_until = self.saving_until.max(hitch_end + self.window / 5).max(now);
         }
 
         // A frame that is still going on may turn out to be a hitch, and its past is wanted then.
-        let unjudged = self.frames.values().map(|(.., judged)| *judged).max();
+        let unjudged = self.frames.judged_until();
         let wanted_from = unjudged
             .unwrap_or(now)
             .clamp(now.saturating_sub(3 * self.window), now);
@@ -149,93 +141,11 @@ impl FlightRecorder {
             });
         }
     }
-
-    fn copy_frame_calls(&mut self, batch: &Batch) {
-        if self.frame_names.is_empty() {
-            return;
-        }
-        self.tracks.extend(batch.tracks());
-        for (name, ids, last_end) in &mut self.frame_names {
-            ids.extend(
-                batch
-                    .names()
-                    .filter(|(_, it)| is_called(&it.text, name))
-                    .map(|(id, _)| id),
-            );
-            let calls = batch
-                .events::<Call>()
-                .filter(|(_, call)| ids.contains(&call.name));
-            let mut starts =
-                Vec::from_iter(calls.map(|(track, call)| (call.start, call.end, track)));
-            if starts.is_empty() && *last_end == 0 {
-                let spans = batch
-                    .events::<GpuSpan>()
-                    .filter(|(_, span)| ids.contains(&span.name));
-                starts.extend(spans.map(|(track, span)| (span.start, 0, track)));
-            }
-            starts.sort_unstable();
-            let mut writer = self.writer.lock();
-            for (time, end, track) in starts {
-                // Within the last one, it is a recursion.
-                if time >= *last_end {
-                    *last_end = end;
-                    let info = self.tracks.get(&track).copied().unwrap_or_default();
-                    let (window, tid) = (
-                        writer.track(TrackKind::Presents, info.pid, u64::MAX, name),
-                        info.tid().unwrap_or(0),
-                    );
-                    writer.push(
-                        window,
-                        Present {
-                            time,
-                            tid,
-                            ..Present::default()
-                        },
-                    );
-                }
-            }
-        }
-    }
-
-    /// The end of the last hitch that the batch's presents reveal.
-    fn new_hitch(&mut self, batch: &Batch) -> Option<Time> {
-        for (track, present) in batch.events::<Present>() {
-            let (frames, last, _) = self.frames.entry(track).or_default();
-            let start = last
-                .replace(present.time)
-                .filter(|start| !present.after_gap && *start <= present.time);
-            frames.extend(start.map(|start| Frame {
-                start,
-                end: present.time,
-                tid: present.tid,
-            }));
-        }
-        let mut latest = None;
-        for (frames, _, judged) in self.frames.values_mut() {
-            let Some(ripe) = frames
-                .len()
-                .checked_sub(FRAMES_AFTER)
-                .filter(|ripe| frames[*ripe].start > *judged)
-            else {
-                continue;
-            };
-            let found = hitches::find(frames, None)
-                .hitches
-                .into_iter()
-                .filter(|number| *number < ripe);
-            let new = found
-                .map(|number| frames[number])
-                .filter(|frame| frame.start >= *judged);
-            latest = latest.max(new.map(|frame| frame.end).max());
-            *judged = frames[ripe].start;
-            frames.drain(..frames.len().saturating_sub(RECENT_FRAMES));
-        }
-        latest
-    }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
     use std::time::Duration;
 
     use super::*;

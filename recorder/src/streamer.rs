@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
+use orbit_analysis::frames::CallStartCopier;
 use orbit_capture::{Batch, EventKind, Loss, Notice, SharedWriter, Time};
 use orbit_collector::{Options, Session};
 use orbit_user::{Error, Result};
@@ -63,6 +64,8 @@ pub(crate) struct ChunkStreamer<'a> {
     sink: &'a mut dyn ChunkSink,
     period: Duration,
     flight: Option<FlightRecorder>,
+    /// Keeps the frames of hooks and scopes when the sink is behind.
+    call_starts: CallStartCopier,
     wants_window: bool,
     now: Time,
     progress: RecordingProgress,
@@ -82,6 +85,7 @@ impl<'a> ChunkStreamer<'a> {
             sink,
             period: if live { LIVE_PERIOD } else { FLUSH_PERIOD },
             flight: options.flight_recorder.map(flight),
+            call_starts: CallStartCopier::new(&options.frame_tracks),
             wants_window: false,
             now: session.mark_time(),
             progress: RecordingProgress::default(),
@@ -138,12 +142,14 @@ impl<'a> ChunkStreamer<'a> {
         let mut chunks = Vec::new();
         batch.encode(&mut chunks);
         self.count(&batch);
+        self.call_starts.learn(&batch);
         if let Some(flight) = &mut self.flight {
             let save = is_last || std::mem::take(&mut self.wants_window);
             chunks = flight.filter(&batch, &chunks, self.now, save);
         } else if self.sink.is_behind() && !is_last {
             // A flight recorder's windows are few, bounded and the point of it, so they wait instead.
             chunks = self.thinned(&chunks);
+            self.call_starts.copy(&batch, &mut self.writer.lock());
         }
         if is_last {
             // What the flight recorder has just said about itself.

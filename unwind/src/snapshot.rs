@@ -243,12 +243,7 @@ fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
 
 fn read_text(path: &Path) -> Result<String, Error> {
     let bytes = read_file(path, LARGEST_TEXT)?;
-    if bytes.starts_with(&[0xff, 0xfe]) || bytes.starts_with(&[0xfe, 0xff]) {
-        return Err(error(path, "saved as UTF-16; save it as UTF-8"));
-    }
-    Ok(String::from_utf8_lossy(&bytes)
-        .trim_start_matches('\u{feff}')
-        .replace("\r\n", "\n"))
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
 }
 
 /// The lines that are not blank, with their numbers.

@@ -1,5 +1,6 @@
 //! What changed between two sets of runs, and whether it is more than noise.
 
+mod figures;
 mod interval;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,13 +8,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use orbit_capture::Capture;
 use serde::Serialize;
 
+pub use self::figures::Statistic;
+use self::figures::{Figure, Figures};
 pub use self::interval::Change;
 use self::interval::Estimate;
+use crate::caveats::caveats;
 use crate::frames::{Frame, FrameTrack};
-use crate::samples::{Measure, Profile};
-use crate::spans::{self, Origin};
-use crate::stats::{Moments, Sorted};
-use crate::{Selection, units};
+use crate::selection::Selection;
+use crate::spans::Origin;
+use crate::stats::Sorted;
 
 /// Consecutive frames are alike, so a lone run's error is judged from this many long stretches.
 const STRETCHES: usize = 8;
@@ -21,67 +24,6 @@ const STRETCHES: usize = 8;
 const FEWEST_FRAMES: usize = STRETCHES * 10;
 /// A change below this share of the frame time is not listed.
 const NOTABLE: f64 = 0.005;
-
-/// A figure of the distribution of frame times.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Statistic {
-    Mean,
-    P50,
-    P95,
-    P99,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Figure {
-    Frames(Statistic),
-    Spans(Origin, String),
-    /// By name alone: a library's file name changes with its version.
-    Function {
-        name: String,
-        inclusive: bool,
-    },
-}
-
-/// Nanoseconds, or nanoseconds a frame. What is missing took no time.
-type Figures = BTreeMap<Figure, f64>;
-
-fn figures(capture: &Capture, frames: &[Frame], threads: &Option<Vec<u32>>) -> Figures {
-    let (Some(first), Some(last)) = (frames.first(), frames.last()) else {
-        return Figures::new();
-    };
-    let durations: Sorted = frames.iter().map(Frame::duration).collect();
-    let statistics = [
-        (
-            Statistic::Mean,
-            Moments::from_iter(durations.values().iter().copied()).mean(),
-        ),
-        (Statistic::P50, durations.median()),
-        (Statistic::P95, durations.percentile(95)),
-        (Statistic::P99, durations.percentile(99)),
-    ];
-    let mut figures =
-        Figures::from_iter(statistics.map(|(it, ns)| (Figure::Frames(it), ns.unwrap_or(0) as f64)));
-    let mut add =
-        |figure, ns: u64| *figures.entry(figure).or_default() += ns as f64 / frames.len() as f64;
-    let selection = Selection {
-        threads: threads.clone(),
-        ..Selection::during(first.start..last.end)
-    };
-    for stats in spans::statistics(capture, &selection) {
-        add(
-            Figure::Spans(stats.subject.origin, stats.subject.name),
-            stats.durations.total,
-        );
-    }
-    for function in Profile::new(capture, &selection, Measure::Cpu).functions() {
-        for (inclusive, cost) in [(true, function.inclusive), (false, function.exclusive)] {
-            let name = function.label.name(capture).to_string();
-            add(Figure::Function { name, inclusive }, cost.weight);
-        }
-    }
-    figures
-}
 
 /// All that a comparison needs of one capture.
 pub struct Run {
@@ -92,7 +34,6 @@ pub struct Run {
     stretches: Vec<Figures>,
     /// What must be the same for a comparison to be fair.
     setting: [(&'static str, Option<String>); 4],
-    lost_events: u64,
 }
 
 impl Run {
@@ -109,10 +50,14 @@ impl Run {
         let fact = |key| capture.facts().get(key).cloned();
         Self {
             durations: frames.iter().map(Frame::duration).collect(),
-            caveats: Vec::new(),
-            whole: figures(capture, frames, &selection.threads),
+            caveats: Vec::from_iter(
+                caveats(capture, &selection.range)
+                    .iter()
+                    .map(ToString::to_string),
+            ),
+            whole: Figures::new(capture, frames, selection),
             stretches: (0..count)
-                .map(|index| figures(capture, stretch(index), &selection.threads))
+                .map(|index| Figures::new(capture, stretch(index), selection))
                 .collect(),
             setting: [
                 (
@@ -125,22 +70,24 @@ impl Run {
                 ("CPUs", fact("cpu")),
                 ("sampling rights", fact("sampling-covers")),
             ],
-            lost_events: capture.lost_events(),
         }
     }
 
     fn has(&self, is_kind: impl Fn(&Figure) -> bool) -> bool {
-        self.whole.keys().any(is_kind)
+        self.whole.values.keys().any(is_kind)
     }
 }
 
 /// Runs differ by more than their own frames suggest, so with several, only their spread counts.
 fn estimate(runs: &[Run], figure: &Figure) -> Estimate {
-    let value = |figures: &Figures| figures.get(figure).copied().unwrap_or(0.0);
-    let values = Vec::from_iter(runs.iter().map(|run| value(&run.whole)));
+    let value = |figures: &Figures| figures.get(figure);
+    let values = Vec::from_iter(runs.iter().filter_map(|run| value(&run.whole)));
     let mean = values.iter().sum::<f64>() / values.len().max(1) as f64;
     match runs {
-        [only] => Estimate::new(mean, &Vec::from_iter(only.stretches.iter().map(value))),
+        [only] => Estimate::new(
+            mean,
+            &Vec::from_iter(only.stretches.iter().filter_map(value)),
+        ),
         _ => Estimate::new(mean, &values),
     }
 }
@@ -203,7 +150,7 @@ pub fn compare(before: &[Run], after: &[Run]) -> Comparison {
     let change =
         |figure: &Figure| Change::between(estimate(before, figure), estimate(after, figure));
     let notable = NOTABLE * change(&Figure::Frames(Statistic::Mean)).before_ns;
-    for figure in BTreeSet::from_iter(all().flat_map(|run| run.whole.keys())) {
+    for figure in BTreeSet::from_iter(all().flat_map(|run| run.whole.values.keys())) {
         let change = change(figure);
         let (list, name, kind) = match figure {
             Figure::Frames(statistic) => {
@@ -295,13 +242,6 @@ fn doubts(before: &[Run], after: &[Run]) -> Vec<String> {
             ));
         }
     }
-    let lost = all().fold(0u64, |sum, run| sum.saturating_add(run.lost_events));
-    if lost > 0 {
-        notes.push(format!(
-            "{} lost, so times a frame may be too low",
-            units::counted(lost, "event")
-        ));
-    }
     notes.extend(all().flat_map(|run| run.caveats.iter().cloned()));
     notes
 }
@@ -351,6 +291,61 @@ mod tests {
                 "{covered} of 300 with {runs} a side"
             );
         }
+    }
+
+    #[test]
+    fn frames_whose_calls_were_left_out_do_not_lower_the_time_a_frame() {
+        use orbit_capture::{Call, Loss, LossSource, Present, TrackKind, Writer};
+
+        let run = |saved_from: u64| {
+            let mut writer = Writer::new();
+            let window = writer.track(TrackKind::Presents, 1, 0, "game");
+            let (calls, name) = (
+                writer.thread_track(TrackKind::Calls, 1, 1),
+                writer.name("ai"),
+            );
+            for time in (1000..21_000).step_by(100) {
+                writer.push(
+                    window,
+                    Present {
+                        time,
+                        ..Present::default()
+                    },
+                );
+                if time >= saved_from {
+                    writer.push(
+                        calls,
+                        Call {
+                            start: time,
+                            end: time + 40,
+                            name,
+                            ..Call::default()
+                        },
+                    );
+                }
+            }
+            let (source, end) = (LossSource::FlightRecorder, saved_from - 1);
+            writer.loss(Loss {
+                source,
+                end,
+                omitted: true,
+                ..Loss::default()
+            });
+            let capture = writer.into_capture();
+            Run::new(
+                &capture,
+                &crate::frames::frame_tracks(&capture)[0],
+                &Selection::all(),
+            )
+        };
+        let comparison = compare(&[run(1000)], &[run(15_000)]);
+        assert_eq!(comparison.calls, []);
+        assert!(
+            comparison
+                .notes
+                .concat()
+                .contains("flight recorder's windows")
+        );
     }
 
     #[test]

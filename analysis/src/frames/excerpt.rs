@@ -2,7 +2,7 @@
 
 use orbit_capture::{Capture, Excerpt, TimeRange};
 
-use super::named::{starts_of_calls, stored_starts};
+use super::named::{starts, stores_all_starts};
 use super::tracks::frame_tracks;
 use crate::selection::clip;
 
@@ -25,9 +25,9 @@ pub fn excerpt(capture: &Capture, range: &TimeRange) -> Excerpt {
     }
     let names = capture.frame_tracks().iter();
     let frame_starts = names
-        .filter(|name| stored_starts(capture, name).is_none())
+        .filter(|name| !stores_all_starts(capture, name))
         .filter_map(|name| {
-            let (pid, starts) = starts_of_calls(capture, name)?;
+            let (pid, starts) = starts(capture, name)?;
             Some((name.clone(), pid, starts))
         });
     Excerpt {

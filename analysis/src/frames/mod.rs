@@ -2,6 +2,7 @@
 
 mod budget;
 mod excerpt;
+mod live;
 mod named;
 mod stats;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod windows;
 
 pub use self::budget::{DEFAULT_BUDGET, over_budget};
 pub use self::excerpt::excerpt;
+pub use self::live::{CallStartCopier, RecentFrames};
 pub use self::named::{is_called, named_track};
 pub use self::stats::FrameStats;
 pub use self::track::{Frame, FrameTrack};

@@ -1,6 +1,8 @@
 //! Frames from the starts of a hooked function, a scope or a GPU marker.
 
-use orbit_capture::{ALL_TIME, Capture, FrameSource, Loss, LossScope, Present, Track, TrackId};
+use orbit_capture::{
+    ALL_TIME, Capture, FrameSource, Loss, LossScope, LossSource, Present, Track, TrackId,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::track::{FrameTrack, frames_between, unmarked_gaps};
@@ -11,10 +13,7 @@ use crate::spans::{self, Instance, Origin};
 /// Frames from start to start of the calls, scopes or markers of a name. A function may be named
 /// without its parameters or its namespace.
 pub fn named_track(capture: &Capture, name: &str) -> Option<FrameTrack> {
-    let (pid, starts) = match stored_starts(capture, name) {
-        Some(track) => (track.info().pid, track.events(&ALL_TIME).collect()),
-        None => starts_of_calls(capture, name)?,
-    };
+    let (pid, starts) = starts(capture, name)?;
     Some(FrameTrack {
         name: name.to_owned(),
         pid,
@@ -30,23 +29,46 @@ pub(super) fn tracks_of_starts(capture: &Capture) -> impl Iterator<Item = &Track
     (capture.tracks()).filter(|track| track.info().frame_source() == Some(FrameSource::Calls))
 }
 
-pub(super) fn stored_starts<'a>(capture: &'a Capture, name: &str) -> Option<&'a Track> {
+fn stored_starts<'a>(capture: &'a Capture, name: &str) -> Option<&'a Track> {
     let named = tracks_of_starts(capture).filter(|track| capture.text(track.info().name) == name);
     named.max_by_key(|track| track.len())
 }
 
+/// Whether the capture has the start of every call of a name as a present. A slow link stores
+/// only the starts of the calls that it drops.
+pub(super) fn stores_all_starts(capture: &Capture, name: &str) -> bool {
+    let was_thinned = (capture.losses().iter()).any(|loss| loss.source == LossSource::Link);
+    stored_starts(capture, name).is_some() && (!was_thinned || capture.excerpt().is_some())
+}
+
 /// The process that made the calls of a name, and their starts in time order.
-pub(super) fn starts_of_calls(capture: &Capture, name: &str) -> Option<(u32, Vec<Present>)> {
-    let tiers: [&dyn Fn(&str) -> bool; 3] = [
-        &|text| text == name,
-        &|text| bare_name(text) == name,
-        &|text| is_called(text, name),
-    ];
+pub(super) fn starts(capture: &Capture, name: &str) -> Option<(u32, Vec<Present>)> {
+    let Some(stored) = stored_starts(capture, name) else {
+        return starts_of_calls(capture, name, |_| true);
+    };
+    let mut starts = Vec::from_iter(stored.events::<Present>(&ALL_TIME));
+    if !stores_all_starts(capture, name) {
+        let calls = starts_of_calls(capture, name, |loss| loss.source != LossSource::Link);
+        starts.extend(calls.into_iter().flat_map(|(_, starts)| starts));
+        starts.sort_by_key(|start| start.time);
+    }
+    Some((stored.info().pid, starts))
+}
+
+/// The starts of the calls that the capture has, with a gap after each loss that `leaves_gap`.
+fn starts_of_calls(
+    capture: &Capture,
+    name: &str,
+    leaves_gap: fn(&Loss) -> bool,
+) -> Option<(u32, Vec<Present>)> {
     // A scope and a GPU marker often share a name; together they would halve every frame.
-    let mut searches = tiers.iter().flat_map(|tier| [(tier, false), (tier, true)]);
-    let calls = searches.find_map(|(tier, on_gpu)| {
+    let mut searches = NameMatch::ALL
+        .into_iter()
+        .flat_map(|it| [(it, false), (it, true)]);
+    let calls = searches.find_map(|(wanted, on_gpu)| {
         let origin = |origin| matches!(origin, Origin::Gpu(_)) == on_gpu;
-        let found = spans::matching(capture, &Selection::all(), origin, tier);
+        let is_named = |text: &str| NameMatch::of(text, name) == Some(wanted);
+        let found = spans::matching(capture, &Selection::all(), origin, is_named);
         (!found.is_empty()).then(|| outermost(found))
     })?;
 
@@ -55,7 +77,9 @@ pub(super) fn starts_of_calls(capture: &Capture, name: &str) -> Option<(u32, Vec
         LossScope::Everything | LossScope::AllButFrames => true,
         _ => !loss.omitted && loss.tid.is_some_and(|tid| threads.contains(&tid)),
     };
-    let gaps = Gaps::of_losses(capture, may_be_of_these_calls);
+    let gaps = Gaps::of_losses(capture, |loss| {
+        leaves_gap(loss) && may_be_of_these_calls(loss)
+    });
     let mut previous = None;
     let starts = calls.iter().map(|call| Present {
         time: call.start,
@@ -72,10 +96,31 @@ fn bare_name(function: &str) -> &str {
     orbit_symbols::without_parameters(original.unwrap_or(function))
 }
 
+/// How closely the name that a user typed fits a call's name. Only the closest fits define frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum NameMatch {
+    Exact,
+    WithoutParameters,
+    WithoutNamespace,
+}
+
+impl NameMatch {
+    const ALL: [Self; 3] = [Self::Exact, Self::WithoutParameters, Self::WithoutNamespace];
+
+    pub(super) fn of(text: &str, typed: &str) -> Option<Self> {
+        if text == typed {
+            return Some(Self::Exact);
+        }
+        match bare_name(text).strip_suffix(typed)? {
+            "" => Some(Self::WithoutParameters),
+            namespace => namespace.ends_with("::").then_some(Self::WithoutNamespace),
+        }
+    }
+}
+
 /// Whether `name` is a call's whole name, or that without its parameters or namespaces.
 pub fn is_called(text: &str, name: &str) -> bool {
-    let namespace = bare_name(text).strip_suffix(name);
-    text == name || namespace.is_some_and(|it| it.is_empty() || it.ends_with("::"))
+    NameMatch::of(text, name).is_some()
 }
 
 /// Leaves out the calls that a recursion nests inside another.

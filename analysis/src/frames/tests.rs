@@ -322,3 +322,60 @@ fn frames_survive_the_limit_on_tracks() {
         (100, 101)
     );
 }
+
+#[test]
+fn frames_of_a_scope_survive_a_link_that_drops_its_calls() {
+    let (mut writer, mut file) = (Writer::new(), FILE_HEADER.to_vec());
+    writer.frame_tracks(vec!["tick".into()]);
+    let mut copier = CallStartCopier::new(&["tick".into()]);
+    for (from, is_dropped) in [(0, false), (100, true), (200, false)] {
+        let calls = writer.thread_track(TrackKind::Calls, 1, 1);
+        for start in tens(from..from + 100) {
+            for (start, text) in [(start, "tick"), (start + 5, "Audio::tick()")] {
+                let name = writer.name(text);
+                writer.push(
+                    calls,
+                    Call {
+                        start,
+                        end: start + 1,
+                        name,
+                        ..Call::default()
+                    },
+                );
+            }
+        }
+        let batch = writer.take();
+        copier.learn(&batch);
+        if is_dropped {
+            copier.copy(&batch, &mut writer);
+            writer.loss(Loss {
+                source: LossSource::Link,
+                start: 100,
+                end: 196,
+                ..Loss::default()
+            });
+        } else {
+            batch.encode(&mut file);
+        }
+    }
+    let capture = read(&file).unwrap();
+    for capture in [cut(&capture, 150..160), capture] {
+        let frames = &frame_tracks(&capture)[0].frames;
+        assert_eq!(Vec::from_iter(frames.iter().map(Frame::duration)), [10; 29]);
+    }
+}
+
+#[test]
+fn a_live_recording_reports_the_change_of_window_as_a_hitch_once() {
+    let mut writer = windows(&[(1, 1, tens(0..500)), (1, 1, tens(800..1000))]);
+    let mut recent = RecentFrames::default();
+    recent.add(&writer.take());
+    let slow = |frames: &[Frame]| {
+        (0..frames.len())
+            .filter(|it| frames[*it].duration() > 20 * MS)
+            .collect()
+    };
+    let found =
+        [(); 2].map(|()| Vec::from_iter(recent.new_hitches(slow).iter().map(Frame::duration)));
+    assert_eq!(found, [vec![310 * MS], vec![]]);
+}

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use orbit_capture::{ALL_TIME, Capture, FrameSource, Present, TrackKind};
+use orbit_capture::{ALL_TIME, Capture, FrameSource, Present, Time, TrackId, TrackInfo, TrackKind};
 
 use super::track::{FrameTrack, frames_between, unmarked_gaps};
 use crate::gaps::Gaps;
@@ -18,23 +18,38 @@ const PRESENTS_PER_TURN: usize = 20;
 const MOST_CANDIDATES: usize = 16;
 
 /// The presents of one window, or of several that follow each other.
-struct WindowSequence<'a> {
-    name: &'a str,
-    source: FrameSource,
+pub(super) struct WindowSequence {
+    /// Of the first window.
+    info: TrackInfo,
+    pub(super) windows: Vec<TrackId>,
     /// In time order, and never empty.
-    presents: Vec<Present>,
-    /// Each present that was the first of a window other than the first.
-    first_of_window: Vec<Present>,
+    pub(super) presents: Vec<Present>,
+    /// When each window after the first began.
+    changes: Vec<Time>,
 }
 
-impl WindowSequence<'_> {
+impl WindowSequence {
+    /// One window, with its presents in time order. `None` if it has none.
+    pub(super) fn new(track: TrackId, info: TrackInfo, presents: Vec<Present>) -> Option<Self> {
+        (!presents.is_empty()).then(|| Self {
+            info,
+            windows: vec![track],
+            presents,
+            changes: Vec::new(),
+        })
+    }
+
+    fn source(&self) -> FrameSource {
+        self.info.frame_source().unwrap_or_default()
+    }
+
     fn last(&self) -> &Present {
         &self.presents[self.presents.len() - 1]
     }
 
     /// Whether `window`, which began later, was shown only while these windows were not.
     fn is_continued_by(&self, window: &Self) -> bool {
-        if !self.source.is_window() || !window.source.is_window() {
+        if !self.source().is_window() || !window.source().is_window() {
             return false;
         }
         let overlapping = (window.presents.iter()).take_while(|it| it.time < self.last().time);
@@ -54,7 +69,8 @@ impl WindowSequence<'_> {
     fn join(&mut self, window: Self) {
         let first = window.presents[0];
         let later = self.presents.partition_point(|it| it.time <= first.time);
-        self.first_of_window.push(first);
+        self.changes.push(first.time);
+        self.windows.extend(window.windows);
         self.presents.extend(window.presents);
         self.presents[later..].sort_by_key(|present| present.time);
     }
@@ -62,34 +78,21 @@ impl WindowSequence<'_> {
     /// Presents are numbered within a window, so only a loss tells whether one is missing between
     /// two windows.
     fn mark_losses_between_windows(&mut self, losses: &Gaps) {
-        for first in &self.first_of_window {
-            let at = self.presents.partition_point(|it| it.time < first.time);
+        for &change in &self.changes {
+            let at = self.presents.partition_point(|it| it.time < change);
             let previous = self.presents[at.saturating_sub(1)].time;
-            self.presents[at].after_gap |= losses.touch(&(previous..first.time));
+            self.presents[at].after_gap |= losses.touch(&(previous..change));
         }
     }
 }
 
-/// A track for each sequence of windows, and one for each imported log.
-pub(super) fn window_tracks(capture: &Capture) -> Vec<FrameTrack> {
-    let mut windows = Vec::new();
-    for track in capture.tracks() {
-        let info = track.info();
-        if let Some(source) = info.frame_source().filter(|it| *it != FrameSource::Calls) {
-            let window = WindowSequence {
-                name: capture.text(info.name),
-                source,
-                presents: track.events(&ALL_TIME).collect(),
-                first_of_window: Vec::new(),
-            };
-            windows.extend((!window.presents.is_empty()).then_some((info.pid, window)));
-        }
-    }
-    windows.sort_by_key(|(_, window)| window.presents[0].time);
-
-    let mut by_process: BTreeMap<u32, Vec<WindowSequence<'_>>> = BTreeMap::new();
-    for (pid, window) in windows {
-        let sequences = by_process.entry(pid).or_default();
+/// Arranges windows into sequences.
+pub(super) fn sequences(windows: impl Iterator<Item = WindowSequence>) -> Vec<WindowSequence> {
+    let mut windows = Vec::from_iter(windows);
+    windows.sort_by_key(|window| window.presents[0].time);
+    let mut by_process: BTreeMap<u32, Vec<WindowSequence>> = BTreeMap::new();
+    for window in windows {
+        let sequences = by_process.entry(window.info.pid).or_default();
         let candidates = sequences.iter_mut().rev().take(MOST_CANDIDATES);
         let continued = candidates.filter(|sequence| sequence.is_continued_by(&window));
         // If a tool's window closed long ago, the new one replaces the window that closed last.
@@ -98,21 +101,26 @@ pub(super) fn window_tracks(capture: &Capture) -> Vec<FrameTrack> {
             None => sequences.push(window),
         }
     }
+    by_process.into_values().flatten().collect()
+}
 
+/// A track for each sequence of windows, and one for each imported log.
+pub(super) fn window_tracks(capture: &Capture) -> Vec<FrameTrack> {
+    let tracks = capture.tracks_of(TrackKind::Presents);
+    let windows = tracks
+        .filter(|track| track.info().frame_source() != Some(FrameSource::Calls))
+        .filter_map(|it| WindowSequence::new(it.id(), *it.info(), it.events(&ALL_TIME).collect()));
     let losses = Gaps::of_losses(capture, |loss| loss.affects(TrackKind::Presents));
     let gaps = unmarked_gaps(capture);
-    let mut tracks = Vec::new();
-    for (pid, sequences) in by_process {
-        for mut sequence in sequences {
-            sequence.mark_losses_between_windows(&losses);
-            tracks.push(FrameTrack {
-                name: sequence.name.to_owned(),
-                pid,
-                source: sequence.source,
-                frames: frames_between(&sequence.presents, &gaps),
-                excerpt: capture.excerpt().cloned(),
-            });
+    let track = |mut sequence: WindowSequence| {
+        sequence.mark_losses_between_windows(&losses);
+        FrameTrack {
+            name: capture.text(sequence.info.name).to_owned(),
+            pid: sequence.info.pid,
+            source: sequence.source(),
+            frames: frames_between(&sequence.presents, &gaps),
+            excerpt: capture.excerpt().cloned(),
         }
-    }
-    tracks
+    };
+    sequences(windows).into_iter().map(track).collect()
 }

@@ -8,13 +8,14 @@ mod spans;
 
 use std::io::{self, Write};
 
+use orbit_analysis::caveats::Caveat;
 use orbit_analysis::{Selection, units};
 use orbit_capture::Capture;
 use serde_json::{Map, Value};
 
 pub(crate) use self::frames::headline;
 use crate::input::Input;
-use crate::text::{print, print_json};
+use crate::text::{print, print_json, say};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -74,6 +75,10 @@ fn text(request: &Request, out: &mut dyn Write) -> io::Result<()> {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let (capture, selection) = args.input.open()?;
+    // The report lists the other caveats itself, as losses and notices.
+    if !capture.is_complete() {
+        say(format_args!("warning: {}", Caveat::Incomplete));
+    }
     let request = Request {
         capture: &capture,
         selection,

@@ -109,7 +109,9 @@ impl Preset {
         if bytes.len() as u64 > LARGEST_FILE {
             return Err(format!("it is larger than {} MiB", LARGEST_FILE >> 20));
         }
-        let text = orbit_formats::text::decode(bytes).map_err(|_| NOT_A_PRESET)?;
+        let (text, _, false) = encoding_rs::UTF_8.decode(bytes) else {
+            return Err(NOT_A_PRESET.into());
+        };
         let functions = match text.trim_start().chars().next() {
             None => return Err("it is empty".into()),
             Some('{') => parse_json(&text)?,

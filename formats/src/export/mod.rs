@@ -12,7 +12,8 @@ mod tables;
 use std::io::{self, Write};
 
 use orbit_analysis::Selection;
-use orbit_analysis::frames::excerpt;
+use orbit_analysis::caveats::caveats;
+use orbit_analysis::frames::{choose_track, excerpt};
 use orbit_capture::{ALL_TIME, Capture};
 
 pub use self::tables::Table;
@@ -75,11 +76,22 @@ impl Format {
         matches!(self, Self::Csv | Self::Folded | Self::MangoHud)
     }
 
-    /// Whether it covers only the track that [`choose_track`](orbit_analysis::frames::choose_track)
-    /// chooses. The caller then names the tracks that are left out.
+    /// Whether it covers only the track that [`choose_track`] chooses.
     pub fn takes_one_frame_track(self, table: Table) -> bool {
         self == Self::MangoHud
             || self.has_tables() && matches!(table, Table::Hitches | Table::Capture)
+    }
+
+    /// What the user must be told about the export, since the file has no place for it.
+    pub fn caveats(self, capture: &Capture, table: Table, selection: &Selection) -> Vec<String> {
+        let chosen = self
+            .takes_one_frame_track(table)
+            .then(|| choose_track(capture, selection));
+        let caveats = caveats(capture, &selection.range);
+        let caveats = caveats.iter().map(ToString::to_string);
+        caveats
+            .chain(chosen.and_then(|it| it.ok()?.left_out))
+            .collect()
     }
 
     /// Writes the selection as it goes. `table` matters only if the format has tables, and a capture

@@ -4,17 +4,21 @@
 //! of logging. `frametime` is in microseconds up to MangoHud 0.6.8 and in milliseconds later, and
 //! `elapsed` is the frame's end in nanoseconds.
 
+mod error;
+mod interval;
 mod numbers;
 mod table;
 #[cfg(test)]
 mod tests;
 
+use encoding_rs::UTF_8;
+use orbit_analysis::units;
 use orbit_capture::{Capture, Counter, FrameSource, Level, Present, TrackKind, Value, Writer};
-use thiserror::Error;
 
-use crate::text::decode_lossy;
+pub use error::MangoHudError;
+use interval::RowTimes;
 use numbers::DecimalMark;
-use table::Table;
+use table::LogTable;
 
 const SOURCE: &str = "import";
 const TRACK: &str = "MangoHud";
@@ -22,58 +26,22 @@ const LONGEST_FRAME_NS: f64 = 1e15;
 /// A first frame that began this long before logging is MangoHud's measure from no frame at all.
 const BOGUS_LEAD_NS: u64 = 60_000_000_000;
 
-#[derive(Debug, Error, PartialEq)]
-pub enum MangoHudError {
-    #[error(
-        "this is MangoHud's summary, which has no frames; open the log beside it, without `_summary` in its name"
-    )]
-    Summary,
-    #[error("this MangoHud log has no header with `fps` and `frametime` in its first lines")]
-    NoHeader,
-    #[error(
-        "line {line} of this MangoHud log has {value:?} as its `{column}`, which is no valid number; correct or delete that line"
-    )]
-    BadValue {
-        line: u64,
-        column: String,
-        value: String,
-    },
-    #[error("line {0} starts a second MangoHud log; save each in a file of its own")]
-    SecondLog(u64),
-    #[error(
-        "line {line} of this MangoHud log has {found} values under a header of {expected}; if the numbers have decimal commas, separate them with semicolons"
-    )]
-    Misaligned {
-        line: u64,
-        found: usize,
-        expected: usize,
-    },
-    #[error(
-        "this MangoHud log mixes decimal points and decimal commas; save it again with one of them"
-    )]
-    MixedMarks,
-    #[error(
-        "`fps` and `frametime` in this MangoHud log agree in neither milliseconds nor microseconds; open the file as MangoHud wrote it"
-    )]
-    Unit,
-}
-
-/// Also true of a summary, so that it is refused by name.
+/// Also true of a summary and of an old log, so that they are refused by name.
 pub fn recognizes(start: &[u8]) -> bool {
-    Table::find(&decode_lossy(start)).err() != Some(MangoHudError::NoHeader)
+    LogTable::find(&UTF_8.decode(start).0).err() != Some(MangoHudError::NoHeader)
 }
 
 /// A log that ends in the middle of a row gives a torn capture of the rows before it.
 pub fn read(file: &[u8]) -> Result<Capture, MangoHudError> {
-    let text = decode_lossy(file);
-    let table = Table::find(&text)?;
+    let text = UTF_8.decode(file).0;
+    let table = LogTable::find(&text)?;
     let mut out = Writer::new();
     out.fact("imported-from", "MangoHud");
     for (key, value) in table.facts() {
         out.fact(&key, &value);
     }
 
-    let mut marks = numbers::Evidence::default();
+    let mut marks = numbers::MarkEvidence::default();
     let is_whole = table.for_each_row(|row| {
         marks.consider(row.cell(table.fps));
         marks.consider(row.cell(table.frametime));
@@ -93,7 +61,7 @@ pub fn read(file: &[u8]) -> Result<Capture, MangoHudError> {
 }
 
 /// The unit of `frametime`: its product with `fps` is one second.
-fn unit_ns(table: &Table<'_>, mark: DecimalMark) -> Result<f64, MangoHudError> {
+fn unit_ns(table: &LogTable<'_>, mark: DecimalMark) -> Result<f64, MangoHudError> {
     let mut products = Vec::new();
     table.for_each_row(|row| {
         let frametime = row.number(table.frametime, mark, 0.0..=LONGEST_FRAME_NS)?;
@@ -111,7 +79,7 @@ fn unit_ns(table: &Table<'_>, mark: DecimalMark) -> Result<f64, MangoHudError> {
 
 /// Lays frames end to end, and leaves a gap where `elapsed` shows that some were not logged.
 #[derive(Default)]
-struct Timeline {
+struct FrameLayout {
     /// The end of the last frame.
     end: Option<u64>,
     /// What to add to `elapsed`, so that the first frame does not begin before 0.
@@ -120,7 +88,7 @@ struct Timeline {
     gaps: u64,
 }
 
-impl Timeline {
+impl FrameLayout {
     /// Returns the frame's end, and its start too if that is not the end of the frame before.
     fn place(&mut self, duration: u64, elapsed: Option<u64>) -> (Option<u64>, u64) {
         if self.end.is_none() {
@@ -143,24 +111,24 @@ impl Timeline {
 }
 
 fn write_rows(
-    table: &Table<'_>,
+    table: &LogTable<'_>,
     mark: DecimalMark,
     unit_ns: f64,
     out: &mut Writer,
 ) -> Result<(), MangoHudError> {
+    let rows = row_times(table, mark, unit_ns)?;
+    let interval = interval::detect(&rows);
+    let repeats = interval.map_or(vec![false; rows.len()], |it| interval::repeats(&rows, it));
+    let mut rows = rows.into_iter().zip(&repeats);
     let presents = out.frame_track(FrameSource::Log, 0, 0, TRACK);
-    let mut timeline = Timeline::default();
+    let mut timeline = FrameLayout::default();
     // Each other column, with its last value. MangoHud writes 0 for a sensor that it lacks.
     let mut sensors: Vec<(usize, &str, f64)> =
         table.sensors().map(|(at, name)| (at, name, 0.0)).collect();
     table.for_each_row(|row| {
-        let frametime = row.number(table.frametime, mark, 0.0..=LONGEST_FRAME_NS / unit_ns)?;
-        let duration = (frametime * unit_ns).round() as u64;
-        let elapsed = table
-            .elapsed
-            .filter(|&at| !row.cell(at).is_empty())
-            .map(|at| row.number(at, mark.for_integer(row.cell(at)), 0.0..=1e18));
-        let elapsed = elapsed.transpose()?.map(|elapsed| elapsed as u64);
+        let Some((RowTimes { duration, elapsed }, false)) = rows.next() else {
+            return Ok(());
+        };
         if timeline.end.is_none() && elapsed.is_some_and(|it| duration > it + BOGUS_LEAD_NS) {
             let message = "the log's first frame time is far longer than the log, and is left out";
             out.notice(Level::Info, SOURCE, message);
@@ -202,10 +170,40 @@ fn write_rows(
         }
         Ok(())
     })?;
-    if timeline.gaps * 2 > timeline.frames {
-        let message = "the log has only one frame of each interval, so its statistics miss \
-                       most hitches; log with `log_interval=0`";
-        out.warn(SOURCE, message);
-    }
+    let problem = match interval {
+        Some(interval) if timeline.gaps * 2 <= timeline.frames => format!(
+            "the log was written every {}, not once a frame, so it may miss frames; {} that \
+             only repeat a frame are left out",
+            units::duration(interval),
+            units::counted(repeats.iter().filter(|it| **it).count() as u64, "row"),
+        ),
+        _ if timeline.gaps * 2 > timeline.frames => {
+            "the log has only one frame of each interval, so its statistics miss most hitches"
+                .into()
+        }
+        _ => return Ok(()),
+    };
+    out.warn(SOURCE, &format!("{problem}; log with `log_interval=0`"));
     Ok(())
+}
+
+fn row_times(
+    table: &LogTable<'_>,
+    mark: DecimalMark,
+    unit_ns: f64,
+) -> Result<Vec<RowTimes>, MangoHudError> {
+    let mut rows = Vec::new();
+    table.for_each_row(|row| {
+        let frametime = row.number(table.frametime, mark, 0.0..=LONGEST_FRAME_NS / unit_ns)?;
+        let elapsed = table
+            .elapsed
+            .filter(|&at| !row.cell(at).is_empty())
+            .map(|at| row.number(at, mark.for_integer(row.cell(at)), 0.0..=1e18));
+        rows.push(RowTimes {
+            duration: (frametime * unit_ns).round() as u64,
+            elapsed: elapsed.transpose()?.map(|elapsed| elapsed as u64),
+        });
+        Ok(())
+    })?;
+    Ok(rows)
 }

@@ -41,46 +41,46 @@ impl DecimalMark {
     /// The mark to read a whole number with. In one, a mark that may group thousands does.
     pub(super) fn for_integer(self, cell: &str) -> Self {
         match reading(cell) {
-            Some(Reading::Sure(mark)) => mark,
-            Some(Reading::Either(mark)) => mark.other(),
+            Some(MarkReading::Sure(mark)) => mark,
+            Some(MarkReading::Either(mark)) => mark.other(),
             None => self,
         }
     }
 }
 
-enum Reading {
+enum MarkReading {
     Sure(DecimalMark),
     /// Such as `1,284`, whose one mark may be either kind.
     Either(DecimalMark),
 }
 
-fn reading(cell: &str) -> Option<Reading> {
+fn reading(cell: &str) -> Option<MarkReading> {
     let (whole, fraction) = cell.rsplit_once(['.', ','])?;
     let last = cell[whole.len()..].chars().next()?;
     let mark = DecimalMark::of(last);
     let is_group = fraction.len() == 3 && fraction.bytes().all(|byte| byte.is_ascii_digit());
     Some(if whole.contains(last) {
-        Reading::Sure(mark.other())
+        MarkReading::Sure(mark.other())
     } else if is_group && (1..=3).contains(&whole.len()) && !whole.starts_with('0') {
-        Reading::Either(mark)
+        MarkReading::Either(mark)
     } else {
-        Reading::Sure(mark)
+        MarkReading::Sure(mark)
     })
 }
 
 /// What the numbers of a file show of its decimal mark.
 #[derive(Default)]
-pub(super) struct Evidence {
+pub(super) struct MarkEvidence {
     sure: [bool; 2],
     /// The last mark that could be either kind.
     seen: Option<DecimalMark>,
 }
 
-impl Evidence {
+impl MarkEvidence {
     pub(super) fn consider(&mut self, cell: &str) {
         match reading(cell) {
-            Some(Reading::Sure(mark)) => self.sure[mark as usize] = true,
-            Some(Reading::Either(mark)) => self.seen = Some(mark),
+            Some(MarkReading::Sure(mark)) => self.sure[mark as usize] = true,
+            Some(MarkReading::Either(mark)) => self.seen = Some(mark),
             None => {}
         }
     }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use csv::StringRecord;
 
-use super::MangoHudError;
+use super::error::MangoHudError;
 use super::numbers::DecimalMark;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -33,7 +33,7 @@ fn column_of(record: &StringRecord, name: &str) -> Option<usize> {
         .position(|cell| cell.eq_ignore_ascii_case(name))
 }
 
-pub(super) struct Table<'a> {
+pub(super) struct LogTable<'a> {
     text: &'a str,
     separator: u8,
     /// The rows above the header that are not blank.
@@ -44,12 +44,12 @@ pub(super) struct Table<'a> {
     pub elapsed: Option<usize>,
 }
 
-pub(super) struct Row<'a> {
-    table: &'a Table<'a>,
+pub(super) struct LogRow<'a> {
+    table: &'a LogTable<'a>,
     record: StringRecord,
 }
 
-impl<'a> Table<'a> {
+impl<'a> LogTable<'a> {
     pub(super) fn find(text: &'a str) -> Result<Self, MangoHudError> {
         let start = &text[..text.floor_char_boundary(HEADER_WITHIN_BYTES)];
         let with = |separator| {
@@ -74,13 +74,20 @@ impl<'a> Table<'a> {
             }
             None
         };
-        SEPARATORS
-            .into_iter()
-            .find_map(with)
-            .ok_or_else(|| match start.contains("% Min FPS") {
-                true => MangoHudError::Summary,
-                false => MangoHudError::NoHeader,
-            })
+        let describes_machine = |separator| {
+            let names = ["os", "cpu", "gpu", "kernel"];
+            records(start, separator)
+                .any(|it| names.iter().all(|name| column_of(&it, name).is_some()))
+        };
+        SEPARATORS.into_iter().find_map(with).ok_or_else(|| {
+            if start.contains("% Min FPS") {
+                MangoHudError::Summary
+            } else if SEPARATORS.into_iter().any(describes_machine) {
+                MangoHudError::NoFrameTimes
+            } else {
+                MangoHudError::NoHeader
+            }
+        })
     }
 
     /// What the lines above the header say about the machine.
@@ -110,14 +117,14 @@ impl<'a> Table<'a> {
     /// Returns whether the last row was whole.
     pub(super) fn for_each_row(
         &self,
-        mut visit: impl FnMut(&Row<'_>) -> Result<(), MangoHudError>,
+        mut visit: impl FnMut(&LogRow<'_>) -> Result<(), MangoHudError>,
     ) -> Result<bool, MangoHudError> {
         let needed = self.elapsed.unwrap_or(0).max(self.frametime);
         let mut records = records(self.text, self.separator)
             .skip(self.preamble.len() + 1)
             .peekable();
         while let Some(record) = records.next() {
-            let row = Row {
+            let row = LogRow {
                 table: self,
                 record,
             };
@@ -152,7 +159,7 @@ impl<'a> Table<'a> {
     }
 }
 
-impl Row<'_> {
+impl LogRow<'_> {
     pub(super) fn cell(&self, column: usize) -> &str {
         self.record.get(column).unwrap_or_default()
     }

@@ -101,6 +101,45 @@ fn a_log_of_intervals_has_gaps_and_says_so() {
 }
 
 #[test]
+fn an_interval_below_the_frame_time_counts_each_frame_once() {
+    let frames = (0..200).map(|index| match index {
+        100 => 120_000_000,
+        _ => 33_300_000 + index % 7 * 10_000,
+    });
+    let frames = Vec::from_iter(frames);
+    for interval in [1_000_000, 10_000_000, 25_000_000, 32_000_000] {
+        let (mut log, mut end, mut tick) = ("fps,frametime,elapsed\n".to_owned(), 0, 0);
+        let mut last_finished = None;
+        for duration in frames.iter().chain([&33_300_000]) {
+            end += duration;
+            while tick < end {
+                if let Some(ms) = last_finished {
+                    log += &format!("{},{ms},{tick}\n", 1e3 / ms);
+                }
+                tick += interval;
+            }
+            last_finished = Some(*duration as f64 / 1e6);
+        }
+        let capture = open(log);
+        assert_eq!(durations(&capture), frames, "every {interval} ns");
+        assert!(capture.notices()[0].message.contains("log_interval=0"));
+    }
+}
+
+#[test]
+fn equal_frames_of_a_log_of_every_frame_all_count() {
+    let rows = (1..=50).map(|row| format!("50,20,{}\n", row * 20_000_000 + row % 3 * 100_000));
+    let capture = open(format!(
+        "fps,frametime,elapsed\n{}",
+        String::from_iter(rows)
+    ));
+    assert_eq!(
+        (durations(&capture).len(), capture.notices().len()),
+        (50, 0)
+    );
+}
+
+#[test]
 fn a_first_frame_time_from_nowhere_is_left_out() {
     let capture = open(LOG.replace("60.024,16.66", "0.0004417,2263960"));
     assert_eq!(
@@ -131,6 +170,10 @@ fn what_cannot_be_read_is_named() {
     assert!(refusal(&LOG.replace("0.98", "\"0,98\"")).contains("mixes"));
     assert!(refusal("fps,frametime\n60,0.0166\n").contains("neither milliseconds"));
     assert!(refusal("0.1% Min FPS,1% Min FPS\n3,4").contains("summary"));
+    assert!(
+        refusal("os,cpu,gpu,ram,kernel,driver\nLinux,,,,,\n90.1,10,99,150\n")
+            .contains("old MangoHud")
+    );
     assert!(!recognizes(b"name,fps\na,1\n"));
 }
 

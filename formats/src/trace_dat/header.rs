@@ -3,8 +3,8 @@
 use orbit_tracepoints::Format;
 use rustc_hash::FxHashMap;
 
-use super::TraceDatError;
 use super::bytes::{Bytes, Compression, text};
+use super::error::TraceDatError;
 
 /// Options that both versions share.
 const TRACE_CLOCK: u16 = 4;

@@ -8,9 +8,10 @@ use orbit_capture::{Level, Loss, Writer};
 use orbit_tracepoints::{Decoder, Ids, Kernel, Record, Setup};
 use rustc_hash::FxHashMap;
 
-use super::TraceDatError;
+use super::error::TraceDatError;
 use super::header::Header;
 use super::pages::{Entry, PageLayout, Pages};
+use super::skipped::SkippedEvents;
 
 const SOURCE: &str = "trace.dat";
 /// What the expanded chunks of all CPUs may take together. trace-cmd's have ten pages each.
@@ -50,7 +51,8 @@ pub(super) fn replay(header: &Header<'_>, out: &mut Writer) -> Result<bool, Trac
         monotonic: header.is_monotonic(),
         ..Setup::default()
     };
-    let mut kernel = Kernel::new(decoder(header, out), &setup);
+    let mut skipped = SkippedEvents::default();
+    let mut kernel = Kernel::new(decoder(header, &mut skipped, out), &setup);
     describe(header, out);
 
     let max_chunk_bytes = CHUNK_BUDGET_BYTES / header.streams.len().max(1);
@@ -109,6 +111,7 @@ pub(super) fn replay(header: &Header<'_>, out: &mut Writer) -> Result<bool, Trac
     while let Some(Reverse((time, index))) = order.pop() {
         let cursor = &mut cursors[index];
         let bytes = cursor.pages.record(cursor.record.clone());
+        skipped.count(bytes);
         let mut record = Record {
             time,
             cpu: cursor.cpu,
@@ -155,6 +158,16 @@ pub(super) fn replay(header: &Header<'_>, out: &mut Writer) -> Result<bool, Trac
     }
     kernel.finish(end, out);
     out.covers(start..end);
+    match skipped.describe(&header.formats) {
+        Some(events) if !skipped.has_used_record && whole => {
+            return Err(TraceDatError::OnlyOtherEvents(events));
+        }
+        Some(events) => {
+            let message = format!("Orbit does not use some of the file's events: {events}");
+            out.notice(Level::Info, SOURCE, &message);
+        }
+        None => {}
+    }
     if !whole {
         let message = "the file is cut short or damaged: some CPUs' events are missing, and with \
                        them the GPU jobs and thread states of that time";
@@ -179,11 +192,12 @@ fn first_on_last_cpu(cursors: &[Cursor<'_>]) -> u64 {
     firsts.into_values().max().unwrap_or(0)
 }
 
-fn decoder(header: &Header<'_>, out: &mut Writer) -> Decoder {
+fn decoder(header: &Header<'_>, skipped: &mut SkippedEvents, out: &mut Writer) -> Decoder {
     let mut decoder = Decoder::new(header.kernel_release());
     for format in &header.formats {
-        if let Err(error) = decoder.add(format) {
-            out.warn(SOURCE, &format!("{error}, so those events are left out"));
+        match decoder.add(format) {
+            Ok(is_used) => skipped.used_ids.extend(is_used.then_some(format.id)),
+            Err(error) => out.warn(SOURCE, &format!("{error}, so those events are left out")),
         }
     }
     if header.unreadable_formats > 0 {

@@ -4,47 +4,23 @@
 //! take the same path through `orbit_tracepoints` as those of a live recording.
 
 mod bytes;
+mod error;
 mod header;
 mod merge;
 mod pages;
+mod skipped;
 #[cfg(test)]
 mod tests;
 mod v6;
 mod v7;
 
 use orbit_capture::{Capture, Writer};
-use thiserror::Error;
 
 use bytes::{Bytes, text};
+pub use error::TraceDatError;
 
 const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 const PAGE_SIZES: std::ops::RangeInclusive<u32> = 512..=1 << 24;
-
-#[derive(Debug, Error, PartialEq, Eq)]
-pub enum TraceDatError {
-    #[error(
-        "this trace.dat has version {0:?}; convert it with `trace-cmd convert --file-version 7`"
-    )]
-    Version(String),
-    #[error("this trace.dat comes from a big-endian machine, which is not supported")]
-    BigEndian,
-    #[error(
-        "this trace.dat is compressed with {0:?}; convert it with `trace-cmd convert --compression zstd`"
-    )]
-    Compression(String),
-    #[error(
-        "this trace.dat holds a latency tracer's text and no events; record with `trace-cmd record -e`"
-    )]
-    Latency,
-    #[error(
-        "this trace.dat is timed by the {0:?} clock, which does not count nanoseconds; record with `-C mono`"
-    )]
-    Clock(String),
-    #[error(
-        "this trace.dat is cut short or damaged in its {0}, before any event; copy or record it again"
-    )]
-    Damaged(&'static str),
-}
 
 pub fn recognizes(start: &[u8]) -> bool {
     start.starts_with(MAGIC)

@@ -209,6 +209,18 @@ fn every_form_gives_the_same_slices() {
 }
 
 #[test]
+fn a_trace_of_other_events_is_refused_with_their_names() {
+    let mut file = sample(Form::V6);
+    let name = file
+        .windows(12)
+        .position(|it| it == b"sched_switch")
+        .unwrap();
+    file[name..name + 12].copy_from_slice(b"i915_request");
+    let expected = TraceDatError::OnlyOtherEvents("i915_request (16)".into());
+    assert_eq!(read(&file).err(), Some(expected));
+}
+
+#[test]
 fn an_overflow_is_a_counted_gap() {
     for form in FORMS {
         let capture = read(&write(

@@ -43,12 +43,12 @@ impl Token {
     /// Reads hexadecimal digits, however an editor has saved them: in either case, with white space, a
     /// byte order mark, or as UTF-16.
     pub(crate) fn parse(text: &[u8]) -> Option<Self> {
-        let marks = [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"];
-        let unmarked = marks.iter().find_map(|mark| text.strip_prefix(*mark));
-        let letters = unmarked.unwrap_or(text).iter();
-        let digits = letters
-            .filter(|byte| **byte != 0 && !byte.is_ascii_whitespace())
-            .map(|byte| char::from(*byte).to_digit(16));
+        let text = encoding_rs::UTF_8.decode(text).0;
+        // UTF-16 without a mark reads as letters with a zero beside each.
+        let letters = text
+            .chars()
+            .filter(|it| *it != '\0' && !it.is_ascii_whitespace());
+        let digits = letters.map(|letter| letter.to_digit(16));
         let digits: Vec<u32> = digits.collect::<Option<_>>()?;
         let (pairs, []) = digits.as_chunks() else {
             return None;

@@ -48,13 +48,8 @@ impl PerfMap {
         let mut garbled = 0;
         let failure = tail.read(open, |bytes| {
             let whole = memchr::memrchr(b'\n', bytes).map_or(0, |last| last + 1);
-            let text = String::from_utf8_lossy(&bytes[..whole]);
-            for line in text
-                .trim_start_matches('\u{feff}')
-                .lines()
-                .map(str::trim)
-                .filter(|line| !line.is_empty())
-            {
+            let text = encoding_rs::UTF_8.decode(&bytes[..whole]).0;
+            for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
                 match parse(line) {
                     Some((start, end, name)) => {
                         history.add(name, start..end, Vec::new(), period);

@@ -50,7 +50,11 @@ impl ExportTab {
             match orbit_user::output::write_file(&path, |out| {
                 format.write(&capture, table, &selection, out)
             }) {
-                Ok(()) => format!("Wrote {}", path.display()),
+                Ok(()) => {
+                    let caveats = format.caveats(&capture, table, &selection).into_iter();
+                    let caveats = String::from_iter(caveats.map(|it| format!("\nNote: {it}.")));
+                    format!("Wrote {}{caveats}", path.display())
+                }
                 Err(error) => error.to_string(),
             }
         }));

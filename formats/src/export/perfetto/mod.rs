@@ -1,9 +1,9 @@
 //! Writes the timeline as a Perfetto trace, track by track. Perfetto sorts it by time.
 
 mod messages;
+mod spans;
 mod stream;
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
 use orbit_analysis::Selection;
@@ -11,98 +11,9 @@ use orbit_analysis::frames::frame_tracks;
 use orbit_analysis::vulkan::Purpose;
 use orbit_capture::*;
 
-use self::messages::{BEGIN, COUNTER, END, INSTANT};
+use self::messages::{COUNTER, INSTANT};
+use self::spans::{Span, event, write_spans};
 use self::stream::Stream;
-
-struct Span<'a> {
-    start: Time,
-    /// `Time::MAX` if it never ended.
-    end: Time,
-    depth: u16,
-    name: Cow<'a, str>,
-    /// Perfetto draws arrows between the spans that share one.
-    flow: Option<u64>,
-}
-
-impl<'a> Span<'a> {
-    fn of(event: &impl Event, name: impl Into<Cow<'a, str>>) -> Self {
-        Self {
-            start: event.start(),
-            end: event.end(),
-            depth: event.depth(),
-            name: name.into(),
-            flow: None,
-        }
-    }
-}
-
-fn event(kind: i32, track: u64) -> messages::Event {
-    messages::Event {
-        kind,
-        track,
-        ..messages::Event::default()
-    }
-}
-
-/// One of Perfetto's tracks, with the ends and depths of the spans that are open on it.
-struct Row {
-    track: u64,
-    open: Vec<(Time, u16)>,
-}
-
-impl Row {
-    fn close_until(&mut self, stream: &mut Stream<'_>, time: Time) -> io::Result<()> {
-        while let Some((end, _)) = self.open.pop_if(|(end, _)| *end <= time) {
-            stream.event(end, None, event(END, self.track))?;
-        }
-        Ok(())
-    }
-}
-
-/// Perfetto's spans must nest, so one that only overlaps another goes on a further track of the same
-/// name. `first` is a track that exists already.
-fn spans<'a>(
-    stream: &mut Stream<'_>,
-    (parent, name): (u64, &str),
-    first: Option<u64>,
-    spans: impl Iterator<Item = Span<'a>>,
-) -> io::Result<()> {
-    let mut rows = Vec::from_iter(first.map(|track| Row {
-        track,
-        open: Vec::new(),
-    }));
-    for span in spans {
-        let mut index = 0;
-        loop {
-            if index == rows.len() {
-                let track = stream.track(messages::Track {
-                    parent,
-                    name: name.to_owned(),
-                    ..Default::default()
-                })?;
-                rows.push(Row {
-                    track,
-                    open: Vec::new(),
-                });
-            }
-            rows[index].close_until(stream, span.start)?;
-            if (rows[index].open.last())
-                .is_none_or(|(end, depth)| span.end <= *end && span.depth > *depth)
-            {
-                break;
-            }
-            index += 1;
-        }
-        rows[index].open.push((span.end, span.depth));
-        let begin = messages::Event {
-            flow: span.flow,
-            ..event(BEGIN, rows[index].track)
-        };
-        stream.event(span.start, Some(&span.name), begin)?;
-    }
-    rows.iter_mut()
-        .try_for_each(|row| row.close_until(stream, Time::MAX - 1))
-}
 
 fn write_track(
     stream: &mut Stream<'_>,
@@ -133,7 +44,7 @@ fn write_track(
                 ..Span::of(&call, capture.text(call.name))
             };
             let own = (info.kind == TrackKind::Calls).then_some(owner);
-            spans(stream, (owner, name), own, track.events(range).map(span))
+            write_spans(stream, (owner, name), own, track.events(range).map(span))
         }
         TrackKind::GpuCommandBuffers | TrackKind::GpuMarkers => {
             let span = |span: GpuSpan| Span {
@@ -151,7 +62,7 @@ fn write_track(
             } else {
                 "command buffers"
             };
-            spans(
+            write_spans(
                 stream,
                 (owner, &format!("GPU {name}: {what}")),
                 None,
@@ -168,7 +79,7 @@ fn write_track(
                     ),
                 )
             };
-            spans(
+            write_spans(
                 stream,
                 (owner, &format!("GPU jobs: {name}")),
                 None,
@@ -180,7 +91,7 @@ fn write_track(
                 Some(thread) => Span::of(&slice, &thread.name),
                 None => Span::of(&slice, format!("thread {}", slice.tid)),
             };
-            spans(
+            write_spans(
                 stream,
                 (owner, &format!("CPU {}", info.id)),
                 None,
@@ -193,7 +104,7 @@ fn write_track(
                 capture.thread(tid).map_or("", |it| &it.name),
             );
             let span = |state: ThreadState| Span::of(&state, state.state.label());
-            spans(
+            write_spans(
                 stream,
                 (process, &format!("{thread} {tid}: state")),
                 None,
@@ -264,7 +175,7 @@ pub(super) fn write(
             stream.owner(track.pid, 0)?,
             &*format!("Frames: {}", track.name),
         );
-        spans(
+        write_spans(
             stream,
             place,
             None,

@@ -1,0 +1,142 @@
+//! The numbers that are compared: frame times, and the time a frame in each pass, call and function.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use orbit_capture::{Capture, TrackKind};
+use serde::Serialize;
+
+use crate::frames::Frame;
+use crate::gaps::Gaps;
+use crate::samples::{Measure, Profile};
+use crate::selection::Selection;
+use crate::spans::{self, Origin};
+use crate::stats::{Moments, Sorted};
+
+/// Each unbroken series of frames costs a pass over every track, so only this many are used.
+const MOST_SERIES: usize = 64;
+
+/// A figure of the distribution of frame times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Statistic {
+    Mean,
+    P50,
+    P95,
+    P99,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Figure {
+    Frames(Statistic),
+    Spans(Origin, String),
+    /// By name alone: a library's file name changes with its version.
+    Function {
+        name: String,
+        inclusive: bool,
+    },
+}
+
+impl Figure {
+    /// The events that it is computed from.
+    fn events(&self) -> TrackKind {
+        match self {
+            Self::Frames(_) => TrackKind::Presents,
+            Self::Spans(Origin::Cpu(_), _) => TrackKind::Calls,
+            Self::Spans(Origin::Gpu(_), _) => TrackKind::GpuCommandBuffers,
+            Self::Function { .. } => TrackKind::Samples,
+        }
+    }
+}
+
+/// The figures of some frames: nanoseconds, or nanoseconds a frame.
+#[derive(Default)]
+pub(super) struct Figures {
+    pub(super) values: BTreeMap<Figure, f64>,
+    /// The kinds of event that were missing from every one of the frames.
+    unobserved: Vec<TrackKind>,
+}
+
+impl Figures {
+    /// A time a frame is taken over the frames in which its events were observed. Otherwise a
+    /// loss, or the time between a flight recorder's windows, would look like a speed-up.
+    pub(super) fn new(capture: &Capture, frames: &[Frame], selection: &Selection) -> Self {
+        let mut figures = Self::default();
+        if frames.is_empty() {
+            return figures;
+        }
+        let durations: Sorted = frames.iter().map(Frame::duration).collect();
+        let mean = Moments::from_iter(durations.values().iter().copied()).mean();
+        for (statistic, ns) in [
+            (Statistic::Mean, mean),
+            (Statistic::P50, durations.median()),
+            (Statistic::P95, durations.percentile(95)),
+            (Statistic::P99, durations.percentile(99)),
+        ] {
+            (figures.values).insert(Figure::Frames(statistic), ns.unwrap_or(0) as f64);
+        }
+        for events in [
+            TrackKind::Calls,
+            TrackKind::GpuCommandBuffers,
+            TrackKind::Samples,
+        ] {
+            let series = observed_series(frames, &Gaps::of(capture, events));
+            let count: usize = series.iter().map(|frames| frames.len()).sum();
+            figures.unobserved.extend((count == 0).then_some(events));
+            for frames in series {
+                let range = frames[0].start..frames[frames.len() - 1].end;
+                for (figure, ns) in totals(
+                    capture,
+                    events,
+                    &Selection {
+                        range,
+                        ..selection.clone()
+                    },
+                ) {
+                    *figures.values.entry(figure).or_default() += ns as f64 / count as f64;
+                }
+            }
+        }
+        figures
+    }
+
+    /// `None` if it was not observed. What was observed and did not occur took no time.
+    pub(super) fn get(&self, figure: &Figure) -> Option<f64> {
+        let is_observed = !self.unobserved.contains(&figure.events());
+        is_observed.then(|| self.values.get(figure).copied().unwrap_or(0.0))
+    }
+}
+
+/// The longest series of frames that follow each other and that no gap touches.
+fn observed_series<'a>(frames: &'a [Frame], gaps: &Gaps) -> Vec<&'a [Frame]> {
+    let is_observed = |frame: &Frame| !gaps.touch(&frame.range());
+    let series = frames.chunk_by(|a, b| a.end == b.start && is_observed(a) == is_observed(b));
+    let mut series = Vec::from_iter(series.filter(|frames| is_observed(&frames[0])));
+    series.sort_by_key(|frames| Reverse(frames.len()));
+    series.truncate(MOST_SERIES);
+    series
+}
+
+/// The total time of each figure that is computed from `events`.
+fn totals(capture: &Capture, events: TrackKind, selection: &Selection) -> Vec<(Figure, u64)> {
+    if events != TrackKind::Samples {
+        let spans = spans::statistics(capture, selection).into_iter();
+        let totals = spans.map(|it| {
+            (
+                Figure::Spans(it.subject.origin, it.subject.name),
+                it.durations.total,
+            )
+        });
+        return totals
+            .filter(|(figure, _)| figure.events() == events)
+            .collect();
+    }
+    let mut totals = Vec::new();
+    for function in Profile::new(capture, selection, Measure::Cpu).functions() {
+        for (inclusive, cost) in [(true, function.inclusive), (false, function.exclusive)] {
+            let name = function.label.name(capture).to_string();
+            totals.push((Figure::Function { name, inclusive }, cost.weight));
+        }
+    }
+    totals
+}
