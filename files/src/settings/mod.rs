@@ -74,14 +74,14 @@ impl Settings {
                 "cannot use {path}: it is larger than {most} MiB; delete it"
             )));
         }
-        let json = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
+        let json = encoding_rs::UTF_8.decode(&bytes).0;
         if json.trim_ascii().is_empty() {
             return Ok(Self::default());
         }
-        let mut settings: Self = serde_json::from_slice(json).map_err(|error| {
+        let mut settings: Self = serde_json::from_str(&json).map_err(|error| {
             let path = path.display();
             Error::new(format!(
-                "cannot understand {path}: {error}; correct it or delete it (it must be JSON, in UTF-8)"
+                "cannot understand {path}: {error}; correct it or delete it (it must be JSON)"
             ))
         })?;
         if settings.version < VERSION {
