@@ -5,7 +5,8 @@ use rustc_hash::FxHashMap;
 use crate::Ids;
 use crate::event::{JobKey, Queue};
 
-/// Two thirds of all fence signals belong to no job. Each waits this long for a late start.
+/// A job's end can be recorded before its start, on another core, so a fence signal that matches no
+/// job is kept for this long. Two thirds of all signals never match one.
 const SIGNAL_LIFETIME_NS: u64 = 500_000_000;
 /// Drivers reset the GPU after a job has run for 2 to 60 s.
 const JOB_LIFETIME_NS: u64 = 120_000_000_000;

@@ -1,8 +1,8 @@
 //! Internal to Orbit, with no stable API: kernel records to GPU jobs and thread states.
 //!
 //! ```text
-//! format files ─► Decoder ─► Event ─► Kernel ─┬► slices and thread states ─► Writer
-//! raw records ──────┘                         └► GPU jobs and vblanks ───────┘
+//! format files ─► TracepointDecoder ─► KernelEvent ─► TraceInterpreter ─┬► Scheduler ──► Writer
+//! raw records ───────────┘                                              └► JobMatcher ─────┘
 //! ```
 //!
 //! A live recording and a `trace.dat` take the same path. Nothing here does I/O.
@@ -12,16 +12,18 @@
 mod decoder;
 mod event;
 mod format;
+mod interpreter;
 mod jobs;
-mod kernel;
 mod memory;
 mod prev_state;
 mod scheduler;
+mod setup;
 mod threads;
 
 pub use decoder::Decoder;
 pub use format::{Field, Format, FormatError};
-pub use kernel::{Kernel, Record, SOURCE, Setup};
+pub use interpreter::{Kernel, Record};
 pub use memory::{CgroupMemory, Faults, MemorySample, MemoryTracks, ProcessMemory, SystemMemory};
 pub use scheduler::Scheduler;
+pub use setup::{SOURCE, Setup};
 pub use threads::Ids;

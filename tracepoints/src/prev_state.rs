@@ -16,7 +16,7 @@ const MODERN_FLAGS: [(u64, &str); 8] = [
     (128, "I"),
 ];
 
-/// Two runs of kernels wrote something other than the flags that their format lists.
+/// Two series of kernel versions wrote something other than the flags that their format lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Defect {
     None,
@@ -29,7 +29,7 @@ enum Defect {
 /// Translates one kernel's `prev_state`.
 #[derive(Clone, Debug)]
 pub(crate) struct StateTable {
-    /// The first whose bit is set applies.
+    /// The bit of each state. If several are set, the first in this list applies.
     flags: Vec<(u64, State)>,
     /// Every listed bit. The preemption mark lies above them.
     mask: u64,

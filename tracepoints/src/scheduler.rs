@@ -7,7 +7,7 @@ use orbit_capture::{Loss, Slice, State, TrackId, TrackKind, Wakeup, Writer};
 use rustc_hash::FxHashMap;
 
 use crate::event::{Comm, Task};
-use crate::kernel::{SOURCE, Setup};
+use crate::setup::{SOURCE, Setup};
 use crate::threads::{Cause, Directory, Ids, Thread};
 
 const IDLE: u32 = 0;
@@ -15,7 +15,8 @@ const NO_CAUSE: Cause = (Wakeup::Unknown, None);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Occupant {
-    /// No switch has been seen. If none can have been missed either, `since` when.
+    /// No switch has been seen on the core. `since` is set if none can have been missed from that
+    /// time on, so that the next task to leave must have run since then.
     Unknown { since: Option<u64> },
     Task {
         id: u32,
@@ -124,7 +125,8 @@ impl Scheduler {
             let core = self.core(cpu, out);
             (core.occupant, core.in_timer) = (Occupant::Unknown { since }, false);
         }
-        // While blind, the only threads with a state are those seen to run.
+        // During an earlier gap that is still open, the waiting threads have already lost their
+        // states.
         if start >= self.blind_until {
             for thread in self.threads.values_mut() {
                 if thread.state() != Some(State::Running) {
@@ -215,7 +217,8 @@ impl Scheduler {
         }
     }
 
-    /// Any other record shows who is on its core, which matters for one that never switches.
+    /// Takes in a record that is not a switch, but shows which task is on its core. That is all
+    /// there is to know of a core that never switches.
     pub(crate) fn observe(
         &mut self,
         time: u64,
@@ -280,7 +283,8 @@ impl Scheduler {
         }
     }
 
-    /// Whatever was known of this id was about a thread whose exit was missed.
+    /// A new thread waits for its first core. Anything known of its id is dropped, as it was about
+    /// an earlier thread whose exit was missed.
     pub(crate) fn created(&mut self, time: u64, task: u32, creator: Option<u32>) {
         let mut thread = Thread::default();
         if time >= self.blind_until {
@@ -391,7 +395,7 @@ impl Scheduler {
 
         match thread.current {
             Some(run) if run.state == State::Running && run.cpu == Some(cpu) => {}
-            // Its next core's record came first.
+            // It already runs on another core, whose record was stamped earlier than this one.
             Some(run) if run.state == State::Running && run.start >= time => return,
             _ => match since {
                 Some(since) => thread.begin(since, State::Running, NO_CAUSE, Some(cpu)),

@@ -22,7 +22,8 @@ pub(crate) type Cause = (Wakeup, Option<u32>);
 
 #[derive(Default)]
 pub(crate) struct Thread {
-    /// Records give the process only of the task that is running.
+    /// Unknown until the thread has been seen running, since a record gives the process only of the
+    /// task on the core.
     pub ids: Option<Ids>,
     /// The name last written.
     name: Option<Comm>,
@@ -134,7 +135,7 @@ impl Directory {
         thread.name = Some(name);
         let name = name.to_text();
         out.thread(pid, tid, &name);
-        // Whoever started the recording has a better name for its processes than 15 letters.
+        // The sampler names the recorded processes, in full; a thread's name has only 15 letters.
         if pid == 0
             || self
                 .followed

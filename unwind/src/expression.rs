@@ -4,7 +4,7 @@ use gimli::{Encoding, EndianSlice, EvaluationResult, Expression, Format, LittleE
 
 use crate::{Reason, Registers, Sample};
 
-/// An expression can jump backwards.
+/// An expression can jump backwards, so a damaged one could run for ever.
 const MOST_OPERATIONS: u32 = 256;
 
 pub(crate) fn evaluate(

@@ -12,6 +12,7 @@
 mod decode;
 mod end;
 mod expression;
+mod frame;
 mod idioms;
 mod maps;
 mod registers;
@@ -24,9 +25,10 @@ mod walk;
 mod wine;
 
 pub use end::{End, Reason, Status};
+pub use frame::Frame;
 pub use maps::{Code, Mapping};
 pub use orbit_symbols::{Arch, MapEntry};
 pub use registers::Registers;
 pub use sample::{CodeReader, Sample, StackBytes};
-pub use walk::{AddressSpace, Frame, Mode};
+pub use walk::{AddressSpace, Mode};
 pub use wine::WindowsCall;

@@ -24,7 +24,7 @@ pub enum Code {
 #[derive(Clone, Debug)]
 pub struct Mapping {
     pub entry: MapEntry,
-    /// The caller's name for it, which comes back in frames.
+    /// A number of the caller's choice, which comes back in each frame that lies in this mapping.
     pub module: u32,
     pub code: Code,
 }

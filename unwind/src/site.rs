@@ -10,7 +10,7 @@ use crate::maps::{Described, Maps};
 use crate::rule::Rule;
 use crate::{Arch, Frame, idioms, wine};
 
-/// About 25 MB. A game's hot code fills a small part of it.
+/// The size of the cache, which comes to about 25 MB. A game's hot code fills a small part of it.
 const MOST_SITES: usize = 200_000;
 
 /// How to leave a frame.

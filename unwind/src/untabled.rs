@@ -15,7 +15,7 @@ pub(crate) struct Untabled {
     return_addresses: BTreeSet<u64>,
 }
 
-/// The frame to leave.
+/// The frame that is to be left, with the code and the stack that can be read for that.
 #[derive(Clone, Copy)]
 pub(crate) struct Situation<'a> {
     pub(crate) text: Text<'a>,
@@ -25,7 +25,8 @@ pub(crate) struct Situation<'a> {
 }
 
 impl Situation<'_> {
-    /// There, a function without a table never moves the stack pointer.
+    /// Whether `pc` is in a Windows module, where a function without a table never moves the stack
+    /// pointer.
     pub(crate) fn is_windows(&self, pc: u64) -> bool {
         self.text
             .maps

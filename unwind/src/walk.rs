@@ -8,7 +8,7 @@ use crate::maps::{Maps, Text};
 use crate::site::{Sites, Step};
 use crate::untabled::{Situation, Untabled, Way};
 use crate::{
-    Arch, Code, CodeReader, End, Mapping, Reason, Registers, Sample, StackBytes, Status,
+    Arch, Code, CodeReader, End, Frame, Mapping, Reason, Registers, Sample, StackBytes, Status,
     WindowsCall, idioms, wine,
 };
 
@@ -20,15 +20,6 @@ pub enum Mode {
     Dwarf,
     /// A short copy of the stack gets the innermost frames right, and [`Sample::chain`] gives the rest.
     FramePointers,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Frame {
-    /// [`Mapping::module`], or `None` if nothing is known to be mapped there.
-    pub module: Option<u32>,
-    /// The module's own address, or the process's for code without a file. For a caller it lies within the call.
-    pub address: u64,
-    pub pc: u64,
 }
 
 /// The code of one process, and what has been learnt about unwinding it.

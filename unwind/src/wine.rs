@@ -132,7 +132,7 @@ pub(crate) fn leave_early(
     let points_to_record = registers.get(RCX).map(|rcx| rcx.wrapping_add(RBP_SLOT));
     let fp = registers.get(RBP);
     let fp = fp.filter(|&fp| fp >= registers.sp() && Some(fp) != points_to_record);
-    // That of Unix calls, which begins by saving `rcx`, is called without a stub.
+    // The dispatcher of Unix calls, which begins by saving `rcx`, is called without a stub.
     let has_stub = at
         .text
         .function_start(registers.pc())

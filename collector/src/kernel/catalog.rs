@@ -2,7 +2,8 @@
 
 use orbit_tracepoints::Decoder;
 
-use super::{Tracefs, TracefsError, Unavailable};
+use super::tracefs::{Tracefs, TracefsError};
+use super::unavailable::Unavailable;
 use crate::perf::{self, Event, Kind};
 
 /// Names a system to take every GPU event from, such as a group of uprobes that stand in for them.

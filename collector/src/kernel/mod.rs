@@ -1,65 +1,42 @@
 //! Records the scheduler and the GPU driver's tracepoints.
 //!
-//! With privilege, [`system`] sees every core, each wake-up and all GPU jobs. Without it, [`own`]
+//! With privilege, [`all_cores`] sees every core, each wake-up and all GPU jobs. Without it, [`own_threads`]
 //! sees when the game's threads run, and whether they left a core by choice.
 
+mod all_cores;
 mod catalog;
-mod cross_check;
 mod first_waits;
-mod own;
-mod system;
+mod missed_switches;
+mod own_threads;
+mod recorder;
 mod tracefs;
+mod unavailable;
 
 use std::time::Duration;
 
-use orbit_capture::{Level, Loss, TimeRange, Writer};
+use orbit_capture::Level;
 use orbit_shared_mem::now_ns;
 use orbit_tracepoints::SOURCE;
 
-use crate::perf::{self, Record, Session};
+use crate::perf::{self, Session};
 use crate::{Context, StartError, Stop, Worker, wake_promptly};
 use catalog::Catalog;
-pub(crate) use tracefs::{Tracefs, TracefsError};
+use recorder::Recorder;
+pub(crate) use tracefs::Tracefs;
+use unavailable::{Unavailable, no_jobs};
 
 /// How long events wait in the kernel at most, and so how long a stop takes to be noticed.
 const DRAIN_PERIOD: Duration = Duration::from_millis(50);
-
-/// A cause and its remedy, in words.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Unavailable(String);
-
-impl From<TracefsError> for Unavailable {
-    fn from(error: TracefsError) -> Self {
-        Self(format!("{error}; {}", error.remedy()))
-    }
-}
-
-impl From<perf::Error> for Unavailable {
-    fn from(error: perf::Error) -> Self {
-        Self(format!("{error}; {}", error.remedy()))
-    }
-}
-
-/// What becomes of a session's records.
-trait Recorder: Send + 'static {
-    fn record(&mut self, record: &Record<'_>, out: &mut Writer);
-    /// Every record up to `time` has been handed over. The writer is not locked.
-    fn caught_up(&mut self, time: u64, context: &Context);
-    /// A chance to change the session's events, once it has been drained up to `time`.
-    fn steer(&mut self, session: &mut Session, time: u64, context: &Context);
-    fn finish(self, time: u64, context: &Context);
-}
 
 pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
     if crate::perf::is_refused(context) {
         return Ok(None);
     }
-    let without_tracepoints = match system::open(context) {
+    let without_tracepoints = match all_cores::open(context) {
         Ok((session, recorder)) => return spawn(context, session, recorder),
         Err(unavailable) => unavailable,
     };
-    match own::open(context) {
+    match own_threads::open(context) {
         Ok((session, recorder)) => {
             context.notice(
                 Level::Info,
@@ -81,7 +58,7 @@ pub fn check() -> Result<String, String> {
         || -> Result<(), Unavailable> { Catalog::scheduler(&Tracefs::open()?, true)?.check() };
     match with_tracepoints() {
         Ok(()) => Ok("every core's threads, thread states and wakers".to_owned()),
-        Err(unavailable) => Err(match perf::check(&own::event()) {
+        Err(unavailable) => Err(match perf::check(&own_threads::event()) {
             Ok(()) => only_own_switches(&unavailable),
             Err(error) => nothing(&error.into()),
         }),
@@ -107,10 +84,6 @@ fn only_own_switches(why: &Unavailable) -> String {
 
 fn nothing(why: &Unavailable) -> String {
     format!("scheduling, thread states and GPU jobs are not recorded: {why}")
-}
-
-fn no_jobs(why: &Unavailable) -> String {
-    format!("GPU jobs are not recorded: {why}")
 }
 
 fn spawn(
@@ -151,15 +124,4 @@ fn run(mut session: Session, mut recorder: impl Recorder, context: &Context, sto
     });
     recorder.caught_up(end, context);
     recorder.finish(end, context);
-}
-
-fn count_loss(what: &str, count: u64, during: TimeRange, out: &mut Writer) {
-    out.loss(Loss {
-        source: SOURCE.into(),
-        cause: format!("the kernel's buffer of {what} was full"),
-        count,
-        start: during.start,
-        end: during.end,
-        ..Loss::default()
-    });
 }

@@ -95,7 +95,8 @@ impl Event {
             Kind::Tracepoint(id) => (sys::PERF_TYPE_TRACEPOINT, *id),
         };
 
-        // With these three in every record, its time lies at a fixed place.
+        // Every record has these three fields, so its time is at a known offset, and rings can be
+        // merged without parsing.
         let mut fields = sys::PERF_SAMPLE_IDENTIFIER | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME;
         raw.sample_period = self.period;
         if self.kernel_chain || self.user_chain {

@@ -15,7 +15,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use super::ring::Ring;
 use super::{Buffer, Error, Event, Kind, Shortfall, Target};
 
-/// How often to list a running program's threads, to catch those born while we attach.
+/// The most times that a running program's threads are listed. Each listing finds those that were
+/// born while we attached to the last.
 const LISTINGS: usize = 4;
 
 /// Descriptors left for modules and the capture.
@@ -255,7 +256,8 @@ fn checked(result: i32) -> io::Result<i32> {
 /// need thousands of descriptors, but a game that we launch later must inherit the user's limit.
 struct FileLimit {
     before: Rlimit,
-    /// Half of the room that there is, which leaves some for the next source's session.
+    /// The descriptors that this session may use: half of those that are free, which leaves some
+    /// for the next source's session.
     share: usize,
     _one_at_a_time: MutexGuard<'static, ()>,
 }

@@ -17,8 +17,9 @@ const TAIL: usize = std::mem::offset_of!(perf_event_mmap_page, data_tail);
 /// both only grow, and the kernel leaves the bytes between them alone.
 pub(super) struct Ring {
     map: MmapRaw,
-    /// An idle event on our own process. An event on the game would stop answering `poll` once
-    /// its thread had exited.
+    /// The event that the ring is mapped from, which the real events send their records to. It is
+    /// an idle one on our own process, because an event on the game would stop answering `poll`
+    /// once its thread had exited.
     pub owner: OwnedFd,
     pub cpu: u32,
     pub buffer: usize,

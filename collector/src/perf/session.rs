@@ -166,8 +166,8 @@ impl Session {
             true => now,
             false => now - SETTLE_NS,
         };
-        // The kernel admits to a loss only once a full ring has room again. Until then, what the
-        // other rings say about that time must wait.
+        // The kernel reports a loss only once a full ring has room again. Until then, the other
+        // rings' records from that time are held back, so that the loss is handed over before them.
         let rings = self.rings.iter();
         let full = rings.filter(|ring| ring.room() < self.record_room[ring.buffer]);
         let until = full.map(Ring::newest_time).fold(settled, u64::min);
@@ -282,12 +282,14 @@ impl Session {
 /// both inherited events and its own. The kernel does not say which threads those are.
 #[derive(Default)]
 struct Repeats {
-    /// By event, CPU and thread: the id that we listen to, and how often another has spoken since.
+    /// By event, CPU and thread: the id of the event whose records we keep, and how many records of
+    /// another id have come since its last.
     chosen: FxHashMap<(usize, u32, u32), (u64, u32)>,
 }
 
 impl Repeats {
-    /// Copies alternate, so a longer run means that a new thread has the old one's tid.
+    /// The records of a duplicated event alternate with those of the one that we keep. If more than
+    /// this come in a row, the kept event has ended and a new thread has the same id.
     const LONGEST_RUN: u32 = 3;
     const MOST_ENTRIES: usize = 1 << 18;
 

@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use orbit_capture::{Time, TrackKind};
 use orbit_symbols::{Arch, MapEntry};
-use orbit_unwind::Registers;
+use orbit_unwind::{Registers, WindowsCall};
 
-use super::glimpses::Glimpse;
 use super::kernel_entry::KernelEntry;
 use crate::perf::{self, UNWIND_REGISTERS};
 
@@ -16,7 +15,7 @@ pub(super) struct Batch {
     pub items: Vec<Item>,
     pub bytes: Vec<u8>,
     /// The items before this have been searched for calls from Windows code.
-    pub glimpsed: usize,
+    pub searched_for_wine: usize,
 }
 
 pub(super) struct Item {
@@ -25,13 +24,14 @@ pub(super) struct Item {
     pub what: What,
 }
 
+/// What happened to the thread of an item.
 pub(super) enum What {
     Stack(Box<RawStack>),
     Born {
         parent_pid: u32,
         parent_tid: u32,
     },
-    Glimpse(Box<Glimpse>),
+    WindowsStack(Box<Glimpse>),
     Exit,
     Exec(String),
     Named(String),
@@ -55,6 +55,22 @@ pub(super) struct RawStack {
     /// The return addresses that the kernel found by frame pointers. `None` if it did not look.
     pub chain: Option<Vec<u64>>,
     pub kernel: Option<KernelEntry>,
+}
+
+/// A copy of the Windows stack of a thread under Wine, read from the game shortly after a sample.
+pub(super) struct Glimpse {
+    pub time: Time,
+    /// The thread's last call into Unix code, from which it may have returned.
+    pub latest: WindowsCall,
+    /// Whether `latest` was still the thread's last call when the copy had been made. If not, the
+    /// thread ran meanwhile, and the copy may be part old and part new.
+    pub stood_still: bool,
+    /// The call that the thread's last sample was in. Its callers stay on the stack until they
+    /// return, so the copy may still show them.
+    pub sampled: WindowsCall,
+    pub start: u64,
+    /// In [`Batch::bytes`].
+    pub bytes: Range<usize>,
 }
 
 impl Batch {

@@ -14,10 +14,10 @@ use orbit_symbols::MapEntry;
 
 use super::SOURCE;
 use super::batch::{Batch, What};
-use super::glimpses::Glimpser;
 use super::plan::{self, Plan};
 use super::reader::Drained;
 use super::waits::Waits;
+use super::windows_stacks::Glimpser;
 use crate::perf::{self, CopiedRecords, Data, Record};
 use crate::{Context, Target, wake_promptly};
 
@@ -33,9 +33,10 @@ pub(super) struct Batcher {
     plan: Plan,
     waits: Waits,
     batch: Batch,
-    /// A program that exits soon must be looked at while it runs.
+    /// The batch has news of a process or a mapping, and is sent at once: a short-lived program's
+    /// files can be opened only while it runs.
     is_urgent: bool,
-    glimpser: Glimpser,
+    windows_stacks: Glimpser,
     has_wine: Arc<AtomicBool>,
     sent_at: Time,
     unwinder: Sender<Batch>,
@@ -61,7 +62,7 @@ impl Batcher {
             batch: Batch::default(),
             is_urgent: false,
             has_wine,
-            glimpser: Glimpser::new(),
+            windows_stacks: Glimpser::new(),
             sent_at: 0,
             unwinder,
         }
@@ -83,7 +84,7 @@ impl Batcher {
             }
             self.waits
                 .look_at_long_waits(drained.until, &mut self.batch);
-            self.glimpse();
+            self.read_windows_stacks();
             if self.is_urgent || drained.until > self.sent_at + BATCH_NS {
                 self.send();
             }
@@ -92,15 +93,15 @@ impl Batcher {
         self.send();
     }
 
-    fn glimpse(&mut self) {
+    fn read_windows_stacks(&mut self) {
         if self.has_wine.load(Ordering::Relaxed) {
-            self.glimpser.add_to(&mut self.batch);
+            self.windows_stacks.add_to(&mut self.batch);
         }
     }
 
     fn send(&mut self) {
         (self.is_urgent, self.sent_at) = (false, now_ns());
-        self.glimpse();
+        self.read_windows_stacks();
         if !self.batch.items.is_empty() {
             // If the unwinder has failed, the user has been told.
             let _ = self.unwinder.send(std::mem::take(&mut self.batch));

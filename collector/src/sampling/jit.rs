@@ -18,6 +18,7 @@ pub(super) const JIT: &str = "[jit]";
 /// location's address, so that each of them has a location of its own.
 pub(super) type Reuses = FxHashMap<u64, u16>;
 
+/// The capture's location for one address while it held one function.
 struct Place {
     location: LocationId,
     module: ModuleId,
@@ -49,7 +50,8 @@ impl Generated {
         self.jit.notice(mapping, image)
     }
 
-    /// Learns what the process had said by `time`. True if that changed its unwind tables.
+    /// Reads what the process has added to its perf map, jitdump file and GDB's list, unless that
+    /// was last done after `time`. Returns whether its unwind tables changed.
     pub(super) fn catch_up(&mut self, time: Time, space: &mut AddressSpace) -> bool {
         if time < self.refreshed {
             return false;
@@ -79,7 +81,8 @@ impl Generated {
             .or_insert_with(|| {
                 let count = reuses.entry(address).or_default();
                 *count = count.saturating_add(1);
-                // The last location of an address stands for everything after it, so it gets no name.
+                // Once an address has been reused 65,535 times, all later functions there share one
+                // location, which therefore gets no function's name.
                 let has_own = *count < u16::MAX;
                 let location = writer.location(module, address ^ u64::from(*count - 1) << 48);
                 name(

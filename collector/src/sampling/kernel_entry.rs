@@ -37,10 +37,11 @@ impl KernelEntry {
     }
 }
 
-/// The kernel's functions that tell why it was entered.
+/// Names the reason for which the kernel was entered, from `/proc/kallsyms`.
 #[derive(Default)]
 pub(super) struct KernelNames {
-    /// By address: where a telling function starts, or where one has ended.
+    /// By address: the start of each system call's or page fault's entry function, with its name,
+    /// and the end of each, with `None`. It is read on first use.
     functions: Option<Vec<(u64, Option<Box<str>>)>>,
 }
 

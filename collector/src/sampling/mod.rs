@@ -1,7 +1,7 @@
 //! Call stacks: of running threads, of page faults, and of waits and wake-ups.
 //!
 //! ```text
-//! kernel rings ─► reader ─► batcher ─► unwinder ─► new locations ─► namer
+//! kernel rings ─► reader ─► batcher ─► unwinder ─► new locations ─► symbolizer
 //!                                          └──────────► Writer ◄──────┘
 //! ```
 //!
@@ -10,29 +10,30 @@
 
 mod batch;
 mod batcher;
-mod budget;
-mod glimpses;
+mod blocked_stacks;
+mod game_memory;
 mod jit;
 mod kernel_entry;
-mod names;
-mod peek;
 mod plan;
 mod processes;
+mod rate_limit;
 mod reader;
 mod roots;
 mod snapshots;
+mod symbolizer;
 mod unwinder;
 mod waits;
-mod windows;
+mod windows_callers;
+mod windows_stacks;
 
 use orbit_capture::Level;
 
 use self::batcher::Batcher;
-use self::names::Namer;
-pub use self::names::{write_resolved, write_status};
 use self::plan::Plan;
 pub use self::processes::module_of;
 use self::reader::RingReader;
+use self::symbolizer::Namer;
+pub use self::symbolizer::{write_resolved, write_status};
 use self::unwinder::Unwinder;
 use crate::perf::{self, Event, Kind};
 use crate::{Context, StartError, Worker};
@@ -69,23 +70,24 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
             return Ok(None);
         }
     };
-    let (to_namer, requests) = crossbeam_channel::unbounded();
+    let (to_symbolizer, requests) = crossbeam_channel::unbounded();
     let (to_unwinder, batches) = crossbeam_channel::bounded(QUEUED_BATCHES);
     let (is_ready, ready) = crossbeam_channel::bounded(0);
-    let mut unwinder = Unwinder::new(context, to_namer)?;
+    let mut unwinder = Unwinder::new(context, to_symbolizer)?;
     let (to_batcher, drained) = crossbeam_channel::bounded(QUEUED_DRAINS);
     let (to_reader, spent) = crossbeam_channel::bounded(QUEUED_DRAINS + 1);
     let reader = RingReader::new(context, &plan, to_batcher, spent);
     let batcher = Batcher::new(context, plan, to_unwinder, unwinder.has_wine());
 
-    // A stage ends when the one before it has hung up, and is joined by it.
-    let namer = Worker::spawn(context, "symbols", move |context, _| {
+    // Each stage runs until the one before it drops its sender. That earlier stage owns its worker,
+    // so stopping the reader joins them all in order.
+    let symbolizer = Worker::spawn(context, "symbols", move |context, _| {
         Namer::new(context).serve(&requests);
     })?;
     let unwinding = Worker::spawn(context, "unwinding", move |_, _| {
         unwinder.serve(&batches, is_ready);
         drop(unwinder);
-        drop(namer);
+        drop(symbolizer);
     })?;
     let batching = Worker::spawn(context, "batching", move |_, _| {
         batcher.run(&drained, &to_reader);

@@ -9,7 +9,8 @@ use crate::kernel::Tracefs;
 use crate::perf::{self, Buffer, Event, Kind, RingSizes, Session, Shortfall, UNWIND_REGISTERS};
 use crate::{Context, Target, Unwind};
 
-/// Mappings and threads have a buffer to themselves: losing one would spoil many samples.
+/// The indices of the perf buffers. Records of new mappings and threads (`CHANGES`) have a buffer
+/// to themselves, since losing one of them would spoil the unwinding of many samples.
 pub(super) const SAMPLES: usize = 0;
 pub(super) const CHANGES: usize = 1;
 pub(super) const SWITCHES: usize = 2;
@@ -20,25 +21,26 @@ const HIGHEST_FREQUENCY: u32 = 50_000;
 const LARGEST_STACK: u32 = 65_528;
 /// A frame-pointer walk needs the top of the stack only for prologues, leaves and signal frames.
 const FRAME_POINTER_STACK: u32 = 4096;
-/// The default stack size gives way to small rings, down to this.
+/// If locked memory is short, the default size of the stack copy shrinks, but not below this.
 const SMALL_STACK: u32 = 8192;
 /// A ring must last while the reader waits for a core behind the game's threads, which can take
 /// several of their time slices.
 const LEAST_SAMPLES_A_RING: usize = 16;
-/// A fault takes about a microsecond or more, so a core makes at most some 4,000 samples a second.
-/// A period that the kernel adjusts would not do: each sample then states the next one's period.
+/// One page fault in this many is sampled. A fault takes a microsecond or more, so a core gives at
+/// most some 4,000 samples a second. The period is fixed: if the kernel adjusted it, each sample
+/// would state the next period and not the one that it stands for.
 const FAULTS_A_SAMPLE: u64 = 251;
 /// For a small ring, from which the faults of a loading screen would crowd out the CPU samples.
 const FAULTS_A_SAMPLE_IN_SMALL_RING: u64 = 1009;
-/// They share the ring of the CPU samples.
+/// Samples of page faults copy less, because they share the ring of the CPU samples.
 const LARGEST_FAULT_STACK: u32 = 32_768;
 
-/// The events of a session.
+/// Which events the sampler opens, and with what settings.
 #[derive(Clone)]
 pub(super) struct Plan {
     pub period_ns: u64,
     pub stack_bytes: u32,
-    /// By event: where its samples go.
+    /// For each event of the session, the kind of track that its samples go to.
     pub tracks: Vec<Option<TrackKind>>,
     pub wait_stacks: bool,
     pub tracepoints: Option<Tracepoints>,
@@ -49,6 +51,7 @@ pub(super) struct Plan {
     frame_pointers: bool,
 }
 
+/// The scheduler's tracepoints that give the stacks of waits and wake-ups, which take root.
 #[derive(Clone, Copy)]
 pub(super) struct Tracepoints {
     switch: u64,
@@ -59,7 +62,7 @@ pub(super) struct Tracepoints {
 }
 
 impl Tracepoints {
-    /// The kernel source tells the user what is missing, and the remedy.
+    /// `None` if they cannot be read. The `kernel` module gives the notice for that.
     fn find() -> Option<Self> {
         let tracefs = Tracefs::open().ok()?;
         let switch = tracefs.format("sched", "sched_switch").ok()?;
@@ -82,7 +85,9 @@ pub(super) fn may_sample_kernel() -> bool {
 }
 
 impl Plan {
-    /// Gives up what matters least until the kernel agrees, and tells the user of it.
+    /// Opens the session. If the kernel refuses, this tries again with shorter stack copies, then
+    /// without the tracepoints, then without waits and page faults, and tells the user what is
+    /// missing.
     pub(super) fn open(context: &Context) -> Result<(Session, Self), perf::Error> {
         let target = match context.target {
             Target::Held(pid) => perf::Target::Held(pid),
@@ -201,7 +206,8 @@ impl Plan {
             ..Event::new(Kind::Dummy)
         };
 
-        // Room for an eighth of a second, within a sum for all cores.
+        // A ring should hold an eighth of a second of samples, but the rings of all cores together
+        // should not be much larger than 32 MiB.
         let record = self.stack_bytes as usize + 8;
         let most = ((32 << 20) / machine::online_cpus().len()).clamp(2 << 20, 8 << 20);
         let room_for = |records: u64| {

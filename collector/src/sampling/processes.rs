@@ -12,8 +12,8 @@ use orbit_unwind::{AddressSpace, Code, Mapping};
 use rustc_hash::FxHashMap;
 
 use super::jit::{Generated, JIT};
-use super::names::Origin;
 use super::roots::Roots;
+use super::symbolizer::Origin;
 use crate::Context;
 
 pub(super) struct Process {
@@ -24,12 +24,14 @@ pub(super) struct Process {
     pub exec: Exec,
     /// Where the text of its arguments and environment lies, once that has been looked up.
     pub arguments: Option<Range<u64>>,
-    /// We may not see its root, so `access` is a relative's.
+    /// We have no permission to see its root folder, so `access` is that of its parent or of the
+    /// target.
     is_shut: bool,
     name: String,
 }
 
-/// Until `exec` is done, a thread's registers are those of the program that has gone.
+/// How far a process is through `exec`. Until it is done, a sample has the old program's registers,
+/// which must not be unwound with the new program's mappings.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Exec {
     Begun,
@@ -57,21 +59,23 @@ impl Process {
 pub(super) struct Thread {
     name: String,
     pub roots: Roots,
-    /// The furthest that the copy of a whole stack has reached.
+    /// The highest address that a copy of one of its complete stacks has reached, which is taken
+    /// for the stack's end.
     pub stack_end: u64,
-    /// Where a copy last ended early.
+    /// The address at which a stack copy last stopped at a page that had never been touched.
     pub last_hole: u64,
     pub tracks: Vec<(TrackKind, TrackId)>,
 }
 
-/// What a frame's `module` number stands for.
+/// A module as it is mapped. The unwinder gives each frame the index of one of these.
 #[derive(Clone)]
 pub(super) struct Region {
     pub module: ModuleId,
     /// To subtract from a frame's address.
     pub bias: u64,
-    /// The dynamic loader, where a main thread begins before it moves to the program's entry.
-    /// Wine's has several roots for one thread.
+    /// It is the dynamic loader or Wine's `ntdll.dll`. A thread's stacks may end there as well as
+    /// at its usual root: the main thread begins in the loader, and Wine has several roots for one
+    /// thread.
     pub is_loader: bool,
     pub is_jit: bool,
     image: Weak<Image>,
@@ -106,7 +110,8 @@ impl Processes {
         }
     }
 
-    /// Starts a process afresh. If it has exited already, files are opened as `relative` would.
+    /// Forgets what was known of a process, and begins again. If it has exited already, its files
+    /// are opened with the root and rights of `relative`, or else of the target.
     fn add(&mut self, pid: u32, name: &str, relative: u32) -> Option<&mut Process> {
         let relatives = [relative, self.context.target.pid()];
         let inherited = || {
@@ -128,7 +133,8 @@ impl Processes {
         Some(self.by_pid.entry(pid).insert_entry(process).into_mut())
     }
 
-    /// Takes hold of the launched process, which may have exited by the time its records arrive.
+    /// Opens the target's root now, since it may have exited by the time that its first records
+    /// arrive.
     pub(super) fn hold(&mut self, pid: u32) {
         if let Ok(access) = Access::of_process(pid) {
             self.by_pid
@@ -136,7 +142,8 @@ impl Processes {
         }
     }
 
-    /// Learns from `/proc` what no record has told.
+    /// Reads every process from `/proc`: when attaching, and after records of mappings or threads
+    /// were lost.
     pub(super) fn read_all(&mut self) {
         let mut pids = ProcessTree::new(self.context.target.pid()).list();
         pids.extend(self.by_pid.keys());
@@ -145,7 +152,8 @@ impl Processes {
         pids.into_iter().for_each(|pid| self.read(pid));
     }
 
-    /// What is known of a process that has exited meanwhile stays as it is.
+    /// Reads one process's name, threads and mappings from `/proc`. If it has exited, what is known
+    /// of it stays.
     pub(super) fn read(&mut self, pid: u32) {
         let maps = Access::of_process(pid).and_then(|access| access.maps());
         let Some(maps) = maps.ok().filter(|maps| !maps.is_empty()) else {
@@ -161,7 +169,7 @@ impl Processes {
         }
     }
 
-    /// A process that was sampled. If its birth was lost, its samples still count.
+    /// The process of a sample. It is read from `/proc` if the record of its fork was lost.
     pub(super) fn find(&mut self, pid: u32) -> Option<&mut Process> {
         if !self.by_pid.contains_key(&pid) {
             self.read(pid);

@@ -9,8 +9,8 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender};
 use orbit_capture::Time;
 
-use super::budget::Budget;
 use super::plan::{self, Plan};
+use super::rate_limit::Budget;
 use crate::perf::{CopiedRecords, Data, LateAttacher, Record, Session};
 use crate::{Context, Stop, wake_promptly};
 

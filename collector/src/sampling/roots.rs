@@ -2,7 +2,7 @@
 
 use orbit_capture::Location;
 
-/// A root seen fewer times than this sets no standard.
+/// A root must have been seen this often before it can make another root unusual.
 const ESTABLISHED: u32 = 3;
 const MOST_ROOTS: usize = 16;
 

@@ -9,7 +9,7 @@ use orbit_capture::StackStatus;
 use orbit_unwind::{AddressSpace, Frame, Mode, Sample, snapshot};
 use rustc_hash::FxHashSet;
 
-/// Each holds copies of its modules.
+/// The most snapshots of a recording. Each is large, since it holds copies of its modules.
 const MOST: usize = 20;
 
 pub(super) struct Snapshots {

@@ -18,23 +18,24 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::batch::{Batch, Item, RawStack, What};
 use super::jit::Reuses;
 use super::kernel_entry::KernelEntry;
-use super::names::{Origin, Request, write_name};
 use super::processes::{Exec, Processes, Region};
 use super::snapshots::{Snapshots, blank};
-use super::windows::{Half, Joiner};
-use super::{SOURCE, peek};
+use super::symbolizer::{Origin, Request, write_name};
+use super::windows_callers::{Half, Joiner};
+use super::{SOURCE, game_memory};
 use crate::{Context, StartError, Target, Unwind, hooks};
 
 /// Stands for the frames that could not be found beyond Wine's Unix side.
 const UNKNOWN_CALLERS: &str = "[unknown Windows callers]";
-/// Without news, stacks that wait for their Windows callers are looked at this often.
+/// When no batch comes, the stacks that wait for their Windows callers are still looked at this
+/// often.
 const IDLE_PERIOD: Duration = Duration::from_millis(250);
 
 pub(super) struct Unwinder {
     context: Context,
     processes: Processes,
     locations: Locations,
-    namer: Sender<Vec<Request>>,
+    symbolizer: Sender<Vec<Request>>,
     snapshots: Option<Snapshots>,
     joiner: Joiner,
     has_wine: Arc<AtomicBool>,
@@ -43,7 +44,10 @@ pub(super) struct Unwinder {
 }
 
 impl Unwinder {
-    pub(super) fn new(context: &Context, namer: Sender<Vec<Request>>) -> Result<Self, StartError> {
+    pub(super) fn new(
+        context: &Context,
+        symbolizer: Sender<Vec<Request>>,
+    ) -> Result<Self, StartError> {
         let mut processes = Processes::new(context);
         processes.hold(context.target.pid());
         let folder = context.options.save_failed_unwinds.clone();
@@ -51,7 +55,7 @@ impl Unwinder {
             context: context.clone(),
             processes,
             locations: Locations::default(),
-            namer,
+            symbolizer,
             snapshots: folder
                 .map(Snapshots::create)
                 .transpose()
@@ -68,7 +72,8 @@ impl Unwinder {
         self.has_wine.clone()
     }
 
-    /// Hangs up on `ready` once a running program has been looked at, after which it may exit.
+    /// Runs until the batcher hangs up. `ready` is dropped once a running target's mappings have
+    /// been read, after which the target may exit without harm.
     pub(super) fn serve(&mut self, batches: &Receiver<Batch>, ready: Sender<()>) {
         if let Target::Running(_) = self.context.target {
             self.processes.read_all();
@@ -92,10 +97,10 @@ impl Unwinder {
                         parent_pid,
                         parent_tid,
                     } => self.processes.born(pid, tid, parent_pid, parent_tid),
-                    What::Glimpse(glimpse) => {
+                    What::WindowsStack(copy) => {
                         if let Some(process) = self.processes.by_pid.get_mut(&pid) {
-                            let bytes = &batch.bytes[glimpse.bytes.clone()];
-                            self.joiner.see(pid, tid, &glimpse, bytes, process);
+                            let bytes = &batch.bytes[copy.bytes.clone()];
+                            self.joiner.see(pid, tid, &copy, bytes, process);
                         }
                     }
                     What::Exit => {
@@ -117,9 +122,9 @@ impl Unwinder {
             }
             self.join_windows_callers(if is_over { Time::MAX } else { reached });
             if !self.locations.requests.is_empty() {
-                // If the namer has failed, the user has been told.
+                // If the symbolizer has failed, the user has been told.
                 let _ = self
-                    .namer
+                    .symbolizer
                     .send(std::mem::take(&mut self.locations.requests));
             }
         }
@@ -144,9 +149,9 @@ impl Unwinder {
         }
     }
 
-    fn store_joined(&mut self, half: Half) {
-        self.frames = half.frames;
-        self.store(half.pid, half.tid, &half.raw, half.status, half.gap);
+    fn store_joined(&mut self, split: Half) {
+        self.frames = split.frames;
+        self.store(split.pid, split.tid, &split.raw, split.status, split.gap);
     }
 
     fn sample(&mut self, pid: u32, tid: u32, mut raw: RawStack, bytes: &mut [u8]) {
@@ -193,7 +198,7 @@ impl Unwinder {
         }
     }
 
-    /// Fills `self.frames`.
+    /// Unwinds a stack into `self.frames`, and returns how the walk ended.
     fn unwind(
         &mut self,
         pid: u32,
@@ -275,7 +280,7 @@ impl Unwinder {
         // with no change that the game can see. Later copies then go on past it.
         if status == StackStatus::StackTooSmall && !raw.is_cut && thread.last_hole != end {
             thread.last_hole = end;
-            peek::read_stack(tid, end);
+            game_memory::read_stack(tid, end);
         }
         if let (Some(snapshots), Some(last)) = (&mut self.snapshots, self.frames.last())
             // A copy that ends before the root cannot reach the arguments, which lie beyond it.

@@ -1,5 +1,5 @@
-//! Follows which threads are blocked, so that a long wait gets a stack where the kernel gave none:
-//! without root, or beyond the budget of the scheduler's tracepoints.
+//! Follows which threads are blocked, so that the stack of a long wait can be read through `/proc`
+//! where the kernel copied none: without root, or beyond the budget of the scheduler's tracepoints.
 
 use orbit_capture::{SharedWriter, Time};
 use orbit_process::{ProcessDir, ThreadDir};
@@ -7,17 +7,18 @@ use orbit_shared_mem::now_ns;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::batch::Batch;
-use super::budget::Budget;
-use super::peek::{Peek, Peeker};
+use super::blocked_stacks::{Peek, Peeker};
 use super::plan::{Plan, Tracepoints};
+use super::rate_limit::Budget;
 use crate::perf::Record;
 
-const PEEKS_A_SECOND: u64 = 400;
+const READS_A_SECOND: u64 = 400;
 /// A wait is looked at once it is this old.
 const LONG_NS: u64 = 2_000_000;
 /// Half of the budget is kept for waits this old, which can spoil a frame.
 const VERY_LONG_NS: u64 = 12_000_000;
 
+/// What has been seen of a thread since its last context switch.
 #[derive(Default)]
 struct Thread {
     /// The kernel copied its stack on the way into the wait that is about to begin.
@@ -30,13 +31,15 @@ pub(super) struct Waits {
     threads: FxHashMap<u32, Thread>,
     /// The waits without a stack, by thread: the process, and when the wait began.
     bare: FxHashMap<u32, (u32, Time)>,
-    /// Stacks that count only once the thread is known to have stood still while they were read.
+    /// Stacks that have been read, and are kept only once the context switches show that the thread
+    /// stayed blocked during the read.
     unconfirmed: FxHashMap<u32, Peek>,
+    /// The processes of the recording. A wake-up from any other gets no stack.
     recorded: FxHashSet<u32>,
     /// From a tracepoint's thread ids to ours, where we run in a PID namespace.
     our_tids: FxHashMap<u32, u32>,
     tracepoints: Option<Tracepoints>,
-    peeker: Peeker,
+    blocked_stacks: Peeker,
     budget: Budget,
 }
 
@@ -49,12 +52,12 @@ impl Waits {
             recorded: FxHashSet::default(),
             our_tids: FxHashMap::default(),
             tracepoints: plan.tracepoints,
-            peeker: Peeker::new(writer),
-            budget: Budget::per_second(PEEKS_A_SECOND),
+            blocked_stacks: Peeker::new(writer),
+            budget: Budget::per_second(READS_A_SECOND),
         }
     }
 
-    /// Any thread of a running program may be in a wait already.
+    /// Starts to follow a running process, any of whose threads may be in a wait already.
     pub(super) fn attach(&mut self, pid: u32) {
         let now = now_ns();
         self.born(pid);
@@ -74,7 +77,7 @@ impl Waits {
         self.our_tids.retain(|_, ours| *ours != tid);
         if pid == tid {
             self.recorded.remove(&pid);
-            self.peeker.forget(pid);
+            self.blocked_stacks.forget(pid);
         }
     }
 
@@ -93,12 +96,12 @@ impl Waits {
         blocked: bool,
         batch: &mut Batch,
     ) {
-        if let Some(peek) = self
+        if let Some(stack) = self
             .unconfirmed
             .remove(&tid)
-            .filter(|peek| peek.ended < time)
+            .filter(|stack| stack.ended < time)
         {
-            peek.add_to(batch);
+            stack.add_to(batch);
         }
         let thread = std::mem::take(self.threads.entry(tid).or_default());
         if blocked && !thread.sampled {
@@ -134,8 +137,8 @@ impl Waits {
 
     /// Accepts the stacks of the threads that had not moved by `until`.
     pub(super) fn confirm(&mut self, until: Time, batch: &mut Batch) {
-        for (_, peek) in self.unconfirmed.extract_if(|_, peek| peek.ended < until) {
-            peek.add_to(batch);
+        for (_, stack) in self.unconfirmed.extract_if(|_, stack| stack.ended < until) {
+            stack.add_to(batch);
         }
     }
 
@@ -153,7 +156,7 @@ impl Waits {
             }
             self.budget.spend(until);
             self.unconfirmed
-                .extend(self.peeker.peek(pid, tid).map(|peek| (tid, peek)));
+                .extend(self.blocked_stacks.read(pid, tid).map(|stack| (tid, stack)));
             false
         });
     }

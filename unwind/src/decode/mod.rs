@@ -20,7 +20,8 @@ const MOST_RUNS: usize = 200_000;
 const WINDOW: usize = 4096;
 const WITNESS: usize = 16;
 
-/// The state in which a function returns.
+/// How to leave a function from one of its instructions: where the return address is, and what the
+/// caller's frame pointer is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Plan {
     pub(crate) return_slot: Place,

@@ -14,7 +14,7 @@ use crate::Context;
 /// Where a module's code came from.
 pub(super) enum Origin {
     Image(Arc<Image>, Access),
-    /// With the reason.
+    /// Its file could not be read, for this reason.
     Unreadable(Arc<str>),
     Generated,
 }

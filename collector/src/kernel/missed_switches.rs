@@ -9,7 +9,8 @@ use orbit_shared_mem::now_ns;
 
 use crate::perf::{Event, Kind, Session};
 
-/// Tracepoint records a second, above which the check is off, and below half of which it is on.
+/// The check is turned off above this many tracepoint records a second, and on again below half of
+/// it.
 const BUSY_RATE: u64 = 100_000;
 const SHORTEST_WINDOW_NS: u64 = 10_000_000;
 /// What perf gives as the id of a task that was reaped.
@@ -18,14 +19,14 @@ const REAPED: u32 = u32::MAX;
 pub(super) struct CrossCheck {
     event: usize,
     is_on: bool,
-    /// For each core, the thread that the last one said it was making way for.
+    /// For each core, the thread that the last switch-out record named as the next to run.
     announced: Vec<Option<u32>>,
     samples: u64,
     counted_since: u64,
 }
 
 impl CrossCheck {
-    /// `events` are those of a session's first buffer.
+    /// Adds its event to `events`, which must be those of the session's first buffer.
     pub(super) fn add_to(events: &mut Vec<Event>) -> Self {
         events.push(Event {
             switches: true,

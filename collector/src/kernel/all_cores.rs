@@ -5,9 +5,12 @@ use orbit_process::{ProcessDir, ProcessTree, machine};
 use orbit_shared_mem::now_ns;
 use orbit_tracepoints::{Ids, Kernel, SOURCE, Setup};
 
-use super::cross_check::CrossCheck;
+use super::catalog::Catalog;
 use super::first_waits::FirstWaits;
-use super::{Catalog, Recorder, Tracefs, Unavailable, count_loss, no_jobs};
+use super::missed_switches::CrossCheck;
+use super::recorder::{Recorder, count_loss};
+use super::tracefs::Tracefs;
+use super::unavailable::{Unavailable, no_jobs};
 use crate::Context;
 use crate::perf::{Buffer, Data, Event, Kind, Record, RingSizes, Session, Target};
 use crate::sightings::{Sighting, SightingInbox};
@@ -20,13 +23,14 @@ const ALL_SCHEDULER_BYTES: usize = 64 << 20;
 const GPU_BYTES: usize = 512 << 10;
 const GPU_BUFFER: usize = 1;
 
+/// Records every thread on every core, and the states and wakers of the game's.
 pub(super) struct System {
     kernel: Kernel,
     first_waits: FirstWaits,
-    cross_check: CrossCheck,
+    missed_switches: CrossCheck,
     sightings: SightingInbox,
     in_container: bool,
-    /// The game's, since the other sources were last told.
+    /// The game's processes that the other sources have not been told of yet.
     new_processes: Vec<u32>,
     /// When the last of the events had been turned on.
     start: u64,
@@ -46,7 +50,7 @@ pub(super) fn open(context: &Context) -> Result<(Session, System), Unavailable> 
         tasks: true,
         ..Event::new(Kind::Dummy)
     });
-    let cross_check = CrossCheck::add_to(&mut catalog.scheduler);
+    let missed_switches = CrossCheck::add_to(&mut catalog.scheduler);
     let mut buffers = vec![Buffer {
         bytes,
         events: catalog.scheduler,
@@ -89,7 +93,7 @@ pub(super) fn open(context: &Context) -> Result<(Session, System), Unavailable> 
         System {
             kernel,
             first_waits,
-            cross_check,
+            missed_switches,
             sightings: context.sightings(),
             in_container,
             new_processes: followed,
@@ -115,7 +119,7 @@ impl Recorder for System {
             Data::Sample(ref sample) if time >= self.start => {
                 self.first_waits
                     .apply(time, &mut self.kernel.scheduler, out);
-                self.cross_check.count_sample();
+                self.missed_switches.count_sample();
                 let record = orbit_tracepoints::Record {
                     time,
                     cpu,
@@ -128,7 +132,9 @@ impl Recorder for System {
                 out: is_out,
                 other: Some((_, other)),
                 ..
-            } if self.cross_check.skips_a_switch(cpu, tid, is_out, other) && time >= self.start => {
+            } if self.missed_switches.skips_a_switch(cpu, tid, is_out, other)
+                && time >= self.start =>
+            {
                 self.kernel.scheduler.unreported_switch(time, cpu, out);
             }
             Data::Fork { parent_pid, .. } if pid == tid => {
@@ -170,7 +176,7 @@ impl Recorder for System {
     }
 
     fn steer(&mut self, session: &mut Session, time: u64, context: &Context) {
-        self.cross_check.steer(session);
+        self.missed_switches.steer(session);
         while let Some(Sighting { pid, .. }) = self.sightings.next(time) {
             let is_new = (self.kernel.scheduler).follow(pid, &mut context.writer.lock());
             if is_new && !self.in_container {

@@ -2,7 +2,8 @@
 
 use orbit_capture::Time;
 
-/// A token bucket that holds a tenth of a second's worth, and may be overdrawn.
+/// A token bucket that holds a tenth of a second's worth of uses. It may be overdrawn, because the
+/// kernel has often made the samples already by the time that we count them.
 pub(super) struct Budget {
     /// The time that one use costs.
     price: u64,
@@ -24,7 +25,7 @@ impl Budget {
         self.paid_until = self.paid_until.max(now.saturating_sub(Self::SAVINGS_NS)) + self.price;
     }
 
-    /// From 0 to 1.
+    /// How full the bucket is, from 0 to 1.
     pub(super) fn fullness(&self, now: Time) -> f64 {
         now.saturating_sub(self.paid_until).min(Self::SAVINGS_NS) as f64 / Self::SAVINGS_NS as f64
     }

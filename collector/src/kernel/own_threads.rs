@@ -6,14 +6,17 @@ use orbit_shared_mem::now_ns;
 use orbit_tracepoints::{Ids, Scheduler, Setup};
 
 use super::first_waits::FirstWaits;
-use super::{Recorder, Unavailable, count_loss};
+use super::recorder::{Recorder, count_loss};
+use super::unavailable::Unavailable;
 use crate::perf::{self, Buffer, Data, Event, Kind, LateAttacher, Record, RingSizes, Session};
 use crate::{Context, Target};
 
+/// Records when the game's threads run, are preempted and block.
 pub(super) struct Own {
     scheduler: Scheduler,
     first_waits: FirstWaits,
-    /// Those still to be named, and to be made known to the other sources.
+    /// Threads whose names are still to be read from `/proc`, and whose processes the other sources
+    /// are still to be told of.
     new_threads: Vec<ThreadDir>,
     start: u64,
     late_attacher: LateAttacher,

@@ -7,6 +7,7 @@ use orbit_unwind::Registers;
 
 use super::SOURCE;
 use super::batch::{Batch, HOST, RawStack, What};
+use super::game_memory::read_stack;
 use super::kernel_entry::KernelEntry;
 
 /// Perf's numbers for the stack pointer and the program counter, the only registers to be had.
@@ -16,12 +17,11 @@ const SP_AND_PC: u64 = if cfg!(target_arch = "aarch64") {
     0b11 << 7
 };
 
-const PAGE: usize = 4096;
-const PAGES: usize = 16;
-
+/// The stack of a thread that was blocked when it was read.
 pub(super) struct Peek {
     pid: u32,
     tid: u32,
+    /// When the copy had been made. It is valid only if the thread did not run until then.
     pub ended: Time,
     place: BlockedAt,
     stack: Vec<u8>,
@@ -30,7 +30,7 @@ pub(super) struct Peek {
 
 pub(super) struct Peeker {
     writer: SharedWriter,
-    /// The process that may not be looked at, such as under Yama when we did not launch it.
+    /// The processes that we may not read, as under Yama when we did not launch them.
     forbidden: rustc_hash::FxHashSet<u32>,
 }
 
@@ -46,7 +46,7 @@ impl Peeker {
         self.forbidden.remove(&pid);
     }
 
-    pub(super) fn peek(&mut self, pid: u32, tid: u32) -> Option<Peek> {
+    pub(super) fn read(&mut self, pid: u32, tid: u32) -> Option<Peek> {
         if self.forbidden.contains(&pid) {
             return None;
         }
@@ -76,29 +76,6 @@ impl Peeker {
             is_cut,
         })
     }
-}
-
-/// The memory from `sp` up to the first page that is not readable, and whether there is more.
-pub(super) fn read_stack(tid: u32, sp: u64) -> (Vec<u8>, bool) {
-    let wanted = PAGES * PAGE - sp as usize % PAGE;
-    let stack = read_memory(tid, sp, wanted);
-    let is_cut = stack.len() == wanted;
-    (stack, is_cut)
-}
-
-pub(super) fn read_memory(tid: u32, address: u64, wanted: usize) -> Vec<u8> {
-    let mut bytes = Vec::<u8>::with_capacity(wanted);
-    let span = |iov_base| libc::iovec {
-        iov_base,
-        iov_len: wanted,
-    };
-    let (ours, theirs) = (span(bytes.as_mut_ptr().cast()), span(address as *mut _));
-    // SAFETY: the kernel writes at most `wanted` bytes, to the vector's spare capacity.
-    let read = unsafe { libc::process_vm_readv(tid as i32, &ours, 1, &theirs, 1, 0) };
-    let read = usize::try_from(read).unwrap_or(0);
-    // SAFETY: the kernel has filled that many bytes.
-    unsafe { bytes.set_len(read) };
-    bytes
 }
 
 impl Peek {

@@ -11,11 +11,10 @@ use orbit_capture::{StackStatus, Time, TrackKind};
 use orbit_unwind::{Frame, WindowsCall};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::batch::RawStack;
-use super::glimpses::Glimpse;
+use super::batch::{Glimpse, RawStack};
 use super::processes::Process;
 
-/// How long a stack waits for readings.
+/// How long a stack is held back, so that later readings of the Windows stack can complete it.
 const PATIENCE_NS: u64 = 500_000_000;
 /// A reading this close to a stack, with the same registers, is taken to be of the same call.
 const NEAR_NS: u64 = 15_000_000;
@@ -27,7 +26,8 @@ const MOST_WAITING: usize = 1 << 16;
 /// From the function that called the dispatcher to the thread's start.
 type Path = Arc<[Frame]>;
 
-/// A stack whose last frame is the first of Windows code.
+/// A stack that was taken in Wine's Unix code, and that has been unwound as far as the Windows
+/// function that made the call.
 pub(super) struct Half {
     pub pid: u32,
     pub tid: u32,
@@ -54,6 +54,7 @@ enum WindowsCallers<'a> {
     },
 }
 
+/// One reading of a thread's Windows stack. `path` is set if the thread was in `call` throughout.
 struct Reading {
     time: Time,
     call: WindowsCall,
@@ -72,6 +73,7 @@ struct Thread {
     stacks: VecDeque<Time>,
 }
 
+/// Holds stacks of Wine's Unix code until their Windows callers are known, or are not going to be.
 #[derive(Default)]
 pub(super) struct Joiner {
     threads: FxHashMap<u32, Thread>,
@@ -87,47 +89,47 @@ impl Joiner {
         self.threads.entry(tid).or_insert_with(new)
     }
 
-    pub(super) fn hold(&mut self, half: Half) {
-        self.thread(half.pid, half.tid)
+    pub(super) fn hold(&mut self, split: Half) {
+        self.thread(split.pid, split.tid)
             .stacks
-            .push_back(half.raw.time);
-        self.waiting.push_back(half);
+            .push_back(split.raw.time);
+        self.waiting.push_back(split);
     }
 
     pub(super) fn see(
         &mut self,
         pid: u32,
         tid: u32,
-        glimpse: &Glimpse,
+        copy: &Glimpse,
         bytes: &[u8],
         process: &mut Process,
     ) {
         let thread = self.thread(pid, tid);
         let mut path_of = |thread: &mut Thread, call: WindowsCall| {
-            let offset = call.sp().wrapping_sub(8).wrapping_sub(glimpse.start);
+            let offset = call.sp().wrapping_sub(8).wrapping_sub(copy.start);
             let (below, bytes) = bytes.get(offset as usize..)?.split_first_chunk()?;
             let is_fresh = call.has_left(u64::from_le_bytes(*below))
-                && glimpse.stood_still
-                && call == glimpse.latest;
+                && copy.stood_still
+                && call == copy.latest;
             let frames = process.space.unwind_windows(call, bytes, &process.access)?;
             let check = |frames: &[Frame]| process.space.unproven_calls(frames, &process.access);
             thread
                 .learn(call, frames, is_fresh, check)
                 .filter(|_| is_fresh)
         };
-        let path = path_of(thread, glimpse.latest);
-        thread.note(glimpse.time, glimpse.latest, path);
-        if !thread.places.contains_key(&glimpse.sampled.place()) {
-            path_of(thread, glimpse.sampled);
+        let path = path_of(thread, copy.latest);
+        thread.note(copy.time, copy.latest, path);
+        if !thread.places.contains_key(&copy.sampled.place()) {
+            path_of(thread, copy.sampled);
         }
     }
 
     /// The next stack that has waited long enough by `now`.
     pub(super) fn next(&mut self, now: Time) -> Option<Half> {
         let is_full = self.waiting.len() > MOST_WAITING;
-        let is_due = |half: &mut Half| is_full || now.saturating_sub(half.raw.time) > PATIENCE_NS;
-        let half = self.waiting.pop_front_if(is_due)?;
-        Some(self.join(half))
+        let is_due = |split: &mut Half| is_full || now.saturating_sub(split.raw.time) > PATIENCE_NS;
+        let split = self.waiting.pop_front_if(is_due)?;
+        Some(self.join(split))
     }
 
     /// The stacks of a thread that has exited or of a process that runs another program.
@@ -136,35 +138,39 @@ impl Joiner {
             return Vec::new();
         }
         let (gone, rest): (VecDeque<_>, _) =
-            (self.waiting.drain(..)).partition(|half| is_gone(half.pid, half.tid));
+            (self.waiting.drain(..)).partition(|split| is_gone(split.pid, split.tid));
         self.waiting = rest;
-        let joined = gone.into_iter().map(|half| self.join(half)).collect();
+        let joined = gone.into_iter().map(|split| self.join(split)).collect();
         self.threads.retain(|&tid, it| !is_gone(it.pid, tid));
         joined
     }
 
-    fn join(&mut self, mut half: Half) -> Half {
-        let Some(thread) = self.threads.get_mut(&half.tid) else {
-            return half;
+    fn join(&mut self, mut split: Half) -> Half {
+        let Some(thread) = self.threads.get_mut(&split.tid) else {
+            return split;
         };
         thread.stacks.pop_front();
-        let is_wait = half.raw.track == TrackKind::WaitStacks;
-        let (status, inner, outer) = match thread.callers(half.raw.time, half.call, is_wait) {
+        let is_wait = split.raw.track == TrackKind::WaitStacks;
+        let (status, inner, outer) = match thread.callers(split.raw.time, split.call, is_wait) {
             WindowsCallers::Read(path) => (StackStatus::Complete, path, None),
             WindowsCallers::Guessed(path) => (StackStatus::GuessedWindowsCallers, path, None),
             WindowsCallers::Partial { inner, outer } => {
                 (StackStatus::UnknownWindowsCallers, inner, Some(outer))
             }
         };
-        half.status = status;
-        half.frames.extend(inner.iter().skip(1));
-        half.gap = outer.map(|_| half.frames.len());
-        half.frames.extend(outer.unwrap_or_default());
-        half
+        split.status = status;
+        split.frames.extend(inner.iter().skip(1));
+        split.gap = outer.map(|_| split.frames.len());
+        split.frames.extend(outer.unwrap_or_default());
+        split
     }
 }
 
 impl Thread {
+    /// Remembers `frames` as a path to `call`, unless the code shows that they cannot be one.
+    /// `is_fresh` says that the thread was in the call during the reading. An older stack may be
+    /// partly overwritten, so it is believed only if each of its indirect calls has been seen in a
+    /// fresh one.
     fn learn(
         &mut self,
         call: WindowsCall,

@@ -1,0 +1,28 @@
+//! What the two ways of recording the scheduler have in common.
+
+use orbit_capture::{Loss, TimeRange, Writer};
+use orbit_tracepoints::SOURCE;
+
+use crate::Context;
+use crate::perf::{Record, Session};
+
+/// Turns a perf session's records into slices and thread states.
+pub(super) trait Recorder: Send + 'static {
+    fn record(&mut self, record: &Record<'_>, out: &mut Writer);
+    /// Every record up to `time` has been handed over. The writer is not locked.
+    fn caught_up(&mut self, time: u64, context: &Context);
+    /// A chance to change the session's events, once it has been drained up to `time`.
+    fn steer(&mut self, session: &mut Session, time: u64, context: &Context);
+    fn finish(self, time: u64, context: &Context);
+}
+
+pub(super) fn count_loss(what: &str, count: u64, during: TimeRange, out: &mut Writer) {
+    out.loss(Loss {
+        source: SOURCE.into(),
+        cause: format!("the kernel's buffer of {what} was full"),
+        count,
+        start: during.start,
+        end: during.end,
+        ..Loss::default()
+    });
+}
