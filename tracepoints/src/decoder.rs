@@ -1,9 +1,9 @@
-//! Turns raw records into [`Event`]s, with each field found by name in the kernel's format.
+//! Turns raw records into [`KernelEvent`]s, with each field found by name in the kernel's format.
 
 use rustc_hash::FxHashMap;
 
-use crate::event::{Comm, Event, JobKey, Queue, Task};
-use crate::format::{Field, Format, FormatError};
+use crate::event::{Comm, JobKey, JobQueue, KernelEvent, Task};
+use crate::format::{FormatError, TracepointField, TracepointFormat};
 use crate::prev_state::StateTable;
 
 /// `TRACE_FLAG_HARDIRQ`, `TRACE_FLAG_SOFTIRQ` and `TRACE_FLAG_NMI` in `common_flags`.
@@ -24,15 +24,15 @@ pub(crate) fn current_task(record: &[u8]) -> Option<u32> {
 
 /// A record is shorter than its format says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Malformed;
+pub(crate) struct ShortRecord;
 
 struct TaskFields {
-    id: Field,
-    comm: Field,
+    id: TracepointField,
+    comm: TracepointField,
 }
 
 impl TaskFields {
-    fn new(format: &Format, prefix: &str) -> Result<Self, FormatError> {
+    fn new(format: &TracepointFormat, prefix: &str) -> Result<Self, FormatError> {
         Ok(Self {
             id: format.int_field(&format!("{prefix}pid"))?,
             comm: format.text_field(&format!("{prefix}comm"))?,
@@ -49,19 +49,22 @@ impl TaskFields {
 }
 
 enum KeyFields {
-    Fence { context: Field, seqno: Field },
-    Address(Field),
+    Fence {
+        context: TracepointField,
+        seqno: TracepointField,
+    },
+    Address(TracepointField),
 }
 
 impl KeyFields {
-    fn fence(format: &Format, prefix: &str) -> Result<Self, FormatError> {
+    fn fence(format: &TracepointFormat, prefix: &str) -> Result<Self, FormatError> {
         Ok(Self::Fence {
             context: format.int_field(&format!("{prefix}context"))?,
             seqno: format.int_field(&format!("{prefix}seqno"))?,
         })
     }
 
-    fn address(format: &Format) -> Result<Self, FormatError> {
+    fn address(format: &TracepointFormat) -> Result<Self, FormatError> {
         format.int_field("fence").map(Self::Address)
     }
 
@@ -78,13 +81,13 @@ impl KeyFields {
 
 struct JobFields {
     key: KeyFields,
-    queue: Field,
-    device: Option<Field>,
-    number: Option<Field>,
+    queue: TracepointField,
+    device: Option<TracepointField>,
+    number: Option<TracepointField>,
 }
 
 impl JobFields {
-    fn amdgpu(format: &Format) -> Result<Self, FormatError> {
+    fn amdgpu(format: &TracepointFormat) -> Result<Self, FormatError> {
         Ok(Self {
             key: KeyFields::fence(format, "")?,
             queue: format.text_field("timeline")?,
@@ -93,7 +96,7 @@ impl JobFields {
         })
     }
 
-    fn scheduler(format: &Format, key: KeyFields) -> Result<Self, FormatError> {
+    fn scheduler(format: &TracepointFormat, key: KeyFields) -> Result<Self, FormatError> {
         Ok(Self {
             key,
             queue: format.field("name")?,
@@ -102,14 +105,14 @@ impl JobFields {
         })
     }
 
-    fn queue<'a>(&self, record: &'a [u8]) -> Option<Queue<'a>> {
+    fn queue<'a>(&self, record: &'a [u8]) -> Option<JobQueue<'a>> {
         let name = self.queue.text(record);
         let name_address = match name {
             None if self.queue.is_text() => return None,
             None => Some(self.queue.int(record)?),
             Some(_) => None,
         };
-        Some(Queue {
+        Some(JobQueue {
             name,
             name_address,
             device: self.device.and_then(|field| field.text(record)),
@@ -117,10 +120,10 @@ impl JobFields {
     }
 }
 
-enum Layout {
+enum EventLayout {
     Switch {
         prev: TaskFields,
-        state: Field,
+        state: TracepointField,
         table: StateTable,
         next: TaskFields,
     },
@@ -134,16 +137,16 @@ enum Layout {
     JobRun(JobFields),
     JobDone(KeyFields),
     Vblank {
-        crtc: Field,
-        sequence: Field,
-        time_and_precise: Option<(Field, Field)>,
+        crtc: TracepointField,
+        sequence: TracepointField,
+        time_and_precise: Option<(TracepointField, TracepointField)>,
     },
-    Marker(Field),
+    Marker(TracepointField),
 }
 
-impl Layout {
+impl EventLayout {
     /// Events are told by name alone: no two systems share one of these.
-    fn new(format: &Format, release: &str) -> Result<Option<Self>, FormatError> {
+    fn new(format: &TracepointFormat, release: &str) -> Result<Option<Self>, FormatError> {
         let old_job = || JobFields::scheduler(format, KeyFields::address(format)?);
         let new_job = || JobFields::scheduler(format, KeyFields::fence(format, "fence_")?);
         Ok(Some(match format.name.as_str() {
@@ -179,45 +182,45 @@ impl Layout {
     }
 
     #[inline]
-    fn read<'a>(&self, record: &'a [u8]) -> Option<Event<'a>> {
+    fn read<'a>(&self, record: &'a [u8]) -> Option<KernelEvent<'a>> {
         Some(match self {
             Self::Switch {
                 prev,
                 state,
                 table,
                 next,
-            } => Event::Switch {
+            } => KernelEvent::Switch {
                 prev: prev.read(record)?,
                 prev_state: table.decode(state.int(record)?),
                 next: next.read(record)?,
             },
-            Self::Waking(task) => Event::Waking {
+            Self::Waking(task) => KernelEvent::Waking {
                 task: task.read(record)?,
             },
-            Self::Woken(task) => Event::Woken {
+            Self::Woken(task) => KernelEvent::Woken {
                 task: task.read(record)?,
             },
-            Self::Created(task) => Event::Created {
+            Self::Created(task) => KernelEvent::Created {
                 task: task.read(record)?,
             },
-            &Self::Timer { running } => Event::Timer { running },
-            Self::JobQueued(job) => Event::JobQueued {
+            &Self::Timer { running } => KernelEvent::Timer { running },
+            Self::JobQueued(job) => KernelEvent::JobQueued {
                 key: job.key.read(record)?,
                 queue: job.queue(record)?,
                 number: job.number.and_then(|field| field.int(record)),
             },
-            Self::JobRun(job) => Event::JobRun {
+            Self::JobRun(job) => KernelEvent::JobRun {
                 key: job.key.read(record)?,
                 queue: job.queue(record)?,
             },
-            Self::JobDone(key) => Event::JobDone {
+            Self::JobDone(key) => KernelEvent::JobDone {
                 key: key.read(record)?,
             },
             Self::Vblank {
                 crtc,
                 sequence,
                 time_and_precise,
-            } => Event::Vblank {
+            } => KernelEvent::Vblank {
                 crtc: crtc.int(record)? as u32,
                 sequence: sequence.int(record)? as u32,
                 precise_time: match time_and_precise {
@@ -225,7 +228,7 @@ impl Layout {
                     _ => None,
                 },
             },
-            Self::Marker(text) => Event::Marker {
+            Self::Marker(text) => KernelEvent::Marker {
                 text: text.text(record)?.trim_ascii_end(),
             },
         })
@@ -233,12 +236,12 @@ impl Layout {
 }
 
 /// Decodes the records of one kernel.
-pub struct Decoder {
+pub struct TracepointDecoder {
     release: String,
-    layouts: FxHashMap<u16, Layout>,
+    layouts: FxHashMap<u16, EventLayout>,
 }
 
-impl Decoder {
+impl TracepointDecoder {
     /// `release` is the kernel's, as `uname -r` prints it, or empty if it is not known.
     pub fn new(release: &str) -> Self {
         Self {
@@ -248,8 +251,8 @@ impl Decoder {
     }
 
     /// Learns an event's layout. Returns whether it is one that has a meaning here.
-    pub fn add(&mut self, format: &Format) -> Result<bool, FormatError> {
-        let Some(layout) = Layout::new(format, &self.release)? else {
+    pub fn add(&mut self, format: &TracepointFormat) -> Result<bool, FormatError> {
+        let Some(layout) = EventLayout::new(format, &self.release)? else {
             return Ok(false);
         };
         self.layouts.insert(format.id, layout);
@@ -258,11 +261,14 @@ impl Decoder {
 
     /// `None` for an event that was not added.
     #[inline]
-    pub(crate) fn decode<'a>(&self, record: &'a [u8]) -> Result<Option<Event<'a>>, Malformed> {
-        let id = u16::from_le_bytes(*record.first_chunk().ok_or(Malformed)?);
+    pub(crate) fn decode<'a>(
+        &self,
+        record: &'a [u8],
+    ) -> Result<Option<KernelEvent<'a>>, ShortRecord> {
+        let id = u16::from_le_bytes(*record.first_chunk().ok_or(ShortRecord)?);
         self.layouts
             .get(&id)
-            .map(|layout| layout.read(record).ok_or(Malformed))
+            .map(|layout| layout.read(record).ok_or(ShortRecord))
             .transpose()
     }
 }

@@ -46,7 +46,7 @@ pub(crate) enum JobKey {
 
 /// The queue that a job is on, as far as its event says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Queue<'a> {
+pub(crate) struct JobQueue<'a> {
     pub name: Option<&'a [u8]>,
     /// The address of the name, which is all that Linux 5.10 records.
     pub name_address: Option<u64>,
@@ -54,7 +54,7 @@ pub(crate) struct Queue<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Event<'a> {
+pub(crate) enum KernelEvent<'a> {
     Switch {
         prev: Task,
         prev_state: State,
@@ -71,11 +71,11 @@ pub(crate) enum Event<'a> {
     /// The current task put a job in a software queue. `number` is the scheduler's own count.
     JobQueued {
         key: JobKey,
-        queue: Queue<'a>,
+        queue: JobQueue<'a>,
         number: Option<u64>,
     },
     /// A job goes to the hardware's ring.
-    JobRun { key: JobKey, queue: Queue<'a> },
+    JobRun { key: JobKey, queue: JobQueue<'a> },
     /// A fence signalled, which most often is not a job's.
     JobDone { key: JobKey },
     /// `precise_time` is the driver's own `CLOCK_MONOTONIC` time for it.

@@ -20,7 +20,7 @@ pub enum FormatError {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Storage {
+enum FieldStorage {
     Scalar,
     /// Characters in place. With a size of 0 they run to the end of the record.
     Array,
@@ -32,19 +32,19 @@ enum Storage {
 
 /// Where one field lies in a little-endian record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Field {
+pub struct TracepointField {
     pub offset: usize,
     pub size: usize,
-    storage: Storage,
+    storage: FieldStorage,
 }
 
-impl Field {
+impl TracepointField {
     fn bytes<'a>(&self, record: &'a [u8]) -> Option<&'a [u8]> {
         record.get(self.offset..)?.get(..self.size)
     }
 
     pub(crate) fn is_text(&self) -> bool {
-        self.storage != Storage::Scalar
+        self.storage != FieldStorage::Scalar
     }
 
     /// The field as an integer, not sign-extended, or `None` if the record is too short.
@@ -62,11 +62,11 @@ impl Field {
     #[inline]
     pub(crate) fn padded_text<'a>(&self, record: &'a [u8]) -> Option<&'a [u8]> {
         let base = match self.storage {
-            Storage::Scalar => return None,
-            Storage::Array if self.size == 0 => return record.get(self.offset..),
-            Storage::Array => return self.bytes(record),
-            Storage::DataLoc => 0,
-            Storage::RelLoc => self.offset + self.size,
+            FieldStorage::Scalar => return None,
+            FieldStorage::Array if self.size == 0 => return record.get(self.offset..),
+            FieldStorage::Array => return self.bytes(record),
+            FieldStorage::DataLoc => 0,
+            FieldStorage::RelLoc => self.offset + self.size,
         };
         let word = self.int(record)? as usize;
         record.get(base + (word & 0xffff)..)?.get(..word >> 16)
@@ -80,15 +80,15 @@ impl Field {
 
 /// The layout of one event.
 #[derive(Clone, Debug)]
-pub struct Format {
+pub struct TracepointFormat {
     pub name: String,
     /// The first two bytes of each record, and the `config` that opens the event through perf.
     pub id: u16,
     pub(crate) print_format: String,
-    fields: Vec<(String, Field)>,
+    fields: Vec<(String, TracepointField)>,
 }
 
-impl Format {
+impl TracepointFormat {
     pub fn parse(text: &str) -> Result<Self, FormatError> {
         let line = |prefix: &'static str| {
             let value = text
@@ -117,7 +117,7 @@ impl Format {
         })
     }
 
-    pub fn field(&self, name: &str) -> Result<Field, FormatError> {
+    pub fn field(&self, name: &str) -> Result<TracepointField, FormatError> {
         let found = self.fields.iter().find(|(field, _)| field == name);
         found
             .map(|&(_, field)| field)
@@ -127,22 +127,22 @@ impl Format {
             })
     }
 
-    pub(crate) fn int_field(&self, name: &str) -> Result<Field, FormatError> {
+    pub(crate) fn int_field(&self, name: &str) -> Result<TracepointField, FormatError> {
         self.typed_field(name, "an integer", |field| {
-            field.storage == Storage::Scalar && matches!(field.size, 1 | 2 | 4 | 8)
+            field.storage == FieldStorage::Scalar && matches!(field.size, 1 | 2 | 4 | 8)
         })
     }
 
-    pub(crate) fn text_field(&self, name: &str) -> Result<Field, FormatError> {
-        self.typed_field(name, "a string", Field::is_text)
+    pub(crate) fn text_field(&self, name: &str) -> Result<TracepointField, FormatError> {
+        self.typed_field(name, "a string", TracepointField::is_text)
     }
 
     fn typed_field(
         &self,
         name: &str,
         expected: &'static str,
-        fits: impl Fn(&Field) -> bool,
-    ) -> Result<Field, FormatError> {
+        fits: impl Fn(&TracepointField) -> bool,
+    ) -> Result<TracepointField, FormatError> {
         Some(self.field(name)?)
             .filter(fits)
             .ok_or_else(|| FormatError::WrongType {
@@ -153,7 +153,7 @@ impl Format {
     }
 }
 
-fn parse_fields(text: &str) -> Result<Vec<(String, Field)>, FormatError> {
+fn parse_fields(text: &str) -> Result<Vec<(String, TracepointField)>, FormatError> {
     text.lines()
         .filter_map(|line| line.trim().strip_prefix("field:"))
         .map(|line| parse_field(line).ok_or_else(|| FormatError::BadLine(format!("field:{line}"))))
@@ -161,7 +161,7 @@ fn parse_fields(text: &str) -> Result<Vec<(String, Field)>, FormatError> {
 }
 
 /// Parses `char comm[16]; offset:8; size:16; signed:0;`.
-fn parse_field(line: &str) -> Option<(String, Field)> {
+fn parse_field(line: &str) -> Option<(String, TracepointField)> {
     let (declaration, attributes) = line.split_once(';')?;
     let number = |key: &str| {
         let value = attributes
@@ -177,19 +177,19 @@ fn parse_field(line: &str) -> Option<(String, Field)> {
         None => (declaration, false),
     };
     let storage = if head.starts_with("__data_loc") {
-        Storage::DataLoc
+        FieldStorage::DataLoc
     } else if head.starts_with("__rel_loc") {
-        Storage::RelLoc
+        FieldStorage::RelLoc
     } else if is_array || size == 0 {
         // Old kernels declare the text of a marker as `char buf`, with a size of 0.
-        Storage::Array
+        FieldStorage::Array
     } else {
-        Storage::Scalar
+        FieldStorage::Scalar
     };
     let name = head.rsplit([' ', '*']).next()?;
     Some((
         name.to_owned(),
-        Field {
+        TracepointField {
             offset,
             size,
             storage,
@@ -212,7 +212,7 @@ mod tests {
 
     #[test]
     fn reads_each_kind_of_field() {
-        let format = Format::parse(EXAMPLE).unwrap();
+        let format = TracepointFormat::parse(EXAMPLE).unwrap();
         let text = |name| format.field(name).unwrap().text(RECORD).unwrap();
         assert_eq!((format.id, format.name.as_str()), (7, "example"));
         assert_eq!(
@@ -227,17 +227,17 @@ mod tests {
 
     #[test]
     fn a_short_record_has_no_value() {
-        let format = Format::parse(EXAMPLE).unwrap();
+        let format = TracepointFormat::parse(EXAMPLE).unwrap();
         assert_eq!(format.field("ring").unwrap().text(&RECORD[..24]), None);
         assert_eq!(format.field("fence").unwrap().int(&RECORD[..21]), None);
     }
 
     #[test]
     fn errors_name_the_line_or_the_field() {
-        let error = |text: &str| Format::parse(text).unwrap_err().to_string();
+        let error = |text: &str| TracepointFormat::parse(text).unwrap_err().to_string();
         assert!(error("name: x\n").contains("`ID:`"));
         assert!(error(&EXAMPLE.replace("offset:14", "offset:-1")).contains("*fence"));
-        let format = Format::parse(EXAMPLE).unwrap();
+        let format = TracepointFormat::parse(EXAMPLE).unwrap();
         assert!(
             format
                 .field("seqno")

@@ -2,24 +2,24 @@
 
 use orbit_capture::{GpuJob, Instant, Level, Loss, TrackKind, Wakeup, Writer};
 
-use crate::decoder::{Decoder, Malformed, current_task, in_interrupt};
-use crate::event::{Event, JobKey};
-use crate::jobs::{Job, Jobs};
+use crate::decoder::{ShortRecord, TracepointDecoder, current_task, in_interrupt};
+use crate::event::{JobKey, KernelEvent};
+use crate::jobs::{FinishedJob, JobMatcher};
 use crate::scheduler::Scheduler;
-use crate::setup::{SOURCE, Setup};
-use crate::threads::{Cause, Ids};
+use crate::setup::{SOURCE, TraceSetup};
+use crate::threads::{TaskIds, WakeCause};
 
 /// One raw tracepoint record.
 #[derive(Clone, Copy, Debug)]
-pub struct Record<'a> {
+pub struct TracepointRecord<'a> {
     pub time: u64,
     pub cpu: u32,
     pub bytes: &'a [u8],
     /// The task that was on the core, if the source says who it is.
-    pub current: Option<Ids>,
+    pub current: Option<TaskIds>,
 }
 
-impl Record<'_> {
+impl TracepointRecord<'_> {
     /// The id that records use for the task that was on the core.
     pub fn task(&self) -> Option<u32> {
         current_task(self.bytes)
@@ -27,10 +27,10 @@ impl Record<'_> {
 }
 
 /// Turns one machine's records, in time order, into the events of a capture.
-pub struct Kernel {
-    decoder: Decoder,
+pub struct TraceInterpreter {
+    decoder: TracepointDecoder,
     pub scheduler: Scheduler,
-    jobs: Jobs,
+    jobs: JobMatcher,
     is_live: bool,
     monotonic: bool,
     /// The times of the first and the latest record.
@@ -39,12 +39,12 @@ pub struct Kernel {
     malformed: u64,
 }
 
-impl Kernel {
-    pub fn new(decoder: Decoder, setup: &Setup<'_>) -> Self {
+impl TraceInterpreter {
+    pub fn new(decoder: TracepointDecoder, setup: &TraceSetup<'_>) -> Self {
         Self {
             decoder,
             scheduler: Scheduler::new(setup),
-            jobs: Jobs::default(),
+            jobs: JobMatcher::default(),
             is_live: setup.watched_since.is_some(),
             monotonic: setup.monotonic,
             span: None,
@@ -54,8 +54,8 @@ impl Kernel {
     }
 
     #[inline]
-    pub fn record(&mut self, record: &Record<'_>, out: &mut Writer) {
-        let &Record {
+    pub fn record(&mut self, record: &TracepointRecord<'_>, out: &mut Writer) {
+        let &TracepointRecord {
             time,
             cpu,
             bytes,
@@ -66,10 +66,10 @@ impl Kernel {
         let (event, task) = match (self.decoder.decode(bytes), record.task()) {
             (Ok(Some(event)), Some(task)) => (event, task),
             (Ok(None), _) => return,
-            (Err(Malformed), _) | (_, None) => return self.malformed += 1,
+            (Err(ShortRecord), _) | (_, None) => return self.malformed += 1,
         };
         let job = match event {
-            Event::Switch {
+            KernelEvent::Switch {
                 prev,
                 prev_state,
                 next,
@@ -79,28 +79,28 @@ impl Kernel {
                     .scheduler
                     .switch((time, cpu), (prev, current, prev_state), next, out);
             }
-            Event::Waking { task: woken } => {
+            KernelEvent::Waking { task: woken } => {
                 let cause = self.cause(record, task);
                 return self.scheduler.wake(time, woken.id, cause, false, out);
             }
-            Event::Woken { task: woken } => {
+            KernelEvent::Woken { task: woken } => {
                 // An interrupt here may only be another core passing the wake-up on.
                 let cause = Some(self.cause(record, task)).filter(|it| it.0 != Wakeup::Interrupt);
                 return self
                     .scheduler
                     .wake(time, woken.id, cause.unwrap_or_default(), true, out);
             }
-            Event::Created { task: new } => {
+            KernelEvent::Created { task: new } => {
                 let creator = self.scheduler.ids_of(task, current).tid;
                 return self.scheduler.created(time, new.id, Some(creator));
             }
-            Event::Timer { running } => {
+            KernelEvent::Timer { running } => {
                 if running {
                     self.scheduler.observe(time, cpu, task, current, out);
                 }
                 return self.scheduler.timer(cpu, running, out);
             }
-            Event::Vblank {
+            KernelEvent::Vblank {
                 crtc,
                 sequence,
                 precise_time,
@@ -122,7 +122,7 @@ impl Kernel {
                     },
                 );
             }
-            Event::Marker { text } => {
+            KernelEvent::Marker { text } => {
                 let writer = self.scheduler.ids_of(task, current);
                 let track = out.track(TrackKind::Instants, writer.pid, 0, "trace markers");
                 let name = out.name(&String::from_utf8_lossy(text));
@@ -135,15 +135,15 @@ impl Kernel {
                     },
                 );
             }
-            Event::JobQueued { key, queue, number } => self.jobs.queued(
+            KernelEvent::JobQueued { key, queue, number } => self.jobs.queued(
                 time,
                 key,
                 queue,
                 number,
                 self.scheduler.ids_of(task, current),
             ),
-            Event::JobRun { key, queue } => self.jobs.run(time, key, queue),
-            Event::JobDone { key } => self.jobs.done(time, key),
+            KernelEvent::JobRun { key, queue } => self.jobs.run(time, key, queue),
+            KernelEvent::JobDone { key } => self.jobs.done(time, key),
         };
         if let Some(job) = job {
             write_job(&job, out);
@@ -223,7 +223,7 @@ impl Kernel {
     }
 
     #[inline]
-    fn cause(&self, record: &Record<'_>, task: u32) -> Cause {
+    fn cause(&self, record: &TracepointRecord<'_>, task: u32) -> WakeCause {
         if self.scheduler.in_timer(record.cpu) {
             (Wakeup::Timer, None)
         } else if task == 0 || in_interrupt(record.bytes) {
@@ -237,7 +237,7 @@ impl Kernel {
     }
 }
 
-fn write_job(job: &Job<'_>, out: &mut Writer) {
+fn write_job(job: &FinishedJob<'_>, out: &mut Writer) {
     let (context, seqno) = match job.key {
         JobKey::Fence { context, seqno } => (context.into(), seqno.into()),
         JobKey::Address(_) => (0, job.number.unwrap_or(0)),

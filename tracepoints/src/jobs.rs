@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::Ids;
-use crate::event::{JobKey, Queue};
+use crate::TaskIds;
+use crate::event::{JobKey, JobQueue};
 
 /// A job's end can be recorded before its start, on another core, so a fence signal that matches no
 /// job is kept for this long. Two thirds of all signals never match one.
@@ -18,11 +18,11 @@ const MAX_TIMELINES: usize = 1024;
 
 /// A job whose three events were all seen. Its times never decrease.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Job<'a> {
+pub(crate) struct FinishedJob<'a> {
     pub timeline: &'a str,
     pub key: JobKey,
     pub number: Option<u64>,
-    pub submitter: Ids,
+    pub submitter: TaskIds,
     pub submit: u64,
     pub scheduled: u64,
     /// An estimate: when it was scheduled, or when the job before it finished.
@@ -34,13 +34,13 @@ pub(crate) struct Job<'a> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct StuckJob {
     pub timeline: String,
-    pub submitter: Ids,
+    pub submitter: TaskIds,
     pub scheduled: u64,
 }
 
 #[derive(Default)]
-struct Pending {
-    submit: Option<(u64, Ids)>,
+struct PendingJob {
+    submit: Option<(u64, TaskIds)>,
     number: Option<u64>,
     run: Option<u64>,
     done: Option<u64>,
@@ -53,16 +53,16 @@ struct Pending {
 }
 
 #[derive(Default)]
-struct Timeline {
+struct JobTimeline {
     name: String,
     device: Option<Vec<u8>>,
     busy_until: u64,
 }
 
 #[derive(Default)]
-pub(crate) struct Jobs {
-    pending: FxHashMap<JobKey, Pending>,
-    timelines: Vec<Timeline>,
+pub(crate) struct JobMatcher {
+    pending: FxHashMap<JobKey, PendingJob>,
+    timelines: Vec<JobTimeline>,
     /// By the queue's name, or by the address of a name that was not recorded.
     timelines_by_name: FxHashMap<Vec<u8>, Vec<usize>>,
     /// The scheduler's number for the last job that each thread gave to amdgpu.
@@ -75,15 +75,15 @@ pub(crate) struct Jobs {
     pub stuck: Vec<StuckJob>,
 }
 
-impl Jobs {
+impl JobMatcher {
     pub(crate) fn queued(
         &mut self,
         time: u64,
         key: JobKey,
-        queue: Queue<'_>,
+        queue: JobQueue<'_>,
         number: Option<u64>,
-        submitter: Ids,
-    ) -> Option<Job<'_>> {
+        submitter: TaskIds,
+    ) -> Option<FinishedJob<'_>> {
         let shadow = number.is_some_and(|number| self.is_repeat(key, number, submitter.tid));
         let timeline = if shadow { None } else { self.timeline(queue) };
         let mut job = self.take(key, time);
@@ -92,10 +92,10 @@ impl Jobs {
             // The address now belongs to a new job. Only later events can be that job's.
             self.incomplete += u64::from(job.is_waiting());
             let later = |event: Option<u64>| event.filter(|&at| at >= time);
-            job = Pending {
+            job = PendingJob {
                 run: later(job.run),
                 done: later(job.done),
-                ..Pending::default()
+                ..PendingJob::default()
             };
         }
         job.submit.get_or_insert((time, submitter));
@@ -105,7 +105,12 @@ impl Jobs {
         self.put(key, job, time)
     }
 
-    pub(crate) fn run(&mut self, time: u64, key: JobKey, queue: Queue<'_>) -> Option<Job<'_>> {
+    pub(crate) fn run(
+        &mut self,
+        time: u64,
+        key: JobKey,
+        queue: JobQueue<'_>,
+    ) -> Option<FinishedJob<'_>> {
         let mut job = self.take_current(key, time);
         let timeline = if job.shadow {
             None
@@ -117,7 +122,7 @@ impl Jobs {
         self.put(key, job, time)
     }
 
-    pub(crate) fn done(&mut self, time: u64, key: JobKey) -> Option<Job<'_>> {
+    pub(crate) fn done(&mut self, time: u64, key: JobKey) -> Option<FinishedJob<'_>> {
         let mut job = self.take_current(key, time);
         job.done.get_or_insert(time);
         self.put(key, job, time)
@@ -149,7 +154,7 @@ impl Jobs {
         found.map(|at| numbers.remove(at)).is_some()
     }
 
-    fn take(&mut self, key: JobKey, time: u64) -> Pending {
+    fn take(&mut self, key: JobKey, time: u64) -> PendingJob {
         if time >= self.next_sweep || self.pending.len() >= MAX_PENDING {
             self.sweep(time);
         }
@@ -157,17 +162,17 @@ impl Jobs {
     }
 
     /// As `take`, but an address whose job is over starts afresh.
-    fn take_current(&mut self, key: JobKey, time: u64) -> Pending {
+    fn take_current(&mut self, key: JobKey, time: u64) -> PendingJob {
         let job = self.take(key, time);
         match (key, job.done) {
             (JobKey::Address(_), Some(done)) if done < time && job.run.is_some() => {
-                Pending::default()
+                PendingJob::default()
             }
             _ => job,
         }
     }
 
-    fn put(&mut self, key: JobKey, mut job: Pending, time: u64) -> Option<Job<'_>> {
+    fn put(&mut self, key: JobKey, mut job: PendingJob, time: u64) -> Option<FinishedJob<'_>> {
         job.last_event = job.last_event.max(time);
 
         let job = self.pending.entry(key).insert_entry(job).into_mut();
@@ -190,7 +195,7 @@ impl Jobs {
         let waited = Some(timeline.busy_until).filter(|&until| until < finish);
         let start = scheduled.max(waited.unwrap_or(0));
         timeline.busy_until = timeline.busy_until.max(finish);
-        Some(Job {
+        Some(FinishedJob {
             timeline: &timeline.name,
             key,
             number: job.number,
@@ -203,7 +208,7 @@ impl Jobs {
     }
 
     /// `None` once there are too many.
-    fn timeline(&mut self, queue: Queue<'_>) -> Option<usize> {
+    fn timeline(&mut self, queue: JobQueue<'_>) -> Option<usize> {
         let address = queue.name_address.unwrap_or(0).to_le_bytes();
         let key = queue.name.unwrap_or(&address);
         let namesakes = self
@@ -229,10 +234,10 @@ impl Jobs {
             (None, _) => format!("queue {at}"),
         };
         let device = queue.device.map(<[u8]>::to_vec);
-        self.timelines.push(Timeline {
+        self.timelines.push(JobTimeline {
             name,
             device,
-            ..Timeline::default()
+            ..JobTimeline::default()
         });
         self.timelines_by_name
             .entry(key.to_vec())
@@ -267,7 +272,7 @@ impl Jobs {
     }
 
     /// With `now`, a job that has been on the hardware for long is reported as stuck.
-    fn expire(&mut self, now: Option<u64>, is_over: impl Fn(&JobKey, &Pending) -> bool) {
+    fn expire(&mut self, now: Option<u64>, is_over: impl Fn(&JobKey, &PendingJob) -> bool) {
         const MAX_STUCK: usize = 16;
         for (_, job) in self.pending.extract_if(|key, job| is_over(key, job)) {
             self.incomplete += u64::from(job.is_waiting());
@@ -288,8 +293,8 @@ impl Jobs {
     }
 }
 
-impl Pending {
-    fn set_timeline(&mut self, timeline: Option<usize>, queue: Queue<'_>) {
+impl PendingJob {
+    fn set_timeline(&mut self, timeline: Option<usize>, queue: JobQueue<'_>) {
         // An event that names the device knows better than amdgpu's, which does not.
         if self.timeline.is_none() || queue.device.is_some() {
             self.timeline = timeline;

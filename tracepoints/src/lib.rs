@@ -20,10 +20,13 @@ mod scheduler;
 mod setup;
 mod threads;
 
-pub use decoder::Decoder;
-pub use format::{Field, Format, FormatError};
-pub use interpreter::{Kernel, Record};
-pub use memory::{CgroupMemory, Faults, MemorySample, MemoryTracks, ProcessMemory, SystemMemory};
+pub use decoder::TracepointDecoder;
+pub use format::{FormatError, TracepointField, TracepointFormat};
+pub use interpreter::{TraceInterpreter, TracepointRecord};
+pub use memory::{
+    CgroupMemorySample, MemorySample, MemoryTracks, PageFaultCounts, ProcessMemorySample,
+    SystemMemorySample,
+};
 pub use scheduler::Scheduler;
-pub use setup::{SOURCE, Setup};
-pub use threads::Ids;
+pub use setup::{SOURCE, TraceSetup};
+pub use threads::TaskIds;

@@ -4,12 +4,12 @@ use orbit_capture::{Counter, TrackId, TrackKind, Value, Writer};
 
 /// Totals since boot, or since the start of a process or cgroup.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Faults {
+pub struct PageFaultCounts {
     pub minor: u64,
     pub major: u64,
 }
 
-impl Faults {
+impl PageFaultCounts {
     /// From `pgfault`, which counts both kinds, and `pgmajfault`.
     pub fn from_all_and_major(all: u64, major: u64) -> Self {
         Self {
@@ -21,34 +21,34 @@ impl Faults {
 
 /// Sizes are in bytes, here and below.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct SystemMemory {
+pub struct SystemMemorySample {
     pub total: u64,
     pub free: u64,
     pub buffers_and_cached: u64,
-    pub faults: Option<Faults>,
+    pub faults: Option<PageFaultCounts>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ProcessMemory {
+pub struct ProcessMemorySample {
     pub anonymous: u64,
-    pub faults: Faults,
+    pub faults: PageFaultCounts,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct CgroupMemory {
+pub struct CgroupMemorySample {
     /// `None` if it has none.
     pub limit: Option<u64>,
     pub anonymous: u64,
     pub mapped_files: u64,
-    pub faults: Faults,
+    pub faults: PageFaultCounts,
 }
 
 /// One reading of each source that could be read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MemorySample {
-    pub system: Option<SystemMemory>,
-    pub process: Option<ProcessMemory>,
-    pub cgroup: Option<CgroupMemory>,
+    pub system: Option<SystemMemorySample>,
+    pub process: Option<ProcessMemorySample>,
+    pub cgroup: Option<CgroupMemorySample>,
 }
 
 /// Writes samples. Page faults are counted from the first one.
@@ -56,7 +56,7 @@ pub struct MemorySample {
 pub struct MemoryTracks {
     tracks: Vec<(&'static str, TrackId)>,
     /// Of the system, the process and the cgroup: the last reading, and the count so far.
-    faults: [(Option<Faults>, Faults); 3],
+    faults: [(Option<PageFaultCounts>, PageFaultCounts); 3],
 }
 
 impl MemoryTracks {
@@ -92,7 +92,7 @@ impl MemoryTracks {
         };
 
         let mut bytes = |name, value| push(TrackKind::ByteCounter, name, value);
-        if let Some(SystemMemory {
+        if let Some(SystemMemorySample {
             total,
             free,
             buffers_and_cached,

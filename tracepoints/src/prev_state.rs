@@ -2,7 +2,7 @@
 
 use orbit_capture::State;
 
-use crate::Format;
+use crate::TracepointFormat;
 
 /// The flags of Linux 4.20 and later, for a format that does not list its own.
 const MODERN_FLAGS: [(u64, &str); 8] = [
@@ -18,7 +18,7 @@ const MODERN_FLAGS: [(u64, &str); 8] = [
 
 /// Two series of kernel versions wrote something other than the flags that their format lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Defect {
+enum PrevStateDefect {
     None,
     /// The number of the flag, from 1, in place of the flag.
     Index,
@@ -33,12 +33,12 @@ pub(crate) struct StateTable {
     flags: Vec<(u64, State)>,
     /// Every listed bit. The preemption mark lies above them.
     mask: u64,
-    defect: Defect,
+    defect: PrevStateDefect,
 }
 
 impl StateTable {
     /// `release` is the kernel's, as `uname -r` prints it, or empty if it is not known.
-    pub(crate) fn new(sched_switch: &Format, release: &str) -> Self {
+    pub(crate) fn new(sched_switch: &TracepointFormat, release: &str) -> Self {
         let mut letters = listed_flags(&sched_switch.print_format);
         if letters.is_empty() {
             letters = MODERN_FLAGS.to_vec();
@@ -73,10 +73,10 @@ impl StateTable {
     #[inline]
     pub(crate) fn decode(&self, prev_state: u64) -> State {
         let bits = match (self.defect, prev_state) {
-            (Defect::Index, 1..=8) => 1 << (prev_state - 1),
-            (Defect::Index, _) => 0,
-            (Defect::Shifted, _) => (prev_state & self.mask) >> 1,
-            (Defect::None, _) => prev_state,
+            (PrevStateDefect::Index, 1..=8) => 1 << (prev_state - 1),
+            (PrevStateDefect::Index, _) => 0,
+            (PrevStateDefect::Shifted, _) => (prev_state & self.mask) >> 1,
+            (PrevStateDefect::None, _) => prev_state,
         };
         let flag = self.flags.iter().find(|(bit, _)| bits & bit != 0);
         flag.map_or(State::Runnable, |&(_, state)| state)
@@ -96,16 +96,16 @@ fn listed_flags(print_format: &str) -> Vec<(u64, &str)> {
     print_format.split('{').skip(1).filter_map(pair).collect()
 }
 
-fn defect_of(release: &str) -> Defect {
+fn defect_of(release: &str) -> PrevStateDefect {
     let mut numbers = release
         .split(|c: char| !c.is_ascii_digit())
         .map(|n| n.parse().unwrap_or(0));
     match [(); 3].map(|()| numbers.next().unwrap_or(0u32)) {
-        [4, 14, ..=63] => Defect::Index,
-        [4, 14, 64..=101] | [4, 15..=18, _] | [4, 19, 1..=8] => Defect::Shifted,
+        [4, 14, ..=63] => PrevStateDefect::Index,
+        [4, 14, 64..=101] | [4, 15..=18, _] | [4, 19, 1..=8] => PrevStateDefect::Shifted,
         // Debian calls all of its 4.19 kernels 4.19.0, and released none that has the defect.
-        [4, 19, 0] if !release.starts_with("4.19.0-") => Defect::Shifted,
-        _ => Defect::None,
+        [4, 19, 0] if !release.starts_with("4.19.0-") => PrevStateDefect::Shifted,
+        _ => PrevStateDefect::None,
     }
 }
 
@@ -115,7 +115,7 @@ mod tests {
 
     fn table(release: &str) -> StateTable {
         StateTable::new(
-            &Format::parse("name: sched_switch\nID: 1\n").unwrap(),
+            &TracepointFormat::parse("name: sched_switch\nID: 1\n").unwrap(),
             release,
         )
     }

@@ -7,11 +7,11 @@ use orbit_capture::{Loss, Slice, State, TrackId, TrackKind, Wakeup, Writer};
 use rustc_hash::FxHashMap;
 
 use crate::event::{Comm, Task};
-use crate::setup::{SOURCE, Setup};
-use crate::threads::{Cause, Directory, Ids, Thread};
+use crate::setup::{SOURCE, TraceSetup};
+use crate::threads::{TaskIds, ThreadDirectory, TrackedThread, WakeCause};
 
 const IDLE: u32 = 0;
-const NO_CAUSE: Cause = (Wakeup::Unknown, None);
+const NO_CAUSE: WakeCause = (Wakeup::Unknown, None);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Occupant {
@@ -25,7 +25,7 @@ enum Occupant {
     },
 }
 
-struct Core {
+struct CoreState {
     occupant: Occupant,
     track: TrackId,
     in_timer: bool,
@@ -35,9 +35,9 @@ struct Core {
 
 /// The state of every core and thread. Events must arrive in time order.
 pub struct Scheduler {
-    cores: Vec<Core>,
-    threads: FxHashMap<u32, Thread>,
-    directory: Directory,
+    cores: Vec<CoreState>,
+    threads: FxHashMap<u32, TrackedThread>,
+    directory: ThreadDirectory,
     /// The first moment from which no switch has been missed, in a live recording.
     watched_since: Option<u64>,
     /// Until then, some core's events are missing, so any thread may have woken and run unseen.
@@ -46,11 +46,15 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(setup: &Setup<'_>) -> Self {
+    pub fn new(setup: &TraceSetup<'_>) -> Self {
         Self {
             cores: Vec::new(),
             threads: FxHashMap::default(),
-            directory: Directory::new(setup.followed, setup.thread_states, setup.in_container),
+            directory: ThreadDirectory::new(
+                setup.followed,
+                setup.thread_states,
+                setup.in_container,
+            ),
             watched_since: setup.watched_since,
             blind_until: 0,
             saw_wakeups: false,
@@ -89,7 +93,7 @@ impl Scheduler {
     /// A switch says which process the outgoing thread belongs to, except for a thread's last
     /// switch, when the kernel has already released its ids. A thread that lives for a single
     /// time slice has no other, so this is the only record that identifies it.
-    pub fn exiting(&mut self, time: u64, cpu: u32, ids: Ids, out: &mut Writer) {
+    pub fn exiting(&mut self, time: u64, cpu: u32, ids: TaskIds, out: &mut Writer) {
         let occupant = self.core(cpu, out).occupant;
         let task = match occupant {
             _ if !self.directory.in_container => ids.tid,
@@ -109,7 +113,7 @@ impl Scheduler {
     }
 
     /// States what a thread was doing when the recording began. Records must use the same id for it.
-    pub fn introduce(&mut self, time: u64, ids: Ids, wait: Option<State>, out: &mut Writer) {
+    pub fn introduce(&mut self, time: u64, ids: TaskIds, wait: Option<State>, out: &mut Writer) {
         let thread = self.threads.entry(ids.tid).or_default();
         self.directory.identify(thread, ids, out);
         if let Some(state) = wait.filter(|_| thread.current.is_none() && time >= self.blind_until) {
@@ -153,7 +157,7 @@ impl Scheduler {
     }
 
     /// A context-switch record: one of the followed threads takes a core.
-    pub fn own_switch_in(&mut self, time: u64, cpu: u32, ids: Ids, out: &mut Writer) {
+    pub fn own_switch_in(&mut self, time: u64, cpu: u32, ids: TaskIds, out: &mut Writer) {
         if !matches!(self.core(cpu, out).occupant, Occupant::Task { id, .. } if id == ids.tid) {
             self.introduce(time, ids, None, out);
             self.enter(time, cpu, ids.tid, None, out);
@@ -165,7 +169,7 @@ impl Scheduler {
         &mut self,
         time: u64,
         cpu: u32,
-        ids: Ids,
+        ids: TaskIds,
         state: State,
         out: &mut Writer,
     ) {
@@ -185,7 +189,7 @@ impl Scheduler {
     }
 
     /// A fork record: `creator` made a thread, which waits for a core.
-    pub fn own_created(&mut self, time: u64, ids: Ids, creator: u32, out: &mut Writer) {
+    pub fn own_created(&mut self, time: u64, ids: TaskIds, creator: u32, out: &mut Writer) {
         self.created(time, ids.tid, Some(creator));
         self.introduce(time, ids, None, out);
     }
@@ -194,7 +198,7 @@ impl Scheduler {
     pub(crate) fn switch(
         &mut self,
         (time, cpu): (u64, u32),
-        (prev, ids, state): (Task, Option<Ids>, State),
+        (prev, ids, state): (Task, Option<TaskIds>, State),
         next: Task,
         out: &mut Writer,
     ) {
@@ -224,7 +228,7 @@ impl Scheduler {
         time: u64,
         cpu: u32,
         task: u32,
-        ids: Option<Ids>,
+        ids: Option<TaskIds>,
         out: &mut Writer,
     ) {
         if matches!(self.core(cpu, out).occupant, Occupant::Task { id, .. } if id != task) {
@@ -246,7 +250,7 @@ impl Scheduler {
             .is_some_and(|core| core.in_timer)
     }
 
-    pub(crate) fn ids_of(&self, task: u32, given: Option<Ids>) -> Ids {
+    pub(crate) fn ids_of(&self, task: u32, given: Option<TaskIds>) -> TaskIds {
         let known = || self.threads.get(&task)?.ids;
         given
             .or_else(known)
@@ -259,7 +263,7 @@ impl Scheduler {
         &mut self,
         time: u64,
         task: u32,
-        cause: Cause,
+        cause: WakeCause,
         is_done: bool,
         out: &mut Writer,
     ) {
@@ -286,7 +290,7 @@ impl Scheduler {
     /// A new thread waits for its first core. Anything known of its id is dropped, as it was about
     /// an earlier thread whose exit was missed.
     pub(crate) fn created(&mut self, time: u64, task: u32, creator: Option<u32>) {
-        let mut thread = Thread::default();
+        let mut thread = TrackedThread::default();
         if time >= self.blind_until {
             thread.begin(time, State::Runnable, (Wakeup::Created, creator), None);
         }
@@ -294,9 +298,9 @@ impl Scheduler {
     }
 
     #[inline]
-    fn core(&mut self, cpu: u32, out: &mut Writer) -> &mut Core {
+    fn core(&mut self, cpu: u32, out: &mut Writer) -> &mut CoreState {
         while self.cores.len() <= cpu as usize {
-            self.cores.push(Core {
+            self.cores.push(CoreState {
                 occupant: Occupant::Unknown {
                     since: self.watched_since,
                 },
@@ -354,7 +358,7 @@ impl Scheduler {
         time: u64,
         cpu: u32,
         (task, comm): (u32, Option<Comm>),
-        ids: Option<Ids>,
+        ids: Option<TaskIds>,
         state: State,
         out: &mut Writer,
     ) {

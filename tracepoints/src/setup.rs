@@ -5,7 +5,7 @@ pub const SOURCE: &str = "kernel";
 
 /// How a stream of records was made, and what is wanted of it.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Setup<'a> {
+pub struct TraceSetup<'a> {
     /// For a live recording, the time from which it has every event.
     pub watched_since: Option<u64>,
     /// The processes whose threads' states are written, with their later children. `None` for all.

@@ -11,20 +11,20 @@ const FOREIGN: u32 = 1 << 30;
 
 /// A thread as the capture numbers it. Inside a container that is not how records do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Ids {
+pub struct TaskIds {
     /// 0 if unknown.
     pub pid: u32,
     pub tid: u32,
 }
 
 /// What made a thread runnable, and which thread did if it was one.
-pub(crate) type Cause = (Wakeup, Option<u32>);
+pub(crate) type WakeCause = (Wakeup, Option<u32>);
 
 #[derive(Default)]
-pub(crate) struct Thread {
+pub(crate) struct TrackedThread {
     /// Unknown until the thread has been seen running, since a record gives the process only of the
     /// task on the core.
-    pub ids: Option<Ids>,
+    pub ids: Option<TaskIds>,
     /// The name last written.
     name: Option<Comm>,
     /// Set if its states are wanted.
@@ -34,10 +34,10 @@ pub(crate) struct Thread {
     /// The state that ended before `ids` was known.
     held: Option<ThreadState>,
     /// A wake-up that came while it was on its core, perhaps already on its way out.
-    pub early_wake: Option<Cause>,
+    pub early_wake: Option<WakeCause>,
 }
 
-impl Thread {
+impl TrackedThread {
     pub(crate) fn state(&self) -> Option<State> {
         self.current.map(|current| current.state)
     }
@@ -48,7 +48,7 @@ impl Thread {
     }
 
     #[inline]
-    pub(crate) fn begin(&mut self, start: u64, state: State, cause: Cause, cpu: Option<u32>) {
+    pub(crate) fn begin(&mut self, start: u64, state: State, cause: WakeCause, cpu: Option<u32>) {
         let (wakeup, waker) = cause;
         self.current = Some(ThreadState {
             start,
@@ -77,7 +77,7 @@ impl Thread {
 }
 
 /// Decides which threads' states are written, and writes the names of all.
-pub(crate) struct Directory {
+pub(crate) struct ThreadDirectory {
     /// `None` for every process.
     pub followed: Option<FxHashSet<u32>>,
     pub states: bool,
@@ -87,7 +87,7 @@ pub(crate) struct Directory {
     pub unnamed_processes: Vec<u32>,
 }
 
-impl Directory {
+impl ThreadDirectory {
     pub(crate) fn new(followed: Option<&[u32]>, states: bool, in_container: bool) -> Self {
         Self {
             followed: followed.map(|pids| pids.iter().copied().collect()),
@@ -99,8 +99,8 @@ impl Directory {
     }
 
     /// The ids of a task whose record did not give them.
-    pub(crate) fn guess(&self, task: u32) -> Ids {
-        Ids {
+    pub(crate) fn guess(&self, task: u32) -> TaskIds {
+        TaskIds {
             pid: 0,
             tid: if self.in_container {
                 task | FOREIGN
@@ -111,7 +111,7 @@ impl Directory {
     }
 
     #[inline]
-    pub(crate) fn identify(&mut self, thread: &mut Thread, ids: Ids, out: &mut Writer) {
+    pub(crate) fn identify(&mut self, thread: &mut TrackedThread, ids: TaskIds, out: &mut Writer) {
         if thread.ids == Some(ids) {
             return;
         }
@@ -128,8 +128,8 @@ impl Directory {
     }
 
     #[inline]
-    pub(crate) fn name(&mut self, thread: &mut Thread, name: Comm, out: &mut Writer) {
-        let Some(Ids { pid, tid }) = thread.ids.filter(|_| thread.name != Some(name)) else {
+    pub(crate) fn name(&mut self, thread: &mut TrackedThread, name: Comm, out: &mut Writer) {
+        let Some(TaskIds { pid, tid }) = thread.ids.filter(|_| thread.name != Some(name)) else {
             return;
         };
         thread.name = Some(name);

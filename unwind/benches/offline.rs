@@ -12,8 +12,8 @@ use common::tracer::Tracee;
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{ExplicitModuleSectionInfo, Unwinder};
 use object::{Object, ObjectSection};
-use orbit_unwind::snapshot::{self, Snapshot};
-use orbit_unwind::{Arch, MapEntry, Mode, Sample, StackBytes, Status};
+use orbit_unwind::snapshot::{self, UnwindSnapshot};
+use orbit_unwind::{Arch, MapEntry, StackBytes, StackSample, UnwindMode, UnwindStatus};
 
 const ROUNDS: usize = 31;
 const CACHED_UNWINDS: u32 = 2000;
@@ -54,29 +54,29 @@ fn cpu_ns() -> f64 {
 type Loader = fn(&Path) -> Box<dyn FnMut() -> usize>;
 
 fn orbit(folder: &Path) -> Box<dyn FnMut() -> usize> {
-    let (mut snapshot, mut frames) = (Snapshot::read(folder).unwrap(), Vec::new());
+    let (mut snapshot, mut frames) = (UnwindSnapshot::read(folder).unwrap(), Vec::new());
     Box::new(move || {
         let stack = [StackBytes {
             start: snapshot.stack[0].0,
             bytes: &snapshot.stack[0].1,
         }];
         let end = snapshot.space.unwind(
-            Mode::Dwarf,
-            &Sample::new(&snapshot.registers, &stack),
+            UnwindMode::Dwarf,
+            &StackSample::new(&snapshot.registers, &stack),
             &mut frames,
         );
-        assert_eq!(end.status, Status::Complete);
+        assert_eq!(end.status, UnwindStatus::Complete);
         frames.len()
     })
 }
 
 fn framehop(folder: &Path) -> Box<dyn FnMut() -> usize> {
-    let Snapshot {
+    let UnwindSnapshot {
         modules,
         registers,
         stack,
         ..
-    } = Snapshot::read(folder).unwrap();
+    } = UnwindSnapshot::read(folder).unwrap();
     let mut unwinder = UnwinderX86_64::<Vec<u8>>::new();
     let maps = std::fs::read_to_string(folder.join("maps.txt")).unwrap();
     for (entry, module) in maps.lines().filter_map(MapEntry::parse).zip(&modules) {
@@ -165,8 +165,8 @@ fn main() {
         snapshot::write(
             &folder,
             &tracee.space(),
-            Mode::Dwarf,
-            &Sample::new(&tracee.registers, &stack),
+            UnwindMode::Dwarf,
+            &StackSample::new(&tracee.registers, &stack),
         )
         .unwrap();
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Status {
+pub enum UnwindStatus {
     /// The outermost frame is the root of the thread.
     Complete,
     DwarfError,
@@ -18,7 +18,7 @@ pub enum Status {
     UnknownWindowsCallers,
 }
 
-impl Status {
+impl UnwindStatus {
     pub fn name(self) -> &'static str {
         match self {
             Self::Complete => "complete",
@@ -36,7 +36,7 @@ impl Status {
 
 /// What kept the walk from leaving its last frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
+pub enum StopReason {
     Root,
     /// Wine runs the Unix side of a call on another stack, and only one stack can be copied.
     WindowsBoundary,
@@ -57,7 +57,7 @@ pub enum Reason {
     HijackedReturn,
 }
 
-impl fmt::Display for Reason {
+impl fmt::Display for StopReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Root => write!(f, "it is the root of the thread"),
@@ -104,7 +104,7 @@ impl fmt::Display for Reason {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct End {
-    pub status: Status,
-    pub reason: Reason,
+pub struct UnwindEnd {
+    pub status: UnwindStatus,
+    pub reason: StopReason,
 }

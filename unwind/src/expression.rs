@@ -2,7 +2,7 @@
 
 use gimli::{Encoding, EndianSlice, EvaluationResult, Expression, Format, LittleEndian, Value};
 
-use crate::{Reason, Registers, Sample};
+use crate::{Registers, StackSample, StopReason};
 
 /// An expression can jump backwards, so a damaged one could run for ever.
 const MOST_OPERATIONS: u32 = 256;
@@ -11,8 +11,8 @@ pub(crate) fn evaluate(
     code: &[u8],
     cfa: Option<u64>,
     registers: &Registers,
-    sample: &Sample<'_>,
-) -> Result<u64, Reason> {
+    sample: &StackSample<'_>,
+) -> Result<u64, StopReason> {
     let word = registers.arch().word() as u8;
     let encoding = Encoding {
         address_size: word,
@@ -26,12 +26,12 @@ pub(crate) fn evaluate(
     }
     let mut state = evaluation.evaluate();
     loop {
-        state = match state.map_err(|_| Reason::DamagedTables)? {
+        state = match state.map_err(|_| StopReason::DamagedTables)? {
             EvaluationResult::Complete => {
                 let value = evaluation
                     .value_result()
                     .and_then(|value| value.to_u64(u64::MAX >> (64 - 8 * word)).ok());
-                return value.ok_or(Reason::DamagedTables);
+                return value.ok_or(StopReason::DamagedTables);
             }
             EvaluationResult::RequiresRegister { register, .. } => {
                 evaluation.resume_with_register(Value::Generic(registers.need(register.0)?))
@@ -43,7 +43,7 @@ pub(crate) fn evaluate(
             } => evaluation.resume_with_memory(Value::Generic(
                 sample.word(address)? & u64::MAX >> (64 - 8 * size),
             )),
-            _ => return Err(Reason::DamagedTables),
+            _ => return Err(StopReason::DamagedTables),
         };
     }
 }

@@ -2,7 +2,7 @@
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic};
 
-use crate::{Arch, Reason, Registers, Sample};
+use crate::{Arch, Registers, StackSample, StopReason};
 
 /// Whether `code` begins with the `rt_sigreturn` call to which a signal handler returns.
 pub(crate) fn is_signal_return(arch: Arch, code: &[u8]) -> bool {
@@ -16,8 +16,8 @@ pub(crate) fn is_signal_return(arch: Arch, code: &[u8]) -> bool {
 /// Restores the registers that the kernel saved on the stack when it delivered a signal.
 pub(crate) fn leave_signal_frame(
     registers: &mut Registers,
-    sample: &Sample<'_>,
-) -> Result<(), Reason> {
+    sample: &StackSample<'_>,
+) -> Result<(), StopReason> {
     const X86_64_ORDER: [u16; 17] = [8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16];
     // Two words that are not registers lie before `eip`.
     const X86_ORDER: [u16; 11] = [7, 6, 5, 4, 3, 2, 1, 0, u16::MAX, u16::MAX, 8];

@@ -24,11 +24,11 @@ mod untabled;
 mod walk;
 mod wine;
 
-pub use end::{End, Reason, Status};
-pub use frame::Frame;
-pub use maps::{Code, Mapping};
+pub use end::{StopReason, UnwindEnd, UnwindStatus};
+pub use frame::StackFrame;
+pub use maps::{CodeKind, CodeMapping};
 pub use orbit_symbols::{Arch, MapEntry};
 pub use registers::Registers;
-pub use sample::{CodeReader, Sample, StackBytes};
-pub use walk::{AddressSpace, Mode};
+pub use sample::{CodeReader, StackBytes, StackSample};
+pub use walk::{AddressSpace, UnwindMode};
 pub use wine::WindowsCall;

@@ -10,7 +10,7 @@ use orbit_symbols::{Image, MapEntry};
 use crate::CodeReader;
 
 #[derive(Clone, Debug)]
-pub enum Code {
+pub enum CodeKind {
     Image(Arc<Image>),
     /// Code without a file that we can read.
     Jit,
@@ -22,30 +22,30 @@ pub enum Code {
 
 /// An executable mapping.
 #[derive(Clone, Debug)]
-pub struct Mapping {
+pub struct CodeMapping {
     pub entry: MapEntry,
     /// A number of the caller's choice, which comes back in each frame that lies in this mapping.
     pub module: u32,
-    pub code: Code,
+    pub code: CodeKind,
 }
 
 #[derive(Clone)]
-pub(crate) struct Region {
-    pub(crate) mapping: Mapping,
+pub(crate) struct CodeRegion {
+    pub(crate) mapping: CodeMapping,
     /// The process address less the address that frames report.
     pub(crate) bias: u64,
 }
 
-impl Region {
+impl CodeRegion {
     pub(crate) fn image(&self) -> Option<&Image> {
         match &self.mapping.code {
-            Code::Image(image) => Some(image),
+            CodeKind::Image(image) => Some(image),
             _ => None,
         }
     }
 
     pub(crate) fn is_hook(&self) -> bool {
-        matches!(self.mapping.code, Code::Uprobes | Code::Trampoline)
+        matches!(self.mapping.code, CodeKind::Uprobes | CodeKind::Trampoline)
     }
 
     fn part(&self, range: Range<u64>) -> Self {
@@ -58,23 +58,23 @@ impl Region {
 }
 
 /// The file that describes some code.
-pub(crate) struct Described<'a> {
+pub(crate) struct DescribingImage<'a> {
     pub(crate) image: &'a Image,
     pub(crate) bias: u64,
     pub(crate) module: u32,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Maps {
+pub(crate) struct CodeMap {
     /// By their start. They never overlap.
-    regions: BTreeMap<u64, Region>,
+    regions: BTreeMap<u64, CodeRegion>,
     /// What a JIT has registered, by the start of its code. It outlasts the JIT's changes to the page protection.
     pub(crate) objects: BTreeMap<u64, Object>,
 }
 
-impl Maps {
+impl CodeMap {
     /// Adds a mapping in place of whatever was there. True if that was part of a module.
-    pub(crate) fn insert(&mut self, mapping: Mapping) -> bool {
+    pub(crate) fn insert(&mut self, mapping: CodeMapping) -> bool {
         let (start, end) = (mapping.entry.start, mapping.entry.end);
         let overlapped = self
             .regions
@@ -88,7 +88,7 @@ impl Maps {
                 continue;
             };
             replaced_image |= old.image().is_some()
-                || (!self.objects.is_empty() && !matches!(mapping.code, Code::Jit));
+                || (!self.objects.is_empty() && !matches!(mapping.code, CodeKind::Jit));
             let rests = [old_start..start, end..old.mapping.entry.end]
                 .into_iter()
                 .filter(|rest| !rest.is_empty());
@@ -96,24 +96,24 @@ impl Maps {
                 .extend(rests.map(|rest| (rest.start, old.part(rest))));
         }
         let bias = match &mapping.code {
-            Code::Image(image) => image
+            CodeKind::Image(image) => image
                 .load_bias(&mapping.entry)
                 .unwrap_or(start.wrapping_sub(mapping.entry.offset)),
             _ => 0,
         };
-        self.regions.insert(start, Region { mapping, bias });
+        self.regions.insert(start, CodeRegion { mapping, bias });
         replaced_image
     }
 
-    pub(crate) fn at(&self, address: u64) -> Option<&Region> {
+    pub(crate) fn at(&self, address: u64) -> Option<&CodeRegion> {
         let (_, region) = self.regions.range(..=address).next_back()?;
         (address < region.mapping.entry.end).then_some(region)
     }
 
-    pub(crate) fn described(&self, address: u64) -> Option<Described<'_>> {
+    pub(crate) fn described(&self, address: u64) -> Option<DescribingImage<'_>> {
         let region = self.at(address)?;
         let registered = || Some(&*self.object_at(address)?.image);
-        Some(Described {
+        Some(DescribingImage {
             image: region.image().or_else(registered)?,
             bias: region.bias,
             module: region.mapping.module,
@@ -128,7 +128,7 @@ impl Maps {
             .filter(|object| address < object.code.end)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Region> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &CodeRegion> {
         self.regions.values()
     }
 
@@ -146,12 +146,12 @@ impl Maps {
 
 /// A process's instructions: from its modules' files where it has them, and from its memory elsewhere.
 #[derive(Clone, Copy)]
-pub(crate) struct Text<'a> {
-    pub(crate) maps: &'a Maps,
+pub(crate) struct ProcessCode<'a> {
+    pub(crate) maps: &'a CodeMap,
     pub(crate) reader: Option<&'a dyn CodeReader>,
 }
 
-impl Text<'_> {
+impl ProcessCode<'_> {
     /// Where the unwind tables say that the function around `address` begins.
     pub(crate) fn function_start(&self, address: u64) -> Option<u64> {
         let region = self.maps.at(address)?;

@@ -1,6 +1,6 @@
 //! A thread's registers, by their DWARF numbers.
 
-use crate::{Arch, Reason};
+use crate::{Arch, StopReason};
 
 const X86_64_NAMES: [&str; 17] = [
     "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13",
@@ -21,7 +21,7 @@ const X86_PERF: [u8; 9] = [0, 2, 3, 1, 7, 6, 4, 5, 8];
 
 /// The registers that have a role in unwinding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Roles {
+pub(crate) struct RegisterRoles {
     pub(crate) pc: u16,
     pub(crate) sp: u16,
     pub(crate) fp: u16,
@@ -29,7 +29,7 @@ pub(crate) struct Roles {
     pub(crate) link: u16,
 }
 
-impl Roles {
+impl RegisterRoles {
     pub(crate) fn of(arch: Arch) -> Self {
         match arch {
             Arch::X86_64 => Self {
@@ -58,7 +58,7 @@ impl Roles {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Registers {
     arch: Arch,
-    pub(crate) roles: Roles,
+    pub(crate) roles: RegisterRoles,
     known: u64,
     values: [u64; 33],
 }
@@ -67,7 +67,7 @@ impl Registers {
     pub fn new(arch: Arch) -> Self {
         Self {
             arch,
-            roles: Roles::of(arch),
+            roles: RegisterRoles::of(arch),
             known: 0,
             values: [0; 33],
         }
@@ -144,8 +144,8 @@ impl Registers {
     }
 
     #[inline]
-    pub(crate) fn need(&self, register: u16) -> Result<u64, Reason> {
-        self.get(register).ok_or(Reason::UnknownRegister)
+    pub(crate) fn need(&self, register: u16) -> Result<u64, StopReason> {
+        self.get(register).ok_or(StopReason::UnknownRegister)
     }
 
     /// Registers that we do not follow, such as vector ones, are ignored.

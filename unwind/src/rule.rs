@@ -3,19 +3,19 @@
 use orbit_symbols::frames::{Cfa, Recovery, Row};
 
 use crate::expression::evaluate;
-use crate::registers::Roles;
-use crate::{Arch, Reason, Registers, Sample};
+use crate::registers::RegisterRoles;
+use crate::{Arch, Registers, StackSample, StopReason};
 
 /// arm64 preserves `x19` to `x30`.
 const MOST_SAVED: usize = 12;
 
 pub(crate) enum Rule {
     /// Nearly every row is this simple, and is applied without leaving its cache line or two.
-    Plain(Plain),
+    Plain(SimpleRule),
     General(Box<Row>),
 }
 
-pub(crate) struct Plain {
+pub(crate) struct SimpleRule {
     cfa_register: u16,
     cfa_offset: i32,
     /// `None` if the return address is still in the link register.
@@ -29,9 +29,11 @@ impl Rule {
     pub(crate) fn new(row: Row, arch: Arch) -> Option<Self> {
         match recovery(&row, row.return_register) {
             Some(Recovery::Undefined) => None,
-            None if arch != Arch::Arm64 && row.return_register == Roles::of(arch).link => None,
+            None if arch != Arch::Arm64 && row.return_register == RegisterRoles::of(arch).link => {
+                None
+            }
             _ => Some(
-                Plain::new(&row, Roles::of(arch))
+                SimpleRule::new(&row, RegisterRoles::of(arch))
                     .map_or_else(|| Self::General(Box::new(row)), Self::Plain),
             ),
         }
@@ -43,7 +45,7 @@ impl Rule {
 
     /// Whether the frame pointer here points at the caller's frame pointer and the return address.
     pub(crate) fn keeps_frame_pointer(&self, arch: Arch) -> bool {
-        let (fp, word) = (Roles::of(arch).fp, arch.word() as i16);
+        let (fp, word) = (RegisterRoles::of(arch).fp, arch.word() as i16);
         match self {
             Self::Plain(plain) => {
                 let record = plain
@@ -59,7 +61,7 @@ impl Rule {
     /// How far above the frame pointer the return address lies, if the frame is found through that.
     pub(crate) fn return_above_frame_pointer(&self, arch: Arch) -> Option<i64> {
         match self {
-            Self::Plain(plain) if plain.cfa_register == Roles::of(arch).fp => {
+            Self::Plain(plain) if plain.cfa_register == RegisterRoles::of(arch).fp => {
                 Some(i64::from(plain.cfa_offset) + i64::from(plain.return_offset?))
             }
             _ => self.keeps_frame_pointer(arch).then_some(arch.word() as i64),
@@ -71,8 +73,8 @@ impl Rule {
     pub(crate) fn apply(
         &self,
         registers: &mut Registers,
-        sample: &Sample<'_>,
-    ) -> Result<(), Reason> {
+        sample: &StackSample<'_>,
+    ) -> Result<(), StopReason> {
         match self {
             Self::Plain(plain) => plain.apply(registers, sample),
             Self::General(row) => apply_row(row, registers, sample),
@@ -93,8 +95,8 @@ fn is_realigned(row: &Row, fp: u16) -> bool {
     matches!(recovery(row, fp), Some(Recovery::SavedAtExpression(code)) if **code == at_frame_pointer)
 }
 
-impl Plain {
-    fn new(row: &Row, roles: Roles) -> Option<Self> {
+impl SimpleRule {
+    fn new(row: &Row, roles: RegisterRoles) -> Option<Self> {
         let Cfa::Register { register, offset } = row.cfa else {
             return None;
         };
@@ -139,13 +141,13 @@ impl Plain {
     }
 
     #[inline]
-    fn apply(&self, registers: &mut Registers, sample: &Sample<'_>) -> Result<(), Reason> {
+    fn apply(&self, registers: &mut Registers, sample: &StackSample<'_>) -> Result<(), StopReason> {
         let roles = registers.roles;
         let cfa = match registers.get(self.cfa_register) {
             Some(base) => base.wrapping_add_signed(self.cfa_offset.into()),
             None => self
                 .cfa_from_frame_record(registers)
-                .ok_or(Reason::UnknownRegister)?,
+                .ok_or(StopReason::UnknownRegister)?,
         };
         let return_address = match self.return_offset {
             Some(offset) => sample.word(cfa.wrapping_add_signed(offset.into()))?,
@@ -184,7 +186,7 @@ fn saved_value(
     slot: u64,
     register: u16,
     registers: &Registers,
-    sample: &Sample<'_>,
+    sample: &StackSample<'_>,
 ) -> Option<u64> {
     sample
         .word(slot)
@@ -192,7 +194,11 @@ fn saved_value(
         .or_else(|| registers.get(register).filter(|_| slot < registers.sp()))
 }
 
-fn apply_row(row: &Row, registers: &mut Registers, sample: &Sample<'_>) -> Result<(), Reason> {
+fn apply_row(
+    row: &Row,
+    registers: &mut Registers,
+    sample: &StackSample<'_>,
+) -> Result<(), StopReason> {
     let roles = registers.roles;
     let cfa = match &row.cfa {
         Cfa::Register { register, offset } => {
@@ -215,7 +221,7 @@ fn apply_row(row: &Row, registers: &mut Registers, sample: &Sample<'_>) -> Resul
             }
         };
         let value = match recovery {
-            Recovery::Undefined => Err(Reason::UnknownRegister),
+            Recovery::Undefined => Err(StopReason::UnknownRegister),
             Recovery::SavedAt(offset) => saved_at(cfa.wrapping_add_signed(*offset)),
             Recovery::Is(offset) => Ok(cfa.wrapping_add_signed(*offset)),
             Recovery::InRegister(other) => registers.need(*other),

@@ -2,7 +2,7 @@
 
 use orbit_symbols::Access;
 
-use crate::{Arch, Reason, Registers};
+use crate::{Arch, Registers, StopReason};
 
 /// A copy of part of a stack.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +24,7 @@ impl CodeReader for Access {
 }
 
 #[derive(Clone, Copy)]
-pub struct Sample<'a> {
+pub struct StackSample<'a> {
     pub registers: &'a Registers,
     pub stack: &'a [StackBytes<'a>],
     /// The stack goes on after the copy.
@@ -35,7 +35,7 @@ pub struct Sample<'a> {
     pub code: Option<&'a dyn CodeReader>,
 }
 
-impl<'a> Sample<'a> {
+impl<'a> StackSample<'a> {
     /// A sample of nothing but registers and stack bytes.
     pub fn new(registers: &'a Registers, stack: &'a [StackBytes<'a>]) -> Self {
         Self {
@@ -49,7 +49,7 @@ impl<'a> Sample<'a> {
 
     /// The pointer-sized value at `address`.
     #[inline]
-    pub(crate) fn word(&self, address: u64) -> Result<u64, Reason> {
+    pub(crate) fn word(&self, address: u64) -> Result<u64, StopReason> {
         let value = match self.registers.arch() {
             Arch::X86 => self.bytes(address).map(u32::from_le_bytes).map(u64::from),
             _ => self.bytes(address).map(u64::from_le_bytes),
@@ -70,16 +70,16 @@ impl<'a> Sample<'a> {
     }
 
     #[cold]
-    fn missing(&self, address: u64) -> Reason {
+    fn missing(&self, address: u64) -> StopReason {
         /// The usual limit of a thread's stack.
         const NEAR: u64 = 8 << 20;
         let is_near = |start: u64| address.wrapping_sub(start) < NEAR;
         let follows_copy =
             self.stack.iter().any(|part| is_near(part.start)) || is_near(self.registers.sp());
         if self.stack_is_cut && follows_copy {
-            Reason::PastStackCopy(address)
+            StopReason::PastStackCopy(address)
         } else {
-            Reason::OutsideStackCopy(address)
+            StopReason::OutsideStackCopy(address)
         }
     }
 

@@ -6,15 +6,15 @@ use orbit_symbols::Image;
 use orbit_symbols::frames::Scratch;
 use rustc_hash::FxHashMap;
 
-use crate::maps::{Described, Maps};
+use crate::maps::{CodeMap, DescribingImage};
 use crate::rule::Rule;
-use crate::{Arch, Frame, idioms, wine};
+use crate::{Arch, StackFrame, idioms, wine};
 
 /// The size of the cache, which comes to about 25 MB. A game's hot code fills a small part of it.
 const MOST_SITES: usize = 200_000;
 
 /// How to leave a frame.
-pub(crate) enum Step {
+pub(crate) enum UnwindStep {
     Rule(Rule),
     Root,
     SignalFrame,
@@ -23,36 +23,41 @@ pub(crate) enum Step {
     Untabled,
 }
 
-pub(crate) struct Site {
-    pub(crate) frame: Frame,
-    pub(crate) step: Step,
+pub(crate) struct UnwindSite {
+    pub(crate) frame: StackFrame,
+    pub(crate) step: UnwindStep,
 }
 
 #[derive(Default)]
-pub(crate) struct Sites {
+pub(crate) struct UnwindSiteCache {
     /// By program counter, doubled, plus one if it was interrupted rather than returned to.
-    sites: FxHashMap<u64, Site>,
+    sites: FxHashMap<u64, UnwindSite>,
     thread_starts: FxHashMap<u64, bool>,
     scratch: Scratch,
 }
 
-impl Sites {
+impl UnwindSiteCache {
     /// `None` if `pc` is in no module.
     #[inline]
-    pub(crate) fn get(&mut self, maps: &Maps, pc: u64, interrupted: bool) -> Option<&Site> {
+    pub(crate) fn get(
+        &mut self,
+        maps: &CodeMap,
+        pc: u64,
+        interrupted: bool,
+    ) -> Option<&UnwindSite> {
         if pc >> 63 != 0 {
             return None;
         }
         match self.sites.entry(pc << 1 | u64::from(interrupted)) {
             Entry::Occupied(known) => Some(known.into_mut()),
             Entry::Vacant(unknown) => {
-                Some(unknown.insert(Site::new(maps, pc, interrupted, &mut self.scratch)?))
+                Some(unknown.insert(UnwindSite::new(maps, pc, interrupted, &mut self.scratch)?))
             }
         }
     }
 
     /// Whether the return address `pc` lies in the function with which libc starts a thread or calls `main`.
-    pub(crate) fn is_thread_start(&mut self, maps: &Maps, pc: u64) -> bool {
+    pub(crate) fn is_thread_start(&mut self, maps: &CodeMap, pc: u64) -> bool {
         const LONGEST: u64 = 4096;
         let examine = || {
             let region = maps.at(pc)?;
@@ -97,11 +102,11 @@ impl Sites {
     }
 }
 
-impl Site {
+impl UnwindSite {
     #[cold]
-    fn new(maps: &Maps, pc: u64, interrupted: bool, scratch: &mut Scratch) -> Option<Self> {
+    fn new(maps: &CodeMap, pc: u64, interrupted: bool, scratch: &mut Scratch) -> Option<Self> {
         let within_call = pc.wrapping_sub(u64::from(!interrupted));
-        let Described {
+        let DescribingImage {
             image,
             bias,
             module,
@@ -110,14 +115,14 @@ impl Site {
         let step = step(image, address, exact, scratch);
         // Nothing called the code to which a handler or a context returns, so the byte before it is another function's.
         let was_called = match &step {
-            Step::SignalFrame => false,
-            Step::Rule(rule) => !rule.is_signal_frame(),
-            Step::Root => !is_context_start(image, exact),
+            UnwindStep::SignalFrame => false,
+            UnwindStep::Rule(rule) => !rule.is_signal_frame(),
+            UnwindStep::Root => !is_context_start(image, exact),
             _ => true,
         };
         let address = if was_called { address } else { exact };
         Some(Self {
-            frame: Frame {
+            frame: StackFrame {
                 module: Some(module),
                 address,
                 pc,
@@ -127,25 +132,25 @@ impl Site {
     }
 }
 
-fn step(image: &Image, address: u64, exact: u64, scratch: &mut Scratch) -> Step {
+fn step(image: &Image, address: u64, exact: u64, scratch: &mut Scratch) -> UnwindStep {
     let arch = image.arch();
     let is_signal_return =
         || idioms::is_signal_return(arch, &image.read(exact, 16).unwrap_or_default());
     match image.frames().row(address, address == exact, scratch) {
         // The vDSO's tables, where it has any, describe only the frame record and lose the interrupted function.
         _ if arch == Arch::Arm64 && image.size() < 1 << 16 && is_signal_return() => {
-            Step::SignalFrame
+            UnwindStep::SignalFrame
         }
-        _ if wine::is_dispatcher(image, address) => Step::WineDispatcher,
-        Some(Ok(row)) => Rule::new(row, arch).map_or(Step::Root, Step::Rule),
-        Some(Err(_)) => Step::Damaged,
-        None if is_signal_return() => Step::SignalFrame,
+        _ if wine::is_dispatcher(image, address) => UnwindStep::WineDispatcher,
+        Some(Ok(row)) => Rule::new(row, arch).map_or(UnwindStep::Root, UnwindStep::Rule),
+        Some(Err(_)) => UnwindStep::Damaged,
+        None if is_signal_return() => UnwindStep::SignalFrame,
         None if is_entry_code(image, address)
             || (address != exact && is_context_start(image, exact)) =>
         {
-            Step::Root
+            UnwindStep::Root
         }
-        None => Step::Untabled,
+        None => UnwindStep::Untabled,
     }
 }
 

@@ -21,8 +21,8 @@ use orbit_symbols::jit::Object;
 use orbit_symbols::{Access, Image};
 
 use crate::{
-    AddressSpace, Arch, Code, CodeReader, End, Frame, MapEntry, Mapping, Mode, Registers, Sample,
-    StackBytes,
+    AddressSpace, Arch, CodeKind, CodeMapping, CodeReader, MapEntry, Registers, StackBytes,
+    StackFrame, StackSample, UnwindEnd, UnwindMode,
 };
 
 const LARGEST_TEXT: u64 = 16 << 20;
@@ -32,20 +32,20 @@ const PAGE: u64 = 4096;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {problem}", path.display())]
-pub struct Error {
+pub struct SnapshotError {
     path: PathBuf,
     problem: String,
 }
 
-fn error(path: &Path, problem: impl ToString) -> Error {
-    Error {
+fn error(path: &Path, problem: impl ToString) -> SnapshotError {
+    SnapshotError {
         path: path.to_owned(),
         problem: problem.to_string(),
     }
 }
 
-/// A file that `maps.txt` names. [`Frame::module`] is its index in [`Snapshot::modules`].
-pub struct Module {
+/// A file that `maps.txt` names. [`StackFrame::module`] is its index in [`UnwindSnapshot::modules`].
+pub struct SnapshotModule {
     /// As `maps.txt` spells it; empty for anonymous memory.
     pub name: PathBuf,
     /// Where its first byte would be mapped.
@@ -53,8 +53,8 @@ pub struct Module {
     pub image: Result<Arc<Image>, orbit_symbols::Error>,
 }
 
-pub struct Snapshot {
-    pub modules: Vec<Module>,
+pub struct UnwindSnapshot {
+    pub modules: Vec<SnapshotModule>,
     /// What a JIT had registered with GDB's interface.
     pub objects: Vec<Object>,
     pub space: AddressSpace,
@@ -89,8 +89,8 @@ impl CodeReader for BareCode {
     }
 }
 
-impl Snapshot {
-    pub fn read(folder: &Path) -> Result<Self, Error> {
+impl UnwindSnapshot {
+    pub fn read(folder: &Path) -> Result<Self, SnapshotError> {
         if !folder.is_dir() {
             return Err(error(
                 folder,
@@ -112,7 +112,7 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    pub fn unwind(&mut self, frames: &mut Vec<Frame>) -> End {
+    pub fn unwind(&mut self, frames: &mut Vec<StackFrame>) -> UnwindEnd {
         let stack: Vec<_> = self
             .stack
             .iter()
@@ -121,14 +121,14 @@ impl Snapshot {
                 bytes,
             })
             .collect();
-        let sample = Sample {
+        let sample = StackSample {
             code: Some(&self.bare),
-            ..Sample::new(&self.registers, &stack)
+            ..StackSample::new(&self.registers, &stack)
         };
-        self.space.unwind(Mode::Dwarf, &sample, frames)
+        self.space.unwind(UnwindMode::Dwarf, &sample, frames)
     }
 
-    fn read_objects(&mut self, folder: &Path) -> Result<(), Error> {
+    fn read_objects(&mut self, folder: &Path) -> Result<(), SnapshotError> {
         for path in (0..)
             .map(|index| folder.join(format!("jit{index}.data")))
             .take_while(|path| path.exists())
@@ -143,7 +143,7 @@ impl Snapshot {
         Ok(())
     }
 
-    fn read_maps(&mut self, folder: &Path) -> Result<(), Error> {
+    fn read_maps(&mut self, folder: &Path) -> Result<(), SnapshotError> {
         let path = folder.join("maps.txt");
         let mut known = BTreeMap::new();
         let mut previous = MapEntry::default();
@@ -177,7 +177,7 @@ impl Snapshot {
                 let image = Access::own()
                     .open(&file)
                     .and_then(|opened| Image::from_file(&file, opened, start));
-                self.modules.push(Module {
+                self.modules.push(SnapshotModule {
                     name: entry.plain_path().to_owned(),
                     base: entry.start.wrapping_sub(entry.offset),
                     image,
@@ -192,15 +192,15 @@ impl Snapshot {
                         "built for another architecture than the one in regs.txt",
                     ));
                 }
-                Ok(image) => Code::Image(image.clone()),
-                Err(_) if entry.path == Path::new("[uprobes]") => Code::Uprobes,
-                Err(_) if entry.path == Path::new(TRAMPOLINES) => Code::Trampoline,
+                Ok(image) => CodeKind::Image(image.clone()),
+                Err(_) if entry.path == Path::new("[uprobes]") => CodeKind::Uprobes,
+                Err(_) if entry.path == Path::new(TRAMPOLINES) => CodeKind::Trampoline,
                 Err(_) => {
                     self.bare.0.insert(entry.start, (entry.clone(), file));
-                    Code::Jit
+                    CodeKind::Jit
                 }
             };
-            self.space.map(Mapping {
+            self.space.map(CodeMapping {
                 entry,
                 module: module as u32,
                 code,
@@ -227,7 +227,7 @@ fn is_elf(path: &Path, start: u64) -> bool {
         && magic == *b"\x7fELF"
 }
 
-fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>, SnapshotError> {
     let file = Access::own()
         .open(path)
         .map_err(|problem| error(path, problem))?;
@@ -241,7 +241,7 @@ fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     Ok(bytes)
 }
 
-fn read_text(path: &Path) -> Result<String, Error> {
+fn read_text(path: &Path) -> Result<String, SnapshotError> {
     let bytes = read_file(path, LARGEST_TEXT)?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
 }
@@ -253,7 +253,7 @@ fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
         .filter(|(_, line)| !line.is_empty())
 }
 
-fn read_registers(path: &Path) -> Result<Registers, Error> {
+fn read_registers(path: &Path) -> Result<Registers, SnapshotError> {
     let text = read_text(path)?.to_lowercase();
     let mut values = BTreeMap::new();
     for (number, line) in lines(&text) {
@@ -301,7 +301,7 @@ fn read_registers(path: &Path) -> Result<Registers, Error> {
     Ok(registers)
 }
 
-fn read_stack(folder: &Path) -> Result<Vec<(u64, Vec<u8>)>, Error> {
+fn read_stack(folder: &Path) -> Result<Vec<(u64, Vec<u8>)>, SnapshotError> {
     let single = folder.join("stack.data");
     let numbered = (0..MOST_STACKS).map(|index| folder.join(format!("stack{index}.data")));
     let mut paths: Vec<_> = numbered.filter(|path| path.exists()).collect();
@@ -319,12 +319,12 @@ fn read_stack(folder: &Path) -> Result<Vec<(u64, Vec<u8>)>, Error> {
 }
 
 /// Notes which pages of JIT code a walk reads.
-struct Spy<'a> {
+struct CodeReadLogger<'a> {
     reader: Option<&'a dyn CodeReader>,
     pages: RefCell<BTreeSet<u64>>,
 }
 
-impl CodeReader for Spy<'_> {
+impl CodeReader for CodeReadLogger<'_> {
     fn read_code(&self, address: u64, buffer: &mut [u8]) -> usize {
         let count = self
             .reader
@@ -340,17 +340,17 @@ impl CodeReader for Spy<'_> {
 pub fn write(
     folder: &Path,
     space: &AddressSpace,
-    mode: Mode,
-    sample: &Sample<'_>,
+    mode: UnwindMode,
+    sample: &StackSample<'_>,
 ) -> io::Result<()> {
-    let spy = Spy {
+    let spy = CodeReadLogger {
         reader: sample.code,
         pages: RefCell::default(),
     };
     let mut frames = Vec::new();
     space.clone().unwind(
         mode,
-        &Sample {
+        &StackSample {
             code: Some(&spy),
             ..*sample
         },
@@ -366,13 +366,13 @@ pub fn write(
     };
     let mut names = BTreeMap::new();
     for region in space.maps.iter() {
-        let Mapping {
+        let CodeMapping {
             entry,
             module,
             code,
         } = &region.mapping;
         match code {
-            Code::Image(image) => {
+            CodeKind::Image(image) => {
                 let name = file_name(image, &mut names);
                 if frames.iter().any(|frame| frame.module == Some(*module)) {
                     image
@@ -381,9 +381,9 @@ pub fn write(
                 }
                 list(entry.start, entry.end, entry.offset, &name);
             }
-            Code::Uprobes => list(entry.start, entry.end, 0, "[uprobes]"),
-            Code::Trampoline => list(entry.start, entry.end, 0, TRAMPOLINES),
-            Code::Jit => {
+            CodeKind::Uprobes => list(entry.start, entry.end, 0, "[uprobes]"),
+            CodeKind::Trampoline => list(entry.start, entry.end, 0, TRAMPOLINES),
+            CodeKind::Jit => {
                 for &page in pages.range(entry.start & !(PAGE - 1)..entry.end) {
                     let (start, end) = (
                         page.max(entry.start),

@@ -3,28 +3,28 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::decode::{NoPlan, Place, Plan, Plans, Value};
-use crate::maps::Text;
-use crate::{Arch, Reason, Registers, Sample, idioms};
+use crate::decode::{FramePointerValue, NoReturnPlan, ReturnPlan, ReturnPlanCache, StackAddress};
+use crate::maps::ProcessCode;
+use crate::{Arch, Registers, StackSample, StopReason, idioms};
 
 const MOST_RETURN_ADDRESSES: usize = 200_000;
 
 #[derive(Default)]
-pub(crate) struct Untabled {
-    plans: Plans,
+pub(crate) struct UntabledUnwinder {
+    plans: ReturnPlanCache,
     return_addresses: BTreeSet<u64>,
 }
 
 /// The frame that is to be left, with the code and the stack that can be read for that.
 #[derive(Clone, Copy)]
-pub(crate) struct Situation<'a> {
-    pub(crate) text: Text<'a>,
-    pub(crate) sample: &'a Sample<'a>,
+pub(crate) struct CurrentFrame<'a> {
+    pub(crate) text: ProcessCode<'a>,
+    pub(crate) sample: &'a StackSample<'a>,
     pub(crate) interrupted: bool,
     pub(crate) address_mask: u64,
 }
 
-impl Situation<'_> {
+impl CurrentFrame<'_> {
     /// Whether `pc` is in a Windows module, where a function without a table never moves the stack
     /// pointer.
     pub(crate) fn is_windows(&self, pc: u64) -> bool {
@@ -45,15 +45,15 @@ impl Situation<'_> {
 
 /// What was found to hold the return address.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Way {
+pub(crate) enum ReturnAddressSource {
     FrameRecord,
     Other,
 }
 
 /// The way that was tried last, and why it failed.
-pub(crate) type Failure = (Way, Reason);
+pub(crate) type UntabledFailure = (ReturnAddressSource, StopReason);
 
-impl Untabled {
+impl UntabledUnwinder {
     pub(crate) fn forget(&mut self, range: Range<u64>) {
         self.return_addresses
             .extract_if(range.clone(), |_| true)
@@ -63,37 +63,37 @@ impl Untabled {
 
     pub(crate) fn leave(
         &mut self,
-        at: Situation<'_>,
+        at: CurrentFrame<'_>,
         registers: &mut Registers,
-    ) -> Result<Way, Failure> {
+    ) -> Result<ReturnAddressSource, UntabledFailure> {
         let arch = registers.arch();
         let plan = match arch {
-            Arch::Arm64 => Err(NoPlan::Endless),
+            Arch::Arm64 => Err(NoReturnPlan::Endless),
             _ => self.plans.find(at.text, arch, registers.pc()),
         };
-        if plan == Err(NoPlan::Lost) && at.is_compiled(registers.pc()) {
-            return Err((Way::Other, Reason::NoTables));
+        if plan == Err(NoReturnPlan::Lost) && at.is_compiled(registers.pc()) {
+            return Err((ReturnAddressSource::Other, StopReason::NoTables));
         }
         if let Ok(plan) = plan {
-            let way = if plan.fp == Value::SavedAt(Place::Fp(0)) {
-                Way::FrameRecord
+            let way = if plan.fp == FramePointerValue::SavedAt(StackAddress::Fp(0)) {
+                ReturnAddressSource::FrameRecord
             } else {
-                Way::Other
+                ReturnAddressSource::Other
             };
             match self.follow_plan(at, plan, registers) {
                 Ok(()) => return Ok(way),
-                Err(reason @ (Reason::PastStackCopy(_) | Reason::UnknownRegister)) => {
+                Err(reason @ (StopReason::PastStackCopy(_) | StopReason::UnknownRegister)) => {
                     return Err((way, reason));
                 }
                 Err(_) => {}
             }
         }
         if at.interrupted && self.leave_frameless(at, registers).is_some() {
-            return Ok(Way::Other);
+            return Ok(ReturnAddressSource::Other);
         }
         self.follow_frame_pointer(at, registers)
-            .map_err(|reason| (Way::FrameRecord, reason))?;
-        Ok(Way::FrameRecord)
+            .map_err(|reason| (ReturnAddressSource::FrameRecord, reason))?;
+        Ok(ReturnAddressSource::FrameRecord)
     }
 
     /// Deduces the frame pointer of a function whose frame has a fixed size. The kernel tells only the stack pointer and
@@ -102,7 +102,7 @@ impl Untabled {
     #[cold]
     pub(crate) fn frame_pointer(
         &mut self,
-        at: Situation<'_>,
+        at: CurrentFrame<'_>,
         registers: &Registers,
         return_slot: i64,
     ) -> Option<u64> {
@@ -123,16 +123,16 @@ impl Untabled {
 
     fn follow_plan(
         &mut self,
-        at: Situation<'_>,
-        plan: Plan,
+        at: CurrentFrame<'_>,
+        plan: ReturnPlan,
         registers: &mut Registers,
-    ) -> Result<(), Reason> {
+    ) -> Result<(), StopReason> {
         let (roles, word) = (registers.roles, registers.arch().word());
         let address = |place| match place {
-            Place::Sp(offset) => registers
+            StackAddress::Sp(offset) => registers
                 .need(roles.sp)
                 .map(|sp| sp.wrapping_add_signed(offset)),
-            Place::Fp(offset) => registers
+            StackAddress::Fp(offset) => registers
                 .need(roles.fp)
                 .map(|fp| fp.wrapping_add_signed(offset)),
         };
@@ -148,20 +148,22 @@ impl Untabled {
         // A path that ran past a call which never returns ends in the next function, with the stack misaligned.
         let is_aligned = word == 4 || slot % 16 == 8 || (at.interrupted && !plan.past_call);
         if slot < registers.sp() || !is_aligned {
-            return Err(Reason::NoProgress);
+            return Err(StopReason::NoProgress);
         }
         let pc = self.return_address_at(at, slot)?;
         let fp = match plan.fp {
-            Value::Is(place) => address(place).ok(),
-            Value::SavedAt(place) => address(place).and_then(|slot| at.sample.word(slot)).ok(),
-            Value::Unknown => None,
+            FramePointerValue::Is(place) => address(place).ok(),
+            FramePointerValue::SavedAt(place) => {
+                address(place).and_then(|slot| at.sample.word(slot)).ok()
+            }
+            FramePointerValue::Unknown => None,
         };
         registers.reset(pc, (!plan.loses_sp).then_some(slot.wrapping_add(word)), fp);
         Ok(())
     }
 
     /// Without a plan, recognises a function that has not set up its frame, or has taken it down.
-    fn leave_frameless(&mut self, at: Situation<'_>, registers: &mut Registers) -> Option<()> {
+    fn leave_frameless(&mut self, at: CurrentFrame<'_>, registers: &mut Registers) -> Option<()> {
         let (roles, word) = (registers.roles, registers.arch().word());
         let (sp, fp) = (registers.get(roles.sp)?, registers.get(roles.fp));
         if registers.arch() == Arch::Arm64 {
@@ -200,20 +202,20 @@ impl Untabled {
 
     fn follow_frame_pointer(
         &mut self,
-        at: Situation<'_>,
+        at: CurrentFrame<'_>,
         registers: &mut Registers,
-    ) -> Result<(), Reason> {
+    ) -> Result<(), StopReason> {
         let (arch, sp) = (registers.arch(), registers.sp());
         let (fp, word) = (registers.need(registers.roles.fp)?, arch.word());
         if fp < sp || fp % word != 0 {
-            return Err(Reason::NoTables);
+            return Err(StopReason::NoTables);
         }
         let slot = fp.wrapping_add(word);
         let pc = self
             .return_address_at(at, slot)
             .map_err(|reason| match reason {
-                Reason::PastStackCopy(_) => reason,
-                _ => Reason::NoTables,
+                StopReason::PastStackCopy(_) => reason,
+                _ => StopReason::NoTables,
             })?;
         // Compiled code often leaves an outer function's frame pointer in place, and following it would skip frames.
         if at.is_compiled(registers.pc()) && arch != Arch::Arm64 && at.sample.on_one_stack(sp, fp) {
@@ -221,7 +223,7 @@ impl Untabled {
                 .step_by(word as usize)
                 .filter(|slot| slot % 16 == 16 - word);
             if between.any(|slot| self.return_address_at(at, slot).is_ok()) {
-                return Err(Reason::NoTables);
+                return Err(StopReason::NoTables);
             }
         }
         // arm64 may put the record anywhere in the frame.
@@ -230,17 +232,17 @@ impl Untabled {
         Ok(())
     }
 
-    fn return_address_at(&mut self, at: Situation<'_>, slot: u64) -> Result<u64, Reason> {
+    fn return_address_at(&mut self, at: CurrentFrame<'_>, slot: u64) -> Result<u64, StopReason> {
         let value = at.sample.word(slot)? & at.address_mask;
         if self.is_return_address(at, value) {
             Ok(value)
         } else {
-            Err(Reason::NotCode(value))
+            Err(StopReason::NotCode(value))
         }
     }
 
     /// Whether `address` is in code and, as far as can be seen, follows a call.
-    pub(crate) fn is_return_address(&mut self, at: Situation<'_>, address: u64) -> bool {
+    pub(crate) fn is_return_address(&mut self, at: CurrentFrame<'_>, address: u64) -> bool {
         const LONGEST_CALL: u64 = 8;
         if self.return_addresses.contains(&address) {
             return true;

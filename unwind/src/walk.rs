@@ -4,30 +4,30 @@ use std::ops::Range;
 
 use orbit_symbols::jit::Object;
 
-use crate::maps::{Maps, Text};
-use crate::site::{Sites, Step};
-use crate::untabled::{Situation, Untabled, Way};
+use crate::maps::{CodeMap, ProcessCode};
+use crate::site::{UnwindSiteCache, UnwindStep};
+use crate::untabled::{CurrentFrame, ReturnAddressSource, UntabledUnwinder};
 use crate::{
-    Arch, Code, CodeReader, End, Frame, Mapping, Reason, Registers, Sample, StackBytes, Status,
-    WindowsCall, idioms, wine,
+    Arch, CodeKind, CodeMapping, CodeReader, Registers, StackBytes, StackFrame, StackSample,
+    StopReason, UnwindEnd, UnwindStatus, WindowsCall, idioms, wine,
 };
 
 /// The largest stack copy holds no more frames than this, so only a loop reaches it.
 pub(crate) const DEEPEST: usize = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
+pub enum UnwindMode {
     Dwarf,
-    /// A short copy of the stack gets the innermost frames right, and [`Sample::chain`] gives the rest.
+    /// A short copy of the stack gets the innermost frames right, and [`StackSample::chain`] gives the rest.
     FramePointers,
 }
 
 /// The code of one process, and what has been learnt about unwinding it.
 #[derive(Default)]
 pub struct AddressSpace {
-    pub(crate) maps: Maps,
-    sites: Sites,
-    untabled: Untabled,
+    pub(crate) maps: CodeMap,
+    sites: UnwindSiteCache,
+    untabled: UntabledUnwinder,
 }
 
 /// Copies the mappings, as `fork` does, and leaves the caches behind.
@@ -46,7 +46,7 @@ impl AddressSpace {
     }
 
     /// Adds an executable mapping, in place of whatever it overlaps.
-    pub fn map(&mut self, mapping: Mapping) {
+    pub fn map(&mut self, mapping: CodeMapping) {
         let (start, end) = (mapping.entry.start, mapping.entry.end);
         if start >= end {
             return;
@@ -82,10 +82,10 @@ impl AddressSpace {
     }
 
     /// The frame of an instruction that is being executed.
-    pub fn locate(&self, pc: u64) -> Frame {
+    pub fn locate(&self, pc: u64) -> StackFrame {
         let region = self.maps.at(pc);
         let address = pc.wrapping_sub(region.map_or(0, |region| region.bias));
-        Frame {
+        StackFrame {
             module: region.map(|region| region.mapping.module),
             address,
             pc,
@@ -93,7 +93,12 @@ impl AddressSpace {
     }
 
     /// Replaces `frames` with the sample's stack, innermost first. It always finds the innermost frame.
-    pub fn unwind(&mut self, mode: Mode, sample: &Sample<'_>, frames: &mut Vec<Frame>) -> End {
+    pub fn unwind(
+        &mut self,
+        mode: UnwindMode,
+        sample: &StackSample<'_>,
+        frames: &mut Vec<StackFrame>,
+    ) -> UnwindEnd {
         self.walk(mode, sample, true, frames)
     }
 
@@ -103,15 +108,15 @@ impl AddressSpace {
         call: WindowsCall,
         bytes: &[u8],
         code: &dyn CodeReader,
-    ) -> Option<Vec<Frame>> {
+    ) -> Option<Vec<StackFrame>> {
         let (registers, start) = (call.registers(), call.sp());
         let stack = [StackBytes { start, bytes }];
-        let sample = Sample {
+        let sample = StackSample {
             code: Some(code),
-            ..Sample::new(&registers, &stack)
+            ..StackSample::new(&registers, &stack)
         };
         let mut frames = Vec::new();
-        let end = self.walk(Mode::Dwarf, &sample, false, &mut frames);
+        let end = self.walk(UnwindMode::Dwarf, &sample, false, &mut frames);
         (end == COMPLETE).then_some(frames)
     }
 
@@ -120,27 +125,27 @@ impl AddressSpace {
     /// callee whose code does not settle that, as with a call through a register.
     pub fn unproven_calls(
         &self,
-        frames: &[Frame],
+        frames: &[StackFrame],
         memory: &dyn CodeReader,
     ) -> Option<Vec<[u64; 2]>> {
         let (maps, reader) = (&self.maps, Some(memory));
-        wine::unproven_calls(Text { maps, reader }, frames)
+        wine::unproven_calls(ProcessCode { maps, reader }, frames)
     }
 
     #[inline]
     fn walk(
         &mut self,
-        mode: Mode,
-        sample: &Sample<'_>,
+        mode: UnwindMode,
+        sample: &StackSample<'_>,
         interrupted: bool,
-        frames: &mut Vec<Frame>,
-    ) -> End {
+        frames: &mut Vec<StackFrame>,
+    ) -> UnwindEnd {
         frames.clear();
         self.sites.trim();
         let is_signed = sample.registers.arch() == Arch::Arm64;
-        let mut walk = Walk {
-            at: Situation {
-                text: Text {
+        let mut walk = StackWalk {
+            at: CurrentFrame {
+                text: ProcessCode {
                     maps: &self.maps,
                     reader: sample.code,
                 },
@@ -169,38 +174,38 @@ impl AddressSpace {
     }
 }
 
-const COMPLETE: End = End {
-    status: Status::Complete,
-    reason: Reason::Root,
+const COMPLETE: UnwindEnd = UnwindEnd {
+    status: UnwindStatus::Complete,
+    reason: StopReason::Root,
 };
 
-struct Walk<'a> {
-    at: Situation<'a>,
-    sites: &'a mut Sites,
-    untabled: &'a mut Untabled,
-    mode: Mode,
+struct StackWalk<'a> {
+    at: CurrentFrame<'a>,
+    sites: &'a mut UnwindSiteCache,
+    untabled: &'a mut UntabledUnwinder,
+    mode: UnwindMode,
     registers: Registers,
     /// What is left of the kernel's chain. Its first entry belongs to the frame pointer's present value.
     chain: &'a [u64],
     /// The last stack pointer known. Frames taken from the chain have none.
     last_sp: u64,
     /// Why the walk would end, if it fails after one of Wine's passages.
-    passage: Option<Reason>,
-    frames: &'a mut Vec<Frame>,
+    passage: Option<StopReason>,
+    frames: &'a mut Vec<StackFrame>,
 }
 
-impl Walk<'_> {
+impl StackWalk<'_> {
     /// Records the present frame and moves to its caller.
     #[inline]
-    fn next(&mut self) -> Result<(), End> {
+    fn next(&mut self) -> Result<(), UnwindEnd> {
         let (arch, roles) = (self.registers.arch(), self.registers.roles);
         let pc = self.registers.pc() & self.at.address_mask;
         self.registers.set(roles.pc, Some(pc));
         if self.frames.len() == DEEPEST {
-            return Err(self.failure(Reason::TooDeep));
+            return Err(self.failure(StopReason::TooDeep));
         }
         let maps = self.at.text.maps;
-        let ends_here = self.mode == Mode::FramePointers
+        let ends_here = self.mode == UnwindMode::FramePointers
             && !self.at.interrupted
             && self.sites.is_thread_start(maps, pc);
         let Some(site) = self.sites.get(maps, pc, self.at.interrupted) else {
@@ -209,12 +214,12 @@ impl Walk<'_> {
         self.frames.push(site.frame);
         let rule = match &site.step {
             _ if ends_here => return Err(COMPLETE),
-            Step::Rule(rule) => rule,
-            Step::Root => return Err(COMPLETE),
-            Step::Damaged => return Err(self.failure(Reason::DamagedTables)),
-            Step::SignalFrame => return self.leave_signal_frame(),
-            Step::WineDispatcher => return self.leave_dispatcher(),
-            Step::Untabled => return self.leave_untabled(false),
+            UnwindStep::Rule(rule) => rule,
+            UnwindStep::Root => return Err(COMPLETE),
+            UnwindStep::Damaged => return Err(self.failure(StopReason::DamagedTables)),
+            UnwindStep::SignalFrame => return self.leave_signal_frame(),
+            UnwindStep::WineDispatcher => return self.leave_dispatcher(),
+            UnwindStep::Untabled => return self.leave_untabled(false),
         };
         if self.registers.get(roles.fp).is_none()
             && let Some(slot) = rule.return_above_frame_pointer(arch)
@@ -225,9 +230,9 @@ impl Walk<'_> {
         let fp = self.registers.get(roles.fp);
         let is_signal_frame = rule.is_signal_frame();
         let way = if !self.chain.is_empty() && rule.keeps_frame_pointer(arch) {
-            Way::FrameRecord
+            ReturnAddressSource::FrameRecord
         } else {
-            Way::Other
+            ReturnAddressSource::Other
         };
         let result = rule.apply(&mut self.registers, self.at.sample);
         self.follow_chain(way, fp, result)
@@ -236,12 +241,12 @@ impl Walk<'_> {
     }
 
     /// JIT code, a hook, or no code at all.
-    fn next_outside_modules(&mut self, pc: u64) -> Result<(), End> {
-        let Situation {
+    fn next_outside_modules(&mut self, pc: u64) -> Result<(), UnwindEnd> {
+        let CurrentFrame {
             text, interrupted, ..
         } = self.at;
         let region = text.maps.at(pc);
-        let frame = Frame {
+        let frame = StackFrame {
             module: region.map(|region| region.mapping.module),
             address: pc.wrapping_sub(u64::from(!interrupted)),
             pc,
@@ -250,11 +255,11 @@ impl Walk<'_> {
             None if pc == 0 && !interrupted => return Err(COMPLETE),
             None if pc == wine::CALLBACK_MARK && !interrupted => {
                 let left = wine::leave_callback(self.at, self.untabled, &mut self.registers);
-                return self.pass(Reason::WindowsBoundary, left);
+                return self.pass(StopReason::WindowsBoundary, left);
             }
-            None if !interrupted => return Err(self.failure(Reason::NotCode(pc))),
-            Some(Code::Uprobes) => Status::InUprobe,
-            Some(Code::Trampoline) => Status::InUserHook,
+            None if !interrupted => return Err(self.failure(StopReason::NotCode(pc))),
+            Some(CodeKind::Uprobes) => UnwindStatus::InUprobe,
+            Some(CodeKind::Trampoline) => UnwindStatus::InUserHook,
             _ => {
                 self.frames.push(frame);
                 // An emulator may keep the return from signal handlers in a page of its own.
@@ -269,68 +274,68 @@ impl Walk<'_> {
         // A trampoline also calls the code that records the hook, and that return address is real.
         let is_called_by_hook =
             || idioms::ends_with_call(self.registers.arch(), &text.read(pc.wrapping_sub(8), 8));
-        if interrupted || (status == Status::InUserHook && is_called_by_hook()) {
+        if interrupted || (status == UnwindStatus::InUserHook && is_called_by_hook()) {
             self.frames.push(frame);
-            return Err(End {
+            return Err(UnwindEnd {
                 status,
-                reason: Reason::InHook,
+                reason: StopReason::InHook,
             });
         }
-        Err(End {
-            status: Status::PatchFailed,
-            reason: Reason::HijackedReturn,
+        Err(UnwindEnd {
+            status: UnwindStatus::PatchFailed,
+            reason: StopReason::HijackedReturn,
         })
     }
 
-    fn leave_dispatcher(&mut self) -> Result<(), End> {
+    fn leave_dispatcher(&mut self) -> Result<(), UnwindEnd> {
         let Some((record, call)) = wine::find_record(self.at, &self.registers) else {
             let left = wine::leave_early(self.at, self.untabled, &mut self.registers);
-            return self.pass(Reason::WindowsBoundary, left);
+            return self.pass(StopReason::WindowsBoundary, left);
         };
         self.registers = call.registers();
         if self.at.sample.word(call.sp()).is_ok() {
-            return self.pass(Reason::WindowsBoundary, Some(()));
+            return self.pass(StopReason::WindowsBoundary, Some(()));
         }
         let site = self.sites.get(self.at.text.maps, call.pc(), false);
         self.frames.extend(site.map(|site| site.frame));
-        self.pass(Reason::WindowsRecord(record), None)
+        self.pass(StopReason::WindowsRecord(record), None)
     }
 
     /// Goes on in Windows code if the registers have `arrived` there. Not all of them may be known.
-    fn pass(&mut self, reason: Reason, arrived: Option<()>) -> Result<(), End> {
+    fn pass(&mut self, reason: StopReason, arrived: Option<()>) -> Result<(), UnwindEnd> {
         self.passage = Some(reason);
         (self.chain, self.last_sp) = (&[], self.registers.sp());
         self.at.interrupted = false;
-        arrived.ok_or_else(|| self.failure(Reason::UnknownRegister))
+        arrived.ok_or_else(|| self.failure(StopReason::UnknownRegister))
     }
 
-    fn leave_signal_frame(&mut self) -> Result<(), End> {
+    fn leave_signal_frame(&mut self) -> Result<(), UnwindEnd> {
         let fp = self.registers.get(self.registers.roles.fp);
         let result = idioms::leave_signal_frame(&mut self.registers, self.at.sample);
-        self.follow_chain(Way::Other, fp, result)
+        self.follow_chain(ReturnAddressSource::Other, fp, result)
             .map_err(|reason| self.failure(reason))?;
         self.arrive(true)
     }
 
-    fn leave_untabled(&mut self, is_jit: bool) -> Result<(), End> {
+    fn leave_untabled(&mut self, is_jit: bool) -> Result<(), UnwindEnd> {
         let fp = self.registers.get(self.registers.roles.fp);
         let (way, result) = match self.untabled.leave(self.at, &mut self.registers) {
             Ok(way) => (way, Ok(())),
             Err((way, reason)) => (way, Err(reason)),
         };
         self.follow_chain(way, fp, result).map_err(|reason| {
-            let end = self.failure(if reason == Reason::UnknownRegister {
-                Reason::NoTables
+            let end = self.failure(if reason == StopReason::UnknownRegister {
+                StopReason::NoTables
             } else {
                 reason
             });
             let blames_tables = matches!(
                 end.status,
-                Status::DwarfError | Status::DwarfErrorInInnermost
+                UnwindStatus::DwarfError | UnwindStatus::DwarfErrorInInnermost
             );
             if is_jit && blames_tables {
-                End {
-                    status: Status::FramePointerError,
+                UnwindEnd {
+                    status: UnwindStatus::FramePointerError,
                     ..end
                 }
             } else {
@@ -344,33 +349,33 @@ impl Walk<'_> {
     #[inline]
     fn follow_chain(
         &mut self,
-        way: Way,
+        way: ReturnAddressSource,
         old_fp: Option<u64>,
-        result: Result<(), Reason>,
-    ) -> Result<(), Reason> {
+        result: Result<(), StopReason>,
+    ) -> Result<(), StopReason> {
         let Some((&next, rest)) = self.chain.split_first() else {
             return result;
         };
         let kept_fp = self.registers.get(self.registers.roles.fp) == old_fp;
         match (way, result) {
             (_, Ok(())) if kept_fp => {}
-            (Way::FrameRecord, Ok(())) => self.chain = rest,
+            (ReturnAddressSource::FrameRecord, Ok(())) => self.chain = rest,
             (
-                Way::FrameRecord,
+                ReturnAddressSource::FrameRecord,
                 Err(
-                    Reason::PastStackCopy(_)
-                    | Reason::OutsideStackCopy(_)
-                    | Reason::UnknownRegister,
+                    StopReason::PastStackCopy(_)
+                    | StopReason::OutsideStackCopy(_)
+                    | StopReason::UnknownRegister,
                 ),
             ) => {
                 if !self.untabled.is_return_address(self.at, next) {
-                    return Err(Reason::NotCode(next));
+                    return Err(StopReason::NotCode(next));
                 }
                 self.registers.reset(next, None, None);
                 self.chain = rest;
             }
             // The function used the register for something else, so the kernel followed no frame pointer.
-            (Way::Other, Ok(())) => self.chain = &[],
+            (ReturnAddressSource::Other, Ok(())) => self.chain = &[],
             _ => return result,
         }
         Ok(())
@@ -378,12 +383,12 @@ impl Walk<'_> {
 
     /// Checks the caller's stack pointer. Only a signal or a switch of stacks moves it down.
     #[inline]
-    fn arrive(&mut self, interrupted: bool) -> Result<(), End> {
+    fn arrive(&mut self, interrupted: bool) -> Result<(), UnwindEnd> {
         if let Some(sp) = self.registers.get(self.registers.roles.sp) {
             // A function that keeps its return address in a register may have no frame, and is always interrupted.
             let has_advanced = sp > self.last_sp || (sp == self.last_sp && self.at.interrupted);
             if !has_advanced && !interrupted && self.at.sample.on_one_stack(sp, self.last_sp) {
-                return Err(self.failure(Reason::NoProgress));
+                return Err(self.failure(StopReason::NoProgress));
             }
             self.last_sp = sp;
         }
@@ -393,7 +398,7 @@ impl Walk<'_> {
 
     /// Whether the last step led from Wine's Unix code to Windows code, whose stack is not in the copy.
     fn has_left_wines_stack(&self) -> bool {
-        let image = |frame: &Frame| self.at.text.maps.at(frame.pc)?.image();
+        let image = |frame: &StackFrame| self.at.text.maps.at(frame.pc)?.image();
         let [.., unix, windows] = &self.frames[..] else {
             return false;
         };
@@ -404,30 +409,36 @@ impl Walk<'_> {
     }
 
     #[cold]
-    fn failure(&self, reason: Reason) -> End {
-        let passage = self.passage.filter(|_| reason == Reason::UnknownRegister);
+    fn failure(&self, reason: StopReason) -> UnwindEnd {
+        let passage = self
+            .passage
+            .filter(|_| reason == StopReason::UnknownRegister);
         let boundary = || {
             self.has_left_wines_stack()
-                .then_some(Reason::WindowsBoundary)
+                .then_some(StopReason::WindowsBoundary)
         };
         if let Some(reason) = passage.or_else(boundary) {
-            return End {
-                status: Status::UnknownWindowsCallers,
+            return UnwindEnd {
+                status: UnwindStatus::UnknownWindowsCallers,
                 reason,
             };
         }
         let is_beyond_copy = self.registers.get(self.registers.roles.sp).is_none()
             && !self.at.sample.chain.is_empty();
         let (status, reason) = match (self.mode, reason) {
-            (Mode::FramePointers, Reason::PastStackCopy(_) | Reason::UnknownRegister) => {
-                (Status::FramePointerError, Reason::NoFramePointer)
-            }
-            (Mode::FramePointers, _) => (Status::FramePointerError, reason),
-            (_, Reason::PastStackCopy(_)) => (Status::StackTooSmall, reason),
-            _ if is_beyond_copy => (Status::StackTooSmall, Reason::PastStackCopy(self.last_sp)),
-            _ if self.frames.len() <= 1 => (Status::DwarfErrorInInnermost, reason),
-            _ => (Status::DwarfError, reason),
+            (
+                UnwindMode::FramePointers,
+                StopReason::PastStackCopy(_) | StopReason::UnknownRegister,
+            ) => (UnwindStatus::FramePointerError, StopReason::NoFramePointer),
+            (UnwindMode::FramePointers, _) => (UnwindStatus::FramePointerError, reason),
+            (_, StopReason::PastStackCopy(_)) => (UnwindStatus::StackTooSmall, reason),
+            _ if is_beyond_copy => (
+                UnwindStatus::StackTooSmall,
+                StopReason::PastStackCopy(self.last_sp),
+            ),
+            _ if self.frames.len() <= 1 => (UnwindStatus::DwarfErrorInInnermost, reason),
+            _ => (UnwindStatus::DwarfError, reason),
         };
-        End { status, reason }
+        UnwindEnd { status, reason }
     }
 }

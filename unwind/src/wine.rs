@@ -5,9 +5,9 @@
 
 use orbit_symbols::Image;
 
-use crate::maps::Text;
-use crate::untabled::{Situation, Untabled};
-use crate::{Arch, Frame, Registers, idioms};
+use crate::maps::ProcessCode;
+use crate::untabled::{CurrentFrame, UntabledUnwinder};
+use crate::{Arch, Registers, StackFrame, idioms};
 
 /// DWARF's numbers, and the places in Wine's `syscall_frame`, of `rip`, `rsp`, the flags and what a callee preserves.
 const SAVED: [(u16, usize); 11] = [
@@ -103,7 +103,10 @@ pub(crate) fn is_dispatcher(image: &Image, address: u64) -> bool {
 }
 
 /// The address of the record of a dispatcher that runs on the Unix stack, and the call in it.
-pub(crate) fn find_record(at: Situation<'_>, registers: &Registers) -> Option<(u64, WindowsCall)> {
+pub(crate) fn find_record(
+    at: CurrentFrame<'_>,
+    registers: &Registers,
+) -> Option<(u64, WindowsCall)> {
     /// Only a system call's arguments lie below the record.
     const MOST_ARGUMENTS: u64 = 256;
     let sp = registers.sp();
@@ -125,8 +128,8 @@ pub(crate) fn find_record(at: Situation<'_>, registers: &Registers) -> Option<(u
 /// Leaves a dispatcher that has not switched stacks yet, or has switched back. Once it has popped its own return
 /// address, that of the system call's stub is on top. The stub is left out.
 pub(crate) fn leave_early(
-    at: Situation<'_>,
-    untabled: &mut Untabled,
+    at: CurrentFrame<'_>,
+    untabled: &mut UntabledUnwinder,
     registers: &mut Registers,
 ) -> Option<()> {
     let points_to_record = registers.get(RCX).map(|rcx| rcx.wrapping_add(RBP_SLOT));
@@ -144,8 +147,8 @@ pub(crate) fn leave_early(
 
 /// Wine 8 puts a callback's arguments just below the stack of the system call that led to it.
 pub(crate) fn leave_callback(
-    at: Situation<'_>,
-    untabled: &mut Untabled,
+    at: CurrentFrame<'_>,
+    untabled: &mut UntabledUnwinder,
     registers: &mut Registers,
 ) -> Option<()> {
     let word = |offset| at.sample.word(registers.sp().wrapping_add(offset)).ok();
@@ -161,8 +164,8 @@ pub(crate) fn leave_callback(
 }
 
 fn return_through(
-    at: Situation<'_>,
-    untabled: &mut Untabled,
+    at: CurrentFrame<'_>,
+    untabled: &mut UntabledUnwinder,
     registers: &mut Registers,
     slot: u64,
     fp: Option<u64>,
@@ -172,8 +175,11 @@ fn return_through(
         .then(|| registers.reset(pc, Some(slot.wrapping_add(8)), fp))
 }
 
-pub(crate) fn unproven_calls(text: Text<'_>, frames: &[Frame]) -> Option<Vec<[u64; 2]>> {
-    let is_in_ntdll = |frame: &Frame| {
+pub(crate) fn unproven_calls(
+    text: ProcessCode<'_>,
+    frames: &[StackFrame],
+) -> Option<Vec<[u64; 2]>> {
+    let is_in_ntdll = |frame: &StackFrame| {
         let image = text.maps.at(frame.pc).and_then(|region| region.image());
         image.is_some_and(|image| image.name() == "ntdll.dll")
     };
@@ -205,12 +211,12 @@ fn relative(next: u64, distance: [u8; 4]) -> u64 {
 }
 
 /// An entry of an import table, which only the process's memory has.
-fn pointer_at(text: Text<'_>, address: u64) -> Option<u64> {
+fn pointer_at(text: ProcessCode<'_>, address: u64) -> Option<u64> {
     let mut bytes = [0; 8];
     (text.reader?.read_code(address, &mut bytes) == 8).then_some(u64::from_le_bytes(bytes))
 }
 
-fn past_thunks(text: Text<'_>, entry: u64) -> u64 {
+fn past_thunks(text: ProcessCode<'_>, entry: u64) -> u64 {
     /// Wine begins its exports with this, for programs that patch them.
     const PADDING: [u8; 8] = [0x48, 0x8d, 0xa4, 0x24, 0, 0, 0, 0];
     let follow = |&entry: &u64| {
@@ -230,7 +236,7 @@ fn past_thunks(text: Text<'_>, entry: u64) -> u64 {
 }
 
 /// Whether `pc` is in the function at `entry`. `None` if it is not, and that function cannot jump out of itself either.
-fn leads_to(text: Text<'_>, entry: u64, pc: u64) -> Option<bool> {
+fn leads_to(text: ProcessCode<'_>, entry: u64, pc: u64) -> Option<bool> {
     /// Without a table it is a thunk, a stub or a leaf, and only a jump this early is taken for its own.
     const STUB: u64 = 32;
     const LONGEST: u64 = 64 << 10;

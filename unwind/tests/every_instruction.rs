@@ -6,7 +6,10 @@ mod common;
 use std::path::Path;
 
 use common::tracer::Tracee;
-use orbit_unwind::{AddressSpace, Arch, End, Frame, Mode, Registers, Sample, StackBytes, Status};
+use orbit_unwind::{
+    AddressSpace, Arch, Registers, StackBytes, StackFrame, StackSample, UnwindEnd, UnwindMode,
+    UnwindStatus,
+};
 
 const WHOLE: usize = 1 << 16;
 const SHORT: usize = 256;
@@ -31,7 +34,12 @@ struct Checker {
 }
 
 impl Checker {
-    fn unwind(&mut self, mode: Mode, copied: usize, chain: &[u64]) -> (Vec<Frame>, End) {
+    fn unwind(
+        &mut self,
+        mode: UnwindMode,
+        copied: usize,
+        chain: &[u64],
+    ) -> (Vec<StackFrame>, UnwindEnd) {
         let Tracee {
             registers,
             access,
@@ -52,11 +60,11 @@ impl Checker {
             })
             .collect();
         let stack_is_cut = stack[0].bytes.len() == copied;
-        let sample = Sample {
+        let sample = StackSample {
             stack_is_cut,
             chain,
             code: Some(access),
-            ..Sample::new(registers, &stack)
+            ..StackSample::new(registers, &stack)
         };
         let mut frames = Vec::new();
         let end = self.space.unwind(mode, &sample, &mut frames);
@@ -64,16 +72,16 @@ impl Checker {
     }
 
     /// As for a sleeping thread, of which `/proc` tells only the program counter and the stack pointer.
-    fn check_with_two_registers(&mut self) -> Status {
+    fn check_with_two_registers(&mut self) -> UnwindStatus {
         let all = self.tracee.registers.clone();
         self.tracee.registers = Registers::from_perf(all.arch(), 0b11 << 7, &[all.sp(), all.pc()]);
-        let end = self.check(Mode::Dwarf, WHOLE, &[]);
+        let end = self.check(UnwindMode::Dwarf, WHOLE, &[]);
         self.tracee.registers = all;
         end.status
     }
 
     /// Every frame found must be true, and a walk that claims to be whole must be.
-    fn check(&mut self, mode: Mode, copied: usize, chain: &[u64]) -> End {
+    fn check(&mut self, mode: UnwindMode, copied: usize, chain: &[u64]) -> UnwindEnd {
         let (frames, end) = self.unwind(mode, copied, chain);
         let inner = [self.tracee.registers.pc()]
             .into_iter()
@@ -81,13 +89,13 @@ impl Checker {
         let truth: Vec<u64> = inner.chain(self.outer.iter().copied()).collect();
         let found: Vec<u64> = frames.iter().map(|frame| frame.pc).collect();
         // A frame-pointer walk ends in the function that called `main`.
-        let least = if mode == Mode::Dwarf {
+        let least = if mode == UnwindMode::Dwarf {
             truth.len()
         } else {
             truth.len() - self.outer.len() + 1
         };
-        let is_right =
-            truth.starts_with(&found) && (end.status != Status::Complete || found.len() >= least);
+        let is_right = truth.starts_with(&found)
+            && (end.status != UnwindStatus::Complete || found.len() >= least);
         assert!(
             is_right,
             "{mode:?} with {copied} bytes: {end:x?} after {frames:x?}, but the stack is {truth:x?}"
@@ -113,10 +121,10 @@ fn trace_built(program: &Path, command: &str, arch: Arch) -> Tally {
         tracee,
         outer: Vec::new(),
     };
-    let (frames, end) = checker.unwind(Mode::Dwarf, WHOLE, &[]);
+    let (frames, end) = checker.unwind(UnwindMode::Dwarf, WHOLE, &[]);
     assert_eq!(
         end.status,
-        Status::Complete,
+        UnwindStatus::Complete,
         "{command}: {end:x?} after {frames:x?}"
     );
     assert_eq!(
@@ -129,32 +137,37 @@ fn trace_built(program: &Path, command: &str, arch: Arch) -> Tally {
     let mut tally = Tally::default();
     while checker.tracee.step() {
         let chain = checker.tracee.chain();
-        let dwarf = checker.check(Mode::Dwarf, WHOLE, &[]).status;
-        let frame_pointers = checker.check(Mode::FramePointers, SHORT, &chain).status;
-        let short = checker.check(Mode::Dwarf, SHORT, &[]);
-        if dwarf == Status::Complete && checker.tracee.interrupted.is_empty() {
+        let dwarf = checker.check(UnwindMode::Dwarf, WHOLE, &[]).status;
+        let frame_pointers = checker
+            .check(UnwindMode::FramePointers, SHORT, &chain)
+            .status;
+        let short = checker.check(UnwindMode::Dwarf, SHORT, &[]);
+        if dwarf == UnwindStatus::Complete && checker.tracee.interrupted.is_empty() {
             assert!(
-                matches!(short.status, Status::Complete | Status::StackTooSmall),
+                matches!(
+                    short.status,
+                    UnwindStatus::Complete | UnwindStatus::StackTooSmall
+                ),
                 "{short:x?}"
             );
         }
         assert!(matches!(
             frame_pointers,
-            Status::Complete | Status::FramePointerError
+            UnwindStatus::Complete | UnwindStatus::FramePointerError
         ));
 
-        if dwarf == Status::Complete {
+        if dwarf == UnwindStatus::Complete {
             tally.without_registers +=
-                usize::from(checker.check_with_two_registers() == Status::Complete);
+                usize::from(checker.check_with_two_registers() == UnwindStatus::Complete);
         }
 
         let is_own = checker.space.locate(checker.tracee.registers.pc()).module == frames[0].module;
         if is_own && tally.own_steps == tally.steps {
             tally.own_steps += 1;
-            tally.own_frame_pointers += usize::from(frame_pointers == Status::Complete);
+            tally.own_frame_pointers += usize::from(frame_pointers == UnwindStatus::Complete);
         }
         tally.steps += 1;
-        tally.dwarf += usize::from(dwarf == Status::Complete);
+        tally.dwarf += usize::from(dwarf == UnwindStatus::Complete);
         tally.deepest = tally.deepest.max(checker.tracee.returns.len());
     }
     eprintln!("{command}: {tally:?}");

@@ -10,16 +10,19 @@ use std::process::Command;
 
 use common::tracer::Tracee;
 use orbit_symbols::{Access, Search, Symbols};
-use orbit_unwind::snapshot::{self, Snapshot};
-use orbit_unwind::{Arch, Code, End, Frame, MapEntry, Mapping, Mode, Sample, StackBytes, Status};
+use orbit_unwind::snapshot::{self, UnwindSnapshot};
+use orbit_unwind::{
+    Arch, CodeKind, CodeMapping, MapEntry, StackBytes, StackFrame, StackSample, UnwindEnd,
+    UnwindMode, UnwindStatus,
+};
 
-fn unwind(folder: &Path) -> (Vec<Frame>, End) {
+fn unwind(folder: &Path) -> (Vec<StackFrame>, UnwindEnd) {
     let mut frames = Vec::new();
-    let end = Snapshot::read(folder).unwrap().unwind(&mut frames);
+    let end = UnwindSnapshot::read(folder).unwrap().unwind(&mut frames);
     (frames, end)
 }
 
-fn pcs(frames: &[Frame]) -> Vec<u64> {
+fn pcs(frames: &[StackFrame]) -> Vec<u64> {
     frames.iter().map(|frame| frame.pc).collect()
 }
 
@@ -54,7 +57,7 @@ fn arm64_with_pointer_authentication_and_signals() {
             &Access::own(),
             &Search::default(),
         );
-        let name = |frame: &Frame| {
+        let name = |frame: &StackFrame| {
             symbols
                 .resolve(frame.address)
                 .frames
@@ -71,13 +74,15 @@ fn arm64_with_pointer_authentication_and_signals() {
             let names = Vec::from_iter(frames.iter().map(name)).join(" < ");
             let whole = "c < b < a < main < __libc_start_call_main < __libc_start_main < _start";
             assert!(
-                end.status == Status::Complete && whole.ends_with(&names) && frames.len() >= 4,
+                end.status == UnwindStatus::Complete
+                    && whole.ends_with(&names)
+                    && frames.len() >= 4,
                 "{flags}: {names}: {end:?}"
             );
             places.insert(frames[0].pc);
 
             let (in_handler, end) = unwind(&folder.path().join((index + 1).to_string()));
-            assert_eq!(end.status, Status::Complete);
+            assert_eq!(end.status, UnwindStatus::Complete);
             assert!(
                 pcs(&in_handler).ends_with(&pcs(&frames))
                     && name(&in_handler[in_handler.len() - frames.len() - 2]) == "on_timer"
@@ -102,7 +107,10 @@ fn arm64_with_pointer_authentication_and_signals() {
 }
 
 /// Saves the sample of `calls.c` at the first instruction that `is_wanted`, and returns its frames.
-fn save(folder: &Path, is_wanted: impl Fn(&[Frame], &[Mapping]) -> bool) -> Vec<Frame> {
+fn save(
+    folder: &Path,
+    is_wanted: impl Fn(&[StackFrame], &[CodeMapping]) -> bool,
+) -> Vec<StackFrame> {
     let mut tracee = Tracee::start(
         &common::build("gcc -O2", "calls.c", &folder.join("calls")),
         Arch::X86_64,
@@ -123,22 +131,22 @@ fn save(folder: &Path, is_wanted: impl Fn(&[Frame], &[Mapping]) -> bool) -> Vec<
                 bytes,
             })
             .collect();
-        let sample = Sample {
+        let sample = StackSample {
             code: Some(&tracee.access),
-            ..Sample::new(&tracee.registers, &stack)
+            ..StackSample::new(&tracee.registers, &stack)
         };
-        space.unwind(Mode::Dwarf, &sample, &mut frames);
+        space.unwind(UnwindMode::Dwarf, &sample, &mut frames);
         if is_wanted(&frames, &mappings) {
-            snapshot::write(&folder.join("snapshot"), &space, Mode::Dwarf, &sample).unwrap();
+            snapshot::write(&folder.join("snapshot"), &space, UnwindMode::Dwarf, &sample).unwrap();
             return frames;
         }
     }
 }
 
-fn in_jit(frames: &[Frame], mappings: &[Mapping]) -> usize {
+fn in_jit(frames: &[StackFrame], mappings: &[CodeMapping]) -> usize {
     frames
         .iter()
-        .filter(|frame| matches!(mappings[frame.module.unwrap() as usize].code, Code::Jit))
+        .filter(|frame| matches!(mappings[frame.module.unwrap() as usize].code, CodeKind::Jit))
         .count()
 }
 
@@ -147,21 +155,24 @@ fn what_is_saved_unwinds_the_same() {
     if !common::has(&["gcc"]) {
         return;
     }
-    let below_jit = |frames: &[Frame], mappings: &[Mapping]| {
+    let below_jit = |frames: &[StackFrame], mappings: &[CodeMapping]| {
         in_jit(&frames[2.min(frames.len())..], mappings) == 2
     };
-    let in_vdso = |frames: &[Frame], mappings: &[Mapping]| {
+    let in_vdso = |frames: &[StackFrame], mappings: &[CodeMapping]| {
         mappings[frames[0].module.unwrap() as usize].entry.path == Path::new("[vdso]")
     };
     for is_wanted in [
-        &below_jit as &dyn Fn(&[Frame], &[Mapping]) -> bool,
+        &below_jit as &dyn Fn(&[StackFrame], &[CodeMapping]) -> bool,
         &in_vdso,
     ] {
         let folder = tempfile::tempdir().unwrap();
         let live = save(folder.path(), is_wanted);
         fs::remove_file(folder.path().join("calls")).unwrap();
         let (saved, end) = unwind(&folder.path().join("snapshot"));
-        assert_eq!((pcs(&saved), end.status), (pcs(&live), Status::Complete));
+        assert_eq!(
+            (pcs(&saved), end.status),
+            (pcs(&live), UnwindStatus::Complete)
+        );
     }
 }
 
@@ -173,8 +184,10 @@ fn failures_are_classified_and_keep_their_frames() {
     let folder = tempfile::tempdir().unwrap();
     let truth = save(folder.path(), |frames, _| frames.len() == 12);
     let folder = folder.path().join("snapshot");
-    let check = |change: &dyn Fn(&mut Snapshot), status: Status, kept: std::ops::Range<usize>| {
-        let (mut snapshot, mut frames) = (Snapshot::read(&folder).unwrap(), Vec::new());
+    let check = |change: &dyn Fn(&mut UnwindSnapshot),
+                 status: UnwindStatus,
+                 kept: std::ops::Range<usize>| {
+        let (mut snapshot, mut frames) = (UnwindSnapshot::read(&folder).unwrap(), Vec::new());
         change(&mut snapshot);
         let end = snapshot.unwind(&mut frames);
         assert_eq!(end.status, status, "{}", end.reason);
@@ -183,8 +196,8 @@ fn failures_are_classified_and_keep_their_frames() {
             "{frames:x?}"
         );
     };
-    let hook = |snapshot: &mut Snapshot, start: u64, code| {
-        snapshot.space.map(Mapping {
+    let hook = |snapshot: &mut UnwindSnapshot, start: u64, code| {
+        snapshot.space.map(CodeMapping {
             entry: MapEntry {
                 start,
                 end: start + 1,
@@ -194,7 +207,7 @@ fn failures_are_classified_and_keep_their_frames() {
             code,
         });
     };
-    let overwrite = |snapshot: &mut Snapshot, frame: usize| {
+    let overwrite = |snapshot: &mut UnwindSnapshot, frame: usize| {
         let words = snapshot.stack[0].1.as_chunks_mut().0;
         *words
             .iter_mut()
@@ -203,37 +216,37 @@ fn failures_are_classified_and_keep_their_frames() {
     };
     check(
         &|snapshot| snapshot.stack[0].1.truncate(64),
-        Status::StackTooSmall,
+        UnwindStatus::StackTooSmall,
         2..11,
     );
     check(
         &|snapshot| overwrite(snapshot, 1),
-        Status::DwarfErrorInInnermost,
+        UnwindStatus::DwarfErrorInInnermost,
         1..2,
     );
     check(
         &|snapshot| overwrite(snapshot, 9),
-        Status::DwarfError,
+        UnwindStatus::DwarfError,
         9..10,
     );
     check(
-        &|snapshot| hook(snapshot, truth[0].pc, Code::Uprobes),
-        Status::InUprobe,
+        &|snapshot| hook(snapshot, truth[0].pc, CodeKind::Uprobes),
+        UnwindStatus::InUprobe,
         1..2,
     );
     check(
-        &|snapshot| hook(snapshot, truth[0].pc, Code::Trampoline),
-        Status::InUserHook,
+        &|snapshot| hook(snapshot, truth[0].pc, CodeKind::Trampoline),
+        UnwindStatus::InUserHook,
         1..2,
     );
-    let hijack = |snapshot: &mut Snapshot| {
+    let hijack = |snapshot: &mut UnwindSnapshot| {
         overwrite(snapshot, 9);
-        hook(snapshot, 0x1234, Code::Uprobes);
+        hook(snapshot, 0x1234, CodeKind::Uprobes);
     };
-    check(&hijack, Status::PatchFailed, 9..10);
+    check(&hijack, UnwindStatus::PatchFailed, 9..10);
 
     let mut random = fastrand::Rng::with_seed(7);
-    let mut snapshot = Snapshot::read(&folder).unwrap();
+    let mut snapshot = UnwindSnapshot::read(&folder).unwrap();
     let (stack, registers, mut frames) = (
         snapshot.stack.clone(),
         snapshot.registers.clone(),
@@ -276,20 +289,20 @@ fn a_reused_address_takes_the_new_modules_tables() {
         MapEntry::parse(maps.lines().find(|line| line.ends_with(" calls")).unwrap()).unwrap();
 
     let (mut snapshot, mut frames) = (
-        Snapshot::read(&folder.path().join("snapshot")).unwrap(),
+        UnwindSnapshot::read(&folder.path().join("snapshot")).unwrap(),
         Vec::new(),
     );
-    snapshot.space.map(Mapping {
+    snapshot.space.map(CodeMapping {
         entry: entry.clone(),
         module: 70,
-        code: Code::Image(other),
+        code: CodeKind::Image(other),
     });
     snapshot.unwind(&mut frames);
     assert!(frames[0].module == Some(70) && pcs(&frames) != pcs(&truth));
-    snapshot.space.map(Mapping {
+    snapshot.space.map(CodeMapping {
         entry,
         module: 71,
-        code: Code::Image(open(&folder.path().join("calls"))),
+        code: CodeKind::Image(open(&folder.path().join("calls"))),
     });
     snapshot.unwind(&mut frames);
     assert!(frames[0].module == Some(71) && pcs(&frames) == pcs(&truth));

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use orbit_symbols::{Access, Search, Symbols};
-use orbit_unwind::Status;
-use orbit_unwind::snapshot::Snapshot;
+use orbit_unwind::UnwindStatus;
+use orbit_unwind::snapshot::UnwindSnapshot;
 use orbit_user::{Error, Result};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -36,7 +36,7 @@ pub struct UnwoundFrame {
 }
 
 pub fn unwind_snapshot(folder: &Path, search: &Search) -> Result<Unwound> {
-    let mut snapshot = Snapshot::read(folder)
+    let mut snapshot = UnwindSnapshot::read(folder)
         .map_err(|error| Error::new(format!("cannot read the snapshot: {error}")))?;
     let mut found = Vec::new();
     let end = snapshot.unwind(&mut found);
@@ -98,7 +98,7 @@ pub fn unwind_snapshot(folder: &Path, search: &Search) -> Result<Unwound> {
             line: (line != 0).then_some(line),
         });
     }
-    let complete = end.status == Status::Complete;
+    let complete = end.status == UnwindStatus::Complete;
     Ok(Unwound {
         frames,
         complete,

@@ -21,7 +21,8 @@ use super::uprobes::{self, Uprobes};
 use super::user_space::Patches;
 use super::wishes::{Settled, Wishes};
 use super::{Error, Method, Order, SOURCE};
-use crate::{Context, Stop, Target, perf};
+use crate::perf::PerfTarget;
+use crate::{Context, Stop, Target};
 
 /// How often the mappings are read of a process whose loader may not be reporting to us.
 const POLL: Duration = Duration::from_millis(250);
@@ -108,7 +109,7 @@ impl<'a> Driver<'a> {
             // These catch the libraries' constructors too, which run before ours.
             self.hook(
                 &mut Process::default(),
-                perf::Target::Held(pid),
+                PerfTarget::Held(pid),
                 &forecast.modules,
             )?;
         }
@@ -240,7 +241,7 @@ impl<'a> Driver<'a> {
         process
             .ordered
             .retain(|(loaded, _)| modules.contains(loaded));
-        self.hook(process, perf::Target::Running(pid), &modules)?;
+        self.hook(process, PerfTarget::Running(pid), &modules)?;
 
         let can_load = modules.iter().any(|loaded| loaded.module.loads_libraries());
         // Uprobes stay with a file when it is loaded again, so they need the loader only for what is missing.
@@ -330,27 +331,27 @@ impl<'a> Driver<'a> {
     }
 
     /// Probes are opened for the whole tree, unless its root has exited.
-    fn running_target(&self, pid: Option<u32>) -> perf::Target {
+    fn running_target(&self, pid: Option<u32>) -> PerfTarget {
         let mut pids = [self.context.target.pid()]
             .into_iter()
             .chain(pid)
             .chain(self.processes.keys().copied());
         let alive = pids.find(|pid| ProcessDir::new(*pid).executable().is_ok());
-        perf::Target::Running(alive.unwrap_or(self.context.target.pid()))
+        PerfTarget::Running(alive.unwrap_or(self.context.target.pid()))
     }
 
     fn hook(
         &mut self,
         process: &mut Process,
-        target: perf::Target,
+        target: PerfTarget,
         modules: &[Loaded],
     ) -> Result<(), Error> {
         let matches = self.wishes.resolve(&mut process.settled, modules);
         let (orders, mut refused) = self.orders(process, matches, modules);
-        let (perf::Target::Held(pid) | perf::Target::Running(pid)) = target else {
+        let (PerfTarget::Held(pid) | PerfTarget::Running(pid)) = target else {
             return Ok(());
         };
-        let target = if target == perf::Target::Held(pid) {
+        let target = if target == PerfTarget::Held(pid) {
             target
         } else {
             self.running_target(Some(pid))

@@ -3,16 +3,18 @@
 use orbit_capture::{Level, Writer};
 use orbit_process::{ProcessDir, ProcessTree, machine};
 use orbit_shared_mem::now_ns;
-use orbit_tracepoints::{Ids, Kernel, SOURCE, Setup};
+use orbit_tracepoints::{SOURCE, TaskIds, TraceInterpreter, TraceSetup};
 
-use super::catalog::Catalog;
+use super::catalog::TracepointCatalog;
 use super::first_waits::FirstWaits;
-use super::missed_switches::CrossCheck;
-use super::recorder::{Recorder, count_loss};
+use super::missed_switches::MissedSwitchDetector;
+use super::recorder::{SchedulingRecorder, count_loss};
 use super::tracefs::Tracefs;
-use super::unavailable::{Unavailable, no_jobs};
+use super::unavailable::{SourceUnavailable, no_jobs};
 use crate::Context;
-use crate::perf::{Buffer, Data, Event, Kind, Record, RingSizes, Session, Target};
+use crate::perf::{
+    PerfBuffer, PerfData, PerfEvent, PerfEventKind, PerfRecord, PerfSession, PerfTarget, RingSizes,
+};
 use crate::sightings::{Sighting, SightingInbox};
 
 /// A switch and its wake-up take 176 bytes, so one core can make 100,000 a second for 0.2 s.
@@ -24,10 +26,10 @@ const GPU_BYTES: usize = 512 << 10;
 const GPU_BUFFER: usize = 1;
 
 /// Records every thread on every core, and the states and wakers of the game's.
-pub(super) struct System {
-    kernel: Kernel,
+pub(super) struct AllCoresRecorder {
+    kernel: TraceInterpreter,
     first_waits: FirstWaits,
-    missed_switches: CrossCheck,
+    missed_switches: MissedSwitchDetector,
     sightings: SightingInbox,
     in_container: bool,
     /// The game's processes that the other sources have not been told of yet.
@@ -36,35 +38,37 @@ pub(super) struct System {
     start: u64,
 }
 
-pub(super) fn open(context: &Context) -> Result<(Session, System), Unavailable> {
+pub(super) fn open(
+    context: &Context,
+) -> Result<(PerfSession, AllCoresRecorder), SourceUnavailable> {
     let tracefs = Tracefs::open()?;
     let thread_states = context.options.thread_states;
-    let mut catalog = Catalog::scheduler(&tracefs, thread_states)?;
+    let mut catalog = TracepointCatalog::scheduler(&tracefs, thread_states)?;
     let mut jobs = catalog.add_gpu(&tracefs).map(drop);
 
     let cores = rustix::thread::sched_getaffinity(None).map_or(1, |set| set.count().max(1));
     let bytes = (ALL_SCHEDULER_BYTES / cores as usize).clamp(1 << 20, SCHEDULER_BYTES);
     // Root in a container may have a limit on locked memory, and the samples need their share.
     let bytes = bytes.min(RingSizes::for_this_user().samples / 2);
-    catalog.scheduler.push(Event {
+    catalog.scheduler.push(PerfEvent {
         tasks: true,
-        ..Event::new(Kind::Dummy)
+        ..PerfEvent::new(PerfEventKind::Dummy)
     });
-    let missed_switches = CrossCheck::add_to(&mut catalog.scheduler);
-    let mut buffers = vec![Buffer {
+    let missed_switches = MissedSwitchDetector::add_to(&mut catalog.scheduler);
+    let mut buffers = vec![PerfBuffer {
         bytes,
         events: catalog.scheduler,
     }];
     if !catalog.gpu.is_empty() {
-        buffers.push(Buffer {
+        buffers.push(PerfBuffer {
             bytes: GPU_BYTES,
             events: catalog.gpu,
         });
     }
-    let session = match Session::open(Target::System, &buffers) {
+    let session = match PerfSession::open(PerfTarget::System, &buffers) {
         Err(error) if buffers.len() > GPU_BUFFER => {
             jobs = Err(error.into());
-            Session::open(Target::System, &buffers[..GPU_BUFFER])?
+            PerfSession::open(PerfTarget::System, &buffers[..GPU_BUFFER])?
         }
         opened => opened?,
     };
@@ -75,7 +79,7 @@ pub(super) fn open(context: &Context) -> Result<(Session, System), Unavailable> 
 
     let followed = ProcessTree::new(context.target.pid()).list();
     let in_container = machine::in_pid_namespace();
-    let setup = Setup {
+    let setup = TraceSetup {
         watched_since: Some(start),
         followed: Some(&followed),
         thread_states,
@@ -87,10 +91,10 @@ pub(super) fn open(context: &Context) -> Result<(Session, System), Unavailable> 
     if !in_container {
         first_waits.read(&followed, |state| state);
     }
-    let kernel = Kernel::new(catalog.decoder, &setup);
+    let kernel = TraceInterpreter::new(catalog.decoder, &setup);
     Ok((
         session,
-        System {
+        AllCoresRecorder {
             kernel,
             first_waits,
             missed_switches,
@@ -102,10 +106,10 @@ pub(super) fn open(context: &Context) -> Result<(Session, System), Unavailable> 
     ))
 }
 
-impl Recorder for System {
+impl SchedulingRecorder for AllCoresRecorder {
     #[inline]
-    fn record(&mut self, record: &Record<'_>, out: &mut Writer) {
-        let &Record {
+    fn record(&mut self, record: &PerfRecord<'_>, out: &mut Writer) {
+        let &PerfRecord {
             time,
             cpu,
             pid,
@@ -114,13 +118,13 @@ impl Recorder for System {
         } = record;
         // perf gives 0 for a task outside our namespace, and -1 for one that was reaped.
         let is_known = |id| id != 0 && id != u32::MAX;
-        let current = (is_known(pid) && is_known(tid)).then_some(Ids { pid, tid });
+        let current = (is_known(pid) && is_known(tid)).then_some(TaskIds { pid, tid });
         match record.data {
-            Data::Sample(ref sample) if time >= self.start => {
+            PerfData::Sample(ref sample) if time >= self.start => {
                 self.first_waits
                     .apply(time, &mut self.kernel.scheduler, out);
                 self.missed_switches.count_sample();
-                let record = orbit_tracepoints::Record {
+                let record = orbit_tracepoints::TracepointRecord {
                     time,
                     cpu,
                     bytes: sample.raw,
@@ -128,7 +132,7 @@ impl Recorder for System {
                 };
                 self.kernel.record(&record, out);
             }
-            Data::Switch {
+            PerfData::Switch {
                 out: is_out,
                 other: Some((_, other)),
                 ..
@@ -137,20 +141,20 @@ impl Recorder for System {
             {
                 self.kernel.scheduler.unreported_switch(time, cpu, out);
             }
-            Data::Fork { parent_pid, .. } if pid == tid => {
+            PerfData::Fork { parent_pid, .. } if pid == tid => {
                 let is_followed = self.kernel.scheduler.forked(parent_pid, pid);
                 self.new_processes.extend(is_followed.then_some(pid));
             }
-            Data::Exit if time >= self.start => {
+            PerfData::Exit if time >= self.start => {
                 if let Some(ids) = current {
                     self.kernel.scheduler.exiting(time, cpu, ids, out);
                 }
             }
-            Data::Lost { count, since } if record.buffer == GPU_BUFFER => {
+            PerfData::Lost { count, since } if record.buffer == GPU_BUFFER => {
                 self.kernel.gpu_gap(time);
                 count_loss("GPU events", count, since.max(self.start)..time, out);
             }
-            Data::Lost { count, since } => {
+            PerfData::Lost { count, since } => {
                 let since = since.max(self.start);
                 self.kernel.scheduler.gap(Some(cpu), since, time, out);
                 count_loss("scheduler events", count, since..time, out);
@@ -175,7 +179,7 @@ impl Recorder for System {
         }
     }
 
-    fn steer(&mut self, session: &mut Session, time: u64, context: &Context) {
+    fn steer(&mut self, session: &mut PerfSession, time: u64, context: &Context) {
         self.missed_switches.steer(session);
         while let Some(Sighting { pid, .. }) = self.sightings.next(time) {
             let is_new = (self.kernel.scheduler).follow(pid, &mut context.writer.lock());

@@ -1,27 +1,27 @@
 //! Which tracepoints to record on this kernel.
 
-use orbit_tracepoints::Decoder;
+use orbit_tracepoints::TracepointDecoder;
 
 use super::tracefs::{Tracefs, TracefsError};
-use super::unavailable::Unavailable;
-use crate::perf::{self, Event, Kind};
+use super::unavailable::SourceUnavailable;
+use crate::perf::{self, PerfEvent, PerfEventKind};
 
 /// Names a system to take every GPU event from, such as a group of uprobes that stand in for them.
 const GPU_SYSTEM_VARIABLE: &str = "ORBIT_GPU_TRACEPOINTS";
 
 /// A system and an event.
-type Tracepoint = (&'static str, &'static str);
+type SystemAndEvent = (&'static str, &'static str);
 
-const SWITCHES: &[Tracepoint] = &[("sched", "sched_switch")];
-const WAKEUPS: &[Tracepoint] = &[("sched", "sched_waking"), ("sched", "sched_wakeup_new")];
-const TIMERS: &[Tracepoint] = &[
+const SWITCHES: &[SystemAndEvent] = &[("sched", "sched_switch")];
+const WAKEUPS: &[SystemAndEvent] = &[("sched", "sched_waking"), ("sched", "sched_wakeup_new")];
+const TIMERS: &[SystemAndEvent] = &[
     ("timer", "hrtimer_expire_entry"),
     ("timer", "hrtimer_expire_exit"),
 ];
-const VBLANKS: &[Tracepoint] = &[("drm", "drm_vblank_event")];
+const VBLANKS: &[SystemAndEvent] = &[("drm", "drm_vblank_event")];
 
 /// The three events of a job, from each source that has them.
-const JOB_FAMILIES: [[Tracepoint; 3]; 3] = [
+const JOB_FAMILIES: [[SystemAndEvent; 3]; 3] = [
     [
         ("amdgpu", "amdgpu_cs_ioctl"),
         ("amdgpu", "amdgpu_sched_run_job"),
@@ -40,15 +40,16 @@ const JOB_FAMILIES: [[Tracepoint; 3]; 3] = [
 ];
 
 /// The events to open, and a decoder that knows them.
-pub(super) struct Catalog {
-    pub decoder: Decoder,
-    pub scheduler: Vec<Event>,
-    pub gpu: Vec<Event>,
+pub(super) struct TracepointCatalog {
+    pub decoder: TracepointDecoder,
+    pub scheduler: Vec<PerfEvent>,
+    pub gpu: Vec<PerfEvent>,
 }
 
-impl Catalog {
+impl TracepointCatalog {
     pub(super) fn scheduler(tracefs: &Tracefs, thread_states: bool) -> Result<Self, TracefsError> {
-        let mut decoder = Decoder::new(&rustix::system::uname().release().to_string_lossy());
+        let mut decoder =
+            TracepointDecoder::new(&rustix::system::uname().release().to_string_lossy());
         let mut scheduler = find(tracefs, &mut decoder, SWITCHES, None)?;
         if thread_states {
             scheduler.extend(find(tracefs, &mut decoder, WAKEUPS, None)?);
@@ -63,11 +64,14 @@ impl Catalog {
     }
 
     /// Returns the systems that describe jobs.
-    pub(super) fn add_gpu(&mut self, tracefs: &Tracefs) -> Result<Vec<&'static str>, Unavailable> {
+    pub(super) fn add_gpu(
+        &mut self,
+        tracefs: &Tracefs,
+    ) -> Result<Vec<&'static str>, SourceUnavailable> {
         let system = std::env::var(GPU_SYSTEM_VARIABLE)
             .ok()
             .filter(|name| !name.is_empty());
-        let mut add = |events: &[Tracepoint]| {
+        let mut add = |events: &[SystemAndEvent]| {
             let found = find(tracefs, &mut self.decoder, events, system.as_deref());
             found.map(|events| self.gpu.extend(events))
         };
@@ -85,14 +89,14 @@ impl Catalog {
             return Err(problem.unwrap_or_else(|| {
                 let why = "no loaded driver has amdgpu or gpu_scheduler tracepoints; they take \
                            amdgpu, xe or nouveau, and the layer times the GPU without them";
-                Unavailable(why.to_owned())
+                SourceUnavailable(why.to_owned())
             }));
         }
         Ok(systems)
     }
 
     /// Whether perf would open these events.
-    pub(super) fn check(&self) -> Result<(), Unavailable> {
+    pub(super) fn check(&self) -> Result<(), SourceUnavailable> {
         Ok(self.scheduler.iter().take(1).try_for_each(perf::check)?)
     }
 }
@@ -100,14 +104,14 @@ impl Catalog {
 /// All of `tracepoints`, or none.
 fn find(
     tracefs: &Tracefs,
-    decoder: &mut Decoder,
-    tracepoints: &[Tracepoint],
+    decoder: &mut TracepointDecoder,
+    tracepoints: &[SystemAndEvent],
     instead: Option<&str>,
-) -> Result<Vec<Event>, TracefsError> {
-    let event = |&(system, name): &Tracepoint| {
+) -> Result<Vec<PerfEvent>, TracefsError> {
+    let event = |&(system, name): &SystemAndEvent| {
         let format = tracefs.format(instead.unwrap_or(system), name)?;
         decoder.add(&format)?;
-        Ok(Event::new(Kind::Tracepoint(format.id.into())))
+        Ok(PerfEvent::new(PerfEventKind::Tracepoint(format.id.into())))
     };
     tracepoints.iter().map(event).collect()
 }

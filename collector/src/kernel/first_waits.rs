@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use orbit_capture::{State, Writer};
 use orbit_process::{ProcessDir, ThreadDir};
 use orbit_shared_mem::now_ns;
-use orbit_tracepoints::{Ids, Scheduler};
+use orbit_tracepoints::{Scheduler, TaskIds};
 
 /// The threads that were waiting when their recording began. One that never wakes has no event.
 #[derive(Default)]
@@ -14,7 +14,7 @@ pub(super) struct FirstWaits(VecDeque<FirstWait>);
 struct FirstWait {
     /// When `/proc` had been read. A thread with an event before then is known better from that.
     time: u64,
-    ids: Ids,
+    ids: TaskIds,
     name: String,
     state: State,
 }
@@ -26,7 +26,7 @@ impl FirstWaits {
             let stat = thread.stat()?;
             Some(FirstWait {
                 time: now_ns(),
-                ids: Ids { pid, tid },
+                ids: TaskIds { pid, tid },
                 name: stat.comm,
                 state: as_state(wait_of(stat.state)?),
             })

@@ -7,7 +7,7 @@
 
 use orbit_shared_mem::now_ns;
 
-use crate::perf::{Event, Kind, Session};
+use crate::perf::{PerfEvent, PerfEventKind, PerfSession};
 
 /// The check is turned off above this many tracepoint records a second, and on again below half of
 /// it.
@@ -16,7 +16,7 @@ const SHORTEST_WINDOW_NS: u64 = 10_000_000;
 /// What perf gives as the id of a task that was reaped.
 const REAPED: u32 = u32::MAX;
 
-pub(super) struct CrossCheck {
+pub(super) struct MissedSwitchDetector {
     event: usize,
     is_on: bool,
     /// For each core, the thread that the last switch-out record named as the next to run.
@@ -25,12 +25,12 @@ pub(super) struct CrossCheck {
     counted_since: u64,
 }
 
-impl CrossCheck {
+impl MissedSwitchDetector {
     /// Adds its event to `events`, which must be those of the session's first buffer.
-    pub(super) fn add_to(events: &mut Vec<Event>) -> Self {
-        events.push(Event {
+    pub(super) fn add_to(events: &mut Vec<PerfEvent>) -> Self {
+        events.push(PerfEvent {
             switches: true,
-            ..Event::new(Kind::Dummy)
+            ..PerfEvent::new(PerfEventKind::Dummy)
         });
         Self {
             event: events.len() - 1,
@@ -54,7 +54,7 @@ impl CrossCheck {
         !is_out && announced.is_none_or(|next| next != tid && next != REAPED && tid != REAPED)
     }
 
-    pub(super) fn steer(&mut self, session: &Session) {
+    pub(super) fn steer(&mut self, session: &PerfSession) {
         let now = now_ns();
         if now - self.counted_since < SHORTEST_WINDOW_NS {
             return;

@@ -18,12 +18,12 @@ use orbit_capture::Level;
 use orbit_shared_mem::now_ns;
 use orbit_tracepoints::SOURCE;
 
-use crate::perf::{self, Session};
+use crate::perf::{self, PerfData, PerfSession};
 use crate::{Context, StartError, Stop, Worker, wake_promptly};
-use catalog::Catalog;
-use recorder::Recorder;
+use catalog::TracepointCatalog;
+use recorder::SchedulingRecorder;
 pub(crate) use tracefs::Tracefs;
-use unavailable::{Unavailable, no_jobs};
+use unavailable::{SourceUnavailable, no_jobs};
 
 /// How long events wait in the kernel at most, and so how long a stop takes to be noticed.
 const DRAIN_PERIOD: Duration = Duration::from_millis(50);
@@ -54,8 +54,9 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
 
 /// For `doctor`: what is known of the scheduler, or why not all of it is and the remedy.
 pub fn check() -> Result<String, String> {
-    let with_tracepoints =
-        || -> Result<(), Unavailable> { Catalog::scheduler(&Tracefs::open()?, true)?.check() };
+    let with_tracepoints = || -> Result<(), SourceUnavailable> {
+        TracepointCatalog::scheduler(&Tracefs::open()?, true)?.check()
+    };
     match with_tracepoints() {
         Ok(()) => Ok("every core's threads, thread states and wakers".to_owned()),
         Err(unavailable) => Err(match perf::check(&own_threads::event()) {
@@ -67,9 +68,9 @@ pub fn check() -> Result<String, String> {
 
 /// For `doctor`: which of the GPU drivers' events can be recorded, or why none can and the remedy.
 pub fn check_gpu() -> Result<String, String> {
-    let families = || -> Result<String, Unavailable> {
+    let families = || -> Result<String, SourceUnavailable> {
         let tracefs = Tracefs::open()?;
-        let mut catalog = Catalog::scheduler(&tracefs, false)?;
+        let mut catalog = TracepointCatalog::scheduler(&tracefs, false)?;
         catalog.check()?;
         Ok(catalog.add_gpu(&tracefs)?.join(", "))
     };
@@ -78,18 +79,18 @@ pub fn check_gpu() -> Result<String, String> {
         .map_err(|why| no_jobs(&why))
 }
 
-fn only_own_switches(why: &Unavailable) -> String {
+fn only_own_switches(why: &SourceUnavailable) -> String {
     format!("wakers, kinds of wait, other processes and GPU jobs are not recorded: {why}")
 }
 
-fn nothing(why: &Unavailable) -> String {
+fn nothing(why: &SourceUnavailable) -> String {
     format!("scheduling, thread states and GPU jobs are not recorded: {why}")
 }
 
 fn spawn(
     context: &Context,
-    session: Session,
-    recorder: impl Recorder,
+    session: PerfSession,
+    recorder: impl SchedulingRecorder,
 ) -> Result<Option<Worker>, StartError> {
     for shortfall in session.shortfalls() {
         context.notice(
@@ -104,7 +105,12 @@ fn spawn(
     .map(Some)
 }
 
-fn run(mut session: Session, mut recorder: impl Recorder, context: &Context, stop: &Stop) {
+fn run(
+    mut session: PerfSession,
+    mut recorder: impl SchedulingRecorder,
+    context: &Context,
+    stop: &Stop,
+) {
     wake_promptly();
     while !stop.is_requested() {
         session.wait(DRAIN_PERIOD);
@@ -118,7 +124,7 @@ fn run(mut session: Session, mut recorder: impl Recorder, context: &Context, sto
     let end = now_ns();
     // Closing a tracepoint waits for the kernel, which must not hold up the other sources.
     session.finish(|record| {
-        if record.time <= end || matches!(record.data, perf::Data::Lost { .. }) {
+        if record.time <= end || matches!(record.data, PerfData::Lost { .. }) {
             recorder.record(&record, &mut context.writer.lock());
         }
     });

@@ -3,16 +3,19 @@
 use orbit_capture::{State, Writer};
 use orbit_process::{ProcessDir, ProcessTree, ThreadDir};
 use orbit_shared_mem::now_ns;
-use orbit_tracepoints::{Ids, Scheduler, Setup};
+use orbit_tracepoints::{Scheduler, TaskIds, TraceSetup};
 
 use super::first_waits::FirstWaits;
-use super::recorder::{Recorder, count_loss};
-use super::unavailable::Unavailable;
-use crate::perf::{self, Buffer, Data, Event, Kind, LateAttacher, Record, RingSizes, Session};
+use super::recorder::{SchedulingRecorder, count_loss};
+use super::unavailable::SourceUnavailable;
+use crate::perf::{
+    LateAttacher, PerfBuffer, PerfData, PerfEvent, PerfEventKind, PerfRecord, PerfSession,
+    PerfTarget, RingSizes,
+};
 use crate::{Context, Target};
 
 /// Records when the game's threads run, are preempted and block.
-pub(super) struct Own {
+pub(super) struct OwnThreadsRecorder {
     scheduler: Scheduler,
     first_waits: FirstWaits,
     /// Threads whose names are still to be read from `/proc`, and whose processes the other sources
@@ -25,33 +28,35 @@ pub(super) struct Own {
     latecomers: Vec<(u32, u64)>,
 }
 
-pub(super) fn event() -> Event {
-    Event {
+pub(super) fn event() -> PerfEvent {
+    PerfEvent {
         switches: true,
         tasks: true,
-        ..Event::new(Kind::Dummy)
+        ..PerfEvent::new(PerfEventKind::Dummy)
     }
 }
 
-pub(super) fn open(context: &Context) -> Result<(Session, Own), Unavailable> {
+pub(super) fn open(
+    context: &Context,
+) -> Result<(PerfSession, OwnThreadsRecorder), SourceUnavailable> {
     let (target, running) = match context.target {
-        Target::Held(pid) => (perf::Target::Held(pid), Vec::new()),
-        Target::Running(pid) => (perf::Target::Running(pid), ProcessTree::new(pid).list()),
+        Target::Held(pid) => (PerfTarget::Held(pid), Vec::new()),
+        Target::Running(pid) => (PerfTarget::Running(pid), ProcessTree::new(pid).list()),
     };
-    let session = Session::open(
+    let session = PerfSession::open(
         target,
-        &[Buffer {
+        &[PerfBuffer {
             bytes: RingSizes::for_this_user().thread_states,
             events: vec![event()],
         }],
     )?;
     let start = now_ns();
-    let scheduler = Scheduler::new(&Setup {
+    let scheduler = Scheduler::new(&TraceSetup {
         watched_since: Some(start),
         thread_states: context.options.thread_states,
-        ..Setup::default()
+        ..TraceSetup::default()
     });
-    let mut own = Own {
+    let mut own = OwnThreadsRecorder {
         scheduler,
         first_waits: FirstWaits::default(),
         new_threads: Vec::new(),
@@ -63,7 +68,7 @@ pub(super) fn open(context: &Context) -> Result<(Session, Own), Unavailable> {
     Ok((session, own))
 }
 
-impl Own {
+impl OwnThreadsRecorder {
     /// Takes note of the threads of processes that were already running.
     fn read_threads(&mut self, pids: &[u32]) {
         self.first_waits.read(pids, |_| State::Blocked);
@@ -80,9 +85,9 @@ impl Own {
     }
 }
 
-impl Recorder for Own {
-    fn record(&mut self, record: &Record<'_>, out: &mut Writer) {
-        let &Record {
+impl SchedulingRecorder for OwnThreadsRecorder {
+    fn record(&mut self, record: &PerfRecord<'_>, out: &mut Writer) {
+        let &PerfRecord {
             time,
             cpu,
             pid,
@@ -92,19 +97,19 @@ impl Recorder for Own {
         self.advance(time, out);
         // Events are turned on one by one, so a thread's records have holes until the last is on.
         let is_joining = self.latecomers.iter().any(|&(late, _)| late == pid);
-        if time < self.start || (is_joining && !matches!(record.data, Data::Lost { .. })) {
+        if time < self.start || (is_joining && !matches!(record.data, PerfData::Lost { .. })) {
             return;
         }
-        let (scheduler, ids) = (&mut self.scheduler, Ids { pid, tid });
-        if let Data::Comm { name, .. } = record.data {
+        let (scheduler, ids) = (&mut self.scheduler, TaskIds { pid, tid });
+        if let PerfData::Comm { name, .. } = record.data {
             out.thread(pid, tid, &String::from_utf8_lossy(name));
         }
         match record.data {
             // The events of a launched program begin in the middle of its first slice.
-            Data::Switch { out: false, .. } | Data::Comm { exec: true, .. } => {
+            PerfData::Switch { out: false, .. } | PerfData::Comm { exec: true, .. } => {
                 scheduler.own_switch_in(time, cpu, ids, out);
             }
-            Data::Switch { preempted, .. } => {
+            PerfData::Switch { preempted, .. } => {
                 let state = if preempted {
                     State::Runnable
                 } else {
@@ -112,12 +117,12 @@ impl Recorder for Own {
                 };
                 scheduler.own_switch_out(time, cpu, ids, state, out);
             }
-            Data::Exit => scheduler.own_switch_out(time, cpu, ids, State::Dead, out),
-            Data::Fork { parent_tid, .. } => {
+            PerfData::Exit => scheduler.own_switch_out(time, cpu, ids, State::Dead, out),
+            PerfData::Fork { parent_tid, .. } => {
                 self.new_threads.push(ThreadDir { pid, tid });
                 scheduler.own_created(time, ids, parent_tid, out);
             }
-            Data::Lost { count, since } => {
+            PerfData::Lost { count, since } => {
                 let since = since.max(self.start);
                 scheduler.gap(Some(cpu), since, time, out);
                 count_loss("context switches", count, since..time, out);
@@ -136,7 +141,7 @@ impl Recorder for Own {
         self.advance(time, &mut context.writer.lock());
     }
 
-    fn steer(&mut self, session: &mut Session, time: u64, _: &Context) {
+    fn steer(&mut self, session: &mut PerfSession, time: u64, _: &Context) {
         let pids = self.late_attacher.attach(session, time);
         let since = now_ns();
         self.latecomers.extend(pids.iter().map(|&pid| (pid, since)));

@@ -4,15 +4,15 @@ use orbit_capture::{Loss, TimeRange, Writer};
 use orbit_tracepoints::SOURCE;
 
 use crate::Context;
-use crate::perf::{Record, Session};
+use crate::perf::{PerfRecord, PerfSession};
 
 /// Turns a perf session's records into slices and thread states.
-pub(super) trait Recorder: Send + 'static {
-    fn record(&mut self, record: &Record<'_>, out: &mut Writer);
+pub(super) trait SchedulingRecorder: Send + 'static {
+    fn record(&mut self, record: &PerfRecord<'_>, out: &mut Writer);
     /// Every record up to `time` has been handed over. The writer is not locked.
     fn caught_up(&mut self, time: u64, context: &Context);
     /// A chance to change the session's events, once it has been drained up to `time`.
-    fn steer(&mut self, session: &mut Session, time: u64, context: &Context);
+    fn steer(&mut self, session: &mut PerfSession, time: u64, context: &Context);
     fn finish(self, time: u64, context: &Context);
 }
 

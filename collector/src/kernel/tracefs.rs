@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 
-use orbit_tracepoints::{Format, FormatError};
+use orbit_tracepoints::{FormatError, TracepointFormat};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags};
@@ -77,7 +77,11 @@ impl Tracefs {
         Ok(rustix::fs::openat(&self.events, "../uprobe_events", flags, Mode::empty())?.into())
     }
 
-    pub(crate) fn format(&self, system: &str, event: &str) -> Result<Format, TracefsError> {
+    pub(crate) fn format(
+        &self,
+        system: &str,
+        event: &str,
+    ) -> Result<TracepointFormat, TracefsError> {
         let path = format!("{system}/{event}/format");
         let flags = OFlags::RDONLY | OFlags::CLOEXEC;
         let mut text = Vec::new();
@@ -89,7 +93,7 @@ impl Tracefs {
                 io::ErrorKind::PermissionDenied => TracefsError::Denied,
                 _ => TracefsError::Unreadable(format!("{system}:{event}"), error),
             })?;
-        Ok(Format::parse(&String::from_utf8_lossy(&text))?)
+        Ok(TracepointFormat::parse(&String::from_utf8_lossy(&text))?)
     }
 }
 

@@ -4,23 +4,23 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use orbit_process::{MountInfo, ProcessCGroup, ProcessDir, machine};
-use orbit_tracepoints::CgroupMemory;
+use orbit_tracepoints::CgroupMemorySample;
 
-use super::file::{StatFile, faults, word};
+use super::file::{PolledFile, faults, word};
 
 /// Version 1 has no word for "no limit", and gives the largest number of pages instead.
 const UNLIMITED_FROM: u64 = 1 << 62;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Version {
+enum CgroupVersion {
     One,
     Two,
 }
 
 pub(super) struct Cgroup {
     folder: PathBuf,
-    version: Version,
-    stat: StatFile,
+    version: CgroupVersion,
+    stat: PolledFile,
     /// For version 2, the least `memory.max` of it and its ancestors.
     limit: Option<u64>,
 }
@@ -32,7 +32,7 @@ impl Cgroup {
 
     fn find(groups: &[ProcessCGroup], mounts: &[MountInfo]) -> Option<Self> {
         // A controller belongs to one hierarchy, and version 1 names the ones that it has.
-        let (version, (mount, folder)) = [Version::One, Version::Two]
+        let (version, (mount, folder)) = [CgroupVersion::One, CgroupVersion::Two]
             .into_iter()
             .find_map(|version| Some((version, locate(version, groups, mounts)?)))?;
         // In version 2, a cgroup without the controller is charged to the nearest that has it.
@@ -44,7 +44,7 @@ impl Cgroup {
         let (folder, stat) = chain().find_map(|folder| {
             Some((
                 folder.to_owned(),
-                StatFile::open(folder.join("memory.stat"))?,
+                PolledFile::open(folder.join("memory.stat"))?,
             ))
         })?;
         let limit =
@@ -57,22 +57,22 @@ impl Cgroup {
         })
     }
 
-    pub(super) fn read(&mut self) -> Option<CgroupMemory> {
+    pub(super) fn read(&mut self) -> Option<CgroupMemorySample> {
         let [limit, anonymous, mapped_files, all, major] = match self.version {
-            Version::One => self.stat.values([
+            CgroupVersion::One => self.stat.values([
                 "hierarchical_memory_limit",
                 "total_rss",
                 "total_mapped_file",
                 "total_pgfault",
                 "total_pgmajfault",
             ]),
-            Version::Two => {
+            CgroupVersion::Two => {
                 let keys = ["anon", "file_mapped", "pgfault", "pgmajfault"];
                 let [anonymous, mapped_files, all, major] = self.stat.values(keys);
                 [self.limit, anonymous, mapped_files, all, major]
             }
         };
-        Some(CgroupMemory {
+        Some(CgroupMemorySample {
             limit: limit.filter(|&limit| limit < UNLIMITED_FROM),
             anonymous: anonymous?,
             mapped_files: mapped_files?,
@@ -87,18 +87,20 @@ impl Cgroup {
 
 /// The mount point of a hierarchy, and the process's folder in it.
 fn locate(
-    version: Version,
+    version: CgroupVersion,
     groups: &[ProcessCGroup],
     mounts: &[MountInfo],
 ) -> Option<(PathBuf, PathBuf)> {
     let group = groups.iter().find(|group| match version {
-        Version::One => group.controllers.iter().any(|name| name == "memory"),
-        Version::Two => group.controllers.is_empty(),
+        CgroupVersion::One => group.controllers.iter().any(|name| name == "memory"),
+        CgroupVersion::Two => group.controllers.is_empty(),
     })?;
     mounts.iter().find_map(|mount| {
         let is_hierarchy = match version {
-            Version::One => mount.fs_type == "cgroup" && mount.super_options.contains_key("memory"),
-            Version::Two => mount.fs_type == "cgroup2",
+            CgroupVersion::One => {
+                mount.fs_type == "cgroup" && mount.super_options.contains_key("memory")
+            }
+            CgroupVersion::Two => mount.fs_type == "cgroup2",
         };
         let point = &mount.mount_point;
         // A cgroup outside our cgroup namespace starts with `..`, and is not under this mount.
@@ -112,7 +114,7 @@ fn locate(
 
 #[cfg(test)]
 mod tests {
-    use orbit_tracepoints::Faults;
+    use orbit_tracepoints::PageFaultCounts;
 
     use super::*;
 
@@ -122,7 +124,7 @@ mod tests {
         groups: &[(&[&str], &str)],
         root: &str,
         filesystem: &str,
-    ) -> Option<CgroupMemory> {
+    ) -> Option<CgroupMemorySample> {
         let mount = tempfile::tempdir().unwrap();
         for (name, text) in files {
             let path = mount.path().join(name);
@@ -142,11 +144,11 @@ mod tests {
         Cgroup::find(&groups, &[MountInfo::from_line(&mountinfo).unwrap()])?.read()
     }
 
-    const EXPECTED: CgroupMemory = CgroupMemory {
+    const EXPECTED: CgroupMemorySample = CgroupMemorySample {
         limit: Some(5000),
         anonymous: 300,
         mapped_files: 40,
-        faults: Faults {
+        faults: PageFaultCounts {
             minor: 88,
             major: 2,
         },
@@ -189,7 +191,7 @@ mod tests {
         let unlimited = stat.replace("5000", "9223372036854771712");
         assert_eq!(
             read(&unlimited),
-            Some(CgroupMemory {
+            Some(CgroupMemorySample {
                 limit: None,
                 ..EXPECTED
             })

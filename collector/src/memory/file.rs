@@ -4,16 +4,16 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use orbit_tracepoints::Faults;
+use orbit_tracepoints::PageFaultCounts;
 
 /// A file that stays open and is read afresh each time. It also goes on meaning the same process
 /// when another one gets that pid.
-pub(super) struct StatFile {
+pub(super) struct PolledFile {
     file: File,
     buffer: Vec<u8>,
 }
 
-impl StatFile {
+impl PolledFile {
     pub(super) fn open(path: impl AsRef<Path>) -> Option<Self> {
         Some(Self {
             file: File::open(path).ok()?,
@@ -75,6 +75,6 @@ pub(super) fn word(text: &[u8], index: usize) -> Option<u64> {
 }
 
 /// From the values of `pgfault` and `pgmajfault`.
-pub(super) fn faults([all, major]: [Option<u64>; 2]) -> Option<Faults> {
-    Some(Faults::from_all_and_major(all?, major?))
+pub(super) fn faults([all, major]: [Option<u64>; 2]) -> Option<PageFaultCounts> {
+    Some(PageFaultCounts::from_all_and_major(all?, major?))
 }

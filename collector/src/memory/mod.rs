@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 use orbit_capture::Level;
 use orbit_process::{ProcessDir, machine, parse_stat};
 use orbit_shared_mem::now_ns;
-use orbit_tracepoints::{Faults, MemorySample, MemoryTracks, ProcessMemory, SystemMemory};
+use orbit_tracepoints::{
+    MemorySample, MemoryTracks, PageFaultCounts, ProcessMemorySample, SystemMemorySample,
+};
 
 use crate::{Context, StartError, Stop, Worker};
 use cgroup::Cgroup;
-use file::StatFile;
+use file::PolledFile;
 
 const SOURCE: &str = "memory";
 const SHORTEST_PERIOD: Duration = Duration::from_millis(1);
@@ -24,10 +26,10 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
     if !context.options.memory {
         return Ok(None);
     }
-    let mut poller = Poller {
-        meminfo: StatFile::open(machine::path("meminfo")),
-        vmstat: StatFile::open(machine::path("vmstat")),
-        ..Poller::default()
+    let mut poller = MemoryPoller {
+        meminfo: PolledFile::open(machine::path("meminfo")),
+        vmstat: PolledFile::open(machine::path("vmstat")),
+        ..MemoryPoller::default()
     };
     poller.find_processes(context);
     poller.find_cgroup();
@@ -45,26 +47,26 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
 }
 
 /// One process of the game.
-struct Process {
+struct PolledProcess {
     pid: u32,
     /// Its `stat` and `statm`, until it is gone.
-    files: Option<(StatFile, StatFile)>,
-    last: ProcessMemory,
+    files: Option<(PolledFile, PolledFile)>,
+    last: ProcessMemorySample,
 }
 
-impl Process {
+impl PolledProcess {
     /// `None` once it is gone.
-    fn read(&mut self) -> Option<ProcessMemory> {
+    fn read(&mut self) -> Option<ProcessMemorySample> {
         let (stat, statm) = self.files.as_mut()?;
         let stat = parse_stat(stat.read()?)?;
         let pages = anonymous_pages(statm).or_else(|| {
             // The file is one thread's. That thread has exited, and others may not have.
-            *statm = StatFile::open(ProcessDir::new(self.pid).path("statm"))?;
+            *statm = PolledFile::open(ProcessDir::new(self.pid).path("statm"))?;
             anonymous_pages(statm)
         });
-        Some(ProcessMemory {
+        Some(ProcessMemorySample {
             anonymous: pages.unwrap_or(0) * rustix::param::page_size() as u64,
-            faults: Faults {
+            faults: PageFaultCounts {
                 minor: stat.minflt,
                 major: stat.majflt,
             },
@@ -73,16 +75,16 @@ impl Process {
 }
 
 #[derive(Default)]
-struct Poller {
-    meminfo: Option<StatFile>,
-    vmstat: Option<StatFile>,
-    processes: Vec<Process>,
+struct MemoryPoller {
+    meminfo: Option<PolledFile>,
+    vmstat: Option<PolledFile>,
+    processes: Vec<PolledProcess>,
     cgroup: Option<Cgroup>,
     /// The cgroup is another than at the last sample.
     moved: bool,
 }
 
-impl Poller {
+impl MemoryPoller {
     fn run(mut self, context: &Context, stop: &Stop) {
         let period = context
             .options
@@ -119,14 +121,14 @@ impl Poller {
                 .binary_search_by_key(&pid, |process| process.pid)
             {
                 let process = ProcessDir::new(pid);
-                let files =
-                    StatFile::open(process.stat_path()).zip(StatFile::open(process.path("statm")));
+                let files = PolledFile::open(process.stat_path())
+                    .zip(PolledFile::open(process.path("statm")));
                 self.processes.insert(
                     at,
-                    Process {
+                    PolledProcess {
                         pid,
                         files,
-                        last: ProcessMemory::default(),
+                        last: ProcessMemorySample::default(),
                     },
                 );
             }
@@ -167,8 +169,8 @@ impl Poller {
     }
 
     /// The sum over the game's processes, while one lives. Those that ended keep their faults.
-    fn sample_processes(&mut self) -> Option<ProcessMemory> {
-        let mut sum = ProcessMemory::default();
+    fn sample_processes(&mut self) -> Option<ProcessMemorySample> {
+        let mut sum = ProcessMemorySample::default();
         for process in &mut self.processes {
             match process.read() {
                 Some(now) => process.last = now,
@@ -185,10 +187,13 @@ impl Poller {
     }
 }
 
-fn system_memory(meminfo: &mut StatFile, faults: Option<Faults>) -> Option<SystemMemory> {
+fn system_memory(
+    meminfo: &mut PolledFile,
+    faults: Option<PageFaultCounts>,
+) -> Option<SystemMemorySample> {
     let kib = meminfo.values(["MemTotal:", "MemFree:", "Buffers:", "Cached:"]);
     let [total, free, buffers, cached] = kib.map(|kib| Some(kib? * 1024));
-    Some(SystemMemory {
+    Some(SystemMemorySample {
         total: total?,
         free: free?,
         buffers_and_cached: buffers? + cached?,
@@ -198,7 +203,7 @@ fn system_memory(meminfo: &mut StatFile, faults: Option<Faults>) -> Option<Syste
 
 /// The resident pages, less those backed by a file or by shared memory. `None` if the thread has
 /// no address space.
-fn anonymous_pages(statm: &mut StatFile) -> Option<u64> {
+fn anonymous_pages(statm: &mut PolledFile) -> Option<u64> {
     let text = statm.read()?;
     let [size, resident, shared] = [0, 1, 2].map(|index| file::word(text, index));
     (size? > 0).then_some(resident?.saturating_sub(shared?))
@@ -211,7 +216,7 @@ mod tests {
     #[test]
     fn an_exited_thread_does_not_pass_for_an_empty_process() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let mut statm = StatFile::open(file.path()).unwrap();
+        let mut statm = PolledFile::open(file.path()).unwrap();
         for (text, pages) in [
             ("900 50 20 1 0 30 0\n", Some(30)),
             ("0 0 0 0 0 0 0\n", None),
@@ -224,7 +229,7 @@ mod tests {
     #[test]
     fn cached_is_not_swap_cached_and_a_file_may_grow() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let mut meminfo = StatFile::open(file.path()).unwrap();
+        let mut meminfo = PolledFile::open(file.path()).unwrap();
         for padding in [1, 50, 2000] {
             let text = "MemTotal: 100 kB\nMemFree: 10 kB\nBuffers: 2 kB\nSwapCached: 7 kB\nCached: 30 kB\n";
             std::fs::write(file.path(), text.replace(' ', &" ".repeat(padding))).unwrap();

@@ -1,20 +1,20 @@
 //! Records that have been copied out of their rings, for another thread to read.
 
-use super::record::Mapping;
-use super::{Data, Record, Sample};
+use super::record::PerfMapping;
+use super::{PerfData, PerfRecord, PerfSample};
 
 /// It holds only the part of each stack copy that the kernel filled.
 #[derive(Default)]
 pub(crate) struct CopiedRecords {
     /// With every slice empty.
-    records: Vec<Record<'static>>,
+    records: Vec<PerfRecord<'static>>,
     /// The length of each of those slices, in order.
     lengths: Vec<usize>,
     bytes: Vec<u8>,
 }
 
 impl CopiedRecords {
-    pub(crate) fn push(&mut self, record: Record<'_>) {
+    pub(crate) fn push(&mut self, record: PerfRecord<'_>) {
         self.records.push(with_slices(record, |slice| {
             self.lengths.push(slice.len());
             self.bytes.extend_from_slice(slice);
@@ -22,7 +22,7 @@ impl CopiedRecords {
         }));
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Record<'_>> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = PerfRecord<'_>> {
         let (mut lengths, mut bytes) = (self.lengths.iter(), &self.bytes[..]);
         self.records.iter().map(move |&record| {
             with_slices(record, |_| {
@@ -46,9 +46,12 @@ impl CopiedRecords {
 }
 
 /// The same record, with each of its slices replaced, always in the same order.
-fn with_slices<'a>(record: Record<'_>, mut replace: impl FnMut(&[u8]) -> &'a [u8]) -> Record<'a> {
+fn with_slices<'a>(
+    record: PerfRecord<'_>,
+    mut replace: impl FnMut(&[u8]) -> &'a [u8],
+) -> PerfRecord<'a> {
     let data = match record.data {
-        Data::Sample(sample) => Data::Sample(Sample {
+        PerfData::Sample(sample) => PerfData::Sample(PerfSample {
             event: sample.event,
             period: sample.period,
             raw: replace(sample.raw),
@@ -58,38 +61,38 @@ fn with_slices<'a>(record: Record<'_>, mut replace: impl FnMut(&[u8]) -> &'a [u8
             stack_is_cut: sample.stack_is_cut,
             chain: replace(sample.chain),
         }),
-        Data::Mapping(mapping) => Data::Mapping(Mapping {
+        PerfData::Mapping(mapping) => PerfData::Mapping(PerfMapping {
             start: mapping.start,
             len: mapping.len,
             offset: mapping.offset,
             inode: mapping.inode,
             path: replace(mapping.path),
         }),
-        Data::Comm { name, exec } => Data::Comm {
+        PerfData::Comm { name, exec } => PerfData::Comm {
             name: replace(name),
             exec,
         },
-        Data::Switch {
+        PerfData::Switch {
             out,
             preempted,
             other,
-        } => Data::Switch {
+        } => PerfData::Switch {
             out,
             preempted,
             other,
         },
-        Data::Fork {
+        PerfData::Fork {
             parent_pid,
             parent_tid,
-        } => Data::Fork {
+        } => PerfData::Fork {
             parent_pid,
             parent_tid,
         },
-        Data::Exit => Data::Exit,
-        Data::Lost { count, since } => Data::Lost { count, since },
-        Data::Throttled { since } => Data::Throttled { since },
+        PerfData::Exit => PerfData::Exit,
+        PerfData::Lost { count, since } => PerfData::Lost { count, since },
+        PerfData::Throttled { since } => PerfData::Throttled { since },
     };
-    Record {
+    PerfRecord {
         time: record.time,
         cpu: record.cpu,
         pid: record.pid,

@@ -4,10 +4,10 @@ use std::io;
 
 use orbit_process::machine;
 
-use super::{Event, Target};
+use super::{PerfEvent, PerfTarget};
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Error {
+pub(crate) enum PerfError {
     #[error("perf events are turned off for ordinary users (kernel.perf_event_paranoid is {0})")]
     Paranoid(i32),
     #[error("a seccomp filter, such as a container's, forbids perf events")]
@@ -37,7 +37,7 @@ const MORE_LOCKED_MEMORY: &str = "raise the limit on locked memory (`ulimit -l`)
 const MORE_FILES: &str = "raise the limit on open files (`ulimit -n`)";
 const AS_ROOT: &str = "collect as root (--sudo)";
 
-impl Error {
+impl PerfError {
     pub(crate) fn remedy(&self) -> &'static str {
         match self {
             Self::Paranoid(_) => "run `sudo sysctl kernel.perf_event_paranoid=2`",
@@ -74,15 +74,16 @@ impl Error {
     }
 
     /// Explains a refusal of `event`, where perf events as such are known to be allowed.
-    pub(super) fn of_event(error: io::Error, event: &Event, target: Target) -> Self {
+    pub(super) fn of_event(error: io::Error, event: &PerfEvent, target: PerfTarget) -> Self {
         match (error.raw_os_error(), target) {
-            (Some(libc::EACCES | libc::EPERM), Target::Held(pid) | Target::Running(pid))
-                if !event.in_kernel =>
-            {
-                Self::NotOurs(pid)
-            }
+            (
+                Some(libc::EACCES | libc::EPERM),
+                PerfTarget::Held(pid) | PerfTarget::Running(pid),
+            ) if !event.in_kernel => Self::NotOurs(pid),
             (Some(libc::EACCES | libc::EPERM), _) => Self::NeedsPrivilege,
-            (Some(libc::ESRCH), Target::Held(pid) | Target::Running(pid)) => Self::Gone(pid),
+            (Some(libc::ESRCH), PerfTarget::Held(pid) | PerfTarget::Running(pid)) => {
+                Self::Gone(pid)
+            }
             _ if error.kind() == io::ErrorKind::NotFound => Self::NoSuchEvent,
             _ => Self::explain(error, 2),
         }
@@ -122,7 +123,7 @@ mod tests {
     #[test]
     fn each_refusal_has_its_own_remedy() {
         let remedy =
-            |errno, level| Error::explain(io::Error::from_raw_os_error(errno), level).remedy();
+            |errno, level| PerfError::explain(io::Error::from_raw_os_error(errno), level).remedy();
         assert!(remedy(libc::EACCES, 3).contains("perf_event_paranoid=2"));
         assert!(remedy(libc::EACCES, 2).contains("policy"));
         assert!(remedy(libc::EPERM, 3).contains("container"));

@@ -10,7 +10,7 @@ pub(crate) const UNWIND_REGISTERS: u64 = (1 << 33) - 1;
 
 /// Whose events to record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Target {
+pub(crate) enum PerfTarget {
     /// A process that has not called `exec` yet, from that call on, with all that it starts.
     Held(u32),
     /// Every thread of a process and of its descendants, present and future.
@@ -20,14 +20,14 @@ pub(crate) enum Target {
 
 /// Events that share one ring on each CPU. A flood in one buffer costs the others nothing.
 #[derive(Clone, Debug)]
-pub(crate) struct Buffer {
+pub(crate) struct PerfBuffer {
     /// The size wanted on each CPU. It is rounded up to a power of two, and halved until it fits.
     pub bytes: usize,
-    pub events: Vec<Event>,
+    pub events: Vec<PerfEvent>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum PerfEventKind {
     /// Makes no samples, and carries `mappings`, `tasks` or `switches`.
     Dummy,
     /// Counts nanoseconds on a core.
@@ -38,8 +38,8 @@ pub(crate) enum Kind {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Event {
-    pub kind: Kind,
+pub(crate) struct PerfEvent {
+    pub kind: PerfEventKind,
     /// One sample is taken for this many counts.
     pub period: u64,
     /// The user registers in each sample, as a mask of perf's register numbers.
@@ -61,16 +61,16 @@ pub(crate) struct Event {
     pub switches: bool,
 }
 
-impl Event {
+impl PerfEvent {
     /// Samples each occurrence, with neither registers nor stacks.
-    pub(crate) fn new(kind: Kind) -> Self {
+    pub(crate) fn new(kind: PerfEventKind) -> Self {
         Self {
             period: 1,
             registers: 0,
             stack_bytes: 0,
             kernel_chain: false,
             user_chain: false,
-            in_kernel: matches!(kind, Kind::Tracepoint(_)),
+            in_kernel: matches!(kind, PerfEventKind::Tracepoint(_)),
             filter: None,
             mappings: false,
             tasks: false,
@@ -80,7 +80,7 @@ impl Event {
     }
 
     pub(super) fn has_payload(&self) -> bool {
-        matches!(self.kind, Kind::Tracepoint(_))
+        matches!(self.kind, PerfEventKind::Tracepoint(_))
     }
 
     /// The event starts disabled.
@@ -89,10 +89,10 @@ impl Event {
         raw.size = size_of::<perf_event_attr>() as u32;
         let software = |config: u32| (sys::PERF_TYPE_SOFTWARE, u64::from(config));
         (raw.type_, raw.config) = match &self.kind {
-            Kind::Dummy => software(sys::PERF_COUNT_SW_DUMMY),
-            Kind::CpuClock => software(sys::PERF_COUNT_SW_CPU_CLOCK),
-            Kind::PageFaults => software(sys::PERF_COUNT_SW_PAGE_FAULTS),
-            Kind::Tracepoint(id) => (sys::PERF_TYPE_TRACEPOINT, *id),
+            PerfEventKind::Dummy => software(sys::PERF_COUNT_SW_DUMMY),
+            PerfEventKind::CpuClock => software(sys::PERF_COUNT_SW_CPU_CLOCK),
+            PerfEventKind::PageFaults => software(sys::PERF_COUNT_SW_PAGE_FAULTS),
+            PerfEventKind::Tracepoint(id) => (sys::PERF_TYPE_TRACEPOINT, *id),
         };
 
         // Every record has these three fields, so its time is at a known offset, and rings can be
@@ -133,7 +133,7 @@ impl Event {
     }
 }
 
-impl Buffer {
+impl PerfBuffer {
     /// The smallest ring that holds two of this buffer's largest records.
     pub(super) fn least_bytes(&self) -> usize {
         let stack = self.events.iter().map(|event| event.stack_bytes).max();

@@ -4,7 +4,7 @@ use orbit_capture::{Level, Time};
 use orbit_process::ProcessDir;
 use rustc_hash::FxHashMap;
 
-use super::{Error, SOURCE, Session};
+use super::{PerfError, PerfSession, SOURCE};
 use crate::Context;
 use crate::sightings::{Evidence, Sighting, SightingInbox};
 
@@ -16,7 +16,7 @@ pub(crate) struct LateAttacher {
 }
 
 struct AttachRefusal {
-    error: Error,
+    error: PerfError,
     /// The process's, while it could still be read.
     name: String,
     is_reported: bool,
@@ -34,7 +34,7 @@ impl LateAttacher {
 
     /// Returns the processes that it has attached `session` to. `read_until` is how far that
     /// session has been drained.
-    pub(crate) fn attach(&mut self, session: &mut Session, read_until: Time) -> Vec<u32> {
+    pub(crate) fn attach(&mut self, session: &mut PerfSession, read_until: Time) -> Vec<u32> {
         let mut attached = Vec::new();
         while let Some(sighting @ Sighting { pid, .. }) = self.sightings.next(read_until) {
             if session.covers(pid) || !self.is_worth_trying(sighting) {
@@ -78,13 +78,15 @@ impl LateAttacher {
             None => true,
             _ if evidence == Evidence::Ring => true,
             // It may have run an ordinary program since. Reading this link takes the same right.
-            Some(Error::NotOurs(_) | Error::Gone(_)) => ProcessDir::new(pid).executable().is_ok(),
+            Some(PerfError::NotOurs(_) | PerfError::Gone(_)) => {
+                ProcessDir::new(pid).executable().is_ok()
+            }
             Some(_) => false,
         }
     }
 
-    fn refused(&mut self, Sighting { pid, evidence, .. }: Sighting, error: Error) {
-        let has_exited = matches!(error, Error::Gone(_));
+    fn refused(&mut self, Sighting { pid, evidence, .. }: Sighting, error: PerfError) {
+        let has_exited = matches!(error, PerfError::Gone(_));
         let mut refusal = AttachRefusal {
             error,
             name: ProcessDir::new(pid).program_name().unwrap_or_default(),

@@ -12,8 +12,8 @@ use perf_event_open_sys::{ioctls, perf_event_open};
 use rustc_hash::FxHashSet;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::ring::Ring;
-use super::{Buffer, Error, Event, Kind, Shortfall, Target};
+use super::ring::PerfRing;
+use super::{PerfBuffer, PerfError, PerfEvent, PerfEventKind, PerfTarget, Shortfall};
 
 /// The most times that a running program's threads are listed. Each listing finds those that were
 /// born while we attached to the last.
@@ -23,7 +23,7 @@ const LISTINGS: usize = 4;
 const SPARE_FILES: u64 = 128;
 
 /// One event on one thread and CPU.
-pub(super) struct Source {
+pub(super) struct EventDescriptor {
     pub fd: OwnedFd,
     pub id: u64,
     pub event: usize,
@@ -32,8 +32,8 @@ pub(super) struct Source {
 
 /// Events that have been opened, and are still disabled.
 #[derive(Default)]
-pub(super) struct Opened {
-    pub sources: Vec<Source>,
+pub(super) struct OpenedEvents {
+    pub sources: Vec<EventDescriptor>,
     /// The running threads that have them.
     pub threads: Vec<ThreadDir>,
     pub shortfalls: Vec<Shortfall>,
@@ -42,20 +42,22 @@ pub(super) struct Opened {
 }
 
 /// Whether this user could open `event` on a game of their own.
-pub(crate) fn check(event: &Event) -> Result<(), Error> {
+pub(crate) fn check(event: &PerfEvent) -> Result<(), PerfError> {
     let cpu = online_cpus().first().copied().unwrap_or(0);
     open_owner(cpu, 0)?;
     let us = std::process::id();
     let opened = open_event(&mut event.attributes(), Some(us), cpu);
-    opened.map_err(|error| Error::of_event(error, event, Target::Running(us)))?;
+    opened.map_err(|error| PerfError::of_event(error, event, PerfTarget::Running(us)))?;
     Ok(())
 }
 
 /// Maps a ring for each buffer on every CPU, halving the largest buffer until all of them fit.
-pub(super) fn map_rings(buffers: &[Buffer]) -> Result<(Vec<Ring>, Option<Shortfall>), Error> {
+pub(super) fn map_rings(
+    buffers: &[PerfBuffer],
+) -> Result<(Vec<PerfRing>, Option<Shortfall>), PerfError> {
     let _files = FileLimit::raise();
     let cpus = online_cpus();
-    let least: Vec<_> = buffers.iter().map(Buffer::least_bytes).collect();
+    let least: Vec<_> = buffers.iter().map(PerfBuffer::least_bytes).collect();
     let mut sizes: Vec<_> = (buffers.iter().zip(&least))
         .map(|(buffer, &least)| buffer.bytes.next_power_of_two().max(least))
         .collect();
@@ -69,16 +71,16 @@ pub(super) fn map_rings(buffers: &[Buffer]) -> Result<(Vec<Ring>, Option<Shortfa
         let shrinkable = (0..sizes.len()).filter(|&index| sizes[index] > least[index]);
         // The last of equals is taken, so callers list the buffer that matters most first.
         let largest = shrinkable.max_by_key(|&index| sizes[index]);
-        sizes[largest.ok_or(Error::LockedMemory)?] /= 2;
+        sizes[largest.ok_or(PerfError::LockedMemory)?] /= 2;
     }
 }
 
 /// `None` if they do not fit.
-fn try_rings(cpus: &[u32], sizes: &[usize]) -> Result<Option<Vec<Ring>>, Error> {
+fn try_rings(cpus: &[u32], sizes: &[usize]) -> Result<Option<Vec<PerfRing>>, PerfError> {
     let mut rings = Vec::new();
     for (buffer, &len) in sizes.iter().enumerate() {
         for &cpu in cpus {
-            match Ring::map(open_owner(cpu, len)?, cpu, buffer, len) {
+            match PerfRing::map(open_owner(cpu, len)?, cpu, buffer, len) {
                 Ok(ring) => rings.push(ring),
                 Err(error) => match error.raw_os_error() {
                     Some(libc::EPERM | libc::ENOMEM | libc::EAGAIN) => return Ok(None),
@@ -91,36 +93,42 @@ fn try_rings(cpus: &[u32], sizes: &[usize]) -> Result<Option<Vec<Ring>>, Error> 
 }
 
 /// Opens the events of `buffers` on a target, with their output in `rings`.
-pub(super) struct Opener<'a> {
-    target: Target,
-    buffers: &'a [Buffer],
-    rings: &'a [Ring],
+pub(super) struct EventOpener<'a> {
+    target: PerfTarget,
+    buffers: &'a [PerfBuffer],
+    rings: &'a [PerfRing],
     files: FileLimit,
-    opened: Opened,
+    opened: OpenedEvents,
 }
 
-impl<'a> Opener<'a> {
-    pub(super) fn new(target: Target, buffers: &'a [Buffer], rings: &'a [Ring]) -> Self {
+impl<'a> EventOpener<'a> {
+    pub(super) fn new(
+        target: PerfTarget,
+        buffers: &'a [PerfBuffer],
+        rings: &'a [PerfRing],
+    ) -> Self {
         Self {
             target,
             buffers,
             rings,
             files: FileLimit::raise(),
-            opened: Opened::default(),
+            opened: OpenedEvents::default(),
         }
     }
 
-    pub(super) fn open(mut self) -> Result<Opened, Error> {
+    pub(super) fn open(mut self) -> Result<OpenedEvents, PerfError> {
         match self.target {
-            Target::System => self.attach(None)?,
-            Target::Held(pid) => self.attach(Some(pid))?,
-            Target::Running(pid) => self.attach_to_threads(pid, || ProcessTree::new(pid).list())?,
+            PerfTarget::System => self.attach(None)?,
+            PerfTarget::Held(pid) => self.attach(Some(pid))?,
+            PerfTarget::Running(pid) => {
+                self.attach_to_threads(pid, || ProcessTree::new(pid).list())?
+            }
         }
         Ok(self.opened)
     }
 
     /// Leaves out the children that the target already has, which may have the events.
-    pub(super) fn open_without_children(mut self, pid: u32) -> Result<Opened, Error> {
+    pub(super) fn open_without_children(mut self, pid: u32) -> Result<OpenedEvents, PerfError> {
         self.attach_to_threads(pid, || vec![pid])?;
         Ok(self.opened)
     }
@@ -129,7 +137,7 @@ impl<'a> Opener<'a> {
         &mut self,
         root: u32,
         processes: impl Fn() -> Vec<u32>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), PerfError> {
         let mut seen = FxHashSet::default();
         let (mut out_of_files, mut not_permitted) = (0, 0);
         for listing in 0..LISTINGS {
@@ -150,11 +158,13 @@ impl<'a> Opener<'a> {
                 };
                 self.opened.sources.truncate(whole_threads);
                 match error {
-                    Error::Gone(_) => {}
+                    PerfError::Gone(_) => {}
                     // Some kernels refuse a first thread that has exited as if it were another user's.
                     _ if !thread.has_memory() => {}
-                    Error::OpenFiles if whole_threads > 0 => out_of_files += 1,
-                    Error::NotOurs(_) | Error::NeedsPrivilege if pid != root => not_permitted += 1,
+                    PerfError::OpenFiles if whole_threads > 0 => out_of_files += 1,
+                    PerfError::NotOurs(_) | PerfError::NeedsPrivilege if pid != root => {
+                        not_permitted += 1
+                    }
                     error => return Err(error),
                 }
             }
@@ -163,13 +173,13 @@ impl<'a> Opener<'a> {
         shortfalls.extend((out_of_files > 0).then_some(Shortfall::OutOfFiles(out_of_files)));
         shortfalls.extend((not_permitted > 0).then_some(Shortfall::NotPermitted(not_permitted)));
         match self.opened.sources.is_empty() {
-            true => Err(Error::Gone(root)),
+            true => Err(PerfError::Gone(root)),
             false => Ok(()),
         }
     }
 
     /// Opens every event on every CPU, for one thread and its future children or for all tasks.
-    fn attach(&mut self, tid: Option<u32>) -> Result<(), Error> {
+    fn attach(&mut self, tid: Option<u32>) -> Result<(), PerfError> {
         let buffers = self.buffers.iter().enumerate();
         let events = buffers.flat_map(|(buffer, it)| it.events.iter().map(move |e| (buffer, e)));
         for (index, (buffer, event)) in events.enumerate() {
@@ -177,7 +187,7 @@ impl<'a> Opener<'a> {
                 if self.rings[ring].buffer == buffer {
                     let source = self
                         .open_source(event, index, ring, tid)
-                        .map_err(|error| Error::of_event(error, event, self.target))?;
+                        .map_err(|error| PerfError::of_event(error, event, self.target))?;
                     self.opened.sources.push(source);
                 }
             }
@@ -187,18 +197,18 @@ impl<'a> Opener<'a> {
 
     fn open_source(
         &self,
-        event: &Event,
+        event: &PerfEvent,
         index: usize,
         ring: usize,
         tid: Option<u32>,
-    ) -> io::Result<Source> {
+    ) -> io::Result<EventDescriptor> {
         if self.opened.sources.len() >= self.files.share {
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
         }
-        let Ring { owner, cpu, .. } = &self.rings[ring];
+        let PerfRing { owner, cpu, .. } = &self.rings[ring];
         let raw = &mut event.attributes();
         raw.set_inherit(tid.is_some().into());
-        raw.set_enable_on_exec(matches!(self.target, Target::Held(_)).into());
+        raw.set_enable_on_exec(matches!(self.target, PerfTarget::Held(_)).into());
         raw.read_format = sys::PERF_FORMAT_LOST.into();
         let fd = open_event(raw, tid, *cpu).or_else(|error| {
             if error.raw_os_error() != Some(libc::EINVAL) {
@@ -220,7 +230,7 @@ impl<'a> Opener<'a> {
         let mut id = 0;
         // SAFETY: the kernel writes one `u64` to `id`.
         checked(unsafe { ioctls::ID(fd.as_raw_fd(), &mut id) })?;
-        Ok(Source {
+        Ok(EventDescriptor {
             fd,
             id,
             event: index,
@@ -229,11 +239,11 @@ impl<'a> Opener<'a> {
     }
 }
 
-fn open_owner(cpu: u32, ring_len: usize) -> Result<OwnedFd, Error> {
-    let mut attributes = Event::new(Kind::Dummy).attributes();
+fn open_owner(cpu: u32, ring_len: usize) -> Result<OwnedFd, PerfError> {
+    let mut attributes = PerfEvent::new(PerfEventKind::Dummy).attributes();
     attributes.set_watermark(1);
     attributes.wakeup_watermark = (ring_len / 4) as u32;
-    open_event(&mut attributes, Some(std::process::id()), cpu).map_err(Error::of_any_event)
+    open_event(&mut attributes, Some(std::process::id()), cpu).map_err(PerfError::of_any_event)
 }
 
 fn open_event(attributes: &mut perf_event_attr, tid: Option<u32>, cpu: u32) -> io::Result<OwnedFd> {

@@ -2,13 +2,13 @@
 
 use perf_event_open_sys::bindings as sys;
 
-use super::Event;
+use super::PerfEvent;
 
 /// The length of the pid, tid, time and id that end every record but a sample.
 const TRAILER: usize = 24;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Record<'a> {
+pub(crate) struct PerfRecord<'a> {
     pub time: u64,
     pub cpu: u32,
     /// As our PID namespace sees it; 0 for the idle task and for tasks that it does not see.
@@ -16,12 +16,12 @@ pub(crate) struct Record<'a> {
     pub tid: u32,
     /// The index of the [`Buffer`](super::Buffer) that the record came through.
     pub buffer: usize,
-    pub data: Data<'a>,
+    pub data: PerfData<'a>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Data<'a> {
-    Sample(Sample<'a>),
+pub(crate) enum PerfData<'a> {
+    Sample(PerfSample<'a>),
     Switch {
         out: bool,
         /// Whether the thread left while it could still run.
@@ -39,7 +39,7 @@ pub(crate) enum Data<'a> {
         name: &'a [u8],
         exec: bool,
     },
-    Mapping(Mapping<'a>),
+    Mapping(PerfMapping<'a>),
     /// This CPU's ring was full or paused, at some point after `since`.
     Lost {
         count: u64,
@@ -52,7 +52,7 @@ pub(crate) enum Data<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Sample<'a> {
+pub(crate) struct PerfSample<'a> {
     /// The index of the event, counted across all buffers.
     pub event: usize,
     /// How many counts the sample stands for.
@@ -68,7 +68,7 @@ pub(crate) struct Sample<'a> {
     pub(super) chain: &'a [u8],
 }
 
-impl Sample<'_> {
+impl PerfSample<'_> {
     /// The user registers that were asked for, in order. A thread that is exiting has none.
     pub(crate) fn registers(&self) -> impl Iterator<Item = u64> {
         words(self.registers)
@@ -99,7 +99,7 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
 
 /// An executable mapping.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Mapping<'a> {
+pub(crate) struct PerfMapping<'a> {
     pub start: u64,
     pub len: u64,
     pub offset: u64,
@@ -109,13 +109,13 @@ pub(crate) struct Mapping<'a> {
 }
 
 /// Where the fields of a record that have a fixed place lie.
-pub(super) struct Header {
+pub(super) struct PerfHeader {
     pub kind: u32,
     misc: u16,
     pub len: usize,
 }
 
-impl Header {
+impl PerfHeader {
     pub(super) fn new(bytes: [u8; 8]) -> Self {
         let [a, b, c, d, e, f, g, h] = bytes;
         Self {
@@ -151,21 +151,21 @@ impl Header {
         &self,
         bytes: &'a [u8],
         index: usize,
-        event: &Event,
+        event: &PerfEvent,
         since: u64,
-    ) -> Option<(u32, u32, Data<'a>)> {
+    ) -> Option<(u32, u32, PerfData<'a>)> {
         if self.kind == sys::PERF_RECORD_SAMPLE {
-            let mut fields = Fields(bytes.get(16..)?);
+            let mut fields = FieldReader(bytes.get(16..)?);
             let (pid, tid, _time) = (fields.u32()?, fields.u32()?, fields.u64()?);
-            return Some((pid, tid, Data::Sample(sample(fields, index, event)?)));
+            return Some((pid, tid, PerfData::Sample(sample(fields, index, event)?)));
         }
 
         let (body, trailer) = bytes.split_at(bytes.len().checked_sub(TRAILER)?);
-        let (mut fields, mut trailer) = (Fields(body.get(8..)?), Fields(trailer));
+        let (mut fields, mut trailer) = (FieldReader(body.get(8..)?), FieldReader(trailer));
         let (mut pid, mut tid) = (trailer.u32()?, trailer.u32()?);
         let flag = |flag: u32| u32::from(self.misc) & flag != 0;
         let data = match self.kind {
-            sys::PERF_RECORD_SWITCH | sys::PERF_RECORD_SWITCH_CPU_WIDE => Data::Switch {
+            sys::PERF_RECORD_SWITCH | sys::PERF_RECORD_SWITCH_CPU_WIDE => PerfData::Switch {
                 out: flag(sys::PERF_RECORD_MISC_SWITCH_OUT),
                 preempted: flag(sys::PERF_RECORD_MISC_SWITCH_OUT_PREEMPT),
                 other: fields.u32().zip(fields.u32()),
@@ -175,8 +175,8 @@ impl Header {
                 (pid, parent_pid) = (fields.u32()?, fields.u32()?);
                 (tid, parent_tid) = (fields.u32()?, fields.u32()?);
                 match self.kind {
-                    sys::PERF_RECORD_EXIT => Data::Exit,
-                    _ => Data::Fork {
+                    sys::PERF_RECORD_EXIT => PerfData::Exit,
+                    _ => PerfData::Fork {
                         parent_pid,
                         parent_tid,
                     },
@@ -185,7 +185,7 @@ impl Header {
             sys::PERF_RECORD_COMM => {
                 // One thread may name another.
                 (pid, tid) = (fields.u32()?, fields.u32()?);
-                Data::Comm {
+                PerfData::Comm {
                     name: fields.text(),
                     exec: flag(sys::PERF_RECORD_MISC_COMM_EXEC),
                 }
@@ -195,7 +195,7 @@ impl Header {
                 let (start, len, offset) = (fields.u64()?, fields.u64()?, fields.u64()?);
                 let (_device, inode) = (fields.u64()?, fields.u64()?);
                 let _generation_protection_and_flags = fields.bytes(16)?;
-                Data::Mapping(Mapping {
+                PerfData::Mapping(PerfMapping {
                     start,
                     len,
                     offset,
@@ -205,17 +205,21 @@ impl Header {
             }
             sys::PERF_RECORD_LOST => {
                 let (_id, count) = (fields.u64()?, fields.u64()?);
-                Data::Lost { count, since }
+                PerfData::Lost { count, since }
             }
-            sys::PERF_RECORD_UNTHROTTLE => Data::Throttled { since },
+            sys::PERF_RECORD_UNTHROTTLE => PerfData::Throttled { since },
             _ => return None,
         };
         Some((pid, tid, data))
     }
 }
 
-fn sample<'a>(mut fields: Fields<'a>, index: usize, event: &Event) -> Option<Sample<'a>> {
-    let mut sample = Sample {
+fn sample<'a>(
+    mut fields: FieldReader<'a>,
+    index: usize,
+    event: &PerfEvent,
+) -> Option<PerfSample<'a>> {
+    let mut sample = PerfSample {
         event: index,
         period: event.period,
         raw: &[],
@@ -251,9 +255,9 @@ fn sample<'a>(mut fields: Fields<'a>, index: usize, event: &Event) -> Option<Sam
     Some(sample)
 }
 
-struct Fields<'a>(&'a [u8]);
+struct FieldReader<'a>(&'a [u8]);
 
-impl<'a> Fields<'a> {
+impl<'a> FieldReader<'a> {
     fn bytes(&mut self, len: u64) -> Option<&'a [u8]> {
         self.0.split_off(..usize::try_from(len).ok()?)
     }

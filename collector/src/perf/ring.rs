@@ -8,14 +8,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::perf_event_mmap_page;
 
-use super::record::Header;
+use super::record::PerfHeader;
 
 const HEAD: usize = std::mem::offset_of!(perf_event_mmap_page, data_head);
 const TAIL: usize = std::mem::offset_of!(perf_event_mmap_page, data_tail);
 
 /// A control page, then `len` bytes of records. The kernel moves the head and we move the tail;
 /// both only grow, and the kernel leaves the bytes between them alone.
-pub(super) struct Ring {
+pub(super) struct PerfRing {
     map: MmapRaw,
     /// The event that the ring is mapped from, which the real events send their records to. It is
     /// an idle one on our own process, because an event on the game would stop answering `poll`
@@ -33,7 +33,7 @@ pub(super) struct Ring {
     pub lost: u64,
 }
 
-impl Ring {
+impl PerfRing {
     /// `len` is a power of two, and at least a page.
     pub(super) fn map(owner: OwnedFd, cpu: u32, buffer: usize, len: usize) -> io::Result<Self> {
         let map = MmapOptions::new()
@@ -103,14 +103,14 @@ impl Ring {
         u64::from_ne_bytes(self.word(offset))
     }
 
-    fn header_at(&self, offset: usize) -> Option<Header> {
+    fn header_at(&self, offset: usize) -> Option<PerfHeader> {
         let unread = (self.head - self.tail) as usize - offset;
-        let header = (unread >= 8).then(|| Header::new(self.word(offset)))?;
+        let header = (unread >= 8).then(|| PerfHeader::new(self.word(offset)))?;
         (header.is_plausible() && header.len <= unread).then_some(header)
     }
 
     /// The header of the oldest unread record. What cannot be a record is discarded.
-    pub(super) fn peek(&mut self) -> Option<Header> {
+    pub(super) fn peek(&mut self) -> Option<PerfHeader> {
         let header = self.header_at(0);
         if header.is_none() {
             self.advance((self.head - self.tail) as usize);

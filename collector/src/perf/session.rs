@@ -10,26 +10,26 @@ use perf_event_open_sys::{bindings as sys, ioctls};
 use rustc_hash::FxHashMap;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::coverage::Coverage;
-use super::open::{Opened, Opener, Source, map_rings};
-use super::ring::Ring;
-use super::{Buffer, Data, Error, Event, Record, Shortfall, Target};
+use super::coverage::CoveredProcesses;
+use super::open::{EventDescriptor, EventOpener, OpenedEvents, map_rings};
+use super::ring::PerfRing;
+use super::{PerfBuffer, PerfData, PerfError, PerfEvent, PerfRecord, PerfTarget, Shortfall};
 
 /// The kernel stamps a record before it writes it, so the newest records wait this long for
 /// older ones from other CPUs. A cause and its effect are in order even without the wait.
 const SETTLE_NS: u64 = 1_000_000;
 
-pub(crate) struct Session {
-    target: Target,
-    buffers: Vec<Buffer>,
+pub(crate) struct PerfSession {
+    target: PerfTarget,
+    buffers: Vec<PerfBuffer>,
     /// Those of all buffers.
-    events: Vec<Event>,
-    sources: Vec<Source>,
+    events: Vec<PerfEvent>,
+    sources: Vec<EventDescriptor>,
     event_of_id: FxHashMap<u64, usize>,
-    rings: Vec<Ring>,
+    rings: Vec<PerfRing>,
     shortfalls: Vec<Shortfall>,
-    repeats: Option<Repeats>,
-    coverage: Coverage,
+    repeats: Option<DuplicateFilter>,
+    coverage: CoveredProcesses,
     /// The buffer whose records keep `coverage` up to date, if one does.
     tasks_buffer: Option<usize>,
     /// Whether a held target has yet to be seen running its program.
@@ -43,12 +43,12 @@ pub(crate) struct Session {
     cut_short: bool,
 }
 
-impl Session {
-    /// Recording starts at once, or at the `exec` of a [`Target::Held`].
-    pub(crate) fn open(target: Target, buffers: &[Buffer]) -> Result<Self, Error> {
+impl PerfSession {
+    /// Recording starts at once, or at the `exec` of a [`PerfTarget::Held`].
+    pub(crate) fn open(target: PerfTarget, buffers: &[PerfBuffer]) -> Result<Self, PerfError> {
         let (rings, shortfall) = map_rings(buffers)?;
-        let opened = Opener::new(target, buffers, &rings).open()?;
-        let has_tasks = |buffer: &Buffer| buffer.events.iter().any(|event| event.tasks);
+        let opened = EventOpener::new(target, buffers, &rings).open()?;
+        let has_tasks = |buffer: &PerfBuffer| buffer.events.iter().any(|event| event.tasks);
         let mut session = Self {
             target,
             buffers: buffers.to_vec(),
@@ -58,9 +58,10 @@ impl Session {
             rings,
             shortfalls: Vec::from_iter(shortfall),
             repeats: None,
-            coverage: Coverage::default(),
-            tasks_buffer: (buffers.iter().position(has_tasks)).filter(|_| target != Target::System),
-            awaits_exec: matches!(target, Target::Held(_)),
+            coverage: CoveredProcesses::default(),
+            tasks_buffer: (buffers.iter().position(has_tasks))
+                .filter(|_| target != PerfTarget::System),
+            awaits_exec: matches!(target, PerfTarget::Held(_)),
             oldest: BinaryHeap::new(),
             scratch: Vec::new(),
             record_room: buffers.iter().map(|it| it.least_bytes() / 2).collect(),
@@ -74,19 +75,19 @@ impl Session {
     /// Whether a process has this session's events, as of the last drain. One of the events must
     /// report tasks.
     pub(super) fn covers(&self, pid: u32) -> bool {
-        let is_held = self.awaits_exec && self.target == Target::Held(pid);
+        let is_held = self.awaits_exec && self.target == PerfTarget::Held(pid);
         self.coverage.covers(pid) || (is_held && !self.has_hung_up())
     }
 
     /// Records one more running process, and the children that it starts from now on.
-    pub(super) fn attach(&mut self, pid: u32) -> Result<Vec<Shortfall>, Error> {
-        let opener = Opener::new(Target::Running(pid), &self.buffers, &self.rings);
+    pub(super) fn attach(&mut self, pid: u32) -> Result<Vec<Shortfall>, PerfError> {
+        let opener = EventOpener::new(PerfTarget::Running(pid), &self.buffers, &self.rings);
         let mut opened = opener.open_without_children(pid)?;
         opened.may_repeat |= self.coverage.has_gaps;
         Ok(self.add(opened, true))
     }
 
-    fn add(&mut self, opened: Opened, enable: bool) -> Vec<Shortfall> {
+    fn add(&mut self, opened: OpenedEvents, enable: bool) -> Vec<Shortfall> {
         for source in opened.sources {
             if enable {
                 // SAFETY: the request takes no pointer.
@@ -100,7 +101,7 @@ impl Session {
         }
         // A fresh filter, since these threads may have had other events, which have ended.
         if opened.may_repeat || self.repeats.is_some() {
-            self.repeats = Some(Repeats::default());
+            self.repeats = Some(DuplicateFilter::default());
         }
         opened.shortfalls
     }
@@ -159,10 +160,10 @@ impl Session {
     /// Hands over the records so far, oldest first, and returns the time that they reach. Only a
     /// CPU that stalled in the middle of writing one can still add an older record.
     /// A loss is handed over where it begins.
-    pub(crate) fn drain(&mut self, mut handle: impl FnMut(Record<'_>)) -> u64 {
+    pub(crate) fn drain(&mut self, mut handle: impl FnMut(PerfRecord<'_>)) -> u64 {
         let now = now_ns();
-        self.rings.iter_mut().for_each(Ring::refresh);
-        let settled = match self.rings.iter().any(Ring::is_filling) {
+        self.rings.iter_mut().for_each(PerfRing::refresh);
+        let settled = match self.rings.iter().any(PerfRing::is_filling) {
             true => now,
             false => now - SETTLE_NS,
         };
@@ -170,19 +171,19 @@ impl Session {
         // rings' records from that time are held back, so that the loss is handed over before them.
         let rings = self.rings.iter();
         let full = rings.filter(|ring| ring.room() < self.record_room[ring.buffer]);
-        let until = full.map(Ring::newest_time).fold(settled, u64::min);
+        let until = full.map(PerfRing::newest_time).fold(settled, u64::min);
         self.cut_short = until < settled;
         self.merge(until, &mut handle);
         until
     }
 
     /// Stops recording and hands over the rest.
-    pub(crate) fn finish(mut self, mut handle: impl FnMut(Record<'_>)) {
+    pub(crate) fn finish(mut self, mut handle: impl FnMut(PerfRecord<'_>)) {
         for source in &self.sources {
             // SAFETY: the request takes no pointer.
             unsafe { ioctls::DISABLE(source.fd.as_raw_fd(), 0) };
         }
-        self.rings.iter_mut().for_each(Ring::refresh);
+        self.rings.iter_mut().for_each(PerfRing::refresh);
         self.merge(u64::MAX, &mut handle);
 
         // The kernel reports a loss with the next record that fits, and there may have been none.
@@ -196,13 +197,13 @@ impl Session {
         let time = now_ns();
         for (ring, lost) in self.rings.iter().zip(lost) {
             if lost > ring.lost {
-                handle(Record {
+                handle(PerfRecord {
                     time,
                     cpu: ring.cpu,
                     pid: 0,
                     tid: 0,
                     buffer: ring.buffer,
-                    data: Data::Lost {
+                    data: PerfData::Lost {
                         count: lost - ring.lost,
                         since: ring.last_time,
                     },
@@ -211,7 +212,7 @@ impl Session {
         }
     }
 
-    fn merge(&mut self, until: u64, handle: &mut impl FnMut(Record<'_>)) {
+    fn merge(&mut self, until: u64, handle: &mut impl FnMut(PerfRecord<'_>)) {
         (0..self.rings.len()).for_each(|ring| self.queue(ring, until));
         while let Some(Reverse((_, ring))) = self.oldest.pop() {
             self.deliver(ring, handle);
@@ -232,7 +233,7 @@ impl Session {
         }
     }
 
-    fn deliver(&mut self, index: usize, handle: &mut impl FnMut(Record<'_>)) {
+    fn deliver(&mut self, index: usize, handle: &mut impl FnMut(PerfRecord<'_>)) {
         let ring = &mut self.rings[index];
         let Some(header) = ring.peek() else { return };
         let id = ring.u64_at(header.id_offset());
@@ -249,7 +250,7 @@ impl Session {
         if let Some(&event) = self.event_of_id.get(&id)
             && let Some((pid, tid, data)) = header.parse(bytes, event, &self.events[event], since)
         {
-            let record = Record {
+            let record = PerfRecord {
                 time,
                 cpu: ring.cpu,
                 pid,
@@ -257,12 +258,14 @@ impl Session {
                 buffer: ring.buffer,
                 data,
             };
-            if let Data::Lost { count, .. } = data {
+            if let PerfData::Lost { count, .. } = data {
                 lost = count;
             }
             if self.tasks_buffer == Some(record.buffer) {
-                self.awaits_exec &=
-                    !matches!(data, Data::Comm { exec: true, .. } | Data::Lost { .. });
+                self.awaits_exec &= !matches!(
+                    data,
+                    PerfData::Comm { exec: true, .. } | PerfData::Lost { .. }
+                );
                 if self.coverage.update(&record) {
                     self.repeats.get_or_insert_default();
                 }
@@ -281,20 +284,20 @@ impl Session {
 /// Drops the second copy of each record from a thread that was born while we attached, which has
 /// both inherited events and its own. The kernel does not say which threads those are.
 #[derive(Default)]
-struct Repeats {
+struct DuplicateFilter {
     /// By event, CPU and thread: the id of the event whose records we keep, and how many records of
     /// another id have come since its last.
     chosen: FxHashMap<(usize, u32, u32), (u64, u32)>,
 }
 
-impl Repeats {
+impl DuplicateFilter {
     /// The records of a duplicated event alternate with those of the one that we keep. If more than
     /// this come in a row, the kept event has ended and a new thread has the same id.
     const LONGEST_RUN: u32 = 3;
     const MOST_ENTRIES: usize = 1 << 18;
 
-    fn is_repeat(&mut self, record: &Record<'_>, event: usize, id: u64) -> bool {
-        if !matches!(record.data, Data::Sample(_) | Data::Switch { .. }) {
+    fn is_repeat(&mut self, record: &PerfRecord<'_>, event: usize, id: u64) -> bool {
+        if !matches!(record.data, PerfData::Sample(_) | PerfData::Switch { .. }) {
             return false;
         }
         if self.chosen.len() > Self::MOST_ENTRIES {

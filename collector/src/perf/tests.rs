@@ -19,8 +19,8 @@ fn go(shell: &mut Child) {
     shell.stdin.take().unwrap().write_all(b"\n").unwrap();
 }
 
-fn open_or_skip(shell: &mut Child, buffers: &[Buffer]) -> Option<Session> {
-    let session = Session::open(Target::Running(shell.id()), buffers);
+fn open_or_skip(shell: &mut Child, buffers: &[PerfBuffer]) -> Option<PerfSession> {
+    let session = PerfSession::open(PerfTarget::Running(shell.id()), buffers);
     if let Err(error) = &session {
         go(shell);
         shell.wait().unwrap();
@@ -30,13 +30,13 @@ fn open_or_skip(shell: &mut Child, buffers: &[Buffer]) -> Option<Session> {
     session.ok()
 }
 
-fn faults(bytes: usize, stack_bytes: u32) -> Buffer {
-    let event = Event {
+fn faults(bytes: usize, stack_bytes: u32) -> PerfBuffer {
+    let event = PerfEvent {
         registers: UNWIND_REGISTERS,
         stack_bytes,
-        ..Event::new(Kind::PageFaults)
+        ..PerfEvent::new(PerfEventKind::PageFaults)
     };
-    Buffer {
+    PerfBuffer {
         bytes,
         events: vec![event],
     }
@@ -45,12 +45,12 @@ fn faults(bytes: usize, stack_bytes: u32) -> Buffer {
 #[test]
 fn children_are_followed_in_causal_order() {
     let mut shell = waiting_shell("sleep 0; sleep 0; sleep 0; exit");
-    let side_band = Buffer {
+    let side_band = PerfBuffer {
         bytes: 64 << 10,
-        events: vec![Event {
+        events: vec![PerfEvent {
             tasks: true,
             mappings: true,
-            ..Event::new(Kind::Dummy)
+            ..PerfEvent::new(PerfEventKind::Dummy)
         }],
     };
     let Some(mut session) = open_or_skip(&mut shell, &[side_band, faults(256 << 10, 64)]) else {
@@ -58,16 +58,16 @@ fn children_are_followed_in_causal_order() {
     };
     let (mut story, mut samples) = (String::new(), 0);
     let parent = shell.id();
-    let mut handle = |record: Record<'_>| match record.data {
+    let mut handle = |record: PerfRecord<'_>| match record.data {
         _ if record.pid == parent => {}
-        Data::Fork { parent_pid, .. } if parent_pid == parent => story += "fork ",
-        Data::Comm {
+        PerfData::Fork { parent_pid, .. } if parent_pid == parent => story += "fork ",
+        PerfData::Comm {
             name: b"sleep",
             exec: true,
         } => story += "exec ",
-        Data::Mapping(mapping) if mapping.path.ends_with(b"/sleep") => story += "map ",
-        Data::Exit => story += "exit ",
-        Data::Sample(sample) => {
+        PerfData::Mapping(mapping) if mapping.path.ends_with(b"/sleep") => story += "map ",
+        PerfData::Exit => story += "exit ",
+        PerfData::Sample(sample) => {
             assert_eq!((sample.event, record.buffer), (1, 1));
             assert!(sample.registers().count() > 16 && sample.stack.len() <= 64);
             samples += 1;
@@ -95,8 +95,8 @@ fn what_does_not_fit_is_counted_even_at_the_end() {
     shell.wait().unwrap();
     let (mut kept, mut lost) = ([0_u64; 2], [0; 2]);
     session.finish(|record| match record.data {
-        Data::Sample(_) => kept[record.buffer] += 1,
-        Data::Lost { count, .. } => lost[record.buffer] += count,
+        PerfData::Sample(_) => kept[record.buffer] += 1,
+        PerfData::Lost { count, .. } => lost[record.buffer] += count,
         _ => {}
     });
     assert_eq!(lost[0], 0);
@@ -108,7 +108,7 @@ fn what_does_not_fit_is_counted_even_at_the_end() {
 #[test]
 fn no_bytes_make_the_parser_panic() {
     let mut random = fastrand::Rng::with_seed(2);
-    let event = Event {
+    let event = PerfEvent {
         user_chain: true,
         ..faults(0, 64).events.remove(0)
     };
@@ -117,7 +117,7 @@ fn no_bytes_make_the_parser_panic() {
         let word = |_| [random.u64(..), random.u64(..40), 0][random.usize(..3)].to_ne_bytes();
         let bytes: Vec<_> = (0..40).flat_map(word).collect();
         let bytes = &bytes[..random.usize(..=bytes.len())];
-        let header = record::Header::new([random.u8(..16), 0, 0, 0, 0, 0, 0, 0]);
+        let header = record::PerfHeader::new([random.u8(..16), 0, 0, 0, 0, 0, 0, 0]);
         parsed += usize::from(header.parse(bytes, 0, &event, 0).is_some());
     }
     assert!(parsed > 1000, "{parsed}");
@@ -129,7 +129,7 @@ fn a_process_that_is_gone_is_named() {
     if open_or_skip(&mut shell, &[faults(0, 0)]).is_some() {
         go(&mut shell);
         shell.wait().unwrap();
-        let refusal = Session::open(Target::Running(shell.id()), &[faults(0, 0)]).err();
-        assert!(matches!(refusal, Some(Error::Gone(pid)) if pid == shell.id()));
+        let refusal = PerfSession::open(PerfTarget::Running(shell.id()), &[faults(0, 0)]).err();
+        assert!(matches!(refusal, Some(PerfError::Gone(pid)) if pid == shell.id()));
     }
 }

@@ -7,31 +7,31 @@ use orbit_symbols::{Arch, MapEntry};
 use orbit_unwind::{Registers, WindowsCall};
 
 use super::kernel_entry::KernelEntry;
-use crate::perf::{self, UNWIND_REGISTERS};
+use crate::perf::{PerfSample, UNWIND_REGISTERS};
 
 /// Items in time order, with the bytes of their stacks.
 #[derive(Default)]
-pub(super) struct Batch {
-    pub items: Vec<Item>,
+pub(super) struct UnwindBatch {
+    pub items: Vec<BatchItem>,
     pub bytes: Vec<u8>,
     /// The items before this have been searched for calls from Windows code.
     pub searched_for_wine: usize,
 }
 
-pub(super) struct Item {
+pub(super) struct BatchItem {
     pub pid: u32,
     pub tid: u32,
-    pub what: What,
+    pub what: ItemKind,
 }
 
 /// What happened to the thread of an item.
-pub(super) enum What {
+pub(super) enum ItemKind {
     Stack(Box<RawStack>),
     Born {
         parent_pid: u32,
         parent_tid: u32,
     },
-    WindowsStack(Box<Glimpse>),
+    WindowsStack(Box<WindowsStackCopy>),
     Exit,
     Exec(String),
     Named(String),
@@ -49,7 +49,7 @@ pub(super) struct RawStack {
     pub weight: u64,
     pub detail: Option<u64>,
     pub registers: Registers,
-    /// In [`Batch::bytes`].
+    /// In [`UnwindBatch::bytes`].
     pub bytes: Range<usize>,
     pub is_cut: bool,
     /// The return addresses that the kernel found by frame pointers. `None` if it did not look.
@@ -58,7 +58,7 @@ pub(super) struct RawStack {
 }
 
 /// A copy of the Windows stack of a thread under Wine, read from the game shortly after a sample.
-pub(super) struct Glimpse {
+pub(super) struct WindowsStackCopy {
     pub time: Time,
     /// The thread's last call into Unix code, from which it may have returned.
     pub latest: WindowsCall,
@@ -69,19 +69,19 @@ pub(super) struct Glimpse {
     /// return, so the copy may still show them.
     pub sampled: WindowsCall,
     pub start: u64,
-    /// In [`Batch::bytes`].
+    /// In [`UnwindBatch::bytes`].
     pub bytes: Range<usize>,
 }
 
-impl Batch {
+impl UnwindBatch {
     pub(super) fn keep(&mut self, stack: &[u8]) -> Range<usize> {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(stack);
         start..self.bytes.len()
     }
 
-    pub(super) fn push(&mut self, pid: u32, tid: u32, what: What) {
-        self.items.push(Item { pid, tid, what });
+    pub(super) fn push(&mut self, pid: u32, tid: u32, what: ItemKind) {
+        self.items.push(BatchItem { pid, tid, what });
     }
 
     /// `None` for a thread that is exiting, and has no user half any more.
@@ -89,7 +89,7 @@ impl Batch {
         &mut self,
         track: TrackKind,
         time: Time,
-        sample: &perf::Sample<'_>,
+        sample: &PerfSample<'_>,
     ) -> Option<RawStack> {
         let values: Vec<_> = sample.registers().collect();
         if values.is_empty() {

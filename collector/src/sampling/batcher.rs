@@ -13,12 +13,12 @@ use orbit_shared_mem::now_ns;
 use orbit_symbols::MapEntry;
 
 use super::SOURCE;
-use super::batch::{Batch, What};
-use super::plan::{self, Plan};
-use super::reader::Drained;
-use super::waits::Waits;
-use super::windows_stacks::Glimpser;
-use crate::perf::{self, CopiedRecords, Data, Record};
+use super::batch::{ItemKind, UnwindBatch};
+use super::plan::{self, SamplingPlan};
+use super::reader::DrainedRecords;
+use super::waits::WaitTracker;
+use super::windows_stacks::WindowsStackReader;
+use crate::perf::{CopiedRecords, PerfData, PerfRecord, PerfSample};
 use crate::{Context, Target, wake_promptly};
 
 /// A batch is sent when it is this large or this old.
@@ -30,26 +30,26 @@ const TICK_NS: u64 = 10_000_000;
 
 pub(super) struct Batcher {
     context: Context,
-    plan: Plan,
-    waits: Waits,
-    batch: Batch,
+    plan: SamplingPlan,
+    waits: WaitTracker,
+    batch: UnwindBatch,
     /// The batch has news of a process or a mapping, and is sent at once: a short-lived program's
     /// files can be opened only while it runs.
     is_urgent: bool,
-    windows_stacks: Glimpser,
+    windows_stacks: WindowsStackReader,
     has_wine: Arc<AtomicBool>,
     sent_at: Time,
-    unwinder: Sender<Batch>,
+    unwinder: Sender<UnwindBatch>,
 }
 
 impl Batcher {
     pub(super) fn new(
         context: &Context,
-        plan: Plan,
-        unwinder: Sender<Batch>,
+        plan: SamplingPlan,
+        unwinder: Sender<UnwindBatch>,
         has_wine: Arc<AtomicBool>,
     ) -> Self {
-        let mut waits = Waits::new(&plan, context.writer.clone());
+        let mut waits = WaitTracker::new(&plan, context.writer.clone());
         if let (Target::Running(root), true) = (context.target, plan.wait_stacks) {
             for pid in ProcessTree::new(root).list() {
                 waits.attach(pid);
@@ -59,17 +59,17 @@ impl Batcher {
             context: context.clone(),
             plan,
             waits,
-            batch: Batch::default(),
+            batch: UnwindBatch::default(),
             is_urgent: false,
             has_wine,
-            windows_stacks: Glimpser::new(),
+            windows_stacks: WindowsStackReader::new(),
             sent_at: 0,
             unwinder,
         }
     }
 
     /// Runs until the reader hangs up. The memory of its records goes back through `spent`.
-    pub(super) fn run(mut self, reader: &Receiver<Drained>, spent: &Sender<CopiedRecords>) {
+    pub(super) fn run(mut self, reader: &Receiver<DrainedRecords>, spent: &Sender<CopiedRecords>) {
         wake_promptly();
         for drained in reader {
             drained.records.iter().for_each(|record| self.take(record));
@@ -79,7 +79,7 @@ impl Batcher {
                 if self.plan.wait_stacks {
                     self.waits.attach(pid);
                 }
-                self.batch.push(pid, pid, What::Attached);
+                self.batch.push(pid, pid, ItemKind::Attached);
                 self.is_urgent = true;
             }
             self.waits
@@ -108,48 +108,48 @@ impl Batcher {
         }
     }
 
-    fn take(&mut self, record: Record<'_>) {
-        let Record { time, pid, tid, .. } = record;
-        if matches!(&record.data, Data::Mapping(it) if it.path.ends_with(b"/ntdll.so")) {
+    fn take(&mut self, record: PerfRecord<'_>) {
+        let PerfRecord { time, pid, tid, .. } = record;
+        if matches!(&record.data, PerfData::Mapping(it) if it.path.ends_with(b"/ntdll.so")) {
             self.has_wine.store(true, Ordering::Relaxed);
         }
         let what = match record.data {
-            Data::Sample(sample) => return self.sample(&record, &sample),
-            Data::Switch { out, preempted, .. } => {
+            PerfData::Sample(sample) => return self.sample(&record, &sample),
+            PerfData::Switch { out, preempted, .. } => {
                 let blocked = out && !preempted;
                 return self
                     .waits
                     .switched(pid, tid, time, blocked, &mut self.batch);
             }
-            Data::Lost { count, since } => return self.lost(record.buffer, count, since..time),
-            Data::Throttled { since } => {
+            PerfData::Lost { count, since } => return self.lost(record.buffer, count, since..time),
+            PerfData::Throttled { since } => {
                 let count = (time.saturating_sub(since).min(TICK_NS) / self.plan.period_ns).max(1);
                 let cause = "the kernel throttled sampling; lower --frequency";
                 return self.count_loss(cause, count, since..time, false);
             }
-            Data::Fork {
+            PerfData::Fork {
                 parent_pid,
                 parent_tid,
             } => {
                 self.waits.born(pid);
-                What::Born {
+                ItemKind::Born {
                     parent_pid,
                     parent_tid,
                 }
             }
-            Data::Exit => {
+            PerfData::Exit => {
                 self.waits.exited(pid, tid);
-                What::Exit
+                ItemKind::Exit
             }
-            Data::Comm { name, exec } => {
+            PerfData::Comm { name, exec } => {
                 let name = String::from_utf8_lossy(name).into_owned();
                 if exec {
-                    What::Exec(name)
+                    ItemKind::Exec(name)
                 } else {
-                    What::Named(name)
+                    ItemKind::Named(name)
                 }
             }
-            Data::Mapping(mapping) => What::Mapped(MapEntry {
+            PerfData::Mapping(mapping) => ItemKind::Mapped(MapEntry {
                 start: mapping.start,
                 end: mapping.start.saturating_add(mapping.len),
                 offset: mapping.offset,
@@ -163,7 +163,7 @@ impl Batcher {
         self.batch.push(pid, tid, what);
     }
 
-    fn sample(&mut self, record: &Record<'_>, sample: &perf::Sample<'_>) {
+    fn sample(&mut self, record: &PerfRecord<'_>, sample: &PerfSample<'_>) {
         let Some(track) = self.plan.tracks[sample.event] else {
             return;
         };
@@ -178,7 +178,7 @@ impl Batcher {
         }
         if let Some(mut stack) = self.batch.copy_of(track, record.time, sample) {
             stack.detail = woken;
-            let what = What::Stack(Box::new(stack));
+            let what = ItemKind::Stack(Box::new(stack));
             self.batch.push(record.pid, record.tid, what);
         }
         if self.batch.bytes.len() >= BATCH_BYTES {
@@ -191,7 +191,7 @@ impl Batcher {
             plan::SWITCHES => return self.waits.forget(),
             plan::WAITS => "stacks of waits and wake-ups were beyond their budget",
             plan::CHANGES => {
-                self.batch.push(0, 0, What::ChangesLost);
+                self.batch.push(0, 0, ItemKind::ChangesLost);
                 "the kernel's buffer of new threads and mappings was full"
             }
             _ => "the kernel's buffer of samples was full; lower --frequency or --stack-size",

@@ -6,7 +6,7 @@ use orbit_shared_mem::now_ns;
 use orbit_unwind::Registers;
 
 use super::SOURCE;
-use super::batch::{Batch, HOST, RawStack, What};
+use super::batch::{HOST, ItemKind, RawStack, UnwindBatch};
 use super::game_memory::read_stack;
 use super::kernel_entry::KernelEntry;
 
@@ -18,7 +18,7 @@ const SP_AND_PC: u64 = if cfg!(target_arch = "aarch64") {
 };
 
 /// The stack of a thread that was blocked when it was read.
-pub(super) struct Peek {
+pub(super) struct BlockedStack {
     pid: u32,
     tid: u32,
     /// When the copy had been made. It is valid only if the thread did not run until then.
@@ -28,13 +28,13 @@ pub(super) struct Peek {
     is_cut: bool,
 }
 
-pub(super) struct Peeker {
+pub(super) struct BlockedStackReader {
     writer: SharedWriter,
     /// The processes that we may not read, as under Yama when we did not launch them.
     forbidden: rustc_hash::FxHashSet<u32>,
 }
 
-impl Peeker {
+impl BlockedStackReader {
     pub(super) fn new(writer: SharedWriter) -> Self {
         Self {
             writer,
@@ -46,7 +46,7 @@ impl Peeker {
         self.forbidden.remove(&pid);
     }
 
-    pub(super) fn read(&mut self, pid: u32, tid: u32) -> Option<Peek> {
+    pub(super) fn read(&mut self, pid: u32, tid: u32) -> Option<BlockedStack> {
         if self.forbidden.contains(&pid) {
             return None;
         }
@@ -67,7 +67,7 @@ impl Peeker {
             return None;
         }
         let (stack, is_cut) = read_stack(tid, place.sp);
-        Some(Peek {
+        Some(BlockedStack {
             pid,
             tid,
             ended: now_ns(),
@@ -78,8 +78,8 @@ impl Peeker {
     }
 }
 
-impl Peek {
-    pub(super) fn add_to(self, batch: &mut Batch) {
+impl BlockedStack {
+    pub(super) fn add_to(self, batch: &mut UnwindBatch) {
         let BlockedAt { sp, pc, .. } = self.place;
         let stack = RawStack {
             track: TrackKind::WaitStacks,
@@ -92,6 +92,6 @@ impl Peek {
             chain: None,
             kernel: Some(KernelEntry::Number(self.place.system_call)),
         };
-        batch.push(self.pid, self.tid, What::Stack(Box::new(stack)));
+        batch.push(self.pid, self.tid, ItemKind::Stack(Box::new(stack)));
     }
 }

@@ -16,10 +16,10 @@ pub(super) const JIT: &str = "[jit]";
 
 /// How many functions each address has held, in all processes. The count goes into the unused high bits of a
 /// location's address, so that each of them has a location of its own.
-pub(super) type Reuses = FxHashMap<u64, u16>;
+pub(super) type AddressReuseCounts = FxHashMap<u64, u16>;
 
 /// The capture's location for one address while it held one function.
-struct Place {
+struct JitLocation {
     location: LocationId,
     module: ModuleId,
     first_seen: Time,
@@ -27,15 +27,15 @@ struct Place {
 }
 
 /// One process's generated code.
-pub(super) struct Generated {
+pub(super) struct GeneratedCode {
     jit: Jit,
     writer: SharedWriter,
     refreshed: Time,
     /// By address and function.
-    places: FxHashMap<(u64, Option<u32>), Place>,
+    places: FxHashMap<(u64, Option<u32>), JitLocation>,
 }
 
-impl Generated {
+impl GeneratedCode {
     pub(super) fn new(access: Access, writer: SharedWriter) -> Self {
         Self {
             jit: Jit::new(access),
@@ -69,7 +69,7 @@ impl Generated {
     pub(super) fn location(
         &mut self,
         writer: &mut Writer,
-        reuses: &mut Reuses,
+        reuses: &mut AddressReuseCounts,
         module: ModuleId,
         address: u64,
         time: Time,
@@ -92,7 +92,7 @@ impl Generated {
                     address,
                     function.filter(|_| has_own),
                 );
-                Place {
+                JitLocation {
                     location,
                     module,
                     first_seen: if has_own { time } else { 0 },
@@ -105,7 +105,7 @@ impl Generated {
 }
 
 /// Some JITs write their perf map late, or only as they exit.
-impl Drop for Generated {
+impl Drop for GeneratedCode {
     fn drop(&mut self) {
         if self.places.is_empty() {
             return;

@@ -29,13 +29,13 @@ mod windows_stacks;
 use orbit_capture::Level;
 
 use self::batcher::Batcher;
-use self::plan::Plan;
+use self::plan::SamplingPlan;
 pub use self::processes::module_of;
 use self::reader::RingReader;
-use self::symbolizer::Namer;
+use self::symbolizer::LiveSymbolizer;
 pub use self::symbolizer::{write_resolved, write_status};
 use self::unwinder::Unwinder;
-use crate::perf::{self, Event, Kind};
+use crate::perf::{self, PerfError, PerfEvent, PerfEventKind};
 use crate::{Context, StartError, Worker};
 
 const SOURCE: &str = "sampling";
@@ -48,14 +48,14 @@ const QUEUED_DRAINS: usize = 2;
 
 /// What this user can sample, or why they cannot and the remedy.
 pub fn check() -> Result<String, String> {
-    perf::check(&Event::new(Kind::CpuClock)).map_err(refusal)?;
+    perf::check(&PerfEvent::new(PerfEventKind::CpuClock)).map_err(refusal)?;
     Ok(match plan::may_sample_kernel() {
         true => "call stacks can be sampled, with time in system calls".into(),
         false => "call stacks can be sampled; root would add time in system calls".into(),
     })
 }
 
-fn refusal(error: perf::Error) -> String {
+fn refusal(error: PerfError) -> String {
     format!("cannot sample call stacks: {error}; {}", error.remedy())
 }
 
@@ -63,7 +63,7 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
     if context.options.frequency == 0 || perf::is_refused(context) {
         return Ok(None);
     }
-    let (session, plan) = match Plan::open(context) {
+    let (session, plan) = match SamplingPlan::open(context) {
         Ok(opened) => opened,
         Err(error) => {
             context.notice(Level::Warning, SOURCE, &refusal(error));
@@ -82,7 +82,7 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
     // Each stage runs until the one before it drops its sender. That earlier stage owns its worker,
     // so stopping the reader joins them all in order.
     let symbolizer = Worker::spawn(context, "symbols", move |context, _| {
-        Namer::new(context).serve(&requests);
+        LiveSymbolizer::new(context).serve(&requests);
     })?;
     let unwinding = Worker::spawn(context, "unwinding", move |_, _| {
         unwinder.serve(&batches, is_ready);

@@ -2,11 +2,14 @@
 
 use orbit_capture::{Level, TrackKind};
 use orbit_process::machine;
-use orbit_tracepoints::Field;
+use orbit_tracepoints::TracepointField;
 
 use super::SOURCE;
 use crate::kernel::Tracefs;
-use crate::perf::{self, Buffer, Event, Kind, RingSizes, Session, Shortfall, UNWIND_REGISTERS};
+use crate::perf::{
+    self, PerfBuffer, PerfError, PerfEvent, PerfEventKind, PerfSession, PerfTarget, RingSizes,
+    Shortfall, UNWIND_REGISTERS,
+};
 use crate::{Context, Target, Unwind};
 
 /// The indices of the perf buffers. Records of new mappings and threads (`CHANGES`) have a buffer
@@ -37,13 +40,13 @@ const LARGEST_FAULT_STACK: u32 = 32_768;
 
 /// Which events the sampler opens, and with what settings.
 #[derive(Clone)]
-pub(super) struct Plan {
+pub(super) struct SamplingPlan {
     pub period_ns: u64,
     pub stack_bytes: u32,
     /// For each event of the session, the kind of track that its samples go to.
     pub tracks: Vec<Option<TrackKind>>,
     pub wait_stacks: bool,
-    pub tracepoints: Option<Tracepoints>,
+    pub tracepoints: Option<WaitTracepoints>,
     in_kernel: bool,
     page_faults: bool,
     faults_a_sample: u64,
@@ -53,15 +56,15 @@ pub(super) struct Plan {
 
 /// The scheduler's tracepoints that give the stacks of waits and wake-ups, which take root.
 #[derive(Clone, Copy)]
-pub(super) struct Tracepoints {
+pub(super) struct WaitTracepoints {
     switch: u64,
     waking: u64,
     /// The thread that is running, in any tracepoint.
-    pub current: Field,
-    pub woken: Field,
+    pub current: TracepointField,
+    pub woken: TracepointField,
 }
 
-impl Tracepoints {
+impl WaitTracepoints {
     /// `None` if they cannot be read. The `kernel` module gives the notice for that.
     fn find() -> Option<Self> {
         let tracefs = Tracefs::open().ok()?;
@@ -77,21 +80,21 @@ impl Tracepoints {
 }
 
 pub(super) fn may_sample_kernel() -> bool {
-    let event = Event {
+    let event = PerfEvent {
         in_kernel: true,
-        ..Event::new(Kind::CpuClock)
+        ..PerfEvent::new(PerfEventKind::CpuClock)
     };
     perf::check(&event).is_ok()
 }
 
-impl Plan {
+impl SamplingPlan {
     /// Opens the session. If the kernel refuses, this tries again with shorter stack copies, then
     /// without the tracepoints, then without waits and page faults, and tells the user what is
     /// missing.
-    pub(super) fn open(context: &Context) -> Result<(Session, Self), perf::Error> {
+    pub(super) fn open(context: &Context) -> Result<(PerfSession, Self), PerfError> {
         let target = match context.target {
-            Target::Held(pid) => perf::Target::Held(pid),
-            Target::Running(pid) => perf::Target::Running(pid),
+            Target::Held(pid) => PerfTarget::Held(pid),
+            Target::Running(pid) => PerfTarget::Running(pid),
         };
         let mut plan = Self::wished(context);
         let wished_stack = plan.stack_bytes;
@@ -100,16 +103,16 @@ impl Plan {
             plan.fit_stacks_to(plan.ring_sizes.samples);
         }
         let session = loop {
-            let opened = Session::open(target, &plan.buffers());
-            let lacks_files = |session: &Session| {
+            let opened = PerfSession::open(target, &plan.buffers());
+            let lacks_files = |session: &PerfSession| {
                 (session.shortfalls().iter()).any(|it| matches!(it, Shortfall::OutOfFiles(_)))
             };
             match opened {
                 // The user's other programs have taken some of the memory.
                 Ok(session) if may_shrink && plan.fit_stacks_to(session.ring_bytes(SAMPLES)) => {}
-                Err(perf::Error::LockedMemory) if may_shrink && plan.fit_stacks_to(0) => {}
+                Err(PerfError::LockedMemory) if may_shrink && plan.fit_stacks_to(0) => {}
                 Ok(session) if !lacks_files(&session) => break session,
-                Err(perf::Error::Gone(pid)) => return Err(perf::Error::Gone(pid)),
+                Err(PerfError::Gone(pid)) => return Err(PerfError::Gone(pid)),
                 Err(_) if plan.tracepoints.is_some() => plan.tracepoints = None,
                 _ if plan.wait_stacks || plan.page_faults => {
                     (plan.wait_stacks, plan.page_faults) = (false, false);
@@ -152,7 +155,9 @@ impl Plan {
                 & !7,
             tracks: Vec::new(),
             wait_stacks,
-            tracepoints: (wait_stacks && in_kernel).then(Tracepoints::find).flatten(),
+            tracepoints: (wait_stacks && in_kernel)
+                .then(WaitTracepoints::find)
+                .flatten(),
             in_kernel,
             page_faults: options.page_faults,
             faults_a_sample: FAULTS_A_SAMPLE,
@@ -173,37 +178,37 @@ impl Plan {
         shrinks
     }
 
-    fn buffers(&mut self) -> Vec<Buffer> {
-        let with_stack = |kind, period, kernel_chain| Event {
+    fn buffers(&mut self) -> Vec<PerfBuffer> {
+        let with_stack = |kind, period, kernel_chain| PerfEvent {
             period,
             registers: UNWIND_REGISTERS,
             stack_bytes: self.stack_bytes,
             // With DWARF too, frame pointers may lead on where the copy ends.
             user_chain: true,
             kernel_chain,
-            ..Event::new(kind)
+            ..PerfEvent::new(kind)
         };
-        let mut samples = vec![Event {
+        let mut samples = vec![PerfEvent {
             in_kernel: self.in_kernel,
-            ..with_stack(Kind::CpuClock, self.period_ns, self.in_kernel)
+            ..with_stack(PerfEventKind::CpuClock, self.period_ns, self.in_kernel)
         }];
         let mut tracks = vec![Some(TrackKind::Samples)];
         if self.page_faults {
-            samples.push(Event {
+            samples.push(PerfEvent {
                 in_kernel: self.in_kernel,
                 stack_bytes: self.stack_bytes.min(LARGEST_FAULT_STACK),
-                ..with_stack(Kind::PageFaults, self.faults_a_sample, false)
+                ..with_stack(PerfEventKind::PageFaults, self.faults_a_sample, false)
             });
             tracks.push(Some(TrackKind::PageFaults));
         }
-        let changes = Event {
+        let changes = PerfEvent {
             mappings: true,
             tasks: true,
-            ..Event::new(Kind::Dummy)
+            ..PerfEvent::new(PerfEventKind::Dummy)
         };
-        let switches = Event {
+        let switches = PerfEvent {
             switches: true,
-            ..Event::new(Kind::Dummy)
+            ..PerfEvent::new(PerfEventKind::Dummy)
         };
 
         // A ring should hold an eighth of a second of samples, but the rings of all cores together
@@ -215,7 +220,7 @@ impl Plan {
                 .clamp(128 << 10, most)
                 .min(self.ring_sizes.samples)
         };
-        let buffer = |bytes, events| Buffer { bytes, events };
+        let buffer = |bytes, events| PerfBuffer { bytes, events };
         let mut buffers = vec![
             buffer(room_for(125_000_000 / self.period_ns + 8), samples),
             buffer(self.ring_sizes.changes, vec![changes]),
@@ -226,9 +231,9 @@ impl Plan {
             tracks.push(None);
         }
         if let Some(tracepoints) = self.tracepoints {
-            let filtered = |id, filter: &str, kernel_chain| Event {
+            let filtered = |id, filter: &str, kernel_chain| PerfEvent {
                 filter: Some(filter.into()),
-                ..with_stack(Kind::Tracepoint(id), 1, kernel_chain)
+                ..with_stack(PerfEventKind::Tracepoint(id), 1, kernel_chain)
             };
             let events = vec![
                 // Sleeping, uninterruptible, stopped or idle, and not merely preempted.
@@ -243,12 +248,12 @@ impl Plan {
         buffers
     }
 
-    fn announce(&self, context: &Context, session: &Session, wished_stack: u32) {
+    fn announce(&self, context: &Context, session: &PerfSession, wished_stack: u32) {
         let options = &context.options;
         let mut writer = context.writer.lock();
         let ring_bytes = session.ring_bytes(SAMPLES);
         let is_tight = ring_bytes < self.stack_bytes as usize * LEAST_SAMPLES_A_RING;
-        let (stack, remedy) = (self.stack_bytes, perf::Error::LockedMemory.remedy());
+        let (stack, remedy) = (self.stack_bytes, PerfError::LockedMemory.remedy());
         if is_tight {
             let held = ring_bytes / stack as usize;
             let message = format!(

@@ -8,20 +8,20 @@ use std::sync::{Arc, Weak};
 use orbit_capture::{Module, ModuleId, TrackId, TrackKind};
 use orbit_process::{ProcessDir, ProcessTree};
 use orbit_symbols::{Access, Error, Image, MapEntry};
-use orbit_unwind::{AddressSpace, Code, Mapping};
+use orbit_unwind::{AddressSpace, CodeKind, CodeMapping};
 use rustc_hash::FxHashMap;
 
-use super::jit::{Generated, JIT};
-use super::roots::Roots;
-use super::symbolizer::Origin;
+use super::jit::{GeneratedCode, JIT};
+use super::roots::StackRoots;
+use super::symbolizer::ModuleOrigin;
 use crate::Context;
 
-pub(super) struct Process {
+pub(super) struct SampledProcess {
     pub access: Access,
     pub space: AddressSpace,
-    pub generated: Generated,
-    pub threads: FxHashMap<u32, Thread>,
-    pub exec: Exec,
+    pub generated: GeneratedCode,
+    pub threads: FxHashMap<u32, SampledThread>,
+    pub exec: ExecProgress,
     /// Where the text of its arguments and environment lies, once that has been looked up.
     pub arguments: Option<Range<u64>>,
     /// We have no permission to see its root folder, so `access` is that of its parent or of the
@@ -33,21 +33,21 @@ pub(super) struct Process {
 /// How far a process is through `exec`. Until it is done, a sample has the old program's registers,
 /// which must not be unwound with the new program's mappings.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Exec {
+pub(super) enum ExecProgress {
     Begun,
     /// The vDSO, which comes last, is mapped.
     Mapped,
     Done,
 }
 
-impl Process {
+impl SampledProcess {
     fn new(context: &Context, access: Access, name: &str) -> Self {
         Self {
-            generated: Generated::new(access.clone(), context.writer.clone()),
+            generated: GeneratedCode::new(access.clone(), context.writer.clone()),
             access,
             space: AddressSpace::new(),
             threads: FxHashMap::default(),
-            exec: Exec::Done,
+            exec: ExecProgress::Done,
             arguments: None,
             is_shut: false,
             name: name.into(),
@@ -56,9 +56,9 @@ impl Process {
 }
 
 #[derive(Default)]
-pub(super) struct Thread {
+pub(super) struct SampledThread {
     name: String,
-    pub roots: Roots,
+    pub roots: StackRoots,
     /// The highest address that a copy of one of its complete stacks has reached, which is taken
     /// for the stack's end.
     pub stack_end: u64,
@@ -69,7 +69,7 @@ pub(super) struct Thread {
 
 /// A module as it is mapped. The unwinder gives each frame the index of one of these.
 #[derive(Clone)]
-pub(super) struct Region {
+pub(super) struct MappedModule {
     pub module: ModuleId,
     /// To subtract from a frame's address.
     pub bias: u64,
@@ -83,24 +83,24 @@ pub(super) struct Region {
     failure: Option<Arc<str>>,
 }
 
-impl Region {
-    pub(super) fn origin(&self, access: &Access) -> Origin {
+impl MappedModule {
+    pub(super) fn origin(&self, access: &Access) -> ModuleOrigin {
         match (self.image.upgrade(), &self.failure) {
-            (Some(image), _) => Origin::Image(image, access.clone()),
-            (None, Some(failure)) => Origin::Unreadable(failure.clone()),
-            (None, None) => Origin::Generated,
+            (Some(image), _) => ModuleOrigin::Image(image, access.clone()),
+            (None, Some(failure)) => ModuleOrigin::Unreadable(failure.clone()),
+            (None, None) => ModuleOrigin::Generated,
         }
     }
 }
 
-pub(super) struct Processes {
+pub(super) struct SampledProcesses {
     context: Context,
-    pub by_pid: FxHashMap<u32, Process>,
-    pub regions: Vec<(Region, Module)>,
+    pub by_pid: FxHashMap<u32, SampledProcess>,
+    pub regions: Vec<(MappedModule, Module)>,
     region_ids: FxHashMap<(ModuleId, u64), u32>,
 }
 
-impl Processes {
+impl SampledProcesses {
     pub(super) fn new(context: &Context) -> Self {
         Self {
             context: context.clone(),
@@ -112,7 +112,7 @@ impl Processes {
 
     /// Forgets what was known of a process, and begins again. If it has exited already, its files
     /// are opened with the root and rights of `relative`, or else of the target.
-    fn add(&mut self, pid: u32, name: &str, relative: u32) -> Option<&mut Process> {
+    fn add(&mut self, pid: u32, name: &str, relative: u32) -> Option<&mut SampledProcess> {
         let relatives = [relative, self.context.target.pid()];
         let inherited = || {
             Some(
@@ -128,7 +128,7 @@ impl Processes {
         let access = access.ok().or_else(inherited)?;
         self.context.add_process(pid);
         self.context.writer.lock().process(pid, name, true);
-        let mut process = Process::new(&self.context, access, name);
+        let mut process = SampledProcess::new(&self.context, access, name);
         process.is_shut = is_shut;
         Some(self.by_pid.entry(pid).insert_entry(process).into_mut())
     }
@@ -138,7 +138,7 @@ impl Processes {
     pub(super) fn hold(&mut self, pid: u32) {
         if let Ok(access) = Access::of_process(pid) {
             self.by_pid
-                .insert(pid, Process::new(&self.context, access, ""));
+                .insert(pid, SampledProcess::new(&self.context, access, ""));
         }
     }
 
@@ -170,7 +170,7 @@ impl Processes {
     }
 
     /// The process of a sample. It is read from `/proc` if the record of its fork was lost.
-    pub(super) fn find(&mut self, pid: u32) -> Option<&mut Process> {
+    pub(super) fn find(&mut self, pid: u32) -> Option<&mut SampledProcess> {
         if !self.by_pid.contains_key(&pid) {
             self.read(pid);
         }
@@ -197,7 +197,7 @@ impl Processes {
 
     pub(super) fn executed(&mut self, pid: u32, name: String) {
         if let Some(process) = self.add(pid, &name, pid) {
-            process.exec = Exec::Begun;
+            process.exec = ExecProgress::Begun;
         }
         self.named(pid, pid, name);
     }
@@ -255,15 +255,15 @@ impl Processes {
         let is_file = path == b"[vdso]" || (starts_with(&["/"]) && !starts_with(&["//anon"]));
         let (module, mut code, failure) = match is_file.then(|| process.access.open_mapped(&entry))
         {
-            Some(Ok(image)) => (module_of(&image), Code::Image(image), None),
+            Some(Ok(image)) => (module_of(&image), CodeKind::Image(image), None),
             Some(Err(error)) if !starts_with(&["/memfd:", "/dev/", "/SYSV"]) => {
                 let module = label(&String::from_utf8_lossy(path));
                 let error = if process.is_shut { Error::Shut } else { error };
-                (module, Code::Jit, Some(error.to_string().into()))
+                (module, CodeKind::Jit, Some(error.to_string().into()))
             }
             _ if path == b"[vsyscall]" => return,
-            _ if starts_with(&["[uprobes"]) => (label("[uprobes]"), Code::Uprobes, None),
-            _ => (label(JIT), Code::Jit, None),
+            _ if starts_with(&["[uprobes"]) => (label("[uprobes]"), CodeKind::Uprobes, None),
+            _ => (label(JIT), CodeKind::Jit, None),
         };
 
         let id = self.context.writer.lock().module(&module);
@@ -271,7 +271,7 @@ impl Processes {
             .as_ref()
             .map_or(0, |_| entry.start.wrapping_sub(entry.offset));
         let region = *self.region_ids.entry((id, bias)).or_insert_with(|| {
-            let region = Region {
+            let region = MappedModule {
                 module: id,
                 bias,
                 is_loader: (["ld-", "ld.so", "ntdll.dll"].iter())
@@ -284,7 +284,7 @@ impl Processes {
             self.regions.len() as u32 - 1
         });
         // Processes share a module's open file and its unwind tables.
-        if let Code::Image(image) = &mut code {
+        if let CodeKind::Image(image) = &mut code {
             let shared = &mut self.regions[region as usize].0.image;
             match shared.upgrade().filter(|it| is_same_build(it, image)) {
                 Some(shared) => *image = shared,
@@ -292,13 +292,13 @@ impl Processes {
             }
         }
         if let Some(process) = self.by_pid.get_mut(&pid) {
-            if process.exec == Exec::Begun && entry.path.as_os_str() == "[vdso]" {
-                process.exec = Exec::Mapped;
+            if process.exec == ExecProgress::Begun && entry.path.as_os_str() == "[vdso]" {
+                process.exec = ExecProgress::Mapped;
             }
-            if let Code::Image(image) = &code {
+            if let CodeKind::Image(image) = &code {
                 process.generated.notice(&entry, Some(image));
             }
-            process.space.map(Mapping {
+            process.space.map(CodeMapping {
                 entry,
                 module: region,
                 code,

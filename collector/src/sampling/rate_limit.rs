@@ -4,14 +4,14 @@ use orbit_capture::Time;
 
 /// A token bucket that holds a tenth of a second's worth of uses. It may be overdrawn, because the
 /// kernel has often made the samples already by the time that we count them.
-pub(super) struct Budget {
+pub(super) struct RateLimiter {
     /// The time that one use costs.
     price: u64,
     /// The bucket is empty until then.
     paid_until: Time,
 }
 
-impl Budget {
+impl RateLimiter {
     const SAVINGS_NS: u64 = 100_000_000;
 
     pub(super) fn per_second(uses: u64) -> Self {
@@ -37,7 +37,7 @@ mod tests {
 
     #[test]
     fn a_greedy_user_gets_the_rate_and_one_burst() {
-        let mut budget = Budget::per_second(1000);
+        let mut budget = RateLimiter::per_second(1000);
         let mut uses = 0;
         for now in (5_000_000_000..7_000_000_000).step_by(4_000_000) {
             if budget.fullness(now) > 0.0 {

@@ -9,9 +9,9 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender};
 use orbit_capture::Time;
 
-use super::plan::{self, Plan};
-use super::rate_limit::Budget;
-use crate::perf::{CopiedRecords, Data, LateAttacher, Record, Session};
+use super::plan::{self, SamplingPlan};
+use super::rate_limit::RateLimiter;
+use crate::perf::{CopiedRecords, LateAttacher, PerfData, PerfRecord, PerfSession};
 use crate::{Context, Stop, wake_promptly};
 
 /// Stacks of waits and wake-ups that the kernel may copy each second.
@@ -24,7 +24,7 @@ const MOST_REUSED_BYTES: usize = 8 << 20;
 
 /// What one or more drains of the rings gave.
 #[derive(Default)]
-pub(super) struct Drained {
+pub(super) struct DrainedRecords {
     pub records: CopiedRecords,
     /// The time that the records reach.
     pub until: Time,
@@ -35,9 +35,9 @@ pub(super) struct Drained {
 pub(super) struct RingReader {
     period: Duration,
     late_attacher: LateAttacher,
-    wait_stacks: Budget,
-    drained: Drained,
-    batcher: Sender<Drained>,
+    wait_stacks: RateLimiter,
+    drained: DrainedRecords,
+    batcher: Sender<DrainedRecords>,
     /// What the batcher has finished with.
     spent: Receiver<CopiedRecords>,
 }
@@ -45,22 +45,22 @@ pub(super) struct RingReader {
 impl RingReader {
     pub(super) fn new(
         context: &Context,
-        plan: &Plan,
-        batcher: Sender<Drained>,
+        plan: &SamplingPlan,
+        batcher: Sender<DrainedRecords>,
         spent: Receiver<CopiedRecords>,
     ) -> Self {
         Self {
             // Without root, a wait is only seen by looking while it lasts.
             period: Duration::from_millis(if plan.wait_stacks { 4 } else { 10 }),
             late_attacher: LateAttacher::new(context),
-            wait_stacks: Budget::per_second(WAIT_STACKS_A_SECOND),
-            drained: Drained::default(),
+            wait_stacks: RateLimiter::per_second(WAIT_STACKS_A_SECOND),
+            drained: DrainedRecords::default(),
             batcher,
             spent,
         }
     }
 
-    pub(super) fn run(mut self, mut session: Session, stop: &Stop) {
+    pub(super) fn run(mut self, mut session: PerfSession, stop: &Stop) {
         wake_promptly();
         let mut paused = false;
         while !stop.is_requested() {
@@ -87,8 +87,8 @@ impl RingReader {
         self.late_attacher.finish();
     }
 
-    fn copy(&mut self, record: Record<'_>) {
-        if record.buffer == plan::WAITS && matches!(record.data, Data::Sample(_)) {
+    fn copy(&mut self, record: PerfRecord<'_>) {
+        if record.buffer == plan::WAITS && matches!(record.data, PerfData::Sample(_)) {
             self.wait_stacks.spend(record.time);
         }
         self.drained.records.push(record);
@@ -98,9 +98,9 @@ impl RingReader {
         let mut spent = self.spent.try_iter();
         let mut records = (spent.find(|it| it.size() <= MOST_REUSED_BYTES)).unwrap_or_default();
         records.clear();
-        let next = Drained {
+        let next = DrainedRecords {
             records,
-            ..Drained::default()
+            ..DrainedRecords::default()
         };
         // If the batcher has failed, the user has been told.
         let _ = (self.batcher).send(std::mem::replace(&mut self.drained, next));

@@ -8,9 +8,9 @@ const MOST_ROOTS: usize = 16;
 
 /// One thread's outermost calls, with how often each was seen.
 #[derive(Default)]
-pub(super) struct Roots(Vec<(Location, u32)>);
+pub(super) struct StackRoots(Vec<(Location, u32)>);
 
-impl Roots {
+impl StackRoots {
     /// Counts `root`, and says whether no other has been seen more often.
     pub(super) fn is_usual(&mut self, root: Location) -> bool {
         let known = self.0.iter().position(|(known, _)| *known == root);
@@ -31,7 +31,7 @@ mod tests {
 
     #[test]
     fn an_odd_first_stack_does_not_set_the_standard() {
-        let mut roots = Roots::default();
+        let mut roots = StackRoots::default();
         let verdicts = [9, 1, 1, 1, 9, 1].map(|address| {
             roots.is_usual(Location {
                 address,

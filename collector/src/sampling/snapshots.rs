@@ -6,20 +6,20 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use orbit_capture::StackStatus;
-use orbit_unwind::{AddressSpace, Frame, Mode, Sample, snapshot};
+use orbit_unwind::{AddressSpace, StackFrame, StackSample, UnwindMode, snapshot};
 use rustc_hash::FxHashSet;
 
 /// The most snapshots of a recording. Each is large, since it holds copies of its modules.
 const MOST: usize = 20;
 
-pub(super) struct Snapshots {
+pub(super) struct FailedUnwindSaver {
     folder: PathBuf,
     /// The user and group that own the folder.
     owner: (u32, u32),
     saved: FxHashSet<(StackStatus, Option<u32>, u64)>,
 }
 
-impl Snapshots {
+impl FailedUnwindSaver {
     pub(super) fn create(folder: PathBuf) -> Result<Self, String> {
         let found = fs::create_dir_all(&folder).and_then(|()| fs::metadata(&folder));
         let mut snapshots = Self {
@@ -41,8 +41,8 @@ impl Snapshots {
     pub(super) fn offer(
         &mut self,
         status: StackStatus,
-        last: &Frame,
-        unwind: (&AddressSpace, Mode, &Sample<'_>),
+        last: &StackFrame,
+        unwind: (&AddressSpace, UnwindMode, &StackSample<'_>),
     ) -> Result<(), String> {
         let place = (status, last.module, last.address >> 12);
         // Under Wine, the Windows callers are looked for afterwards.

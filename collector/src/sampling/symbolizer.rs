@@ -12,21 +12,21 @@ use super::kernel_entry::{KernelEntry, KernelNames};
 use crate::Context;
 
 /// Where a module's code came from.
-pub(super) enum Origin {
+pub(super) enum ModuleOrigin {
     Image(Arc<Image>, Access),
     /// Its file could not be read, for this reason.
     Unreadable(Arc<str>),
     Generated,
 }
 
-pub(super) enum Request {
+pub(super) enum SymbolizerRequest {
     /// Comes before the module's first location.
-    Module(ModuleId, Module, Origin),
+    Module(ModuleId, Module, ModuleOrigin),
     Location(LocationId, ModuleId, u64),
     Kernel(LocationId, ModuleId, KernelEntry),
 }
 
-enum Names {
+enum ModuleNames {
     Symbols(Box<Symbols>),
     /// Each place is named by its offset in this file.
     Offsets(String),
@@ -34,13 +34,13 @@ enum Names {
     Single(String),
 }
 
-pub(super) struct Namer<'a> {
+pub(super) struct LiveSymbolizer<'a> {
     context: &'a Context,
-    modules: FxHashMap<ModuleId, Names>,
+    modules: FxHashMap<ModuleId, ModuleNames>,
     kernel: KernelNames,
 }
 
-impl<'a> Namer<'a> {
+impl<'a> LiveSymbolizer<'a> {
     pub(super) fn new(context: &'a Context) -> Self {
         Self {
             context,
@@ -49,14 +49,14 @@ impl<'a> Namer<'a> {
         }
     }
 
-    pub(super) fn serve(&mut self, requests: &Receiver<Vec<Request>>) {
+    pub(super) fn serve(&mut self, requests: &Receiver<Vec<SymbolizerRequest>>) {
         for request in requests.iter().flatten() {
             match request {
-                Request::Module(id, module, origin) => self.load(id, &module, origin),
-                Request::Location(location, module, address) => {
+                SymbolizerRequest::Module(id, module, origin) => self.load(id, &module, origin),
+                SymbolizerRequest::Location(location, module, address) => {
                     self.name(location, module, address)
                 }
-                Request::Kernel(location, module, entry) => {
+                SymbolizerRequest::Kernel(location, module, entry) => {
                     let name = self.kernel.name(entry);
                     write_name(&mut self.context.writer.lock(), location, module, &name);
                 }
@@ -68,7 +68,7 @@ impl<'a> Namer<'a> {
     /// Split DWARF is opened as it is needed, so only now is it known which parts were missing.
     fn finish(&self) {
         for (id, names) in &self.modules {
-            if let Names::Symbols(symbols) = names
+            if let ModuleNames::Symbols(symbols) = names
                 && !symbols.report().warnings.is_empty()
             {
                 write_status(&mut self.context.writer.lock(), *id, symbols);
@@ -76,14 +76,14 @@ impl<'a> Namer<'a> {
         }
     }
 
-    fn load(&mut self, id: ModuleId, module: &Module, origin: Origin) {
+    fn load(&mut self, id: ModuleId, module: &Module, origin: ModuleOrigin) {
         let names = match origin {
-            Origin::Image(image, access) => {
+            ModuleOrigin::Image(image, access) => {
                 let symbols = Symbols::load(image, &access, &self.context.search);
                 write_status(&mut self.context.writer.lock(), id, &symbols);
-                Names::Symbols(Box::new(symbols))
+                ModuleNames::Symbols(Box::new(symbols))
             }
-            Origin::Unreadable(reason) => {
+            ModuleOrigin::Unreadable(reason) => {
                 let tried = format!("{}: {reason}", module.path);
                 let mut writer = self.context.writer.lock();
                 writer.warn(SOURCE, &format!("no names or unwind tables for {tried}"));
@@ -92,9 +92,9 @@ impl<'a> Namer<'a> {
                     ..SymbolStatus::default()
                 };
                 writer.symbol_status(id, status);
-                Names::Offsets(module.name().into())
+                ModuleNames::Offsets(module.name().into())
             }
-            Origin::Generated => Names::Single(module.name().into()),
+            ModuleOrigin::Generated => ModuleNames::Single(module.name().into()),
         };
         self.modules.insert(id, names);
     }
@@ -102,11 +102,11 @@ impl<'a> Namer<'a> {
     fn name(&self, location: LocationId, module: ModuleId, address: u64) {
         let writer = &self.context.writer;
         match self.modules.get(&module) {
-            Some(Names::Symbols(symbols)) => {
+            Some(ModuleNames::Symbols(symbols)) => {
                 let resolved = symbols.resolve(address);
                 write_resolved(&mut writer.lock(), location, module, &resolved);
             }
-            Some(Names::Offsets(file)) => {
+            Some(ModuleNames::Offsets(file)) => {
                 write_name(
                     &mut writer.lock(),
                     location,
@@ -114,7 +114,9 @@ impl<'a> Namer<'a> {
                     &format!("{file}+{address:#x}"),
                 );
             }
-            Some(Names::Single(name)) => write_name(&mut writer.lock(), location, module, name),
+            Some(ModuleNames::Single(name)) => {
+                write_name(&mut writer.lock(), location, module, name)
+            }
             None => {}
         }
     }

@@ -12,16 +12,16 @@ use orbit_capture::{
 use orbit_process::ProcessDir;
 use orbit_shared_mem::now_ns;
 use orbit_symbols::Access;
-use orbit_unwind::{Frame, Mode, Reason, StackBytes, Status, WindowsCall};
+use orbit_unwind::{StackBytes, StackFrame, StopReason, UnwindMode, UnwindStatus, WindowsCall};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::batch::{Batch, Item, RawStack, What};
-use super::jit::Reuses;
+use super::batch::{BatchItem, ItemKind, RawStack, UnwindBatch};
+use super::jit::AddressReuseCounts;
 use super::kernel_entry::KernelEntry;
-use super::processes::{Exec, Processes, Region};
-use super::snapshots::{Snapshots, blank};
-use super::symbolizer::{Origin, Request, write_name};
-use super::windows_callers::{Half, Joiner};
+use super::processes::{ExecProgress, MappedModule, SampledProcesses};
+use super::snapshots::{FailedUnwindSaver, blank};
+use super::symbolizer::{ModuleOrigin, SymbolizerRequest, write_name};
+use super::windows_callers::{SplitStack, WindowsCallerJoiner};
 use super::{SOURCE, game_memory};
 use crate::{Context, StartError, Target, Unwind, hooks};
 
@@ -33,34 +33,34 @@ const IDLE_PERIOD: Duration = Duration::from_millis(250);
 
 pub(super) struct Unwinder {
     context: Context,
-    processes: Processes,
-    locations: Locations,
-    symbolizer: Sender<Vec<Request>>,
-    snapshots: Option<Snapshots>,
-    joiner: Joiner,
+    processes: SampledProcesses,
+    locations: LocationInterner,
+    symbolizer: Sender<Vec<SymbolizerRequest>>,
+    snapshots: Option<FailedUnwindSaver>,
+    joiner: WindowsCallerJoiner,
     has_wine: Arc<AtomicBool>,
-    frames: Vec<Frame>,
+    frames: Vec<StackFrame>,
     stack: Vec<LocationId>,
 }
 
 impl Unwinder {
     pub(super) fn new(
         context: &Context,
-        symbolizer: Sender<Vec<Request>>,
+        symbolizer: Sender<Vec<SymbolizerRequest>>,
     ) -> Result<Self, StartError> {
-        let mut processes = Processes::new(context);
+        let mut processes = SampledProcesses::new(context);
         processes.hold(context.target.pid());
         let folder = context.options.save_failed_unwinds.clone();
         Ok(Self {
             context: context.clone(),
             processes,
-            locations: Locations::default(),
+            locations: LocationInterner::default(),
             symbolizer,
             snapshots: folder
-                .map(Snapshots::create)
+                .map(FailedUnwindSaver::create)
                 .transpose()
                 .map_err(StartError)?,
-            joiner: Joiner::default(),
+            joiner: WindowsCallerJoiner::default(),
             has_wine: Arc::default(),
             frames: Vec::new(),
             stack: Vec::new(),
@@ -74,7 +74,7 @@ impl Unwinder {
 
     /// Runs until the batcher hangs up. `ready` is dropped once a running target's mappings have
     /// been read, after which the target may exit without harm.
-    pub(super) fn serve(&mut self, batches: &Receiver<Batch>, ready: Sender<()>) {
+    pub(super) fn serve(&mut self, batches: &Receiver<UnwindBatch>, ready: Sender<()>) {
         if let Target::Running(_) = self.context.target {
             self.processes.read_all();
             self.look_for_wine();
@@ -86,38 +86,38 @@ impl Unwinder {
             is_over = matches!(batch, Err(RecvTimeoutError::Disconnected));
             let mut reached = if batch.is_ok() { 0 } else { now_ns() };
             let mut batch = batch.unwrap_or_default();
-            for Item { pid, tid, what } in batch.items {
+            for BatchItem { pid, tid, what } in batch.items {
                 match what {
-                    What::Stack(raw) => {
+                    ItemKind::Stack(raw) => {
                         reached = raw.time;
                         let bytes = &mut batch.bytes[raw.bytes.clone()];
                         self.sample(pid, tid, *raw, bytes);
                     }
-                    What::Born {
+                    ItemKind::Born {
                         parent_pid,
                         parent_tid,
                     } => self.processes.born(pid, tid, parent_pid, parent_tid),
-                    What::WindowsStack(copy) => {
+                    ItemKind::WindowsStack(copy) => {
                         if let Some(process) = self.processes.by_pid.get_mut(&pid) {
                             let bytes = &batch.bytes[copy.bytes.clone()];
                             self.joiner.see(pid, tid, &copy, bytes, process);
                         }
                     }
-                    What::Exit => {
+                    ItemKind::Exit => {
                         self.retire(|_, its_tid| its_tid == tid);
                         self.processes.exited(pid, tid);
                     }
-                    What::Exec(name) => {
+                    ItemKind::Exec(name) => {
                         self.retire(|its_pid, _| its_pid == pid);
                         self.processes.executed(pid, name);
                     }
-                    What::Named(name) => self.processes.named(pid, tid, name),
-                    What::Mapped(entry) => self.processes.mapped(pid, entry),
-                    What::Attached => {
+                    ItemKind::Named(name) => self.processes.named(pid, tid, name),
+                    ItemKind::Mapped(entry) => self.processes.mapped(pid, entry),
+                    ItemKind::Attached => {
                         self.processes.read(pid);
                         self.look_for_wine();
                     }
-                    What::ChangesLost => self.processes.read_all(),
+                    ItemKind::ChangesLost => self.processes.read_all(),
                 }
             }
             self.join_windows_callers(if is_over { Time::MAX } else { reached });
@@ -149,7 +149,7 @@ impl Unwinder {
         }
     }
 
-    fn store_joined(&mut self, split: Half) {
+    fn store_joined(&mut self, split: SplitStack) {
         self.frames = split.frames;
         self.store(split.pid, split.tid, &split.raw, split.status, split.gap);
     }
@@ -160,25 +160,25 @@ impl Unwinder {
         };
         let is_user_code = raw.track == TrackKind::Samples && raw.kernel.is_none();
         let is_mapped = || process.space.locate(raw.registers.pc()).module.is_some();
-        if is_user_code || (process.exec == Exec::Mapped && is_mapped()) {
-            process.exec = Exec::Done;
+        if is_user_code || (process.exec == ExecProgress::Mapped && is_mapped()) {
+            process.exec = ExecProgress::Done;
         }
-        let ending = if process.exec == Exec::Done {
+        let ending = if process.exec == ExecProgress::Done {
             self.unwind(pid, tid, &mut raw, bytes)
         } else {
             self.frames.clear();
             raw.kernel = Some(KernelEntry::Number(Some(libc::SYS_execve as u64)));
-            Some((StackStatus::Complete, Reason::Root))
+            Some((StackStatus::Complete, StopReason::Root))
         };
         let Some((status, reason)) = ending else {
             return;
         };
-        if let Reason::WindowsRecord(record) = reason
+        if let StopReason::WindowsRecord(record) = reason
             && let Some(rest) = bytes.get(record.wrapping_sub(raw.registers.sp()) as usize..)
             && let Some(call) = rest.first_chunk().map(WindowsCall::from_record)
         {
             let (frames, gap) = (self.frames.clone(), Some(self.frames.len()));
-            self.joiner.hold(Half {
+            self.joiner.hold(SplitStack {
                 pid,
                 tid,
                 raw,
@@ -205,7 +205,7 @@ impl Unwinder {
         tid: u32,
         raw: &mut RawStack,
         bytes: &mut [u8],
-    ) -> Option<(StackStatus, Reason)> {
+    ) -> Option<(StackStatus, StopReason)> {
         if self.context.hooks.alters_stacks() {
             let mut ip = raw.registers.pc();
             self.context.hooks.restore_stack(hooks::Snapshot {
@@ -231,23 +231,24 @@ impl Unwinder {
                 || tid != pid
         };
         let mode = match (self.context.options.unwind, &raw.chain) {
-            (Unwind::FramePointers, Some(_)) => Mode::FramePointers,
-            _ => Mode::Dwarf,
+            (Unwind::FramePointers, Some(_)) => UnwindMode::FramePointers,
+            _ => UnwindMode::Dwarf,
         };
         let thread = process.threads.entry(tid).or_default();
         let start = raw.registers.sp();
         let end = start.wrapping_add(bytes.len() as u64);
         let stack = [StackBytes { start, bytes }];
-        let sample = orbit_unwind::Sample {
+        let sample = orbit_unwind::StackSample {
             // The kernel also stops at a page that was never touched, as in a large local array.
             stack_is_cut: raw.is_cut || end != thread.stack_end,
             chain: raw.chain.as_deref().unwrap_or_default(),
             code: Some(&process.access),
-            ..orbit_unwind::Sample::new(&raw.registers, &stack)
+            ..orbit_unwind::StackSample::new(&raw.registers, &stack)
         };
         let mut ending = process.space.unwind(mode, &sample, &mut self.frames);
         let regions = &self.processes.regions;
-        let is_jit = |frame: &Frame| frame.module.is_some_and(|it| regions[it as usize].0.is_jit);
+        let is_jit =
+            |frame: &StackFrame| frame.module.is_some_and(|it| regions[it as usize].0.is_jit);
         if self.frames.iter().any(is_jit)
             && process.generated.catch_up(raw.time, &mut process.space)
         {
@@ -256,18 +257,19 @@ impl Unwinder {
         let mut status = status_of(ending.status);
 
         // A frame-pointer walk may rightly end at any of several places in libc.
-        if let (Reason::Root, Mode::Dwarf, [_, .., root]) = (ending.reason, mode, &self.frames[..])
+        if let (StopReason::Root, UnwindMode::Dwarf, [_, .., root]) =
+            (ending.reason, mode, &self.frames[..])
         {
             thread.stack_end = thread.stack_end.max(end);
             let region = root.module.map(|it| &self.processes.regions[it as usize].0);
-            if let Some(&Region { module, .. }) = region.filter(|region| !region.is_loader) {
+            if let Some(&MappedModule { module, .. }) = region.filter(|region| !region.is_loader) {
                 let address = root.address;
                 if !thread.roots.is_usual(Location { module, address }) {
                     status = StackStatus::UnusualRoot;
                 }
             }
         }
-        if ending.reason == Reason::DamagedTables
+        if ending.reason == StopReason::DamagedTables
             && let Some(region) = self.frames.last().and_then(|frame| frame.module)
         {
             let path = &self.processes.regions[region as usize].1.path;
@@ -311,7 +313,7 @@ impl Unwinder {
         for frame in &self.frames {
             let region = frame.module.map(|it| &self.processes.regions[it as usize]);
             let id = match region {
-                Some((jit @ Region { is_jit: true, .. }, _)) => process.generated.location(
+                Some((jit @ MappedModule { is_jit: true, .. }, _)) => process.generated.location(
                     &mut writer,
                     &mut self.locations.reuses,
                     jit.module,
@@ -348,37 +350,37 @@ impl Unwinder {
     }
 }
 
-fn status_of(status: Status) -> StackStatus {
+fn status_of(status: UnwindStatus) -> StackStatus {
     match status {
-        Status::Complete => StackStatus::Complete,
-        Status::DwarfError => StackStatus::DwarfError,
-        Status::DwarfErrorInInnermost => StackStatus::InnermostDwarfError,
-        Status::FramePointerError => StackStatus::FramePointerError,
-        Status::StackTooSmall => StackStatus::StackTooSmall,
-        Status::InUprobe => StackStatus::InUprobe,
-        Status::InUserHook => StackStatus::InHook,
-        Status::PatchFailed => StackStatus::PatchingFailed,
-        Status::UnknownWindowsCallers => StackStatus::UnknownWindowsCallers,
+        UnwindStatus::Complete => StackStatus::Complete,
+        UnwindStatus::DwarfError => StackStatus::DwarfError,
+        UnwindStatus::DwarfErrorInInnermost => StackStatus::InnermostDwarfError,
+        UnwindStatus::FramePointerError => StackStatus::FramePointerError,
+        UnwindStatus::StackTooSmall => StackStatus::StackTooSmall,
+        UnwindStatus::InUprobe => StackStatus::InUprobe,
+        UnwindStatus::InUserHook => StackStatus::InHook,
+        UnwindStatus::PatchFailed => StackStatus::PatchingFailed,
+        UnwindStatus::UnknownWindowsCallers => StackStatus::UnknownWindowsCallers,
     }
 }
 
 /// Interns locations, and asks for the name of each new one.
 #[derive(Default)]
-struct Locations {
+struct LocationInterner {
     /// Ids are handed out in order, so one above this is new.
     newest: LocationId,
     modules: FxHashSet<ModuleId>,
     kernel: FxHashMap<KernelEntry, LocationId>,
     unknown_callers: Option<LocationId>,
-    reuses: Reuses,
-    requests: Vec<Request>,
+    reuses: AddressReuseCounts,
+    requests: Vec<SymbolizerRequest>,
 }
 
-impl Locations {
+impl LocationInterner {
     fn in_code(
         &mut self,
         writer: &mut Writer,
-        region: Option<&(Region, Module)>,
+        region: Option<&(MappedModule, Module)>,
         address: u64,
         access: &Access,
     ) -> LocationId {
@@ -392,12 +394,17 @@ impl Locations {
             if self.modules.insert(module) {
                 self.requests.push(match region {
                     Some((region, info)) => {
-                        Request::Module(module, info.clone(), region.origin(access))
+                        SymbolizerRequest::Module(module, info.clone(), region.origin(access))
                     }
-                    None => Request::Module(module, Module::default(), Origin::Generated),
+                    None => SymbolizerRequest::Module(
+                        module,
+                        Module::default(),
+                        ModuleOrigin::Generated,
+                    ),
                 });
             }
-            self.requests.push(Request::Location(id, module, address));
+            self.requests
+                .push(SymbolizerRequest::Location(id, module, address));
         }
         id
     }
@@ -422,7 +429,8 @@ impl Locations {
                 ..Module::default()
             });
             let id = writer.location(module, number);
-            self.requests.push(Request::Kernel(id, module, entry));
+            self.requests
+                .push(SymbolizerRequest::Kernel(id, module, entry));
             id
         })
     }

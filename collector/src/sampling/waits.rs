@@ -6,11 +6,11 @@ use orbit_process::{ProcessDir, ThreadDir};
 use orbit_shared_mem::now_ns;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::batch::Batch;
-use super::blocked_stacks::{Peek, Peeker};
-use super::plan::{Plan, Tracepoints};
-use super::rate_limit::Budget;
-use crate::perf::Record;
+use super::batch::UnwindBatch;
+use super::blocked_stacks::{BlockedStack, BlockedStackReader};
+use super::plan::{SamplingPlan, WaitTracepoints};
+use super::rate_limit::RateLimiter;
+use crate::perf::PerfRecord;
 
 const READS_A_SECOND: u64 = 400;
 /// A wait is looked at once it is this old.
@@ -20,31 +20,31 @@ const VERY_LONG_NS: u64 = 12_000_000;
 
 /// What has been seen of a thread since its last context switch.
 #[derive(Default)]
-struct Thread {
+struct WaitFlags {
     /// The kernel copied its stack on the way into the wait that is about to begin.
     sampled: bool,
     /// It was woken, and has not run since.
     woken: bool,
 }
 
-pub(super) struct Waits {
-    threads: FxHashMap<u32, Thread>,
+pub(super) struct WaitTracker {
+    threads: FxHashMap<u32, WaitFlags>,
     /// The waits without a stack, by thread: the process, and when the wait began.
     bare: FxHashMap<u32, (u32, Time)>,
     /// Stacks that have been read, and are kept only once the context switches show that the thread
     /// stayed blocked during the read.
-    unconfirmed: FxHashMap<u32, Peek>,
+    unconfirmed: FxHashMap<u32, BlockedStack>,
     /// The processes of the recording. A wake-up from any other gets no stack.
     recorded: FxHashSet<u32>,
     /// From a tracepoint's thread ids to ours, where we run in a PID namespace.
     our_tids: FxHashMap<u32, u32>,
-    tracepoints: Option<Tracepoints>,
-    blocked_stacks: Peeker,
-    budget: Budget,
+    tracepoints: Option<WaitTracepoints>,
+    blocked_stacks: BlockedStackReader,
+    budget: RateLimiter,
 }
 
-impl Waits {
-    pub(super) fn new(plan: &Plan, writer: SharedWriter) -> Self {
+impl WaitTracker {
+    pub(super) fn new(plan: &SamplingPlan, writer: SharedWriter) -> Self {
         Self {
             threads: FxHashMap::default(),
             bare: FxHashMap::default(),
@@ -52,8 +52,8 @@ impl Waits {
             recorded: FxHashSet::default(),
             our_tids: FxHashMap::default(),
             tracepoints: plan.tracepoints,
-            blocked_stacks: Peeker::new(writer),
-            budget: Budget::per_second(READS_A_SECOND),
+            blocked_stacks: BlockedStackReader::new(writer),
+            budget: RateLimiter::per_second(READS_A_SECOND),
         }
     }
 
@@ -85,7 +85,7 @@ impl Waits {
     pub(super) fn forget(&mut self) {
         self.bare.clear();
         self.unconfirmed.clear();
-        (self.threads.values_mut()).for_each(|thread| *thread = Thread::default());
+        (self.threads.values_mut()).for_each(|thread| *thread = WaitFlags::default());
     }
 
     pub(super) fn switched(
@@ -94,7 +94,7 @@ impl Waits {
         tid: u32,
         time: Time,
         blocked: bool,
-        batch: &mut Batch,
+        batch: &mut UnwindBatch,
     ) {
         if let Some(stack) = self
             .unconfirmed
@@ -113,7 +113,7 @@ impl Waits {
     }
 
     /// Takes in a sample of `sched_switch`.
-    pub(super) fn sampled(&mut self, record: &Record<'_>, fields: &[u8]) {
+    pub(super) fn sampled(&mut self, record: &PerfRecord<'_>, fields: &[u8]) {
         self.threads.entry(record.tid).or_default().sampled = true;
         let global = self.tracepoints.and_then(|it| it.current.int(fields));
         if let Some(global) = global.filter(|&global| global != u64::from(record.tid)) {
@@ -123,7 +123,7 @@ impl Waits {
 
     /// The thread that a sample of `sched_waking` woke, if both threads are the game's. The kernel
     /// reports such a wake-up twice, to the events of each of them.
-    pub(super) fn woke(&mut self, record: &Record<'_>, fields: &[u8]) -> Option<u32> {
+    pub(super) fn woke(&mut self, record: &PerfRecord<'_>, fields: &[u8]) -> Option<u32> {
         let tracepoints = self.tracepoints?;
         let mut tid = tracepoints.woken.int(fields)? as u32;
         if tracepoints.current.int(fields)? != u64::from(record.tid) {
@@ -136,14 +136,14 @@ impl Waits {
     }
 
     /// Accepts the stacks of the threads that had not moved by `until`.
-    pub(super) fn confirm(&mut self, until: Time, batch: &mut Batch) {
+    pub(super) fn confirm(&mut self, until: Time, batch: &mut UnwindBatch) {
         for (_, stack) in self.unconfirmed.extract_if(|_, stack| stack.ended < until) {
             stack.add_to(batch);
         }
     }
 
     /// `until` is how far the context switches have been read.
-    pub(super) fn look_at_long_waits(&mut self, until: Time, batch: &mut Batch) {
+    pub(super) fn look_at_long_waits(&mut self, until: Time, batch: &mut UnwindBatch) {
         self.confirm(until, batch);
         self.bare.retain(|&tid, &mut (pid, since)| {
             let least_fullness = match until.saturating_sub(since) {

@@ -8,11 +8,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use orbit_capture::{StackStatus, Time, TrackKind};
-use orbit_unwind::{Frame, WindowsCall};
+use orbit_unwind::{StackFrame, WindowsCall};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::batch::{Glimpse, RawStack};
-use super::processes::Process;
+use super::batch::{RawStack, WindowsStackCopy};
+use super::processes::SampledProcess;
 
 /// How long a stack is held back, so that later readings of the Windows stack can complete it.
 const PATIENCE_NS: u64 = 500_000_000;
@@ -24,15 +24,15 @@ const MOST_READINGS: usize = 512;
 const MOST_WAITING: usize = 1 << 16;
 
 /// From the function that called the dispatcher to the thread's start.
-type Path = Arc<[Frame]>;
+type CallPath = Arc<[StackFrame]>;
 
 /// A stack that was taken in Wine's Unix code, and that has been unwound as far as the Windows
 /// function that made the call.
-pub(super) struct Half {
+pub(super) struct SplitStack {
     pub pid: u32,
     pub tid: u32,
     pub raw: RawStack,
-    pub frames: Vec<Frame>,
+    pub frames: Vec<StackFrame>,
     pub call: WindowsCall,
     pub status: StackStatus,
     /// Where frames are missing, which at first is after the last.
@@ -43,53 +43,53 @@ pub(super) struct Half {
 #[derive(Debug, PartialEq, Eq)]
 enum WindowsCallers<'a> {
     /// They were read during that very call.
-    Read(&'a [Frame]),
+    Read(&'a [StackFrame]),
     /// All readings at that return address and stack pointer agree, but a rare path that reaches
     /// the same function at the same depth would look the same.
-    Guessed(&'a [Frame]),
+    Guessed(&'a [StackFrame]),
     /// The readings differ, or there is none. These are the two ends on which they agree.
     Partial {
-        inner: &'a [Frame],
-        outer: &'a [Frame],
+        inner: &'a [StackFrame],
+        outer: &'a [StackFrame],
     },
 }
 
 /// One reading of a thread's Windows stack. `path` is set if the thread was in `call` throughout.
-struct Reading {
+struct WindowsStackReading {
     time: Time,
     call: WindowsCall,
-    path: Option<Path>,
+    path: Option<CallPath>,
 }
 
 #[derive(Default)]
-struct Thread {
+struct WineThread {
     pid: u32,
     /// The paths seen at each program counter and stack pointer.
-    places: FxHashMap<(u64, u64), Vec<Path>>,
+    places: FxHashMap<(u64, u64), Vec<CallPath>>,
     /// Callers and callees that were seen together while the thread was in the call.
     indirect_calls: FxHashSet<[u64; 2]>,
-    readings: VecDeque<Reading>,
+    readings: VecDeque<WindowsStackReading>,
     /// The times of its waiting stacks.
     stacks: VecDeque<Time>,
 }
 
 /// Holds stacks of Wine's Unix code until their Windows callers are known, or are not going to be.
 #[derive(Default)]
-pub(super) struct Joiner {
-    threads: FxHashMap<u32, Thread>,
-    waiting: VecDeque<Half>,
+pub(super) struct WindowsCallerJoiner {
+    threads: FxHashMap<u32, WineThread>,
+    waiting: VecDeque<SplitStack>,
 }
 
-impl Joiner {
-    fn thread(&mut self, pid: u32, tid: u32) -> &mut Thread {
-        let new = || Thread {
+impl WindowsCallerJoiner {
+    fn thread(&mut self, pid: u32, tid: u32) -> &mut WineThread {
+        let new = || WineThread {
             pid,
-            ..Thread::default()
+            ..WineThread::default()
         };
         self.threads.entry(tid).or_insert_with(new)
     }
 
-    pub(super) fn hold(&mut self, split: Half) {
+    pub(super) fn hold(&mut self, split: SplitStack) {
         self.thread(split.pid, split.tid)
             .stacks
             .push_back(split.raw.time);
@@ -100,19 +100,20 @@ impl Joiner {
         &mut self,
         pid: u32,
         tid: u32,
-        copy: &Glimpse,
+        copy: &WindowsStackCopy,
         bytes: &[u8],
-        process: &mut Process,
+        process: &mut SampledProcess,
     ) {
         let thread = self.thread(pid, tid);
-        let mut path_of = |thread: &mut Thread, call: WindowsCall| {
+        let mut path_of = |thread: &mut WineThread, call: WindowsCall| {
             let offset = call.sp().wrapping_sub(8).wrapping_sub(copy.start);
             let (below, bytes) = bytes.get(offset as usize..)?.split_first_chunk()?;
             let is_fresh = call.has_left(u64::from_le_bytes(*below))
                 && copy.stood_still
                 && call == copy.latest;
             let frames = process.space.unwind_windows(call, bytes, &process.access)?;
-            let check = |frames: &[Frame]| process.space.unproven_calls(frames, &process.access);
+            let check =
+                |frames: &[StackFrame]| process.space.unproven_calls(frames, &process.access);
             thread
                 .learn(call, frames, is_fresh, check)
                 .filter(|_| is_fresh)
@@ -125,15 +126,16 @@ impl Joiner {
     }
 
     /// The next stack that has waited long enough by `now`.
-    pub(super) fn next(&mut self, now: Time) -> Option<Half> {
+    pub(super) fn next(&mut self, now: Time) -> Option<SplitStack> {
         let is_full = self.waiting.len() > MOST_WAITING;
-        let is_due = |split: &mut Half| is_full || now.saturating_sub(split.raw.time) > PATIENCE_NS;
+        let is_due =
+            |split: &mut SplitStack| is_full || now.saturating_sub(split.raw.time) > PATIENCE_NS;
         let split = self.waiting.pop_front_if(is_due)?;
         Some(self.join(split))
     }
 
     /// The stacks of a thread that has exited or of a process that runs another program.
-    pub(super) fn retire(&mut self, is_gone: impl Fn(u32, u32) -> bool) -> Vec<Half> {
+    pub(super) fn retire(&mut self, is_gone: impl Fn(u32, u32) -> bool) -> Vec<SplitStack> {
         if !self.threads.iter().any(|(&tid, it)| is_gone(it.pid, tid)) {
             return Vec::new();
         }
@@ -145,7 +147,7 @@ impl Joiner {
         joined
     }
 
-    fn join(&mut self, mut split: Half) -> Half {
+    fn join(&mut self, mut split: SplitStack) -> SplitStack {
         let Some(thread) = self.threads.get_mut(&split.tid) else {
             return split;
         };
@@ -166,7 +168,7 @@ impl Joiner {
     }
 }
 
-impl Thread {
+impl WineThread {
     /// Remembers `frames` as a path to `call`, unless the code shows that they cannot be one.
     /// `is_fresh` says that the thread was in the call during the reading. An older stack may be
     /// partly overwritten, so it is believed only if each of its indirect calls has been seen in a
@@ -174,10 +176,10 @@ impl Thread {
     fn learn(
         &mut self,
         call: WindowsCall,
-        frames: Vec<Frame>,
+        frames: Vec<StackFrame>,
         is_fresh: bool,
-        unproven_calls: impl FnOnce(&[Frame]) -> Option<Vec<[u64; 2]>>,
-    ) -> Option<Path> {
+        unproven_calls: impl FnOnce(&[StackFrame]) -> Option<Vec<[u64; 2]>>,
+    ) -> Option<CallPath> {
         let mut known = self.places.get(&call.place()).into_iter().flatten();
         if let Some(path) = known.find(|path| ***path == *frames) {
             return Some(path.clone());
@@ -196,11 +198,12 @@ impl Thread {
         Some(paths.push_mut(frames.into()).clone())
     }
 
-    fn note(&mut self, time: Time, call: WindowsCall, path: Option<Path>) {
+    fn note(&mut self, time: Time, call: WindowsCall, path: Option<CallPath>) {
         if self.readings.len() >= MOST_READINGS {
             self.readings.pop_front();
         }
-        self.readings.push_back(Reading { time, call, path });
+        self.readings
+            .push_back(WindowsStackReading { time, call, path });
     }
 
     fn callers(&self, time: Time, call: WindowsCall, is_wait: bool) -> WindowsCallers<'_> {
@@ -222,8 +225,9 @@ impl Thread {
             Some([only]) => WindowsCallers::Guessed(only),
             Some(paths @ [first, ..]) => {
                 let shortest = paths.iter().map(|path| path.len()).min().unwrap_or(0);
-                let agree =
-                    |pick: &dyn Fn(&Path) -> Frame| paths.iter().all(|it| pick(it) == pick(first));
+                let agree = |pick: &dyn Fn(&CallPath) -> StackFrame| {
+                    paths.iter().all(|it| pick(it) == pick(first))
+                };
                 let inner = (0..shortest).take_while(|&at| agree(&|it| it[at])).count();
                 let outer = (1..=shortest - inner).take_while(|&at| agree(&|it| it[it.len() - at]));
                 WindowsCallers::Partial {
@@ -252,8 +256,8 @@ mod tests {
         WindowsCall::from_record(&record)
     }
 
-    fn path(addresses: &[u64]) -> Vec<Frame> {
-        let frame = |&pc: &u64| Frame {
+    fn path(addresses: &[u64]) -> Vec<StackFrame> {
+        let frame = |&pc: &u64| StackFrame {
             module: None,
             address: pc,
             pc,
@@ -261,7 +265,7 @@ mod tests {
         addresses.iter().map(frame).collect()
     }
 
-    fn see(thread: &mut Thread, time: Time, frames: &[Frame]) {
+    fn see(thread: &mut WineThread, time: Time, frames: &[StackFrame]) {
         let path = thread.learn(call(0), frames.to_vec(), true, |_| Some(vec![[2, 1]]));
         thread.note(time, call(0), path);
     }
@@ -269,7 +273,7 @@ mod tests {
     #[test]
     fn a_place_with_two_paths_gives_one_only_near_its_readings() {
         let (near, far) = (path(&[1, 2, 3, 9]), path(&[1, 2, 4, 9]));
-        let mut thread = Thread::default();
+        let mut thread = WineThread::default();
         assert_eq!(
             thread.callers(0, call(0), false),
             Partial {
@@ -298,8 +302,8 @@ mod tests {
 
     #[test]
     fn an_old_stack_is_believed_only_through_known_indirect_calls() {
-        let mut thread = Thread::default();
-        let old = |thread: &mut Thread, link| {
+        let mut thread = WineThread::default();
+        let old = |thread: &mut WineThread, link| {
             thread.learn(call(0), path(&[1, link]), false, |_| Some(vec![[link, 1]]))
         };
         assert_eq!(old(&mut thread, 2), None);

@@ -6,31 +6,31 @@ use orbit_shared_mem::now_ns;
 use orbit_unwind::WindowsCall;
 use rustc_hash::FxHashSet;
 
-use super::batch::{Batch, Glimpse, What};
+use super::batch::{ItemKind, UnwindBatch, WindowsStackCopy};
 use super::game_memory;
-use super::rate_limit::Budget;
+use super::rate_limit::RateLimiter;
 
 const READS_A_SECOND: u64 = 500;
 /// The copy begins at the sampled call if that lies at most this far below the latest call on the
 /// stack.
 const REACH: u64 = 16 << 10;
 
-pub(super) struct Glimpser {
-    budget: Budget,
+pub(super) struct WindowsStackReader {
+    budget: RateLimiter,
 }
 
-impl Glimpser {
+impl WindowsStackReader {
     pub(super) fn new() -> Self {
-        let budget = Budget::per_second(READS_A_SECOND);
+        let budget = RateLimiter::per_second(READS_A_SECOND);
         Self { budget }
     }
 
-    pub(super) fn add_to(&mut self, batch: &mut Batch) {
+    pub(super) fn add_to(&mut self, batch: &mut UnwindBatch) {
         let mut seen = FxHashSet::default();
         let mut wanted = Vec::new();
         let first = std::mem::replace(&mut batch.searched_for_wine, batch.items.len());
         for item in batch.items[first..].iter().rev() {
-            if let What::Stack(raw) = &item.what
+            if let ItemKind::Stack(raw) = &item.what
                 && !seen.contains(&item.tid)
             {
                 let stack = &batch.bytes[raw.bytes.clone()];
@@ -48,13 +48,18 @@ impl Glimpser {
             }
             self.budget.spend(now);
             if let Some(copy) = take(tid, record, sampled, batch) {
-                batch.push(pid, tid, What::WindowsStack(Box::new(copy)));
+                batch.push(pid, tid, ItemKind::WindowsStack(Box::new(copy)));
             }
         }
     }
 }
 
-fn take(tid: u32, record: u64, sampled: WindowsCall, batch: &mut Batch) -> Option<Glimpse> {
+fn take(
+    tid: u32,
+    record: u64,
+    sampled: WindowsCall,
+    batch: &mut UnwindBatch,
+) -> Option<WindowsStackCopy> {
     let read_call = || {
         let bytes = game_memory::read_memory(tid, record, WindowsCall::RECORD);
         bytes.first_chunk().map(WindowsCall::from_record)
@@ -64,7 +69,7 @@ fn take(tid: u32, record: u64, sampled: WindowsCall, batch: &mut Batch) -> Optio
     let start = if is_in_reach { sampled } else { latest };
     let start = start.sp().checked_sub(8)?;
     let (stack, _) = game_memory::read_stack(tid, start);
-    Some(Glimpse {
+    Some(WindowsStackCopy {
         time,
         latest,
         stood_still: read_call()?.place() == latest.place(),

@@ -5,7 +5,8 @@ use orbit_capture::{
     TrackKind, Value, Wakeup, Writer,
 };
 use orbit_tracepoints::{
-    CgroupMemory, Faults, MemorySample, MemoryTracks, ProcessMemory, SystemMemory,
+    CgroupMemorySample, MemorySample, MemoryTracks, PageFaultCounts, ProcessMemorySample,
+    SystemMemorySample,
 };
 use prost::Message;
 use rustc_hash::FxHashMap;
@@ -361,10 +362,15 @@ impl Importer {
 fn memory_sample(memory: &messages::Memory) -> MemorySample {
     let count = |value: i64| u64::try_from(value).ok();
     let kib = |value| count(value)?.checked_mul(1024);
-    let faults = |all, major| Some(Faults::from_all_and_major(count(all)?, count(major)?));
+    let faults = |all, major| {
+        Some(PageFaultCounts::from_all_and_major(
+            count(all)?,
+            count(major)?,
+        ))
+    };
     MemorySample {
         system: memory.system.as_ref().and_then(|system| {
-            Some(SystemMemory {
+            Some(SystemMemorySample {
                 total: kib(system.total_kb)?,
                 free: kib(system.free_kb)?,
                 buffers_and_cached: kib(system.buffers_kb)?.checked_add(kib(system.cached_kb)?)?,
@@ -373,13 +379,13 @@ fn memory_sample(memory: &messages::Memory) -> MemorySample {
         }),
         process: memory.process.as_ref().and_then(|process| {
             let (minor, major) = (count(process.minor_faults)?, count(process.major_faults)?);
-            Some(ProcessMemory {
+            Some(ProcessMemorySample {
                 anonymous: kib(process.anonymous_kb)?,
-                faults: Faults { minor, major },
+                faults: PageFaultCounts { minor, major },
             })
         }),
         cgroup: memory.cgroup.as_ref().and_then(|cgroup| {
-            Some(CgroupMemory {
+            Some(CgroupMemorySample {
                 limit: count(cgroup.limit),
                 anonymous: count(cgroup.anonymous)?,
                 mapped_files: count(cgroup.mapped_files)?,

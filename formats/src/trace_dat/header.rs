@@ -1,6 +1,6 @@
 //! What both versions of the file say about a trace: formats, names, options, and where the data is.
 
-use orbit_tracepoints::Format;
+use orbit_tracepoints::TracepointFormat;
 use rustc_hash::FxHashMap;
 
 use super::bytes::{Bytes, Compression, text};
@@ -28,8 +28,8 @@ pub(super) struct Stream<'a> {
 
 #[derive(Default)]
 pub(super) struct Header<'a> {
-    pub page_format: Option<Format>,
-    pub formats: Vec<Format>,
+    pub page_format: Option<TracepointFormat>,
+    pub formats: Vec<TracepointFormat>,
     pub unreadable_formats: usize,
     pub names: Vec<(u32, String)>,
     pub process_of_thread: FxHashMap<u32, u32>,
@@ -47,14 +47,14 @@ pub(super) struct Header<'a> {
 impl<'a> Header<'a> {
     pub(super) fn read_page_format(&mut self, from: &mut Bytes<'_>) -> Option<()> {
         from.c_string().filter(|label| label == b"header_page")?;
-        self.page_format = Format::parse_page_header(&text(from.sized64()?)).ok();
+        self.page_format = TracepointFormat::parse_page_header(&text(from.sized64()?)).ok();
         from.c_string().filter(|label| label == b"header_event")?;
         from.sized64().map(drop)
     }
 
     pub(super) fn read_formats(&mut self, from: &mut Bytes<'_>) -> Option<()> {
         for _ in 0..from.u32()? {
-            match Format::parse(&text(from.sized64()?)) {
+            match TracepointFormat::parse(&text(from.sized64()?)) {
                 Ok(format) => self.formats.push(format),
                 Err(_) => self.unreadable_formats += 1,
             }

@@ -5,7 +5,9 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use orbit_capture::{Level, Loss, Writer};
-use orbit_tracepoints::{Decoder, Ids, Kernel, Record, Setup};
+use orbit_tracepoints::{
+    TaskIds, TraceInterpreter, TraceSetup, TracepointDecoder, TracepointRecord,
+};
 use rustc_hash::FxHashMap;
 
 use super::error::TraceDatError;
@@ -46,13 +48,13 @@ impl Cursor<'_> {
 pub(super) fn replay(header: &Header<'_>, out: &mut Writer) -> Result<bool, TraceDatError> {
     let layout = header.page_format.as_ref().and_then(PageLayout::new);
     let layout = layout.ok_or(TraceDatError::Damaged("page format"))?;
-    let setup = Setup {
+    let setup = TraceSetup {
         thread_states: true,
         monotonic: header.is_monotonic(),
-        ..Setup::default()
+        ..TraceSetup::default()
     };
     let mut skipped = SkippedEvents::default();
-    let mut kernel = Kernel::new(decoder(header, &mut skipped, out), &setup);
+    let mut kernel = TraceInterpreter::new(decoder(header, &mut skipped, out), &setup);
     describe(header, out);
 
     let max_chunk_bytes = CHUNK_BUDGET_BYTES / header.streams.len().max(1);
@@ -112,7 +114,7 @@ pub(super) fn replay(header: &Header<'_>, out: &mut Writer) -> Result<bool, Trac
         let cursor = &mut cursors[index];
         let bytes = cursor.pages.record(cursor.record.clone());
         skipped.count(bytes);
-        let mut record = Record {
+        let mut record = TracepointRecord {
             time,
             cpu: cursor.cpu,
             bytes,
@@ -122,7 +124,7 @@ pub(super) fn replay(header: &Header<'_>, out: &mut Writer) -> Result<bool, Trac
             header
                 .process_of_thread
                 .get(&tid)
-                .map(|&pid| Ids { pid, tid })
+                .map(|&pid| TaskIds { pid, tid })
         });
         kernel.record(&record, out);
         end = end.max(time);
@@ -192,8 +194,12 @@ fn first_on_last_cpu(cursors: &[Cursor<'_>]) -> u64 {
     firsts.into_values().max().unwrap_or(0)
 }
 
-fn decoder(header: &Header<'_>, skipped: &mut SkippedEvents, out: &mut Writer) -> Decoder {
-    let mut decoder = Decoder::new(header.kernel_release());
+fn decoder(
+    header: &Header<'_>,
+    skipped: &mut SkippedEvents,
+    out: &mut Writer,
+) -> TracepointDecoder {
+    let mut decoder = TracepointDecoder::new(header.kernel_release());
     for format in &header.formats {
         match decoder.add(format) {
             Ok(is_used) => skipped.used_ids.extend(is_used.then_some(format.id)),

@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use orbit_tracepoints::{Field, Format};
+use orbit_tracepoints::{TracepointField, TracepointFormat};
 
 use super::bytes::{Bytes, Compression, MAX_RATIO};
 use super::header::Stream;
@@ -26,13 +26,13 @@ const LENGTH_MASK: u64 = MISSED_STORED - 1;
 
 #[derive(Clone, Copy)]
 pub(super) struct PageLayout {
-    timestamp: Field,
-    commit: Field,
+    timestamp: TracepointField,
+    commit: TracepointField,
     data_offset: usize,
 }
 
 impl PageLayout {
-    pub(super) fn new(format: &Format) -> Option<Self> {
+    pub(super) fn new(format: &TracepointFormat) -> Option<Self> {
         Some(Self {
             timestamp: format.field("timestamp").ok()?,
             commit: format.field("commit").ok()?,
@@ -192,7 +192,8 @@ mod tests {
     fn read(data: &[u8]) -> Vec<Result<(u64, usize), Option<u64>>> {
         let format = "field: u64 timestamp; offset:0; size:8;\nfield: local_t commit; offset:8; \
                       size:8;\nfield: char data; offset:16; size:112;";
-        let layout = PageLayout::new(&Format::parse_page_header(format).unwrap()).unwrap();
+        let layout =
+            PageLayout::new(&TracepointFormat::parse_page_header(format).unwrap()).unwrap();
         let stream = Stream {
             cpu: 0,
             data,

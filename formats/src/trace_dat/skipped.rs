@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use orbit_analysis::units::{count, printable};
-use orbit_tracepoints::Format;
+use orbit_tracepoints::TracepointFormat;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const MOST_NAMED: usize = 5;
@@ -27,7 +27,7 @@ impl SkippedEvents {
     }
 
     /// The commonest, such as `i915_request_add (1,204)`, or `None` if nothing was skipped.
-    pub(super) fn describe(&self, formats: &[Format]) -> Option<String> {
+    pub(super) fn describe(&self, formats: &[TracepointFormat]) -> Option<String> {
         let mut counts = Vec::from_iter(&self.counts);
         counts.sort_by_key(|(id, records)| (Reverse(**records), **id));
         let describe = |&(id, records): &(&u16, &u64)| match formats.iter().find(|it| it.id == *id)

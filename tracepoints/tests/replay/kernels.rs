@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use orbit_capture::{ALL_TIME, GpuJob, Instant, State, TrackKind, Wakeup};
-use orbit_tracepoints::{Decoder, Format, Setup};
+use orbit_tracepoints::{TraceSetup, TracepointDecoder, TracepointFormat};
 
 use crate::machine::*;
 
@@ -47,10 +47,10 @@ fn kernels() -> Vec<(String, Vec<String>)> {
 }
 
 fn machine((release, formats): &(String, Vec<String>)) -> Machine {
-    let setup = Setup {
+    let setup = TraceSetup {
         thread_states: true,
         monotonic: true,
-        ..Setup::default()
+        ..TraceSetup::default()
     };
     Machine::new(formats.clone(), release, &setup)
 }
@@ -228,8 +228,11 @@ fn wakeups_vblanks_and_markers_decode() {
 #[test]
 fn a_renamed_field_is_named_and_a_short_record_is_counted() {
     let formats = plain_formats();
-    let renamed = Format::parse(&formats[6].replace("seqno", "sequence")).unwrap();
-    let error = Decoder::new("").add(&renamed).unwrap_err().to_string();
+    let renamed = TracepointFormat::parse(&formats[6].replace("seqno", "sequence")).unwrap();
+    let error = TracepointDecoder::new("")
+        .add(&renamed)
+        .unwrap_err()
+        .to_string();
     assert_eq!(
         error,
         "the event amdgpu_cs_ioctl has no field `seqno` on this kernel"

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use orbit_capture::{ALL_TIME, Capture, GpuJob, Slice, State, ThreadState, TrackKind, Writer};
-use orbit_tracepoints::{Decoder, Format, Ids, Kernel, Record, Setup};
+use orbit_tracepoints::{
+    TaskIds, TraceInterpreter, TraceSetup, TracepointDecoder, TracepointFormat, TracepointRecord,
+};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Value<'a> {
@@ -101,27 +103,27 @@ pub(crate) fn encode(format: &str, values: &[(&str, Value<'_>)]) -> Vec<u8> {
 
 pub(crate) struct Machine {
     formats: HashMap<String, String>,
-    pub kernel: Kernel,
+    pub kernel: TraceInterpreter,
     pub out: Writer,
     /// What perf would say of a task.
-    pub ids: fn(u32) -> Option<Ids>,
+    pub ids: fn(u32) -> Option<TaskIds>,
 }
 
 impl Machine {
-    pub(crate) fn new(formats: Vec<String>, release: &str, setup: &Setup<'_>) -> Self {
-        let mut decoder = Decoder::new(release);
+    pub(crate) fn new(formats: Vec<String>, release: &str, setup: &TraceSetup<'_>) -> Self {
+        let mut decoder = TracepointDecoder::new(release);
         let mut add = |text: String| {
-            let format = Format::parse(&text).unwrap();
+            let format = TracepointFormat::parse(&text).unwrap();
             decoder.add(&format).unwrap();
             (format.name, text)
         };
         Self {
             formats: formats.into_iter().map(&mut add).collect(),
-            kernel: Kernel::new(decoder, setup),
+            kernel: TraceInterpreter::new(decoder, setup),
             out: Writer::new(),
             // Thread 12 belongs to process 10.
             ids: |tid| {
-                (tid != 0).then_some(Ids {
+                (tid != 0).then_some(TaskIds {
                     pid: tid / 10 * 10,
                     tid,
                 })
@@ -133,9 +135,9 @@ impl Machine {
         Self::new(
             plain_formats(),
             "",
-            &Setup {
+            &TraceSetup {
                 thread_states: true,
-                ..Setup::default()
+                ..TraceSetup::default()
             },
         )
     }
@@ -143,11 +145,11 @@ impl Machine {
     /// Follows process 10 from time 0.
     pub(crate) fn live() -> Self {
         let (watched_since, followed) = (Some(0), Some(&[10][..]));
-        let setup = Setup {
+        let setup = TraceSetup {
             watched_since,
             followed,
             thread_states: true,
-            ..Setup::default()
+            ..TraceSetup::default()
         };
         Self::new(plain_formats(), "", &setup)
     }
@@ -157,7 +159,7 @@ impl Machine {
     }
 
     pub(crate) fn raw(&mut self, time: u64, cpu: u32, task: u32, bytes: &[u8]) {
-        let record = Record {
+        let record = TracepointRecord {
             time,
             cpu,
             bytes,

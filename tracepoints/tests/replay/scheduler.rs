@@ -1,6 +1,6 @@
 use orbit_capture::State::{self, *};
 use orbit_capture::{Capture, Wakeup};
-use orbit_tracepoints::{Ids, Setup};
+use orbit_tracepoints::{TaskIds, TraceSetup};
 
 use crate::machine::*;
 
@@ -187,7 +187,7 @@ fn a_reused_thread_id_starts_afresh() {
     let mut machine = Machine::live();
     machine.switch(10, 0, 11, SLEEP, 0);
     // The exit of the game's thread 11 is missed, and another process gets that id.
-    machine.ids = |tid| Some(Ids { pid: 90, tid });
+    machine.ids = |tid| Some(TaskIds { pid: 90, tid });
     machine.wake((50, 0, 0), "sched_wakeup_new", 11, 0);
     machine.switch(60, 0, 0, 0, 11);
     machine.switch(70, 0, 11, SLEEP, 0);
@@ -211,7 +211,7 @@ fn children_are_followed_and_strangers_with_their_pids_are_not() {
 #[test]
 fn in_a_container_threads_have_their_own_namespaces_ids() {
     let (watched_since, followed) = (Some(0), Some(&[1][..]));
-    let setup = Setup {
+    let setup = TraceSetup {
         watched_since,
         followed,
         thread_states: true,
@@ -220,7 +220,7 @@ fn in_a_container_threads_have_their_own_namespaces_ids() {
     };
     let mut machine = Machine::new(plain_formats(), "", &setup);
     machine.ids = |task| {
-        (task > 5000).then(|| Ids {
+        (task > 5000).then(|| TaskIds {
             pid: 1,
             tid: task - 5000,
         })
@@ -240,7 +240,7 @@ fn in_a_container_threads_have_their_own_namespaces_ids() {
 #[test]
 fn a_thread_that_lives_for_one_slice_is_identified_by_its_exit() {
     for (in_container, task) in [(false, 11), (true, 5011)] {
-        let setup = Setup {
+        let setup = TraceSetup {
             watched_since: Some(0),
             followed: Some(&[10]),
             thread_states: true,
@@ -251,7 +251,7 @@ fn a_thread_that_lives_for_one_slice_is_identified_by_its_exit() {
         machine.ids = |_| None;
         machine.wake((5, 1, 12), "sched_wakeup_new", task, 0);
         machine.switch(10, 0, 0, 0, task);
-        let ids = Ids { pid: 10, tid: 11 };
+        let ids = TaskIds { pid: 10, tid: 11 };
         (machine.kernel.scheduler).exiting(18, 0, ids, &mut machine.out);
         machine.switch(20, 0, task, EXIT, 0);
         let capture = machine.finish(30);

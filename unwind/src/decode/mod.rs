@@ -10,10 +10,10 @@ use std::ops::Range;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashSet;
 
-pub(crate) use self::state::{Place, Value};
-use self::state::{START, State};
+pub(crate) use self::state::{FramePointerValue, StackAddress};
+use self::state::{FrameState, START};
 use crate::Arch;
-use crate::maps::Text;
+use crate::maps::ProcessCode;
 
 const MOST_INSTRUCTIONS: usize = 200_000;
 const MOST_RUNS: usize = 200_000;
@@ -23,9 +23,9 @@ const WITNESS: usize = 16;
 /// How to leave a function from one of its instructions: where the return address is, and what the
 /// caller's frame pointer is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Plan {
-    pub(crate) return_slot: Place,
-    pub(crate) fp: Value,
+pub(crate) struct ReturnPlan {
+    pub(crate) return_slot: StackAddress,
+    pub(crate) fp: FramePointerValue,
     /// It realigned the stack in a way that hides the caller's stack pointer. The slot holds a copy.
     pub(crate) loses_sp: bool,
     /// It left by a jump through the global offset table. Lazy binding may have pushed two words by then.
@@ -34,19 +34,20 @@ pub(crate) struct Plan {
     pub(crate) past_call: bool,
 }
 
-impl Plan {
+impl ReturnPlan {
     fn needs_fp(&self) -> bool {
-        matches!(self.return_slot, Place::Fp(_))
+        matches!(self.return_slot, StackAddress::Fp(_))
             || matches!(
                 self.fp,
-                Value::Is(Place::Fp(_)) | Value::SavedAt(Place::Fp(_))
+                FramePointerValue::Is(StackAddress::Fp(_))
+                    | FramePointerValue::SavedAt(StackAddress::Fp(_))
             )
     }
 }
 
 /// Why there is no plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum NoPlan {
+pub(crate) enum NoReturnPlan {
     /// No return was reached, or the code cannot be read.
     Endless,
     /// It returns with a stack pointer that was kept in some other register.
@@ -54,33 +55,38 @@ pub(crate) enum NoPlan {
 }
 
 /// Consecutive instructions that share a plan. A shader is thousands of them, and is decoded only once.
-struct Run {
+struct InstructionRun {
     end: u64,
-    plan: Result<Plan, NoPlan>,
+    plan: Result<ReturnPlan, NoReturnPlan>,
     /// Its first bytes, which tell when a JIT has reused the memory.
     witness: Vec<u8>,
 }
 
 #[derive(Default)]
-pub(crate) struct Plans {
-    runs: BTreeMap<u64, Run>,
+pub(crate) struct ReturnPlanCache {
+    runs: BTreeMap<u64, InstructionRun>,
     frame_sizes: BTreeMap<u64, Option<i64>>,
 }
 
-impl Plans {
-    pub(crate) fn find(&mut self, text: Text<'_>, arch: Arch, pc: u64) -> Result<Plan, NoPlan> {
+impl ReturnPlanCache {
+    pub(crate) fn find(
+        &mut self,
+        text: ProcessCode<'_>,
+        arch: Arch,
+        pc: u64,
+    ) -> Result<ReturnPlan, NoReturnPlan> {
         if let Some(plan) = self.known(text, pc) {
             return plan;
         }
         if self.runs.len() > MOST_RUNS {
             self.runs.clear();
         }
-        let mut search = Search::new(text, arch, None);
+        let mut search = ReturnSearch::new(text, arch, None);
         let plan = search.run(self, pc);
         let plan = plan.ok_or(if search.lost_track {
-            NoPlan::Lost
+            NoReturnPlan::Lost
         } else {
-            NoPlan::Endless
+            NoReturnPlan::Endless
         });
         let runs = match plan {
             Ok(plan) => search
@@ -89,14 +95,14 @@ impl Plans {
                 .filter(|run| run.keeps_fp || !plan.needs_fp())
                 .collect(),
             // What was unknown here may be known further on.
-            Err(NoPlan::Lost) => Vec::from_iter(search.first),
-            Err(NoPlan::Endless) => search.visited,
+            Err(NoReturnPlan::Lost) => Vec::from_iter(search.first),
+            Err(NoReturnPlan::Endless) => search.visited,
         };
-        for Stretch { range, witness, .. } in runs {
+        for SameFrameStretch { range, witness, .. } in runs {
             self.forget(range.clone());
             self.runs.insert(
                 range.start,
-                Run {
+                InstructionRun {
                     end: range.end,
                     plan,
                     witness,
@@ -109,7 +115,7 @@ impl Plans {
     /// How far above the stack pointer the frame pointer is when the function at `start` reaches `pc`.
     pub(crate) fn fp_above_sp(
         &mut self,
-        text: Text<'_>,
+        text: ProcessCode<'_>,
         arch: Arch,
         start: u64,
         pc: u64,
@@ -118,10 +124,10 @@ impl Plans {
             self.frame_sizes.clear();
         }
         *self.frame_sizes.entry(pc).or_insert_with(|| {
-            match Search::new(text, arch, Some(pc)).run(&Self::default(), start)? {
-                Plan {
-                    return_slot: Place::Sp(sp),
-                    fp: Value::Is(Place::Sp(fp)),
+            match ReturnSearch::new(text, arch, Some(pc)).run(&Self::default(), start)? {
+                ReturnPlan {
+                    return_slot: StackAddress::Sp(sp),
+                    fp: FramePointerValue::Is(StackAddress::Sp(fp)),
                     ..
                 } => fp.checked_sub(sp),
                 _ => None,
@@ -143,7 +149,7 @@ impl Plans {
         }
     }
 
-    fn known(&self, text: Text<'_>, pc: u64) -> Option<Result<Plan, NoPlan>> {
+    fn known(&self, text: ProcessCode<'_>, pc: u64) -> Option<Result<ReturnPlan, NoReturnPlan>> {
         let (&start, run) = self
             .runs
             .range(..=pc)
@@ -171,31 +177,31 @@ impl Plans {
 
 /// Instructions that were passed with the stack pointer where it started.
 #[derive(Clone)]
-struct Stretch {
+struct SameFrameStretch {
     range: Range<u64>,
     keeps_fp: bool,
     witness: Vec<u8>,
 }
 
-struct Search<'a> {
-    text: Text<'a>,
+struct ReturnSearch<'a> {
+    text: ProcessCode<'a>,
     arch: Arch,
     /// Where to stop, if not at a return.
     goal: Option<u64>,
     window: (u64, Vec<u8>),
     budget: usize,
     /// On the way from the start to where the search is now.
-    path: Vec<Stretch>,
+    path: Vec<SameFrameStretch>,
     /// On ways that led nowhere.
-    visited: Vec<Stretch>,
+    visited: Vec<SameFrameStretch>,
     /// The starting instruction alone.
-    first: Option<Stretch>,
+    first: Option<SameFrameStretch>,
     lost_track: bool,
 }
 
 /// How a straight run of instructions ends.
-enum Exit {
-    Returns(Plan),
+enum RunEnding {
+    Returns(ReturnPlan),
     Jumps(u64),
     Branches {
         taken: u64,
@@ -206,8 +212,8 @@ enum Exit {
     Nowhere,
 }
 
-impl<'a> Search<'a> {
-    fn new(text: Text<'a>, arch: Arch, goal: Option<u64>) -> Self {
+impl<'a> ReturnSearch<'a> {
+    fn new(text: ProcessCode<'a>, arch: Arch, goal: Option<u64>) -> Self {
         Self {
             text,
             arch,
@@ -221,7 +227,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn run(&mut self, plans: &Plans, pc: u64) -> Option<Plan> {
+    fn run(&mut self, plans: &ReturnPlanCache, pc: u64) -> Option<ReturnPlan> {
         let mut pending = vec![(pc, START, 0)];
         let mut seen = FxHashSet::default();
         while let Some((at, mut state, depth)) = pending.pop() {
@@ -230,24 +236,24 @@ impl<'a> Search<'a> {
                 continue;
             }
             match self.block(plans, at, &mut state) {
-                Exit::Returns(plan) => return Some(plan),
-                Exit::Jumps(target) => pending.push((target, state, self.path.len())),
+                RunEnding::Returns(plan) => return Some(plan),
+                RunEnding::Jumps(target) => pending.push((target, state, self.path.len())),
                 // The later address first, as it is likely nearer to the end.
-                Exit::Branches { taken, next } => {
+                RunEnding::Branches { taken, next } => {
                     pending.extend(
                         [taken.min(next), taken.max(next)]
                             .map(|target| (target, state, self.path.len())),
                     );
                 }
-                Exit::Lost => self.lost_track = true,
-                Exit::Nowhere => {}
+                RunEnding::Lost => self.lost_track = true,
+                RunEnding::Nowhere => {}
             }
         }
         self.visited.append(&mut self.path);
         None
     }
 
-    fn block(&mut self, plans: &Plans, mut at: u64, state: &mut State) -> Exit {
+    fn block(&mut self, plans: &ReturnPlanCache, mut at: u64, state: &mut FrameState) -> RunEnding {
         let mut look_at = at;
         let mut follows_call = false;
         let mut extends_stretch = false;
@@ -261,7 +267,7 @@ impl<'a> Search<'a> {
                 if let Some(plan) =
                     known.filter(|plan| is_level && (state.fp == START.fp || !plan.needs_fp()))
                 {
-                    return Exit::Returns(Plan {
+                    return RunEnding::Returns(ReturnPlan {
                         past_call: plan.past_call || state.past_call,
                         ..plan
                     });
@@ -269,10 +275,10 @@ impl<'a> Search<'a> {
                 look_at = plans.next_start(at);
             }
             let Some(instruction) = self.instruction(at) else {
-                return Exit::Nowhere;
+                return RunEnding::Nowhere;
             };
             if follows_call && starts_function(&instruction) {
-                return Exit::Nowhere;
+                return RunEnding::Nowhere;
             }
             if is_level {
                 self.note(&instruction, state.fp == START.fp, extends_stretch);
@@ -282,17 +288,17 @@ impl<'a> Search<'a> {
             follows_call &= instruction.mnemonic() == Mnemonic::Nop;
             match instruction.flow_control() {
                 FlowControl::Return | FlowControl::IndirectBranch if self.goal.is_some() => {
-                    return Exit::Nowhere;
+                    return RunEnding::Nowhere;
                 }
                 FlowControl::Return => return state.leave(false, self.arch),
                 FlowControl::IndirectBranch if is_slot_of_table(&instruction) => {
                     return state.leave(true, self.arch);
                 }
                 FlowControl::UnconditionalBranch => {
-                    return Exit::Jumps(instruction.near_branch_target());
+                    return RunEnding::Jumps(instruction.near_branch_target());
                 }
                 FlowControl::ConditionalBranch => {
-                    return Exit::Branches {
+                    return RunEnding::Branches {
                         taken: instruction.near_branch_target(),
                         next: at,
                     };
@@ -310,7 +316,7 @@ impl<'a> Search<'a> {
                     state.execute(&instruction, self.arch.word() as i64)
                 }
                 FlowControl::Interrupt if instruction.mnemonic() == Mnemonic::Int => {}
-                _ => return Exit::Nowhere,
+                _ => return RunEnding::Nowhere,
             }
         }
     }
@@ -323,7 +329,7 @@ impl<'a> Search<'a> {
             _ => {
                 let code = &self.window.1[(instruction.ip() - self.window.0) as usize..];
                 let witness = code[..code.len().min(WITNESS)].to_vec();
-                let stretch = Stretch {
+                let stretch = SameFrameStretch {
                     range: instruction.ip()..instruction.next_ip(),
                     keeps_fp,
                     witness,
@@ -370,11 +376,11 @@ fn is_slot_of_table(jump: &Instruction) -> bool {
         )
 }
 
-impl State {
-    fn leave(&self, through_stub: bool, arch: Arch) -> Exit {
-        let record =
-            (self.fp == Value::SavedAt(Place::Fp(0))).then_some(Place::Fp(arch.word() as i64));
-        let plan = |return_slot| Plan {
+impl FrameState {
+    fn leave(&self, through_stub: bool, arch: Arch) -> RunEnding {
+        let record = (self.fp == FramePointerValue::SavedAt(StackAddress::Fp(0)))
+            .then_some(StackAddress::Fp(arch.word() as i64));
+        let plan = |return_slot| ReturnPlan {
             return_slot,
             fp: self.fp,
             loses_sp: self.sp.is_none(),
@@ -384,6 +390,6 @@ impl State {
         self.sp
             .or(record)
             .map(plan)
-            .map_or(Exit::Lost, Exit::Returns)
+            .map_or(RunEnding::Lost, RunEnding::Returns)
     }
 }

@@ -4,12 +4,12 @@ use iced_x86::{Instruction, Mnemonic, OpKind, Register};
 
 /// An address, counted from a register's value at the instruction being unwound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum StackAddress {
     Sp(i64),
     Fp(i64),
 }
 
-impl Place {
+impl StackAddress {
     fn plus(self, amount: i64) -> Self {
         match self {
             Self::Sp(offset) => Self::Sp(offset.wrapping_add(amount)),
@@ -20,46 +20,46 @@ impl Place {
 
 /// What the frame pointer holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Value {
-    Is(Place),
-    SavedAt(Place),
+pub(crate) enum FramePointerValue {
+    Is(StackAddress),
+    SavedAt(StackAddress),
     Unknown,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct State {
-    pub(super) sp: Option<Place>,
-    pub(super) fp: Value,
+pub(super) struct FrameState {
+    pub(super) sp: Option<StackAddress>,
+    pub(super) fp: FramePointerValue,
     /// Where a prologue that we passed pushed the frame pointer, and what it held then.
-    pub(super) pushed: Option<(Place, Value)>,
+    pub(super) pushed: Option<(StackAddress, FramePointerValue)>,
     pub(super) past_call: bool,
 }
 
-pub(super) const START: State = State {
-    sp: Some(Place::Sp(0)),
-    fp: Value::Is(Place::Fp(0)),
+pub(super) const START: FrameState = FrameState {
+    sp: Some(StackAddress::Sp(0)),
+    fp: FramePointerValue::Is(StackAddress::Fp(0)),
     pushed: None,
     past_call: false,
 };
 
-impl State {
+impl FrameState {
     pub(super) fn move_sp(&mut self, amount: i64) {
         self.sp = self.sp.map(|sp| sp.plus(amount));
     }
 
-    fn place_in(&self, register: Register) -> Option<Place> {
+    fn place_in(&self, register: Register) -> Option<StackAddress> {
         match (register, self.fp) {
             (Register::RSP | Register::ESP, _) => self.sp,
-            (Register::RBP | Register::EBP, Value::Is(place)) => Some(place),
+            (Register::RBP | Register::EBP, FramePointerValue::Is(place)) => Some(place),
             _ => None,
         }
     }
 
-    fn load(&self, slot: Option<Place>) -> Value {
+    fn load(&self, slot: Option<StackAddress>) -> FramePointerValue {
         match (slot, self.pushed) {
             (Some(slot), Some((pushed_at, value))) if slot == pushed_at => value,
-            (Some(slot), _) => Value::SavedAt(slot),
-            (None, _) => Value::Unknown,
+            (Some(slot), _) => FramePointerValue::SavedAt(slot),
+            (None, _) => FramePointerValue::Unknown,
         }
     }
 
@@ -86,7 +86,7 @@ impl State {
             (Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Bt, _) => {}
             (_, Register::RSP) => {
                 self.sp = match self.result(instruction, word) {
-                    Value::Is(place) => Some(place),
+                    FramePointerValue::Is(place) => Some(place),
                     _ => None,
                 };
             }
@@ -96,7 +96,7 @@ impl State {
     }
 
     /// What an instruction leaves in its first operand.
-    fn result(&self, instruction: &Instruction, word: i64) -> Value {
+    fn result(&self, instruction: &Instruction, word: i64) -> FramePointerValue {
         let signed = |value: u64| {
             if word == 4 {
                 i64::from(value as i32)
@@ -126,6 +126,6 @@ impl State {
             (Mnemonic::Sub, _) => moved(-1),
             _ => None,
         };
-        place.map_or(Value::Unknown, Value::Is)
+        place.map_or(FramePointerValue::Unknown, FramePointerValue::Is)
     }
 }

@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 use orbit_symbols::Access;
-use orbit_unwind::{AddressSpace, Arch, Code, MapEntry, Mapping, Registers};
+use orbit_unwind::{AddressSpace, Arch, CodeKind, CodeMapping, MapEntry, Registers};
 
 pub(crate) struct Tracee {
     child: Child,
@@ -125,7 +125,7 @@ impl Tracee {
     }
 
     /// The executable mappings, each with its index in the list as its module.
-    pub(crate) fn mappings(&self) -> Vec<Mapping> {
+    pub(crate) fn mappings(&self) -> Vec<CodeMapping> {
         let executable = self
             .access
             .maps()
@@ -137,8 +137,8 @@ impl Tracee {
             let code = self
                 .access
                 .open_mapped(&entry)
-                .map_or(Code::Jit, Code::Image);
-            Mapping {
+                .map_or(CodeKind::Jit, CodeKind::Image);
+            CodeMapping {
                 entry,
                 module,
                 code,

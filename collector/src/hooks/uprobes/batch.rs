@@ -19,7 +19,7 @@ use orbit_shared_mem::now_ns;
 use super::sites::{Exit, Plan, Site};
 use crate::hooks::Error;
 use crate::kernel::Tracefs;
-use crate::perf::{self, Buffer, Event, Kind, Session};
+use crate::perf::{PerfBuffer, PerfError, PerfEvent, PerfEventKind, PerfSession, PerfTarget};
 
 const GROUP_PREFIX: &str = "orbit_";
 /// For the rings of all cores together.
@@ -52,7 +52,7 @@ pub(super) struct Batch {
     /// From when all its events are on. Before that, an entry could lack its return.
     pub since: u64,
     /// Its first event gives [`Hit`]s, and any second one [`Returned`]s.
-    pub session: Session,
+    pub session: PerfSession,
     /// Last, since a definition cannot be removed while it is in use.
     pub definitions: Definitions,
 }
@@ -134,7 +134,7 @@ impl Batch {
     /// `None` if the plans have no probes.
     pub(super) fn open<'a>(
         plans: impl Iterator<Item = &'a Plan>,
-        target: perf::Target,
+        target: PerfTarget,
     ) -> Result<Option<Self>, Error> {
         static BATCHES: AtomicU32 = AtomicU32::new(0);
         let (tracefs, list) = open_tracefs()?;
@@ -174,7 +174,7 @@ impl Batch {
             let format = tracefs
                 .format(&definitions.group, kind)
                 .map_err(|error| Error::Uprobes(error.to_string()))?;
-            Ok(Event::new(Kind::Tracepoint(format.id.into())))
+            Ok(PerfEvent::new(PerfEventKind::Tracepoint(format.id.into())))
         };
         let events = ["p", "r"]
             .into_iter()
@@ -183,11 +183,12 @@ impl Batch {
             .collect::<Result<_, Error>>()?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let bytes = (BUFFER_BYTES / cores).max(2 << 20);
-        let session =
-            Session::open(target, &[Buffer { bytes, events }]).map_err(|error| match error {
-                perf::Error::Gone(_) => Error::Gone,
+        let session = PerfSession::open(target, &[PerfBuffer { bytes, events }]).map_err(
+            |error| match error {
+                PerfError::Gone(_) => Error::Gone,
                 error => Error::Uprobes(format!("{error}; {}", error.remedy())),
-            })?;
+            },
+        )?;
         Ok(Some(Self {
             sites: sites.into(),
             since: now_ns(),

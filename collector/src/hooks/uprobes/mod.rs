@@ -15,7 +15,8 @@ use super::code::Refusal;
 use super::module::Module;
 use super::{Error, Order, SOURCE};
 use crate::calls::Feed;
-use crate::{Context, Worker, perf};
+use crate::perf::{self, PerfEvent, PerfEventKind, PerfTarget};
+use crate::{Context, Worker};
 use batch::Batch;
 use reader::Command;
 use sites::Plan;
@@ -23,9 +24,9 @@ use sites::Plan;
 /// Whether we may use uprobes.
 pub(super) fn check() -> Result<(), Error> {
     batch::open_tracefs()?;
-    let in_kernel = perf::Event {
+    let in_kernel = PerfEvent {
         in_kernel: true,
-        ..perf::Event::new(perf::Kind::CpuClock)
+        ..PerfEvent::new(PerfEventKind::CpuClock)
     };
     perf::check(&in_kernel).map_err(|error| Error::Uprobes(format!("{error}; {}", error.remedy())))
 }
@@ -65,7 +66,7 @@ impl Uprobes {
     pub(super) fn hook(
         &mut self,
         context: &Context,
-        target: perf::Target,
+        target: PerfTarget,
         program: &Module,
         orders: &[Order],
     ) -> Result<Vec<(String, Refusal)>, Error> {
@@ -103,7 +104,7 @@ impl Uprobes {
     pub(super) fn remove_too_hot(
         &mut self,
         context: &Context,
-        target: perf::Target,
+        target: PerfTarget,
     ) -> Result<(), Error> {
         let changed = self.modules.iter_mut().filter_map(|probed| {
             probed
@@ -120,7 +121,7 @@ impl Uprobes {
         &self,
         context: &Context,
         mut numbers: Vec<usize>,
-        target: perf::Target,
+        target: PerfTarget,
     ) -> Result<(), Error> {
         numbers.sort_unstable();
         numbers.dedup();

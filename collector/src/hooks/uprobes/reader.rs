@@ -16,7 +16,7 @@ use crate::calls::{Ending, Feed, Thread};
 use crate::hooks::heat::{self, Timed};
 use crate::hooks::nesting::{Open, Stacks};
 use crate::hooks::{SOURCE, TOO_DEEP};
-use crate::perf::{Data, Record};
+use crate::perf::{PerfData, PerfRecord};
 use crate::{Context, Stop};
 
 const PERIOD: Duration = Duration::from_millis(10);
@@ -140,13 +140,13 @@ impl Source {
 }
 
 impl Label {
-    fn step(&self, record: &Record<'_>) -> Option<Step> {
+    fn step(&self, record: &PerfRecord<'_>) -> Option<Step> {
         let thread = Thread {
             pid: record.pid,
             tid: record.tid,
         };
         let what = match record.data {
-            Data::Lost { count, since } => {
+            PerfData::Lost { count, since } => {
                 return Some(Step {
                     time: since,
                     thread,
@@ -156,7 +156,7 @@ impl Label {
                     },
                 });
             }
-            Data::Sample(ref sample) if record.time >= self.since => {
+            PerfData::Sample(ref sample) if record.time >= self.since => {
                 let fields = sample.raw.get(COMMON_FIELDS..)?;
                 match sample.event {
                     0 => What::Hit(Hit::read_from_prefix(fields).ok()?.0, self.clone()),

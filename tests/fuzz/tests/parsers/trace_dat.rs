@@ -6,7 +6,9 @@ use std::path::Path;
 use orbit_capture::Writer;
 use orbit_fuzz::{Rng, extreme, fuzz, mutate};
 use orbit_tests::{skip, test_data};
-use orbit_tracepoints::{Decoder, Format, Ids, Kernel, Record, Setup};
+use orbit_tracepoints::{
+    TaskIds, TraceInterpreter, TraceSetup, TracepointDecoder, TracepointFormat, TracepointRecord,
+};
 
 /// Two CPUs on which threads take turns, made up, with an overflow and each option that we read.
 pub(crate) const VERSION_6: &[u8] = include_bytes!("../../seeds/version-6.dat");
@@ -36,7 +38,7 @@ fn format_files(folder: &Path) -> Vec<String> {
 }
 
 /// Most numbers are small, so that threads, fences and strings meet again.
-fn record(format: &Format, rng: &mut Rng) -> Vec<u8> {
+fn record(format: &TracepointFormat, rng: &mut Rng) -> Vec<u8> {
     let mut bytes = [format.id.to_le_bytes(), [rng.u8(..16), 0]].concat();
     for _ in 0..if rng.u8(..32) == 0 {
         rng.usize(..24)
@@ -75,17 +77,18 @@ fn tracepoint_formats_and_records() {
         (release, texts)
     };
     fuzz(150, make, |(release, texts), rng| {
-        let (mut decoder, mut out) = (Decoder::new(release), Writer::new());
-        let mut formats = Vec::from_iter(texts.iter().flat_map(|text| Format::parse(text)));
+        let (mut decoder, mut out) = (TracepointDecoder::new(release), Writer::new());
+        let mut formats =
+            Vec::from_iter(texts.iter().flat_map(|text| TracepointFormat::parse(text)));
         formats.retain(|format| decoder.add(format) == Ok(true));
-        let setup = Setup {
+        let setup = TraceSetup {
             watched_since: rng.bool().then_some(0),
             followed: rng.bool().then_some(&[1, 2]),
             thread_states: true,
             in_container: rng.bool(),
             monotonic: rng.bool(),
         };
-        let (mut kernel, mut time) = (Kernel::new(decoder, &setup), 0u64);
+        let (mut kernel, mut time) = (TraceInterpreter::new(decoder, &setup), 0u64);
         for _ in 0..200 * formats.len().min(1) {
             time = match rng.u8(..) {
                 0 => extreme(rng),
@@ -93,9 +96,9 @@ fn tracepoint_formats_and_records() {
             };
             let (cpu, bytes) = (rng.u32(..3), &record(rng.choice(&formats).unwrap(), rng));
             let (pid, tid) = (rng.u32(..3), rng.u32(..4));
-            let current = rng.bool().then_some(Ids { pid, tid });
+            let current = rng.bool().then_some(TaskIds { pid, tid });
             kernel.record(
-                &Record {
+                &TracepointRecord {
                     time,
                     cpu,
                     bytes,
