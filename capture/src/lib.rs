@@ -15,13 +15,14 @@ pub mod limits;
 mod loss;
 mod notes;
 mod rows;
+pub mod secrets;
 mod store;
 mod writer;
 
 pub use copy::{Excerpt, copy, copy_excerpt};
 pub use definitions::*;
 pub use events::*;
-pub use file::{Batch, Chunk, FILE_HEADER, ReadError, chunks, is_capture};
+pub use file::{Batch, Chunk, FILE_HEADER, ReadError, chunks, is_capture, mask_chunks};
 pub use loss::{Loss, LossScope, LossSource};
 pub use notes::*;
 pub use store::{Bucket, Builder, Capture, Lane, Progress, Track, read, read_in_steps};

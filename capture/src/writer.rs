@@ -358,6 +358,9 @@ impl Writer {
     /// Everything since the last call. It is quick, so that encoding can happen outside a lock.
     pub fn take(&mut self) -> Batch {
         let mut batch = std::mem::take(&mut self.batch);
+        for note in &mut batch.notes {
+            secrets::mask_note(note);
+        }
         for group in &batch.groups {
             self.slots[group.track.index()].1[usize::from(group.depth)] = 0;
         }

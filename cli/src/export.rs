@@ -6,10 +6,11 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use orbit_files::kinds::ExportKind;
 use orbit_formats::export::{Format, Table};
 
 use crate::input::Input;
-use crate::text::{print, say};
+use crate::text::{print, say, say_where_kept};
 
 /// Parses the name of one of `all`.
 fn one_of<T: Copy + Send + Sync + 'static>(
@@ -52,6 +53,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     {
         bail!("-o names the capture itself, which would be lost; choose another file");
     }
+    if let Some(path) = &args.output {
+        orbit_user::output::check_writable(path, &ExportKind(args.format))?;
+    }
     let (capture, selection) = args.input.open()?;
     if args.format == Format::Orbitcap && selection.threads.is_some() {
         bail!("a capture keeps all its threads; leave out --thread");
@@ -62,7 +66,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     }
     let write = |out: &mut dyn Write| args.format.write(&capture, table, &selection, out);
     match &args.output {
-        Some(path) => Ok(orbit_user::output::write_file(path, write)?),
+        Some(path) => {
+            let earlier = orbit_user::output::write_file(path, &ExportKind(args.format), write)?;
+            say_where_kept(earlier.as_deref());
+            Ok(())
+        }
         None => print(write),
     }
 }

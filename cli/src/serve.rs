@@ -31,7 +31,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
-    if !crate::record::is_ignored(SIGHUP) {
+    if !orbit_launch::Inheritance::ours().ignores(SIGHUP) {
         signals.add_signal(SIGHUP)?;
     }
     let mut service = Service::start(args.port, args.user.as_deref(), |line| say(line))?;

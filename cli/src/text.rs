@@ -13,6 +13,16 @@ pub(crate) fn say(message: impl Display) {
     let _ = io::stderr().write_all(format!("orbit: {}\n", lines.join("\n")).as_bytes());
 }
 
+/// Tells where a capture was moved to make room for a new one, if one was.
+pub(crate) fn say_where_kept(earlier: Option<&std::path::Path>) {
+    if let Some(path) = earlier {
+        say(format_args!(
+            "the earlier capture is kept as {}",
+            path.display()
+        ));
+    }
+}
+
 pub(crate) fn notice(notice: &Notice) -> String {
     let level = match notice.level {
         Level::Info => "note",

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use orbit_capture::{SharedWriter, Time, Writer};
+use orbit_capture::{SharedWriter, Time, Writer, secrets};
 use orbit_process::{ProcessDir, machine};
 use orbit_shared_mem::now_ns;
 use orbit_symbols::peer::Client;
@@ -51,7 +51,7 @@ impl Session {
         match target {
             Target::Held(_) => session.started = now_ns(),
             Target::Running(pid) => {
-                session.describe_target(&ProcessDir::new(pid).arguments().join(" "))
+                session.describe_target(&secrets::command_line(ProcessDir::new(pid).arguments()))
             }
         }
         Ok(session)

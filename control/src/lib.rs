@@ -16,6 +16,7 @@ mod remote;
 mod request;
 mod saver;
 
+pub use capture_file::CapturePath;
 pub use machine::Machine;
 pub use orbit_collector::{FlightOptions, Options, Unwind, hooks};
 pub use recording::Recording;

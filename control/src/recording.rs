@@ -17,6 +17,7 @@ use crate::saver::{CaptureSaver, RecordingOutcome, RecordingStatus, SharedProgre
 /// A recording in progress. Dropping it stops it and closes its file; the game runs on.
 pub struct Recording {
     path: PathBuf,
+    earlier: Option<PathBuf>,
     program: Option<LaunchedProgram>,
     shared: Arc<SharedProgress>,
     order: Box<dyn Fn(RecorderCommand) + Send>,
@@ -44,16 +45,19 @@ impl Recording {
             None => start_here(&request, dirs)?,
         };
         let shared = SharedProgress::new(wake);
-        let saver = CaptureSaver::new(reserved.publish()?, request.live, shared.clone());
+        let file = reserved.publish()?;
+        let (path, earlier) = (file.path.clone(), file.earlier.clone());
+        let saver = CaptureSaver::new(file, request.live, shared.clone());
         let (report, outcome) = crossbeam_channel::bounded(1);
         let ending = shared.clone().end_on_drop();
         spawn("orbit write", move || {
             let _ending = ending;
             let _ = report.send(run(saver));
         })?;
-        orbit_files::library::remember(dirs, &request.output);
+        orbit_files::library::remember(dirs, &path);
         Ok(Self {
-            path: request.output,
+            path,
+            earlier,
             program,
             shared,
             order,
@@ -63,6 +67,11 @@ impl Recording {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Where the capture that was at [`Self::path`] before has been moved.
+    pub fn earlier_capture(&self) -> Option<&Path> {
+        self.earlier.as_deref()
     }
 
     /// The program, if it was launched for this recording.

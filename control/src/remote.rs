@@ -8,7 +8,7 @@ use crossbeam_channel::RecvTimeoutError;
 use orbit_annotate::symbols;
 use orbit_capture::Module;
 use orbit_files::Document;
-use orbit_launch::{ExitReport, LaunchedProgram};
+use orbit_launch::{ExitReport, LaunchedProgram, SignalScope};
 use orbit_recorder::{EndReason, RecorderCommand, RecordingSubject};
 use orbit_service::client::{ServiceClient, receive_file};
 use orbit_service::link::{
@@ -16,8 +16,8 @@ use orbit_service::link::{
     RecordParameters, ServiceReply, ServiceRequest,
 };
 use orbit_symbols::{Quality, Search, Symbols};
-use orbit_user::output::{make_folder_for, write_file};
-use orbit_user::{Error, Result, spawn};
+use orbit_user::output::{OwnFile, claim_free_name, make_folder_for, write_file};
+use orbit_user::{Error, Result, as_caller, spawn};
 
 use crate::output_relay::OutputRelay;
 use crate::request::{RecordingRequest, StartedRecording};
@@ -29,7 +29,9 @@ struct RemoteRecording {
     /// The connection lasts while the recording or its program has a use for it.
     outbox: Weak<LinkOutbox>,
     search: Search,
+    /// The folder of `--save-failed-unwinds`, and this recording's own folder within it.
     failed_unwinds: Option<PathBuf>,
+    own_unwinds_folder: Option<PathBuf>,
     relay: OutputRelay,
 }
 
@@ -67,6 +69,7 @@ pub(crate) fn start(
         outbox: Arc::downgrade(&outbox),
         search,
         failed_unwinds,
+        own_unwinds_folder: None,
         relay: OutputRelay::start(exit.clone())?,
     };
     let pid = std::thread::scope(|scope| {
@@ -84,7 +87,10 @@ pub(crate) fn start(
     }
     let pid = pid?;
     let signals = outbox.clone();
-    let signal = move |number, group| signals.send(&ClientMessage::Signal { number, group });
+    let signal = move |number, scope| {
+        let group = scope != SignalScope::Program;
+        signals.send(&ClientMessage::Signal { number, group })
+    };
     Ok(StartedRecording {
         program: is_launched.then(|| LaunchedProgram::new(pid, exit, signal)),
         order: Box::new(move |order| match order {
@@ -165,7 +171,10 @@ impl RemoteRecording {
                 error
             });
             match frame? {
-                LinkFrame::Bytes(LinkFrameKind::Chunks, chunks) => saver.append(&chunks)?,
+                LinkFrame::Bytes(LinkFrameKind::Chunks, chunks) => {
+                    // The service may be of a release that does not mask credentials.
+                    saver.append(&orbit_capture::mask_chunks(&chunks))?
+                }
                 LinkFrame::Message(ServiceReply::Progress(progress)) => saver.publish(progress),
                 LinkFrame::Message(ServiceReply::File { size, name, .. }) => {
                     self.save_failed_unwind(name, size)?
@@ -177,20 +186,28 @@ impl RemoteRecording {
         }
     }
 
-    /// The service chooses the name, which must lead to a new file within the user's folder.
+    /// The service names the file, within a folder that is named after the time. That folder is made
+    /// anew for each recording, so no earlier file can be in the way.
     fn save_failed_unwind(&mut self, name: Option<String>, size: u64) -> Result<()> {
         let name = PathBuf::from(name.unwrap_or_default());
         let is_plain = name
             .components()
             .all(|part| matches!(part, Component::Normal(_)));
-        let folder = self.failed_unwinds.as_ref().filter(|_| is_plain);
-        let path = folder
-            .map(|folder| folder.join(&name))
-            .filter(|path| path.symlink_metadata().is_err());
-        let path =
-            path.ok_or_else(|| Error::new("the service sent a file that was not asked for"))?;
+        let mut parts = name.components();
+        let (Some(chosen), Some(top), true) = (&self.failed_unwinds, parts.next(), is_plain) else {
+            return Err(Error::new("the service sent a file that was not asked for"));
+        };
+        let folder = match self.own_unwinds_folder.take() {
+            Some(folder) => folder,
+            None => as_caller(|| claim_free_name(&chosen.join(top), |it| std::fs::create_dir(it)))
+                .map_err(|error| Error::writing(chosen, &error))?,
+        };
+        let path = self.own_unwinds_folder.insert(folder).join(parts);
         make_folder_for(&path)?;
-        write_file(&path, |out| receive_file(&mut self.inbox, size, out))
+        write_file(&path, &OwnFile, |out| {
+            receive_file(&mut self.inbox, size, out)
+        })
+        .map(drop)
     }
 }
 

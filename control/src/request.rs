@@ -1,20 +1,20 @@
 //! What a recording is asked to be, and what starting it gives, wherever it runs.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use orbit_launch::LaunchedProgram;
 use orbit_recorder::{RecorderCommand, RecordingSubject};
 
 use crate::Options;
+use crate::capture_file::CapturePath;
 use crate::saver::{CaptureSaver, RecordingOutcome};
 
 #[derive(Clone, Debug)]
 pub struct RecordingRequest {
     pub subject: RecordingSubject,
     pub options: Options,
-    pub output: PathBuf,
-    /// It stops by itself after this long.
+    pub output: CapturePath,
+    /// The recording stops by itself after this long. The game runs on.
     pub duration: Option<Duration>,
     /// Whether to keep the capture in memory too, for [`Recording::snapshot`].
     pub live: bool,

@@ -179,7 +179,7 @@ mod tests {
     use orbit_capture::{Batch, Sample, TrackKind};
 
     use super::*;
-    use crate::capture_file::ReservedCaptureFile;
+    use crate::capture_file::{CapturePath, ReservedCaptureFile};
 
     #[test]
     fn past_its_budget_the_live_view_stands_still_and_says_so_and_the_file_gets_everything() {
@@ -187,7 +187,10 @@ mod tests {
         let path = folder.path().join("capture");
         let (shared, output) = (
             SharedProgress::new(|| {}),
-            ReservedCaptureFile::new(&path).unwrap().publish().unwrap(),
+            ReservedCaptureFile::new(&CapturePath::Given(path.clone()))
+                .unwrap()
+                .publish()
+                .unwrap(),
         );
         let mut saver = CaptureSaver::new(output, true, shared.clone());
         saver.status.events_in_file = MOST_LIVE_EVENTS - 2;

@@ -92,7 +92,7 @@ fn describe(instance: &ash::Instance, device: vk::PhysicalDevice) -> ProbedDevic
 }
 
 fn loaded_layer() -> Option<PathBuf> {
-    let maps = std::fs::read("/proc/self/maps").ok()?;
+    let maps = std::fs::read(orbit_process::machine::own_path("maps")).ok()?;
     let maps = String::from_utf8_lossy(&maps);
     let line = maps.lines().find(|line| line.ends_with(LAYER))?;
     Some(line[line.find('/')?..].into())

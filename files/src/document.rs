@@ -1,13 +1,16 @@
 //! An open file: a capture of ours, or another tool's.
 
+use std::borrow::Cow;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use orbit_capture::{Batch, Capture, Progress, Writer};
-use orbit_user::output::write_file;
+use orbit_user::output::{OwnFile, write_file};
 use orbit_user::{Error, Result};
+
+use crate::kinds::CAPTURE;
 
 #[derive(Clone)]
 pub struct Document {
@@ -120,9 +123,12 @@ impl Document {
         (self.matches_file, self.unsaved) = (None, true);
     }
 
-    /// Writes it as a capture of ours, and stands for that file from then on.
+    /// Writes it as a capture of ours, and stands for that file from then on. An earlier capture
+    /// there is kept beside it.
     pub fn save_as(&mut self, path: &Path) -> Result<()> {
-        write_file(path, |out| orbit_capture::copy(&self.capture, out))?;
+        write_file(path, &CAPTURE, |out| {
+            orbit_capture::copy(&self.capture, out)
+        })?;
         *self = Self::open(path)?;
         Ok(())
     }
@@ -136,24 +142,31 @@ fn append(path: &Path, length: u64, bytes: &[u8], is_complete: bool) -> io::Resu
     {
         return Err(io::Error::other("another program is changing it"));
     }
-    let appended = append_locked(&mut file, length, bytes, is_complete);
+    let appended = append_locked(&mut file, path, bytes, is_complete);
     // A child that was forked meanwhile would keep the lock until it runs its program.
     let _ = file.unlock();
     appended
 }
 
-fn append_locked(file: &mut File, length: u64, bytes: &[u8], is_complete: bool) -> io::Result<u64> {
-    let mut end = length;
+fn append_locked(file: &mut File, path: &Path, bytes: &[u8], is_complete: bool) -> io::Result<u64> {
+    let mut old = Vec::new();
+    file.read_to_end(&mut old)?;
     if !is_complete {
         // A chunk that was cut short would swallow what follows it.
-        let mut old = Vec::new();
-        file.read_to_end(&mut old)?;
         let last = orbit_capture::chunks(&old).last();
         let after_last =
             last.map(|chunk| chunk.bytes().as_ptr_range().end.addr() - old.as_ptr().addr());
-        end = after_last.unwrap_or(orbit_capture::FILE_HEADER.len()) as u64;
-        file.set_len(end)?;
+        old.truncate(after_last.unwrap_or(orbit_capture::FILE_HEADER.len()));
     }
+    if let Cow::Owned(masked) = orbit_capture::mask_chunks(&old) {
+        // An older release stored credentials in it. Keeping that file too would keep them.
+        let rewrite =
+            |out: &mut dyn Write| out.write_all(&masked).and_then(|()| out.write_all(bytes));
+        write_file(path, &OwnFile, rewrite).map_err(io::Error::other)?;
+        return Ok((masked.len() + bytes.len()) as u64);
+    }
+    let end = old.len() as u64;
+    file.set_len(end)?;
     file.seek(io::SeekFrom::Start(end))?;
     if let Err(error) = file.write_all(bytes).and_then(|()| file.sync_data()) {
         file.set_len(end)?;

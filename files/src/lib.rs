@@ -1,6 +1,7 @@
 //! Internal to Orbit, with no stable API: the user's captures, presets and settings, as files to open and save.
 
 mod document;
+pub mod kinds;
 pub mod library;
 pub mod presets;
 mod settings;

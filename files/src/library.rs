@@ -6,10 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use orbit_user::output::{make_folder_for, write_file};
+use orbit_user::output::{OwnFile, make_folder_for, rename_without_replacing, write_file};
 use orbit_user::{Dirs, Error, Result, as_caller};
-use rustix::fs::{CWD, RenameFlags, renameat_with};
-use rustix::io::Errno;
 
 const EXTENSION: &str = "orbitcap";
 const MOST_RECENT: usize = 30;
@@ -27,7 +25,7 @@ pub fn local_time() -> String {
     format!("{year}-{month:02}-{day:02}_{hour:02}-{minute:02}-{second:02}")
 }
 
-/// A path in `folder` that no file has yet, made of a game's name and the time.
+/// A path in `folder`, made of a game's name and the time. A recording adds a number if it is taken.
 pub fn capture_name(folder: &Path, game: &str) -> PathBuf {
     let tame = |c: char| {
         if c.is_alphanumeric() || "-._".contains(c) {
@@ -42,15 +40,7 @@ pub fn capture_name(folder: &Path, game: &str) -> PathBuf {
         .take(48)
         .map(tame)
         .collect();
-    let stem = format!("{game}_{}", local_time());
-    let mut path = folder.join(format!("{stem}.{EXTENSION}"));
-    for number in 2.. {
-        if path.symlink_metadata().is_err() {
-            break;
-        }
-        path = folder.join(format!("{stem}_{number}.{EXTENSION}"));
-    }
-    path
+    folder.join(format!("{game}_{}.{EXTENSION}", local_time()))
 }
 
 /// A capture that was recorded or opened lately.
@@ -100,13 +90,7 @@ pub fn rename(dirs: &Dirs, path: &Path, name: &str) -> Result<PathBuf> {
     if new == path {
         return Ok(new);
     }
-    let renamed = as_caller(
-        || match renameat_with(CWD, path, CWD, &new, RenameFlags::NOREPLACE) {
-            // Not every file system has that flag.
-            Err(Errno::INVAL) if new.symlink_metadata().is_err() => fs::rename(path, &new),
-            renamed => Ok(renamed?),
-        },
-    );
+    let renamed = as_caller(|| rename_without_replacing(path, &new));
     renamed.map_err(|error| match error.kind() {
         std::io::ErrorKind::AlreadyExists => {
             Error::new(format!("{name} exists already; choose another name"))
@@ -129,7 +113,7 @@ pub fn remember(dirs: &Dirs, path: &Path) {
     let lines = Vec::from_iter(paths.iter().map(|path| path.as_os_str().as_bytes()));
     let list = recent_list(dirs);
     let _ = make_folder_for(&list)
-        .and_then(|()| write_file(&list, |out| out.write_all(&lines.join(&b'\n'))));
+        .and_then(|()| write_file(&list, &OwnFile, |out| out.write_all(&lines.join(&b'\n'))));
 }
 
 /// The remembered files that still exist, then the newest others in [`Dirs::captures`].

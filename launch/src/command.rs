@@ -1,5 +1,6 @@
 //! Starts a program with the layer on, held until the collector is ready for it.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
@@ -14,6 +15,7 @@ use orbit_user::{Dirs, Error, Result, User, cause};
 use rustix::event::{PollFd, PollFlags};
 
 use crate::LaunchedProgram;
+use crate::inheritance::{Descriptors, Inheritance};
 use crate::install::{MANIFEST_PATH, UnpackedLibraries};
 use crate::program::{ExitReport, handle_of};
 
@@ -29,6 +31,9 @@ pub struct Launch {
     pub environment: Vec<(OsString, OsString)>,
     /// Whether `environment` is all that it gets, instead of being added to ours.
     pub whole_environment: bool,
+    /// Set for a program that is started on somebody else's behalf, as a service does. Without it, the
+    /// program inherits what this process was started with, descriptors included.
+    pub inheritance: Option<Inheritance>,
 }
 
 impl Launch {
@@ -38,9 +43,10 @@ impl Launch {
         crate::wrappers::game_name(words.map(OsString::as_os_str))
     }
 
-    pub fn command_line(&self) -> String {
+    /// The program and its arguments.
+    pub fn words(&self) -> impl Iterator<Item = Cow<'_, str>> {
         let words = std::iter::once(&self.program).chain(&self.arguments);
-        Vec::from_iter(words.map(|word| word.to_string_lossy())).join(" ")
+        words.map(|word| word.to_string_lossy())
     }
 
     pub fn variable(&self, name: &str) -> Option<OsString> {
@@ -143,11 +149,20 @@ pub struct HeldChild {
 }
 
 impl HeldChild {
-    pub fn fork(launch: &Launch, command: Command) -> Result<Self> {
-        Self::try_fork(command).map_err(|error| launch.failure(&error))
+    /// `marks` are variables that only this launch has, by which the program's children are recognised.
+    pub fn fork(
+        launch: &Launch,
+        command: Command,
+        marks: Vec<(OsString, OsString)>,
+    ) -> Result<Self> {
+        Self::try_fork(launch, command, marks).map_err(|error| launch.failure(&error))
     }
 
-    fn try_fork(mut command: Command) -> io::Result<Self> {
+    fn try_fork(
+        launch: &Launch,
+        mut command: Command,
+        marks: Vec<(OsString, OsString)>,
+    ) -> io::Result<Self> {
         // Two held children would each have a copy of the other's gate, and wait for ever.
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
@@ -155,10 +170,22 @@ impl HeldChild {
         let (mut gate_reader, gate) = io::pipe()?;
         let our_end = gate.as_raw_fd();
         let user = User::caller().map(|user| (user, user.group_ids()));
+        let (inheritance, descriptors) = match &launch.inheritance {
+            Some(given) => (given.clone(), Descriptors::OnlyStandardStreams),
+            None => (Inheritance::ours().clone(), Descriptors::Ours),
+        };
+        if Inheritance::ours().ignores(libc::SIGCHLD) {
+            // SAFETY: it installs no handler. While SIGCHLD is ignored, the kernel discards the statuses
+            // of our children.
+            unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+        }
         let hold = move || {
             // SAFETY: the child's copy of the descriptor has no other user. While it is open, the
             // read below would outlast a recorder that died.
             unsafe { libc::close(our_end) };
+            // Before root's rights are given up, since raising a hard limit takes them.
+            inheritance.apply();
+            descriptors.apply();
             if let Some((user, groups)) = &user {
                 user.become_on_this_thread(groups)?;
             }
@@ -202,7 +229,7 @@ impl HeldChild {
         }
         let pid = u32::from_ne_bytes(pid);
         Ok(Self {
-            program: LaunchedProgram::here(pid, status),
+            program: LaunchedProgram::here(pid, status, marks),
             gate,
             started,
             _turn,

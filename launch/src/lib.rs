@@ -2,10 +2,12 @@
 
 mod command;
 mod game_id;
+mod inheritance;
 pub mod install;
 mod program;
 mod wrappers;
 
 pub use command::{DISABLE, ENABLE, HeldChild, Launch, detach};
 pub use game_id::GameId;
-pub use program::{ExitReport, LaunchedProgram};
+pub use inheritance::Inheritance;
+pub use program::{ExitReport, LaunchedProgram, SignalScope};

@@ -3,23 +3,23 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use orbit_collector::rings::games;
 use orbit_launch::LaunchedProgram;
-
-use crate::processes::{Identity, games};
+use orbit_process::{ProcessDir, ProcessIdentity};
 
 /// How long the children that a launcher leaves behind get to turn out to be a game.
 const GRACE: Duration = Duration::from_secs(3);
 
 pub(crate) enum RootProcess {
     Launched(LaunchedProgram),
-    Attached(Identity),
+    Attached(ProcessIdentity),
 }
 
 /// A recording lasts while its first process runs, or a game that descends from it.
 pub(crate) struct RecordingLifetime {
     root: RootProcess,
     root_exited: Option<Instant>,
-    heirs: Vec<Identity>,
+    heirs: Vec<ProcessIdentity>,
 }
 
 impl RecordingLifetime {
@@ -41,12 +41,14 @@ impl RecordingLifetime {
         }
         let root_exited = *self.root_exited.get_or_insert_with(Instant::now);
         let mut alive = descendants();
-        alive.retain(|pid| Identity::of(*pid).is_some());
+        alive.retain(|pid| ProcessDir::new(*pid).is_running());
         if alive.is_empty() {
             return true;
         }
         let games = games().into_iter().filter(|game| alive.contains(&game.pid));
-        self.heirs = games.filter_map(|game| Identity::of(game.pid)).collect();
+        self.heirs = games
+            .filter_map(|game| ProcessDir::new(game.pid).identity())
+            .collect();
         self.heirs.is_empty() && root_exited.elapsed() > GRACE
     }
 }

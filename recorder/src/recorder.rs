@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
+use orbit_capture::secrets;
 use orbit_collector::rings::Handover;
 use orbit_collector::{Options, Session, Target, hooks};
 use orbit_launch::install::UnpackedLibraries;
@@ -130,7 +131,7 @@ fn start_launched(
     hooks::prepare_launch(&mut options.hooks, &mut command, &libraries.instrument())
         .map_err(Error::new)?;
     orbit_collector::scopes::prepare_launch(&mut command, &libraries.instrument());
-    let held = HeldChild::fork(launch, command)?;
+    let held = HeldChild::fork(launch, command, handover.environment())?;
     let session = start_session(
         Target::Held(held.program.pid()),
         options,
@@ -138,6 +139,6 @@ fn start_launched(
         setting,
     )?;
     let program = held.release(launch)?;
-    session.describe_target(&launch.command_line());
+    session.describe_target(&secrets::command_line(launch.words()));
     Ok((session, RootProcess::Launched(program)))
 }

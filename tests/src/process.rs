@@ -1,16 +1,15 @@
 //! Child processes that cannot hang a test or outlive it.
 
-use std::fmt;
 use std::fs::{self, File, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fmt, thread};
 
-use rustix::fs::{OFlags, fcntl_setfl};
+use rustix::fs::{Mode, OFlags, fcntl_setfl};
 use rustix::process::{
     Pid, Signal, kill_process, kill_process_group, set_parent_process_death_signal,
     test_kill_process_group,
@@ -39,7 +38,8 @@ pub(crate) fn poll(limit: Duration, mut condition: impl FnMut() -> bool) -> bool
 
 /// Ways to run a [`Command`] under guard. They replace its three standard streams.
 pub trait Run {
-    /// Starts the command in a process group of its own. It dies with the calling thread.
+    /// Starts the command in a process group of its own, with no signal ignored or blocked. It dies with
+    /// the calling thread.
     fn start(&mut self) -> Running;
 
     /// Runs the command to its end, with empty input.
@@ -66,13 +66,19 @@ impl Run for Command {
         let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
         let command = words.join(" ");
 
+        normalize_test_process();
         let (stdout, stderr) = (output_file(), output_file());
         self.stdin(Stdio::piped())
             .stdout(stdout.try_clone().expect("share the output file"))
             .stderr(stderr.try_clone().expect("share the output file"))
             .process_group(0);
-        // SAFETY: the closure makes one system call, which is allowed between fork and exec.
-        unsafe { self.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
+        // SAFETY: the closure only makes system calls, which is allowed between fork and exec.
+        unsafe {
+            self.pre_exec(|| {
+                reset_signals();
+                Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+            })
+        };
         match self.spawn() {
             Ok(child) => Running {
                 command,
@@ -83,6 +89,58 @@ impl Run for Command {
             },
             Err(error) => panic!("cannot start `{command}`: {error}"),
         }
+    }
+}
+
+/// Undoes what the test's own process has inherited that would change a result: a umask that keeps
+/// another user out of its files, and an ignored SIGCHLD, which discards its children's statuses.
+pub(crate) fn normalize_test_process() {
+    rustix::process::umask(Mode::from_raw_mode(0o022));
+    // SAFETY: it installs no handler.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
+/// `nohup` ignores SIGHUP and a shell's `&` ignores SIGINT, and both reach every descendant.
+fn reset_signals() {
+    for signal in 1..=libc::SIGRTMAX() {
+        // SAFETY: it installs no handler. For SIGKILL and the like, it only fails.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+    // SAFETY: all zeros is the empty set, and the old one is not asked for.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &std::mem::zeroed(), std::ptr::null_mut()) };
+}
+
+/// Kills what is left of a sandbox's processes, when this is dropped or the test's process dies.
+///
+/// [`Running`] kills a process group, but a game that a service or `sshd` has launched is in a session of
+/// its own. Such a process is recognised by a variable that names a folder in the sandbox.
+pub(crate) struct StrayKiller(Child);
+
+impl StrayKiller {
+    pub(crate) fn start(sandbox: &Path) -> Self {
+        // It reads until the pipe closes, and then looks more than once, in case a stray has just forked.
+        let script = r#"read -r _
+            for _ in 1 2 3 4 5; do
+                strays=$(grep -lsF -e "HOME=$SANDBOX/" -e "XDG_CONFIG_DIRS=$SANDBOX/" /proc/[0-9]*/environ | cut -d/ -f3)
+                [ -n "$strays" ] || break
+                kill -KILL $strays
+            done"#;
+        let shell = Command::new("sh")
+            .args(["-c", script])
+            .env("SANDBOX", sandbox)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn();
+        Self(shell.expect("start a shell"))
+    }
+}
+
+impl Drop for StrayKiller {
+    fn drop(&mut self) {
+        // Waiting closes its input first.
+        let _ = self.0.wait();
     }
 }
 

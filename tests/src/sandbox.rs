@@ -11,6 +11,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::display::Display;
+use crate::process::{StrayKiller, normalize_test_process};
 use crate::{Driver, Run, artifacts, is_root};
 
 /// The user and the group `nobody`.
@@ -35,10 +36,13 @@ const FOREIGN_VARIABLES: [&str; 12] = [
 ];
 
 /// A temporary folder that is the working directory and holds the home of every command made here.
+/// Dropping it kills every process that still has its home there.
 pub struct Sandbox {
     display: Option<Display>,
     pub(crate) driver: Option<Driver>,
     user: Option<u32>,
+    /// It comes before the folder, so that the processes are gone when that is removed.
+    _strays: StrayKiller,
     folder: TempDir,
 }
 
@@ -51,6 +55,7 @@ impl Default for Sandbox {
 impl Sandbox {
     /// A sandbox for the current user, with no display.
     pub fn new() -> Self {
+        normalize_test_process();
         let folder = tempfile::Builder::new()
             .prefix("orbit-test-")
             .permissions(Permissions::from_mode(0o755))
@@ -65,6 +70,7 @@ impl Sandbox {
             display: None,
             driver: None,
             user: None,
+            _strays: StrayKiller::start(folder.path()),
             folder,
         }
     }
@@ -168,6 +174,8 @@ impl Sandbox {
                 // hold it open, and running it would fail with "text file busy".
                 Command::new("cp").arg(&artifact).arg(&placed).succeeds();
             }
+            // The umask of the build may have made it private.
+            fs::set_permissions(&placed, Permissions::from_mode(0o755)).expect("share a binary");
         }
         placed
     }

@@ -24,7 +24,8 @@ impl Service {
         Self::run(orbit.args(["serve", "--for", "nobody"]), sandbox)
     }
 
-    fn run(serve: &mut Command, sandbox: &Sandbox) -> Self {
+    /// `serve` is `orbit serve`, or a command that ends in it.
+    pub fn run(serve: &mut Command, sandbox: &Sandbox) -> Self {
         let token_file = sandbox.path("token");
         let mut process = serve
             .args(["--port", "0", "--token-file"])

@@ -151,7 +151,7 @@ fn a_disk_that_fills_at_any_moment_costs_only_what_follows() {
     let game = Program::new("scopes/puppet.c").build(&sandbox);
     // The game goes on until the recorder has given up. The export then has no room either.
     let script = r#"mkdir -p small && mount -t tmpfs -o size="$1" none small || exit 99
-        echo old > small/old.csv
+        echo track,frame,start_ns,duration_ns > small/old.csv
         "$2" record --frequency 0 -o small/game -- "$3" scope=first busy scope=last
         echo "record $?"; cp small/game .
         "$2" export game --format csv -o small/old.csv
@@ -164,7 +164,7 @@ fn a_disk_that_fills_at_any_moment_costs_only_what_follows() {
             .arg(sandbox.orbit().get_program())
             .arg(&game)
             .succeeds();
-        let end = "done scope=last\nrecord 2\nexport 2\nold\ngame\nold.csv\n";
+        let end = "done scope=last\nrecord 2\nexport 2\ntrack,frame,start_ns,duration_ns\ngame\nold.csv\n";
         assert!(outcome.stdout.ends_with(end), "{outcome}");
         assert_eq!(
             outcome.stderr.matches("free some space").count(),

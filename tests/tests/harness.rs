@@ -25,6 +25,19 @@ fn dropping_a_guard_ends_the_children_of_its_process_too() {
 }
 
 #[test]
+fn dropping_a_sandbox_ends_a_process_that_has_left_its_group() {
+    let sandbox = Sandbox::new().unprivileged();
+    let script = "setsid sh -c 'echo $$; exec sleep 1000' & wait";
+    let mut shell = sandbox.command("sh").args(["-c", script]).start();
+    let stat = format!("/proc/{}/stat", shell.wait_for_stdout("\n").trim());
+    let is_alive = || fs::read_to_string(&stat).is_ok_and(|text| !text.contains(") Z "));
+    drop(shell);
+    assert!(is_alive());
+    drop(sandbox);
+    wait_until("the stray to die", || !is_alive());
+}
+
+#[test]
 fn an_ordinary_user_can_draw_on_the_private_display() {
     require!(has_program("vkcube"), "vkcube is not installed");
     let sandbox = Sandbox::new().unprivileged().graphical(Driver::Debian);

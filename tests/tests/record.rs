@@ -85,11 +85,9 @@ fn the_program_keeps_its_streams_and_its_status() {
 #[test]
 fn a_start_that_fails_names_the_remedy_and_leaves_the_old_file() {
     let sandbox = Sandbox::new().unprivileged();
-    shell(
-        &sandbox,
-        &format!("echo precious > {CAPTURE}; echo > plain"),
-    )
-    .succeeds();
+    shell(&sandbox, "echo > plain").succeeds();
+    record(&sandbox, &["--", "true"]).succeeds();
+    let precious = fs::read(sandbox.path(CAPTURE)).unwrap();
     let cases: [(&[&str], &str); 6] = [
         (&["--", "no-such-game"], "check its name"),
         (&["--", "./plain"], "chmod +x"),
@@ -102,10 +100,7 @@ fn a_start_that_fails_names_the_remedy_and_leaves_the_old_file() {
         let outcome = record(&sandbox, arguments).run();
         assert_eq!(outcome.code(), 2, "{arguments:?}");
         assert!(outcome.stderr.contains(remedy), "{}", outcome.stderr);
-        assert_eq!(
-            fs::read_to_string(sandbox.path(CAPTURE)).unwrap(),
-            "precious\n"
-        );
+        assert_eq!(fs::read(sandbox.path(CAPTURE)).unwrap(), precious);
     }
     let names = fs::read_dir(sandbox.path("."))
         .unwrap()
@@ -246,13 +241,6 @@ fn a_game_that_its_launcher_leaves_behind_is_recorded_to_its_end() {
     );
     record(&sandbox, &["--", "sh", "-c", &script]).succeeds();
     assert_eq!(frames(&sandbox), 99);
-}
-
-#[test]
-fn a_duration_ends_the_recording_and_the_program() {
-    let sandbox = Sandbox::new().unprivileged();
-    let outcome = record(&sandbox, &["--duration", "300ms", "--", "sleep", "1000"]).succeeds();
-    assert!(is_complete(&sandbox) && !outcome.stderr.contains("still running"));
 }
 
 #[test]

@@ -59,3 +59,29 @@ fn a_screenshot_that_cannot_be_taken_says_why() {
     }
     assert!(!sandbox.path("window.png").exists());
 }
+
+#[test]
+fn a_screenshot_replaces_a_screenshot_and_keeps_any_other_file() {
+    let sandbox = Sandbox::new().graphical(Driver::Debian);
+    require!(has_viewer(&sandbox), "orbit was built without the viewer");
+    std::fs::write(sandbox.path("notes"), "thesis").unwrap();
+    let refused = sandbox
+        .orbit()
+        .args(["view", "--screenshot", "notes"])
+        .run();
+    assert!(
+        refused.code() == 2 && refused.stderr.contains("is not a PNG"),
+        "{refused}"
+    );
+
+    let photo = b"\x89PNG\r\n\x1a\n of a holiday";
+    std::fs::write(sandbox.path("a.png"), photo).unwrap();
+    for _ in 0..2 {
+        sandbox
+            .orbit()
+            .args(["view", "--screenshot", "a.png"])
+            .succeeds();
+    }
+    assert_eq!(std::fs::read(sandbox.path("a.png.old")).unwrap(), photo);
+    assert!(sandbox.path("a.png").exists() && !sandbox.path("a.png.old.1").exists());
+}

@@ -59,6 +59,7 @@ impl Error {
             }
             ErrorKind::FileTooLarge => "raise `ulimit -f`, or choose a path on another disk",
             ErrorKind::IsADirectory => "name a file in it",
+            ErrorKind::AlreadyExists => "choose another path",
             _ => "choose a path that you may write to",
         };
         Self(format!(

@@ -62,11 +62,8 @@ pub enum Error {
     /// The file for a screenshot could not be read.
     #[error("{0}")]
     Open(String),
-    #[error("cannot write {}: {source}", path.display())]
-    Screenshot {
-        path: PathBuf,
-        source: std::io::Error,
-    },
+    #[error(transparent)]
+    Screenshot(orbit_user::Error),
     #[error("the window was closed before the screenshot was taken")]
     ClosedEarly,
 }

@@ -1,13 +1,14 @@
 //! The native window, its renderer, and `--screenshot`.
 
-use std::fs::File;
-use std::io::BufWriter;
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
 use eframe::egui_wgpu::{WgpuSetup, WgpuSetupCreateNew};
 use egui::{ColorImage, ViewportCommand};
+use orbit_files::kinds::ScreenshotKind;
+use orbit_user::output::{check_writable, write_file};
 
 use crate::{App, Error, Startup, theme};
 
@@ -17,6 +18,9 @@ const SETTLING_PASSES: u32 = 4;
 /// Opens the window and returns when it is closed. Call it before the process starts any thread: it
 /// switches Orbit's own layer off for this process, through the environment.
 pub fn run(startup: Startup) -> Result<(), Error> {
+    if let Some(path) = &startup.screenshot {
+        check_writable(path, &ScreenshotKind).map_err(Error::Screenshot)?;
+    }
     let has = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     if !has("DISPLAY") && !has("WAYLAND_DISPLAY") && !has("WAYLAND_SOCKET") {
         return Err(Error::NoDisplay);
@@ -165,18 +169,19 @@ impl Screenshot {
         if self.quiet_passes == SETTLING_PASSES {
             let (path, outcome, closer) = (self.path.clone(), self.outcome.clone(), ctx.clone());
             ctx.request_screenshot(move |image| {
-                let saved = save_png(&path, &image);
-                let _ = outcome.send(saved.map_err(|source| Error::Screenshot { path, source }));
+                let saved = write_file(&path, &ScreenshotKind, |out| write_png(&image, out));
+                let _ = outcome.send(saved.map(drop).map_err(Error::Screenshot));
                 closer.send_viewport_cmd(ViewportCommand::Close);
             });
         }
     }
 }
 
-fn save_png(path: &Path, image: &ColorImage) -> std::io::Result<()> {
-    let file = BufWriter::new(File::create(path)?);
-    let mut encoder = png::Encoder::new(file, image.width() as u32, image.height() as u32);
+fn write_png(image: &ColorImage, out: &mut dyn Write) -> std::io::Result<()> {
+    let mut encoder = png::Encoder::new(out, image.width() as u32, image.height() as u32);
     encoder.set_color(png::ColorType::Rgb);
+    let [keyword, text] = ScreenshotKind::MARK.map(String::from);
+    encoder.add_text_chunk(keyword, text)?;
     let pixels = image.pixels().iter();
     let bytes: Vec<u8> = pixels.flat_map(|c| [c.r(), c.g(), c.b()]).collect();
     let mut writer = encoder.write_header()?;

@@ -3,11 +3,13 @@
 mod batch;
 mod chunk;
 pub(crate) mod columns;
+mod masking;
 
 pub use batch::Batch;
 pub(crate) use batch::{Group, Run};
 pub use chunk::{Chunk, chunks};
 pub(crate) use chunk::{Damaged, kind};
+pub use masking::mask_chunks;
 
 const MAGIC: &[u8; 12] = b"\x89ORBITCAP\r\n\x1a";
 const VERSION: u32 = 1;

@@ -185,7 +185,8 @@ impl Builder {
         }
     }
 
-    fn add_note(&mut self, note: Note) {
+    fn add_note(&mut self, mut note: Note) {
+        secrets::mask_note(&mut note);
         let capture = &mut self.capture;
         match note {
             Note::Track { id, info } => self.define_track(id, info),

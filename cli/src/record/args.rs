@@ -45,13 +45,16 @@ pub(crate) struct Args {
     /// Record the process with this name, waiting for it if need be
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub(super) name: Option<String>,
-    /// The capture to write [default: the program's name and the time]
+    /// The capture to write; an earlier one is kept as FILE.old [default: the program's name and the time]
     #[arg(short, long, value_name = "FILE")]
     pub(super) output: Option<PathBuf>,
-    /// Stop after this long (10s, 2min), and ask a program that Orbit started to quit
+    /// Stop recording after this long (10s, 2min); a program that Orbit started runs on, and is waited for
     #[arg(long, value_name = "TIME", value_parser = parse_period)]
     pub(super) duration: Option<Duration>,
-    /// Leave a program that Orbit started running when the recording is stopped
+    /// When the recording is over, end the program that Orbit started, with SIGTERM
+    #[arg(long, requires = "command", conflicts_with_all = ["leave_running", "pid", "name"])]
+    pub(super) quit: bool,
+    /// When the recording is over, exit at once: neither wait for the program nor pass a signal on to it
     #[arg(long)]
     pub(super) leave_running: bool,
 

@@ -6,7 +6,7 @@ use orbit_annotate::symbols;
 use orbit_capture::Capture;
 use orbit_control::Machine;
 
-use super::{POLL, Signals};
+use super::signals::{POLL, Signals};
 use crate::text::say;
 
 /// Those that the capture's stacks run through, the most used first, until a signal comes.

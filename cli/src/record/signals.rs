@@ -3,9 +3,14 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
+use orbit_launch::Inheritance;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 use signal_hook::flag;
+
+/// How often a loop that waits looks for a signal.
+pub(super) const POLL: Duration = Duration::from_millis(20);
 
 pub(super) struct Signals {
     last: Arc<AtomicUsize>,
@@ -16,8 +21,9 @@ impl Signals {
     pub(super) fn catch() -> io::Result<Self> {
         let last = Arc::new(AtomicUsize::new(0));
         for signal in [SIGINT, SIGTERM, SIGHUP] {
-            // Under `nohup`, both this process and the game are meant to go on ignoring it.
-            if signal != SIGHUP || !is_ignored(signal) {
+            // Under `nohup`, SIGHUP is meant to stay ignored. A script's background job ignores SIGINT
+            // too, but only to spare it a Ctrl-C: `kill -INT` is a usual way to stop a recording.
+            if signal != SIGHUP || !Inheritance::ours().ignores(signal) {
                 flag::register_usize(signal, last.clone(), signal as usize)?;
             }
         }
@@ -42,14 +48,6 @@ impl Signals {
     pub(super) fn take(&self) -> Option<i32> {
         Some(self.last.swap(0, Ordering::Relaxed) as i32).filter(|signal| *signal != 0)
     }
-}
-
-pub(crate) fn is_ignored(signal: i32) -> bool {
-    // SAFETY: all zeros is a valid `sigaction`.
-    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
-    // SAFETY: with no new action, the call only fills in `action`.
-    unsafe { libc::sigaction(signal, std::ptr::null(), &mut action) };
-    action.sa_sigaction == libc::SIG_IGN
 }
 
 /// Whether a signal is likely to be a Ctrl-C, which the terminal sent to the game as well.

@@ -10,7 +10,8 @@ use orbit_launch::Launch;
 use orbit_recorder::RecordingSubject;
 use orbit_recorder::processes::ProcessEntry;
 
-use super::{Args, Signals};
+use super::args::Args;
+use super::signals::Signals;
 use crate::text::say;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -26,7 +27,7 @@ pub(super) fn choose(
             arguments: arguments.to_vec(),
             directory: args.directory.clone(),
             environment: args.env.clone(),
-            whole_environment: false,
+            ..Launch::default()
         }));
     }
     let candidates = match (args.pid, &args.name) {

@@ -5,8 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::{fs, io};
 
-use orbit_capture::StackStatus;
-use orbit_unwind::{AddressSpace, StackFrame, StackSample, UnwindMode, snapshot};
+use orbit_capture::{StackStatus, secrets};
+use orbit_unwind::{AddressSpace, StackBytes, StackFrame, StackSample, UnwindMode, snapshot};
 use rustc_hash::FxHashSet;
 
 /// The most snapshots of a recording. Each is large, since it holds copies of its modules.
@@ -37,6 +37,18 @@ impl FailedUnwindSaver {
         format!("cannot save failed unwinds in {folder}: {error}")
     }
 
+    /// Makes a folder that no other snapshot has, not even one of another recorder.
+    fn new_folder(&self, status: StackStatus) -> io::Result<PathBuf> {
+        let mut number = 1;
+        loop {
+            let folder = self.folder.join(format!("{}-{number}", status.label()));
+            match fs::create_dir(&folder) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+                made => return made.map(|()| folder),
+            }
+        }
+    }
+
     /// `last` is the outermost frame that was found.
     pub(super) fn offer(
         &mut self,
@@ -52,13 +64,18 @@ impl FailedUnwindSaver {
             return Ok(());
         }
         let (space, mode, sample) = unwind;
-        let numbered = |number| self.folder.join(format!("{}-{number}", status.label()));
-        let unused = (1..)
-            .map(numbered)
-            .find(|it| it.symlink_metadata().is_err());
+        // The top of the main thread's stack holds the game's arguments and environment.
+        let mut copies = Vec::from_iter(sample.stack.iter().map(|part| part.bytes.to_vec()));
+        copies
+            .iter_mut()
+            .for_each(|copy| secrets::mask_memory(copy));
+        let parts = sample.stack.iter().zip(&copies);
+        let stack = &Vec::from_iter(parts.map(|(part, bytes)| StackBytes { bytes, ..*part }));
         // Root writes with the rights of the folder's owner, who could have put links in it.
         let ours = act_as(self.owner);
-        let written = snapshot::write(&unused.unwrap_or_default(), space, mode, sample);
+        let written = self.new_folder(status).and_then(|folder| {
+            snapshot::write(&folder, space, mode, &StackSample { stack, ..*sample })
+        });
         act_as(ours);
         written.map_err(|error| self.failure(&error))
     }

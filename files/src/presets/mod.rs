@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use orbit_collector::hooks::Hook;
 use orbit_user::Dirs;
+use orbit_user::output::{EarlierFile, FileExcerpt, OutputKind};
 use serde::{Deserialize, Serialize};
 
 /// The extension of our presets. Files are recognised by their content.
@@ -74,6 +75,22 @@ struct Stored<Functions> {
     format: String,
     version: u32,
     functions: Functions,
+}
+
+struct PresetKind;
+
+impl OutputKind for PresetKind {
+    fn description(&self) -> String {
+        "a preset of Orbit's".into()
+    }
+
+    fn judge(&self, earlier: &FileExcerpt) -> EarlierFile {
+        let text = encoding_rs::UTF_8.decode(&earlier.start).0;
+        match text.trim_start().starts_with('{') && text.contains(FORMAT) {
+            true => EarlierFile::Replace,
+            false => EarlierFile::Refuse,
+        }
+    }
 }
 
 const NOT_A_PRESET: &str = "it is neither one of ours nor a Google Orbit `.opr` text file";
@@ -147,7 +164,7 @@ impl Preset {
         Self { functions }
     }
 
-    /// Replaces the file in one step, so a failure leaves the old one whole.
+    /// Replaces an earlier preset of ours, and no other file.
     pub fn save(&self, path: &Path) -> orbit_user::Result<()> {
         let stored = Stored {
             format: FORMAT.into(),
@@ -155,10 +172,11 @@ impl Preset {
             functions: &self.functions,
         };
         orbit_user::output::make_folder_for(path)?;
-        orbit_user::output::write_file(path, |file| {
+        orbit_user::output::write_file(path, &PresetKind, |file| {
             serde_json::to_writer_pretty(&mut *file, &stored)?;
             writeln!(file)
         })
+        .map(drop)
     }
 
     pub fn merge(&mut self, other: Self) {

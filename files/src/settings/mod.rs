@@ -5,7 +5,7 @@ mod game;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 use orbit_collector::Options;
 use orbit_launch::GameId;
 use orbit_symbols::PathMapping;
-use orbit_user::output::{make_folder_for, write_file};
+use orbit_user::output::{EarlierFile, FileExcerpt, OutputKind, make_folder_for, write_file};
 use orbit_user::{Dirs, Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -49,6 +49,24 @@ impl Default for Settings {
             capture: Options::default(),
             games: BTreeMap::new(),
             sections: Map::new(),
+        }
+    }
+}
+
+struct SettingsKind {
+    /// Whether the present file cannot be understood, so that saving would lose what it says.
+    is_broken: bool,
+}
+
+impl OutputKind for SettingsKind {
+    fn description(&self) -> String {
+        "a settings file".into()
+    }
+
+    fn judge(&self, _: &FileExcerpt) -> EarlierFile {
+        match self.is_broken {
+            true => EarlierFile::Keep,
+            false => EarlierFile::Replace,
         }
     }
 }
@@ -109,18 +127,18 @@ impl Settings {
         self.version = VERSION;
     }
 
-    /// A file that could not be understood is kept beside the new one, as `settings.json.bad`.
+    /// A file that could not be understood is kept beside the new one, as `settings.json.old`.
     pub fn save(&self, dirs: &Dirs) -> Result<()> {
         let path = Self::path(dirs);
         make_folder_for(&path)?;
-        if Self::load(dirs).is_err() {
-            let kept = path.with_extension("json.bad");
-            fs::rename(&path, &kept).map_err(|error| Error::writing(&kept, &error))?;
-        }
-        write_file(&path, |out| {
+        let kind = SettingsKind {
+            is_broken: Self::load(dirs).is_err(),
+        };
+        let written = write_file(&path, &kind, |out| {
             serde_json::to_writer_pretty(&mut *out, self)?;
             writeln!(out)
-        })
+        });
+        written.map(drop)
     }
 
     /// The games for which something was chosen, placeholders included.

@@ -1,3 +1,5 @@
+use std::fs;
+
 use orbit_collector::Unwind;
 use orbit_collector::hooks::{Hook, Method};
 
@@ -44,7 +46,7 @@ fn a_broken_file_is_named_and_never_overwritten() {
     let error = Settings::load(&dirs).unwrap_err().to_string();
     assert!(error.contains("line 1"));
     Settings::default().save(&dirs).unwrap();
-    let kept = fs::read_to_string(Settings::path(&dirs).with_extension("json.bad"));
+    let kept = fs::read_to_string(Settings::path(&dirs).with_extension("json.old"));
     assert_eq!(kept.unwrap(), "{\"capture\": ");
 }
 

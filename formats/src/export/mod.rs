@@ -7,6 +7,7 @@ mod mangohud;
 mod parquet;
 mod perfetto;
 mod pprof;
+mod recognize;
 mod tables;
 
 use std::io::{self, Write};

@@ -114,6 +114,9 @@ struct Function {
     file: u64,
 }
 
+/// How each of our profiles begins, once it is unpacked: the strings "" and "samples".
+pub(super) const FIRST_BYTES: &[u8] = b"\x32\x00\x32\x07samples";
+
 struct Writer<'a> {
     capture: &'a Capture,
     out: GzEncoder<&'a mut dyn Write>,

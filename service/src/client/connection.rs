@@ -8,11 +8,11 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use orbit_capture::Module;
-use orbit_launch::Launch;
+use orbit_launch::{Inheritance, Launch};
 use orbit_recorder::processes::ProcessList;
 use orbit_symbols::peer::Origin;
 use orbit_symbols::{Artifact, Functions, Recorded};
-use orbit_user::output::{make_folder_for, write_file};
+use orbit_user::output::{OwnFile, make_folder_for, write_file};
 use orbit_user::{Dirs, Error, Result, User, cause};
 
 use super::{Prompter, ServiceLocation, root, ssh};
@@ -249,8 +249,8 @@ impl ServiceClient {
         })
     }
 
-    /// On this machine, a service starts the program as we would have: in our folder and, if it is our
-    /// own user's, with our environment.
+    /// On this machine, a service starts the program as we would have: with our umask, limits and
+    /// signals and, if it is our own user's, in our folder and with our environment.
     pub fn adapt(&self, launch: &Launch) -> Launch {
         let mut launch = launch.clone();
         let is_ours = self.is_here && self.about.user == MachineInfo::this_machine().user;
@@ -259,6 +259,9 @@ impl ServiceClient {
         if is_ours || self.is_here && (is_nearby || launch.directory.is_some()) {
             launch.directory =
                 std::path::absolute(launch.directory.as_deref().unwrap_or(".".as_ref())).ok();
+        }
+        if self.is_here {
+            launch.inheritance = Some(Inheritance::ours().clone());
         }
         if is_ours {
             launch.environment.splice(0..0, std::env::vars_os());
@@ -276,7 +279,7 @@ impl ServiceClient {
         })?;
         make_folder_for(path)?;
         let mut broken = None;
-        let written = write_file(path, |out| {
+        let written = write_file(path, &OwnFile, |out| {
             let received = receive_file(&mut inbox, size, out);
             received.inspect_err(|error| broken = error.get_ref().map(|why| self.lost(why)))
         });

@@ -25,7 +25,7 @@ fn version(text: &str) -> Option<(u32, u32)> {
 
 impl OwnBinary {
     pub(super) fn own() -> Result<Self> {
-        let bytes = fs::read("/proc/self/exe")
+        let bytes = fs::read(orbit_process::machine::own_path("exe"))
             .map_err(|error| Error::failed("read Orbit's own file", &error))?;
         let digest = ring::digest::digest(&ring::digest::SHA256, &bytes);
         let sum = digest

@@ -1,8 +1,6 @@
 //! What a service tells each client about its machine.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-
+use orbit_process::machine;
 use orbit_user::User;
 use serde::{Deserialize, Serialize};
 
@@ -23,8 +21,8 @@ pub struct MachineInfo {
 
 impl MachineInfo {
     pub fn this_machine() -> Self {
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-        let mounts = fs::metadata("/proc/self/ns/mnt").map_or(0, |it| it.ino());
+        let boot: String = machine::sysctl("kernel.random.boot_id").unwrap_or_default();
+        let mounts = machine::own_namespace("mnt").unwrap_or(0);
         Self {
             release: env!("CARGO_PKG_VERSION").into(),
             host: rustix::system::uname().nodename().to_string_lossy().into(),
@@ -34,7 +32,7 @@ impl MachineInfo {
                 .to_string_lossy()
                 .into(),
             is_root: orbit_user::is_root(),
-            system: format!("{}:{mounts}", boot.trim()),
+            system: format!("{boot}:{mounts}"),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use orbit_capture::Module;
 use orbit_collector::Options;
-use orbit_launch::Launch;
+use orbit_launch::{Inheritance, Launch};
 use orbit_recorder::processes::ProcessList;
 use orbit_recorder::{EndReason, RecordingProgress, RecordingSubject};
 use orbit_symbols::peer::Symbol;
@@ -210,6 +210,8 @@ pub struct WireLaunch {
     environment: Vec<(WireString, WireString)>,
     #[serde(default)]
     whole_environment: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    inheritance: Option<Inheritance>,
 }
 
 impl From<Launch> for WireLaunch {
@@ -218,6 +220,7 @@ impl From<Launch> for WireLaunch {
         Self {
             program: launch.program.into(),
             whole_environment: launch.whole_environment,
+            inheritance: launch.inheritance,
             arguments: launch.arguments.into_iter().map(WireString::from).collect(),
             directory: launch.directory.map(|path| path.into_os_string().into()),
             environment: variables
@@ -233,6 +236,7 @@ impl From<WireLaunch> for Launch {
         Self {
             program: command.program.into(),
             whole_environment: command.whole_environment,
+            inheritance: command.inheritance,
             arguments: command.arguments.into_iter().map(Into::into).collect(),
             directory: command.directory.map(|path| OsString::from(path).into()),
             environment: variables

@@ -66,6 +66,7 @@ fn arguments_that_are_not_utf8_arrive_unchanged() {
     let launch = Launch {
         program: "game".into(),
         whole_environment: true,
+        inheritance: Some(orbit_launch::Inheritance::ours().clone()),
         arguments: vec![std::ffi::OsString::from_vec(vec![0xff, b'a']), "é".into()],
         directory: Some("/my games".into()),
         environment: vec![("A".into(), "b=c".into())],

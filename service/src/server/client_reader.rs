@@ -1,12 +1,12 @@
 //! Hears the client of a recording out, on a thread of its own.
 
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
-use orbit_launch::LaunchedProgram;
+use orbit_launch::{LaunchedProgram, SignalScope};
+use orbit_process::ProcessDir;
 use orbit_recorder::RecorderCommand;
 use orbit_user::{Error, Result, spawn};
 use rustix::process::{Pid, Signal};
@@ -38,12 +38,12 @@ impl RecordingHandle {
     fn signal(&self, number: i32, to_group: bool) -> Option<()> {
         let program = self.program.get()?;
         if !to_group {
-            program.signal(number);
+            program.signal(number, SignalScope::Program);
             return Some(());
         }
-        // It leads a group, which can outlive it. Once it has gone, a stranger could get its id.
-        let is_ours =
-            !program.has_exited() || !Path::new(&format!("/proc/{}", program.pid())).exists();
+        // It leads a process group of its own, which can outlive it. Once both have gone, an unrelated
+        // process could get their id.
+        let is_ours = !program.has_exited() || !ProcessDir::new(program.pid()).exists();
         let group = Pid::from_raw(program.pid() as i32).filter(|_| is_ours)?;
         rustix::process::kill_process_group(group, Signal::from_named_raw(number)?).ok()
     }

@@ -2,9 +2,9 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::ffi::OsStringExt;
 
-use orbit_launch::Launch;
+use orbit_launch::{Inheritance, Launch};
+use orbit_process::ProcessDir;
 use orbit_recorder::processes;
 use orbit_user::{Error, Result, User, as_caller};
 
@@ -28,7 +28,8 @@ const OF_A_DESKTOP: [&str; 6] = [
     "DBUS_SESSION_BUS_ADDRESS",
 ];
 
-/// Gives a launch what a login to the desktop would have: a working folder and a display.
+/// Gives a launch what a login to the desktop would have: a working folder, a display, a umask and
+/// limits. Nothing that the client has set is changed.
 pub(super) fn complete(launch: &mut Launch) -> Result<()> {
     let home = User::acting_home().filter(|home| home.is_dir());
     let folder = launch
@@ -42,10 +43,15 @@ pub(super) fn complete(launch: &mut Launch) -> Result<()> {
         Error::failed(&format!("start a program in {}", folder.display()), &error)
     })?;
     if !launch.whole_environment && DISPLAYS.iter().all(|name| launch.variable(name).is_none()) {
+        let variables = desktop().map(|(_, variables)| variables);
         launch
             .environment
-            .splice(0..0, desktop().unwrap_or_default());
+            .splice(0..0, variables.unwrap_or_default());
     }
+    launch.inheritance.get_or_insert_with(|| match desktop() {
+        Some((process, _)) => Inheritance::like_process(process),
+        None => Inheritance::default(),
+    });
     if User::caller().is_some() && !std::mem::replace(&mut launch.whole_environment, true) {
         let ours = NOT_PRIVATE
             .iter()
@@ -55,21 +61,18 @@ pub(super) fn complete(launch: &mut Launch) -> Result<()> {
     Ok(())
 }
 
-/// The variables of the user's oldest process that has a display on this machine.
-fn desktop() -> Option<Vec<(OsString, OsString)>> {
-    processes::of_user_by_age(User::acting_uid())
-        .into_iter()
-        .find_map(|pid| {
-            let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
-            let variable = |name: &str| {
-                let mut entries = environment.split(|byte| *byte == 0);
-                entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
-            };
-            let is_local = variable("DISPLAY").is_some_and(|display| display.starts_with(b":"));
-            (is_local || variable("WAYLAND_DISPLAY").is_some()).then(|| {
-                let pair =
-                    |name: &&str| Some((name.into(), OsString::from_vec(variable(name)?.to_vec())));
-                OF_A_DESKTOP.iter().filter_map(pair).collect()
-            })
-        })
+/// The user's oldest process that has a display on this machine, and the variables that lead there.
+fn desktop() -> Option<(ProcessDir, Vec<(OsString, OsString)>)> {
+    let is_local_display = |(name, value): &(OsString, OsString)| {
+        name == "WAYLAND_DISPLAY" || name == "DISPLAY" && value.as_encoded_bytes().starts_with(b":")
+    };
+    let mut oldest_first = processes::of_user_by_age(User::acting_uid()).into_iter();
+    oldest_first.find_map(|process| {
+        let mut variables = process.environment().ok()?;
+        variables.retain(|(name, _)| OF_A_DESKTOP.iter().any(|wanted| name == wanted));
+        variables
+            .iter()
+            .any(is_local_display)
+            .then_some((process, variables))
+    })
 }

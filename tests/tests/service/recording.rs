@@ -71,7 +71,7 @@ fn a_launched_program_has_our_folder_environment_streams_and_status() {
 }
 
 #[test]
-fn a_duration_ends_the_program_unless_it_is_to_run_on() {
+fn a_signal_is_passed_on_and_a_program_that_is_left_running_outlives_the_service() {
     let sandbox = Sandbox::new().unprivileged();
     let service = Service::start(&sandbox);
     let script = "trap 'echo ending; exit 3' TERM; touch started; while [ ! -e stop ]; do sleep 0.05; done; seq 500000 && seq 500000 >&2 && touch stopped";

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use egui::{Align, Layout, RichText, Ui};
 use orbit_capture::TimeRange;
 use orbit_files::Document;
+use orbit_files::kinds::CAPTURE;
 use orbit_launch::GameId;
 
 use super::App;
@@ -176,7 +177,11 @@ impl App {
         }
         if let Some(path) = &dialog.taken {
             ui.horizontal_wrapped(|ui| {
-                ui.colored_label(theme::WARNING, format!("{} exists.", path.display()));
+                let warning = format!(
+                    "{} exists. A capture there will be kept, with .old added to its name.",
+                    path.display()
+                );
+                ui.colored_label(theme::WARNING, warning);
                 if ui.button("Replace it").clicked() {
                     chosen = Some(path.clone());
                 }
@@ -195,10 +200,11 @@ impl App {
                 saved.amend_in_memory(|writer| writer.frame_tracks(names));
             }
             match range {
-                Some(range) => orbit_user::output::write_file(&path, |out| {
+                Some(range) => orbit_user::output::write_file(&path, &CAPTURE, |out| {
                     let excerpt = orbit_analysis::frames::excerpt(&saved.capture, &range);
                     orbit_capture::copy_excerpt(&saved.capture, &excerpt, out)
-                }),
+                })
+                .map(drop),
                 None => saved.save_as(&path).map(|()| *document = saved),
             }
         };

@@ -88,7 +88,11 @@ impl StoredSettings {
         if self.settings == self.saved.0 && self.viewer == self.saved.1 {
             return Ok(());
         }
-        self.settings.set_section(SECTION, &self.viewer);
+        let stored = Preferences {
+            launch: self.viewer.launch.masked(),
+            ..self.viewer.clone()
+        };
+        self.settings.set_section(SECTION, &stored);
         self.saved = (self.settings.clone(), self.viewer.clone());
         self.settings.save(dirs)
     }
@@ -97,6 +101,20 @@ impl StoredSettings {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_typed_credential_is_used_but_not_stored() {
+        let home = tempfile::tempdir().unwrap();
+        let dirs = Dirs::under(home.path());
+        let mut remembered = StoredSettings::load(&dirs).0;
+        remembered.viewer.launch.command = "./game --password hunter2 -w".into();
+        remembered.viewer.launch.environment = "A_TOKEN='a b' LEVEL=3".into();
+        remembered.save(&dirs).unwrap();
+        assert!(remembered.viewer.launch.command.contains("hunter2"));
+        let stored = StoredSettings::load(&dirs).0.viewer.launch;
+        assert_eq!(stored.command, "./game --password [masked] -w");
+        assert_eq!(stored.environment, "A_TOKEN='[masked]' LEVEL=3");
+    }
 
     #[test]
     fn the_settings_of_the_first_release_keep_their_meaning() {

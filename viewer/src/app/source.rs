@@ -7,8 +7,8 @@ use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::time::{Duration, Instant};
 
 use orbit_capture::Capture;
-use orbit_control::{Machine, Options, Recording, RecordingRequest};
-use orbit_files::Document;
+use orbit_control::{CapturePath, Machine, Options, Recording, RecordingRequest};
+use orbit_files::{Document, library};
 use orbit_recorder::EndReason;
 use orbit_user::{Dirs, Error};
 
@@ -74,7 +74,7 @@ impl CaptureSource {
                     _ => ControlFlow::Continue(()),
                 }
             });
-            document.inspect(|_| orbit_files::library::remember(&dirs, &file))
+            document.inspect(|_| library::remember(&dirs, &file))
         });
         Self::Opening {
             path,
@@ -97,7 +97,10 @@ impl CaptureSource {
             let mut target = target.refreshed(&machine)?;
             let subject = target.subject(&machine).map_err(Error::new)?;
             let request = RecordingRequest {
-                output: orbit_files::library::new_capture(&dirs, &machine.name_of(&subject))?,
+                output: CapturePath::Suggested(library::new_capture(
+                    &dirs,
+                    &machine.name_of(&subject),
+                )?),
                 subject,
                 options,
                 duration: None,

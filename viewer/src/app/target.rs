@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use orbit_capture::secrets;
 use orbit_control::Machine;
 use orbit_launch::{GameId, Launch, LaunchedProgram};
 use orbit_recorder::RecordingSubject;
@@ -143,9 +144,24 @@ impl CaptureTarget {
 }
 
 impl TypedLaunch {
+    /// As the settings store it: without credentials.
+    pub(super) fn masked(&self) -> Self {
+        Self {
+            command: secrets::mask(&self.command).into(),
+            directory: self.directory.clone(),
+            environment: secrets::mask(&self.environment).into(),
+        }
+    }
+
     /// Splits the command line as a shell would, with `NAME=value` words in front and `~/` for `home`.
     fn parse(&self, home: Option<&Path>) -> Result<Launch, String> {
         let words = |text: &str, what: &str| {
+            if text.contains(secrets::MASK) {
+                let mask = secrets::MASK;
+                return Err(format!(
+                    "Credentials are not remembered. Type the {what}'s again, in the place of {mask}."
+                ));
+            }
             shlex::split(text).ok_or(format!("The {what} has a quote that is not closed."))
         };
         let expand = |word: &str| -> OsString {

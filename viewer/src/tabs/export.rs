@@ -5,6 +5,7 @@ use std::sync::mpsc::{Receiver, TryRecvError};
 
 use egui::Ui;
 use orbit_capture::Writer;
+use orbit_files::kinds::ExportKind;
 use orbit_formats::export::{Format, Table};
 
 use super::tab::Tab;
@@ -47,13 +48,16 @@ impl ExportTab {
         let (format, table) = (self.format, self.table);
         self.outcome = "Writing…".into();
         self.writing = Some(context.workers.spawn(move || {
-            match orbit_user::output::write_file(&path, |out| {
+            match orbit_user::output::write_file(&path, &ExportKind(format), |out| {
                 format.write(&capture, table, &selection, out)
             }) {
-                Ok(()) => {
+                Ok(earlier) => {
+                    let kept = earlier
+                        .map(|it| format!("\nThe earlier capture is kept as {}", it.display()));
+                    let kept = kept.unwrap_or_default();
                     let caveats = format.caveats(&capture, table, &selection).into_iter();
                     let caveats = String::from_iter(caveats.map(|it| format!("\nNote: {it}.")));
-                    format!("Wrote {}{caveats}", path.display())
+                    format!("Wrote {}{kept}{caveats}", path.display())
                 }
                 Err(error) => error.to_string(),
             }

@@ -60,14 +60,19 @@ fn an_empty_capture_says_so() {
 fn a_frame_is_saved_apart_and_no_file_is_replaced_unasked() {
     let mut viewer = Viewer::showing(game().writer);
     let path = viewer.home.path().join("part.orbitcap");
-    std::fs::write(&path, "precious").unwrap();
+    let precious = Writer::new().into_file();
+    std::fs::write(&path, &precious).unwrap();
     viewer.click_frame(30, 100);
     viewer.click("Save as…");
     viewer.click("Only the selected time");
     viewer.type_into("Path", &path.display().to_string());
     viewer.press(Key::Enter);
-    assert_eq!(std::fs::read(&path).unwrap(), b"precious");
+    assert_eq!(std::fs::read(&path).unwrap(), precious);
     viewer.click("Replace it");
+    assert_eq!(
+        std::fs::read(path.with_added_extension("old")).unwrap(),
+        precious
+    );
     let range = Document::open(&path).unwrap().capture.range();
     assert!(
         (39_000_000..60_000_000).contains(&(range.end - range.start)),

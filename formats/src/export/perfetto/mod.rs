@@ -15,6 +15,14 @@ use self::messages::{COUNTER, INSTANT};
 use self::spans::{Span, event, write_spans};
 use self::stream::Stream;
 
+/// Whether a file begins with the packet that begins each of our traces.
+pub(super) fn is_own_trace(start: &[u8]) -> bool {
+    let packet = start.strip_prefix(b"\n");
+    let first = packet
+        .and_then(|it| <messages::Packet as prost::Message>::decode_length_delimited(it).ok());
+    first.is_some_and(|it| it.sequence == 1 && it.flags == messages::STARTS_INTERNING)
+}
+
 fn write_track(
     stream: &mut Stream<'_>,
     capture: &Capture,
