@@ -333,7 +333,7 @@ fn a_range_is_cut_out_as_a_capture_of_its_own() {
             .capture(sandbox.path(CAPTURE))
             .table("frames")
             .ints("start_ns"),
-        starts[10..20]
+        starts[10..=20]
     );
     assert_eq!(whole.report_with(&range)["frame_tracks"][0]["frames"], 11);
 
