@@ -2,6 +2,7 @@
 
 mod calls;
 mod context;
+pub mod fuzzing;
 pub mod hooks;
 pub mod kernel;
 mod memory;

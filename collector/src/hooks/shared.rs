@@ -15,7 +15,7 @@ use orbit_shared_mem::hooks::{STUB_BYTES, STUBS, Trampoline, tag};
 use rustc_hash::FxHashMap;
 
 /// A function that is being timed.
-pub(super) struct Hooked {
+pub(crate) struct Hooked {
     pub tag: u32,
     pub name: String,
     /// It is called too often, and its hook is to come out.
@@ -103,7 +103,7 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Shared {
-    pub(super) fn add_function(&self, name: &str) -> Arc<Hooked> {
+    pub(crate) fn add_function(&self, name: &str) -> Arc<Hooked> {
         let functions = &mut lock(&self.state).functions;
         let hooked = Arc::new(Hooked {
             tag: self.first_tag + functions.len() as u32,

@@ -7,6 +7,7 @@ mod copies;
 mod coverage;
 mod error;
 mod event;
+pub(crate) mod fuzzing;
 mod latecomers;
 mod locked_memory;
 mod open;

@@ -37,8 +37,7 @@ pub(crate) struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    /// For a decoder's tests, in which ticks are nanoseconds.
-    #[cfg(test)]
+    /// For a decoder's tests and for fuzzing, where ticks are nanoseconds.
     pub(crate) fn new(writer: &'a mut Writer, calls: &'a mut Calls) -> Self {
         Self {
             writer,

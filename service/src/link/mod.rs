@@ -1,6 +1,7 @@
 //! One connection between a client and a service, as `docs/protocol.md` specifies it.
 
 mod frames;
+pub mod fuzzing;
 mod machine_info;
 mod messages;
 mod outbox;

@@ -2,9 +2,12 @@
 //!
 //! `ORBIT_FUZZ_ROUNDS` replaces each test's number of rounds, and `ORBIT_FUZZ_SEED` is its first
 //! round. A round depends on its number alone, so the two repeat a finding.
+//!
+//! `scripts/fuzz` runs libFuzzer on the same [`parsers`], through `guided.rs`.
 
 mod caps;
 mod mutate;
+pub mod parsers;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -18,6 +21,11 @@ pub fn rounds(quick: u64) -> std::ops::Range<u64> {
     let number = |name| Some(std::env::var(name).ok()?.parse::<u64>().expect(name));
     let first = number("ORBIT_FUZZ_SEED").unwrap_or(0);
     first..first + number("ORBIT_FUZZ_ROUNDS").unwrap_or(quick)
+}
+
+/// Runs `work` under the caps, and returns where it panicked if it did.
+pub fn try_within_caps<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(|| within_caps(work))).map_err(|_| caps::last_panic())
 }
 
 /// Gives `parse` what `make` returns, round after round. `parse` says whether it accepted its input,

@@ -6,12 +6,11 @@ use orbit_capture::*;
 use orbit_files::Settings;
 use orbit_files::presets::Preset;
 use orbit_formats::{google_orbit, trace_dat};
+use orbit_fuzz::parsers::capture::forge;
+use orbit_fuzz::parsers::google_orbit::Field::{Bytes, Message, Number};
+use orbit_fuzz::parsers::tracing::{VERSION_6, VERSION_7_ZSTD};
 use orbit_fuzz::{varint, within_caps};
 use orbit_user::Dirs;
-
-use crate::capture::forge;
-use crate::google_orbit::Field::{Bytes, Message, Number};
-use crate::trace_dat::{VERSION_6, VERSION_7_ZSTD};
 
 fn through_file(writer: Writer) -> Capture {
     let capture = read(&writer.into_file()).unwrap();
@@ -177,13 +176,14 @@ fn a_long_text_of_googles_file_is_not_paid_for_at_each_use() {
     within_caps(|| {
         let function = Message(5, vec![Number(3, 7), Bytes(5, vec![b'x'; 3 << 20])]);
         let started = Message(24, vec![Message(5, vec![function])]);
-        let file = crate::google_orbit::file(&[started], &[7; 100_000]);
+        let file = orbit_fuzz::parsers::google_orbit::file(&[started], &[7; 100_000]);
         let capture = google_orbit::read(&file).unwrap();
         assert!(says(&capture, "first 256 frame tracks"));
 
         let too_long = Message(18, vec![Bytes(2, vec![b'x'; 4 << 20])]);
         let events = [Message(24, vec![]), too_long, Message(27, vec![])];
-        let capture = google_orbit::read(&crate::google_orbit::file(&events, &[])).unwrap();
+        let capture =
+            google_orbit::read(&orbit_fuzz::parsers::google_orbit::file(&events, &[])).unwrap();
         assert!(!capture.is_complete());
     });
 }
