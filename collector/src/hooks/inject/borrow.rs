@@ -58,18 +58,26 @@ pub(in crate::hooks) fn borrow_thread<T: Send>(
     })
 }
 
-fn pick_thread(process: &Process, maps: &[MapEntry], work: Work) -> Result<Tracee, Error> {
+fn pick_thread<'a>(
+    process: &'a Process,
+    maps: &[MapEntry],
+    work: Work,
+) -> Result<Tracee<'a>, Error> {
     let deadline = Instant::now() + TIMEOUT;
     while Instant::now() < deadline {
         let mut alive = false;
         // The youngest first: the main thread is the likeliest to be making a frame.
-        for tid in ptrace::threads(process.pid)?.into_iter().rev() {
-            let tracee = match Tracee::stop(process.pid, tid) {
+        for thread in process.threads().into_iter().rev() {
+            let tracee = match Tracee::stop(process, thread) {
                 Err(Error::Gone) => continue,
                 other => other?,
             };
             alive = true;
-            if work == Work::SignalSafe || holds_no_lock(&tracee.registers()?, maps) {
+            // Neither the allocator nor the loader makes a timed wait.
+            if work == Work::SignalSafe
+                || tracee.is_in_timed_wait()
+                || holds_no_lock(&tracee.registers()?, maps)
+            {
                 return Ok(tracee);
             }
         }
@@ -96,8 +104,11 @@ fn holds_no_lock(registers: &user_regs_struct, maps: &[MapEntry]) -> bool {
     }
     let call = registers.orig_rax as i64;
     if call == SYS_futex {
-        // Condition variables, semaphores and joins wait so; libc's locks use plain FUTEX_WAIT.
-        return registers.rsi as i32 & 0x7f == FUTEX_WAIT_BITSET || !is_library(&name, "libc");
+        // libc's own locks use FUTEX_WAIT with no timeout. Condition variables, semaphores and joins
+        // use FUTEX_WAIT_BITSET.
+        let operation = registers.rsi as i32 & 0x7f;
+        let has_timeout = operation == FUTEX_WAIT && registers.r10 != 0;
+        return operation == FUTEX_WAIT_BITSET || has_timeout || !is_library(&name, "libc");
     }
     let sleeps = [
         SYS_nanosleep,
@@ -174,7 +185,7 @@ pub(super) fn needs_glibc() -> Error {
 
 pub(in crate::hooks) struct Borrowed<'a> {
     process: &'a Process,
-    tracee: Tracee,
+    tracee: Tracee<'a>,
     gadgets: Gadgets,
     registers: user_regs_struct,
     vector_state: Vec<u8>,
@@ -186,7 +197,7 @@ pub(in crate::hooks) struct Borrowed<'a> {
 }
 
 impl<'a> Borrowed<'a> {
-    fn new(process: &'a Process, tracee: Tracee, gadgets: Gadgets) -> Result<Self, Error> {
+    fn new(process: &'a Process, tracee: Tracee<'a>, gadgets: Gadgets) -> Result<Self, Error> {
         let mut thread = Self {
             process,
             gadgets,

@@ -3,6 +3,8 @@
 mod borrow;
 mod process;
 mod ptrace;
+mod sleep;
+mod timeouts;
 
 use std::ffi::CStr;
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 
 use object::elf;
-use orbit_process::{ProcessDir, own_descriptor_path};
+use orbit_process::{ProcessDir, ThreadDir, own_descriptor_path};
 use orbit_symbols::MapEntry;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -37,6 +37,11 @@ impl Process {
             memory,
             auxiliary_vector,
         })
+    }
+
+    /// Oldest first.
+    pub(super) fn threads(&self) -> Vec<ThreadDir> {
+        ProcessDir::new(self.pid).threads()
     }
 
     /// Fails if it has run another program since, whose threads our addresses mean nothing to.

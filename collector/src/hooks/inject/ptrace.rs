@@ -7,16 +7,18 @@ use std::collections::HashSet;
 use std::mem::MaybeUninit;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
-use std::{fs, io, panic, ptr, thread};
+use std::{io, panic, ptr, thread};
 
 use libc::{c_int, c_uint, c_void, user_regs_struct};
+use orbit_process::ThreadDir;
 
+use super::process::Process;
+use super::sleep::Sleep;
+use super::timeouts::{TimedWait, undo_eintr};
 use crate::hooks::Error;
 
 const NT_X86_XSTATE: usize = 0x202;
 const SYSCALL_STOP: c_int = libc::SIGTRAP | 0x80;
-/// The kernel's "restart this system call, unless a signal handler runs".
-const ERESTARTNOHAND: i64 = 514;
 /// A thread that waits for a slow disk stops only when that is over.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -29,22 +31,19 @@ pub(in crate::hooks) fn as_tracer<T: Send>(work: impl FnOnce() -> T + Send) -> T
         .unwrap_or_else(|cause| panic::resume_unwind(cause))
 }
 
-pub(super) fn threads(pid: u32) -> Result<Vec<u32>, Error> {
-    let entries = fs::read_dir(format!("/proc/{pid}/task")).map_err(Error::io("list threads"))?;
-    Ok(entries
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-        .collect())
-}
-
 /// Stops every thread, those that start meanwhile included.
-pub(in crate::hooks) fn stop_all(pid: u32) -> Result<Vec<Tracee>, Error> {
-    let (mut stopped, mut seen) = (Vec::new(), HashSet::new());
+pub(in crate::hooks) fn stop_all(process: &Process) -> Result<Vec<Tracee<'_>>, Error> {
+    let (mut stopped, mut seen) = (Vec::<Tracee>::new(), HashSet::new());
     loop {
-        let new: Vec<u32> = threads(pid)?
+        let new: Vec<_> = process
+            .threads()
             .into_iter()
-            .filter(|&tid| seen.insert(tid))
+            .filter(|thread| seen.insert(thread.tid))
+            .map(|thread| (thread, Sleep::of(thread)))
             .collect();
         if new.is_empty() {
+            // They go on in this order, and it takes a moment to send one back into a timed wait.
+            stopped.sort_by_key(Tracee::is_in_timed_wait);
             return if stopped.is_empty() {
                 Err(Error::Gone)
             } else {
@@ -54,10 +53,10 @@ pub(in crate::hooks) fn stop_all(pid: u32) -> Result<Vec<Tracee>, Error> {
         // All are interrupted before any is waited for, so that the pause is that of the slowest.
         let interrupted: Vec<_> = new
             .into_iter()
-            .map(|tid| Tracee::interrupt(pid, tid))
+            .map(|(thread, sleep)| (Tracee::interrupt(process, thread), sleep))
             .collect();
-        for tracee in interrupted {
-            match tracee.and_then(Tracee::settle) {
+        for (tracee, sleep) in interrupted {
+            match tracee.and_then(|tracee| tracee.settle(sleep)) {
                 Ok(tracee) => stopped.push(tracee),
                 Err(Error::Gone) => {}
                 Err(error) => return Err(error),
@@ -66,10 +65,12 @@ pub(in crate::hooks) fn stop_all(pid: u32) -> Result<Vec<Tracee>, Error> {
     }
 }
 
-/// A stopped thread, which runs on when this is dropped.
-pub(in crate::hooks) struct Tracee {
-    pid: u32,
-    tid: u32,
+/// A stopped thread, which runs on when this is dropped. One that was in a timed wait stays traced
+/// until [`as_tracer`] ends, which must therefore follow soon.
+pub(in crate::hooks) struct Tracee<'a> {
+    process: &'a Process,
+    thread: ThreadDir,
+    timed_wait: Option<TimedWait>,
 }
 
 enum Stop {
@@ -78,37 +79,82 @@ enum Stop {
     Signal(c_int),
 }
 
-impl Tracee {
-    pub(super) fn stop(pid: u32, tid: u32) -> Result<Self, Error> {
-        Self::interrupt(pid, tid)?.settle()
+impl<'a> Tracee<'a> {
+    pub(super) fn stop(process: &'a Process, thread: ThreadDir) -> Result<Self, Error> {
+        let sleep = Sleep::of(thread);
+        Self::interrupt(process, thread)?.settle(sleep)
     }
 
-    fn interrupt(pid: u32, tid: u32) -> Result<Self, Error> {
-        let tracee = Self { pid, tid };
+    fn interrupt(process: &'a Process, thread: ThreadDir) -> Result<Self, Error> {
+        let tracee = Self {
+            process,
+            thread,
+            timed_wait: None,
+        };
         // The tracer before us may still be on its way out.
         for _ in 0..20 {
             match tracee.command(libc::PTRACE_SEIZE, libc::PTRACE_O_TRACESYSGOOD) {
                 Ok(()) => return tracee.command(libc::PTRACE_INTERRUPT, 0).map(|()| tracee),
-                Err(_) if tracee.has_exited() => return Err(Error::Gone),
+                Err(_) if thread.has_exited() => return Err(Error::Gone),
                 Err(_) => thread::sleep(Duration::from_millis(5)),
             }
         }
-        Err(Error::Denied(pid))
+        Err(Error::Denied(process.pid))
     }
 
-    fn settle(self) -> Result<Self, Error> {
+    /// Waits for the stop. `sleep` is what the thread was doing just before it was interrupted.
+    fn settle(mut self, sleep: Option<Sleep>) -> Result<Self, Error> {
         self.wait_for_interrupt()?;
-        // A stop makes `epoll_wait`, `sigtimedwait` and a few others fail as if a signal had come.
         let mut registers = self.registers()?;
-        let call = registers.orig_rax as i64;
-        if registers.rax as i64 == -i64::from(libc::EINTR)
-            && call >= 0
-            && ![libc::SYS_close, libc::SYS_connect].contains(&call)
-        {
-            registers.rax = -ERESTARTNOHAND as u64;
+        if undo_eintr(&mut registers) {
             self.set_registers(&registers)?;
         }
+        self.timed_wait = TimedWait::of(self.process, self.thread, &registers, sleep);
         Ok(self)
+    }
+
+    pub(super) fn is_in_timed_wait(&self) -> bool {
+        self.timed_wait.is_some()
+    }
+
+    /// Sends the thread back into its wait, for the time that is left of it.
+    fn resume_wait(&self, wait: &TimedWait) -> Result<(), Error> {
+        let mut registers = self.registers()?;
+        let Some(deadline) = wait
+            .deadline(self.thread.tid)
+            .filter(|_| wait.is_at(&registers))
+        else {
+            return Ok(());
+        };
+        if wait.counts_down() {
+            wait.shorten(self.process, &mut registers, deadline);
+            return Ok(());
+        }
+        // Once it has entered the call, none of the game's code runs on it and sees our timeout.
+        let give_up = Instant::now() + STOP_TIMEOUT;
+        registers = self.run_to_system_call(give_up)?;
+        if !wait.is_at(&registers) {
+            return Ok(());
+        }
+        wait.shorten(self.process, &mut registers, deadline);
+        let sleep = self.run_until_asleep(&registers, give_up).ok().flatten();
+        wait.restore(self.process, self.thread.tid, sleep, deadline);
+        Ok(())
+    }
+
+    /// Lets the system call at whose entry the thread is stopped go ahead. `None` if it returns at once.
+    fn run_until_asleep(
+        &self,
+        registers: &user_regs_struct,
+        deadline: Instant,
+    ) -> Result<Option<Sleep>, Error> {
+        self.set_registers(registers)?;
+        self.command(libc::PTRACE_SYSCALL, 0)?;
+        let is_over = || self.is_asleep() || self.stop_reason().is_some();
+        self.poll(deadline, "a thread to wait again", || {
+            is_over().then_some(())
+        })?;
+        Ok(Sleep::of(self.thread))
     }
 
     fn wait_for_interrupt(&self) -> Result<(), Error> {
@@ -148,17 +194,33 @@ impl Tracee {
     }
 
     fn wait(&self, deadline: Instant, what: &'static str) -> Result<Stop, Error> {
+        self.poll(deadline, what, || self.stop_reason())
+    }
+
+    /// `None` if the thread is not stopped.
+    fn stop_reason(&self) -> Option<Stop> {
+        // SAFETY: this request fills in a `siginfo_t`.
+        let info = unsafe { self.get::<libc::siginfo_t>(libc::PTRACE_GETSIGINFO, 0) }.ok()?;
+        Some(match info.si_code {
+            SYSCALL_STOP if info.si_signo == libc::SIGTRAP => Stop::SystemCall,
+            code if code >> 8 == libc::PTRACE_EVENT_STOP => Stop::Interrupt,
+            _ => Stop::Signal(info.si_signo),
+        })
+    }
+
+    /// Repeats `look` until it finds something. `what` completes "timed out waiting for …".
+    fn poll<T>(
+        &self,
+        deadline: Instant,
+        what: &'static str,
+        look: impl Fn() -> Option<T>,
+    ) -> Result<T, Error> {
         let mut pause = Duration::from_micros(10);
         loop {
-            // SAFETY: this request fills in a `siginfo_t`.
-            if let Ok(info) = unsafe { self.get::<libc::siginfo_t>(libc::PTRACE_GETSIGINFO, 0) } {
-                return Ok(match info.si_code {
-                    SYSCALL_STOP if info.si_signo == libc::SIGTRAP => Stop::SystemCall,
-                    code if code >> 8 == libc::PTRACE_EVENT_STOP => Stop::Interrupt,
-                    _ => Stop::Signal(info.si_signo),
-                });
+            if let Some(found) = look() {
+                return Ok(found);
             }
-            if self.has_exited() {
+            if self.thread.has_exited() {
                 return Err(Error::Gone);
             }
             if Instant::now() > deadline {
@@ -169,11 +231,8 @@ impl Tracee {
         }
     }
 
-    fn has_exited(&self) -> bool {
-        let stat =
-            fs::read(format!("/proc/{}/task/{}/stat", self.pid, self.tid)).unwrap_or_default();
-        let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
-        matches!(after_name.get(1), None | Some(b'Z' | b'X'))
+    fn is_asleep(&self) -> bool {
+        self.thread.stat().is_some_and(|stat| stat.state == 'S')
     }
 
     pub(in crate::hooks) fn registers(&self) -> Result<user_regs_struct, Error> {
@@ -254,15 +313,19 @@ impl Tracee {
         data: *mut c_void,
     ) -> Result<(), Error> {
         // SAFETY: the caller's promise.
-        match unsafe { libc::ptrace(request, self.tid, address, data) } {
+        match unsafe { libc::ptrace(request, self.thread.tid, address, data) } {
             -1 => Err(Error::io("control a thread")(io::Error::last_os_error())),
             _ => Ok(()),
         }
     }
 }
 
-impl Drop for Tracee {
+impl Drop for Tracee<'_> {
     fn drop(&mut self) {
+        if let Some(wait) = self.timed_wait.take() {
+            // If this fails, the kernel still makes the call again, with its whole timeout.
+            let _ = self.resume_wait(&wait);
+        }
         // If the thread is not stopped, the end of `as_tracer` lets it go.
         let _ = self.command(libc::PTRACE_DETACH, 0);
     }
