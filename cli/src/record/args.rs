@@ -105,7 +105,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FUNCTION", help_heading = "Hooks")]
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     hook: Vec<String>,
-    /// `uprobes` or `user-space` [default: uprobes where they are permitted]
+    /// `uprobes` or `user-space` [default: user-space, and as root uprobes where that cannot work]
     #[arg(long, value_name = "METHOD", help_heading = "Hooks")]
     hook_method: Option<Method>,
     /// Take frames from the starts of this function, scope or GPU marker (repeatable)

@@ -11,6 +11,12 @@ use super::module::Module;
 /// Why a function cannot be hooked. It completes "cannot hook NAME: …".
 pub(super) type Refusal = String;
 
+pub(super) const ALREADY_PATCHED: &str =
+    "its code differs from its file's, so a debugger or another tool has patched it";
+
+/// The length of the jump that a user-space hook writes over a function's first bytes.
+pub(super) const JUMP_BYTES: usize = 5;
+
 /// No compiler's function is longer, so a larger size comes from a damaged symbol.
 const LONGEST_FUNCTION: u64 = 16 << 20;
 
@@ -195,6 +201,9 @@ pub(super) fn branches_to(module: &Module, wanted: &[Range<u64>]) -> Vec<Instruc
 #[derive(Clone, Copy)]
 pub(super) struct Landing {
     pub address: u64,
+    /// The instruction before it, which changes neither `rsp` nor the register. A uprobe goes there,
+    /// out of the way of a user-space hook's jump.
+    pub previous: u64,
     pub register: Register,
 }
 
@@ -220,6 +229,7 @@ pub(super) fn landings(module: &Module) -> Vec<Landing> {
         for (before, from, register) in forms {
             let landing = |at: usize| Landing {
                 address: section.start + (at + before.len()) as u64,
+                previous: section.start + at as u64,
                 register,
             };
             found.extend(memchr::memmem::find_iter(&bytes, &[before, from].concat()).map(landing));

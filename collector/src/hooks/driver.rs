@@ -12,15 +12,16 @@ use rustc_hash::FxHashMap;
 
 use super::code::{self, Refusal};
 use super::gate::Gate;
-use super::inject::{file_name, is_library};
+use super::inject::file_name;
 use super::launch::{self, Forecast};
+use super::methods::{Methods, Placement};
 use super::module::{FileId, Loaded, Modules};
 use super::names::{self, Match};
+use super::order::{self, Order, Refused};
 use super::shared::Hooked;
-use super::uprobes::{self, Uprobes};
 use super::user_space::Patches;
 use super::wishes::{Settled, Wishes};
-use super::{Error, Method, Order, SOURCE};
+use super::{Error, SOURCE};
 use crate::perf::PerfTarget;
 use crate::{Context, Stop, Target};
 
@@ -49,23 +50,13 @@ pub(super) struct Driver<'a> {
     processes: BTreeMap<u32, Process>,
     /// Dropped before the probes, so that nobody waits while those close.
     gate: Gate,
-    /// `None` if hooks are in user space.
-    uprobes: Option<Uprobes>,
+    methods: Methods<'a>,
 }
 
 impl<'a> Driver<'a> {
     /// Checks the names, and puts in the hooks that can go in now.
     pub(super) fn start(context: &'a Context) -> Result<Self, Error> {
         let options = &context.options.hooks;
-        let method = match options.method {
-            Some(Method::Uprobes) => uprobes::check().map(|()| Method::Uprobes)?,
-            None if uprobes::check().is_ok() => Method::Uprobes,
-            _ => Method::UserSpace,
-        };
-        context
-            .writer
-            .lock()
-            .fact("hook method", &method.to_string());
         let gate = options
             .launch
             .as_ref()
@@ -78,9 +69,7 @@ impl<'a> Driver<'a> {
             functions: FxHashMap::default(),
             processes: BTreeMap::new(),
             gate: Gate::open(context, gate)?,
-            uprobes: (method == Method::Uprobes)
-                .then(|| Uprobes::start(context))
-                .transpose()?,
+            methods: Methods::new(context)?,
         };
         match (context.target, &options.launch) {
             (Target::Held(pid), Some(launch)) => {
@@ -97,15 +86,15 @@ impl<'a> Driver<'a> {
             return Ok(());
         };
         let is_static = program.module.linkage.needed.is_empty();
-        if is_static && self.uprobes.is_none() {
+        if is_static && !self.methods.switch_to_uprobes() {
             let name = program.module.name();
             return Err(Error::Unsupported(format!(
                 "{name} is linked statically, so it cannot load the library of user-space hooks; \
-                 use `--hook-method uprobes`, and collect as root (--sudo)"
+                 uprobes can hook it, if you collect as root (--sudo)"
             )));
         }
         self.wishes.check(&forecast.modules, forecast.is_complete)?;
-        if self.uprobes.is_some() {
+        if self.methods.uses_only_uprobes() {
             // These catch the libraries' constructors too, which run before ours.
             self.hook(
                 &mut Process::default(),
@@ -178,15 +167,12 @@ impl<'a> Driver<'a> {
 
     fn remove_too_hot(&mut self) {
         let target = self.running_target(None);
-        let probes = self
-            .uprobes
-            .iter_mut()
-            .map(|uprobes| uprobes.remove_too_hot(self.context, target));
+        let probes = self.methods.remove_too_hot_probes(target);
         let patches = self
             .processes
             .values_mut()
             .filter_map(|process| process.patches.as_mut());
-        for result in probes.chain(patches.map(Patches::remove_too_hot)) {
+        for result in patches.map(Patches::remove_too_hot).chain([probes]) {
             warn_unless_gone(
                 self.context,
                 result,
@@ -245,15 +231,15 @@ impl<'a> Driver<'a> {
 
         let can_load = modules.iter().any(|loaded| loaded.module.loads_libraries());
         // Uprobes stay with a file when it is loaded again, so they need the loader only for what is missing.
-        let is_needed = if self.uprobes.is_some() {
+        let is_needed = if self.methods.uses_only_uprobes() {
             self.is_missing_any(process)
         } else {
             self.may_need_more(process)
         };
         // A name that may be a scope's is worth no more than polling.
-        let is_needed = is_needed && !self.context.options.hooks.may_all_be_scopes();
+        let is_needed = is_needed && !self.context.options.hooks.are_all_bare_frame_tracks();
         if may_watch_loader && can_load && is_needed && !process.is_loader_watched {
-            let watched = patches_of(process, self.context, pid)
+            let watched = Patches::of(&mut process.patches, self.context, pid)
                 .and_then(|it| it.watch_loader(&self.gate.name, &modules));
             process.is_loader_watched = watched.is_ok();
             warn_unless_gone(
@@ -351,28 +337,20 @@ impl<'a> Driver<'a> {
         let (PerfTarget::Held(pid) | PerfTarget::Running(pid)) = target else {
             return Ok(());
         };
-        let target = if target == PerfTarget::Held(pid) {
+        let tree = if target == PerfTarget::Held(pid) {
             target
         } else {
             self.running_target(Some(pid))
         };
         if !orders.is_empty() {
-            let (hint, more) = match &mut self.uprobes {
-                Some(uprobes) => (
-                    "user-space",
-                    uprobes.hook(self.context, target, &modules[0].module, &orders)?,
-                ),
-                None => (
-                    "uprobes",
-                    patches_of(process, self.context, pid)?.hook(self.context, &orders)?,
-                ),
-            };
-            refused.extend(
-                more.into_iter()
-                    .map(|(name, why)| (name, format!("{why}; try `--hook-method {hint}`"))),
-            );
+            let place = Placement { pid, modules, tree };
+            let more = self.methods.hook(&place, &mut process.patches, orders)?;
+            refused.extend(more.iter().map(Refused::name_and_reason));
         }
-        self.tell_refusals(refused);
+        for (reason, functions) in names::by_reason(refused.into_iter()) {
+            let message = format!("cannot hook {functions}: {reason}");
+            self.context.notice(Level::Warning, SOURCE, &message);
+        }
         Ok(())
     }
 
@@ -407,57 +385,18 @@ impl<'a> Driver<'a> {
                 .entry(key)
                 .or_insert_with(|| self.context.hooks.add_function(&function.name));
             if !hooked.too_hot.load(Relaxed) {
-                let index = orders
-                    .iter()
-                    .position(|order| order.loaded == loaded)
-                    .unwrap_or_else(|| {
-                        orders.push(Order {
-                            loaded,
-                            functions: Vec::new(),
-                        });
-                        orders.len() - 1
-                    });
-                orders[index].functions.push((function, hooked.clone()));
+                let order = Order::for_module(&mut orders, &loaded);
+                order.functions.push((function, hooked.clone()));
             }
         }
-        // Where `longjmp` and exceptions land is looked for in these too.
         let is_hooked = !process.ordered.is_empty();
-        for (index, loaded) in modules.iter().enumerate().filter(|_| is_hooked) {
-            let unwinds = index == 0
-                || ["libc", "libgcc_s"]
-                    .iter()
-                    .any(|stem| is_library(loaded.module.name(), stem));
-            if unwinds && !process.ordered.iter().any(|(other, _)| other == loaded) {
+        for loaded in order::unwinding_modules(modules).filter(|_| is_hooked) {
+            if !process.ordered.iter().any(|(other, _)| other == loaded) {
                 process.ordered.push((loaded.clone(), Vec::new()));
-                orders.push(Order {
-                    loaded: loaded.clone(),
-                    functions: Vec::new(),
-                });
+                Order::for_module(&mut orders, loaded);
             }
         }
         (orders, refused)
-    }
-
-    /// One notice for each reason, since a pattern can meet hundreds of refusals.
-    fn tell_refusals(&self, refused: Vec<(String, Refusal)>) {
-        const NAMED: usize = 8;
-        let mut by_reason = BTreeMap::<Refusal, Vec<String>>::new();
-        for (name, refusal) in refused {
-            by_reason
-                .entry(refusal)
-                .or_default()
-                .push(format!("`{name}`"));
-        }
-        for (reason, functions) in by_reason {
-            self.context.notice(
-                Level::Warning,
-                SOURCE,
-                &format!(
-                    "cannot hook {}: {reason}",
-                    names::list(functions.into_iter(), NAMED)
-                ),
-            );
-        }
     }
 }
 
@@ -470,17 +409,6 @@ fn entry_for<'a>(ordered: &'a mut Vec<(Loaded, Vec<u64>)>, loaded: &Loaded) -> &
             ordered.len() - 1
         });
     &mut ordered[index].1
-}
-
-fn patches_of<'p>(
-    process: &'p mut Process,
-    context: &Context,
-    pid: u32,
-) -> Result<&'p mut Patches, Error> {
-    Ok(match &mut process.patches {
-        Some(patches) => patches,
-        none => none.insert(Patches::attach(context, pid)?),
-    })
 }
 
 fn warn_unless_gone(context: &Context, result: Result<(), Error>, consequence: &str) {

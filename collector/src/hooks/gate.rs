@@ -2,12 +2,12 @@
 
 use std::io::{self, Read};
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
+use orbit_process::ProcessDir;
 use orbit_shared_mem::hooks::GATE_STARTED;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{SendFlags, sockopt};
@@ -50,8 +50,7 @@ impl Gate {
 }
 
 fn admit(context: &Context, stop: &Stop, listener: &UnixListener, arrivals: &Sender<Visitor>) {
-    let owner =
-        || std::fs::metadata(format!("/proc/{}", context.target.pid())).map(|status| status.uid());
+    let target = ProcessDir::new(context.target.pid());
     let mut users = vec![rustix::process::geteuid().as_raw()];
     let (mut waiting, mut beaten) = (Vec::<Weak<UnixStream>>::new(), Instant::now());
     while !stop.is_requested() {
@@ -60,7 +59,7 @@ fn admit(context: &Context, stop: &Stop, listener: &UnixListener, arrivals: &Sen
             tv_nsec: 20_000_000,
         };
         let is_ready = poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&timeout)) == Ok(1);
-        users.extend(owner().ok().filter(|user| !users.contains(user)));
+        users.extend(target.owner().filter(|user| !users.contains(user)));
         if is_ready && let Ok(visitor) = accept(listener, &users) {
             waiting.push(Arc::downgrade(&visitor._stream));
             let _ = arrivals.try_send(visitor);

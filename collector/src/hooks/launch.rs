@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
+use orbit_process::ProcessDir;
 use orbit_shared_mem::hooks::GATE_VARIABLE;
 use orbit_symbols::{Access, Image, Search};
 
@@ -131,7 +132,9 @@ pub(super) fn forecast(
 ) -> Result<Forecast, Error> {
     const MOST_LIBRARIES: usize = 2000;
     let access = Access::of_process(pid).map_err(Error::io("look at the process"))?;
-    let directory = std::fs::read_link(format!("/proc/{pid}/cwd")).or_else(|_| env::current_dir());
+    let directory = ProcessDir::new(pid)
+        .working_directory()
+        .or_else(|_| env::current_dir());
     let directory = directory.map_err(Error::io("find the working directory"))?;
     let mut open = |name: &Path, folders: Vec<PathBuf>, is_program| {
         let has_folder = name.components().nth(1).is_some();

@@ -7,16 +7,18 @@ mod gate;
 mod heat;
 pub(crate) mod inject;
 mod launch;
+mod methods;
 mod module;
 mod names;
 mod nesting;
 mod options;
+mod order;
 mod shared;
 mod uprobes;
 mod user_space;
 mod wishes;
 
-use std::sync::Arc;
+use orbit_process::machine;
 
 pub use error::Error;
 pub use launch::prepare_launch;
@@ -31,12 +33,6 @@ use driver::Driver;
 /// The name on our notices and losses.
 const SOURCE: &str = "hooks";
 const TOO_DEEP: &str = "hooked calls nested too deep";
-
-/// The functions to hook in one module.
-struct Order {
-    loaded: module::Loaded,
-    functions: Vec<(orbit_symbols::Function, Arc<shared::Hooked>)>,
-}
 
 /// Returns once the hooks of a running process are in, or a held one can be released.
 pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
@@ -66,21 +62,20 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
 
 /// Which methods of hooking work here, for `orbit doctor`.
 pub fn check() -> Result<String, String> {
-    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
+    let scope = machine::sysctl::<u8>("kernel.yama.ptrace_scope").unwrap_or(0);
     let is_root = rustix::process::geteuid().is_root();
-    let user_space = match (scope.trim(), is_root) {
-        ("3", _) | ("2", false) => None,
-        ("1", false) => Some("user-space hooks in programs that orbit starts"),
+    let user_space = match (scope, is_root) {
+        (3, _) | (2, false) => None,
+        (1, false) => Some("user-space hooks in programs that orbit starts"),
         _ => Some("user-space hooks"),
     };
     match (uprobes::check(), user_space) {
-        (Ok(()), Some(user_space)) => Ok(format!("uprobes and {user_space}")),
+        (Ok(()), Some(user_space)) => Ok(format!("{user_space} and uprobes")),
         (Ok(()), None) => Ok("uprobes".into()),
         (Err(_), Some(user_space)) if !is_root => Ok(format!("{user_space}; sudo adds uprobes")),
         (Err(_), Some(user_space)) => Ok(user_space.into()),
         (Err(_), None) => Err(format!(
-            "kernel.yama.ptrace_scope is {}, which forbids user-space hooks; collect as root (--sudo), for uprobes",
-            scope.trim()
+            "kernel.yama.ptrace_scope is {scope}, which forbids user-space hooks; collect as root (--sudo), for uprobes"
         )),
     }
 }

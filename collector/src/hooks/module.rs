@@ -47,6 +47,8 @@ pub(super) struct Linkage {
     pub exports: FxHashSet<String>,
     pub code: Vec<Range<u64>>,
     pub plt: Vec<Range<u64>>,
+    /// Where its string literals are.
+    pub constants: Range<u64>,
     pub is_go: bool,
 }
 
@@ -60,6 +62,7 @@ impl Linkage {
             let range = section.address()..section.address().saturating_add(section.size());
             match section.name().unwrap_or_default() {
                 ".gopclntab" | ".go.buildinfo" => linkage.is_go = true,
+                ".rodata" => linkage.constants = range,
                 name if name.starts_with(".plt") => linkage.plt.push(range),
                 _ if section.kind() == SectionKind::Text => linkage.code.push(range),
                 _ => {}
@@ -129,6 +132,12 @@ impl Module {
         self.image
             .read(range.start, range.end.saturating_sub(range.start))
             .unwrap_or_default()
+    }
+
+    /// Whether one of its C strings is `text`, or ends so: linkers merge the two.
+    pub(super) fn has_literal(&self, text: &str) -> bool {
+        let constants = self.read(self.linkage.constants.clone());
+        memchr::memmem::find(&constants, &[text.as_bytes(), &[0]].concat()).is_some()
     }
 
     pub(super) fn imports_any(&self, names: &[&str]) -> bool {

@@ -1,8 +1,11 @@
 //! From what the user typed to the functions that it means.
 
-use orbit_symbols::{Function, FunctionKind, without_parameters};
+use std::collections::BTreeMap;
+
+use orbit_symbols::{Function, FunctionKind, fits_pattern, without_parameters};
 
 use super::Hook;
+use super::code::Refusal;
 use super::inject::is_library;
 use super::module::{Loaded, Module};
 
@@ -80,14 +83,8 @@ fn candidates<'a>(hook: &'a Hook, modules: &'a [Loaded]) -> impl Iterator<Item =
     })
 }
 
-/// A C++ name can hold a `*` only among parameters or template arguments, or as an operator.
 pub(super) fn is_pattern(hook: &Hook) -> bool {
-    let name = &hook.function;
-    !hook.exact
-        && !hook.may_be_scope
-        && name.contains('*')
-        && !name.contains(['(', '<'])
-        && !name.contains("operator*")
+    !hook.exact && hook.spelling().is_pattern()
 }
 
 fn look_in(hook: &Hook, module: &Module) -> Option<(Fit, Vec<Function>)> {
@@ -150,7 +147,15 @@ fn look_in(hook: &Hook, module: &Module) -> Option<(Fit, Vec<Function>)> {
             Some(first) if !hook.exact || origin(&first.name) == origin(name) => {
                 (Fit::Unqualified, found)
             }
-            None if !hook.exact && !hook.may_be_scope && !only_exports => (
+            // A scope called `Frame` is no reason to hook `DrawFrame`.
+            None if hook.may_be_scope
+                && hook.module.is_none()
+                && !only_exports
+                && module.has_literal(name) =>
+            {
+                return None;
+            }
+            None if !hook.exact && !only_exports => (
                 Fit::Part,
                 containing(name)
                     .filter(|function| without_parameters(&function.name).contains(name))
@@ -177,15 +182,6 @@ fn by_address(name: &str, module: &Module) -> Option<Function> {
         size: extent.end - address,
         kind: FunctionKind::Plain,
     }))
-}
-
-fn fits_pattern(pattern: &str, name: &str) -> bool {
-    let mut parts = pattern.split('*');
-    let middle = parts.next().and_then(|first| name.strip_prefix(first));
-    let middle = middle.and_then(|rest| rest.strip_suffix(parts.next_back().unwrap_or_default()));
-    middle
-        .and_then(|middle| parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1)))
-        .is_some()
 }
 
 /// The name of the function that the compiler made this one from.
@@ -238,6 +234,18 @@ pub(super) fn list(items: impl ExactSizeIterator<Item = String>, most: usize) ->
     items.take(most).chain(rest).collect::<Vec<_>>().join(", ")
 }
 
+/// Lists the functions that share each reason, since a pattern can meet hundreds of refusals.
+pub(super) fn by_reason(
+    refused: impl Iterator<Item = (String, Refusal)>,
+) -> impl Iterator<Item = (Refusal, String)> {
+    const NAMED: usize = 8;
+    let mut groups = BTreeMap::<Refusal, Vec<String>>::new();
+    for (name, reason) in refused {
+        groups.entry(reason).or_default().push(format!("`{name}`"));
+    }
+    (groups.into_iter()).map(|(reason, names)| (reason, list(names.into_iter(), NAMED)))
+}
+
 /// The names in `modules` that are most like `hook`'s, as a list.
 pub(super) fn near_matches(hook: &Hook, modules: &[Loaded]) -> Option<String> {
     let mut near: Vec<String> = Vec::new();
@@ -277,27 +285,6 @@ pub(super) fn unknown(hook: &Hook, modules: &[Loaded]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_pattern_covers_the_whole_name() {
-        for (pattern, name) in [
-            ("R_*", "R_Draw"),
-            ("*", "x"),
-            ("*::tick", "A::tick"),
-            ("a*b*c", "abbc"),
-            ("a*", "a"),
-        ] {
-            assert!(fits_pattern(pattern, name), "{pattern} {name}");
-        }
-        for (pattern, name) in [
-            ("R_*", "RB_Draw"),
-            ("*::tick", "A::ticks"),
-            ("ab*ba", "aba"),
-            ("a*c*b", "abcx"),
-        ] {
-            assert!(!fits_pattern(pattern, name), "{pattern} {name}");
-        }
-    }
 
     #[test]
     fn a_pointer_type_is_no_pattern() {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use orbit_symbols::FunctionSpelling;
 use serde::{Deserialize, Serialize};
 
 /// The hooks of one recording.
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 pub struct Options {
     pub functions: Vec<Hook>,
-    /// `None` takes uprobes where they are permitted, and user-space hooks elsewhere.
+    /// `None` takes user-space hooks, and where uprobes are permitted, those for what is left.
     pub method: Option<Method>,
     #[serde(skip)]
     pub(super) launch: Option<super::launch::Launch>,
@@ -25,16 +26,25 @@ impl Options {
         }
     }
 
-    /// Hooks the function that gives a frame track its name, if there is one.
+    /// Hooks the function that gives a frame track its name, if there is one. The name may be
+    /// written in any way that [`Hook::parse`] takes.
     pub fn add_frame_track(&mut self, name: &str) {
-        if !self.functions.iter().any(|hook| hook.function == name) {
-            self.functions.push(Hook {
-                function: name.to_owned(),
-                module: None,
-                exact: false,
-                may_be_scope: true,
-            });
+        let wanted = Hook {
+            may_be_scope: true,
+            ..Hook::parse(name)
+        };
+        let is_hooked = |hook: &Hook| {
+            hook.function == wanted.function
+                && (wanted.module.is_none() || wanted.module == hook.module)
+        };
+        if !self.functions.iter().any(is_hooked) {
+            self.functions.push(wanted);
         }
+    }
+
+    /// Whether nothing says that any of the names is a function's, not even a module before it.
+    pub(super) fn are_all_bare_frame_tracks(&self) -> bool {
+        (self.functions.iter()).all(|hook| hook.may_be_scope && hook.module.is_none())
     }
 
     pub(super) fn may_all_be_scopes(&self) -> bool {
@@ -86,17 +96,10 @@ pub struct Hook {
 impl Hook {
     /// Reads `FUNCTION` or `MODULE!FUNCTION`, as a user types it.
     pub fn parse(text: &str) -> Self {
-        // The `!` of `Vec2::operator!=(Vec2)` separates nothing.
-        let qualified = text.split_once('!').filter(|(module, _)| {
-            !module.is_empty() && !module.trim_end().ends_with("operator") && !module.contains("::")
-        });
-        let (module, function) = match qualified {
-            Some((module, function)) => (Some(file_name(module.trim())), function),
-            None => (None, text),
-        };
+        let FunctionSpelling { module, function } = FunctionSpelling::parse(text);
         Self {
-            function: function.trim().to_owned(),
-            module,
+            function: function.to_owned(),
+            module: module.map(file_name),
             exact: false,
             may_be_scope: false,
         }
@@ -110,6 +113,13 @@ impl Hook {
             module,
             exact: true,
             may_be_scope: false,
+        }
+    }
+
+    pub(super) fn spelling(&self) -> FunctionSpelling<'_> {
+        FunctionSpelling {
+            module: self.module.as_deref(),
+            function: &self.function,
         }
     }
 

@@ -60,6 +60,7 @@ impl<'a> Wishes<'a> {
             let mut doubt = None;
             match names::resolve(hook, modules) {
                 Resolution::Found(..) => {}
+                Resolution::Ambiguous(Fit::Part, _) if hook.may_be_scope => {}
                 Resolution::Ambiguous(Fit::Part, candidates) if !is_complete => {
                     doubt = Some(candidates)
                 }
@@ -107,11 +108,12 @@ impl<'a> Wishes<'a> {
             match names::resolve(wish.hook, modules) {
                 Resolution::Found(fit, matches) => {
                     wish.is_answered = true;
+                    let (spelling, name) = (wish.hook.spelling(), &matches[0].function.name);
+                    if !spelling.is_pattern() && !spelling.means(name) {
+                        self.context.writer.lock().fact(&spelling.fact_key(), name);
+                    }
                     if fit == Fit::Part {
-                        let message = format!(
-                            "`{}` is taken to mean `{}`",
-                            wish.hook, matches[0].function.name
-                        );
+                        let message = format!("`{}` is taken to mean `{name}`", wish.hook);
                         self.context.notice(Level::Info, SOURCE, &message);
                     } else if !names::is_pattern(wish.hook) || wish.hook.module.is_some() {
                         settled.insert(number, matches[0].loaded.clone());

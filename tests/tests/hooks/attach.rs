@@ -60,7 +60,7 @@ fn attach_command(sandbox: &Sandbox, pid: u32, options: &[&str], name: &str) -> 
 }
 
 /// Returns once the hooks are in.
-fn attach(sandbox: &Sandbox, pid: u32, options: &[&str], name: &str) -> Running {
+pub(crate) fn attach(sandbox: &Sandbox, pid: u32, options: &[&str], name: &str) -> Running {
     let mut recorder = attach_command(sandbox, pid, options, name).start();
     wait_until("the recording to start", || {
         sandbox.path(name).exists() || !recorder.is_running()
@@ -69,10 +69,12 @@ fn attach(sandbox: &Sandbox, pid: u32, options: &[&str], name: &str) -> Running 
     recorder
 }
 
-fn stop(mut recorder: Running) {
+/// Returns what the recorder said.
+fn stop(mut recorder: Running) -> String {
     recorder.signal(libc::SIGINT);
     let outcome = recorder.wait();
     assert_eq!(outcome.code(), 0, "{}", outcome.stderr);
+    outcome.stderr
 }
 
 fn calls_are_exact_and_the_code_is_restored(method: &str) {
@@ -198,6 +200,44 @@ fn hooking_over_and_over_is_harmless(method: &str) {
     assert!(arenas.count() <= 3, "{maps}");
     game.command("resume");
     game.finish();
+}
+
+#[test]
+fn waits_in_progress_end_when_they_would_have() {
+    const TIMEOUT_MS: u64 = 4000;
+    let sandbox = sandbox_for("user-space");
+    let program = Program::new("hooks/timeouts.c").build(&sandbox);
+    let mut game = sandbox.command(program).start();
+    game.wait_for_stdout("ready");
+    let options = options("user-space", &["h_milliseconds"]);
+    let said = stop(attach(&sandbox, game.pid(), &options, "a"));
+    assert!(!said.contains("hook"), "{said}");
+    game.close_stdin();
+
+    // A timeout that began again when Orbit came would be half as long again. The kernel itself may
+    // end a socket's up to an eighth late.
+    let expected = TIMEOUT_MS..TIMEOUT_MS * 11 / 8;
+    let stdout = game.wait().stdout;
+    let waits = Vec::from_iter(stdout.lines().filter_map(|line| line.split_once(' ')));
+    let is_right = |took: &str| took.parse().is_ok_and(|took: u64| expected.contains(&took));
+    assert!(
+        waits.len() >= 44 && waits.iter().all(|(_, took)| is_right(took)),
+        "{stdout}"
+    );
+}
+
+#[test]
+fn no_uprobe_goes_onto_the_jump_that_a_killed_collector_left() {
+    orbit_tests::require!(orbit_tests::is_root(), "uprobes need root");
+    let sandbox = Sandbox::new();
+    let mut game = Game::start(&sandbox);
+    let pid = game.process.pid();
+    let mut killed = attach(&sandbox, pid, &options("user-space", &["h_step"]), "killed");
+    killed.signal(libc::SIGKILL);
+    killed.wait();
+    let recorder = attach(&sandbox, pid, &options("uprobes", &["h_step"]), "a");
+    game.command("steps");
+    assert_says(&stop(recorder), "another tool has patched it");
 }
 
 /// Whichever step it is killed in, a thread that it had borrowed finds its own way back.

@@ -2,6 +2,7 @@
 
 mod attach;
 mod hazards;
+mod methods;
 mod names;
 mod presets;
 

@@ -119,7 +119,10 @@ fn a_frame_track_hooks_its_function_and_a_jump_into_libc_is_timed_whole() {
     require!(orbit_tests::is_root(), "uprobes need root");
     let sandbox = Sandbox::new();
     let game = sandbox.command(Program::new("hooks/names.cpp").build(&sandbox));
-    let capture = sandbox.record(&["--frame-track", "DrawFrame"], &game);
+    let capture = sandbox.record(
+        &["--frame-track", "DrawFrame", "--hook-method", "uprobes"],
+        &game,
+    );
     assert_eq!(capture.table("frames").texts("track"), ["DrawFrame"; 6]);
     assert!(
         hooked_calls(&capture)
@@ -134,7 +137,7 @@ fn uprobes_keep_arguments_and_the_result() {
     require!(orbit_tests::is_root(), "uprobes need root");
     let sandbox = Sandbox::new();
     let game = sandbox.command(Program::new("hooks/names.cpp").build(&sandbox));
-    let capture = stored(&sandbox.record(&["--hook", "add"], &game));
+    let capture = stored(&sandbox.record(&options("uprobes", &["add"]), &game));
     let arguments: Vec<CallArguments> = events(&capture, TrackKind::CallArguments);
     let calls: Vec<Call> = events(&capture, TrackKind::Calls);
     assert_eq!(

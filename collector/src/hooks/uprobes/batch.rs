@@ -7,14 +7,13 @@
 use std::fmt::Write as _;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use iced_x86::{ConditionCode, Register};
-use zerocopy::FromBytes;
-
+use orbit_process::{ProcessDir, own_descriptor_path};
 use orbit_shared_mem::now_ns;
+use zerocopy::FromBytes;
 
 use super::sites::{Exit, Plan, Site};
 use crate::hooks::Error;
@@ -86,7 +85,7 @@ pub(super) fn remove_stale(mut list: &File) {
         let owner = name
             .strip_prefix(GROUP_PREFIX)
             .and_then(|rest| rest.split_once('_')?.0.parse::<u32>().ok());
-        if owner.is_some_and(|pid| !std::path::Path::new(&format!("/proc/{pid}")).exists()) {
+        if owner.is_some_and(|pid| !ProcessDir::new(pid).exists()) {
             let _ = list.write_all(format!("-:{name}\n").as_bytes());
         }
     }
@@ -149,14 +148,14 @@ impl Batch {
         let mut sites = Vec::new();
         for plan in plans {
             // The descriptor names the very file that is mapped, wherever that is and whatever its name.
-            let Some(fd) = plan.image.file().map(File::as_raw_fd) else {
+            let Some(file) = plan.image.file().map(own_descriptor_path) else {
                 continue;
             };
             for (address, site) in plan.sites() {
                 let Some(offset) = plan.image.file_offset(address) else {
                     continue;
                 };
-                let place = format!("/proc/self/fd/{fd}:{offset:#x}");
+                let place = format!("{}:{offset:#x}", file.display());
                 if site.has_return_probe {
                     definitions.add('r', &format!("{place} sp=%sp value=%ax"))?;
                 }

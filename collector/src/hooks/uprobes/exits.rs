@@ -77,6 +77,15 @@ pub(super) struct Probes {
     pub loops_to_entry: bool,
 }
 
+impl Probes {
+    pub(super) fn addresses(&self) -> impl Iterator<Item = u64> {
+        let departures = self.departures.iter().map(|it| it.instruction.ip());
+        departures
+            .chain(self.returns.iter().copied())
+            .chain([self.entry])
+    }
+}
+
 pub(super) struct Planner<'a> {
     module: &'a Module,
     /// Neither this module nor the executable has a frame that an exception could be heading for.

@@ -5,15 +5,18 @@ mod exits;
 mod reader;
 mod sites;
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crossbeam_channel::Sender;
 use orbit_capture::Level;
+use rustc_hash::FxHashMap;
 
-use super::code::Refusal;
-use super::module::Module;
-use super::{Error, Order, SOURCE};
+use super::module::{FileId, Module};
+use super::order::{Order, Refused};
+use super::shared::Hooked;
+use super::{Error, SOURCE};
 use crate::calls::Feed;
 use crate::perf::{self, PerfEvent, PerfEventKind, PerfTarget};
 use crate::{Context, Worker};
@@ -62,14 +65,26 @@ impl Uprobes {
         })
     }
 
-    /// Hooks what `orders` name, and returns the names that it refuses.
+    pub(super) fn has(&self, hooked: &Hooked) -> bool {
+        self.modules.iter().any(|probed| probed.plan.has(hooked))
+    }
+
+    /// The file addresses of a module's probes.
+    pub(super) fn addresses(&self, module: &Module) -> BTreeSet<u64> {
+        let plans = self.modules.iter().filter(|it| it.module.id == module.id);
+        plans.flat_map(|it| it.plan.sites().into_keys()).collect()
+    }
+
+    /// Hooks what `orders` name, and returns what it refuses. If user-space hooks are in use too,
+    /// `jumps` has the file addresses of the functions that they have patched in each module.
     pub(super) fn hook(
         &mut self,
         context: &Context,
         target: PerfTarget,
         program: &Module,
         orders: &[Order],
-    ) -> Result<Vec<(String, Refusal)>, Error> {
+        jumps: Option<&FxHashMap<FileId, BTreeSet<u64>>>,
+    ) -> Result<Vec<Refused>, Error> {
         let (mut refused, mut changed) = (Vec::new(), Vec::new());
         let new_batch = self.batches;
         for Order { loaded, functions } in orders {
@@ -88,11 +103,11 @@ impl Uprobes {
             }
             let index = known.unwrap_or(self.modules.len() - 1);
             let Probed { plan, batch, .. } = &mut self.modules[index];
-            let is_new =
-                |(_, hooked): &&(_, std::sync::Arc<super::shared::Hooked>)| !plan.has(hooked);
+            let is_new = |(_, hooked): &&(_, std::sync::Arc<Hooked>)| !plan.has(hooked);
             let new: Vec<_> = functions.iter().filter(is_new).cloned().collect();
             if !new.is_empty() {
-                refused.extend(plan.add(module, program, &new));
+                let jumps = jumps.map(|all| all.get(&module.id).cloned().unwrap_or_default());
+                refused.extend(plan.add(module, program, &new, jumps));
             }
             if known.is_none() || !new.is_empty() {
                 changed.push(*batch);

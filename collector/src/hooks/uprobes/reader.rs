@@ -313,7 +313,7 @@ impl Reader<'_> {
         let message = format!(
             "`{}` ends by jumping to code that may throw or switch stacks, where the kernel's return \
              probes are not safe, so such calls are shown as unfinished at the jump; \
-             `--hook-method user-space` times them whole",
+             a user-space hook times them whole, where the function can have one",
             function.hooked.name
         );
         self.context.notice(Level::Warning, SOURCE, &message);

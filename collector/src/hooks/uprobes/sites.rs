@@ -1,14 +1,15 @@
 //! What each probed instruction of a module means.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use iced_x86::{ConditionCode, Mnemonic, Register};
 use orbit_symbols::{Function, Image};
 
 use super::exits::{self, Planner, Probes};
-use crate::hooks::code::{self, Refusal, branch_target};
+use crate::hooks::code::{self, JUMP_BYTES, branch_target};
 use crate::hooks::module::Module;
+use crate::hooks::order::Refused;
 use crate::hooks::shared::Hooked;
 
 /// The callers of one function that get a probe after their call.
@@ -73,19 +74,34 @@ impl Plan {
             .any(|(other, ..)| other.tag == hooked.tag)
     }
 
-    /// Returns the functions that are refused.
+    /// Returns the functions that are refused. If user-space hooks are in use too, `jumps` has the
+    /// functions that they have patched, and no probe is put within one of their jumps.
     pub(super) fn add(
         &mut self,
         module: &Module,
         program: &Module,
         functions: &[(Function, Arc<Hooked>)],
-    ) -> Vec<(String, Refusal)> {
+        mut jumps: Option<BTreeSet<u64>>,
+    ) -> Vec<Refused> {
+        if let Some(jumps) = &mut jumps {
+            jumps.extend(self.landings.iter().map(|landing| landing.address));
+        }
+        let jumps = jumps.unwrap_or_default();
+        let is_in_jump = |address: u64| {
+            let starts = address.saturating_sub(JUMP_BYTES as u64 - 1)..=address;
+            jumps.range(starts).next().is_some()
+        };
         let mut planner = Planner::new(module, program);
         let (mut planned, mut refused) = (Vec::new(), Vec::new());
         for (function, hooked) in functions {
             match planner.plan(function) {
+                Ok(probes) if probes.addresses().chain([function.address]).any(is_in_jump) => {
+                    let reason = "it needs a uprobe where a user-space hook has its jump; \
+                                  try `--hook-method uprobes`";
+                    refused.push(Refused::new(hooked, reason));
+                }
                 Ok(probes) => planned.push((function.address, hooked.clone(), probes)),
-                Err(refusal) => refused.push((hooked.name.clone(), refusal)),
+                Err(refusal) => refused.push(Refused::new(hooked, refusal)),
             }
         }
         // Where neither a `ret` nor a return probe shows the end, the caller's next instruction can.
@@ -102,7 +118,9 @@ impl Plan {
             let calls = calls.iter().filter(|call| {
                 call.mnemonic() == Mnemonic::Call && branch_target(call) == Some(address)
             });
-            let after = calls.map(|call| call.next_ip());
+            let after = calls
+                .map(|call| call.next_ip())
+                .filter(|&at| !is_in_jump(at));
             let can_probe = |&at: &u64| {
                 code::instructions(module, at..at + 15)
                     .first()
@@ -163,7 +181,7 @@ impl Plan {
             }
         }
         for landing in &self.landings {
-            sites.entry(landing.address).or_default().exit = Some(Exit::Landing(landing.register));
+            sites.entry(landing.previous).or_default().exit = Some(Exit::Landing(landing.register));
         }
         sites
     }

@@ -13,13 +13,14 @@ use orbit_symbols::Function;
 
 pub(crate) use decoder::decoder;
 use patcher::{Patch, Patcher};
-use relocate::{Displaced, JUMP_BYTES};
+use relocate::Displaced;
 
-use super::code::{self, Refusal};
+use super::Error;
+use super::code::{self, JUMP_BYTES, Refusal};
 use super::inject::is_library;
 use super::module::Loaded;
+use super::order::{Order, Refused};
 use super::shared::Hooked;
-use super::{Error, Order};
 use crate::Context;
 
 /// The user-space hooks of one process.
@@ -29,26 +30,33 @@ pub(super) struct Patches {
 }
 
 impl Patches {
-    pub(super) fn attach(context: &Context, pid: u32) -> Result<Self, Error> {
-        let patcher = Patcher::attach(pid, context.instrument)?;
-        Ok(Self {
-            patcher,
-            hooked: Vec::new(),
+    /// Those that `slot` holds for the process. The first time, this loads our library into it.
+    pub(super) fn of<'a>(
+        slot: &'a mut Option<Self>,
+        context: &Context,
+        pid: u32,
+    ) -> Result<&'a mut Self, Error> {
+        Ok(match slot {
+            Some(patches) => patches,
+            none => none.insert(Self {
+                patcher: Patcher::attach(pid, context.instrument)?,
+                hooked: Vec::new(),
+            }),
         })
     }
 
-    /// Hooks what `orders` name, and returns the names that it refuses.
+    /// Hooks what `orders` name, and returns what it refuses.
     pub(super) fn hook(
         &mut self,
         context: &Context,
         orders: &[Order],
-    ) -> Result<Vec<(String, Refusal)>, Error> {
+    ) -> Result<Vec<Refused>, Error> {
         self.patcher.wait_for_reader()?;
         context
             .hooks
             .set_detours(self.patcher.pid(), self.patcher.detours.clone());
         self.patcher.forget_unloaded();
-        let (mut patches, mut names, mut refused) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut patches, mut by_site, mut refused) = (Vec::new(), Vec::new(), Vec::new());
         for Order { loaded, functions } in orders {
             let site = |address: u64| address.wrapping_add(loaded.bias);
             let plans = relocate::plan(
@@ -68,10 +76,10 @@ impl Patches {
                             tag: hooked.tag | in_libc,
                             displaced,
                         });
-                        names.push((site(function.address), &hooked.name));
+                        by_site.push((site(function.address), hooked));
                         self.hooked.push(hooked.clone());
                     }
-                    Err(refusal) => refused.push((hooked.name.clone(), refusal)),
+                    Err(refusal) => refused.push(Refused::new(hooked, refusal)),
                 }
             }
             for landing in code::landings(&loaded.module) {
@@ -93,8 +101,8 @@ impl Patches {
         }
         patches.retain(|patch| !self.patcher.has_patched(patch.site));
         for (site, refusal) in self.patcher.install(&patches)? {
-            let name = names.iter().find(|(other, _)| *other == site);
-            refused.extend(name.map(|(_, name)| ((*name).clone(), refusal)));
+            let function = by_site.iter().find(|(other, _)| *other == site);
+            refused.extend(function.map(|(_, hooked)| Refused::new(hooked, refusal)));
         }
         Ok(refused)
     }

@@ -7,13 +7,14 @@ use std::mem::offset_of;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use orbit_process::ProcessDir;
 use orbit_shared_mem::hooks::{Directory, ORIGINALS, PREPARE, Trampoline, tag};
 use orbit_symbols::MapEntry;
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::relocate::{Displaced, JUMP_BYTES};
+use super::relocate::Displaced;
 use crate::hooks::Error;
-use crate::hooks::code::Refusal;
+use crate::hooks::code::{ALREADY_PATCHED, JUMP_BYTES, Refusal};
 use crate::hooks::inject::{self, Library, Process, Tracee, Work};
 use crate::hooks::shared::{Detours, lock};
 
@@ -52,13 +53,10 @@ struct Ready {
 impl Patcher {
     /// Loads the library if need be, and takes out the jumps that a dead collector left.
     pub(super) fn attach(pid: u32, library: &[u8]) -> Result<Self, Error> {
-        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-        if status
-            .lines()
-            .any(|line| line.starts_with("x86_Thread_features:") && line.contains("shstk"))
-        {
+        if ProcessDir::new(pid).has_shadow_stack() {
             return Err(Error::Unsupported(
-                "the process has a shadow stack, which forbids user-space hooks; use uprobes"
+                "the process has a shadow stack, which forbids user-space hooks; \
+                 collect as root (--sudo), for uprobes"
                     .into(),
             ));
         }
@@ -181,7 +179,7 @@ impl Patcher {
             return Ok(refused);
         }
         inject::as_tracer(|| {
-            let threads = inject::stop_all(self.process.pid)?;
+            let threads = inject::stop_all(&self.process)?;
             self.process.check_unchanged()?;
             // Its library may have been unloaded meanwhile.
             ready.retain(|it| {
@@ -209,10 +207,7 @@ impl Patcher {
     fn write_trampoline(&mut self, patch: &Patch) -> Result<Result<Ready, Refusal>, Error> {
         let (site, bytes) = (patch.site, &patch.displaced.bytes);
         if self.process.read_up_to(site, bytes.len()) != *bytes {
-            return Ok(Err(
-                "its code differs from its file's, so a debugger or another tool has patched it"
-                    .into(),
-            ));
+            return Ok(Err(ALREADY_PATCHED.into()));
         }
         let build = |address: u64| {
             let relocated = patch.displaced.relocate(site, address)?;
@@ -326,7 +321,7 @@ impl Patcher {
         }
         // If this fails, the tags stay, and tell the next collector which jumps to take out.
         inject::as_tracer(|| {
-            let _threads = inject::stop_all(self.process.pid)?;
+            let _threads = inject::stop_all(&self.process)?;
             let mut in_place = sites.iter().filter(|&&site| self.is_in_place(site));
             in_place.try_for_each(|site| {
                 self.process

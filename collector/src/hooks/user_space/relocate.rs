@@ -7,10 +7,9 @@ use iced_x86::{Code, Encoder, FlowControl, Instruction, Mnemonic, OpKind, Regist
 use orbit_shared_mem::hooks::Trampoline;
 use orbit_symbols::Function;
 
-use crate::hooks::code::{self, Refusal, branch_target};
+use crate::hooks::code::{self, JUMP_BYTES, Refusal, branch_target};
 use crate::hooks::module::{Module, extent_of};
 
-pub(super) const JUMP_BYTES: usize = 5;
 /// The most that the jump can displace: four bytes, and then the longest instruction.
 const MOST_DISPLACED: u64 = 19;
 
