@@ -41,11 +41,8 @@ impl<'a> FunctionSpelling<'a> {
         if self.is_pattern() {
             return fits_pattern(self.function, bare);
         }
-        let is_unqualified = |name: &str| {
-            let namespace = name.strip_suffix(self.function);
-            namespace.is_some_and(|it| it.ends_with("::"))
-        };
-        is_unqualified(bare) || self.is_full_name_of(name)
+        let namespace = bare.strip_suffix(self.function);
+        namespace.is_some_and(|it| it.ends_with("::")) || self.is_full_name_of(name)
     }
 
     /// The key of a capture's fact that names the function for which a recording took this spelling.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use orbit_capture::{
     Batch, Call, FrameSource, GpuSpan, NameId, Present, Time, TrackId, TrackInfo, TrackKind, Writer,
 };
+use orbit_symbols::FunctionSpelling;
 use rustc_hash::FxHashMap;
 
 use super::named::NameMatch;
@@ -32,6 +33,8 @@ pub struct CallStartCopier {
 #[derive(Default)]
 struct FrameName {
     typed: String,
+    /// The function that was hooked for it, if it is an address or a part of a name.
+    taken_for: Option<String>,
     matches: FxHashMap<NameId, NameMatch>,
     /// The closest kind of call that has run: how its name fits, and whether it is a GPU marker.
     closest: Option<(NameMatch, bool)>,
@@ -54,9 +57,15 @@ impl CallStartCopier {
     /// Learns the names and tracks that a batch defines. It must see every batch.
     pub fn learn(&mut self, batch: &Batch) {
         for name in &mut self.names {
-            let matching = batch
-                .names()
-                .map(|(id, it)| Some((id, NameMatch::of(&it.text, &name.typed)?)));
+            let key = FunctionSpelling::parse(&name.typed).fact_key();
+            if let Some(function) = batch.fact(&key) {
+                name.taken_for = Some(function.to_owned());
+            }
+            let fit = |text: &str| {
+                let is_taken_for = name.taken_for.as_deref() == Some(text);
+                NameMatch::of(text, &name.typed).or(is_taken_for.then_some(NameMatch::TakenFor))
+            };
+            let matching = batch.names().map(|(id, it)| Some((id, fit(&it.text)?)));
             name.matches.extend(matching.flatten());
         }
         if !self.names.is_empty() {

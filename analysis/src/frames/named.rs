@@ -1,8 +1,12 @@
 //! Frames from the starts of a hooked function, a scope or a GPU marker.
 
+use std::cell::LazyCell;
+
 use orbit_capture::{
-    ALL_TIME, Capture, FrameSource, Loss, LossScope, LossSource, Present, Track, TrackId,
+    ALL_TIME, CallSource, Capture, FrameSource, Loss, LossScope, LossSource, Present, Track,
+    TrackId,
 };
+use orbit_symbols::{FunctionSpelling, best_matches, without_parameters};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::track::{FrameTrack, frames_between, unmarked_gaps};
@@ -10,8 +14,8 @@ use crate::gaps::Gaps;
 use crate::selection::Selection;
 use crate::spans::{self, Instance, Origin};
 
-/// Frames from start to start of the calls, scopes or markers of a name. A function may be named
-/// without its parameters or its namespace.
+/// Frames from start to start of the calls, scopes or markers of a name. A function may be written
+/// in any way that `--hook` takes.
 pub fn named_track(capture: &Capture, name: &str) -> Option<FrameTrack> {
     let (pid, starts) = starts(capture, name)?;
     Some(FrameTrack {
@@ -61,13 +65,21 @@ fn starts_of_calls(
     name: &str,
     leaves_gap: fn(&Loss) -> bool,
 ) -> Option<(u32, Vec<Present>)> {
+    let spelling = FunctionSpelling::parse(name);
+    let taken_for = LazyCell::new(|| {
+        let recorded = capture.facts().get(&spelling.fact_key()).cloned();
+        recorded.or_else(|| loosely_named_hook(capture, spelling.function))
+    });
     // A scope and a GPU marker often share a name; together they would halve every frame.
     let mut searches = NameMatch::ALL
         .into_iter()
         .flat_map(|it| [(it, false), (it, true)]);
     let calls = searches.find_map(|(wanted, on_gpu)| {
         let origin = |origin| matches!(origin, Origin::Gpu(_)) == on_gpu;
-        let is_named = |text: &str| NameMatch::of(text, name) == Some(wanted);
+        let is_named = |text: &str| match wanted {
+            NameMatch::TakenFor => taken_for.as_deref() == Some(text),
+            _ => NameMatch::of(text, name) == Some(wanted),
+        };
         let found = spans::matching(capture, &Selection::all(), origin, is_named);
         (!found.is_empty()).then(|| outermost(found))
     })?;
@@ -90,10 +102,17 @@ fn starts_of_calls(
     Some((capture.track(calls[0].track).info().pid, starts.collect()))
 }
 
-/// A copy that the compiler specialised goes by the name of its original.
-fn bare_name(function: &str) -> &str {
-    let original = function.split_once(" [clone ").map(|(name, _)| name);
-    orbit_symbols::without_parameters(original.unwrap_or(function))
+/// The one hooked function that `words` name but for spaces or template arguments or, failing that,
+/// whose name contains them.
+fn loosely_named_hook(capture: &Capture, words: &str) -> Option<String> {
+    let subjects = spans::statistics(capture, &Selection::all()).into_iter();
+    let hooked = subjects.filter(|it| it.subject.origin == Origin::Cpu(CallSource::Hook));
+    let names = Vec::from_iter(hooked.map(|it| it.subject.name));
+    let mut found = best_matches(names.iter().map(|name| (name, name.as_str())), words);
+    if found.is_empty() && !words.is_empty() {
+        found.extend((names.iter()).filter(|name| without_parameters(name).contains(words)));
+    }
+    (found.len() == 1).then(|| found[0].clone())
 }
 
 /// How closely the name that a user typed fits a call's name. Only the closest fits define frames.
@@ -101,24 +120,34 @@ fn bare_name(function: &str) -> &str {
 pub(super) enum NameMatch {
     Exact,
     WithoutParameters,
+    /// Or by a pattern.
     WithoutNamespace,
+    /// The user typed an address or a part of a name, and this is the function that it was taken for.
+    TakenFor,
 }
 
 impl NameMatch {
-    const ALL: [Self; 3] = [Self::Exact, Self::WithoutParameters, Self::WithoutNamespace];
+    const ALL: [Self; 4] = [
+        Self::Exact,
+        Self::WithoutParameters,
+        Self::WithoutNamespace,
+        Self::TakenFor,
+    ];
 
     pub(super) fn of(text: &str, typed: &str) -> Option<Self> {
         if text == typed {
             return Some(Self::Exact);
         }
-        match bare_name(text).strip_suffix(typed)? {
-            "" => Some(Self::WithoutParameters),
-            namespace => namespace.ends_with("::").then_some(Self::WithoutNamespace),
-        }
+        let spelling = FunctionSpelling::parse(typed);
+        let fit = match spelling.is_full_name_of(text) {
+            true => Self::WithoutParameters,
+            false => Self::WithoutNamespace,
+        };
+        spelling.means(text).then_some(fit)
     }
 }
 
-/// Whether `name` is a call's whole name, or that without its parameters or namespaces.
+/// Whether `name` is the whole name of a call or a scope, or a way to write the function `text`.
 pub fn is_called(text: &str, name: &str) -> bool {
     NameMatch::of(text, name).is_some()
 }

@@ -122,6 +122,14 @@ impl Batch {
         })
     }
 
+    /// The value that it gives a fact, if it sets that fact.
+    pub fn fact(&self, wanted: &str) -> Option<&str> {
+        self.notes.iter().rev().find_map(|note| match note {
+            Note::Fact { key, value } if key == wanted => Some(value.as_str()),
+            _ => None,
+        })
+    }
+
     pub fn notices(&self) -> impl Iterator<Item = &Notice> {
         self.notes.iter().filter_map(|note| match note {
             Note::Notice(notice) => Some(notice),

@@ -31,6 +31,14 @@ fn refused(sandbox: &Sandbox, options: &[&str]) -> Outcome {
     outcome
 }
 
+/// A function of `names.cpp`, as `names+0x1a40`.
+fn address_of(program: &std::path::Path, symbol: &str) -> String {
+    let symbols = Command::new("nm").arg(program).succeeds().stdout;
+    let ending = format!(" T {symbol}");
+    let address = symbols.lines().find_map(|line| line.strip_suffix(&ending));
+    format!("names+0x{}", address.unwrap().trim_start_matches('0'))
+}
+
 #[test]
 fn an_exact_name_beats_a_partial_one() {
     let sandbox = sandbox_for("user-space");
@@ -101,12 +109,7 @@ fn a_name_that_never_turns_up_is_reported_at_the_end() {
 fn a_function_of_a_stripped_program_is_hooked_by_its_address() {
     let sandbox = sandbox_for("user-space");
     let game = Program::new("hooks/names.cpp").build(&sandbox);
-    let symbols = Command::new("nm").arg(&game).succeeds().stdout;
-    let address = symbols
-        .lines()
-        .find_map(|line| line.strip_suffix(" T update_all"))
-        .unwrap();
-    let name = format!("names+0x{}", address.trim_start_matches('0'));
+    let name = address_of(&game, "update_all");
     Command::new("strip").arg(&game).succeeds();
     assert_eq!(
         totals(&sandbox.record(&options("user-space", &[&name]), &sandbox.command(game))),
@@ -130,6 +133,36 @@ fn a_frame_track_hooks_its_function_and_a_jump_into_libc_is_timed_whole() {
             .iter()
             .all(|&duration| duration >= 2_000_000)
     );
+}
+
+#[test]
+fn a_frame_track_is_written_in_any_way_that_a_hook_is() {
+    let sandbox = sandbox_for("user-space");
+    let program = Program::new("hooks/names.cpp").build(&sandbox);
+    let by_address = address_of(&program, "_ZN5world12step_physicsEi");
+    let game = sandbox.command(program);
+    let hooked = sandbox.record(&options("user-space", &[&by_address]), &game);
+    for spelling in [
+        "names!world::step_physics(int)",
+        "names!step_physics",
+        "step_physics(int)",
+        "_ZN5world12step_physicsEi",
+        "names!*::step_*",
+        "p_phys",
+        &by_address,
+    ] {
+        let options = [
+            &options("user-space", &[])[..],
+            &["--frame-track", spelling],
+        ]
+        .concat();
+        let recorded = sandbox.record(&options, &game).table("frames");
+        assert_eq!(recorded.texts("track"), [spelling; 2]);
+        let report = hooked.report_with(&["--frame-track", spelling]);
+        assert_eq!(report["frame_tracks"][0]["frames"], 2, "{spelling}");
+    }
+    let flight = ["--flight-recorder", "1s", "--frame-track", &by_address];
+    assert_eq!(sandbox.record(&flight, &game).table("frames").len(), 2);
 }
 
 #[test]

@@ -44,7 +44,7 @@ impl Sleep {
         only.set(Some(self.cpu).filter(|&cpu| cpu < CpuSet::MAX_CPU)?);
         sched_setaffinity(None, &only).ok()?;
         // Asking for our CPU time brings our own statistics up to date.
-        clock_gettime(ClockId::ThreadCPUTime);
+        _ = clock_gettime(ClockId::ThreadCPUTime);
         let (own, now) = (
             statistics(&machine::path("thread-self/sched")),
             Instant::now(),
