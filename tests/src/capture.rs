@@ -86,6 +86,23 @@ impl Capture<'_> {
         report.arg("--json").args(options).succeeds().json()
     }
 
+    /// Asserts that no source lost a single event.
+    #[track_caller]
+    pub fn assert_nothing_lost(&self) {
+        let report = self.report();
+        assert_eq!(report["lost_events"], 0, "{}", report["losses"]);
+    }
+
+    /// How many events one source lost, for a test that makes it lose some.
+    #[track_caller]
+    pub fn lost_by(&self, source: &str) -> u64 {
+        let report = self.report();
+        let losses = report["losses"].as_array().expect("a list of losses");
+        let own = losses.iter().filter(|loss| loss["source"] == source);
+        own.map(|loss| loss["count"].as_u64().expect("a count"))
+            .sum()
+    }
+
     /// The result of `orbit report`.
     #[track_caller]
     pub fn text_report(&self) -> String {
@@ -98,17 +115,4 @@ impl Capture<'_> {
         orbit.arg(subcommand).arg(&self.path);
         orbit
     }
-}
-
-/// The events that a report gives as lost, except for the kernel's. lavapipe switches threads so
-/// often that an unoptimised recorder on a busy machine cannot always keep up with those.
-pub fn lost_besides_perf_events(report: &Value) -> u64 {
-    let losses = report["losses"]
-        .as_array()
-        .expect("a list of losses")
-        .iter();
-    let lost = losses.filter(|it| {
-        it["omitted"] == false && it["source"] != "kernel" && it["source"] != "sampling"
-    });
-    lost.map(|it| it["count"].as_u64().expect("a count")).sum()
 }

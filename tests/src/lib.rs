@@ -19,7 +19,7 @@ mod sshd;
 mod stalls;
 mod table;
 
-pub use capture::{Capture, LAYER_ONLY, lost_besides_perf_events};
+pub use capture::{Capture, LAYER_ONLY};
 pub use display::Driver;
 pub use hitches::{HITCH_KINDS, HITCH_SHAPES, Verdict};
 pub use layers::{FAULT_LAYER, VALIDATION_LAYER, validation_messages};

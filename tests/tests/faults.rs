@@ -107,7 +107,7 @@ fn a_stopped_recorder_does_not_stop_the_game_and_invents_no_long_frame() {
         assert!(before(frame.end_ns()) - before(frame.int("start_ns")) <= 1);
     }
     let drawn = before(frames[frames.len() - 1].end_ns()) - before(frames[0].int("start_ns"));
-    let lost = orbit_tests::lost_besides_perf_events(&capture.report()) as usize;
+    let lost = capture.lost_by("layer") as usize;
     assert!(frames.len() + lost + 1 >= drawn, "{lost} lost of {drawn}");
 }
 
@@ -139,8 +139,8 @@ fn a_game_that_writes_over_the_layers_ring_harms_neither_side() {
         outcome.code() == 0 && !outcome.stderr.contains("panicked"),
         "{outcome}"
     );
-    let report = sandbox.capture("game.orbitcap").report();
-    assert!(report["complete"] == true && orbit_tests::lost_besides_perf_events(&report) > 0);
+    let capture = sandbox.capture("game.orbitcap");
+    assert!(capture.report()["complete"] == true && capture.lost_by("layer") > 0);
     wait_for_more_frames(&sandbox);
 }
 

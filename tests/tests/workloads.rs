@@ -19,12 +19,7 @@ fn sandbox(driver: Driver) -> Sandbox {
 fn assert_whole(capture: &Capture) -> usize {
     let report = capture.report();
     assert_eq!(report["complete"], true);
-    assert_eq!(
-        orbit_tests::lost_besides_perf_events(&report),
-        0,
-        "{}",
-        report["losses"]
-    );
+    assert_eq!(report["lost_events"], 0, "{}", report["losses"]);
     let frames = capture.table("frames");
     for frame in &frames {
         assert!(frame.optional_int("gpu_busy_ns") > Some(0), "{frame:?}");
@@ -72,7 +67,7 @@ fn vkcube_has_one_frame_fewer_than_presents() {
     require!(has_program("vkcube"), "vulkan-tools is not installed");
     let sandbox = sandbox(Driver::Debian);
     assert_eq!(
-        assert_whole(&sandbox.record(&[], &vkcube(&sandbox, 300))),
+        assert_whole(&sandbox.record(&LAYER_ONLY, &vkcube(&sandbox, 300))),
         299
     );
 }
@@ -192,9 +187,9 @@ fn glmark2_records_through_zink() {
     glmark2.env("LIBGL_ALWAYS_SOFTWARE", "1");
     // Its status is not checked: on a busy machine it can die of an X error as it exits.
     let path = sandbox.path("glmark2.orbitcap");
-    let outcome = sandbox.record_command(&path, &[], &glmark2).run();
+    let outcome = sandbox.record_command(&path, &LAYER_ONLY, &glmark2).run();
     let capture = sandbox.capture(path);
-    assert_eq!(orbit_tests::lost_besides_perf_events(&capture.report()), 0);
+    capture.assert_nothing_lost();
     assert!(capture.table("frames").len() >= 35, "{outcome}");
     let timed = capture.table("gpu").with("precision", "exact");
     assert!(timed.with("kind", "render-pass").len() >= 35, "{outcome}");
@@ -206,7 +201,7 @@ fn direct3d_12_gears_record_through_vkd3d() {
     let sandbox = sandbox(Driver::Debian);
     let path = sandbox.path("gears.orbitcap");
     let gears = sandbox.command("vkd3d-gears");
-    let mut recorder = sandbox.record_command(&path, &[], &gears).start();
+    let mut recorder = sandbox.record_command(&path, &LAYER_ONLY, &gears).start();
     let capture = sandbox.capture(path);
     wait_until("fifty frames", || {
         let mut export = capture.orbit("export");
@@ -216,7 +211,7 @@ fn direct3d_12_gears_record_through_vkd3d() {
     recorder.signal(libc::SIGTERM);
     recorder.wait();
 
-    assert_eq!(orbit_tests::lost_besides_perf_events(&capture.report()), 0);
+    capture.assert_nothing_lost();
     let frames = capture.table("frames");
     for frame in &frames[..45] {
         assert!(frame.optional_int("gpu_busy_ns") > Some(0), "{frame:?}");

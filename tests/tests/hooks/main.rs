@@ -103,6 +103,7 @@ fn record_unchanged<'a>(sandbox: &'a Sandbox, options: &[&str], game: &mut Comma
 
 #[track_caller]
 fn assert_exact(capture: &Capture<'_>) {
+    capture.assert_nothing_lost();
     let (outcome, mut seen) = (capture.outcome(), counts(capture));
     let mut expected = truth(&outcome.stdout);
     expected.retain(|key, count| seen.extract_if(key..=key, |_, seen| seen == count).count() == 0);

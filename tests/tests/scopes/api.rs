@@ -39,7 +39,7 @@ fn check_everything(capture: &Capture, stdout: &str, first: &[(&str, i64)]) {
         ("worker", 0),
     ];
     assert_eq!(scopes(capture), owned(&[first, &expected].concat()));
-    assert_eq!(lost_scopes(capture), 0);
+    capture.assert_nothing_lost();
 
     let calls = spans(capture, TrackKind::Calls);
     let style = |name| (named(&calls, name).color, named(&calls, name).call.link);
@@ -234,7 +234,7 @@ fn bad_input_harms_nothing() {
     );
     assert_eq!(values(&capture)["(unnamed)"], "1");
     assert_eq!(capture.table("calls").len(), 2009);
-    assert_eq!(lost_scopes(&capture), 0);
+    capture.assert_nothing_lost();
 }
 
 #[test]

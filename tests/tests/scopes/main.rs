@@ -38,7 +38,7 @@ fn open(capture: &Capture) -> orbit_capture::Capture {
     orbit_capture::read(&std::fs::read(capture.path()).unwrap()).unwrap()
 }
 
-/// What the kernel's sources lose on a busy machine is not counted.
+/// For a test that makes the game lose scopes, and checks that each one is counted.
 fn lost_scopes(capture: &Capture) -> u64 {
     let capture = open(capture);
     let is_ours = |loss: &&Loss| ["instrumentation", "calls"].contains(&loss.source.label());

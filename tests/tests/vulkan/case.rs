@@ -130,12 +130,7 @@ impl<'a> Recording<'a> {
     #[track_caller]
     pub(crate) fn assert_exact(&self) {
         self.compare().assert();
-        assert_eq!(
-            orbit_tests::lost_besides_perf_events(&self.report),
-            0,
-            "{}",
-            self.report["losses"]
-        );
+        assert_eq!(self.report["lost_events"], 0, "{}", self.report["losses"]);
         assert_eq!(self.notices(), [""; 0]);
     }
 

@@ -63,7 +63,7 @@ fn assert_frames_start_at_presents(capture: &Capture, log: &Table) {
     let delay = percentile(&delays, 0.9);
     println!("frame starts follow the log by {delay} ns at the 90th percentile");
     assert!(delay < 100_000, "{delays:?}");
-    assert_eq!(orbit_tests::lost_besides_perf_events(&capture.report()), 0);
+    capture.assert_nothing_lost();
 }
 
 on_each_driver! {
