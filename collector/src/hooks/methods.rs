@@ -189,8 +189,7 @@ impl<'a> Methods<'a> {
     fn probe(&mut self, place: &Placement, mut orders: Vec<Order>) -> Result<Vec<Refused>, Error> {
         let mut refused = Vec::new();
         // A process that is held before `exec` does not have its code yet.
-        if let (PerfTarget::Running(_), Ok(access)) = (place.tree, Access::of_process(place.pid))
-        {
+        if let (PerfTarget::Running(_), Ok(access)) = (place.tree, Access::of_process(place.pid)) {
             for Order { loaded, functions } in &mut orders {
                 let patched = functions.extract_if(.., |it| is_patched(&access, loaded, &it.0));
                 refused.extend(patched.map(|(_, hooked)| Refused::new(&hooked, ALREADY_PATCHED)));

@@ -6,7 +6,9 @@ use std::path::Path;
 use fastrand::Rng;
 use orbit_capture::Writer;
 use orbit_tests::test_data;
-use orbit_tracepoints::{Decoder, Format, Ids, Kernel, Record, Setup};
+use orbit_tracepoints::{
+    TaskIds, TraceInterpreter, TraceSetup, TracepointDecoder, TracepointFormat, TracepointRecord,
+};
 
 use super::commands::exercise;
 use super::parts::{join, split};
@@ -36,20 +38,21 @@ pub(super) fn parse_tracepoints(input: &[u8]) -> bool {
         return false;
     };
     let (formats, records): (Vec<_>, Vec<_>) = parts.partition(|part| part.starts_with(b"name:"));
-    let mut decoder = Decoder::new(&String::from_utf8_lossy(release));
+    let mut decoder = TracepointDecoder::new(&String::from_utf8_lossy(release));
     for text in formats {
-        if let Ok(format) = Format::parse(&String::from_utf8_lossy(text)) {
+        if let Ok(format) = TracepointFormat::parse(&String::from_utf8_lossy(text)) {
             _ = decoder.add(&format);
         }
     }
-    let setup = Setup {
+    let setup = TraceSetup {
         watched_since: (options & 1 != 0).then_some(0),
         followed: (options & 2 != 0).then_some(&[1, 2]),
         thread_states: true,
         in_container: options & 4 != 0,
         monotonic: options & 8 != 0,
     };
-    let (mut kernel, mut out, mut time) = (Kernel::new(decoder, &setup), Writer::new(), 0);
+    let (mut kernel, mut out, mut time) =
+        (TraceInterpreter::new(decoder, &setup), Writer::new(), 0);
     for part in records {
         let Some((time_bytes, [cpu, pid, tid, options, bytes @ ..])) = part.split_first_chunk()
         else {
@@ -57,8 +60,8 @@ pub(super) fn parse_tracepoints(input: &[u8]) -> bool {
         };
         time = u64::from_le_bytes(*time_bytes);
         let [cpu, pid, tid] = [*cpu, *pid, *tid].map(u32::from);
-        let current = (options & 1 != 0).then_some(Ids { pid, tid });
-        let record = Record {
+        let current = (options & 1 != 0).then_some(TaskIds { pid, tid });
+        let record = TracepointRecord {
             time,
             cpu,
             bytes,
@@ -82,10 +85,10 @@ pub(super) fn tracepoint_seeds() -> Vec<Vec<u8>> {
     };
     let mut rng = Rng::with_seed(0);
     let seed = |release: &&str| {
-        let (mut decoder, mut formats) = (Decoder::new(release), Vec::new());
+        let (mut decoder, mut formats) = (TracepointDecoder::new(release), Vec::new());
         let mut parts = vec![[&[rng.u8(..)], release.as_bytes()].concat()];
         for text in format_files(&data.join("tracefs-formats").join(release)) {
-            if let Ok(format) = Format::parse(&text)
+            if let Ok(format) = TracepointFormat::parse(&text)
                 && decoder.add(&format) == Ok(true)
             {
                 formats.push(format);
@@ -114,7 +117,7 @@ fn format_files(folder: &Path) -> Vec<String> {
 }
 
 /// Most numbers are small, so that threads, fences and strings meet again.
-fn record(format: &Format, rng: &mut Rng) -> Vec<u8> {
+fn record(format: &TracepointFormat, rng: &mut Rng) -> Vec<u8> {
     let mut bytes = [format.id.to_le_bytes(), [rng.u8(..16), 0]].concat();
     for _ in 0..if rng.u8(..32) == 0 {
         rng.usize(..24)
