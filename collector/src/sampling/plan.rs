@@ -27,8 +27,9 @@ const FRAME_POINTER_STACK: u32 = 4096;
 /// If locked memory is short, the default size of the stack copy shrinks, but not below this.
 const SMALL_STACK: u32 = 8192;
 /// A ring must last while the reader waits for a core behind the game's threads, which can take
-/// several of their time slices.
-const LEAST_SAMPLES_A_RING: usize = 16;
+/// several of their time slices. With 20 threads competing for each core, a ring of 16 still lost
+/// samples and one of 21 did not.
+const LEAST_SAMPLES_A_RING: usize = 21;
 /// One page fault in this many is sampled. A fault takes a microsecond or more, so a core gives at
 /// most some 4,000 samples a second. The period is fixed: if the kernel adjusted it, each sample
 /// would state the next period and not the one that it stands for.

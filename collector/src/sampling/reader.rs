@@ -1,6 +1,6 @@
 //! Empties the kernel's rings, and keeps the stacks of waits to their budget.
 //!
-//! An ordinary user's rings may hold only 16 samples each, and they fill fastest in a
+//! An ordinary user's rings may hold only 21 samples each, and they fill fastest in a
 //! hitch, when the game wants every core. So this thread only copies. It takes no lock, reads
 //! nothing of the game's, and reuses its memory.
 
