@@ -60,3 +60,8 @@ pub fn test_data() -> Option<PathBuf> {
         .map(PathBuf::from)
         .filter(|folder| folder.is_dir())
 }
+
+/// How often a test repeats its fault: `usual` times, or as `ORBIT_FAULT_ROUNDS` says for a long run.
+pub fn fault_rounds(usual: u64) -> u64 {
+    std::env::var("ORBIT_FAULT_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
+}

@@ -6,11 +6,9 @@ use std::os::unix::fs::FileExt;
 use std::thread::sleep;
 use std::time::Duration;
 
-use orbit_tests::{Driver, Program, Run, Running, Sandbox, is_root, require, wait_until};
-
-fn rounds(quick: u64) -> u64 {
-    std::env::var("ORBIT_FAULT_ROUNDS").map_or(quick, |rounds| rounds.parse().unwrap())
-}
+use orbit_tests::{
+    Driver, Program, Run, Running, Sandbox, fault_rounds, is_root, require, wait_until,
+};
 
 fn start_game(sandbox: &Sandbox) -> Running {
     let mut game = sandbox.sample();
@@ -43,7 +41,7 @@ fn a_recorder_killed_at_any_moment_harms_neither_the_game_nor_its_file() {
     let (sandbox, mut rng) = (desktop(), fastrand::Rng::with_seed(5));
     let game = start_game(&sandbox);
     wait_for_more_frames(&sandbox);
-    for round in 0..rounds(8) {
+    for round in 0..fault_rounds(8) {
         let name = format!("{round}.orbitcap");
         let mut orbit = attach(&sandbox, &game, &name);
         sleep(Duration::from_millis(rng.u64(..700)));
@@ -63,7 +61,7 @@ fn a_recorder_killed_at_any_moment_harms_neither_the_game_nor_its_file() {
 #[test]
 fn a_game_killed_at_any_moment_leaves_a_whole_file() {
     let (sandbox, mut rng) = (desktop(), fastrand::Rng::with_seed(6));
-    for round in 0..rounds(4) {
+    for round in 0..fault_rounds(4) {
         let mut game = start_game(&sandbox);
         let mut orbit = attach(&sandbox, &game, "game.orbitcap");
         orbit.wait_for_stderr("recording");
@@ -88,7 +86,7 @@ fn a_stopped_recorder_does_not_stop_the_game_and_invents_no_long_frame() {
     wait_for_more_frames(&sandbox);
     orbit.signal(libc::SIGSTOP);
     (0..12).for_each(|_| wait_for_more_frames(&sandbox));
-    sleep(Duration::from_millis(200 * rounds(0)));
+    sleep(Duration::from_millis(200 * fault_rounds(0)));
     wait_for_more_frames(&sandbox);
     orbit.signal(libc::SIGCONT);
     wait_for_more_frames(&sandbox);
@@ -119,7 +117,7 @@ fn a_game_that_writes_over_the_layers_ring_harms_neither_side() {
     let ring = File::options().write(true).open(game.ring()).unwrap();
     let mut orbit = attach(&sandbox, &game, "game.orbitcap");
     orbit.wait_for_stderr("recording");
-    for _ in 0..rounds(10) {
+    for _ in 0..fault_rounds(10) {
         wait_for_more_frames(&sandbox);
         orbit.signal(libc::SIGSTOP);
         wait_for_more_frames(&sandbox);
@@ -156,7 +154,7 @@ fn a_disk_that_fills_at_any_moment_costs_only_what_follows() {
         echo "record $?"; cp small/game .
         "$2" export game --format csv -o small/old.csv
         echo "export $?"; cat small/old.csv; ls -A small"#;
-    for _ in 0..rounds(2) {
+    for _ in 0..fault_rounds(2) {
         let mut shell = sandbox.command("unshare");
         shell.args(["--mount", "sh", "-c", script, "sh"]);
         shell.arg(format!("{}k", 4 * rng.u32(4..32)));

@@ -1,154 +1,26 @@
 //! The CPU time of drawing the window, and the time to open a capture, at 1, 10 and 100 million
 //! events. Other sizes, in millions, can be given as arguments.
 
-use std::fs::File;
-use std::io::Write;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use egui::{Event, Key, Modifiers, RawInput, Rect, Shape, pos2, vec2};
-use orbit_capture::*;
-use orbit_tests::{summary_row, thread_cpu_ns};
+use orbit_tests::{MadeUpGame, summary_row, thread_cpu_ns};
 use orbit_user::Dirs;
 use orbit_viewer::App;
 
-const THREADS: u32 = 64;
-const CORES: u32 = 16;
-const FRAME: u64 = 16_000_000;
-/// About what [`write_frame`] writes.
-const EVENTS_PER_FRAME: u64 = 2000;
 const ROUNDS: usize = 40;
 /// The widths of the views that are measured, in nanoseconds. 0 is the whole capture.
 const VIEWS: [u64; 6] = [0, 2_000_000_000, 200_000_000, 20_000_000, 2_000_000, 20_000];
 
-fn write_frame(writer: &mut Writer, names: &[NameId], start: Time, random: &mut fastrand::Rng) {
-    let presents = writer.track(TrackKind::Presents, 1, 1, "game");
-    writer.push(
-        presents,
-        Present {
-            time: start + random.u64(..FRAME / 8),
-            tid: 1,
-            ..Present::default()
-        },
-    );
-    let markers = writer.track(TrackKind::GpuMarkers, 1, 0, "graphics");
-    for (depth, count) in [(0, 8), (1, 32), (2, 64)] {
-        for index in 0..count {
-            let start = start + FRAME / count * index;
-            let end = start + random.u64(FRAME / count / 2..FRAME / count);
-            let (name, precision) = (names[(count + index) as usize], Precision::Exact);
-            writer.push(
-                markers,
-                GpuSpan {
-                    start,
-                    end,
-                    depth,
-                    name,
-                    precision,
-                    ..GpuSpan::default()
-                },
-            );
-        }
-    }
-    for tid in 1..=THREADS {
-        let calls = writer.thread_track(TrackKind::Calls, 1, tid);
-        let levels: &[u64] = if tid <= 4 {
-            &[2, 8, 32, 64, 128]
-        } else {
-            &[2, 4]
-        };
-        for (depth, &count) in (0..).zip(levels) {
-            for index in 0..count {
-                let start = start + FRAME / count * index;
-                let end = start + random.u64(FRAME / count * 3 / 4..FRAME / count);
-                let name = names[random.usize(..names.len())];
-                writer.push(
-                    calls,
-                    Call {
-                        start,
-                        end,
-                        depth,
-                        name,
-                        ..Call::default()
-                    },
-                );
-            }
-        }
-        let (states, samples) = (TrackKind::ThreadStates, TrackKind::Samples);
-        let [states, samples] = [states, samples].map(|kind| writer.thread_track(kind, 1, tid));
-        let core = writer.track(TrackKind::Cpu, 0, u64::from(tid % CORES), "");
-        let turn = FRAME / u64::from(THREADS / CORES);
-        let from = start + turn * u64::from((tid - 1) / CORES);
-        let to = from + random.u64(turn / 2..turn);
-        writer.push(
-            core,
-            Slice {
-                start: from,
-                end: to,
-                pid: 1,
-                tid,
-            },
-        );
-        for (start, end, state) in [
-            (start, from, State::Sleeping),
-            (from, to, State::Running),
-            (to, start + FRAME, State::Sleeping),
-        ] {
-            writer.push(
-                states,
-                ThreadState {
-                    start,
-                    end,
-                    state,
-                    ..ThreadState::default()
-                },
-            );
-        }
-        for time in (from..to).step_by(700_000) {
-            writer.push(
-                samples,
-                Sample {
-                    time,
-                    status: StackStatus::Complete,
-                    ..Sample::default()
-                },
-            );
-        }
-    }
-}
-
-/// Returns the capture's length in nanoseconds.
-fn write_capture(path: &Path, events: u64) -> u64 {
-    let (mut writer, mut random) = (Writer::new(), fastrand::Rng::with_seed(1));
-    let names =
-        Vec::from_iter((0..300).map(|number| writer.name(&format!("System{number}::update"))));
-    writer.process(1, "game", true);
-    (1..=THREADS).for_each(|tid| writer.thread(1, tid, &format!("worker {tid}")));
-    let mut file = File::create(path).unwrap();
-    let mut bytes = FILE_HEADER.to_vec();
-    let frames = events / EVENTS_PER_FRAME;
-    for frame in 0..frames {
-        write_frame(&mut writer, &names, (frame + 1) * FRAME, &mut random);
-        // As often as a recorder flushes.
-        if frame % 25 == 24 || frame + 1 == frames {
-            writer.take().encode(&mut bytes);
-            file.write_all(&std::mem::take(&mut bytes)).unwrap();
-        }
-    }
-    Batch::encode_end(&mut bytes);
-    file.write_all(&bytes).unwrap();
-    frames * FRAME
-}
-
 /// A viewer of 1920 by 1080 points, without a window.
-struct Viewer {
+struct HeadlessViewer {
     ctx: egui::Context,
     app: App,
     length: u64,
     shows_frames: bool,
 }
 
-impl Viewer {
+impl HeadlessViewer {
     /// Returns the CPU time of one pass, from input to triangles, in nanoseconds.
     fn pass(&mut self, events: Vec<Event>) -> u64 {
         let input = RawInput {
@@ -200,7 +72,7 @@ impl Viewer {
 }
 
 fn main() {
-    let mut sizes: Vec<u64> = std::env::args()
+    let mut sizes: Vec<usize> = std::env::args()
         .filter_map(|word| word.parse().ok())
         .collect();
     if sizes.is_empty() {
@@ -208,12 +80,14 @@ fn main() {
     }
     let home = tempfile::tempdir().unwrap();
     println!("| events | frame graph on screen | all loaded |\n|---|---|---|");
-    let open = |&millions: &u64| {
+    let open = |&millions: &usize| {
         let path = home.path().join(format!("{millions}.orbitcap"));
-        let length = write_capture(&path, millions * 1_000_000);
+        let length = MadeUpGame::new()
+            .crowded()
+            .record(millions * 1_000_000, &path);
         let ctx = egui::Context::default();
         let app = App::new(&ctx, Dirs::under(home.path()));
-        let mut viewer = Viewer {
+        let mut viewer = HeadlessViewer {
             ctx,
             app,
             length,
@@ -236,7 +110,7 @@ fn main() {
         viewer.press(Key::T);
         viewer
     };
-    let mut viewers: Vec<Viewer> = sizes.iter().map(open).collect();
+    let mut viewers: Vec<HeadlessViewer> = sizes.iter().map(open).collect();
 
     let columns: String = sizes
         .iter()

@@ -6,12 +6,10 @@ use std::time::Duration;
 
 use orbit_tests::wait_until;
 
+use orbit_tests::fault_rounds;
+
 use super::proxy::Proxy;
 use super::*;
-
-fn rounds(usual: u64) -> u64 {
-    std::env::var("ORBIT_FAULT_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
-}
 
 fn hook(sandbox: &Sandbox, connection: [String; 4], game: &Game, name: &str) -> Running {
     let mut orbit = sandbox.orbit();
@@ -48,7 +46,7 @@ fn a_link_cut_at_any_moment_harms_neither_game_nor_service_nor_file() {
     let (sandbox, mut rng) = (Sandbox::new().unprivileged(), fastrand::Rng::with_seed(9));
     let (service, mut game) = (Service::start(&sandbox), Game::start(&sandbox));
     let mut with_events = 0;
-    for round in 0..rounds(50) {
+    for round in 0..fault_rounds(50) {
         let (proxy, name) = (Proxy::to(service.port), format!("{round}.orbitcap"));
         let mut orbit = hook(&sandbox, service.options_through(proxy.port), &game, &name);
         // Half fall in the start-up, and half in the recording, however slow the machine is.
@@ -172,7 +170,7 @@ fn a_service_that_is_stopped_takes_its_hooks_out_and_closes_the_capture() {
 fn a_service_killed_at_any_moment_harms_neither_the_game_nor_the_file() {
     let (sandbox, mut rng) = (Sandbox::new().unprivileged(), fastrand::Rng::with_seed(11));
     let mut game = Game::start(&sandbox);
-    for round in 0..rounds(8) {
+    for round in 0..fault_rounds(8) {
         let (mut service, name) = (Service::start(&sandbox), format!("{round}.orbitcap"));
         let mut orbit = hook(&sandbox, service.options(), &game, &name);
         sleep(Duration::from_millis(
