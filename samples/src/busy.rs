@@ -1,4 +1,4 @@
-//! Computing for its own sake.
+//! Busy loops, which stand in for the work of a game.
 //!
 //! Both functions are inlined and call nothing in their loops, in a debug build too, so that a
 //! profiler finds the time in their caller. Each caller passes its own `factor`, or the compiler

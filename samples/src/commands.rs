@@ -4,13 +4,13 @@ use std::ffi::CStr;
 
 use ash::vk;
 
-use crate::{Device, Image, vulkan};
+use crate::{SampleDevice, ViewedImage, vulkan};
 
 /// Orders everything before against everything after.
 ///
 /// Debian's lavapipe takes a timestamp at its next flush, and a barrier is such a flush, so work
 /// whose time is checked stands between two of these.
-pub fn full_barrier(device: &Device, commands: vk::CommandBuffer) {
+pub fn full_barrier(device: &SampleDevice, commands: vk::CommandBuffer) {
     let memory = [vk::MemoryBarrier::default()
         .src_access_mask(vk::AccessFlags::MEMORY_WRITE)
         .dst_access_mask(vk::AccessFlags::MEMORY_READ | vk::AccessFlags::MEMORY_WRITE)];
@@ -18,11 +18,11 @@ pub fn full_barrier(device: &Device, commands: vk::CommandBuffer) {
     vulkan!(device.cmd_pipeline_barrier(commands, all, all, flags, &memory, &[], &[]));
 }
 
-impl Image {
+impl ViewedImage {
     /// Changes the layout of a colour image, after all earlier work and before all later work.
     pub fn change_layout(
         &self,
-        device: &Device,
+        device: &SampleDevice,
         commands: vk::CommandBuffer,
         from: vk::ImageLayout,
         to: vk::ImageLayout,
@@ -44,13 +44,18 @@ impl Image {
 }
 
 /// A debug label that ends when dropped. It does nothing on a device without labels.
-pub struct Label<'a> {
-    device: &'a Device,
+pub struct DebugLabel<'a> {
+    device: &'a SampleDevice,
     commands: vk::CommandBuffer,
 }
 
-impl<'a> Label<'a> {
-    pub fn begin(device: &'a Device, commands: vk::CommandBuffer, name: &CStr, rgb: u32) -> Self {
+impl<'a> DebugLabel<'a> {
+    pub fn begin(
+        device: &'a SampleDevice,
+        commands: vk::CommandBuffer,
+        name: &CStr,
+        rgb: u32,
+    ) -> Self {
         if let Some(debug_utils) = &device.debug_utils {
             let [_, red, green, blue] = rgb.to_be_bytes().map(|byte| f32::from(byte) / 255.0);
             let label = vk::DebugUtilsLabelEXT::default()
@@ -62,7 +67,7 @@ impl<'a> Label<'a> {
     }
 }
 
-impl Drop for Label<'_> {
+impl Drop for DebugLabel<'_> {
     fn drop(&mut self) {
         if let Some(debug_utils) = &self.device.debug_utils {
             vulkan!(debug_utils.cmd_end_debug_utils_label(self.commands));

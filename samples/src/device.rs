@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use ash::{ext, vk};
 
 use crate::instance::pointers;
-use crate::{Instance, vulkan};
+use crate::{SampleInstance, vulkan};
 
 /// What a program asks of its device.
 #[derive(Clone, Copy, Default)]
@@ -22,15 +22,15 @@ pub struct DeviceNeeds<'a> {
 }
 
 #[derive(Clone)]
-pub struct Device {
+pub struct SampleDevice {
     raw: ash::Device,
-    pub instance: Instance,
+    pub instance: SampleInstance,
     /// Present if the instance has labels.
     pub debug_utils: Option<ext::debug_utils::Device>,
 }
 
-impl Device {
-    pub fn create(instance: &Instance, needs: DeviceNeeds) -> Result<Self> {
+impl SampleDevice {
+    pub fn create(instance: &SampleInstance, needs: DeviceNeeds) -> Result<Self> {
         let counts = match needs.queue_counts {
             [] => &[1],
             counts => counts,
@@ -99,7 +99,7 @@ impl Device {
     }
 }
 
-impl Deref for Device {
+impl Deref for SampleDevice {
     type Target = ash::Device;
 
     fn deref(&self) -> &ash::Device {

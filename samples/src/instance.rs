@@ -9,12 +9,12 @@ use ash::{ext, khr, vk};
 use crate::vulkan;
 
 /// `libvulkan`, opened at run time as engines do. Dropping it closes the library.
-pub struct Loader {
+pub struct VulkanLoader {
     pub entry: ash::Entry,
     _library: libloading::Library,
 }
 
-impl Loader {
+impl VulkanLoader {
     pub fn open() -> Result<Self> {
         // SAFETY: the loader's initialisers ask nothing of their caller.
         let library = unsafe { libloading::Library::new("libvulkan.so.1") }
@@ -46,15 +46,15 @@ pub struct InstanceNeeds<'a> {
 
 /// An instance and its first physical device.
 #[derive(Clone)]
-pub struct Instance {
+pub struct SampleInstance {
     raw: ash::Instance,
     pub entry: ash::Entry,
     pub physical: vk::PhysicalDevice,
     pub(crate) has_labels: bool,
 }
 
-impl Instance {
-    pub fn create(loader: &Loader, name: &CStr, needs: InstanceNeeds) -> Result<Self> {
+impl SampleInstance {
+    pub fn create(loader: &VulkanLoader, name: &CStr, needs: InstanceNeeds) -> Result<Self> {
         let mut extensions = needs.extensions.to_vec();
         if needs.has_window {
             extensions.extend([khr::surface::NAME, khr::xcb_surface::NAME]);
@@ -90,7 +90,7 @@ impl Instance {
     }
 }
 
-impl Deref for Instance {
+impl Deref for SampleInstance {
     type Target = ash::Instance;
 
     fn deref(&self) -> &ash::Instance {

@@ -11,14 +11,14 @@ mod truth;
 mod window;
 
 pub use busy::{compute_for, compute_rounds};
-pub use commands::{Label, full_barrier};
-pub use device::{Device, DeviceNeeds};
-pub use instance::{Instance, InstanceNeeds, Loader};
-pub use objects::{Buffer, Image, Objects};
-pub use pass::{Attachment, GraphicsPipeline, Target};
-pub use swapchain::{Presented, Swapchain};
+pub use commands::{DebugLabel, full_barrier};
+pub use device::{DeviceNeeds, SampleDevice};
+pub use instance::{InstanceNeeds, SampleInstance, VulkanLoader};
+pub use objects::{MappedBuffer, ObjectList, ViewedImage};
+pub use pass::{Attachment, GraphicsPipeline, RenderTarget};
+pub use swapchain::{Presented, WindowSwapchain};
 pub use truth::{TruthLog, monotonic_ns, thread_cpu_ns, thread_id};
-pub use window::Window;
+pub use window::X11Window;
 
 /// Makes one Vulkan call.
 ///

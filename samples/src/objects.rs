@@ -7,17 +7,17 @@ use anyhow::{Context, Result};
 use ash::prelude::VkResult;
 use ash::vk::{self, Handle, ObjectType};
 
-use crate::{Device, vulkan};
+use crate::{SampleDevice, vulkan};
 
 /// A buffer in memory that the host has mapped.
 #[derive(Clone, Copy)]
-pub struct Buffer {
+pub struct MappedBuffer {
     pub handle: vk::Buffer,
     pub size: u64,
     address: usize,
 }
 
-impl Buffer {
+impl MappedBuffer {
     /// The device must not be using the buffer.
     pub fn write(&self, bytes: &[u8]) {
         assert!(bytes.len() as u64 <= self.size);
@@ -33,20 +33,20 @@ impl Buffer {
 }
 
 #[derive(Clone, Copy)]
-pub struct Image {
+pub struct ViewedImage {
     pub handle: vk::Image,
     pub view: vk::ImageView,
 }
 
-/// A list of objects. Nothing is destroyed until [`Objects::destroy`], so that a sample can also
+/// A list of objects. Nothing is destroyed until [`ObjectList::destroy`], so that a sample can also
 /// exit without cleaning up.
-pub struct Objects {
-    pub(crate) device: Device,
+pub struct ObjectList {
+    pub(crate) device: SampleDevice,
     handles: Vec<(ObjectType, u64)>,
 }
 
-impl Objects {
-    pub fn new(device: &Device) -> Self {
+impl ObjectList {
+    pub fn new(device: &SampleDevice) -> Self {
         Self {
             device: device.clone(),
             handles: Vec::new(),
@@ -90,7 +90,7 @@ impl Objects {
         self.keep(vulkan!(self.device.create_shader_module(&info, None)))
     }
 
-    pub fn buffer(&mut self, size: u64, usage: vk::BufferUsageFlags) -> Result<Buffer> {
+    pub fn buffer(&mut self, size: u64, usage: vk::BufferUsageFlags) -> Result<MappedBuffer> {
         let info = vk::BufferCreateInfo::default().size(size).usage(usage);
         let handle = self.keep(vulkan!(self.device.create_buffer(&info, None)))?;
         let memory = self.memory(
@@ -99,7 +99,7 @@ impl Objects {
         )?;
         vulkan!(self.device.bind_buffer_memory(handle, memory, 0))?;
         let address = vulkan!(self.device.map_memory(memory, 0, size, Default::default()))?;
-        Ok(Buffer {
+        Ok(MappedBuffer {
             handle,
             size,
             address: address as usize,
@@ -107,7 +107,12 @@ impl Objects {
     }
 
     /// An image that can be drawn to and sampled.
-    pub fn image(&mut self, format: vk::Format, size: vk::Extent2D, layers: u32) -> Result<Image> {
+    pub fn image(
+        &mut self,
+        format: vk::Format,
+        size: vk::Extent2D,
+        layers: u32,
+    ) -> Result<ViewedImage> {
         let usage = if is_depth(format) {
             vk::ImageUsageFlags::DEPTH_STENCIL_ATTACHMENT
         } else {
@@ -135,7 +140,7 @@ impl Objects {
         handle: vk::Image,
         format: vk::Format,
         layers: u32,
-    ) -> Result<Image> {
+    ) -> Result<ViewedImage> {
         let range = vk::ImageSubresourceRange::default()
             .aspect_mask(if is_depth(format) {
                 vk::ImageAspectFlags::DEPTH
@@ -154,7 +159,7 @@ impl Objects {
             .format(format)
             .subresource_range(range);
         let view = self.keep(vulkan!(self.device.create_image_view(&info, None)))?;
-        Ok(Image { handle, view })
+        Ok(ViewedImage { handle, view })
     }
 
     fn memory(

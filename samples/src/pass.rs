@@ -4,7 +4,7 @@ use anyhow::Result;
 use ash::vk;
 
 use crate::objects::is_depth;
-use crate::{Device, Image, Objects, vulkan};
+use crate::{ObjectList, SampleDevice, ViewedImage, vulkan};
 
 /// An attachment that a pass clears, draws to, and leaves in `final_layout`.
 #[derive(Clone, Copy)]
@@ -15,14 +15,19 @@ pub struct Attachment {
 
 /// A render pass with the images that it draws to.
 #[derive(Clone, Copy)]
-pub struct Target {
+pub struct RenderTarget {
     pub pass: vk::RenderPass,
     pub framebuffer: vk::Framebuffer,
     pub size: vk::Extent2D,
 }
 
-impl Target {
-    pub fn begin(&self, device: &Device, commands: vk::CommandBuffer, how: vk::SubpassContents) {
+impl RenderTarget {
+    pub fn begin(
+        &self,
+        device: &SampleDevice,
+        commands: vk::CommandBuffer,
+        how: vk::SubpassContents,
+    ) {
         // The far plane for a depth attachment. A colour attachment is drawn over entirely.
         let clear = [vk::ClearValue {
             color: vk::ClearColorValue {
@@ -37,7 +42,7 @@ impl Target {
         vulkan!(device.cmd_begin_render_pass(commands, &info, how));
     }
 
-    pub fn set_viewport(&self, device: &Device, commands: vk::CommandBuffer) {
+    pub fn set_viewport(&self, device: &SampleDevice, commands: vk::CommandBuffer) {
         let viewport = vk::Viewport::default()
             .width(self.size.width as f32)
             .height(self.size.height as f32)
@@ -59,7 +64,7 @@ pub struct GraphicsPipeline<'a> {
     pub has_color: bool,
 }
 
-impl Objects {
+impl ObjectList {
     /// A pass with one subpass for each view mask. A mask of 0 means no multiview.
     pub fn render_pass(
         &mut self,
@@ -103,9 +108,9 @@ impl Objects {
     pub fn target(
         &mut self,
         pass: vk::RenderPass,
-        images: &[Image],
+        images: &[ViewedImage],
         size: vk::Extent2D,
-    ) -> Result<Target> {
+    ) -> Result<RenderTarget> {
         let views: Vec<_> = images.iter().map(|image| image.view).collect();
         let info = vk::FramebufferCreateInfo::default()
             .render_pass(pass)
@@ -114,7 +119,7 @@ impl Objects {
             .height(size.height)
             .layers(1);
         let framebuffer = self.keep(vulkan!(self.device.create_framebuffer(&info, None)))?;
-        Ok(Target {
+        Ok(RenderTarget {
             pass,
             framebuffer,
             size,

@@ -3,14 +3,14 @@
 use anyhow::{Result, ensure};
 use ash::{khr, vk};
 
-use crate::{Device, Image, Objects, Window, monotonic_ns, vulkan};
+use crate::{ObjectList, SampleDevice, ViewedImage, X11Window, monotonic_ns, vulkan};
 
-pub struct Swapchain {
+pub struct WindowSwapchain {
     functions: khr::swapchain::Device,
     handle: vk::SwapchainKHR,
-    objects: Objects,
+    objects: ObjectList,
     pub size: vk::Extent2D,
-    pub images: Vec<Image>,
+    pub images: Vec<ViewedImage>,
     /// For each image, the semaphore that its drawing signals and its present waits for.
     pub drawn: Vec<vk::Semaphore>,
 }
@@ -24,15 +24,15 @@ pub struct Presented {
     pub is_stale: bool,
 }
 
-impl Swapchain {
+impl WindowSwapchain {
     /// Every X11 driver offers it.
     pub const FORMAT: vk::Format = vk::Format::B8G8R8A8_UNORM;
 
-    pub fn create(device: &Device, window: &Window) -> Result<Self> {
+    pub fn create(device: &SampleDevice, window: &X11Window) -> Result<Self> {
         let mut swapchain = Self {
             functions: khr::swapchain::Device::new(&device.instance, device),
             handle: vk::SwapchainKHR::null(),
-            objects: Objects::new(device),
+            objects: ObjectList::new(device),
             size: vk::Extent2D::default(),
             images: Vec::new(),
             drawn: Vec::new(),
@@ -42,7 +42,7 @@ impl Swapchain {
     }
 
     /// Replaces the swapchain with one of the window's present size. The device must be idle.
-    pub fn recreate(&mut self, window: &Window) -> Result<()> {
+    pub fn recreate(&mut self, window: &X11Window) -> Result<()> {
         let (surfaces, surface) = (&window.surfaces, window.surface);
         let gpu = self.objects.device.instance.physical;
         let can_present = vulkan!(surfaces.get_physical_device_surface_support(gpu, 0, surface))?;

@@ -10,11 +10,11 @@ use x11rb::protocol::xproto::{
 use x11rb::wrapper::ConnectionExt as _;
 use x11rb::xcb_ffi::XCBConnection;
 
-use crate::{Instance, vulkan};
+use crate::{SampleInstance, vulkan};
 
 const ESCAPE_KEYCODE: u8 = 9;
 
-pub struct Window {
+pub struct X11Window {
     connection: XCBConnection,
     id: u32,
     close_request: u32,
@@ -22,8 +22,8 @@ pub struct Window {
     pub(crate) surface: vk::SurfaceKHR,
 }
 
-impl Window {
-    pub fn open(instance: &Instance, title: &str, size: vk::Extent2D) -> Result<Self> {
+impl X11Window {
+    pub fn open(instance: &SampleInstance, title: &str, size: vk::Extent2D) -> Result<Self> {
         let (connection, screen) = XCBConnection::connect(None)
             .context("cannot open an X11 display; set DISPLAY, or use xvfb-run")?;
         let id = connection.generate_id()?;

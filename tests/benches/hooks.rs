@@ -6,7 +6,7 @@ use orbit_tests::{Program, Sandbox, is_root, percentile};
 
 const ROUNDS: usize = 5;
 
-struct Variant {
+struct HookSetup {
     label: &'static str,
     method: &'static str,
     /// Of `cost.c`.
@@ -17,29 +17,29 @@ struct Variant {
 }
 
 /// A thread's first 300,000 calls fill fresh pages of its lane in the ring, and pay for the faults.
-const VARIANTS: [Variant; 4] = [
-    Variant {
+const VARIANTS: [HookSetup; 4] = [
+    HookSetup {
         label: "user-space hook",
         method: "user-space",
         function: "leaf",
         calls_in_batch: 20_000,
         batches: 16..27,
     },
-    Variant {
+    HookSetup {
         label: "user-space hook, a thread's first 300,000 calls",
         method: "user-space",
         function: "leaf",
         calls_in_batch: 20_000,
         batches: 1..10,
     },
-    Variant {
+    HookSetup {
         label: "uprobe and return probe",
         method: "uprobes",
         function: "leaf",
         calls_in_batch: 2_000,
         batches: 1..16,
     },
-    Variant {
+    HookSetup {
         label: "uprobes on entry and `ret`",
         method: "uprobes",
         function: "open_ended",
@@ -55,7 +55,7 @@ fn main() {
     let mut costs = vec![Vec::new(); variants.len()];
     for _ in 0..ROUNDS {
         for (variant, costs) in variants.iter().zip(&mut costs) {
-            let &Variant {
+            let &HookSetup {
                 method,
                 function,
                 calls_in_batch,
@@ -88,7 +88,7 @@ fn main() {
 
     println!("| Method | ns a call | Quartiles | Times a user-space hook |\n|---|---|---|---|");
     let user_space = percentile(&costs[0], 0.5);
-    for (Variant { label, .. }, costs) in variants.iter().zip(&costs) {
+    for (HookSetup { label, .. }, costs) in variants.iter().zip(&costs) {
         let [low, median, high] = [0.25, 0.5, 0.75].map(|share| percentile(costs, share));
         println!(
             "| {label} | {median:.0} | {low:.0} to {high:.0} | {:.1} |",

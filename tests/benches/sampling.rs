@@ -52,13 +52,13 @@ fn under_perf(sandbox: &Sandbox, options: &str, inner: &Command) -> Command {
 
 /// Seconds of a command: its own CPU time, that with its children's, and the time that passed.
 #[derive(Clone, Copy, Default)]
-struct Cost {
+struct CommandTimes {
     own: f64,
     all: f64,
     wall: f64,
 }
 
-fn cost_of(command: &mut Command) -> Cost {
+fn cost_of(command: &mut Command) -> CommandTimes {
     use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
     let start = Instant::now();
     let quiet = command.stdout(Stdio::null()).stderr(Stdio::null());
@@ -78,7 +78,7 @@ fn cost_of(command: &mut Command) -> Cost {
         .take(4)
         .map(|it| it.parse().unwrap())
         .collect();
-    Cost {
+    CommandTimes {
         own: (ticks[0] + ticks[1]) / 100.0,
         all: ticks.iter().sum::<f64>() / 100.0,
         wall,
@@ -199,7 +199,7 @@ fn stacks(sandbox: &Sandbox, name: &str, game: &Command) {
     }
     println!("| lost | {} | |", capture.report()["lost_events"]);
 
-    let mut failures = Counts::new();
+    let mut failures = SamplesByName::new();
     for row in tabled.iter().filter(|row| row.text("status") != "complete") {
         let last = row.text("stack").split(';').next().unwrap_or_default();
         *failures
@@ -219,10 +219,10 @@ fn stacks(sandbox: &Sandbox, name: &str, game: &Command) {
     }
 }
 
-type Counts = BTreeMap<String, f64>;
+type SamplesByName = BTreeMap<String, f64>;
 
 /// The five largest but for the nameless, with their shares.
-fn largest(counts: &Counts) -> impl Iterator<Item = String> {
+fn largest(counts: &SamplesByName) -> impl Iterator<Item = String> {
     let total: f64 = counts.values().sum();
     let mut rows = Vec::from_iter(counts.iter().filter(|(name, _)| !name.is_empty()));
     rows.sort_by(|a, b| b.1.total_cmp(a.1));
@@ -231,9 +231,9 @@ fn largest(counts: &Counts) -> impl Iterator<Item = String> {
 }
 
 /// Samples by module, and by function with all that is inlined into it.
-fn our_functions(capture: &Capture) -> [Counts; 2] {
+fn our_functions(capture: &Capture) -> [SamplesByName; 2] {
     let capture = orbit_capture::read(&fs::read(capture.path()).unwrap()).unwrap();
-    let [mut modules, mut functions] = [Counts::new(), Counts::new()];
+    let [mut modules, mut functions] = [SamplesByName::new(), SamplesByName::new()];
     for track in capture.tracks_of(TrackKind::Samples) {
         let samples = track.events::<Sample>(&ALL_TIME);
         for location in samples.filter_map(|sample| capture.stack(sample.stack).next()) {
@@ -248,12 +248,12 @@ fn our_functions(capture: &Capture) -> [Counts; 2] {
     [modules, functions]
 }
 
-fn perfs_functions(sandbox: &Sandbox, capture: &Capture) -> [Counts; 2] {
+fn perfs_functions(sandbox: &Sandbox, capture: &Capture) -> [SamplesByName; 2] {
     // perf also sampled Orbit's own threads.
     let tids = BTreeSet::from_iter(capture.table("samples").ints("tid"));
     let mut perf = sandbox.command("perf");
     perf.args("report -i perf.data --stdio -q -n --sort pid,dso,sym -t \t".split(' '));
-    let [mut modules, mut functions] = [Counts::new(), Counts::new()];
+    let [mut modules, mut functions] = [SamplesByName::new(), SamplesByName::new()];
     for line in perf.succeeds().stdout.lines() {
         let fields: Vec<_> = line.split('\t').map(str::trim).collect();
         if let [_, count, thread, module, symbol] = fields[..]

@@ -1,72 +1,19 @@
-//! Instances and devices: the layer's place in the loader's chain, and its state for each.
+//! Creates and destroys instances and devices, as one link of the loader's chain of layers.
 
-use std::collections::BTreeMap;
 use std::ffi::{CStr, c_void};
 use std::mem::transmute;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
-use ash::vk::{self, Handle};
+use ash::vk;
 
-use crate::clock::Clock;
-use crate::failures::Failures;
+use crate::arguments::{Allocator, array, chained, dispatch_key};
 use crate::faults::FAULTS;
-use crate::labels::LabelCounts;
-use crate::queues::Queues;
-use crate::{array, chained, hardware};
-
-static INSTANCES: Mutex<BTreeMap<usize, Arc<Instance>>> = Mutex::new(BTreeMap::new());
-static DEVICES: Mutex<BTreeMap<usize, Arc<Device>>> = Mutex::new(BTreeMap::new());
-
-pub(crate) type Allocator<'a> = *const vk::AllocationCallbacks<'a>;
-
-pub(crate) struct Instance {
-    pub(crate) next: ash::Instance,
-    pub(crate) resolve: vk::PFN_vkGetInstanceProcAddr,
-    /// Resolved at once: later on, loader 1.3.239 answers with the top of the chain.
-    pub(crate) get_properties2: vk::PFN_vkGetPhysicalDeviceProperties2,
-    pub(crate) get_features2: vk::PFN_vkGetPhysicalDeviceFeatures2,
-}
-
-pub(crate) struct Device {
-    pub(crate) next: ash::Device,
-    pub(crate) resolve: vk::PFN_vkGetDeviceProcAddr,
-    pub(crate) clock: Mutex<Clock>,
-    pub(crate) queues: Queues,
-    pub(crate) failures: Failures,
-    pub(crate) labels: LabelCounts,
-}
-
-impl Device {
-    /// The next layer's function of the first of these names that it has. `F` must be its type.
-    pub(crate) fn function<F: Copy>(&self, names: &[&CStr]) -> F {
-        let handle = self.next.handle();
-        first_of(names, |name| trust!((self.resolve)(handle, name.as_ptr())))
-    }
-}
-
-fn first_of<F: Copy>(names: &[&CStr], resolve: impl Fn(&CStr) -> vk::PFN_vkVoidFunction) -> F {
-    let function = names.iter().find_map(|name| resolve(name));
-    let function = function.unwrap_or_else(|| panic!("the driver lacks {names:?}"));
-    // SAFETY: callers name the function's type, and all function pointers have one size.
-    unsafe { std::mem::transmute_copy(&function) }
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("a panic in this layer aborts")
-}
-
-/// The loader's table pointer, which an instance or device shares with its children.
-pub(crate) fn dispatch_key(handle: impl Handle) -> usize {
-    trust!(*(handle.as_raw() as *const usize))
-}
-
-pub(crate) fn instance_of(handle: impl Handle) -> Arc<Instance> {
-    lock(&INSTANCES)[&dispatch_key(handle)].clone()
-}
-
-pub(crate) fn device_of(handle: impl Handle) -> Arc<Device> {
-    lock(&DEVICES)[&dispatch_key(handle)].clone()
-}
+use crate::hardware;
+use crate::state::clock::FakeClock;
+use crate::state::failures::Failures;
+use crate::state::labels::LabelCounts;
+use crate::state::queues::FakeQueues;
+use crate::state::{DEVICES, FaultyDevice, FaultyInstance, INSTANCES, first_of, instance_of, lock};
 
 /// The start of `VkLayerInstanceCreateInfo` and of `VkLayerDeviceCreateInfo`.
 #[repr(C)]
@@ -74,20 +21,20 @@ struct LoaderInfo {
     kind: vk::StructureType,
     next: *const c_void,
     purpose: u32,
-    link: *const Link,
+    link: *const NextLayerLink,
 }
 
 /// `VkLayerInstanceLink` or `VkLayerDeviceLink`. Only the second has a device resolver.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Link {
-    next: *const Link,
+struct NextLayerLink {
+    next: *const NextLayerLink,
     resolve_for_instance: vk::PFN_vkGetInstanceProcAddr,
     resolve_for_device: Option<vk::PFN_vkGetDeviceProcAddr>,
 }
 
 /// Takes this layer's link, and leaves the following one for the layer below.
-fn take_link(chain: *const c_void, kind: vk::StructureType) -> Link {
+fn take_link(chain: *const c_void, kind: vk::StructureType) -> NextLayerLink {
     let mut infos = chained(chain, kind).map(|node| trust!(&mut *node.cast::<LoaderInfo>()));
     let info = infos.find(|info| info.purpose == 0).expect("a link");
     let link = trust!(*info.link);
@@ -111,7 +58,7 @@ pub(crate) extern "system" fn create_instance(
             get_instance_proc_addr: resolve,
         };
         let next = trust!(ash::Instance::load(&functions, *handle));
-        let instance = Instance {
+        let instance = FaultyInstance {
             get_properties2: next.fp_v1_1().get_physical_device_properties2,
             get_features2: next.fp_v1_1().get_physical_device_features2,
             next,
@@ -164,12 +111,12 @@ pub(crate) extern "system" fn create_device(
             )))
         };
         let next = trust!(ash::Device::load_with(load, handle));
-        let device = Device {
-            queues: Queues::new(
+        let device = FaultyDevice {
+            queues: FakeQueues::new(
                 &next,
                 array(info.p_queue_create_infos, info.queue_create_info_count),
             ),
-            clock: Mutex::new(Clock::start()),
+            clock: Mutex::new(FakeClock::start()),
             failures: Failures::default(),
             labels: LabelCounts::default(),
             next,

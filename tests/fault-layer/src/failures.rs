@@ -2,55 +2,14 @@
 
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::time::Duration;
 
 use ash::vk;
 
-use crate::chain::{Allocator, Device, device_of, lock};
+use crate::arguments::Allocator;
 use crate::faults::{FAULTS, TRUTH_POOL_SIZE};
 use crate::queues;
-
-#[derive(Default)]
-pub(crate) struct Failures {
-    is_lost: AtomicBool,
-    is_out_of_memory: AtomicBool,
-    query_pools: AtomicU32,
-    pub(crate) presents: Delay,
-    allocations: Delay,
-}
-
-/// Makes some calls of one function slow.
-#[derive(Default)]
-pub(crate) struct Delay {
-    calls: AtomicU32,
-    next_ms: AtomicU64,
-}
-
-impl Delay {
-    pub(crate) fn apply(&self, regular_ms: Option<u64>) {
-        let call = self.calls.fetch_add(1, SeqCst) + 1;
-        let regular_ms = regular_ms.filter(|_| call.is_multiple_of(FAULTS.slow_every.unwrap_or(1)));
-        let total_ms = regular_ms.unwrap_or(0) + self.next_ms.swap(0, SeqCst);
-        std::thread::sleep(Duration::from_millis(total_ms));
-    }
-}
-
-impl Failures {
-    pub(crate) fn for_submit(&self) -> Option<vk::Result> {
-        if self.is_lost.load(SeqCst) {
-            return Some(vk::Result::ERROR_DEVICE_LOST);
-        }
-        (self.is_out_of_memory.load(SeqCst)).then_some(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)
-    }
-
-    pub(crate) fn unless_lost(&self, result: vk::Result) -> vk::Result {
-        if self.is_lost.load(SeqCst) {
-            return vk::Result::ERROR_DEVICE_LOST;
-        }
-        result
-    }
-}
+use crate::state::failures::Delay;
+use crate::state::{FaultyDevice, device_of, lock};
 
 /// `vkInjectFaultORBIT`. A delay, as in `delay-present=50`, is in milliseconds and for one call.
 pub(crate) extern "system" fn inject(handle: vk::Device, fault: *const c_char) {
@@ -132,7 +91,7 @@ pub(crate) extern "system" fn create_query_pool(
     result
 }
 
-fn keeps_resets(device: &Device, pool: vk::QueryPool) -> bool {
+fn keeps_resets(device: &FaultyDevice, pool: vk::QueryPool) -> bool {
     !(FAULTS.drop_resets && lock(&device.clock).is_faked(pool))
 }
 

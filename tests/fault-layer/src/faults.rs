@@ -3,8 +3,8 @@
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-pub(crate) static FAULTS: LazyLock<Faults> =
-    LazyLock::new(|| Faults::parse(&std::env::var("ORBIT_FAULTS").unwrap_or_default()));
+pub(crate) static FAULTS: LazyLock<RequestedFaults> =
+    LazyLock::new(|| RequestedFaults::parse(&std::env::var("ORBIT_FAULTS").unwrap_or_default()));
 
 /// A query pool of this size belongs to the test program. It never fails and counts real
 /// nanoseconds, so that the program's own timestamps stay the truth.
@@ -12,7 +12,7 @@ pub(crate) const TRUTH_POOL_SIZE: u32 = 16_381;
 
 /// Each field is set by its name with hyphens, as in `many-queues,valid-bits=36`.
 #[derive(Default)]
-pub(crate) struct Faults {
+pub(crate) struct RequestedFaults {
     /// Four queue families: two graphics queues, compute, transfer, and graphics without timestamps.
     pub(crate) many_queues: bool,
     /// Queues can be created as protected, and only `vkGetDeviceQueue2` finds those.
@@ -45,7 +45,7 @@ pub(crate) struct Faults {
     pub(crate) slow_every: Option<u32>,
 }
 
-impl Faults {
+impl RequestedFaults {
     /// Panics on a mistake, so that a test cannot pass without the fault that it names.
     fn parse(list: &str) -> Self {
         let mut faults = Self::default();

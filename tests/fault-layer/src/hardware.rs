@@ -5,9 +5,9 @@ use std::ffi::{CStr, c_char, c_void};
 use ash::vk::{self, QueueFlags, TimeDomainKHR};
 use ash::{ext, khr};
 
-use crate::chain::instance_of;
+use crate::arguments::{chained, enumerate};
 use crate::faults::FAULTS;
-use crate::{chained, enumerate};
+use crate::state::instance_of;
 
 pub(crate) fn is_hidden(extension: &CStr) -> bool {
     let calibration = [

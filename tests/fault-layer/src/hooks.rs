@@ -5,9 +5,9 @@ use std::mem::transmute;
 
 use ash::vk::{self, Handle};
 
-use crate::chain::{self, device_of, instance_of};
 use crate::faults::FAULTS;
-use crate::{clock, failures, hardware, labels, queues};
+use crate::state::{device_of, instance_of};
+use crate::{chain, clock, failures, hardware, labels, queues};
 
 macro_rules! table {
     ($name:expr; $($($alias:literal)|+ => $hook:path,)+) => {

@@ -1,47 +1,10 @@
 //! Any number of queues, all of which feed the driver's only one.
 
-use std::sync::Mutex;
-
 use ash::vk::{self, Handle};
 
-use crate::array;
-use crate::chain::{Allocator, Device, device_of, dispatch_key, lock};
+use crate::arguments::{Allocator, array};
 use crate::faults::FAULTS;
-
-/// What a queue's handle points to. The loader expects its table pointer first.
-#[repr(C)]
-struct Queue {
-    dispatch_key: usize,
-    family: u32,
-    index: u32,
-    flags: vk::DeviceQueueCreateFlags,
-}
-
-pub(crate) struct Queues {
-    real: Mutex<vk::Queue>,
-    offered: Box<[Queue]>,
-}
-
-impl Queues {
-    pub(crate) fn new(next: &ash::Device, wanted: &[vk::DeviceQueueCreateInfo]) -> Self {
-        let dispatch_key = dispatch_key(next.handle());
-        let real = trust!(next.get_device_queue(0, 0));
-        // The loader never sees this handle, and a layer below would find no table in it.
-        trust!(*(real.as_raw() as *mut usize) = dispatch_key);
-        let offered = wanted.iter().flat_map(|info| {
-            (0..info.queue_count).map(|index| Queue {
-                dispatch_key,
-                family: info.queue_family_index,
-                index,
-                flags: info.flags,
-            })
-        });
-        Self {
-            real: Mutex::new(real),
-            offered: offered.collect(),
-        }
-    }
-}
+use crate::state::{FaultyDevice, device_of, lock};
 
 pub(crate) extern "system" fn get(
     device: vk::Device,
@@ -120,7 +83,7 @@ pub(crate) extern "system" fn submit2(
 }
 
 fn run(
-    device: &Device,
+    device: &FaultyDevice,
     commands: impl Iterator<Item = vk::CommandBuffer>,
     submit: impl FnOnce(vk::Queue) -> vk::Result,
 ) -> vk::Result {

@@ -1,31 +1,31 @@
 //! Times Vulkan calls through several chains of layers, in one process and in turns, so that all
 //! of them meet the same noise. It prints one CSV row for each measurement.
 
-mod subject;
+mod timed_device;
 
 use std::ffi::CStr;
 use std::{env, io};
 
 use anyhow::Result;
 use clap::Parser;
-use orbit_samples::Loader;
+use orbit_samples::VulkanLoader;
 use serde::Serialize;
 
-use subject::Subject;
+use timed_device::TimedDevice;
 
 const WARM_UP_ROUNDS: u32 = 10;
 
 /// Measures the CPU time that layers add to Vulkan calls. Orbit's layer must be installed, or this
 /// program started by `orbit record`.
 #[derive(Parser)]
-struct Options {
+struct CallCostArgs {
     #[arg(long, default_value_t = 200)]
     rounds: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-enum Variant {
+enum LayerChain {
     Plain,
     PlainAgain,
     /// No layer, and the program takes every timestamp that Orbit would.
@@ -35,7 +35,7 @@ enum Variant {
     MesaOverlay,
 }
 
-impl Variant {
+impl LayerChain {
     const ALL: [Self; 6] = [
         Self::Plain,
         Self::PlainAgain,
@@ -67,8 +67,8 @@ impl Variant {
 
 /// Thread CPU times of one round.
 #[derive(Serialize)]
-struct Row {
-    variant: Variant,
+struct RoundTimes {
+    variant: LayerChain,
     draw_ns: f64,
     frame_ns: u64,
     marker_ns: f64,
@@ -78,12 +78,12 @@ struct Row {
 }
 
 fn main() -> Result<()> {
-    let (options, loader) = (Options::parse(), Loader::open()?);
+    let (options, loader) = (CallCostArgs::parse(), VulkanLoader::open()?);
     let mut subjects = Vec::new();
-    for variant in Variant::ALL {
+    for variant in LayerChain::ALL {
         variant.switch_implicit_layers();
-        let takes_timestamps = variant == Variant::OwnTimestamps;
-        let subject = Subject::create(&loader, variant.explicit_layers(), takes_timestamps)?;
+        let takes_timestamps = variant == LayerChain::OwnTimestamps;
+        let subject = TimedDevice::create(&loader, variant.explicit_layers(), takes_timestamps)?;
         subjects.push((variant, subject));
     }
 
@@ -94,8 +94,8 @@ fn main() -> Result<()> {
     for round in 0..WARM_UP_ROUNDS + options.rounds {
         random.shuffle(&mut subjects);
         for (variant, subject) in &subjects {
-            let (threaded_marker_ns, threaded_sleeps) = subject.markers(subject::THREADS)?;
-            let row = Row {
+            let (threaded_marker_ns, threaded_sleeps) = subject.markers(timed_device::THREADS)?;
+            let row = RoundTimes {
                 variant: *variant,
                 draw_ns: subject.draws()?,
                 frame_ns: subject.frame()?,

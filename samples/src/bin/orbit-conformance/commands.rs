@@ -4,53 +4,56 @@ use std::ffi::CString;
 
 use anyhow::Result;
 use ash::vk;
-use orbit_samples::{Buffer, Device, full_barrier, vulkan};
+use orbit_samples::{MappedBuffer, SampleDevice, full_barrier, vulkan};
 
-use crate::expected::{Kind, Step};
-use crate::queue::Queue;
-use crate::rig::{Rig, STAMPS_PER_BUFFER};
+use crate::device::{CaseDevice, STAMPS_PER_BUFFER};
+use crate::expected::{ExpectedKind, QueueStep};
 
-pub(crate) struct Commands<'a> {
+pub(crate) struct LoggingCommandBuffer<'a> {
     pub(crate) handle: vk::CommandBuffer,
     pub(crate) can_stamp: bool,
-    rig: &'a Rig<'a>,
+    rig: &'a CaseDevice<'a>,
     name: String,
-    scratch: Buffer,
+    scratch: MappedBuffer,
     first_query: u32,
     stamps: u32,
-    steps: Vec<Step>,
+    steps: Vec<QueueStep>,
 }
 
-impl<'a> Commands<'a> {
+impl<'a> LoggingCommandBuffer<'a> {
+    /// `scratch` is what its work writes to. `can_stamp` says whether its queue has timestamps.
     pub(crate) fn new(
-        queue: &Queue<'a>,
-        level: vk::CommandBufferLevel,
+        rig: &'a CaseDevice<'a>,
+        handle: vk::CommandBuffer,
         name: &str,
+        scratch: MappedBuffer,
+        can_stamp: bool,
     ) -> Result<Self> {
-        let rig = queue.rig;
-        let handle = rig.device.command_buffer(queue.pool, level)?;
         rig.name(handle, name)?;
         Ok(Self {
             handle,
-            can_stamp: queue.can_stamp,
+            can_stamp,
             rig,
             name: name.into(),
-            scratch: queue.scratch,
+            scratch,
             first_query: rig.reserve_queries(),
             stamps: 0,
             steps: Vec::new(),
         })
     }
 
-    pub(crate) fn handles(buffers: &[&Commands]) -> Vec<vk::CommandBuffer> {
+    pub(crate) fn handles(buffers: &[&LoggingCommandBuffer]) -> Vec<vk::CommandBuffer> {
         buffers.iter().map(|buffer| buffer.handle).collect()
     }
 
     /// What one execution does.
-    pub(crate) fn steps(&self) -> impl Iterator<Item = Step> {
-        let open = [Step::Open(Kind::CommandBuffer, self.name.clone())];
+    pub(crate) fn steps(&self) -> impl Iterator<Item = QueueStep> {
+        let open = [QueueStep::Open(
+            ExpectedKind::CommandBuffer,
+            self.name.clone(),
+        )];
         let steps = open.into_iter().chain(self.steps.iter().cloned());
-        steps.chain([Step::Close(Kind::CommandBuffer)])
+        steps.chain([QueueStep::Close(ExpectedKind::CommandBuffer)])
     }
 
     pub(crate) fn recorded(
@@ -84,13 +87,16 @@ impl<'a> Commands<'a> {
         Ok(vulkan!(self.rig.device.end_command_buffer(self.handle))?)
     }
 
-    /// Records anything that no span comes of.
-    pub(crate) fn raw(&mut self, record: impl FnOnce(&Device, vk::CommandBuffer)) -> &mut Self {
+    /// Records commands for which the log expects no span.
+    pub(crate) fn raw(
+        &mut self,
+        record: impl FnOnce(&SampleDevice, vk::CommandBuffer),
+    ) -> &mut Self {
         record(&self.rig.device, self.handle);
         self
     }
 
-    pub(crate) fn note(&mut self, step: Step) -> &mut Self {
+    pub(crate) fn note(&mut self, step: QueueStep) -> &mut Self {
         self.steps.push(step);
         self
     }
@@ -110,12 +116,12 @@ impl<'a> Commands<'a> {
         self.stamps += 1;
         vulkan!(device.cmd_reset_query_pool(self.handle, pool, query, 1));
         vulkan!(device.cmd_write_timestamp(self.handle, bottom, pool, query));
-        self.note(Step::Stamp(query)).raw(full_barrier)
+        self.note(QueueStep::Stamp(query)).raw(full_barrier)
     }
 
     /// Work that takes a while, between two timestamps. Not for use inside a render pass.
     pub(crate) fn work(&mut self) -> &mut Self {
-        let Buffer { handle, size, .. } = self.scratch;
+        let MappedBuffer { handle, size, .. } = self.scratch;
         self.stamp()
             .raw(|device, commands| vulkan!(device.cmd_fill_buffer(commands, handle, 0, size, 7)))
             .stamp()
@@ -137,7 +143,7 @@ impl<'a> Commands<'a> {
         } else {
             return self;
         }
-        self.note(Step::Open(Kind::Marker, name.into()))
+        self.note(QueueStep::Open(ExpectedKind::Marker, name.into()))
     }
 
     pub(crate) fn end(&mut self) -> &mut Self {
@@ -146,7 +152,7 @@ impl<'a> Commands<'a> {
         } else if let Some(debug_utils) = &self.rig.device.debug_utils {
             vulkan!(debug_utils.cmd_end_debug_utils_label(self.handle));
         }
-        self.note(Step::Close(Kind::Marker))
+        self.note(QueueStep::Close(ExpectedKind::Marker))
     }
 
     /// A label that marks a point, and so makes no span.
@@ -161,7 +167,7 @@ impl<'a> Commands<'a> {
         self
     }
 
-    pub(crate) fn execute(&mut self, secondaries: &[&Commands]) -> &mut Self {
+    pub(crate) fn execute(&mut self, secondaries: &[&LoggingCommandBuffer]) -> &mut Self {
         let handles = Self::handles(secondaries);
         (self.steps).extend(secondaries.iter().flat_map(|secondary| secondary.steps()));
         self.raw(|device, commands| vulkan!(device.cmd_execute_commands(commands, &handles)))

@@ -8,9 +8,10 @@
 
 mod cases;
 mod commands;
+mod device;
 mod expected;
 mod queue;
-mod rig;
+mod setup;
 
 use std::ffi::CString;
 use std::path::PathBuf;
@@ -19,10 +20,12 @@ use anyhow::Result;
 use clap::Parser;
 use orbit_samples::TruthLog;
 
+use crate::setup::CaseSetup;
+
 /// Runs one case of Orbit's Vulkan conformance tests on lavapipe.
 #[derive(Parser)]
-struct Options {
-    case: cases::Case,
+struct ConformanceArgs {
+    case: cases::ConformanceCase,
     /// Write the expected spans, calls and presents to this CSV file
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
@@ -34,17 +37,10 @@ struct Options {
     minor_version: u32,
 }
 
-/// What every case starts from.
-struct Setup {
-    log: TruthLog,
-    layers: Vec<CString>,
-    minor_version: u32,
-}
-
 fn main() -> Result<()> {
-    let options = Options::parse();
+    let options = ConformanceArgs::parse();
     let layers = options.layers.into_iter().map(CString::new);
-    options.case.run(&Setup {
+    options.case.run(&CaseSetup {
         log: TruthLog::create(options.log.as_deref())?,
         layers: layers.collect::<Result<_, _>>()?,
         minor_version: options.minor_version,

@@ -7,33 +7,38 @@ use std::mem;
 use anyhow::Result;
 use ash::prelude::VkResult;
 use ash::vk;
-use orbit_samples::{Buffer, Objects, monotonic_ns, thread_id, vulkan};
+use orbit_samples::{MappedBuffer, ObjectList, monotonic_ns, thread_id, vulkan};
 
-use crate::commands::Commands;
-use crate::expected::{self, Kind, Step, Submit};
-use crate::rig::Rig;
+use crate::commands::LoggingCommandBuffer;
+use crate::device::CaseDevice;
+use crate::expected::{self, ExpectedKind, LoggedSubmit, QueueStep};
 
 /// Filling this much takes several times longer than the tests' allowance for clock error.
 const SCRATCH_BYTES: u64 = 8 << 20;
 
-pub(crate) struct Queue<'a> {
-    pub(crate) rig: &'a Rig<'a>,
+pub(crate) struct LoggingQueue<'a> {
+    pub(crate) rig: &'a CaseDevice<'a>,
     pub(crate) handle: vk::Queue,
-    /// Where [`Queue::primary`] and [`Queue::secondary`] allocate. A case may replace it.
+    /// Where [`LoggingQueue::primary`] and [`LoggingQueue::secondary`] allocate. A case may replace it.
     pub(crate) pool: vk::CommandPool,
-    pub(crate) scratch: Buffer,
+    pub(crate) scratch: MappedBuffer,
     pub(crate) can_stamp: bool,
     name: String,
-    steps: Vec<(Step, usize)>,
-    submits: Vec<Submit>,
+    steps: Vec<(QueueStep, usize)>,
+    submits: Vec<LoggedSubmit>,
     /// How many of the steps and of the submits have been waited for.
     settled: (usize, usize),
     fences: Vec<vk::Fence>,
-    fence_objects: Objects,
+    fence_objects: ObjectList,
 }
 
-impl<'a> Queue<'a> {
-    pub(crate) fn new(rig: &'a Rig, handle: vk::Queue, family: u32, name: &str) -> Result<Self> {
+impl<'a> LoggingQueue<'a> {
+    pub(crate) fn new(
+        rig: &'a CaseDevice,
+        handle: vk::Queue,
+        family: u32,
+        name: &str,
+    ) -> Result<Self> {
         rig.name(handle, name)?;
         let properties = rig.device.instance.queue_families()[family as usize];
         let can_reset_queries = vk::QueueFlags::GRAPHICS | vk::QueueFlags::COMPUTE;
@@ -48,44 +53,55 @@ impl<'a> Queue<'a> {
             submits: Vec::new(),
             settled: (0, 0),
             fences: Vec::new(),
-            fence_objects: Objects::new(&rig.device),
+            fence_objects: ObjectList::new(&rig.device),
             rig,
             handle,
         })
     }
 
-    pub(crate) fn primary(&self, name: &str) -> Result<Commands<'a>> {
-        Commands::new(self, vk::CommandBufferLevel::PRIMARY, name)
+    fn allocate(
+        &self,
+        level: vk::CommandBufferLevel,
+        name: &str,
+    ) -> Result<LoggingCommandBuffer<'a>> {
+        let handle = self.rig.device.command_buffer(self.pool, level)?;
+        LoggingCommandBuffer::new(self.rig, handle, name, self.scratch, self.can_stamp)
     }
 
-    pub(crate) fn secondary(&self, name: &str) -> Result<Commands<'a>> {
-        Commands::new(self, vk::CommandBufferLevel::SECONDARY, name)
+    pub(crate) fn primary(&self, name: &str) -> Result<LoggingCommandBuffer<'a>> {
+        self.allocate(vk::CommandBufferLevel::PRIMARY, name)
+    }
+
+    pub(crate) fn secondary(&self, name: &str) -> Result<LoggingCommandBuffer<'a>> {
+        self.allocate(vk::CommandBufferLevel::SECONDARY, name)
     }
 
     /// A primary buffer, recorded with no usage flags.
     pub(crate) fn recorded(
         &self,
         name: &str,
-        record: impl for<'c> FnOnce(&'c mut Commands<'a>) -> &'c mut Commands<'a>,
-    ) -> Result<Commands<'a>> {
+        record: impl for<'c> FnOnce(
+            &'c mut LoggingCommandBuffer<'a>,
+        ) -> &'c mut LoggingCommandBuffer<'a>,
+    ) -> Result<LoggingCommandBuffer<'a>> {
         self.primary(name)?.recorded(Default::default(), record)
     }
 
     /// A primary buffer with work before, inside and after one label, `NAME label`.
-    pub(crate) fn labelled(&self, name: &str) -> Result<Commands<'a>> {
+    pub(crate) fn labelled(&self, name: &str) -> Result<LoggingCommandBuffer<'a>> {
         self.recorded(name, |c| c.work().section(&format!("{name} label")).work())
     }
 
     /// Submits the buffers as one batch, with a fence.
-    pub(crate) fn submit(&mut self, buffers: &[&Commands]) -> Result<()> {
-        let handles = Commands::handles(buffers);
+    pub(crate) fn submit(&mut self, buffers: &[&LoggingCommandBuffer]) -> Result<()> {
+        let handles = LoggingCommandBuffer::handles(buffers);
         self.submit_batches(
             buffers,
             &[vk::SubmitInfo::default().command_buffers(&handles)],
         )
     }
 
-    pub(crate) fn submit_and_wait(&mut self, buffers: &[&Commands]) -> Result<()> {
+    pub(crate) fn submit_and_wait(&mut self, buffers: &[&LoggingCommandBuffer]) -> Result<()> {
         self.submit(buffers)?;
         self.wait()
     }
@@ -93,7 +109,7 @@ impl<'a> Queue<'a> {
     /// Submits batches that hold `buffers` in this order, with a fence.
     pub(crate) fn submit_batches(
         &mut self,
-        buffers: &[&Commands],
+        buffers: &[&LoggingCommandBuffer],
         batches: &[vk::SubmitInfo],
     ) -> Result<()> {
         let (device, queue, fence) = (&self.rig.device, self.handle, self.fence()?);
@@ -102,7 +118,7 @@ impl<'a> Queue<'a> {
         })
     }
 
-    /// A fence that must be submitted before the next [`Queue::wait`], which waits for it.
+    /// A fence that must be submitted before the next [`LoggingQueue::wait`], which waits for it.
     pub(crate) fn fence(&mut self) -> Result<vk::Fence> {
         let fence = self.fence_objects.fence(Default::default())?;
         self.fences.push(fence);
@@ -112,7 +128,7 @@ impl<'a> Queue<'a> {
     /// Notes that `call` submits `buffers` in this order.
     pub(crate) fn submit_by(
         &mut self,
-        buffers: &[&Commands],
+        buffers: &[&LoggingCommandBuffer],
         call: impl FnOnce() -> VkResult<()>,
     ) -> Result<()> {
         let entry_ns = monotonic_ns();
@@ -120,7 +136,7 @@ impl<'a> Queue<'a> {
         let return_ns = monotonic_ns();
         let (steps, index) = (buffers.iter().flat_map(|c| c.steps()), self.submits.len());
         self.steps.extend(steps.map(|step| (step, index)));
-        self.submits.push(Submit {
+        self.submits.push(LoggedSubmit {
             tid: thread_id(),
             entry_ns,
             return_ns,
@@ -148,12 +164,15 @@ impl<'a> Queue<'a> {
         let label = vk::DebugUtilsLabelEXT::default().label_name(&text);
         vulkan!(debug_utils.queue_begin_debug_utils_label(self.handle, &label));
         (self.steps).push((
-            Step::Open(Kind::QueueLabel, name.into()),
+            QueueStep::Open(ExpectedKind::QueueLabel, name.into()),
             self.submits.len(),
         ));
         submit(self)?;
         vulkan!(debug_utils.queue_end_debug_utils_label(self.handle));
-        (self.steps).push((Step::Close(Kind::QueueLabel), self.submits.len() - 1));
+        (self.steps).push((
+            QueueStep::Close(ExpectedKind::QueueLabel),
+            self.submits.len() - 1,
+        ));
         Ok(())
     }
 
@@ -175,13 +194,13 @@ impl<'a> Queue<'a> {
         // A query that was written several times holds its last time only.
         let mut read = HashSet::new();
         for (step, _) in self.steps[first_step..].iter_mut().rev() {
-            if let Step::Stamp(query) = *step
+            if let QueueStep::Stamp(query) = *step
                 && read.insert(query)
             {
                 let (pool, mut time) = (self.rig.truth_pool, [0]);
                 let flags = vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT;
                 vulkan!(device.get_query_pool_results(pool, query, &mut time, flags))?;
-                *step = Step::Time(time[0]);
+                *step = QueueStep::Time(time[0]);
             }
         }
         self.settled = (self.steps.len(), self.submits.len());
@@ -196,5 +215,23 @@ impl<'a> Queue<'a> {
         }
         (self.steps, self.submits, self.settled) = Default::default();
         Ok(())
+    }
+}
+
+impl CaseDevice<'_> {
+    /// Runs `case` on the first queue, then waits for it and logs its spans.
+    pub(crate) fn on_queue(
+        &self,
+        name: &str,
+        case: impl FnOnce(&mut LoggingQueue) -> Result<()>,
+    ) -> Result<()> {
+        let mut queue = self.queue(0, 0, name)?;
+        case(&mut queue)?;
+        queue.log_spans()
+    }
+
+    pub(crate) fn queue(&self, family: u32, index: u32, name: &str) -> Result<LoggingQueue<'_>> {
+        let handle = vulkan!(self.device.get_device_queue(family, index));
+        LoggingQueue::new(self, handle, family, name)
     }
 }

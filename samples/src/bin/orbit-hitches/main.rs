@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
-use orbit_samples::{Loader, TruthLog};
+use orbit_samples::{TruthLog, VulkanLoader};
 
 use causes::Causes;
 use plan::{Kind, Plan};
@@ -55,7 +55,7 @@ fn main() -> Result<()> {
     if options.neighbour {
         return neighbour::serve();
     }
-    let loader = Loader::open()?;
+    let loader = VulkanLoader::open()?;
     let mut renderer = Renderer::create(&loader)?;
     let log = TruthLog::create(options.log.as_deref())?;
     let game = Game {

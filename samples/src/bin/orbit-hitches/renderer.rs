@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use ash::{khr, vk};
 use orbit_samples::{
-    Attachment, Buffer, Device, DeviceNeeds, GraphicsPipeline, Instance, InstanceNeeds, Label,
-    Loader, Objects, Swapchain, Window, full_barrier, shader, vulkan,
+    Attachment, DebugLabel, DeviceNeeds, GraphicsPipeline, InstanceNeeds, MappedBuffer, ObjectList,
+    SampleDevice, SampleInstance, VulkanLoader, WindowSwapchain, X11Window, full_barrier, shader,
+    vulkan,
 };
 
 const SCRATCH_BYTES: u64 = 4 << 20;
@@ -28,13 +29,13 @@ struct Frame {
 }
 
 pub(crate) struct Renderer {
-    device: Device,
+    device: SampleDevice,
     queue: vk::Queue,
-    window: Window,
-    swapchain: Swapchain,
-    objects: Objects,
+    window: X11Window,
+    swapchain: WindowSwapchain,
+    objects: ObjectList,
     frames: [Frame; 2],
-    scratch: Buffer,
+    scratch: MappedBuffer,
     /// How long the GPU takes to fill all of `scratch`.
     fill_time: Duration,
 }
@@ -42,15 +43,15 @@ pub(crate) struct Renderer {
 impl Renderer {
     pub(crate) const PASSES: [&str; 2] = ["reflections", "particles"];
 
-    pub(crate) fn create(loader: &Loader) -> Result<Self> {
+    pub(crate) fn create(loader: &VulkanLoader) -> Result<Self> {
         let needs = InstanceNeeds {
             minor_version: 1,
             has_window: true,
             has_labels: true,
             ..Default::default()
         };
-        let instance = Instance::create(loader, c"orbit-hitches", needs)?;
-        let window = Window::open(
+        let instance = SampleInstance::create(loader, c"orbit-hitches", needs)?;
+        let window = X11Window::open(
             &instance,
             "Orbit hitches",
             vk::Extent2D::default().width(32).height(32),
@@ -59,8 +60,8 @@ impl Renderer {
             extensions: &[khr::swapchain::NAME],
             ..Default::default()
         };
-        let device = Device::create(&instance, needs)?;
-        let mut objects = Objects::new(&device);
+        let device = SampleDevice::create(&instance, needs)?;
+        let mut objects = ObjectList::new(&device);
         let mut frame = || {
             anyhow::Ok(Frame {
                 commands: device
@@ -73,7 +74,7 @@ impl Renderer {
             frames: [frame()?, frame()?],
             scratch: objects.buffer(SCRATCH_BYTES, vk::BufferUsageFlags::TRANSFER_DST)?,
             queue: vulkan!(device.get_device_queue(0, 0)),
-            swapchain: Swapchain::create(&device, &window)?,
+            swapchain: WindowSwapchain::create(&device, &window)?,
             fill_time: Duration::MAX,
             device,
             window,
@@ -141,15 +142,15 @@ impl Renderer {
         if let Some(delay) = extras.present {
             device.inject_fault(&format!("delay-present={}", delay.as_millis()))?;
         }
-        Swapchain::present(self.queue, &[(&self.swapchain, image)]).map(drop)
+        WindowSwapchain::present(self.queue, &[(&self.swapchain, image)]).map(drop)
     }
 
     fn record(&self, commands: vk::CommandBuffer, image: usize, extras: &Extras) -> Result<()> {
         let device = &self.device;
         vulkan!(device.begin_command_buffer(commands, &Default::default()))?;
-        let world = Label::begin(device, commands, c"world", 0x0072b2);
+        let world = DebugLabel::begin(device, commands, c"world", 0x0072b2);
         for (name, extra) in Self::PASSES.into_iter().zip(extras.passes) {
-            let _pass = Label::begin(device, commands, &CString::new(name)?, 0x009e73);
+            let _pass = DebugLabel::begin(device, commands, &CString::new(name)?, 0x009e73);
             self.fill(commands, ORDINARY_FILL_BYTES);
             for _ in 0..extra.div_duration_f32(self.fill_time).ceil() as u32 {
                 self.fill(commands, SCRATCH_BYTES);
@@ -174,15 +175,15 @@ impl Renderer {
 }
 
 /// The uses of the device that any thread may make.
-pub(crate) struct Workshop(Device);
+pub(crate) struct Workshop(SampleDevice);
 
 impl Workshop {
     /// Really compiles pipelines, one after another.
     #[inline(never)]
     pub(crate) fn load_materials(&self, length: Duration) -> Result<()> {
-        let (started, mut objects) = (Instant::now(), Objects::new(&self.0));
+        let (started, mut objects) = (Instant::now(), ObjectList::new(&self.0));
         let color = Attachment {
-            format: Swapchain::FORMAT,
+            format: WindowSwapchain::FORMAT,
             final_layout: vk::ImageLayout::GENERAL,
         };
         let constants = [vk::PushConstantRange::default()
@@ -208,7 +209,7 @@ impl Workshop {
     #[inline(never)]
     pub(crate) fn grow_heap(&self, length: Duration) -> Result<()> {
         (self.0).inject_fault(&format!("delay-allocation={}", length.as_millis()))?;
-        let mut objects = Objects::new(&self.0);
+        let mut objects = ObjectList::new(&self.0);
         objects.buffer(1 << 20, vk::BufferUsageFlags::TRANSFER_DST)?;
         objects.destroy();
         Ok(())

@@ -9,7 +9,7 @@ use orbit_samples::compute_for;
 const LENGTH: Duration = Duration::from_millis(60);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Hitch {
+pub(crate) enum PlannedHitch {
     /// The main thread runs [`plan_route`].
     Cpu,
     /// The main thread waits for a lock that the streamer holds in [`decompress_sector`].
@@ -20,7 +20,7 @@ pub(crate) enum Hitch {
     Sleep,
 }
 
-impl Hitch {
+impl PlannedHitch {
     /// The hitch, if any, that delays this present.
     pub(crate) fn at(present: u64, period: Option<u64>) -> Option<Self> {
         let period = period.filter(|&period| present != 0 && present.is_multiple_of(period))?;

@@ -13,17 +13,17 @@ use std::{fs, thread};
 use anyhow::{Context, Result};
 use ash::vk;
 use clap::Parser;
-use orbit_samples::{Loader, TruthLog, monotonic_ns, thread_id};
+use orbit_samples::{TruthLog, VulkanLoader, monotonic_ns, thread_id};
 use serde::Serialize;
 
-use hitch::Hitch;
-use renderer::Renderer;
-use workers::Workers;
+use hitch::PlannedHitch;
+use renderer::PlanetRenderer;
+use workers::WorkerThreads;
 
 /// A small Vulkan game that can log what it really did. Escape ends it.
 #[derive(Parser)]
 #[command(version)]
-struct Options {
+struct SampleArgs {
     /// Exit after presenting this many times
     #[arg(long, value_name = "N")]
     frames: Option<u64>,
@@ -65,7 +65,7 @@ fn parse_size(text: &str) -> Result<(u16, u16), &'static str> {
 
 /// A row of the log. `present` counts from 0, and is the one that follows the event.
 #[derive(Serialize)]
-struct Event {
+struct TruthRow {
     event: &'static str,
     detail: &'static str,
     present: u64,
@@ -74,15 +74,15 @@ struct Event {
     duration_ns: u64,
 }
 
-struct Game {
-    options: Options,
+struct PlanetGame {
+    options: SampleArgs,
     log: TruthLog,
-    renderer: Renderer,
-    workers: Workers,
+    renderer: PlanetRenderer,
+    workers: WorkerThreads,
     presents: u64,
 }
 
-impl Game {
+impl PlanetGame {
     #[inline(never)]
     fn run(&mut self) -> Result<()> {
         let mut due = Instant::now();
@@ -105,7 +105,7 @@ impl Game {
             self.note("recreate", "", start_ns, monotonic_ns())?;
         }
 
-        let hitch = Hitch::at(number, self.options.hitch_every);
+        let hitch = PlannedHitch::at(number, self.options.hitch_every);
         let start_ns = monotonic_ns();
         let bodies = self.update(hitch);
         if let Some(hitch) = hitch {
@@ -114,10 +114,14 @@ impl Game {
 
         let is_last = Some(number + 1) == self.options.frames;
         let dump = self.options.dump.as_ref().filter(|_| is_last);
-        let scene = passes::Scene {
+        let scene = passes::FrameContents {
             bodies: &bodies,
             time: number as f32 * world::STEP_SECONDS,
-            shadow_repeats: if hitch == Some(Hitch::Gpu) { 60 } else { 1 },
+            shadow_repeats: if hitch == Some(PlannedHitch::Gpu) {
+                60
+            } else {
+                1
+            },
         };
         let presented = self.renderer.draw(&scene, dump.is_some())?;
         if let Some(path) = dump {
@@ -128,19 +132,19 @@ impl Game {
     }
 
     #[inline(never)]
-    fn update(&mut self, hitch: Option<Hitch>) -> Vec<world::Body> {
+    fn update(&mut self, hitch: Option<PlannedHitch>) -> Vec<world::Body> {
         match hitch {
-            Some(Hitch::Cpu) => hitch::plan_route(),
-            Some(Hitch::Lock) => self.workers.request_sector(),
-            Some(Hitch::Sleep) => hitch::wait_for_autosave(),
-            Some(Hitch::Gpu) | None => {}
+            Some(PlannedHitch::Cpu) => hitch::plan_route(),
+            Some(PlannedHitch::Lock) => self.workers.request_sector(),
+            Some(PlannedHitch::Sleep) => hitch::wait_for_autosave(),
+            Some(PlannedHitch::Gpu) | None => {}
         }
         self.workers.visit_sectors();
         self.workers.take_bodies()
     }
 
     fn note(&self, event: &'static str, detail: &'static str, start: u64, end: u64) -> Result<()> {
-        self.log.write(Event {
+        self.log.write(TruthRow {
             event,
             detail,
             present: self.presents,
@@ -160,17 +164,17 @@ fn wait_for_turn(due: Instant, period: Duration) -> Instant {
 }
 
 fn main() -> Result<()> {
-    let options = Options::parse();
-    let loader = Loader::open()?;
+    let options = SampleArgs::parse();
+    let loader = VulkanLoader::open()?;
     let size = vk::Extent2D {
         width: options.size.0.into(),
         height: options.size.1.into(),
     };
-    let world = world::World::new(options.asteroids);
-    let mut game = Game {
+    let world = world::Simulation::new(options.asteroids);
+    let mut game = PlanetGame {
         log: TruthLog::create(options.log.as_deref())?,
-        renderer: Renderer::create(&loader, size, world.bodies().len(), !options.no_labels)?,
-        workers: Workers::start(world)?,
+        renderer: PlanetRenderer::create(&loader, size, world.bodies().len(), !options.no_labels)?,
+        workers: WorkerThreads::start(world)?,
         presents: 0,
         options,
     };

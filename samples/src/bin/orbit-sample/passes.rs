@@ -11,8 +11,8 @@ use std::ffi::CStr;
 use anyhow::Result;
 use ash::vk::{self, Format, ImageLayout};
 use orbit_samples::{
-    Attachment, Buffer, Device, GraphicsPipeline, Image, Label, Objects, Swapchain, Target,
-    full_barrier, shader, vulkan,
+    Attachment, DebugLabel, GraphicsPipeline, MappedBuffer, ObjectList, RenderTarget, SampleDevice,
+    ViewedImage, WindowSwapchain, full_barrier, shader, vulkan,
 };
 use zerocopy::{Immutable, IntoBytes};
 
@@ -25,7 +25,7 @@ const BLOOM_SHRINK: u32 = 4;
 const SHADER_STAGES: vk::ShaderStageFlags = vk::ShaderStageFlags::ALL_GRAPHICS;
 
 /// What one frame shows.
-pub(crate) struct Scene<'a> {
+pub(crate) struct FrameContents<'a> {
     pub(crate) bodies: &'a [Body],
     pub(crate) time: f32,
     pub(crate) shadow_repeats: u32,
@@ -34,7 +34,7 @@ pub(crate) struct Scene<'a> {
 /// The push constants of `shaders/common.glsl`.
 #[derive(Immutable, IntoBytes)]
 #[repr(C)]
-struct View {
+struct PushConstants {
     right: [f32; 4],
     up: [f32; 4],
     toward_eye: [f32; 4],
@@ -42,7 +42,7 @@ struct View {
     time: f32,
 }
 
-impl View {
+impl PushConstants {
     fn of_sun() -> Self {
         Self {
             right: [0.6, 0.0, 0.8, 0.0],
@@ -76,7 +76,7 @@ pub(crate) struct Passes {
     layout: vk::PipelineLayout,
     /// By binding. The shadow map is at the first, and not every driver can filter depth.
     samplers: [vk::Sampler; 2],
-    vertices: Buffer,
+    vertices: MappedBuffer,
     shadow: vk::Pipeline,
     sky: vk::Pipeline,
     planet: vk::Pipeline,
@@ -87,21 +87,25 @@ pub(crate) struct Passes {
 
 /// A target, and the images that its shaders read.
 #[derive(Clone, Copy)]
-struct Stage {
-    target: Target,
+struct PassStage {
+    target: RenderTarget,
     inputs: vk::DescriptorSet,
 }
 
 /// What is made anew with each swapchain.
 pub(crate) struct Targets {
-    shadow: Stage,
-    scene: Stage,
-    bloom: Stage,
-    tonemap: Vec<Stage>,
+    shadow: PassStage,
+    scene: PassStage,
+    bloom: PassStage,
+    tonemap: Vec<PassStage>,
 }
 
 impl Passes {
-    pub(crate) fn create(device: &Device, objects: &mut Objects, bodies: usize) -> Result<Self> {
+    pub(crate) fn create(
+        device: &SampleDevice,
+        objects: &mut ObjectList,
+        bodies: usize,
+    ) -> Result<Self> {
         let mut pass = |name, attachments: &[(Format, ImageLayout)]| {
             let attachments = attachments
                 .iter()
@@ -113,7 +117,7 @@ impl Passes {
             device.named(objects.render_pass(&attachments, &[0])?, name)
         };
         let read = ImageLayout::SHADER_READ_ONLY_OPTIMAL;
-        let shown = (Swapchain::FORMAT, ImageLayout::PRESENT_SRC_KHR);
+        let shown = (WindowSwapchain::FORMAT, ImageLayout::PRESENT_SRC_KHR);
         let shadow_pass = pass("shadow pass", &[(DEPTH, read)])?;
         let scene_pass = pass("scene pass", &[(COLOR, read), (DEPTH, read)])?;
         let bloom_pass = pass("bloom pass", &[(COLOR, read)])?;
@@ -163,9 +167,9 @@ impl Passes {
 
     pub(crate) fn create_targets(
         &self,
-        device: &Device,
-        objects: &mut Objects,
-        swapchain: &Swapchain,
+        device: &SampleDevice,
+        objects: &mut ObjectList,
+        swapchain: &WindowSwapchain,
     ) -> Result<Targets> {
         let extent = |width, height| vk::Extent2D { width, height };
         let (size, shadow_size) = (swapchain.size, extent(SHADOW_MAP_SIDE, SHADOW_MAP_SIDE));
@@ -186,8 +190,8 @@ impl Passes {
             .pool_sizes(&sizes);
         let pool = objects.keep(vulkan!(device.create_descriptor_pool(&info, None)))?;
         // Debian's lavapipe crashes on an unwritten binding, even one that no shader reads.
-        let mut stage = |pass, size, outputs: &[Image], inputs: [Image; 2]| {
-            anyhow::Ok(Stage {
+        let mut stage = |pass, size, outputs: &[ViewedImage], inputs: [ViewedImage; 2]| {
+            anyhow::Ok(PassStage {
                 target: objects.target(pass, outputs, size)?,
                 inputs: self.descriptor_set(device, pool, inputs)?,
             })
@@ -204,9 +208,9 @@ impl Passes {
 
     fn descriptor_set(
         &self,
-        device: &Device,
+        device: &SampleDevice,
         pool: vk::DescriptorPool,
-        images: [Image; 2],
+        images: [ViewedImage; 2],
     ) -> Result<vk::DescriptorSet> {
         let layouts = [self.set_layout];
         let info = vk::DescriptorSetAllocateInfo::default()
@@ -231,8 +235,8 @@ impl Passes {
 }
 
 fn create_layouts(
-    device: &Device,
-    objects: &mut Objects,
+    device: &SampleDevice,
+    objects: &mut ObjectList,
 ) -> Result<(vk::DescriptorSetLayout, vk::PipelineLayout)> {
     let bindings = [0, 1].map(|binding| {
         vk::DescriptorSetLayoutBinding::default()
@@ -245,7 +249,7 @@ fn create_layouts(
     let sets = [objects.keep(vulkan!(device.create_descriptor_set_layout(&info, None)))?];
     let constants = [vk::PushConstantRange::default()
         .stage_flags(SHADER_STAGES)
-        .size(size_of::<View>() as u32)];
+        .size(size_of::<PushConstants>() as u32)];
     let info = vk::PipelineLayoutCreateInfo::default()
         .set_layouts(&sets)
         .push_constant_ranges(&constants);
@@ -254,17 +258,17 @@ fn create_layouts(
 }
 
 /// Records passes into one command buffer.
-pub(crate) struct Painter<'a> {
-    pub(crate) device: &'a Device,
+pub(crate) struct PassRecorder<'a> {
+    pub(crate) device: &'a SampleDevice,
     pub(crate) commands: vk::CommandBuffer,
     pub(crate) passes: &'a Passes,
     pub(crate) targets: &'a Targets,
-    pub(crate) scene: &'a Scene<'a>,
+    pub(crate) scene: &'a FrameContents<'a>,
 }
 
-impl Painter<'_> {
+impl PassRecorder<'_> {
     #[inline(never)]
-    pub(crate) fn upload(&self, staging: Buffer) {
+    pub(crate) fn upload(&self, staging: MappedBuffer) {
         staging.write(self.scene.bodies.as_bytes());
         let (device, vertices) = (self.device, self.passes.vertices.handle);
         let _label = self.label(c"upload", 0x999999);
@@ -277,7 +281,7 @@ impl Painter<'_> {
     #[inline(never)]
     pub(crate) fn draw_shadows(&self) {
         let _label = self.label(c"shadows", 0x7a6fd0);
-        self.pass(self.targets.shadow, &View::of_sun(), || {
+        self.pass(self.targets.shadow, &PushConstants::of_sun(), || {
             for _ in 0..self.scene.shadow_repeats {
                 self.quads(self.passes.shadow, 0, self.scene.bodies.len());
             }
@@ -315,15 +319,15 @@ impl Painter<'_> {
         self.pass(screen, &view, || self.quads(passes.tonemap, 0, 1));
     }
 
-    fn view(&self) -> View {
-        View::of_player(self.targets.scene.target.size, self.scene.time)
+    fn view(&self) -> PushConstants {
+        PushConstants::of_player(self.targets.scene.target.size, self.scene.time)
     }
 
-    fn label(&self, name: &CStr, rgb: u32) -> Label<'_> {
-        Label::begin(self.device, self.commands, name, rgb)
+    fn label(&self, name: &CStr, rgb: u32) -> DebugLabel<'_> {
+        DebugLabel::begin(self.device, self.commands, name, rgb)
     }
 
-    fn pass(&self, stage: Stage, view: &View, draw: impl FnOnce()) {
+    fn pass(&self, stage: PassStage, view: &PushConstants, draw: impl FnOnce()) {
         let (device, commands, layout) = (self.device, self.commands, self.passes.layout);
         let (graphics, sets) = (vk::PipelineBindPoint::GRAPHICS, [stage.inputs]);
         let (vertices, inline) = ([self.passes.vertices.handle], vk::SubpassContents::INLINE);

@@ -3,25 +3,25 @@
 use anyhow::{Context, Result};
 use ash::{khr, vk};
 use orbit_samples::{
-    Buffer, Device, DeviceNeeds, Instance, InstanceNeeds, Loader, Objects, Presented, Swapchain,
-    Window, vulkan,
+    DeviceNeeds, InstanceNeeds, MappedBuffer, ObjectList, Presented, SampleDevice, SampleInstance,
+    VulkanLoader, WindowSwapchain, X11Window, vulkan,
 };
 
-use crate::passes::{Painter, Passes, Scene, Targets};
+use crate::passes::{FrameContents, PassRecorder, Passes, Targets};
 use crate::world::Body;
 
 /// What a frame holds until the GPU has finished it.
 #[derive(Clone, Copy)]
-struct Frame {
+struct FrameInFlight {
     preparing: vk::CommandBuffer,
     drawing: vk::CommandBuffer,
-    staging: Buffer,
+    staging: MappedBuffer,
     acquired: vk::Semaphore,
     finished: vk::Fence,
 }
 
-impl Frame {
-    fn create(device: &Device, objects: &mut Objects, bodies: usize) -> Result<Self> {
+impl FrameInFlight {
+    fn create(device: &SampleDevice, objects: &mut ObjectList, bodies: usize) -> Result<Self> {
         let pool = objects.command_pool(0)?;
         let level = vk::CommandBufferLevel::PRIMARY;
         let commands = |name| device.named(device.command_buffer(pool, level)?, name);
@@ -36,23 +36,23 @@ impl Frame {
     }
 }
 
-pub(crate) struct Renderer {
-    device: Device,
+pub(crate) struct PlanetRenderer {
+    device: SampleDevice,
     queue: vk::Queue,
-    window: Window,
-    swapchain: Swapchain,
-    objects: Objects,
+    window: X11Window,
+    swapchain: WindowSwapchain,
+    objects: ObjectList,
     passes: Passes,
-    target_objects: Objects,
+    target_objects: ObjectList,
     targets: Targets,
-    frames: [Frame; 2],
-    copied_picture: Option<(Buffer, vk::Extent2D)>,
+    frames: [FrameInFlight; 2],
+    copied_picture: Option<(MappedBuffer, vk::Extent2D)>,
 }
 
-impl Renderer {
+impl PlanetRenderer {
     #[inline(never)]
     pub(crate) fn create(
-        loader: &Loader,
+        loader: &VulkanLoader,
         size: vk::Extent2D,
         bodies: usize,
         has_labels: bool,
@@ -63,22 +63,23 @@ impl Renderer {
             has_labels,
             ..Default::default()
         };
-        let instance = Instance::create(loader, c"orbit-sample", needs)?;
-        let window = Window::open(&instance, "Orbit sample", size)?;
+        let instance = SampleInstance::create(loader, c"orbit-sample", needs)?;
+        let window = X11Window::open(&instance, "Orbit sample", size)?;
         let needs = DeviceNeeds {
             extensions: &[khr::swapchain::NAME],
             ..Default::default()
         };
-        let device = Device::create(&instance, needs)?;
-        let swapchain = Swapchain::create(&device, &window)?;
-        let (mut objects, mut target_objects) = (Objects::new(&device), Objects::new(&device));
+        let device = SampleDevice::create(&instance, needs)?;
+        let swapchain = WindowSwapchain::create(&device, &window)?;
+        let (mut objects, mut target_objects) =
+            (ObjectList::new(&device), ObjectList::new(&device));
         let passes = Passes::create(&device, &mut objects, bodies)?;
         Ok(Self {
             queue: device.named(vulkan!(device.get_device_queue(0, 0)), "graphics")?,
             targets: passes.create_targets(&device, &mut target_objects, &swapchain)?,
             frames: [
-                Frame::create(&device, &mut objects, bodies)?,
-                Frame::create(&device, &mut objects, bodies)?,
+                FrameInFlight::create(&device, &mut objects, bodies)?,
+                FrameInFlight::create(&device, &mut objects, bodies)?,
             ],
             copied_picture: None,
             device,
@@ -112,9 +113,13 @@ impl Renderer {
         Ok(())
     }
 
-    /// Submits and presents one frame, and copies it for [`Renderer::picture`] if asked to.
+    /// Submits and presents one frame, and copies it for [`PlanetRenderer::picture`] if asked to.
     #[inline(never)]
-    pub(crate) fn draw(&mut self, scene: &Scene, copies_picture: bool) -> Result<Presented> {
+    pub(crate) fn draw(
+        &mut self,
+        scene: &FrameContents,
+        copies_picture: bool,
+    ) -> Result<Presented> {
         self.frames.swap(0, 1);
         let frame = self.frames[0];
         vulkan!(
@@ -147,7 +152,7 @@ impl Renderer {
         })?;
         self.submit(frame, image)?;
 
-        let presented = Swapchain::present(self.queue, &[(&self.swapchain, image)])?;
+        let presented = WindowSwapchain::present(self.queue, &[(&self.swapchain, image)])?;
         if presented.is_stale {
             self.recreate_swapchain()?;
         }
@@ -157,13 +162,13 @@ impl Renderer {
     fn record(
         &self,
         commands: vk::CommandBuffer,
-        scene: &Scene,
-        paint: impl FnOnce(&Painter),
+        scene: &FrameContents,
+        paint: impl FnOnce(&PassRecorder),
     ) -> Result<()> {
         let once = vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT;
         let info = vk::CommandBufferBeginInfo::default().flags(once);
         vulkan!(self.device.begin_command_buffer(commands, &info))?;
-        paint(&Painter {
+        paint(&PassRecorder {
             device: &self.device,
             commands,
             passes: &self.passes,
@@ -173,7 +178,7 @@ impl Renderer {
         Ok(vulkan!(self.device.end_command_buffer(commands))?)
     }
 
-    fn submit(&self, frame: Frame, image: usize) -> Result<()> {
+    fn submit(&self, frame: FrameInFlight, image: usize) -> Result<()> {
         let (waits, signals) = ([frame.acquired], [self.swapchain.drawn[image]]);
         let commands = [frame.preparing, frame.drawing];
         let batches = [vk::SubmitInfo::default()
@@ -189,7 +194,7 @@ impl Renderer {
         Ok(())
     }
 
-    fn copy_picture(&self, commands: vk::CommandBuffer, image: usize, buffer: Buffer) {
+    fn copy_picture(&self, commands: vk::CommandBuffer, image: usize, buffer: MappedBuffer) {
         let (device, image) = (&self.device, self.swapchain.images[image]);
         let shown = vk::ImageLayout::PRESENT_SRC_KHR;
         let copied = vk::ImageLayout::TRANSFER_SRC_OPTIMAL;

@@ -7,22 +7,22 @@ use std::time::Duration;
 use std::{io, thread};
 
 use crate::hitch::decompress_sector;
-use crate::world::{Body, World};
+use crate::world::{Body, Simulation};
 
 const AUDIO_PERIOD: Duration = Duration::from_millis(10);
 const SAMPLES_PER_PERIOD: usize = 480;
 
 type Sectors = Arc<Mutex<u64>>;
 
-pub(crate) struct Workers {
+pub(crate) struct WorkerThreads {
     bodies: Receiver<Vec<Body>>,
     sectors: Sectors,
     /// Carries the channel on which the streamer says that it has taken the lock.
     sector_requests: SyncSender<SyncSender<()>>,
 }
 
-impl Workers {
-    pub(crate) fn start(world: World) -> io::Result<Self> {
+impl WorkerThreads {
+    pub(crate) fn start(world: Simulation) -> io::Result<Self> {
         let named = |name: &str| thread::Builder::new().name(name.into());
         // With no room in the channel, physics stays exactly one frame ahead.
         let (finished, bodies) = sync_channel(0);
@@ -44,7 +44,7 @@ impl Workers {
         self.bodies.recv().expect("physics runs to the end")
     }
 
-    /// Returns once the streamer holds the lock that [`Workers::visit_sectors`] needs.
+    /// Returns once the streamer holds the lock that [`WorkerThreads::visit_sectors`] needs.
     #[inline(never)]
     pub(crate) fn request_sector(&self) {
         let (answer, has_lock) = sync_channel(1);
@@ -60,7 +60,7 @@ impl Workers {
 }
 
 #[inline(never)]
-fn run_physics(mut world: World, finished: &SyncSender<Vec<Body>>) {
+fn run_physics(mut world: Simulation, finished: &SyncSender<Vec<Body>>) {
     while finished.send(world.bodies()).is_ok() {
         world.step();
     }

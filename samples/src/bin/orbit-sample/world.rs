@@ -17,11 +17,11 @@ struct Asteroid {
     radius: f32,
 }
 
-pub(crate) struct World {
+pub(crate) struct Simulation {
     asteroids: Vec<Asteroid>,
 }
 
-impl World {
+impl Simulation {
     pub(crate) fn new(asteroids: u16) -> Self {
         let mut random = fastrand::Rng::with_seed(1);
         let asteroids = (0..asteroids).map(|index| {

@@ -10,12 +10,11 @@ use ash::vk::{self, CommandBufferUsageFlags as Usage};
 use orbit_samples::{DeviceNeeds, vulkan};
 
 use super::buffers::ordinary_frames;
-use super::passes::Pass;
-use crate::Setup;
-use crate::expected::{Kind, Step};
-use crate::rig::WITH_LABELS;
+use super::passes::NamedRenderPass;
+use crate::expected::{ExpectedKind, QueueStep};
+use crate::setup::{CaseSetup, WITH_LABELS};
 
-pub(super) fn unbalanced_labels(setup: &Setup) -> Result<()> {
+pub(super) fn unbalanced_labels(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let debug_utils = queue.rig.device.debug_utils.as_ref().expect("labels");
         vulkan!(debug_utils.queue_end_debug_utils_label(queue.handle));
@@ -34,7 +33,7 @@ pub(super) fn unbalanced_labels(setup: &Setup) -> Result<()> {
 }
 
 /// The log leaves the odd labels unnamed.
-pub(super) fn odd_labels(setup: &Setup) -> Result<()> {
+pub(super) fn odd_labels(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let debug_utils = queue.rig.device.debug_utils.as_ref().expect("labels");
         let huge = CString::new("hugé ".repeat(1 << 20))?;
@@ -54,7 +53,9 @@ pub(super) fn odd_labels(setup: &Setup) -> Result<()> {
                 c.raw(|_, commands| {
                     vulkan!(debug_utils.cmd_begin_debug_utils_label(commands, label))
                 });
-                c.note(Step::Open(Kind::Marker, String::new())).work().end();
+                c.note(QueueStep::Open(ExpectedKind::Marker, String::new()))
+                    .work()
+                    .end();
             }
             c
         })?;
@@ -75,7 +76,7 @@ pub(super) fn odd_labels(setup: &Setup) -> Result<()> {
 }
 
 /// A structure from an extension of the future, which everyone must pass over.
-pub(super) fn unknown_structures(setup: &Setup) -> Result<()> {
+pub(super) fn unknown_structures(setup: &CaseSetup) -> Result<()> {
     #[repr(C)]
     struct Unknown(vk::BaseInStructure<'static>, [u64; 8]);
     let header = vk::BaseInStructure {
@@ -88,9 +89,9 @@ pub(super) fn unknown_structures(setup: &Setup) -> Result<()> {
         features: Some(p_next),
         ..Default::default()
     };
-    setup.on_rig(WITH_LABELS, needs, |rig| {
+    setup.on_device(WITH_LABELS, needs, |rig| {
         rig.on_queue("main", |queue| {
-            let pass = Pass::create(queue, "pass", &[0])?;
+            let pass = NamedRenderPass::create(queue, "pass", &[0])?;
             let mut buffer = queue.primary("extended")?;
             let info = vk::CommandBufferBeginInfo {
                 p_next,
@@ -117,7 +118,7 @@ pub(super) fn unknown_structures(setup: &Setup) -> Result<()> {
 }
 
 /// Null handles, null arrays and a wild pointer, each where the specification allows it.
-pub(super) fn ignored_arguments(setup: &Setup) -> Result<()> {
+pub(super) fn ignored_arguments(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let (device, functions) = (&queue.rig.device, queue.rig.device.fp_v1_0());
         let mut buffer = queue.primary("wild inheritance")?;
@@ -153,7 +154,7 @@ pub(super) fn ignored_arguments(setup: &Setup) -> Result<()> {
     })
 }
 
-pub(super) fn label_flood(setup: &Setup) -> Result<()> {
+pub(super) fn label_flood(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let mut flood = queue.primary("flood")?;
         flood.record(Usage::ONE_TIME_SUBMIT, |c| {
@@ -173,7 +174,7 @@ pub(super) fn label_flood(setup: &Setup) -> Result<()> {
 }
 
 /// A submit that fails has no effect, so the label that it would have opened stays closed.
-pub(super) fn failed_submit(setup: &Setup) -> Result<()> {
+pub(super) fn failed_submit(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let rig = queue.rig;
         let refused = queue.recorded("refused", |c| c.begin("refused label").work())?;
@@ -196,8 +197,8 @@ pub(super) fn failed_submit(setup: &Setup) -> Result<()> {
 }
 
 /// Loses a device with work pending, and goes on with a new one, as a careful game does.
-pub(super) fn lost_device(setup: &Setup) -> Result<()> {
-    setup.on_rig(WITH_LABELS, Default::default(), |rig| {
+pub(super) fn lost_device(setup: &CaseSetup) -> Result<()> {
+    setup.on_device(WITH_LABELS, Default::default(), |rig| {
         let mut queue = rig.queue(0, 0, "doomed")?;
         queue.submit(&[&queue.labelled("in time")?])?;
         queue.log_spans()?;

@@ -7,12 +7,12 @@ use anyhow::Result;
 use ash::vk::{self, CommandBufferUsageFlags as Usage};
 use orbit_samples::{shader, vulkan};
 
-use crate::Setup;
-use crate::commands::Commands;
-use crate::queue::Queue;
+use crate::commands::LoggingCommandBuffer;
+use crate::queue::LoggingQueue;
+use crate::setup::CaseSetup;
 
 /// Three rounds of two buffers, one of them with nested labels and recorded afresh each time.
-pub(super) fn ordinary_frames(queue: &mut Queue) -> Result<()> {
+pub(super) fn ordinary_frames(queue: &mut LoggingQueue) -> Result<()> {
     let (mut first, second) = (queue.primary("first")?, queue.labelled("second")?);
     for _ in 0..3 {
         first.record(Usage::ONE_TIME_SUBMIT, |c| {
@@ -24,12 +24,12 @@ pub(super) fn ordinary_frames(queue: &mut Queue) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn plain(setup: &Setup) -> Result<()> {
+pub(super) fn plain(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(ordinary_frames)
 }
 
 /// Runs long enough for a counter to wrap and for clocks to drift apart.
-pub(super) fn steady(setup: &Setup) -> Result<()> {
+pub(super) fn steady(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let (buffer, started) = (queue.labelled("steady")?, Instant::now());
         while started.elapsed() < Duration::from_millis(1200) {
@@ -40,7 +40,7 @@ pub(super) fn steady(setup: &Setup) -> Result<()> {
     })
 }
 
-pub(super) fn reuse(setup: &Setup) -> Result<()> {
+pub(super) fn reuse(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let child = queue.secondary("child")?;
         let child = child.recorded(Usage::empty(), |c| c.begin("in child").stamp().end())?;
@@ -52,7 +52,7 @@ pub(super) fn reuse(setup: &Setup) -> Result<()> {
 }
 
 /// Records its buffers at the start. For each line of input, submits them five times.
-pub(super) fn on_request(setup: &Setup) -> Result<()> {
+pub(super) fn on_request(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let old = queue.labelled("old")?;
         let mut fresh = queue.primary("fresh")?;
@@ -71,18 +71,18 @@ pub(super) fn on_request(setup: &Setup) -> Result<()> {
 
 /// The same buffer twice in a batch, twice in a submit, and in two pending submits. Its own
 /// timestamps are overwritten, so other buffers take them between its runs.
-pub(super) fn simultaneous(setup: &Setup) -> Result<()> {
+pub(super) fn simultaneous(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let shared = queue.primary("shared")?;
         let shared = shared.recorded(Usage::SIMULTANEOUS_USE, |c| c.section("shared label"))?;
-        let probes =
-            ["probe 0", "probe 1", "probe 2"].map(|name| queue.recorded(name, Commands::work));
+        let probes = ["probe 0", "probe 1", "probe 2"]
+            .map(|name| queue.recorded(name, LoggingCommandBuffer::work));
         let [before, between, after] = probes;
         let all = [&before?, &shared, &between?, &shared, &after?];
 
         queue.submit_and_wait(&all)?;
 
-        let handles = Commands::handles(&all);
+        let handles = LoggingCommandBuffer::handles(&all);
         let halves = [&handles[..2], &handles[2..]];
         queue.submit_batches(
             &all,
@@ -95,7 +95,7 @@ pub(super) fn simultaneous(setup: &Setup) -> Result<()> {
     })
 }
 
-pub(super) fn secondaries(setup: &Setup) -> Result<()> {
+pub(super) fn secondaries(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let left = queue
             .secondary("left")?
@@ -133,7 +133,7 @@ pub(super) fn secondaries(setup: &Setup) -> Result<()> {
     })
 }
 
-pub(super) fn simultaneous_secondary(setup: &Setup) -> Result<()> {
+pub(super) fn simultaneous_secondary(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let twice = queue.secondary("twice")?;
         let twice = twice.recorded(Usage::SIMULTANEOUS_USE, |c| c.section("twice label"))?;
@@ -146,7 +146,7 @@ pub(super) fn simultaneous_secondary(setup: &Setup) -> Result<()> {
 }
 
 /// Ends a recording in every way there is, right after its fence.
-pub(super) fn pools(setup: &Setup) -> Result<()> {
+pub(super) fn pools(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let device = &queue.rig.device;
         let release = vk::CommandPoolResetFlags::RELEASE_RESOURCES;
@@ -183,7 +183,7 @@ pub(super) fn pools(setup: &Setup) -> Result<()> {
 }
 
 /// Dispatches without a fence, and never presents.
-pub(super) fn compute(setup: &Setup) -> Result<()> {
+pub(super) fn compute(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let (rig, handle) = (queue.rig, queue.handle);
         let module = rig.objects().shader(shader!("idle.comp"))?;

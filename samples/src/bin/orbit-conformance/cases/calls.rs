@@ -8,18 +8,18 @@ use ash::vk;
 use orbit_samples::{Attachment, GraphicsPipeline, shader, vulkan};
 
 use super::queues::{in_parallel, timeline_semaphore};
-use crate::Setup;
-use crate::queue::Queue;
-use crate::rig::Rig;
+use crate::device::CaseDevice;
+use crate::queue::LoggingQueue;
+use crate::setup::CaseSetup;
 
 const MIB: u64 = 1 << 20;
 
-fn empty_layout(rig: &Rig) -> Result<vk::PipelineLayout> {
+fn empty_layout(rig: &CaseDevice) -> Result<vk::PipelineLayout> {
     let info = vk::PipelineLayoutCreateInfo::default();
     (rig.objects()).keep(vulkan!(rig.device.create_pipeline_layout(&info, None)))
 }
 
-pub(super) fn compute_pipeline(rig: &Rig, module: vk::ShaderModule) -> Result<vk::Pipeline> {
+pub(super) fn compute_pipeline(rig: &CaseDevice, module: vk::ShaderModule) -> Result<vk::Pipeline> {
     let stage = vk::PipelineShaderStageCreateInfo::default()
         .stage(vk::ShaderStageFlags::COMPUTE)
         .module(module)
@@ -37,7 +37,7 @@ pub(super) fn compute_pipeline(rig: &Rig, module: vk::ShaderModule) -> Result<vk
 }
 
 /// Compiles on one thread, allocates on another, and waits on the first.
-pub(super) fn slow_calls(setup: &Setup) -> Result<()> {
+pub(super) fn slow_calls(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let rig = queue.rig;
         in_parallel([compile, allocate], |job| job(rig))?;
@@ -45,7 +45,7 @@ pub(super) fn slow_calls(setup: &Setup) -> Result<()> {
     })
 }
 
-fn compile(rig: &Rig) -> Result<()> {
+fn compile(rig: &CaseDevice) -> Result<()> {
     let module = rig.timed("vkCreateShaderModule", || {
         rig.objects().shader(shader!("idle.comp"))
     })??;
@@ -71,7 +71,7 @@ fn compile(rig: &Rig) -> Result<()> {
 }
 
 /// Device memory in use rises by 32 MiB, then by 16 MiB, and falls in the same order.
-fn allocate(rig: &Rig) -> Result<()> {
+fn allocate(rig: &CaseDevice) -> Result<()> {
     let (device, mut allocations) = (&rig.device, Vec::new());
     for size in [32 * MIB, 16 * MIB] {
         let info = vk::MemoryAllocateInfo::default().allocation_size(size);
@@ -89,7 +89,7 @@ fn allocate(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-fn wait(queue: &mut Queue) -> Result<()> {
+fn wait(queue: &mut LoggingQueue) -> Result<()> {
     let (rig, handle) = (queue.rig, queue.handle);
     let (device, buffer) = (&rig.device, queue.labelled("awaited")?);
     let (handles, fence) = ([buffer.handle], queue.fence()?);
@@ -130,7 +130,7 @@ fn wait(queue: &mut Queue) -> Result<()> {
 }
 
 /// For each function named on standard input, prints the library that the device resolves it to.
-pub(super) fn functions(setup: &Setup) -> Result<()> {
+pub(super) fn functions(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let device = &queue.rig.device;
         for name in std::io::stdin().lines() {

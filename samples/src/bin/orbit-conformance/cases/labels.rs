@@ -5,9 +5,9 @@ use ash::ext;
 use orbit_samples::{DeviceNeeds, InstanceNeeds};
 
 use super::buffers::ordinary_frames;
-use crate::Setup;
+use crate::setup::CaseSetup;
 
-pub(super) fn spanning(setup: &Setup) -> Result<()> {
+pub(super) fn spanning(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let opens = queue.recorded("opens", |c| {
             c.work()
@@ -32,7 +32,7 @@ pub(super) fn spanning(setup: &Setup) -> Result<()> {
     })
 }
 
-pub(super) fn on_queues(setup: &Setup) -> Result<()> {
+pub(super) fn on_queues(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let [a, b, c, d] = ["before", "first", "second", "after"].map(|name| queue.labelled(name));
         let (before, first, second, after) = (a?, b?, c?, d?);
@@ -49,7 +49,7 @@ pub(super) fn on_queues(setup: &Setup) -> Result<()> {
 }
 
 /// Four levels of labels within one buffer, then four that each end in the next buffer.
-pub(super) fn deep(setup: &Setup) -> Result<()> {
+pub(super) fn deep(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let nested = queue.recorded("nested", |c| {
             for depth in 0..4 {
@@ -69,7 +69,7 @@ pub(super) fn deep(setup: &Setup) -> Result<()> {
 }
 
 /// Like an engine, it uses the extension only if the device lists it.
-pub(super) fn debug_marker(setup: &Setup) -> Result<()> {
+pub(super) fn debug_marker(setup: &CaseSetup) -> Result<()> {
     let instance_needs = InstanceNeeds {
         extensions: &[ext::debug_report::NAME],
         ..Default::default()
@@ -78,7 +78,7 @@ pub(super) fn debug_marker(setup: &Setup) -> Result<()> {
         extensions: &[ext::debug_marker::NAME],
         ..Default::default()
     };
-    setup.on_rig(instance_needs, device_needs, |rig| {
+    setup.on_device(instance_needs, device_needs, |rig| {
         let instance = &rig.device.instance;
         let listed = orbit_samples::vulkan!(
             instance.enumerate_device_extension_properties(instance.physical)
@@ -94,8 +94,8 @@ pub(super) fn debug_marker(setup: &Setup) -> Result<()> {
     })
 }
 
-pub(super) fn no_extensions(setup: &Setup) -> Result<()> {
-    setup.on_rig(Default::default(), Default::default(), |rig| {
+pub(super) fn no_extensions(setup: &CaseSetup) -> Result<()> {
+    setup.on_device(Default::default(), Default::default(), |rig| {
         rig.on_queue("", |queue| {
             let buffer = queue.recorded("", |c| c.work())?;
             (0..5).try_for_each(|_| queue.submit_and_wait(&[&buffer]))

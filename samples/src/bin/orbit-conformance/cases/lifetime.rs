@@ -4,23 +4,23 @@ use std::{fs, process};
 
 use anyhow::{Context, Result, ensure};
 use ash::vk::{self, CommandBufferUsageFlags as Usage};
-use orbit_samples::{DeviceNeeds, Loader, vulkan};
+use orbit_samples::{DeviceNeeds, VulkanLoader, vulkan};
 
 use super::buffers::ordinary_frames;
 use super::queues::in_parallel;
-use crate::Setup;
-use crate::rig::{Rig, WITH_LABELS};
+use crate::device::CaseDevice;
+use crate::setup::{CaseSetup, WITH_LABELS};
 
-fn run_once(rig: &Rig, name: &str) -> Result<()> {
+fn run_once(rig: &CaseDevice, name: &str) -> Result<()> {
     rig.on_queue(name, |queue| queue.submit(&[&queue.labelled(name)?]))
 }
 
 /// Three devices of two instances work at once; one goes on after the others are destroyed.
-pub(super) fn devices(setup: &Setup) -> Result<()> {
-    let loader = Loader::open()?;
+pub(super) fn devices(setup: &CaseSetup) -> Result<()> {
+    let loader = VulkanLoader::open()?;
     let first = setup.instance(&loader, WITH_LABELS)?;
     let second = setup.instance(&loader, WITH_LABELS)?;
-    let [a, b, c] = [&first, &first, &second].map(|of| Rig::create(setup, of, Default::default()));
+    let [a, b, c] = [&first, &first, &second].map(|of| setup.device(of, Default::default()));
     let rigs = [a?, b?, c?];
     in_parallel(rigs.iter().enumerate(), |(index, rig)| {
         let name = format!("device {index}");
@@ -37,16 +37,16 @@ pub(super) fn devices(setup: &Setup) -> Result<()> {
 }
 
 /// The loader closes the layer with each instance, and is then closed itself.
-pub(super) fn reload(setup: &Setup) -> Result<()> {
+pub(super) fn reload(setup: &CaseSetup) -> Result<()> {
     (0..5).try_for_each(|round| {
-        setup.on_rig(WITH_LABELS, Default::default(), |rig| {
+        setup.on_device(WITH_LABELS, Default::default(), |rig| {
             run_once(rig, &format!("load {round}"))
         })
     })
 }
 
 /// A child records commands and exits while the parent has work in flight.
-pub(super) fn fork(setup: &Setup) -> Result<()> {
+pub(super) fn fork(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let mut in_child = queue.primary("in child")?;
         for _ in 0..3 {
@@ -74,7 +74,7 @@ pub(super) fn fork(setup: &Setup) -> Result<()> {
 }
 
 /// Exits with a submit pending, a label open and a buffer half recorded.
-pub(super) fn exit_while_busy(setup: &Setup) -> Result<()> {
+pub(super) fn exit_while_busy(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         ordinary_frames(queue)?;
         queue.log_spans()?;
@@ -88,7 +88,7 @@ pub(super) fn exit_while_busy(setup: &Setup) -> Result<()> {
 }
 
 /// A layer that turns on a feature for itself in the game's own structure crashes here.
-pub(super) fn read_only_features(setup: &Setup) -> Result<()> {
+pub(super) fn read_only_features(setup: &CaseSetup) -> Result<()> {
     type Features = vk::PhysicalDeviceVulkan12Features<'static>;
     let (size, flags) = (
         size_of::<Features>(),
@@ -106,17 +106,17 @@ pub(super) fn read_only_features(setup: &Setup) -> Result<()> {
         queue_counts: &[2, 1, 1, 1],
         ..Default::default()
     };
-    setup.on_rig(WITH_LABELS, needs, |rig| {
+    setup.on_device(WITH_LABELS, needs, |rig| {
         rig.on_queue("main", ordinary_frames)
     })
 }
 
 /// Frames in which everything is new: the pool, the buffer, the fence, and every name. Prints the
 /// process's private memory after a warm-up and at the end.
-pub(super) fn soak(setup: &Setup) -> Result<()> {
+pub(super) fn soak(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let device = &queue.rig.device;
-        let mut objects = orbit_samples::Objects::new(device);
+        let mut objects = orbit_samples::ObjectList::new(device);
         for frame in 0..SOAK_FRAMES {
             let pool = objects.command_pool(0)?;
             let commands = device.command_buffer(pool, vk::CommandBufferLevel::PRIMARY)?;
@@ -124,7 +124,7 @@ pub(super) fn soak(setup: &Setup) -> Result<()> {
             vulkan!(device.begin_command_buffer(commands, &Default::default()))?;
             for label in 0..4 {
                 let name = std::ffi::CString::new(format!("{:>200}", 4 * frame + label))?;
-                drop(orbit_samples::Label::begin(device, commands, &name, 0));
+                drop(orbit_samples::DebugLabel::begin(device, commands, &name, 0));
             }
             vulkan!(device.end_command_buffer(commands))?;
             let (handles, fence) = ([commands], objects.fence(Default::default())?);

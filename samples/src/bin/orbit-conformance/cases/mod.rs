@@ -11,17 +11,17 @@ mod windows;
 
 use anyhow::Result;
 
-use crate::Setup;
+use crate::setup::CaseSetup;
 
 macro_rules! cases {
     ($($case:ident => $function:path,)+) => {
         #[derive(Clone, Copy, clap::ValueEnum)]
-        pub(crate) enum Case {
+        pub(crate) enum ConformanceCase {
             $($case,)+
         }
 
-        impl Case {
-            pub(crate) fn run(self, setup: &Setup) -> Result<()> {
+        impl ConformanceCase {
+            pub(crate) fn run(self, setup: &CaseSetup) -> Result<()> {
                 match self {
                     $(Self::$case => $function(setup),)+
                 }

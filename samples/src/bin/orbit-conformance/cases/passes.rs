@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use ash::vk::{self, CommandBufferUsageFlags as Usage, RenderingFlags, SubpassContents};
-use orbit_samples::{Attachment, Image, Target, vulkan};
+use orbit_samples::{Attachment, RenderTarget, ViewedImage, vulkan};
 
-use crate::Setup;
-use crate::commands::Commands;
-use crate::expected::{Kind, Step};
-use crate::queue::Queue;
+use crate::commands::LoggingCommandBuffer;
+use crate::expected::{ExpectedKind, QueueStep};
+use crate::queue::LoggingQueue;
+use crate::setup::CaseSetup;
 
 const FORMAT: vk::Format = vk::Format::R8G8B8A8_UNORM;
 const LAYOUT: vk::ImageLayout = vk::ImageLayout::COLOR_ATTACHMENT_OPTIMAL;
@@ -18,14 +18,18 @@ const SIZE: vk::Extent2D = vk::Extent2D {
 const VIEWS: u32 = 3;
 
 /// A render pass with an image of its own, and the name that its span must have.
-pub(super) struct Pass {
+pub(super) struct NamedRenderPass {
     name: &'static str,
-    target: Target,
+    target: RenderTarget,
 }
 
-impl Pass {
+impl NamedRenderPass {
     /// It has a subpass for each view mask. An empty name leaves the pass unnamed.
-    pub(super) fn create(queue: &Queue, name: &'static str, view_masks: &[u32]) -> Result<Self> {
+    pub(super) fn create(
+        queue: &LoggingQueue,
+        name: &'static str,
+        view_masks: &[u32],
+    ) -> Result<Self> {
         let mut objects = queue.rig.objects();
         let attachment = Attachment {
             format: FORMAT,
@@ -41,17 +45,22 @@ impl Pass {
     }
 
     /// A secondary buffer for a subpass, with one label, `NAME label`.
-    fn secondary<'a>(&self, queue: &Queue<'a>, subpass: u32, name: &str) -> Result<Commands<'a>> {
+    fn secondary<'a>(
+        &self,
+        queue: &LoggingQueue<'a>,
+        subpass: u32,
+        name: &str,
+    ) -> Result<LoggingCommandBuffer<'a>> {
         let inheritance = vk::CommandBufferInheritanceInfo::default().render_pass(self.target.pass);
         continuing(queue, &inheritance.subpass(subpass), name)
     }
 }
 
 fn continuing<'a>(
-    queue: &Queue<'a>,
+    queue: &LoggingQueue<'a>,
     inheritance: &vk::CommandBufferInheritanceInfo,
     name: &str,
-) -> Result<Commands<'a>> {
+) -> Result<LoggingCommandBuffer<'a>> {
     let info = vk::CommandBufferBeginInfo::default()
         .flags(Usage::RENDER_PASS_CONTINUE)
         .inheritance_info(inheritance);
@@ -62,14 +71,14 @@ fn continuing<'a>(
 
 /// An image for dynamic rendering, whose view has the name that a pass over it must show.
 #[derive(Clone, Copy)]
-struct Canvas {
+struct NamedView {
     name: &'static str,
-    image: Image,
+    image: ViewedImage,
     view_mask: u32,
 }
 
-impl Canvas {
-    fn create(queue: &mut Queue, name: &'static str, view_mask: u32) -> Result<Self> {
+impl NamedView {
+    fn create(queue: &mut LoggingQueue, name: &'static str, view_mask: u32) -> Result<Self> {
         let image = queue.rig.objects().image(FORMAT, SIZE, VIEWS)?;
         queue.rig.name(image.view, name)?;
         let undefined = vk::ImageLayout::UNDEFINED;
@@ -86,10 +95,10 @@ impl Canvas {
 
     fn secondary<'a>(
         &self,
-        queue: &Queue<'a>,
+        queue: &LoggingQueue<'a>,
         flags: RenderingFlags,
         name: &str,
-    ) -> Result<Commands<'a>> {
+    ) -> Result<LoggingCommandBuffer<'a>> {
         let mut rendering = vk::CommandBufferInheritanceRenderingInfo::default()
             .flags(flags)
             .view_mask(self.view_mask)
@@ -100,9 +109,13 @@ impl Canvas {
     }
 }
 
-impl Commands<'_> {
-    pub(super) fn begin_pass(&mut self, pass: &Pass, contents: SubpassContents) -> &mut Self {
-        self.note(Step::Open(Kind::RenderPass, pass.name.into()))
+impl LoggingCommandBuffer<'_> {
+    pub(super) fn begin_pass(
+        &mut self,
+        pass: &NamedRenderPass,
+        contents: SubpassContents,
+    ) -> &mut Self {
+        self.note(QueueStep::Open(ExpectedKind::RenderPass, pass.name.into()))
             .raw(|device, commands| pass.target.begin(device, commands, contents))
     }
 
@@ -112,10 +125,10 @@ impl Commands<'_> {
 
     pub(super) fn end_pass(&mut self) -> &mut Self {
         self.raw(|device, commands| vulkan!(device.cmd_end_render_pass(commands)))
-            .note(Step::Close(Kind::RenderPass))
+            .note(QueueStep::Close(ExpectedKind::RenderPass))
     }
 
-    fn begin_rendering(&mut self, canvas: Canvas, flags: RenderingFlags) -> &mut Self {
+    fn begin_rendering(&mut self, canvas: NamedView, flags: RenderingFlags) -> &mut Self {
         let attachments = [vk::RenderingAttachmentInfo::default()
             .image_view(canvas.image.view)
             .image_layout(LAYOUT)
@@ -127,7 +140,10 @@ impl Commands<'_> {
             .view_mask(canvas.view_mask)
             .color_attachments(&attachments);
         if !flags.contains(RenderingFlags::RESUMING) {
-            self.note(Step::Open(Kind::RenderPass, canvas.name.into()));
+            self.note(QueueStep::Open(
+                ExpectedKind::RenderPass,
+                canvas.name.into(),
+            ));
         }
         self.raw(|device, commands| vulkan!(device.cmd_begin_rendering(commands, &info)))
     }
@@ -138,7 +154,8 @@ impl Commands<'_> {
     }
 
     fn end_rendering(&mut self) -> &mut Self {
-        self.suspend().note(Step::Close(Kind::RenderPass))
+        self.suspend()
+            .note(QueueStep::Close(ExpectedKind::RenderPass))
     }
 
     /// A label around work that is allowed inside a pass.
@@ -154,19 +171,22 @@ impl Commands<'_> {
 const INLINE: SubpassContents = SubpassContents::INLINE;
 const IN_SECONDARIES: SubpassContents = SubpassContents::SECONDARY_COMMAND_BUFFERS;
 
-pub(super) fn render_passes(setup: &Setup) -> Result<()> {
+pub(super) fn render_passes(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
-        let named = Pass::create(queue, "named pass", &[0, 0])?;
-        let second_version = Pass::create(queue, "begun with version 2", &[0])?;
-        let unnamed = Pass::create(queue, "", &[0])?;
-        let canvas = Canvas::create(queue, "canvas", 0)?;
+        let named = NamedRenderPass::create(queue, "named pass", &[0, 0])?;
+        let second_version = NamedRenderPass::create(queue, "begun with version 2", &[0])?;
+        let unnamed = NamedRenderPass::create(queue, "", &[0])?;
+        let canvas = NamedView::create(queue, "canvas", 0)?;
         let buffer = queue.recorded("passes", |c| {
             c.work().begin_pass(&named, INLINE).painted("first subpass");
             c.next_subpass(INLINE).painted("second subpass").end_pass();
             c.work().begin_pass(&unnamed, INLINE).end_pass();
             c.work().begin_rendering(canvas, RenderingFlags::empty());
             c.painted("dynamic").end_rendering().work();
-            c.note(Step::Open(Kind::RenderPass, second_version.name.into()));
+            c.note(QueueStep::Open(
+                ExpectedKind::RenderPass,
+                second_version.name.into(),
+            ));
             c.raw(|device, commands| {
                 let (target, clear) = (second_version.target, [vk::ClearValue::default()]);
                 let info = vk::RenderPassBeginInfo::default()
@@ -177,20 +197,20 @@ pub(super) fn render_passes(setup: &Setup) -> Result<()> {
                 vulkan!(device.cmd_begin_render_pass2(commands, &info, &Default::default()));
                 vulkan!(device.cmd_end_render_pass2(commands, &Default::default()));
             });
-            c.note(Step::Close(Kind::RenderPass)).work()
+            c.note(QueueStep::Close(ExpectedKind::RenderPass)).work()
         })?;
         (0..3).try_for_each(|_| queue.submit_and_wait(&[&buffer]))
     })
 }
 
 /// Labels named `edge …` begin or end where the primary may record no timestamp.
-pub(super) fn secondaries(setup: &Setup) -> Result<()> {
+pub(super) fn secondaries(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
-        let pass = Pass::create(queue, "mixed pass", &[0, 0, 0])?;
+        let pass = NamedRenderPass::create(queue, "mixed pass", &[0, 0, 0])?;
         let first = pass.secondary(queue, 0, "first")?;
         let second = pass.secondary(queue, 0, "second")?;
         let last = pass.secondary(queue, 2, "last")?;
-        let canvas = Canvas::create(queue, "canvas", 0)?;
+        let canvas = NamedView::create(queue, "canvas", 0)?;
         let dynamic = canvas.secondary(queue, RenderingFlags::empty(), "dynamic")?;
         let buffer = queue.recorded("parent", |c| {
             c.work()
@@ -216,11 +236,11 @@ pub(super) fn secondaries(setup: &Setup) -> Result<()> {
     })
 }
 
-pub(super) fn multiview(setup: &Setup) -> Result<()> {
+pub(super) fn multiview(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
-        let pass = Pass::create(queue, "stereo pass", &[0b011, 0b111, 0b110])?;
+        let pass = NamedRenderPass::create(queue, "stereo pass", &[0b011, 0b111, 0b110])?;
         let child = pass.secondary(queue, 2, "child")?;
-        let canvas = Canvas::create(queue, "stereo canvas", 0b011)?;
+        let canvas = NamedView::create(queue, "stereo canvas", 0b011)?;
         let dynamic_child = canvas.secondary(queue, RenderingFlags::empty(), "dynamic child")?;
         let buffer = queue.recorded("multiview", |c| {
             c.work()
@@ -241,10 +261,10 @@ pub(super) fn multiview(setup: &Setup) -> Result<()> {
 }
 
 /// Buffers and labels named `edge …` begin or end between a suspension and its resumption.
-pub(super) fn suspended(setup: &Setup) -> Result<()> {
+pub(super) fn suspended(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let (suspending, resuming) = (RenderingFlags::SUSPENDING, RenderingFlags::RESUMING);
-        let canvas = Canvas::create(queue, "canvas", 0)?;
+        let canvas = NamedView::create(queue, "canvas", 0)?;
         let whole = queue.recorded("whole", |c| {
             c.work()
                 .begin_rendering(canvas, suspending)

@@ -9,19 +9,22 @@ use ash::khr;
 use ash::vk::{self, CommandBufferUsageFlags as Usage};
 use orbit_samples::{DeviceNeeds, monotonic_ns, vulkan};
 
-use crate::Setup;
-use crate::commands::Commands;
-use crate::queue::Queue;
-use crate::rig::{Rig, WITH_LABELS};
+use crate::commands::LoggingCommandBuffer;
+use crate::device::CaseDevice;
+use crate::queue::LoggingQueue;
+use crate::setup::{CaseSetup, WITH_LABELS};
 
 const ALL_COMMANDS: [vk::PipelineStageFlags; 1] = [vk::PipelineStageFlags::ALL_COMMANDS];
 
 /// No batch, empty batches, batches joined by a semaphore, and a device group's masks.
-pub(super) fn batches(setup: &Setup) -> Result<()> {
+pub(super) fn batches(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let [a, b, c] = ["first", "second", "third"].map(|name| queue.labelled(name));
         let all = [&a?, &b?, &c?];
-        let (handles, empty) = (Commands::handles(&all), vk::SubmitInfo::default());
+        let (handles, empty) = (
+            LoggingCommandBuffer::handles(&all),
+            vk::SubmitInfo::default(),
+        );
         queue.submit_batches(&[], &[])?;
         queue.submit_batches(&[], &[empty])?;
 
@@ -52,12 +55,12 @@ pub(super) fn batches(setup: &Setup) -> Result<()> {
 }
 
 /// Through the core name and through the extension's.
-pub(super) fn submit2(setup: &Setup) -> Result<()> {
+pub(super) fn submit2(setup: &CaseSetup) -> Result<()> {
     let needs = DeviceNeeds {
         extensions: &[khr::synchronization2::NAME],
         ..Default::default()
     };
-    setup.on_rig(WITH_LABELS, needs, |rig| {
+    setup.on_device(WITH_LABELS, needs, |rig| {
         rig.on_queue("main", |queue| {
             let extension = khr::synchronization2::Device::new(&rig.device.instance, &rig.device);
             let [a, b, c] = ["first", "second", "third"].map(|name| queue.labelled(name));
@@ -89,7 +92,7 @@ pub(super) fn submit2(setup: &Setup) -> Result<()> {
     })
 }
 
-pub(super) fn timeline_semaphore(rig: &Rig) -> Result<vk::Semaphore> {
+pub(super) fn timeline_semaphore(rig: &CaseDevice) -> Result<vk::Semaphore> {
     let mut kind =
         vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
     let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
@@ -98,7 +101,7 @@ pub(super) fn timeline_semaphore(rig: &Rig) -> Result<vk::Semaphore> {
 }
 
 /// A layer that waits for the queue, or that holds a lock while the game waits, hangs here.
-pub(super) fn wait_before_signal(setup: &Setup) -> Result<()> {
+pub(super) fn wait_before_signal(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let (device, timeline) = (&queue.rig.device, [timeline_semaphore(queue.rig)?]);
         let [a, b, c] = ["free", "held", "behind"].map(|name| queue.labelled(name));
@@ -137,7 +140,7 @@ pub(super) fn wait_before_signal(setup: &Setup) -> Result<()> {
 }
 
 /// Four threads record at once, each from its own pool, and take turns at the queue.
-pub(super) fn threads(setup: &Setup) -> Result<()> {
+pub(super) fn threads(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let mut buffers = Vec::new();
         for index in 0..4 {
@@ -182,19 +185,22 @@ const MANY_QUEUES: [(u32, u32, &str); 5] = [
     (3, 0, "no timestamps"),
 ];
 
-fn on_many_queues(setup: &Setup, case: impl FnOnce(Vec<Queue>) -> Result<()>) -> Result<()> {
+fn on_many_queues(
+    setup: &CaseSetup,
+    case: impl FnOnce(Vec<LoggingQueue>) -> Result<()>,
+) -> Result<()> {
     let needs = DeviceNeeds {
         queue_counts: &[2, 1, 1, 1],
         ..Default::default()
     };
-    setup.on_rig(WITH_LABELS, needs, |rig| {
+    setup.on_device(WITH_LABELS, needs, |rig| {
         let queues = MANY_QUEUES.map(|(family, index, name)| rig.queue(family, index, name));
         case(queues.into_iter().collect::<Result<_>>()?)
     })
 }
 
 /// A thread for each of the fault layer's queues.
-pub(super) fn families(setup: &Setup) -> Result<()> {
+pub(super) fn families(setup: &CaseSetup) -> Result<()> {
     on_many_queues(setup, |queues| {
         in_parallel(
             queues.into_iter().zip(MANY_QUEUES),
@@ -207,7 +213,7 @@ pub(super) fn families(setup: &Setup) -> Result<()> {
     })
 }
 
-pub(super) fn simultaneous_on_two(setup: &Setup) -> Result<()> {
+pub(super) fn simultaneous_on_two(setup: &CaseSetup) -> Result<()> {
     on_many_queues(setup, |mut queues| {
         let mut shared = queues[0].primary("shared")?;
         // Nothing orders the two queues, so the buffer may write to nothing.
@@ -217,28 +223,28 @@ pub(super) fn simultaneous_on_two(setup: &Setup) -> Result<()> {
         })?;
         for _ in 0..3 {
             (queues[..2].iter_mut()).try_for_each(|queue| queue.submit(&[&shared]))?;
-            (queues[..2].iter_mut()).try_for_each(Queue::wait)?;
+            (queues[..2].iter_mut()).try_for_each(LoggingQueue::wait)?;
         }
-        queues.iter_mut().try_for_each(Queue::log_spans)
+        queues.iter_mut().try_for_each(LoggingQueue::log_spans)
     })
 }
 
 /// A queue that only `vkGetDeviceQueue2` finds, with ordinary work and with protected work.
-pub(super) fn protected(setup: &Setup) -> Result<()> {
+pub(super) fn protected(setup: &CaseSetup) -> Result<()> {
     let mut feature = vk::PhysicalDeviceProtectedMemoryFeatures::default().protected_memory(true);
     let needs = DeviceNeeds {
         features: Some((&raw mut feature).cast_const().cast()),
         queue_flags: vk::DeviceQueueCreateFlags::PROTECTED,
         ..Default::default()
     };
-    setup.on_rig(WITH_LABELS, needs, |rig| {
+    setup.on_device(WITH_LABELS, needs, |rig| {
         let info = vk::DeviceQueueInfo2::default().flags(needs.queue_flags);
         let handle = vulkan!(rig.device.get_device_queue2(&info));
         ensure!(
             handle != vk::Queue::null(),
             "this case needs the fault layer"
         );
-        let mut queue = Queue::new(rig, handle, 0, "flagged")?;
+        let mut queue = LoggingQueue::new(rig, handle, 0, "flagged")?;
         let ordinary = queue.labelled("ordinary")?;
 
         let info =
@@ -260,7 +266,7 @@ pub(super) fn protected(setup: &Setup) -> Result<()> {
 }
 
 /// Writes a buffer twice with no barrier between, for synchronization validation to find.
-pub(super) fn hazard(setup: &Setup) -> Result<()> {
+pub(super) fn hazard(setup: &CaseSetup) -> Result<()> {
     setup.on_queue(|queue| {
         let scratch = queue.scratch.handle;
         let buffer = queue.recorded("hazard", |c| {

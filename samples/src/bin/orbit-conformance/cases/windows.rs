@@ -2,17 +2,16 @@
 
 use anyhow::{Context, Result};
 use ash::{khr, vk};
-use orbit_samples::{DeviceNeeds, InstanceNeeds, Swapchain, Window, vulkan};
+use orbit_samples::{DeviceNeeds, InstanceNeeds, WindowSwapchain, X11Window, vulkan};
 
-use crate::Setup;
-use crate::expected::{Kind, Row};
-use crate::queue::Queue;
-use crate::rig::WITH_LABELS;
+use crate::expected::{ExpectedKind, ExpectedRow};
+use crate::queue::LoggingQueue;
+use crate::setup::{CaseSetup, WITH_LABELS};
 
 const NAMES: [&str; 2] = ["left", "right"];
 
 /// Two windows that present together, then apart; `left` then goes on with a new swapchain.
-pub(super) fn swapchains(setup: &Setup) -> Result<()> {
+pub(super) fn swapchains(setup: &CaseSetup) -> Result<()> {
     let instance_needs = InstanceNeeds {
         has_window: true,
         ..WITH_LABELS
@@ -21,13 +20,13 @@ pub(super) fn swapchains(setup: &Setup) -> Result<()> {
         extensions: &[khr::swapchain::NAME],
         ..Default::default()
     };
-    setup.on_rig(instance_needs, device_needs, |rig| {
+    setup.on_device(instance_needs, device_needs, |rig| {
         let size = vk::Extent2D::default().width(64).height(64);
-        let open = |name| Window::open(&rig.device.instance, name, size);
+        let open = |name| X11Window::open(&rig.device.instance, name, size);
         let windows = [open(NAMES[0])?, open(NAMES[1])?];
         let create = |window| {
             rig.timed("vkCreateSwapchainKHR", || {
-                Swapchain::create(&rig.device, window)
+                WindowSwapchain::create(&rig.device, window)
             })?
         };
         let mut chains = [create(&windows[0])?, create(&windows[1])?];
@@ -44,14 +43,14 @@ pub(super) fn swapchains(setup: &Setup) -> Result<()> {
             (0..5).try_for_each(|_| present(queue, &chains, &[0]))
         })?;
         vulkan!(rig.device.device_wait_idle())?;
-        chains.iter_mut().for_each(Swapchain::destroy);
-        windows.into_iter().for_each(Window::destroy);
+        chains.iter_mut().for_each(WindowSwapchain::destroy);
+        windows.into_iter().for_each(X11Window::destroy);
         Ok(())
     })
 }
 
 /// Presents to the chosen windows in one call.
-fn present(queue: &mut Queue, chains: &[Swapchain], chosen: &[usize]) -> Result<()> {
+fn present(queue: &mut LoggingQueue, chains: &[WindowSwapchain], chosen: &[usize]) -> Result<()> {
     let (rig, mut images) = (queue.rig, Vec::new());
     for &window in chosen {
         let (chain, acquired) = (&chains[window], [rig.objects().semaphore()?]);
@@ -73,11 +72,11 @@ fn present(queue: &mut Queue, chains: &[Swapchain], chosen: &[usize]) -> Result<
         images.push((chain, index));
     }
     let call = rig.timed("vkQueuePresentKHR", || {
-        Swapchain::present(queue.handle, &images)
+        WindowSwapchain::present(queue.handle, &images)
     })??;
     for &window in chosen {
-        (rig.log).write(Row::call(
-            Kind::Present,
+        (rig.log).write(ExpectedRow::call(
+            ExpectedKind::Present,
             NAMES[window],
             call.entry_ns,
             call.return_ns,

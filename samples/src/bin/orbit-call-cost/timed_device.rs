@@ -7,8 +7,8 @@ use std::{mem, thread};
 use anyhow::Result;
 use ash::{khr, vk};
 use orbit_samples::{
-    Attachment, Buffer, Device, DeviceNeeds, GraphicsPipeline, Instance, InstanceNeeds, Label,
-    Loader, Objects, Target, shader, thread_cpu_ns, vulkan,
+    Attachment, DebugLabel, DeviceNeeds, GraphicsPipeline, InstanceNeeds, MappedBuffer, ObjectList,
+    RenderTarget, SampleDevice, SampleInstance, VulkanLoader, shader, thread_cpu_ns, vulkan,
 };
 
 pub(crate) const THREADS: usize = 4;
@@ -32,24 +32,24 @@ const MARKERS: [&CStr; 10] = [
 const STAMPS_PER_BUFFER: u32 = 2 * (MARKERS.len() as u32 + 1);
 const STAMPS_PER_SUBMIT: u32 = BUFFERS_PER_SUBMIT * STAMPS_PER_BUFFER;
 
-pub(crate) struct Subject {
-    device: Device,
-    objects: Objects,
+pub(crate) struct TimedDevice {
+    device: SampleDevice,
+    objects: ObjectList,
     queue: vk::Queue,
     fence: vk::Fence,
     frame_pool: vk::CommandPool,
     frame_buffers: Vec<vk::CommandBuffer>,
     /// Each from a pool of its own. They are recorded and never submitted.
     thread_buffers: Vec<vk::CommandBuffer>,
-    target: Target,
+    target: RenderTarget,
     pipeline: vk::Pipeline,
     /// The queries and the place of their results, if the program takes timestamps itself.
-    timestamps: Option<(vk::QueryPool, Buffer)>,
+    timestamps: Option<(vk::QueryPool, MappedBuffer)>,
 }
 
-impl Subject {
+impl TimedDevice {
     pub(crate) fn create(
-        loader: &Loader,
+        loader: &VulkanLoader,
         layers: &[&CStr],
         takes_timestamps: bool,
     ) -> Result<Self> {
@@ -60,13 +60,13 @@ impl Subject {
             layers,
             ..Default::default()
         };
-        let instance = Instance::create(loader, c"orbit-call-cost", needs)?;
+        let instance = SampleInstance::create(loader, c"orbit-call-cost", needs)?;
         let needs = DeviceNeeds {
             extensions: &[khr::swapchain::NAME],
             ..Default::default()
         };
-        let device = Device::create(&instance, needs)?;
-        let mut objects = Objects::new(&device);
+        let device = SampleDevice::create(&instance, needs)?;
+        let mut objects = ObjectList::new(&device);
 
         let depth = Attachment {
             format: vk::Format::D16_UNORM,
@@ -225,7 +225,7 @@ impl Subject {
     }
 
     fn marker(&self, commands: vk::CommandBuffer, name: &CStr, first_query: u32) {
-        let _label = Label::begin(&self.device, commands, name, 0x0072b2);
+        let _label = DebugLabel::begin(&self.device, commands, name, 0x0072b2);
         self.stamp(commands, first_query);
         self.stamp(commands, first_query + 1);
     }
