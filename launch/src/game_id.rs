@@ -12,6 +12,32 @@ use serde::{Deserialize, Serialize};
 use crate::Launch;
 use crate::wrappers::{file_name, steam_folder, without_launchers};
 
+/// Commands that change how a program runs. The program is their first argument that is not an
+/// option, a number or a setting.
+#[rustfmt::skip]
+const PREFIX_COMMANDS: [&str; 19] = [
+    "chrt", "firejail", "ionice", "nice", "nohup", "numactl", "obs-gamecapture", "obs-vkcapture",
+    "optirun", "primusrun", "pvkrun", "setsid", "stdbuf", "strangle", "systemd-run", "taskset",
+    "time", "timeout", "xvfb-run",
+];
+
+/// The command that is left when launchers and [`PREFIX_COMMANDS`] are taken off its front.
+fn innermost_command<'a>(mut words: &'a [&'a str]) -> &'a [&'a str] {
+    loop {
+        words = without_launchers(words);
+        let is_prefix = |program: &&str| PREFIX_COMMANDS.contains(&file_name(program));
+        let is_own = |word: &&str| {
+            let is_number = word.starts_with(|c: char| c.is_ascii_digit()) && !word.contains('/');
+            word.starts_with('-') || word.contains('=') || is_number
+        };
+        let inner = (1..words.len()).find(|&index| !is_own(&words[index]));
+        match inner.filter(|_| is_prefix(&words[0])) {
+            Some(start) => words = &words[start..],
+            None => return words,
+        }
+    }
+}
+
 /// A program that runs a game which is named among its arguments.
 struct Runtime {
     /// File names, without a version or `.exe`.
@@ -179,7 +205,7 @@ impl GameId {
     /// helps when a game that was started as `./game` has changed its folder since.
     pub fn of_command(words: &[impl AsRef<str>], folder: &Path, executable: Option<&str>) -> Self {
         let words = Vec::from_iter(words.iter().map(AsRef::as_ref));
-        let Some((program, arguments)) = without_launchers(&words).split_first() else {
+        let Some((program, arguments)) = innermost_command(&words).split_first() else {
             return Self::default();
         };
         let game = match Runtime::of(program) {
@@ -250,6 +276,7 @@ mod tests {
             ("vkcube|--c|10", "vkcube"),
             ("./game|--level|2", "/no/cwd/game"),
             ("mangohud|/no/other/game", "/no/other/game"),
+            ("timeout|60s|taskset|-c|0-3|mangohud|./game", "/no/cwd/game"),
             ("wine|Game.exe", "/no/cwd/Game.exe"),
             (r"Z:\no\cwd\Game.exe|-windowed", "/no/cwd/Game.exe"),
             (r"wine|C:\Rings\Game.exe", "C:/Rings/Game.exe"),
