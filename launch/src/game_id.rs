@@ -6,6 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use orbit_capture::Capture;
+use orbit_capture::secrets::mask;
 use orbit_process::ProcessDir;
 use serde::{Deserialize, Serialize};
 
@@ -117,8 +118,8 @@ impl Runtime {
             if self.game_options.contains(argument) {
                 return arguments.next().map(|game| (*game).to_owned());
             } else if self.code_options.contains(argument) {
-                // The text itself may hold a secret, and a game's id is stored in its captures.
-                let checksum = crc32fast::hash(arguments.next()?.as_bytes());
+                // A game's id is stored in its captures, and a checksum would give away a short password.
+                let checksum = crc32fast::hash(mask(arguments.next()?).as_bytes());
                 return Some(format!("script-{checksum:08x}"));
             }
             match self.value_options {
@@ -299,6 +300,7 @@ mod tests {
             assert_eq!(id(command), game);
         }
         assert_ne!(id("sh|-c|./a"), id("sh|-c|./b"));
+        assert_eq!(id("sh|-c|a --password b"), id("sh|-c|a --password c"));
     }
 
     #[test]

@@ -117,7 +117,9 @@ impl Tab for ExportTab {
             }
         });
         let takes_one_track = self.format.takes_one_frame_track(self.table);
-        if let Some(track) = context.frame_track().filter(|_| takes_one_track) {
+        let is_added = |name| context.added_frame_tracks.contains(name);
+        let track = context.frame_track();
+        if let Some(track) = track.filter(|it| takes_one_track || is_added(&it.name)) {
             let name = widgets::shortened(&track.name, 60);
             ui.weak(format!(
                 "Frames are those of {name}, as in the frame graph."
