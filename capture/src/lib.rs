@@ -2,7 +2,7 @@
 //!
 //! Producers push events into a [`Writer`], whose batches become chunks. The same chunks go to a
 //! file or into a [`Builder`], whose snapshots are [`Capture`]s. The bytes are
-//! specified in `docs/capture-format.md`.
+//! specified in `docs/internals/capture-format.md`.
 
 #![forbid(unsafe_code)]
 

@@ -1,7 +1,7 @@
 //! Internal to Orbit, with no stable API: the ring between a game and the collector.
 //!
 //! A library inside the game makes a [`Ring`] and writes to it from any thread. The collector opens
-//! the same memory as a [`Reader`]. `docs/ring.md` describes the protocol.
+//! the same memory as a [`Reader`]. `docs/internals/ring.md` describes the protocol.
 
 mod clock;
 mod cursors;

@@ -1,6 +1,6 @@
 //! What the Vulkan layer costs a game, beside MangoHud and Mesa's overlay.
 //!
-//! The arguments `vkcube` and `calls` choose one part. `docs/layer-overhead.md` explains the method.
+//! The arguments `vkcube` and `calls` choose one part. `docs/benchmarks/layer.md` explains the method.
 
 use std::path::Path;
 use std::process::Command;

@@ -11,7 +11,7 @@ use orbit_tests::{
 };
 use serde_json::Value;
 
-/// For each library, with its symbol table. docs/install.md states it.
+/// For each library, with its symbol table. docs/internals/packaging.md states it.
 const SIZE_BUDGET: u64 = 1280 << 10;
 
 const LAYER: &str = ".local/share/orbit/libOrbitVulkanLayer.so";

@@ -1,4 +1,4 @@
-//! The bytes of a capture, as `docs/capture-format.md` specifies them.
+//! The bytes of a capture, as `docs/internals/capture-format.md` specifies them.
 
 mod batch;
 mod chunk;
