@@ -46,6 +46,7 @@ fn capture(sameness: u64) -> Capture {
             status: StackStatus::Complete,
             weight: 1_000_000,
             detail: None,
+            is_spinning: false,
         };
         let track = writer.thread_track(TrackKind::Samples, 1, tid + 1);
         writer.push(track, sample);

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::*;
 
-struct Copier<'a> {
+struct CaptureCopier<'a> {
     from: &'a Capture,
     to: Writer,
     names: FxHashMap<NameId, NameId>,
@@ -14,7 +14,7 @@ struct Copier<'a> {
     locations: FxHashMap<LocationId, LocationId>,
 }
 
-impl Translate for Copier<'_> {
+impl TranslateIds for CaptureCopier<'_> {
     fn name(&mut self, id: NameId) -> NameId {
         *self.names.entry(id).or_insert_with(|| {
             let name = self.from.name(id);
@@ -33,7 +33,7 @@ impl Translate for Copier<'_> {
     }
 }
 
-impl Copier<'_> {
+impl CaptureCopier<'_> {
     fn location(&mut self, id: LocationId) -> LocationId {
         if let Some(known) = self.locations.get(&id) {
             return *known;
@@ -112,12 +112,7 @@ impl Copier<'_> {
         }
     }
 
-    fn track<E: Event>(
-        &mut self,
-        track: &Track,
-        context: &TimeRange,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
+    fn track(&mut self, track: &Track, context: &TimeRange, out: &mut dyn Write) -> io::Result<()> {
         let info = track.info();
         let name = self.from.text(info.name);
         let (copy, range) = match info.frame_source() {
@@ -128,22 +123,25 @@ impl Copier<'_> {
             None => (self.to.track(info.kind, info.pid, info.id, name), context),
         };
         // A counter's value, or the stack of a long wait, still holds when the range begins.
-        let last_before = (range.start.checked_sub(1))
-            .filter(|_| info.kind.holds_until_next())
-            .and_then(|time| track.last_until::<E>(time));
-        let events = last_before.into_iter().chain(track.events_touching(range));
-        self.events(copy, events, out)
+        let holds =
+            info.kind == TrackKind::WaitStacks || info.kind.events() == Some(EventKind::Counter);
+        let last_before = (range.start.checked_sub(1).filter(|_| holds))
+            .and_then(|time| track.last_row_until(None, time));
+        let rows = last_before
+            .into_iter()
+            .chain(track.rows_touching(None, range));
+        self.events(copy, rows.map(|(lane, row)| lane.get_dyn(row)), out)
     }
 
-    fn events<E: Event>(
+    fn events(
         &mut self,
         track: TrackId,
-        events: impl Iterator<Item = E>,
+        events: impl Iterator<Item = DynEvent>,
         out: &mut dyn Write,
     ) -> io::Result<()> {
         for mut event in events {
             event.translate(self);
-            self.to.push(track, event);
+            self.to.push_dyn(track, &event);
             if self.to.pending_events() >= limits::CHUNK_EVENTS {
                 self.flush(out)?;
             }
@@ -180,7 +178,7 @@ pub fn copy_excerpt(capture: &Capture, excerpt: &Excerpt, out: &mut dyn Write) -
 }
 
 fn write(capture: &Capture, excerpt: Option<&Excerpt>, out: &mut dyn Write) -> io::Result<()> {
-    let mut copier = Copier {
+    let mut copier = CaptureCopier {
         from: capture,
         to: Writer::new(),
         names: FxHashMap::default(),
@@ -196,23 +194,10 @@ fn write(capture: &Capture, excerpt: Option<&Excerpt>, out: &mut dyn Write) -> i
     }
     for (name, pid, starts) in excerpt.iter().flat_map(|it| &it.frame_starts) {
         let track = copier.to.frame_track(FrameSource::Calls, *pid, 0, name);
-        copier.events(track, starts.iter().copied(), out)?;
+        copier.events(track, starts.iter().copied().map(DynEvent::Present), out)?;
     }
     for track in capture.tracks() {
-        let copy_events = match track.kind().events() {
-            Some(EventKind::Present) => Copier::track::<Present>,
-            Some(EventKind::Call) => Copier::track::<Call>,
-            Some(EventKind::CallArguments) => Copier::track::<CallArguments>,
-            Some(EventKind::GpuSpan) => Copier::track::<GpuSpan>,
-            Some(EventKind::Sample) => Copier::track::<Sample>,
-            Some(EventKind::Slice) => Copier::track::<Slice>,
-            Some(EventKind::ThreadState) => Copier::track::<ThreadState>,
-            Some(EventKind::GpuJob) => Copier::track::<GpuJob>,
-            Some(EventKind::Counter) => Copier::track::<Counter>,
-            Some(EventKind::Instant) => Copier::track::<Instant>,
-            None => continue,
-        };
-        copy_events(&mut copier, track, context, out)?;
+        copier.track(track, context, out)?;
     }
     copier.flush(out)?;
     let mut end = Vec::new();

@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use crate::file::Run;
+use crate::file::DefinitionRun;
 
 /// Gives equal values the same dense id. Id 0 is the default value.
 pub(crate) struct Interner<T> {
@@ -51,7 +51,7 @@ impl<T: Clone + Eq + Hash> Interner<T> {
         self.ids.shrink_to_fit();
     }
 
-    pub(crate) fn intern_into(&mut self, value: &T, run: &mut Run<T>) -> u32 {
+    pub(crate) fn intern_into(&mut self, value: &T, run: &mut DefinitionRun<T>) -> u32 {
         self.intern(value, |id| run.push(id, value.clone()))
     }
 }

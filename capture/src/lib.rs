@@ -17,15 +17,17 @@ mod notes;
 mod rows;
 pub mod secrets;
 mod store;
+mod track_info;
 mod writer;
 
 pub use copy::{Excerpt, copy, copy_excerpt};
 pub use definitions::*;
 pub use events::*;
 pub use file::{Batch, Chunk, FILE_HEADER, ReadError, chunks, is_capture, mask_chunks};
-pub use loss::{Loss, LossScope, LossSource};
+pub use loss::{Loss, LossSource};
 pub use notes::*;
 pub use store::{Bucket, Builder, Capture, Lane, Progress, Track, read, read_in_steps};
+pub use track_info::{FrameSource, TrackInfo};
 pub use writer::{SharedWriter, Writer};
 
 /// `CLOCK_MONOTONIC` nanoseconds.

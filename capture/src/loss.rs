@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::definitions::TrackKind;
+use crate::events::{LossScope, TrackKind};
 use crate::{Time, TimeRange};
 
 /// Events that happened and are not in the capture.
@@ -32,41 +32,18 @@ impl Loss {
 
     /// Whether events may be missing from tracks of this kind.
     pub fn affects(&self, kind: TrackKind) -> bool {
-        use TrackKind::*;
         match self.source.scope() {
             LossScope::Everything => true,
-            LossScope::AllButFrames => kind != Presents,
-            LossScope::Graphics => {
-                matches!(kind, Presents | Calls | GpuCommandBuffers | GpuMarkers)
-            }
-            LossScope::Instrumentation => matches!(
-                kind,
-                Calls | CallArguments | Async | Counter | ByteCounter | Instants
-            ),
+            LossScope::AllButFrames => kind != TrackKind::Presents,
             // Sampling leaves out only the stacks of waits on purpose, never CPU samples.
-            LossScope::Samples if self.omitted => matches!(kind, WaitStacks | WakeStacks),
-            LossScope::Samples => matches!(kind, Samples | PageFaults | WaitStacks | WakeStacks),
-            LossScope::Kernel => matches!(kind, Cpu | ThreadStates | GpuJobs | Instants),
-            LossScope::Unknown => false,
+            LossScope::Samples if self.omitted => {
+                matches!(kind, TrackKind::WaitStacks | TrackKind::WakeStacks)
+            }
+            scope => kind
+                .declaration()
+                .is_some_and(|it| it.lost_with.contains(&scope)),
         }
     }
-}
-
-/// What a loss affects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LossScope {
-    Everything,
-    AllButFrames,
-    /// Presents, calls of the graphics API, and GPU work.
-    Graphics,
-    /// Scopes, hooked calls, and the values that the game reports.
-    Instrumentation,
-    /// Stacks: of running threads, of waits, of wake-ups and of page faults.
-    Samples,
-    /// Scheduling, thread states and the GPU driver's jobs.
-    Kernel,
-    /// The capture does not say, so the loss is counted and shown but changes no figure.
-    Unknown,
 }
 
 macro_rules! loss_sources {

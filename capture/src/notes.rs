@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::definitions::{Module, ModuleId, NameId, TrackId, TrackInfo};
+use crate::definitions::{Module, ModuleId, NameId, TrackId};
 use crate::loss::Loss;
+use crate::track_info::TrackInfo;
 
-/// A process. The last statement about a pid wins.
+/// A process. If a pid is named more than once, the last name counts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Process {
@@ -16,7 +17,7 @@ pub struct Process {
     pub recorded: bool,
 }
 
-/// A thread. The last statement about a tid wins.
+/// A thread. If a tid is named more than once, the last name counts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Thread {
@@ -31,7 +32,7 @@ pub struct Thread {
 pub struct SymbolStatus {
     /// The file that the names came from.
     pub loaded_from: Option<String>,
-    /// Each other place that was tried, with the reason that it did not serve.
+    /// Each other place that was tried, with the reason why its file could not be used.
     pub tried: Vec<String>,
 }
 
@@ -54,7 +55,7 @@ pub enum Level {
 #[serde(default)]
 pub struct Notice {
     pub level: Level,
-    /// The part of Orbit that speaks, such as `sampling`.
+    /// The part of Orbit that it comes from, such as `sampling`.
     pub source: String,
     /// What happened and, if there is one, the remedy.
     pub message: String,

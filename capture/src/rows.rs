@@ -1,6 +1,7 @@
 //! Events as columns of integers, on their way into a chunk or a block.
 
-use crate::{Event, Time, TimeRange};
+use crate::events::{DynEvent, Event};
+use crate::{Time, TimeRange};
 
 pub(crate) const START: usize = 0;
 pub(crate) const DURATION: usize = 1;
@@ -67,17 +68,27 @@ pub(crate) struct Rows {
 impl Rows {
     #[inline]
     pub(crate) fn push<E: Event>(&mut self, event: &E) {
+        event.write_row(&mut self.new_row(E::COLUMNS));
+    }
+
+    pub(crate) fn push_dyn(&mut self, event: &DynEvent) {
+        event.write_row(&mut self.new_row(event.kind().columns()));
+    }
+
+    /// Adds a row, whose values must then be given in turn.
+    #[inline]
+    fn new_row(&mut self, width: usize) -> impl FnMut(u64) {
         if self.columns.is_empty() {
-            self.columns = vec![Column::Constant(0); E::COLUMNS];
+            self.columns = vec![Column::Constant(0); width];
         }
         let len = self.len;
+        self.len += 1;
         let mut columns = self.columns.iter_mut();
-        event.write_row(&mut |value| {
+        move |value| {
             if let Some(column) = columns.next() {
                 column.push(len, value);
             }
-        });
-        self.len += 1;
+        }
     }
 
     #[inline]

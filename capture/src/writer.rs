@@ -1,10 +1,11 @@
 //! Where collectors and importers put what they find.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::file::{Batch, Group};
+use crate::file::{Batch, EventGroup};
 use crate::interner::Interner;
 use crate::limits::cut;
 use crate::notes::Note;
@@ -29,11 +30,13 @@ pub struct Writer {
     notices: FxHashSet<Notice>,
     /// The names of the calls and markers that define frames.
     frame_names: Vec<String>,
-    /// For each track: what it holds, and one more than the place in the batch of each depth.
+    /// For each track: the type of its events and, for each nesting depth, 1 plus the index of the
+    /// batch's group for that depth (0 while the batch has no such group).
     slots: Vec<(Option<EventKind>, Vec<usize>)>,
     open_calls: FxHashMap<TrackId, Vec<Call>>,
     open_calls_changed: bool,
-    /// Its memory must not grow with the length of the recording.
+    /// Whether it serves a live recording, whose memory must not grow with its length. An importer
+    /// keeps everything.
     is_recording: bool,
     batch: Batch,
 }
@@ -118,7 +121,7 @@ impl Writer {
         })
     }
 
-    fn define_track(&mut self, info: TrackInfo) -> TrackId {
+    pub(crate) fn define_track(&mut self, info: TrackInfo) -> TrackId {
         let most = match info.tid() {
             _ if info.kind == TrackKind::Presents => limits::TRACKS,
             Some(tid) if tid != info.pid => limits::TRACKS_OF_WORKER_THREADS,
@@ -192,7 +195,7 @@ impl Writer {
         self.batch.notes.push(Note::Symbols { id, status });
     }
 
-    /// States a process. One that was `recorded` stays so.
+    /// Names a process. Once it has been stated as `recorded`, a later call cannot take that back.
     pub fn process(&mut self, pid: u32, name: &str, recorded: bool) {
         let (known, name) = (self.processes.get(&pid), cut(name));
         let recorded = recorded || known.is_some_and(|known| known.recorded);
@@ -246,7 +249,8 @@ impl Writer {
         self.notice(Level::Warning, source, message);
     }
 
-    /// Counts missing events. Like losses of one batch that touch in time become one.
+    /// Counts missing events. Within a batch, losses with the same source and cause that are near
+    /// in time are merged, so that a flood of them stays one note.
     pub fn loss(&mut self, loss: Loss) {
         const NEAR: u64 = 100_000_000;
         let alike = self.batch.losses.iter_mut().rev().take(64).find(|known| {
@@ -303,40 +307,62 @@ impl Writer {
 
     #[inline]
     pub fn push<E: Event>(&mut self, track: TrackId, event: E) {
-        let is_present = E::KIND == EventKind::Present;
+        if let Some(rows) = self.rows_for(track, E::KIND, event.place()) {
+            rows.push(&event);
+        }
+    }
+
+    pub(crate) fn push_dyn(&mut self, track: TrackId, event: &DynEvent) {
+        if let Some(rows) = self.rows_for(track, event.kind(), event.place()) {
+            rows.push_dyn(event);
+        }
+    }
+
+    /// Where to put one more event. If there is no room for it, it is counted as lost.
+    #[inline]
+    fn rows_for(
+        &mut self,
+        track: TrackId,
+        kind: EventKind,
+        (start, end, depth): (Time, Time, u16),
+    ) -> Option<&mut Rows> {
+        let is_present = kind == EventKind::Present;
         let room = limits::PENDING_EVENTS + usize::from(is_present) * limits::PENDING_PRESENTS;
         let has_room = self.batch.events < room || !self.is_recording;
         let slots = match self.slots.get_mut(track.index()) {
-            Some((kind, slots)) if *kind == Some(E::KIND) && has_room => slots,
-            _ => return self.refuse(track, has_room, &event),
+            Some((holds, slots)) if *holds == Some(kind) && has_room => slots,
+            _ => {
+                self.refuse(track, kind, has_room, start..end);
+                return None;
+            }
         };
-        let depth = event.depth().min(limits::DEPTH);
+        let depth = depth.min(limits::DEPTH);
         if slots.len() <= depth.into() {
             slots.resize(usize::from(depth) + 1, 0);
         }
         let slot = &mut slots[usize::from(depth)];
         if *slot == 0 {
-            self.batch.groups.push(Group {
-                kind: E::KIND,
+            self.batch.groups.push(EventGroup {
+                kind,
                 track,
                 depth,
                 rows: Rows::default(),
             });
             *slot = self.batch.groups.len();
         }
-        self.batch.groups[*slot - 1].rows.push(&event);
         self.batch.events += 1;
+        Some(&mut self.batch.groups[*slot - 1].rows)
     }
 
     #[cold]
-    fn refuse<E: Event>(&mut self, track: TrackId, has_room: bool, event: &E) {
+    fn refuse(&mut self, track: TrackId, kind: EventKind, has_room: bool, during: TimeRange) {
         debug_assert!(!has_room || track == TrackId::NONE, "the wrong track");
         let cause = match has_room {
             true => "there were too many tracks",
             false => "the capture could not be written fast enough",
         };
         // A refused track never had frames, so it takes none away from the tracks that do.
-        let source = match E::KIND {
+        let source = match kind {
             EventKind::Present if !has_room => LossSource::Capture,
             _ => LossSource::Limit,
         };
@@ -344,8 +370,8 @@ impl Writer {
             source,
             cause: cause.into(),
             count: 1,
-            start: event.start(),
-            end: event.end(),
+            start: during.start,
+            end: during.end,
             ..Loss::default()
         });
     }
@@ -408,8 +434,8 @@ impl SharedWriter {
         Self::default()
     }
 
-    /// A source that panics must not cost the capture, so a poisoned lock still opens.
+    /// The lock is not poisoned by a panic, so a source that panics does not cost the capture.
     pub fn lock(&self) -> MutexGuard<'_, Writer> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }

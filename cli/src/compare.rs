@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::bail;
-use orbit_analysis::compare::{Change, Comparison, Item, Run, Statistic, compare};
+use orbit_analysis::compare::{Change, Comparison, ItemChange, Run, Statistic, compare};
 use orbit_analysis::frames::choose_track;
 use orbit_analysis::units::{self, printable};
 use serde_json::json;
 
-use crate::input::Part;
+use crate::input::SelectionArgs;
 use crate::text::{Table, print, print_json, say};
 
 const STATISTICS: [(&str, Statistic); 4] = [
@@ -56,7 +56,7 @@ pub(crate) struct Args {
     #[arg(long, default_value = "mean", value_parser = parse_statistic)]
     statistic: Statistic,
     #[command(flatten)]
-    part: Part,
+    part: SelectionArgs,
     /// The most rows of each list in the text
     #[arg(long, value_name = "ROWS", default_value_t = 10)]
     limit: usize,
@@ -88,7 +88,10 @@ fn files_of(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn runs<'a>(paths: impl Iterator<Item = &'a PathBuf>, part: &Part) -> anyhow::Result<Vec<Run>> {
+fn runs<'a>(
+    paths: impl Iterator<Item = &'a PathBuf>,
+    part: &SelectionArgs,
+) -> anyhow::Result<Vec<Run>> {
     let mut runs = Vec::new();
     for path in paths {
         for file in files_of(path)? {
@@ -210,7 +213,7 @@ fn write_text(comparison: &Comparison, limit: usize, out: &mut dyn Write) -> io:
 
     let functions =
         |kind| Vec::from_iter(comparison.functions.iter().filter(|item| item.kind == kind));
-    let lists: [(&str, Vec<&Item>); 4] = [
+    let lists: [(&str, Vec<&ItemChange>); 4] = [
         ("GPU time a frame", comparison.gpu.iter().collect()),
         (
             "CPU time a frame, in the function itself",

@@ -7,17 +7,18 @@ use std::path::PathBuf;
 use anyhow::bail;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use orbit_files::kinds::ExportKind;
-use orbit_formats::export::{Format, Table};
+use orbit_formats::export::{ExportTable, Format};
 
 use crate::input::Input;
 use crate::text::{print, say, say_where_kept};
 
 /// Parses the name of one of `all`.
 fn one_of<T: Copy + Send + Sync + 'static>(
-    all: &'static [T],
+    all: Vec<T>,
     value: fn(T) -> PossibleValue,
 ) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(all.iter().copied().map(value)).try_map(move |name| {
+    let values = Vec::from_iter(all.iter().copied().map(value));
+    PossibleValuesParser::new(values).try_map(move |name| {
         let mut all = all.iter().copied();
         all.find(|it| value(*it).matches(&name, true))
             .ok_or("there is none of that name")
@@ -29,12 +30,12 @@ pub(crate) struct Args {
     #[command(flatten)]
     input: Input,
     #[arg(long, ignore_case = true)]
-    #[arg(value_parser = one_of(Format::ALL, |it| PossibleValue::new(it.name()).help(it.description())))]
+    #[arg(value_parser = one_of(Format::ALL.to_vec(), |it| PossibleValue::new(it.name()).help(it.description())))]
     format: Format,
     /// The table to write [default: frames]
     #[arg(long, ignore_case = true)]
-    #[arg(value_parser = one_of(Table::ALL, |it| it.name().into()))]
-    table: Option<Table>,
+    #[arg(value_parser = one_of(ExportTable::all(), |it| PossibleValue::new(it.name()).help(it.description())))]
+    table: Option<ExportTable>,
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
@@ -60,7 +61,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if args.format == Format::Orbitcap && selection.threads.is_some() {
         bail!("a capture keeps all its threads; leave out --thread");
     }
-    let table = args.table.unwrap_or(Table::Frames);
+    let table = args.table.unwrap_or(ExportTable::Frames);
     for caveat in args.format.caveats(&capture, table, &selection) {
         say(format_args!("warning: {caveat}"));
     }

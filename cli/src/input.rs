@@ -12,16 +12,18 @@ use orbit_files::Document;
 use crate::text::say;
 
 #[derive(Clone, Copy, Debug)]
-enum Moment {
+enum TimeArgument {
     AfterStart(u64),
     Timestamp(Time),
 }
 
-fn parse_moment(text: &str) -> Result<Moment, String> {
+fn parse_moment(text: &str) -> Result<TimeArgument, String> {
     match text.trim().parse() {
         // No capture lasts that many seconds, and no machine records in its first second.
-        Ok(timestamp @ 1_000_000_000..) => Ok(Moment::Timestamp(timestamp)),
-        _ => units::parse_duration(text).map(|time| Moment::AfterStart(time.as_nanos() as u64)),
+        Ok(timestamp @ 1_000_000_000..) => Ok(TimeArgument::Timestamp(timestamp)),
+        _ => {
+            units::parse_duration(text).map(|time| TimeArgument::AfterStart(time.as_nanos() as u64))
+        }
     }
 }
 
@@ -30,18 +32,18 @@ pub(crate) struct Input {
     /// A capture, a .orbit file of Google's Orbit, a trace.dat or a MangoHud log
     pub(crate) file: PathBuf,
     #[command(flatten)]
-    part: Part,
+    part: SelectionArgs,
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Part {
+pub(crate) struct SelectionArgs {
     /// Leave out what starts earlier: a time since the capture began (1.5s), or a timestamp from a
     /// table
     #[arg(long, value_name = "TIME", value_parser = parse_moment)]
-    from: Option<Moment>,
+    from: Option<TimeArgument>,
     /// Leave out what starts at this time or later
     #[arg(long, value_name = "TIME", value_parser = parse_moment)]
-    to: Option<Moment>,
+    to: Option<TimeArgument>,
     /// Only this thread, by id or name (repeatable)
     #[arg(long, value_name = "THREAD")]
     thread: Vec<String>,
@@ -68,7 +70,7 @@ impl Input {
     }
 }
 
-impl Part {
+impl SelectionArgs {
     pub(crate) fn open(&self, file: &Path) -> anyhow::Result<(Capture, Selection)> {
         let capture = self.add_frame_tracks(Document::open(file)?.capture)?;
         let selection = self.select(&capture)?;
@@ -98,8 +100,8 @@ impl Part {
     fn select(&self, capture: &Capture) -> anyhow::Result<Selection> {
         let whole = capture.range();
         let time = |moment| match moment {
-            Moment::AfterStart(ns) => whole.start.saturating_add(ns),
-            Moment::Timestamp(time) => time,
+            TimeArgument::AfterStart(ns) => whole.start.saturating_add(ns),
+            TimeArgument::Timestamp(time) => time,
         };
         let range = self.from.map_or(0, time)..self.to.map_or(Time::MAX, time);
         if range.is_empty() {

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
-use orbit_analysis::kernel::{Evidence, Links};
+use orbit_analysis::kernel::{LinkEvidence, Links};
 use orbit_capture::{ALL_TIME, Call, TrackKind};
 use orbit_tests::{
     Driver, Program, Row, Run, Sandbox, Table, has_program, is_root, require, test_data,
@@ -282,9 +282,9 @@ fn record_and_check(events: [(&'static str, &str); 3]) {
             .find(|link| (link.job.context, link.job.seqno) == key);
         let is_direct = made.int("tid") == made.int("pid");
         let evidence = if is_direct {
-            Evidence::SameThread
+            LinkEvidence::SameThread
         } else {
-            Evidence::Order
+            LinkEvidence::Order
         };
         match link {
             Some(link) => assert_eq!((link.submit, link.evidence), (call, evidence)),

@@ -3,8 +3,9 @@
 use egui::{Color32, RichText, Ui};
 use orbit_analysis::samples::{failure_advice, failure_name, system_call, wait_stack, waker_stack};
 use orbit_capture::{
-    Call, CallArguments, CallSource, Capture, Ending, GpuJob, GpuSpan, Precision, Sample,
-    StackStatus, ThreadState, Time, TimeRange, TrackKind, Value, Wakeup,
+    Call, CallArguments, CallSource, Capture, Cell, DynEvent, Ending, GpuJob, GpuSpan, Precision,
+    Sample, StackStatus, ThreadState, Time, TimeRange, Timing, TrackDeclaration, TrackKind, Unit,
+    Value, Wakeup,
 };
 
 use crate::context::ViewContext;
@@ -18,7 +19,7 @@ const TOOLTIP_FRAMES: usize = 20;
 pub(crate) struct EventDescription {
     pub(crate) title: String,
     color: Color32,
-    pub(crate) facts: Vec<(&'static str, String)>,
+    pub(crate) facts: Vec<(String, String)>,
     /// Each with its heading.
     pub(crate) stacks: Vec<(String, Sample)>,
 }
@@ -33,9 +34,9 @@ impl EventDescription {
         }
     }
 
-    fn add(&mut self, name: &'static str, value: impl AsRef<str>) {
+    fn add(&mut self, name: &str, value: impl AsRef<str>) {
         self.facts
-            .push((name, widgets::shortened(value.as_ref(), 120)));
+            .push((name.into(), widgets::shortened(value.as_ref(), 120)));
     }
 
     /// The title, of at most `letters` characters, behind a square of the event's colour.
@@ -222,6 +223,7 @@ pub(crate) fn of_event(capture: &Capture, picked: &PickedEvent) -> EventDescript
             said.stacks.push(("Stack".into(), *sample));
             said
         }
+        AnyEvent::Declared(event) => of_declared(capture, track.kind(), event),
         AnyEvent::Instant(instant) => {
             let mut said = named(instant.name);
             if instant.link != 0 {
@@ -235,6 +237,57 @@ pub(crate) fn of_event(capture: &Capture, picked: &PickedEvent) -> EventDescript
     }
     said.add("Start", moment(capture, picked.range.start));
     said
+}
+
+/// Lists an event's declared fields, each in its unit.
+fn of_declared(capture: &Capture, kind: TrackKind, event: &DynEvent) -> EventDescription {
+    let title = kind
+        .declaration()
+        .map(TrackDeclaration::title)
+        .unwrap_or_default();
+    let mut said = EventDescription::new(capitalized(&title), theme::PURPLE);
+    let (start, end, _) = event.place();
+    if event.kind().timing() != Timing::Moment {
+        said.add("Duration", units::duration(end - start));
+    }
+    for (column, cell) in event.fields() {
+        let name = capitalized(&column.name.replace('_', " "));
+        let text = match (cell, column.unit) {
+            (Cell::Stack(stack), _) => {
+                let status = StackStatus::Complete;
+                said.stacks.push((
+                    name,
+                    Sample {
+                        stack,
+                        status,
+                        ..Sample::default()
+                    },
+                ));
+                continue;
+            }
+            (Cell::Unknown, _) => "unknown".into(),
+            (Cell::Text(text), _) => text.into(),
+            (Cell::Name(name), _) => capture.text(name).into(),
+            (Cell::Number(number), unit) => value(number, unit == Unit::Bytes),
+            (Cell::Integer(time), Unit::Timestamp) => moment(capture, time),
+            (Cell::Integer(ns), Unit::Duration) => units::duration(ns),
+            (Cell::Integer(tid), Unit::Thread) => thread_label(capture, tid as u32),
+            (Cell::Integer(number), unit) => value(Value::Unsigned(number), unit == Unit::Bytes),
+        };
+        said.add(&name, text);
+    }
+    said
+}
+
+fn capitalized(text: &str) -> String {
+    let mut letters = text.chars();
+    String::from_iter(
+        letters
+            .next()
+            .into_iter()
+            .flat_map(char::to_uppercase)
+            .chain(letters),
+    )
 }
 
 fn of_call(capture: &Capture, call: &Call, tid: Option<u32>) -> EventDescription {
@@ -334,9 +387,10 @@ fn of_state(
     state: &ThreadState,
     tid: u32,
 ) -> EventDescription {
-    let (first, rest) = state.state.label().split_at(1);
-    let mut said =
-        EventDescription::new(first.to_uppercase() + rest, theme::state_fill(state.state));
+    let mut said = EventDescription::new(
+        capitalized(state.state.label()),
+        theme::state_fill(state.state),
+    );
     said.add("Duration", units::duration(state.end - state.start));
     if let Some(cpu) = state.cpu {
         said.add("Core", cpu.to_string());

@@ -6,8 +6,8 @@ use egui::Color32;
 use orbit_analysis::spans::{self, Origin};
 use orbit_annotate::TargetFunction;
 use orbit_capture::{
-    Call, Capture, Event, GpuJob, GpuSpan, Instant, Lane, Sample, Slice, ThreadState, Time,
-    TimeRange, TrackId, TrackKind,
+    Call, Capture, DynEvent, Event, GpuJob, GpuSpan, Instant, Lane, Sample, Slice, ThreadState,
+    Time, TimeRange, TrackId, TrackKind,
 };
 use orbit_files::{Document, Settings};
 use rustc_hash::FxHashMap;
@@ -22,6 +22,8 @@ pub(crate) enum AnyEvent {
     State(ThreadState),
     Sample(Sample),
     Instant(Instant),
+    /// Of a kind of track that is drawn in the default way.
+    Declared(DynEvent),
 }
 
 /// One event of the capture.
@@ -54,7 +56,9 @@ impl PickedEvent {
             ThreadStates => AnyEvent::State(lane.get(row)),
             Samples | PageFaults | WaitStacks | WakeStacks => AnyEvent::Sample(lane.get(row)),
             Instants => AnyEvent::Instant(lane.get(row)),
-            Presents | CallArguments | Counter | ByteCounter | Unknown => return None,
+            kind => kind
+                .drawn_by_default()
+                .map(|_| AnyEvent::Declared(lane.get_dyn(row)))?,
         };
         Some(Self {
             track,

@@ -18,7 +18,8 @@ use crate::selection::Selection;
 use crate::spans::Origin;
 use crate::stats::Sorted;
 
-/// Consecutive frames are alike, so a lone run's error is judged from this many long stretches.
+/// With only one run a side, the noise is estimated from this many stretches of that run. Single
+/// frames would understate it, because consecutive frames resemble each other.
 const STRETCHES: usize = 8;
 /// Shorter stretches would still resemble their neighbours.
 const FEWEST_FRAMES: usize = STRETCHES * 10;
@@ -94,7 +95,7 @@ fn estimate(runs: &[Run], figure: &Figure) -> Estimate {
 
 /// The change in a pass's, a call's or a function's time a frame.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Item {
+pub struct ItemChange {
     pub name: String,
     /// As `marker` or `hook`; for a function, `inclusive` or `exclusive`.
     pub kind: &'static str,
@@ -109,10 +110,10 @@ pub struct Comparison {
     pub frames: [usize; 2],
     pub frame_time: BTreeMap<Statistic, Change>,
     /// The most specific function or GPU pass that accounts for the change in the mean.
-    pub culprit: Option<Item>,
-    pub gpu: Vec<Item>,
-    pub calls: Vec<Item>,
-    pub functions: Vec<Item>,
+    pub culprit: Option<ItemChange>,
+    pub gpu: Vec<ItemChange>,
+    pub calls: Vec<ItemChange>,
+    pub functions: Vec<ItemChange>,
     /// Reasons to trust it less.
     pub notes: Vec<String>,
 }
@@ -171,7 +172,7 @@ pub fn compare(before: &[Run], after: &[Run]) -> Comparison {
             _ => continue,
         };
         if change.change_ns.abs() >= notable {
-            list.push(Item {
+            list.push(ItemChange {
                 name: name.clone(),
                 kind,
                 change,
@@ -199,8 +200,9 @@ pub fn compare(before: &[Run], after: &[Run]) -> Comparison {
     comparison
 }
 
-/// Callers and shared helpers change by as much as the culprit does, but take more time besides.
-fn culprit(comparison: &Comparison) -> Option<Item> {
+/// The item that accounts for most of the change. Its callers, up to `main`, change by as much as
+/// it does, so among the candidates the one that takes the least time overall is the most specific.
+fn culprit(comparison: &Comparison) -> Option<ItemChange> {
     let frames = comparison
         .frame_time
         .get(&Statistic::Mean)
@@ -209,10 +211,10 @@ fn culprit(comparison: &Comparison) -> Option<Item> {
         .functions
         .iter()
         .filter(|item| item.kind == "inclusive");
-    let share = |item: &Item| item.change.change_ns / frames.change_ns;
+    let share = |item: &ItemChange| item.change.change_ns / frames.change_ns;
     let items = functions.chain(&comparison.gpu);
     let accounting = items.filter(|item| item.change.significant && share(item) >= 0.6);
-    let rest = |item: &&Item| item.change.before_ns.min(item.change.after_ns);
+    let rest = |item: &&ItemChange| item.change.before_ns.min(item.change.after_ns);
     accounting
         .min_by(|a, b| rest(a).total_cmp(&rest(b)))
         .cloned()

@@ -19,7 +19,7 @@ const LONGEST_BACKLOG: usize = 16;
 
 /// Why a job is taken to come from a submit, surest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Evidence {
+pub enum LinkEvidence {
     /// The submitting thread queued it during the call.
     SameThread,
     /// The submit's command buffers ran while it executed.
@@ -29,25 +29,25 @@ pub enum Evidence {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Link {
+pub struct JobLink {
     pub submit_track: TrackId,
     pub submit: Call,
     pub job_track: TrackId,
     pub job: GpuJob,
-    pub evidence: Evidence,
+    pub evidence: LinkEvidence,
 }
 
 /// The links of a capture, or of a part of it.
 #[derive(Debug, Default)]
 pub struct Links {
     /// By submit, then by time.
-    links: Vec<Link>,
+    links: Vec<JobLink>,
     of_job: FxHashMap<JobId, usize>,
 }
 
 type JobId = (TrackId, Time, u64, u64);
-type Submit = (TrackId, Call);
-type Job = (TrackId, GpuJob);
+type SubmitOnTrack = (TrackId, Call);
+type JobOnTrack = (TrackId, GpuJob);
 
 fn id_of(track: TrackId, job: &GpuJob) -> JobId {
     (track, job.start, job.context, job.seqno)
@@ -68,7 +68,7 @@ impl Links {
     }
 
     fn within(capture: &Capture, range: &TimeRange) -> Self {
-        let mut jobs_by_process: FxHashMap<u32, Vec<Job>> = FxHashMap::default();
+        let mut jobs_by_process: FxHashMap<u32, Vec<JobOnTrack>> = FxHashMap::default();
         for track in capture.tracks_of(TrackKind::GpuJobs) {
             for job in track.events::<GpuJob>(range) {
                 if let Some(pid) = job.pid.filter(|_| job.submitted.is_some()) {
@@ -92,12 +92,12 @@ impl Links {
         }
     }
 
-    pub fn all(&self) -> &[Link] {
+    pub fn all(&self) -> &[JobLink] {
         &self.links
     }
 
     /// The jobs of a submit, by its [`Call::link`] or a [`GpuSpan::submit`].
-    pub fn jobs_of(&self, submit: u64) -> &[Link] {
+    pub fn jobs_of(&self, submit: u64) -> &[JobLink] {
         let first = self
             .links
             .partition_point(|link| link.submit.link < submit.max(1));
@@ -105,15 +105,19 @@ impl Links {
         &rest[..rest.partition_point(|link| link.submit.link == submit)]
     }
 
-    pub fn submit_of(&self, track: TrackId, job: &GpuJob) -> Option<&Link> {
+    pub fn submit_of(&self, track: TrackId, job: &GpuJob) -> Option<&JobLink> {
         self.of_job
             .get(&id_of(track, job))
             .map(|&at| &self.links[at])
     }
 }
 
-fn link((submit_track, submit): Submit, (job_track, job): Job, evidence: Evidence) -> Link {
-    Link {
+fn link(
+    (submit_track, submit): SubmitOnTrack,
+    (job_track, job): JobOnTrack,
+    evidence: LinkEvidence,
+) -> JobLink {
+    JobLink {
         submit_track,
         submit,
         job_track,
@@ -126,15 +130,15 @@ fn link_process(
     capture: &Capture,
     range: &TimeRange,
     pid: u32,
-    jobs: &[Job],
-    links: &mut Vec<Link>,
+    jobs: &[JobOnTrack],
+    links: &mut Vec<JobLink>,
 ) {
     let of_process = |kind| {
         capture
             .tracks_of(kind)
             .filter(|track| track.info().pid == pid)
     };
-    let mut submits_by_thread: FxHashMap<u32, Vec<Submit>> = FxHashMap::default();
+    let mut submits_by_thread: FxHashMap<u32, Vec<SubmitOnTrack>> = FxHashMap::default();
     for track in of_process(TrackKind::Calls) {
         let calls = track.events::<Call>(range);
         for call in calls.filter(|call| Purpose::of(capture, call) == Some(Purpose::Submit)) {
@@ -157,19 +161,19 @@ fn link_process(
         let begun = &submits[..submits.partition_point(|(_, call)| call.start <= job.start)];
         if let Some(&submit) = begun.last().filter(|(_, call)| job.start <= call.end) {
             served.insert((submit.0, submit.1.start));
-            links.push(link(submit, (track, job), Evidence::SameThread));
+            links.push(link(submit, (track, job), LinkEvidence::SameThread));
         }
     }
 
-    let mut unserved: Vec<Submit> = submits_by_thread.into_values().flatten().collect();
+    let mut unserved: Vec<SubmitOnTrack> = submits_by_thread.into_values().flatten().collect();
     unserved.retain(|(track, call)| !served.contains(&(*track, call.start)));
     unserved.sort_by_key(|(_, call)| call.start);
-    let by_id: FxHashMap<u64, Submit> = unserved.iter().map(|it| (it.1.link, *it)).collect();
+    let by_id: FxHashMap<u64, SubmitOnTrack> = unserved.iter().map(|it| (it.1.link, *it)).collect();
     let queues: Vec<&Track> = of_process(TrackKind::GpuCommandBuffers).collect();
     for (&job, by_order) in from_driver.iter().zip(by_order(&unserved, &from_driver)) {
         let by_time = by_gpu_time(&queues, &by_id, &job.1);
-        let found = by_time.map(|submit| (submit, Evidence::GpuTime));
-        let found = found.or(by_order.map(|submit| (submit, Evidence::Order)));
+        let found = by_time.map(|submit| (submit, LinkEvidence::GpuTime));
+        let found = found.or(by_order.map(|submit| (submit, LinkEvidence::Order)));
         links.extend(found.map(|(submit, evidence)| link(submit, job, evidence)));
     }
 }
@@ -190,9 +194,9 @@ fn is_inside_vulkan_call(capture: &Capture, job: &GpuJob) -> bool {
 /// The submit whose command buffer best fits the job's time on the hardware.
 fn by_gpu_time(
     queues: &[&Track],
-    submits: &FxHashMap<u64, Submit>,
+    submits: &FxHashMap<u64, SubmitOnTrack>,
     job: &GpuJob,
-) -> Option<Submit> {
+) -> Option<SubmitOnTrack> {
     let execution = job.started?..job.finished?;
     let spans = queues
         .iter()
@@ -217,7 +221,7 @@ fn by_gpu_time(
 
 /// For each job, its submit as far as their order shows. A driver's thread keeps the order, so
 /// when it has caught up, one submit owns all the jobs since, or as many submits own one each.
-fn by_order(submits: &[Submit], jobs: &[Job]) -> Vec<Option<Submit>> {
+fn by_order(submits: &[SubmitOnTrack], jobs: &[JobOnTrack]) -> Vec<Option<SubmitOnTrack>> {
     let mut owners = vec![None; jobs.len()];
     let begun_by = |time| submits.partition_point(|(_, call)| call.start <= time);
     let (mut first_submit, mut first_job) = (0, 0);

@@ -5,5 +5,5 @@ mod summaries;
 #[cfg(test)]
 mod tests;
 
-pub use links::{Evidence, Link, Links};
+pub use links::{JobLink, LinkEvidence, Links};
 pub use summaries::*;

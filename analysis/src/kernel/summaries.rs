@@ -17,7 +17,7 @@ use crate::stats::{Sorted, covered};
 
 /// What one process had of the cores, or of a GPU timeline.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Share {
+pub struct ProcessShare {
     /// `None` where the capture knows only the thread, as a `trace.dat` often does.
     pub pid: Option<u32>,
     /// Only if `pid` is not known.
@@ -29,7 +29,7 @@ pub struct Share {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Timeline {
+pub struct GpuTimeline {
     pub name: String,
     pub jobs: u64,
     /// The time in which the hardware executed any job.
@@ -38,11 +38,11 @@ pub struct Timeline {
     pub hardware_queue: Sorted,
     pub execution: Sorted,
     /// By time on the hardware, most first.
-    pub processes: Vec<Share>,
+    pub processes: Vec<ProcessShare>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Core {
+pub struct CoreUsage {
     pub cpu: u32,
     pub slices: u64,
     pub busy: u64,
@@ -50,9 +50,9 @@ pub struct Core {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Scheduling {
-    pub cores: Vec<Core>,
+    pub cores: Vec<CoreUsage>,
     /// By CPU time, most first.
-    pub processes: Vec<Share>,
+    pub processes: Vec<ProcessShare>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -86,9 +86,9 @@ pub struct CounterSummary {
 
 /// Adds up time by process, or by thread where the process is unknown.
 #[derive(Default)]
-struct Shares(FxHashMap<(Option<u32>, Option<u32>), (u64, u64)>);
+struct ShareTotals(FxHashMap<(Option<u32>, Option<u32>), (u64, u64)>);
 
-impl Shares {
+impl ShareTotals {
     fn add(&mut self, pid: Option<u32>, tid: Option<u32>, time: u64) {
         let (count, total) = self
             .0
@@ -97,11 +97,11 @@ impl Shares {
         (*count, *total) = (*count + 1, total.saturating_add(time));
     }
 
-    fn finish(self, capture: &Capture) -> Vec<Share> {
+    fn finish(self, capture: &Capture) -> Vec<ProcessShare> {
         let share = |((pid, tid), (count, time)): ((Option<u32>, Option<u32>), _)| {
             let process = pid.and_then(|pid| capture.process(pid)).map(|it| &it.name);
             let name = process.or_else(|| Some(&capture.thread(pid.or(tid)?)?.name));
-            Share {
+            ProcessShare {
                 pid,
                 tid,
                 name: name.cloned().unwrap_or_default(),
@@ -115,7 +115,7 @@ impl Shares {
     }
 }
 
-pub fn timelines(capture: &Capture, selection: &Selection) -> Vec<Timeline> {
+pub fn timelines(capture: &Capture, selection: &Selection) -> Vec<GpuTimeline> {
     let timeline = |track: &Track| {
         let is_selected = |job: &GpuJob| selection.has_thread(job.tid.unwrap_or(0));
         let jobs: Vec<GpuJob> = track.events(&selection.range).filter(is_selected).collect();
@@ -125,7 +125,7 @@ pub fn timelines(capture: &Capture, selection: &Selection) -> Vec<Timeline> {
                 .map(|(from, to)| to.saturating_sub(from))
                 .collect()
         };
-        let mut processes = Shares::default();
+        let mut processes = ShareTotals::default();
         let mut executions = Vec::new();
         for job in &jobs {
             let (from, to) = job.started.zip(job.finished).unwrap_or_default();
@@ -133,7 +133,7 @@ pub fn timelines(capture: &Capture, selection: &Selection) -> Vec<Timeline> {
             executions.push(from..to);
         }
         executions.sort_by_key(|range| range.start);
-        Timeline {
+        GpuTimeline {
             name: capture.text(track.info().name).to_owned(),
             jobs: jobs.len() as u64,
             busy: covered(executions),
@@ -150,10 +150,10 @@ pub fn timelines(capture: &Capture, selection: &Selection) -> Vec<Timeline> {
 }
 
 pub fn scheduling(capture: &Capture, selection: &Selection) -> Scheduling {
-    let mut processes = Shares::default();
+    let mut processes = ShareTotals::default();
     let mut cores = Vec::new();
     for track in capture.tracks_of(TrackKind::Cpu) {
-        let mut core = Core {
+        let mut core = CoreUsage {
             cpu: track.info().id as u32,
             slices: 0,
             busy: 0,

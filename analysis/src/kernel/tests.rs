@@ -1,6 +1,6 @@
 use orbit_capture::*;
 
-use super::Evidence::*;
+use super::LinkEvidence::*;
 use super::*;
 use crate::Selection;
 
@@ -80,7 +80,7 @@ impl Script {
     }
 
     /// For each job in time order, its submit.
-    fn links(&mut self) -> Vec<Option<(u64, Evidence)>> {
+    fn links(&mut self) -> Vec<Option<(u64, LinkEvidence)>> {
         let capture = self.capture();
         let links = Links::new(&capture);
         let track = capture.tracks_of(TrackKind::GpuJobs).next().unwrap();
@@ -244,7 +244,7 @@ fn slices_and_states_count_with_their_part_in_the_range() {
     let Scheduling { cores, processes } = scheduling(&capture, &selection);
     assert_eq!(
         cores,
-        [Core {
+        [CoreUsage {
             cpu: 3,
             slices: 2,
             busy: 30

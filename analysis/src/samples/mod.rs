@@ -1,5 +1,6 @@
 //! Where the time went: function reports, call trees and flame graphs of a selection.
 
+mod cost;
 mod flame;
 mod label;
 mod paths;
@@ -9,50 +10,9 @@ mod tests;
 mod tree;
 mod waits;
 
-use std::ops::AddAssign;
-
+pub use cost::{Cost, Measure};
 pub use flame::Flame;
 pub use label::{Label, failure_advice, failure_name};
 pub use profile::{FunctionCost, Profile, StackCost};
 pub use tree::{Node, NodeId, Tree};
 pub use waits::{is_wait, system_call, wait_stack, waker_stack};
-
-/// What a profile adds up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Measure {
-    #[default]
-    Cpu,
-    /// The time that threads were blocked, by the stack where they blocked.
-    Waiting,
-    PageFaults,
-    /// Wake-ups of the game's threads by one another, by the waker's stack.
-    WakeUps,
-}
-
-/// An amount of a [`Measure`]. Costs are ordered by weight first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Cost {
-    /// Nanoseconds, or page faults. 0 in a capture that does not state its sampling period.
-    pub weight: u64,
-    /// Samples, or waits.
-    pub samples: u64,
-}
-
-impl Cost {
-    /// From 0 to 1; 0 if `whole` is nothing.
-    pub fn share_of(self, whole: Self) -> f64 {
-        match whole {
-            Self { samples: 0, .. } => 0.0,
-            Self { weight: 0, samples } => self.samples as f64 / samples as f64,
-            Self { weight, .. } => self.weight as f64 / weight as f64,
-        }
-    }
-}
-
-impl AddAssign for Cost {
-    #[inline]
-    fn add_assign(&mut self, other: Self) {
-        self.weight = self.weight.saturating_add(other.weight);
-        self.samples += other.samples;
-    }
-}

@@ -10,22 +10,22 @@ use rustc_hash::FxHashMap;
 use super::Label;
 
 /// Paths are numbered in preorder, so those that continue one follow it. Path 0 is the empty one.
-pub(super) struct Paths {
-    pub steps: Vec<Step>,
-    pub labels: Labels,
+pub(super) struct CallPaths {
+    pub steps: Vec<PathStep>,
+    pub labels: LabelNumbers,
 }
 
 /// The last step of a path.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Step {
+pub(super) struct PathStep {
     pub parent: u32,
-    /// In [`Labels`].
+    /// In [`LabelNumbers`].
     pub label: u32,
     /// The first path that does not begin with this one.
     pub end: u32,
 }
 
-impl Paths {
+impl CallPaths {
     /// From the innermost step out.
     pub(super) fn labels_of(&self, mut path: u32) -> impl Iterator<Item = Label> {
         std::iter::from_fn(move || {
@@ -49,13 +49,13 @@ impl Paths {
 }
 
 /// Gives labels dense numbers. A function's is its id.
-pub(super) struct Labels {
+pub(super) struct LabelNumbers {
     functions: u32,
     others: Vec<Label>,
     numbers: FxHashMap<Label, u32>,
 }
 
-impl Labels {
+impl LabelNumbers {
     #[inline]
     fn number(&mut self, label: Label) -> u32 {
         match label {
@@ -114,22 +114,22 @@ impl StackSet {
 
 /// Numbers paths as they turn up, so that a parent's number is below its children's.
 pub(super) struct PathsBuilder {
-    labels: Labels,
+    labels: LabelNumbers,
     /// `end` holds the first child for now. Most steps have no other, and need no hashing.
-    steps: Vec<Step>,
+    steps: Vec<PathStep>,
     other_children: FxHashMap<(u32, u32), u32>,
 }
 
 impl PathsBuilder {
     pub(super) fn new(capture: &Capture) -> Self {
-        let mut labels = Labels {
+        let mut labels = LabelNumbers {
             functions: capture.function_count() as u32,
             others: Vec::new(),
             numbers: FxHashMap::default(),
         };
-        let root = Step {
+        let root = PathStep {
             label: labels.number(Label::All),
-            ..Step::default()
+            ..PathStep::default()
         };
         Self {
             labels,
@@ -150,7 +150,7 @@ impl PathsBuilder {
             _ => *self.other_children.entry((parent, label)).or_insert(new),
         };
         if found == new {
-            self.steps.push(Step {
+            self.steps.push(PathStep {
                 parent,
                 label,
                 end: 0,
@@ -178,18 +178,18 @@ impl PathsBuilder {
     }
 
     /// With each path's final number, by the one that it had here.
-    pub(super) fn finish(mut self) -> (Paths, Vec<u32>) {
+    pub(super) fn finish(mut self) -> (CallPaths, Vec<u32>) {
         // `end` holds the size of the subtree next, and then the number for the next child.
         self.steps.iter_mut().for_each(|step| step.end = 1);
         for path in (1..self.steps.len()).rev() {
-            let Step { parent, end, .. } = self.steps[path];
+            let PathStep { parent, end, .. } = self.steps[path];
             self.steps[parent as usize].end += end;
         }
         let mut steps = vec![self.steps[0]; self.steps.len()];
         let mut numbers = vec![0; self.steps.len()];
         self.steps[0].end = 1;
         for path in 1..self.steps.len() {
-            let Step {
+            let PathStep {
                 parent,
                 label,
                 end: size,
@@ -198,13 +198,13 @@ impl PathsBuilder {
             self.steps[parent as usize].end += size;
             self.steps[path].end = number + 1;
             numbers[path] = number;
-            steps[number as usize] = Step {
+            steps[number as usize] = PathStep {
                 parent: numbers[parent as usize],
                 label,
                 end: number + size,
             };
         }
         let labels = self.labels;
-        (Paths { steps, labels }, numbers)
+        (CallPaths { steps, labels }, numbers)
     }
 }

@@ -6,27 +6,21 @@ use std::sync::Arc;
 
 use orbit_capture::{Capture, Sample, StackId, StackStatus, TrackKind};
 
-use super::paths::{Paths, PathsBuilder, StackSet};
-use super::tree::Shape;
-use super::{Cost, Label, Measure, Tree, waits};
+use super::cost::{Cost, Measure, PathCost, cost_of};
+use super::label::Label;
+use super::paths::{CallPaths, PathsBuilder, StackSet};
+use super::tree::{Tree, TreeShape};
+use super::waits;
 use crate::Selection;
 
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct Profile {
-    paths: Arc<Paths>,
+    paths: Arc<CallPaths>,
     /// By thread.
-    groups: Arc<Vec<Group>>,
+    groups: Arc<Vec<PathCost>>,
     total: Cost,
     failures: BTreeMap<StackStatus, Cost>,
-}
-
-/// The samples of one thread on one path.
-#[derive(Clone, Copy)]
-pub(super) struct Group {
-    pub tid: u32,
-    pub path: u32,
-    pub cost: Cost,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +47,7 @@ impl Profile {
             Measure::WakeUps => TrackKind::WakeStacks,
             Measure::Waiting => TrackKind::ThreadStates,
         };
-        let mut tally = Tally::new(capture);
+        let mut tally = ProfileBuilder::new(capture);
         for track in capture.tracks_of(kind) {
             let tid = track.info().tid().unwrap_or_default();
             if !selection.has_thread(tid) {
@@ -73,7 +67,7 @@ impl Profile {
 
     /// A profile of any samples, each with its thread.
     pub fn of_samples(capture: &Capture, samples: impl IntoIterator<Item = (u32, Sample)>) -> Self {
-        let mut tally = Tally::new(capture);
+        let mut tally = ProfileBuilder::new(capture);
         for (tid, sample) in samples {
             tally.add(tid, sample);
         }
@@ -142,18 +136,26 @@ impl Profile {
     pub fn top_down(&self) -> Tree {
         let costs = (0..).zip(self.cost_of_paths());
         let merged = costs.filter(|(_, cost)| cost.samples > 0);
-        let merged = merged.map(|(path, cost)| Group { tid: 0, path, cost });
-        Tree::new(Shape::TopDown, self.paths.clone(), merged.collect())
+        let merged = merged.map(|(path, cost)| PathCost { tid: 0, path, cost });
+        Tree::new(TreeShape::TopDown, self.paths.clone(), merged.collect())
     }
 
     /// Callers above callees, under a node for each thread.
     pub fn top_down_by_thread(&self) -> Tree {
-        Tree::new(Shape::ByThread, self.paths.clone(), self.groups.to_vec())
+        Tree::new(
+            TreeShape::ByThread,
+            self.paths.clone(),
+            self.groups.to_vec(),
+        )
     }
 
     /// Innermost functions above their callers, and threads as the leaves.
     pub fn bottom_up(&self) -> Tree {
-        Tree::new(Shape::BottomUp, self.paths.clone(), self.groups.to_vec())
+        Tree::new(
+            TreeShape::BottomUp,
+            self.paths.clone(),
+            self.groups.to_vec(),
+        )
     }
 
     fn cost_of_paths(&self) -> Vec<Cost> {
@@ -165,20 +167,14 @@ impl Profile {
     }
 }
 
-pub(super) fn cost_of(groups: &[Group]) -> Cost {
-    let mut cost = Cost::default();
-    groups.iter().for_each(|group| cost += group.cost);
-    cost
-}
-
 /// Collects samples by status, since each status has its own branch of the paths.
-struct Tally<'a> {
+struct ProfileBuilder<'a> {
     capture: &'a Capture,
     /// The `path` of these groups is still a stack's id.
-    by_status: Vec<Option<(StackSet, Vec<Group>)>>,
+    by_status: Vec<Option<(StackSet, Vec<PathCost>)>>,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> ProfileBuilder<'a> {
     fn new(capture: &'a Capture) -> Self {
         let by_status = StackStatus::ALL.iter().map(|_| None).collect();
         Self { capture, by_status }
@@ -200,7 +196,7 @@ impl<'a> Tally<'a> {
             samples: 1,
         };
         let path = stack.0;
-        groups.push(Group { tid, path, cost });
+        groups.push(PathCost { tid, path, cost });
     }
 
     fn finish(self) -> Profile {
@@ -246,7 +242,7 @@ impl<'a> Tally<'a> {
                 all[*latest as usize - 1].cost += group.cost;
             } else {
                 let path = numbers[group.path as usize];
-                all[kept] = Group { path, ..group };
+                all[kept] = PathCost { path, ..group };
                 kept += 1;
                 *latest = kept as u32;
             }

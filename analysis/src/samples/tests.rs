@@ -40,6 +40,7 @@ fn push(writer: &mut Writer, kind: TrackKind, tid: u32, time: Time, path: &str) 
         status,
         weight: 10,
         detail: Some(1),
+        is_spinning: false,
     };
     let track = writer.thread_track(kind, 1, tid);
     writer.push(track, sample);

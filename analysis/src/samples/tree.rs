@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxBuildHasher;
 
-use super::paths::{Paths, Step};
-use super::profile::{Group, cost_of};
-use super::{Cost, Label};
+use super::cost::{Cost, PathCost, cost_of};
+use super::label::Label;
+use super::paths::{CallPaths, PathStep};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(u32);
@@ -25,28 +25,30 @@ pub struct Node {
     pub inclusive: Cost,
     /// In a bottom-up tree, only the innermost functions have any.
     pub exclusive: Cost,
-    /// The same for the same place in any selection's tree, so that what was expanded can stay so.
+    /// A hash of the labels from the root to here. It is the same in the tree of another selection,
+    /// so the viewer can keep the same nodes expanded.
     pub key: u64,
-    below: Below,
+    below: NodeChildren,
 }
 
 #[derive(Clone, Debug)]
-enum Below {
+enum NodeChildren {
     /// In [`Tree::children`].
     Children(Range<u32>),
-    /// The groups that go on below the node, in [`Tree::groups`], and top-down the node's path.
+    /// The children have not been made yet. This holds the samples that belong below the node, as
+    /// a range of [`Tree::groups`], and in a top-down tree the node's own path.
     Unexplored(Range<u32>, u32),
 }
 
 impl Node {
     pub fn has_children(&self) -> bool {
-        let (Below::Children(range) | Below::Unexplored(range, _)) = &self.below;
+        let (NodeChildren::Children(range) | NodeChildren::Unexplored(range, _)) = &self.below;
         !range.is_empty()
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Shape {
+pub(super) enum TreeShape {
     TopDown,
     ByThread,
     BottomUp,
@@ -56,10 +58,10 @@ pub(super) enum Shape {
 /// they are first asked for. That is why looking at a tree takes `&mut self`.
 #[derive(Clone)]
 pub struct Tree {
-    shape: Shape,
-    paths: Arc<Paths>,
+    shape: TreeShape,
+    paths: Arc<CallPaths>,
     /// Each node's groups lie together. Bottom-up, a path loses a step with each level explored.
-    groups: Vec<Group>,
+    groups: Vec<PathCost>,
     nodes: Vec<Node>,
     children: Vec<NodeId>,
 }
@@ -68,8 +70,8 @@ impl Tree {
     /// It has [`Label::All`] and the whole cost.
     pub const ROOT: NodeId = NodeId(0);
 
-    /// `groups` are sorted by path for [`Shape::TopDown`], and otherwise by thread.
-    pub(super) fn new(shape: Shape, paths: Arc<Paths>, groups: Vec<Group>) -> Self {
+    /// `groups` are sorted by path for [`TreeShape::TopDown`], and otherwise by thread.
+    pub(super) fn new(shape: TreeShape, paths: Arc<CallPaths>, groups: Vec<PathCost>) -> Self {
         let root = Node {
             label: Label::All,
             parent: Self::ROOT,
@@ -77,7 +79,7 @@ impl Tree {
             inclusive: cost_of(&groups),
             exclusive: Cost::default(),
             key: 0,
-            below: Below::Unexplored(0..groups.len() as u32, 0),
+            below: NodeChildren::Unexplored(0..groups.len() as u32, 0),
         };
         let mut tree = Self {
             shape,
@@ -91,7 +93,7 @@ impl Tree {
     }
 
     fn explore(&mut self, id: NodeId) {
-        let Below::Unexplored(range, path) = self.node(id).below.clone() else {
+        let NodeChildren::Unexplored(range, path) = self.node(id).below.clone() else {
             return;
         };
         let (first, range) = (
@@ -99,15 +101,16 @@ impl Tree {
             range.start as usize..range.end as usize,
         );
         match self.shape {
-            Shape::BottomUp => self.add_callers(id, range),
-            Shape::ByThread if id == Self::ROOT => self.add_threads(),
+            TreeShape::BottomUp => self.add_callers(id, range),
+            TreeShape::ByThread if id == Self::ROOT => self.add_threads(),
             _ => self.add_callees(id, path, range),
         }
         self.children[first..].sort_unstable_by_key(|child| {
             let node = &self.nodes[child.0 as usize];
             (Reverse(node.inclusive), node.label)
         });
-        self.nodes[id.0 as usize].below = Below::Children(first as u32..self.children.len() as u32);
+        self.nodes[id.0 as usize].below =
+            NodeChildren::Children(first as u32..self.children.len() as u32);
     }
 
     /// The first `ending` of `groups` go no further than the new node.
@@ -121,8 +124,8 @@ impl Tree {
     ) {
         let (above, own) = (self.node(parent), &self.groups[groups.clone()]);
         let exclusive = match self.shape {
-            Shape::BottomUp if parent == Self::ROOT => own,
-            Shape::BottomUp => &[],
+            TreeShape::BottomUp if parent == Self::ROOT => own,
+            TreeShape::BottomUp => &[],
             _ => &own[..ending],
         };
         let node = Node {
@@ -132,7 +135,10 @@ impl Tree {
             inclusive: cost_of(own),
             exclusive: cost_of(exclusive),
             key: FxBuildHasher.hash_one((above.key, label, above.depth)),
-            below: Below::Unexplored((groups.start + ending) as u32..groups.end as u32, path),
+            below: NodeChildren::Unexplored(
+                (groups.start + ending) as u32..groups.end as u32,
+                path,
+            ),
         };
         self.children.push(NodeId(self.nodes.len() as u32));
         self.nodes.push(node);
@@ -140,7 +146,7 @@ impl Tree {
 
     fn add_threads(&mut self) {
         let mut start = 0;
-        while let Some(&Group { tid, .. }) = self.groups.get(start) {
+        while let Some(&PathCost { tid, .. }) = self.groups.get(start) {
             let end = start + self.groups[start..].partition_point(|group| group.tid == tid);
             self.groups[start..end].sort_unstable_by_key(|group| group.path);
             self.add(Self::ROOT, Label::Thread(tid), 0, start..end, 0);
@@ -170,16 +176,16 @@ impl Tree {
         // Threads sort after the numbers of all other labels.
         const THREAD: u64 = 1 << 32;
         let steps = &self.paths.steps;
-        let climb = |group: &Group| match (group.path, steps[group.path as usize]) {
+        let climb = |group: &PathCost| match (group.path, steps[group.path as usize]) {
             (0, _) => (THREAD | u64::from(group.tid), *group),
             (
                 _,
-                Step {
+                PathStep {
                     parent: path,
                     label,
                     ..
                 },
-            ) => (label.into(), Group { path, ..*group }),
+            ) => (label.into(), PathCost { path, ..*group }),
         };
         let mut climbed: Vec<_> = self.groups[range.clone()].iter().map(climb).collect();
         climbed.sort_unstable_by_key(|&(key, _)| key);
@@ -192,7 +198,7 @@ impl Tree {
                 *place = *group;
             }
             match alike[0] {
-                (THREAD.., Group { tid, .. }) => {
+                (THREAD.., PathCost { tid, .. }) => {
                     self.add(id, Label::Thread(tid), 0, groups, alike.len())
                 }
                 (label, _) => self.add(id, self.paths.labels.get(label as u32), 0, groups, 0),
@@ -208,8 +214,10 @@ impl Tree {
     pub fn children(&mut self, id: NodeId) -> &[NodeId] {
         self.explore(id);
         match &self.node(id).below {
-            Below::Children(range) => &self.children[range.start as usize..range.end as usize],
-            Below::Unexplored(..) => &[],
+            NodeChildren::Children(range) => {
+                &self.children[range.start as usize..range.end as usize]
+            }
+            NodeChildren::Unexplored(..) => &[],
         }
     }
 

@@ -1,7 +1,9 @@
 //! Spans of a thread's time: Vulkan calls, scopes and hooked functions.
 
-use super::{event, labelled_enum};
-use crate::{NameId, Time};
+use super::columns::{ChosenColumns, columns, known};
+use super::field::labelled_enum;
+use super::layout::event;
+use crate::definitions::NameId;
 
 labelled_enum! {
     /// How a [`Call`] was recorded.
@@ -26,30 +28,38 @@ labelled_enum! {
     }
 }
 
-/// One call of a function, or one scope.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Call {
-    pub start: Time,
-    pub end: Time,
-    /// How many calls of its thread enclose it.
-    pub depth: u16,
-    pub name: NameId,
-    pub source: CallSource,
-    pub ending: Ending,
-    /// For a Vulkan submit, its id; for a Vulkan wait, the id of the last submit that it waited
-    /// for; for a scope, its group; for an async span, its id. 0 for none.
-    pub link: u64,
-    /// Text for the tooltip, such as what a wait waited for.
-    pub detail: NameId,
-    /// The return value's bits; a `VkResult` is sign-extended.
-    pub result: Option<u64>,
+event! {
+    /// One call of a function, or one scope.
+    #[derive(Eq)]
+    pub struct Call: NestedSpan {
+        name: NameId,
+        source: CallSource,
+        ending: Ending,
+        /// For a Vulkan submit, its id; for a Vulkan wait, the id of the last submit that it waited
+        /// for; for a scope, its group; for an async span, its id. 0 for none.
+        link: u64,
+        /// Text for the tooltip, such as what a wait waited for.
+        detail: NameId,
+        /// The return value's bits; a `VkResult` is sign-extended.
+        result: Option<u64>,
+    }
 }
-event!(Call(start, end; depth): name, source, ending, link, detail, result);
 
-/// The integer argument registers of the hooked call that starts at `time` on the same thread.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct CallArguments {
-    pub time: Time,
-    pub values: [u64; 6],
+event! {
+    /// The integer argument registers of the hooked call that starts at `time` on the same thread.
+    #[derive(Eq)]
+    pub struct CallArguments: Moment {
+        values: [u64; 6],
+    }
 }
-event!(CallArguments(time): values);
+
+pub(super) const CALL_COLUMNS: ChosenColumns<Call> = columns!(|track, call| {
+    source: Text = call.source.label(),
+    name: Text = call.name,
+    tid: Thread = track.tid,
+    depth: Integer = call.depth,
+    start_ns: Timestamp = call.start,
+    duration_ns: Duration = (call.ending != Ending::Unfinished).then(|| call.end - call.start),
+    ending: Text = call.ending.label(),
+    detail: Text = known(call.detail),
+});

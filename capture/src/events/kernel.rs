@@ -1,18 +1,20 @@
 //! What the kernel's scheduler and GPU drivers report.
 
-use super::{event, labelled_enum};
+use super::columns::{ChosenColumns, columns, known};
+use super::field::labelled_enum;
+use super::layout::event;
 use crate::Time;
+use crate::definitions::NameId;
 
-/// A thread's stay on a core.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Slice {
-    pub start: Time,
-    pub end: Time,
-    /// 0 if unknown.
-    pub pid: u32,
-    pub tid: u32,
+event! {
+    /// A thread's stay on a core.
+    #[derive(Eq)]
+    pub struct Slice: Span {
+        /// 0 if unknown.
+        pid: u32,
+        tid: u32 as Thread,
+    }
 }
-event!(Slice(start, end): pid, tid);
 
 labelled_enum! {
     /// What a thread is doing, as the scheduler sees it.
@@ -52,37 +54,74 @@ labelled_enum! {
     }
 }
 
-/// A stretch of a thread's life in one state.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ThreadState {
-    pub start: Time,
-    pub end: Time,
-    pub state: State,
-    /// For [`State::Runnable`].
-    pub wakeup: Wakeup,
-    /// For [`State::Runnable`], the thread that woke it.
-    pub waker: Option<u32>,
-    /// The core that it ran on, or waited for.
-    pub cpu: Option<u32>,
+event! {
+    /// A stretch of a thread's life in one state.
+    #[derive(Eq)]
+    pub struct ThreadState: Span {
+        state: State,
+        /// For [`State::Runnable`].
+        wakeup: Wakeup,
+        /// For [`State::Runnable`], the thread that woke it.
+        waker: Option<u32> as Thread,
+        /// The core that it ran on, or waited for.
+        cpu: Option<u32>,
+    }
 }
-event!(ThreadState(start, end): state, wakeup, waker, cpu);
 
-/// One job of a GPU driver. `start` and `end` span the stages that are known.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct GpuJob {
-    pub start: Time,
-    pub end: Time,
-    /// Of its fence. 0 where events do not give it, and `seqno` is then the scheduler's job number.
-    pub context: u64,
-    pub seqno: u64,
-    pub pid: Option<u32>,
-    pub tid: Option<u32>,
-    /// It entered the software queue.
-    pub submitted: Option<Time>,
-    /// It entered the hardware queue.
-    pub scheduled: Option<Time>,
-    /// The hardware began on it.
-    pub started: Option<Time>,
-    pub finished: Option<Time>,
+event! {
+    /// One job of a GPU driver. `start` and `end` span the stages that are known.
+    #[derive(Eq)]
+    pub struct GpuJob: Span {
+        /// Of its fence. 0 where events do not give it, and `seqno` is then the scheduler's job number.
+        context: u64,
+        seqno: u64,
+        pid: Option<u32>,
+        tid: Option<u32> as Thread,
+        /// It entered the software queue.
+        submitted: Option<Time> as Timestamp,
+        /// It entered the hardware queue.
+        scheduled: Option<Time> as Timestamp,
+        /// The hardware began on it.
+        started: Option<Time> as Timestamp,
+        finished: Option<Time> as Timestamp,
+    }
 }
-event!(GpuJob(start, end): context, seqno, pid, tid, submitted, scheduled, started, finished);
+
+event! {
+    /// The file that a thread was blocked on at a moment.
+    pub struct FileAccess: Moment {
+        /// What the thread was doing with it, such as `read` or `fsync`.
+        operation: NameId,
+        path: NameId,
+    }
+}
+
+pub(super) const SLICE_COLUMNS: ChosenColumns<Slice> = columns!(|core, slice| {
+    cpu: Integer = core.id,
+    pid: Integer = known(slice.pid),
+    tid: Thread = slice.tid,
+    start_ns: Timestamp = slice.start,
+    duration_ns: Duration = slice.end - slice.start,
+});
+
+pub(super) const THREAD_STATE_COLUMNS: ChosenColumns<ThreadState> = columns!(|track, state| {
+    tid: Thread = track.tid,
+    state: Text = state.state.label(),
+    start_ns: Timestamp = state.start,
+    duration_ns: Duration = state.end - state.start,
+    waker_tid: Thread = state.waker,
+    wakeup: Text = known(state.wakeup).map(Wakeup::label),
+    cpu: Integer = state.cpu,
+});
+
+pub(super) const GPU_JOB_COLUMNS: ChosenColumns<GpuJob> = columns!(|timeline, job| {
+    timeline: Text = timeline.name,
+    context: Integer = known(job.context),
+    seqno: Integer = job.seqno,
+    tid: Thread = job.tid,
+    submit_ns: Timestamp = job.submitted,
+    scheduled_ns: Timestamp = job.scheduled,
+    start_ns: Timestamp = job.started,
+    finish_ns: Timestamp = job.finished,
+    pid: Integer = job.pid,
+});

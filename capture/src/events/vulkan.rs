@@ -1,20 +1,23 @@
 //! What the Vulkan layer records, besides calls.
 
-use super::{event, labelled_enum};
-use crate::{NameId, Time};
+use super::columns::{ChosenColumns, columns, known};
+use super::field::labelled_enum;
+use super::layout::event;
+use crate::Time;
+use crate::definitions::NameId;
 
-/// The entry of one `vkQueuePresentKHR` for one window. Two in a row bound a frame.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Present {
-    pub time: Time,
-    /// How long the call took.
-    pub blocked: Option<u64>,
-    /// 0 if unknown.
-    pub tid: u32,
-    /// Presents may have been lost since the one before, so the two bound no frame.
-    pub after_gap: bool,
+event! {
+    /// The entry of one `vkQueuePresentKHR` for one window. Two in a row bound a frame.
+    #[derive(Eq)]
+    pub struct Present: Moment {
+        /// How long the call took.
+        blocked: Option<u64> as Duration,
+        /// 0 if unknown.
+        tid: u32 as Thread,
+        /// Presents may have been lost since the one before, so the two bound no frame.
+        after_gap: bool,
+    }
 }
-event!(Present(time): blocked, tid, after_gap);
 
 labelled_enum! {
     /// What a [`GpuSpan`] measures.
@@ -41,22 +44,42 @@ labelled_enum! {
     }
 }
 
-/// One execution of a command buffer, marker or render pass.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct GpuSpan {
-    pub start: Time,
-    pub end: Time,
-    /// Among markers, or among command buffers, from 0.
-    pub depth: u16,
-    pub name: NameId,
-    pub kind: GpuSpanKind,
-    pub precision: Precision,
-    /// The [`Call::link`](crate::Call::link) of the submit that began it: unique in the capture,
-    /// and 0 if unknown.
-    pub submit: u64,
-    /// When that submit was entered; 0 if unknown.
-    pub submit_time: Time,
-    /// The submitting thread; 0 if unknown.
-    pub tid: u32,
+event! {
+    /// One execution of a command buffer, marker or render pass.
+    #[derive(Eq)]
+    pub struct GpuSpan: NestedSpan {
+        name: NameId,
+        kind: GpuSpanKind,
+        precision: Precision,
+        /// The [`Call::link`](crate::Call::link) of the submit that began it: unique in the capture,
+        /// and 0 if unknown.
+        submit: u64,
+        /// When that submit was entered; 0 if unknown.
+        submit_time: Time as Timestamp,
+        /// The submitting thread; 0 if unknown.
+        tid: u32 as Thread,
+    }
 }
-event!(GpuSpan(start, end; depth): name, kind, precision, submit, submit_time, tid);
+
+impl GpuSpan {
+    /// `None` if it could not be timed.
+    fn measured(&self) -> Option<&Self> {
+        (self.precision != Precision::Untimed).then_some(self)
+    }
+}
+
+pub(super) const GPU_SPAN_COLUMNS: ChosenColumns<GpuSpan> = columns!(|queue, span| {
+    kind: Text = match span.kind {
+        GpuSpanKind::QueueLabel => GpuSpanKind::Marker.label(),
+        other => other.label(),
+    },
+    name: Text = span.name,
+    queue: Text = queue.name,
+    depth: Integer = span.depth,
+    submit_ns: Timestamp = known(span.submit_time),
+    start_ns: Timestamp = span.measured().map(|span| span.start),
+    duration_ns: Duration = span.measured().map(|span| span.end - span.start),
+    origin: Text = span.kind.label(),
+    precision: Text = span.precision.label(),
+    tid: Thread = known(span.tid),
+});

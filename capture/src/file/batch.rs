@@ -10,14 +10,14 @@ use crate::rows::{Rows, widen};
 use crate::*;
 
 /// Events of one track and depth.
-pub(crate) struct Group {
+pub(crate) struct EventGroup {
     pub(crate) kind: EventKind,
     pub(crate) track: TrackId,
     pub(crate) depth: u16,
     pub(crate) rows: Rows,
 }
 
-impl Group {
+impl EventGroup {
     pub(crate) fn decode(kind: EventKind, stored: &StoredGroup, contents: &[u8]) -> Self {
         let mut rows = Rows::default();
         columns::decode(kind, &contents[stored.place.clone()], &mut rows, stored.len);
@@ -36,19 +36,19 @@ impl Group {
 }
 
 /// Definitions with consecutive ids.
-pub(crate) struct Run<T> {
+pub(crate) struct DefinitionRun<T> {
     pub(crate) first: u32,
     pub(crate) values: Vec<T>,
 }
 
-impl<T> Default for Run<T> {
+impl<T> Default for DefinitionRun<T> {
     fn default() -> Self {
         let values = Vec::new();
         Self { first: 0, values }
     }
 }
 
-impl<T> Run<T> {
+impl<T> DefinitionRun<T> {
     pub(crate) fn push(&mut self, id: u32, value: T) {
         if self.values.is_empty() {
             self.first = id;
@@ -60,7 +60,7 @@ impl<T> Run<T> {
 /// With names and inline chains at their limits, this many still fit in a chunk.
 const DEFINITIONS_PER_CHUNK: usize = 2048;
 
-impl<T: Serialize + DeserializeOwned> Run<T> {
+impl<T: Serialize + DeserializeOwned> DefinitionRun<T> {
     fn encode(&self, out: &mut Vec<u8>, kind: u16) {
         let firsts = (self.first..).step_by(DEFINITIONS_PER_CHUNK);
         for (first, values) in firsts.zip(self.values.chunks(DEFINITIONS_PER_CHUNK)) {
@@ -82,14 +82,14 @@ fn write_postcard(out: &mut Vec<u8>, kind: u16, count: usize, value: &impl Seria
 /// Definitions and events that were written together.
 #[derive(Default)]
 pub struct Batch {
-    pub(crate) names: Run<Name>,
+    pub(crate) names: DefinitionRun<Name>,
     pub(crate) notes: Vec<Note>,
     pub(crate) losses: Vec<Loss>,
-    pub(crate) locations: Run<Location>,
-    pub(crate) stacks: Run<StackNode>,
-    pub(crate) functions: Run<Function>,
+    pub(crate) locations: DefinitionRun<Location>,
+    pub(crate) stacks: DefinitionRun<StackNode>,
+    pub(crate) functions: DefinitionRun<Function>,
     pub(crate) symbols: Vec<(LocationId, Vec<SourceFrame>)>,
-    pub(crate) groups: Vec<Group>,
+    pub(crate) groups: Vec<EventGroup>,
     pub(crate) open_calls: Option<Vec<(TrackId, Call)>>,
     pub(crate) events: usize,
 }
@@ -211,10 +211,10 @@ impl Batch {
     pub(crate) fn decode(chunk: &Chunk<'_>) -> Result<Self, Damaged> {
         let mut batch = Self::default();
         match chunk.kind() {
-            kind::NAMES => batch.names = Run::decode(&chunk.contents()?)?,
-            kind::LOCATIONS => batch.locations = Run::decode(&chunk.contents()?)?,
-            kind::STACKS => batch.stacks = Run::decode(&chunk.contents()?)?,
-            kind::FUNCTIONS => batch.functions = Run::decode(&chunk.contents()?)?,
+            kind::NAMES => batch.names = DefinitionRun::decode(&chunk.contents()?)?,
+            kind::LOCATIONS => batch.locations = DefinitionRun::decode(&chunk.contents()?)?,
+            kind::STACKS => batch.stacks = DefinitionRun::decode(&chunk.contents()?)?,
+            kind::FUNCTIONS => batch.functions = DefinitionRun::decode(&chunk.contents()?)?,
             kind::SYMBOLS => {
                 batch.symbols = postcard::from_bytes(&chunk.contents()?).map_err(|_| Damaged)?;
             }
@@ -228,7 +228,7 @@ impl Batch {
             kind::OPEN_CALLS => {
                 let contents = chunk.contents()?;
                 let call = |stored| {
-                    let group = Group::decode(EventKind::Call, &stored, &contents);
+                    let group = EventGroup::decode(EventKind::Call, &stored, &contents);
                     (group.track, group.get(0))
                 };
                 batch.open_calls = Some(columns::split(&contents)?.into_iter().map(call).collect());
@@ -247,7 +247,7 @@ struct OpenChunk {
 }
 
 impl OpenChunk {
-    fn add(&mut self, group: &Group, rows: &Rows) {
+    fn add(&mut self, group: &EventGroup, rows: &Rows) {
         columns::encode(&mut self.raw, group.track, group.depth, rows);
         self.count += rows.len;
         widen(&mut self.range, rows.extent());

@@ -28,7 +28,7 @@ const MOST_EXPANSION: usize = 256;
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-struct Header {
+struct ChunkHeader {
     sync: [u8; 4],
     kind: U16,
     compression: U16,
@@ -41,7 +41,7 @@ struct Header {
     header_crc: U32,
 }
 
-impl Header {
+impl ChunkHeader {
     fn crc(&self) -> u32 {
         crc32fast::hash(&self.as_bytes()[..size_of::<Self>() - 4])
     }
@@ -54,18 +54,18 @@ pub(crate) struct Damaged;
 /// A chunk whose header is sound and whose bytes are all there.
 #[derive(Clone, Copy)]
 pub struct Chunk<'a> {
-    header: &'a Header,
+    header: &'a ChunkHeader,
     bytes: &'a [u8],
 }
 
 impl<'a> Chunk<'a> {
     fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let (header, _) = Header::ref_from_prefix(bytes).ok()?;
+        let (header, _) = ChunkHeader::ref_from_prefix(bytes).ok()?;
         let len = header.stored_len.get() as usize;
         if header.sync != SYNC || len > limits::CHUNK_BYTES || header.header_crc != header.crc() {
             return None;
         }
-        let bytes = bytes.get(..size_of::<Header>() + len)?;
+        let bytes = bytes.get(..size_of::<ChunkHeader>() + len)?;
         Some(Self { header, bytes })
     }
 
@@ -105,7 +105,7 @@ impl<'a> Chunk<'a> {
     }
 
     pub(crate) fn contents(&self) -> Result<Cow<'a, [u8]>, Damaged> {
-        let stored = &self.bytes[size_of::<Header>()..];
+        let stored = &self.bytes[size_of::<ChunkHeader>()..];
         let raw_len = self.header.raw_len.get() as usize;
         if self.header.body_crc != crc32fast::hash(stored)
             || raw_len > limits::CHUNK_BYTES.min(stored.len() * MOST_EXPANSION)
@@ -143,7 +143,7 @@ pub(super) fn write(out: &mut Vec<u8>, kind: u16, range: TimeRange, count: usize
         .flatten()
         .filter(|bytes| bytes.len() < raw.len() && raw.len() <= bytes.len() * MOST_EXPANSION);
     let (compression, stored) = compressed.as_deref().map_or((STORED, raw), |z| (ZSTD, z));
-    let mut header = Header {
+    let mut header = ChunkHeader {
         sync: SYNC,
         kind: kind.into(),
         compression: compression.into(),

@@ -6,7 +6,7 @@ pub(crate) mod columns;
 mod masking;
 
 pub use batch::Batch;
-pub(crate) use batch::{Group, Run};
+pub(crate) use batch::{DefinitionRun, EventGroup};
 pub use chunk::{Chunk, chunks};
 pub(crate) use chunk::{Damaged, kind};
 pub use masking::mask_chunks;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::rows::{Column, DURATION, Rows, START};
-use crate::{Counter, Event, EventKind, Time};
+use crate::{Counter, DynEvent, Event, EventKind, Time};
 
 /// A block is a tree of this many levels, each node with four children.
 pub(super) const LEVELS: u32 = 5;
@@ -17,12 +17,12 @@ enum Offsets {
     U64(Box<[u64]>),
 }
 
-struct Packed {
+struct PackedColumn {
     base: u64,
     offsets: Offsets,
 }
 
-impl Packed {
+impl PackedColumn {
     fn new(column: &Column, rows: Range<usize>) -> Self {
         let values = match column {
             Column::Constant(value) => std::slice::from_ref(value),
@@ -58,9 +58,9 @@ impl Packed {
 /// For each node of a block's tree above the rows, the row under it with the greatest key. A block
 /// whose keys are all equal has none.
 #[derive(Default)]
-struct Winners(Box<[u16]>);
+struct PeakIndex(Box<[u16]>);
 
-impl Winners {
+impl PeakIndex {
     fn new(keys: &[u64]) -> Self {
         if keys.iter().all(|key| *key == keys[0]) {
             return Self::default();
@@ -99,33 +99,33 @@ impl Winners {
 pub(super) struct Block {
     pub(super) len: usize,
     is_counter: bool,
-    columns: Box<[Packed]>,
-    peaks: Winners,
-    troughs: Winners,
+    columns: Box<[PackedColumn]>,
+    peaks: PeakIndex,
+    troughs: PeakIndex,
 }
 
 impl Block {
     pub(super) fn seal(kind: EventKind, rows: &Rows, range: Range<usize>) -> Self {
-        let pack = |column| Packed::new(column, range.clone());
+        let pack = |column| PackedColumn::new(column, range.clone());
         let mut block = Self {
             len: range.len(),
             is_counter: kind == EventKind::Counter,
             columns: rows.columns.iter().map(pack).collect(),
-            peaks: Winners::default(),
-            troughs: Winners::default(),
+            peaks: PeakIndex::default(),
+            troughs: PeakIndex::default(),
         };
         if block.is_counter {
             let keys = Vec::from_iter((0..block.len).map(|row| block.key(row)));
-            block.peaks = Winners::new(&keys);
-            block.troughs = Winners::new(&Vec::from_iter(keys.iter().map(|key| !key)));
+            block.peaks = PeakIndex::new(&keys);
+            block.troughs = PeakIndex::new(&Vec::from_iter(keys.iter().map(|key| !key)));
         } else if let Column::Varying(durations) = &rows.columns[DURATION] {
-            block.peaks = Winners::new(&durations[range]);
+            block.peaks = PeakIndex::new(&durations[range]);
         }
         block
     }
 
     pub(super) fn unseal(&self, range: Range<usize>) -> Rows {
-        let unpack = |packed: &Packed| match packed.offsets {
+        let unpack = |packed: &PackedColumn| match packed.offsets {
             Offsets::None => Column::Constant(packed.base),
             _ => Column::Varying(range.clone().map(|row| packed.get(row)).collect()),
         };
@@ -150,6 +150,11 @@ impl Block {
     pub(super) fn get<E: Event>(&self, depth: u16, row: usize) -> E {
         let mut columns = self.columns.iter();
         E::read_row(depth, &mut || columns.next().map_or(0, |c| c.get(row)))
+    }
+
+    pub(super) fn get_dyn(&self, kind: EventKind, depth: u16, row: usize) -> DynEvent {
+        let mut columns = self.columns.iter();
+        kind.read_row(depth, &mut || columns.next().map_or(0, |c| c.get(row)))
     }
 
     #[inline]

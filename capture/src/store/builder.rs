@@ -5,27 +5,27 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::pending::Pending;
-use super::table::Table;
+use super::paged_vec::PagedVec;
+use super::pending::PendingEvents;
 use super::wine_gaps::WineGaps;
 use crate::file::columns::{self, StoredGroup};
-use crate::file::{Damaged, Group, Run, kind};
+use crate::file::{Damaged, DefinitionRun, EventGroup, kind};
 use crate::notes::Note;
 use crate::rows::{Rows, widen};
 use crate::*;
 
-/// How many definitions that damage took away may be stood in for: this many, and one for each byte
-/// of the file. A small file therefore cannot ask for large tables.
+/// When damage has taken definitions away, their ids are filled with empty ones. At most this many
+/// are, plus one for each byte of the file, so that a small file cannot demand huge tables.
 const MISSING_DEFINITIONS: usize = 1 << 14;
 const MOST_MISSING_DEFINITIONS: usize = 1 << 22;
 
 /// A chunk that has been expanded and checked.
-enum Opened<'a> {
+enum OpenedChunk<'a> {
     Events(EventKind, Cow<'a, [u8]>, Vec<StoredGroup>),
     Other(Box<Batch>),
 }
 
-impl<'a> Opened<'a> {
+impl<'a> OpenedChunk<'a> {
     fn new(chunk: &Chunk<'a>) -> Result<Self, Damaged> {
         let Some(kind) = chunk.event_kind() else {
             return Ok(Self::Other(Batch::decode(chunk)?.into()));
@@ -40,7 +40,7 @@ impl<'a> Opened<'a> {
 #[derive(Default)]
 pub struct Builder {
     capture: Capture,
-    pending: Pending,
+    pending: PendingEvents,
     wine_gaps: WineGaps,
     open_calls: Vec<(TrackId, Call)>,
     missing_definitions: usize,
@@ -66,7 +66,7 @@ impl Builder {
         self.file_bytes += bytes.len();
         for chunk in chunks(bytes) {
             whole += chunk.bytes().len();
-            self.add_chunk(&chunk, Opened::new(&chunk));
+            self.add_chunk(&chunk, OpenedChunk::new(&chunk));
             self.capture.closed = chunk.kind() == kind::END;
         }
         self.capture.damaged |= whole != bytes.len();
@@ -75,7 +75,7 @@ impl Builder {
 
     /// Expands chunks in parallel, and adds them in order.
     pub(super) fn add_chunks(&mut self, chunks: &[Chunk<'_>]) {
-        let opened: Vec<_> = chunks.par_iter().map(Opened::new).collect();
+        let opened: Vec<_> = chunks.par_iter().map(OpenedChunk::new).collect();
         for (chunk, opened) in chunks.iter().zip(opened) {
             self.add_chunk(chunk, opened);
         }
@@ -88,19 +88,19 @@ impl Builder {
         self.capture.damaged |= damaged;
     }
 
-    fn add_chunk(&mut self, chunk: &Chunk<'_>, opened: Result<Opened<'_>, Damaged>) {
+    fn add_chunk(&mut self, chunk: &Chunk<'_>, opened: Result<OpenedChunk<'_>, Damaged>) {
         match opened {
-            Ok(Opened::Events(kind, contents, groups)) => {
+            Ok(OpenedChunk::Events(kind, contents, groups)) => {
                 for group in groups {
                     if self.holds(group.track, kind) {
                         self.capture.events += group.len;
                         self.pending.add_stored(group, &contents);
                     } else {
-                        self.add_group(Group::decode(kind, &group, &contents));
+                        self.add_group(EventGroup::decode(kind, &group, &contents));
                     }
                 }
             }
-            Ok(Opened::Other(batch)) => self.add_batch(*batch),
+            Ok(OpenedChunk::Other(batch)) => self.add_batch(*batch),
             Err(Damaged) if chunk.event_kind().is_some() => self.lose(chunk.count(), chunk.range()),
             Err(Damaged) => self.capture.damaged = true,
         }
@@ -155,8 +155,8 @@ impl Builder {
 
     fn define<T: Clone + Default>(
         &mut self,
-        run: Run<T>,
-        table: fn(&mut Capture) -> &mut Table<T>,
+        run: DefinitionRun<T>,
+        table: fn(&mut Capture) -> &mut PagedVec<T>,
     ) {
         let len = table(&mut self.capture).len();
         if self.admits(len, run.first as usize) {
@@ -167,7 +167,7 @@ impl Builder {
         }
     }
 
-    fn define_stacks(&mut self, run: Run<StackNode>) {
+    fn define_stacks(&mut self, run: DefinitionRun<StackNode>) {
         let len = self.capture.stacks.len();
         if !self.admits(len, run.first as usize) {
             return;
@@ -198,7 +198,9 @@ impl Builder {
             Note::TrackName { .. } => {}
             Note::Module { id, module } => {
                 let (first, values) = (id.0, vec![module]);
-                self.define(Run { first, values }, |capture| &mut capture.modules);
+                self.define(DefinitionRun { first, values }, |capture| {
+                    &mut capture.modules
+                });
             }
             Note::Symbols { id, status } => {
                 Arc::make_mut(&mut capture.symbol_status).insert(id, status);
@@ -244,7 +246,7 @@ impl Builder {
         self.capture.track(track).kind().events() == Some(kind)
     }
 
-    fn add_group(&mut self, group: Group) {
+    fn add_group(&mut self, group: EventGroup) {
         let track = self.capture.track(group.track);
         // A track that is defined, with a kind from a later release, is no sign of damage.
         let is_newer = track.id() != TrackId::NONE && track.kind() == TrackKind::Unknown;
@@ -270,7 +272,7 @@ impl Builder {
             let mut rows = Rows::default();
             let ending = Ending::Unfinished;
             rows.push(&Call { ending, ..*call });
-            with_open_calls.add_group(Group {
+            with_open_calls.add_group(EventGroup {
                 kind: EventKind::Call,
                 track: *track,
                 depth: call.depth.min(limits::DEPTH),
@@ -285,5 +287,14 @@ impl Builder {
     pub fn finish(mut self) -> Capture {
         self.capture.closed = true;
         self.snapshot()
+    }
+}
+
+impl Capture {
+    /// This capture with a batch from [`Writer::resume`] applied.
+    pub fn amended(&self, batch: Batch) -> Self {
+        let mut builder = Builder::resume(self.clone());
+        builder.add_batch(batch);
+        builder.snapshot()
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::table::Table;
+use super::paged_vec::PagedVec;
 use crate::*;
 
 /// A capture at one moment. Clones are cheap and share their events.
@@ -14,14 +14,14 @@ use crate::*;
 /// An id that the capture does not define, as after damage, reads as the `NONE` of its type.
 #[derive(Clone, Default)]
 pub struct Capture {
-    pub(crate) names: Table<Name>,
-    pub(crate) tracks: Table<Arc<Track>>,
-    pub(crate) modules: Table<Module>,
-    pub(crate) locations: Table<Location>,
+    pub(crate) names: PagedVec<Name>,
+    pub(crate) tracks: PagedVec<Arc<Track>>,
+    pub(crate) modules: PagedVec<Module>,
+    pub(crate) locations: PagedVec<Location>,
     /// With each stack's number of frames.
-    pub(crate) stacks: Table<(StackNode, u16)>,
-    pub(crate) functions: Table<Function>,
-    pub(super) symbols: Table<Option<Arc<[SourceFrame]>>>,
+    pub(crate) stacks: PagedVec<(StackNode, u16)>,
+    pub(crate) functions: PagedVec<Function>,
+    pub(super) symbols: PagedVec<Option<Arc<[SourceFrame]>>>,
     pub(super) symbol_status: Arc<FxHashMap<ModuleId, SymbolStatus>>,
     pub(super) thread_tracks: Arc<FxHashMap<(TrackKind, u32), TrackId>>,
     pub(super) processes: Arc<BTreeMap<u32, Process>>,
@@ -207,12 +207,5 @@ impl Capture {
     /// The names of the calls and markers whose starts define frames.
     pub fn frame_tracks(&self) -> &[String] {
         &self.frame_tracks
-    }
-
-    /// This capture with a batch from [`Writer::resume`] applied.
-    pub fn amended(&self, batch: Batch) -> Self {
-        let mut builder = Builder::resume(self.clone());
-        builder.add_batch(batch);
-        builder.snapshot()
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::block::{Block, ROWS};
 use super::summary::{Bucket, Pyramid};
 use crate::rows::Rows;
-use crate::{Event, EventKind, Time, TimeRange};
+use crate::{DynEvent, Event, EventKind, Time, TimeRange};
 
 /// Events of one track and depth, by start time. They do not overlap, except in the last lane of a
 /// depth that would need too many.
@@ -65,6 +65,11 @@ impl Lane {
     pub fn get<E: Event>(&self, row: usize) -> E {
         debug_assert_eq!(E::KIND, self.kind);
         self.blocks[row / ROWS].get(self.depth, row % ROWS)
+    }
+
+    /// Like [`Self::get`], whatever the type.
+    pub fn get_dyn(&self, row: usize) -> DynEvent {
+        self.blocks[row / ROWS].get_dyn(self.kind, self.depth, row % ROWS)
     }
 
     /// Like [`Self::get`], and quicker for the peak of a bucket.

@@ -5,9 +5,9 @@ mod builder;
 mod capture;
 mod lane;
 mod load;
+mod paged_vec;
 mod pending;
 mod summary;
-mod table;
 mod track;
 mod wine_gaps;
 

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::table::Table;
+use super::paged_vec::PagedVec;
 use super::wine_gaps::WineGaps;
-use crate::file::{Group, columns};
+use crate::file::{EventGroup, columns};
 use crate::rows::{Rows, widen};
 use crate::{EventKind, TimeRange, Track, TrackId};
 
@@ -20,16 +20,17 @@ const WORTH_THREADS: usize = 8 * WORTH_SEALING;
 
 /// The events of one track and depth.
 #[derive(Default)]
-struct Queue {
+struct PendingRows {
     rows: Rows,
-    /// Those that follow `rows`.
+    /// Further events, after `rows`, still in the encoding that their chunk has.
     stored: Vec<u8>,
     len: usize,
-    /// How many there were when they were last found too few for what they would move.
+    /// The length at which sealing was last put off, because these rows are late and would have
+    /// moved more stored rows than their own number. It is tried again at twice that.
     too_few: usize,
 }
 
-impl Queue {
+impl PendingRows {
     fn decode(&mut self, kind: EventKind) {
         columns::decode(kind, &self.stored, &mut self.rows, self.len);
         self.stored = Vec::new();
@@ -41,13 +42,13 @@ impl Queue {
 }
 
 /// A track, with those of its queues that are to be sealed into it.
-struct Job {
+struct SealJob {
     track: Arc<Track>,
-    queues: Vec<(u16, Queue)>,
+    queues: Vec<(u16, PendingRows)>,
     extent: Option<TimeRange>,
 }
 
-impl Job {
+impl SealJob {
     /// Late rows stay until they outnumber those that they would move, which keeps a file in any
     /// order from taking quadratic time.
     fn run(&mut self, all: bool, wine_gaps: &WineGaps) {
@@ -72,16 +73,16 @@ impl Job {
     }
 }
 
-/// Its events must be of the kind that their tracks hold.
+/// The waiting events, by track and depth. The caller checks that each is of its track's type.
 #[derive(Default)]
-pub(super) struct Pending(BTreeMap<TrackId, BTreeMap<u16, Queue>>);
+pub(super) struct PendingEvents(BTreeMap<TrackId, BTreeMap<u16, PendingRows>>);
 
-impl Pending {
-    fn queue(&mut self, track: TrackId, depth: u16) -> &mut Queue {
+impl PendingEvents {
+    fn queue(&mut self, track: TrackId, depth: u16) -> &mut PendingRows {
         self.0.entry(track).or_default().entry(depth).or_default()
     }
 
-    pub(super) fn add(&mut self, group: Group) {
+    pub(super) fn add(&mut self, group: EventGroup) {
         let queue = self.queue(group.track, group.depth);
         if !queue.stored.is_empty() {
             queue.decode(group.kind);
@@ -101,7 +102,7 @@ impl Pending {
     pub(super) fn seal(
         &mut self,
         all: bool,
-        tracks: &mut Table<Arc<Track>>,
+        tracks: &mut PagedVec<Arc<Track>>,
         covered: &mut Option<TimeRange>,
         wine_gaps: &WineGaps,
     ) {
@@ -113,7 +114,7 @@ impl Pending {
                 // Taking a track out of the table lets it change in place, unless a snapshot has it.
                 let track = tracks.get(id.index()).clone();
                 tracks.set(id.index(), Arc::default());
-                jobs.push(Job {
+                jobs.push(SealJob {
                     track,
                     queues: ready,
                     extent: None,

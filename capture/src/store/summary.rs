@@ -20,13 +20,13 @@ pub struct Bucket {
 }
 
 #[derive(Clone)]
-struct Node {
+struct SummaryNode {
     bucket: Bucket,
     peak_key: u64,
     trough_key: u64,
 }
 
-impl Node {
+impl SummaryNode {
     /// A node of a block's own tree, where the block's first row is row `base` of the lane.
     #[inline]
     fn within(block: &Block, base: usize, level: u32, node: usize) -> Self {
@@ -62,7 +62,7 @@ impl Node {
 /// The tree above a lane's blocks: level 0 has a node per block, and the last level has one node.
 #[derive(Clone, Default)]
 pub(super) struct Pyramid {
-    levels: Vec<Vec<Node>>,
+    levels: Vec<Vec<SummaryNode>>,
     /// A copy of each block's peak: its row in the lane, then its values. Zoomed far out, drawing reads
     /// only these, which lie close together, instead of missing the cache in every block.
     peaks: Vec<u64>,
@@ -76,7 +76,7 @@ impl Pyramid {
             self.levels.push(Vec::new());
         }
         let base = self.levels[0].len() * ROWS;
-        let node = Node::within(block, base, LEVELS, 0);
+        let node = SummaryNode::within(block, base, LEVELS, 0);
         self.stride = 1 + block.width();
         self.peaks.push(node.bucket.peak as u64);
         (self.peaks)
@@ -167,7 +167,7 @@ impl Pyramid {
         if rows.is_empty() {
             return;
         }
-        let mut walk = Walk {
+        let mut walk = BucketWalk {
             levels: &self.levels,
             blocks,
             rows,
@@ -183,16 +183,16 @@ impl Pyramid {
 }
 
 /// Descends until a node is no longer than the resolution, and joins neighbours while they are too.
-struct Walk<'a, F> {
-    levels: &'a [Vec<Node>],
+struct BucketWalk<'a, F> {
+    levels: &'a [Vec<SummaryNode>],
     blocks: &'a [Arc<Block>],
     rows: Range<usize>,
     resolution: u64,
-    open: Option<Node>,
+    open: Option<SummaryNode>,
     visit: F,
 }
 
-impl<F: FnMut(Bucket)> Walk<'_, F> {
+impl<F: FnMut(Bucket)> BucketWalk<'_, F> {
     /// The children of a node that hold any of the wanted rows, given the rows per child.
     fn children(&self, base: usize, node: usize, shift: u32) -> Range<usize> {
         let first = self.rows.start.saturating_sub(base) >> shift;
@@ -227,7 +227,7 @@ impl<F: FnMut(Bucket)> Walk<'_, F> {
             let after = block.len.min((node + 1) << (2 * level));
             let rows = base + first..base + after;
             if level == 0 || self.is_small(rows, block.start(first), block.end(after - 1)) {
-                self.add(Node::within(block, base, level, node));
+                self.add(SummaryNode::within(block, base, level, node));
             } else {
                 self.within_block(block, base, level, node);
             }
@@ -235,7 +235,7 @@ impl<F: FnMut(Bucket)> Walk<'_, F> {
     }
 
     #[inline]
-    fn add(&mut self, node: Node) {
+    fn add(&mut self, node: SummaryNode) {
         match &mut self.open {
             Some(open) if node.bucket.end - open.bucket.start <= self.resolution => {
                 open.absorb(&node);

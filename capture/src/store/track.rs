@@ -5,9 +5,9 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Lane;
+use super::lane::Lane;
 use crate::rows::Rows;
-use crate::{Event, EventKind, Time, TimeRange, TrackId, TrackInfo, TrackKind};
+use crate::{DynEvent, Event, EventKind, Time, TimeRange, TrackId, TrackInfo, TrackKind};
 
 /// Spans of one depth that overlap more than this share the last lane.
 const LANES_PER_DEPTH: usize = 128;
@@ -54,7 +54,14 @@ impl Track {
         &'a self,
         range: &TimeRange,
     ) -> impl Iterator<Item = E> + use<'a, E> {
-        self.merged(self.rows::<E>(|lane| lane.rows_starting_in(range)))
+        self.rows_starting_in(Some(E::KIND), range)
+            .map(|(lane, row)| lane.get(row))
+    }
+
+    /// Like [`Self::events`], whatever their type.
+    pub fn dyn_events<'a>(&'a self, range: &TimeRange) -> impl Iterator<Item = DynEvent> + use<'a> {
+        self.rows_starting_in(None, range)
+            .map(|(lane, row)| lane.get_dyn(row))
     }
 
     /// Like [`Self::events`], with those too that reach into `range` from before.
@@ -62,42 +69,65 @@ impl Track {
         &'a self,
         range: &TimeRange,
     ) -> impl Iterator<Item = E> + use<'a, E> {
-        let from = range.start;
-        self.merged(self.rows::<E>(|lane| lane.rows_touching(range)))
-            .filter(move |event: &E| event.start() >= from || event.end() > from)
+        self.rows_touching(Some(E::KIND), range)
+            .map(|(lane, row)| lane.get(row))
     }
 
     /// The event that starts last at or before `time`.
     pub fn last_until<E: Event>(&self, time: Time) -> Option<E> {
-        let rows = self.rows::<E>(|lane| 0..lane.first_from(time.saturating_add(1)));
-        let last_of = |(lane, rows): (&Arc<Lane>, Range<usize>)| Some(lane.get(rows.last()?));
-        (self.lanes.iter().zip(rows).filter_map(last_of)).max_by_key(E::start)
+        self.last_row_until(Some(E::KIND), time)
+            .map(|(lane, row)| lane.get(row))
     }
 
-    fn rows<E: Event>(&self, of: impl Fn(&Lane) -> Range<usize>) -> Vec<Range<usize>> {
-        if self.info.kind.events() != Some(E::KIND) {
-            return Vec::new();
+    /// Its lanes, or none if it does not hold the `wanted` type.
+    fn lanes_holding(&self, wanted: Option<EventKind>) -> &[Arc<Lane>] {
+        match wanted.is_none() || wanted == self.info.kind.events() {
+            true => &self.lanes,
+            false => &[],
         }
-        self.lanes.iter().map(|lane| of(lane)).collect()
     }
 
-    fn merged<E: Event>(&self, mut rows: Vec<Range<usize>>) -> impl Iterator<Item = E> {
-        let mut heads: BinaryHeap<_> = (rows.iter().enumerate())
-            .filter(|(_, rows)| !rows.is_empty())
-            .map(|(lane, rows)| Reverse((self.lanes[lane].start(rows.start), lane)))
-            .collect();
-        std::iter::from_fn(move || {
-            let mut head = heads.peek_mut()?;
-            let Reverse((_, index)) = *head;
-            let (lane, rows) = (&self.lanes[index], &mut rows[index]);
-            let event = lane.get(rows.next()?);
-            if rows.start < rows.end {
-                *head = Reverse((lane.start(rows.start), index));
-            } else {
-                std::collections::binary_heap::PeekMut::pop(head);
-            }
-            Some(event)
-        })
+    fn rows_starting_in<'a>(
+        &'a self,
+        wanted: Option<EventKind>,
+        range: &TimeRange,
+    ) -> impl Iterator<Item = (&'a Lane, usize)> + use<'a> {
+        let lanes = self.lanes_holding(wanted);
+        by_start(
+            lanes,
+            lanes
+                .iter()
+                .map(|lane| lane.rows_starting_in(range))
+                .collect(),
+        )
+    }
+
+    pub(crate) fn rows_touching<'a>(
+        &'a self,
+        wanted: Option<EventKind>,
+        range: &TimeRange,
+    ) -> impl Iterator<Item = (&'a Lane, usize)> + use<'a> {
+        let (lanes, from) = (self.lanes_holding(wanted), range.start);
+        by_start(
+            lanes,
+            lanes.iter().map(|lane| lane.rows_touching(range)).collect(),
+        )
+        .filter(move |(lane, row)| lane.start(*row) >= from || lane.end(*row) > from)
+    }
+
+    pub(crate) fn last_row_until(
+        &self,
+        wanted: Option<EventKind>,
+        time: Time,
+    ) -> Option<(&Lane, usize)> {
+        let lanes = self.lanes_holding(wanted).iter();
+        let last = lanes.filter_map(|lane| {
+            Some((
+                &**lane,
+                lane.first_from(time.saturating_add(1)).checked_sub(1)?,
+            ))
+        });
+        last.max_by_key(|(lane, row)| lane.start(*row))
     }
 
     fn lanes_of(&self, depth: u16) -> Range<usize> {
@@ -142,6 +172,29 @@ impl Track {
         lanes.retain(|lane| !lane.is_empty());
         self.lanes.splice(place.start..place.start, lanes);
     }
+}
+
+/// Merges some rows of each lane, by start and then by lane.
+fn by_start(
+    lanes: &[Arc<Lane>],
+    mut rows: Vec<Range<usize>>,
+) -> impl Iterator<Item = (&Lane, usize)> {
+    let mut heads: BinaryHeap<_> = (rows.iter().enumerate())
+        .filter(|(_, rows)| !rows.is_empty())
+        .map(|(lane, rows)| Reverse((lanes[lane].start(rows.start), lane)))
+        .collect();
+    std::iter::from_fn(move || {
+        let mut head = heads.peek_mut()?;
+        let Reverse((_, index)) = *head;
+        let (lane, rows) = (&*lanes[index], &mut rows[index]);
+        let row = rows.next()?;
+        if rows.start < rows.end {
+            *head = Reverse((lane.start(rows.start), index));
+        } else {
+            std::collections::binary_heap::PeekMut::pop(head);
+        }
+        Some((lane, row))
+    })
 }
 
 /// Gives each row, in time order, to the first lane that is free by then. Returns each lane's rows,

@@ -4,8 +4,9 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::events::EventLayout;
 use crate::rows::Rows;
-use crate::{Capture, Event, Sample, StackId, StackStatus, WINE_GAP_MODULE};
+use crate::{Capture, Sample, StackId, StackStatus, WINE_GAP_MODULE};
 
 /// The stacks in which a frame stands for missing Windows callers.
 #[derive(Default)]

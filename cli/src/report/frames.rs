@@ -9,11 +9,11 @@ use orbit_analysis::units::{self, printable};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{Request, members};
+use super::{ReportRequest, members};
 use crate::text::{Table, duration_or_unknown};
 
 #[derive(Serialize)]
-struct Summary {
+struct TrackSummary {
     name: String,
     pid: u32,
     #[serde(flatten)]
@@ -22,7 +22,7 @@ struct Summary {
     per_frame: Breakdown,
 }
 
-fn summaries(request: &Request) -> Vec<Summary> {
+fn summaries(request: &ReportRequest) -> Vec<TrackSummary> {
     let summarize = |track: orbit_analysis::frames::FrameTrack| {
         let findings = request
             .skip_episodes
@@ -30,7 +30,7 @@ fn summaries(request: &Request) -> Vec<Summary> {
         let numbers = track.numbers_in(&request.selection.range);
         let kept = numbers.filter(|n| !findings.as_ref().is_some_and(|it| it.is_in_episode(*n)));
         let frames = &Vec::from_iter(kept.map(|number| track.frames[number]));
-        Summary {
+        TrackSummary {
             stats: FrameStats::of(frames, request.budget),
             per_frame: Breakdown::mean(&breakdowns(request.capture, &track, frames)),
             name: track.name,
@@ -44,7 +44,7 @@ fn summaries(request: &Request) -> Vec<Summary> {
         .collect()
 }
 
-pub(super) fn json(request: &Request) -> Map<String, Value> {
+pub(super) fn json(request: &ReportRequest) -> Map<String, Value> {
     members(json!({ "frame_tracks": summaries(request) }))
 }
 
@@ -60,7 +60,7 @@ pub(crate) fn headline(name: &str, stats: &FrameStats) -> String {
     )
 }
 
-pub(super) fn text(request: &Request, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn text(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()> {
     let summaries = summaries(request);
     if summaries.is_empty() {
         return writeln!(
@@ -86,7 +86,7 @@ pub(super) fn text(request: &Request, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-fn write_track(summary: &Summary, out: &mut dyn Write) -> io::Result<()> {
+fn write_track(summary: &TrackSummary, out: &mut dyn Write) -> io::Result<()> {
     let stats = &summary.stats;
     let mut times = Table::new(&["mean", "median", "p95", "p99", "maximum"]);
     times.row(

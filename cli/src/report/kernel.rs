@@ -2,20 +2,20 @@
 
 use std::io::{self, Write};
 
-use orbit_analysis::kernel::{self, CounterSummary, Share, ThreadTimes, Timeline};
+use orbit_analysis::kernel::{self, CounterSummary, GpuTimeline, ProcessShare, ThreadTimes};
 use orbit_analysis::stats::Sorted;
 use orbit_analysis::units::{self, count, counted, duration, printable};
 use orbit_capture::{State, Value as Number, Wakeup};
 use serde_json::{Map, Value, json};
 
-use super::{Request, members};
+use super::{ReportRequest, members};
 use crate::text::{Table, duration_or_unknown};
 
 /// Lists of processes are context for the rest, so they are shorter than the other lists.
 const MOST_PROCESSES: usize = 8;
 
-pub(super) fn json(request: &Request) -> Map<String, Value> {
-    let Request {
+pub(super) fn json(request: &ReportRequest) -> Map<String, Value> {
+    let ReportRequest {
         capture, selection, ..
     } = request;
     let scheduling = kernel::scheduling(capture, selection);
@@ -39,7 +39,7 @@ fn total(durations: &Sorted) -> u64 {
         .fold(0, |total, value| total.saturating_add(*value))
 }
 
-fn timeline_json(timeline: &Timeline) -> Value {
+fn timeline_json(timeline: &GpuTimeline) -> Value {
     let stage = |durations: &Sorted| {
         json!({
             "total_ns": total(durations),
@@ -60,8 +60,8 @@ fn timeline_json(timeline: &Timeline) -> Value {
     })
 }
 
-fn shares_json(shares: &[Share], count: &str, time: &str) -> Value {
-    let share = |it: &Share| json!({ "pid": it.pid, "tid": it.tid, "name": it.name, count: it.count, time: it.time });
+fn shares_json(shares: &[ProcessShare], count: &str, time: &str) -> Value {
+    let share = |it: &ProcessShare| json!({ "pid": it.pid, "tid": it.tid, "name": it.name, count: it.count, time: it.time });
     shares.iter().map(share).collect()
 }
 
@@ -99,14 +99,14 @@ fn counter_json(counter: &CounterSummary) -> Value {
     })
 }
 
-pub(super) fn text(request: &Request, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn text(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()> {
     jobs(request, out)?;
     scheduling(request, out)?;
     thread_states(request, out)?;
     counters(request, out)
 }
 
-fn jobs(request: &Request, out: &mut dyn Write) -> io::Result<()> {
+fn jobs(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()> {
     for timeline in kernel::timelines(request.capture, &request.selection)
         .iter()
         .take(request.limit)
@@ -143,7 +143,7 @@ fn jobs(request: &Request, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn shares(
-    shares: &[Share],
+    shares: &[ProcessShare],
     [time, number]: [&str; 2],
     limit: usize,
     out: &mut dyn Write,
@@ -174,7 +174,7 @@ fn more(length: usize, limit: usize, out: &mut dyn Write) -> io::Result<()> {
     }
 }
 
-fn scheduling(request: &Request, out: &mut dyn Write) -> io::Result<()> {
+fn scheduling(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()> {
     let kernel::Scheduling { cores, processes } =
         kernel::scheduling(request.capture, &request.selection);
     if cores.is_empty() {
@@ -189,7 +189,7 @@ fn scheduling(request: &Request, out: &mut dyn Write) -> io::Result<()> {
     shares(&processes, ["CPU time", "slices"], request.limit, out)
 }
 
-fn thread_states(request: &Request, out: &mut dyn Write) -> io::Result<()> {
+fn thread_states(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()> {
     let threads = kernel::thread_states(request.capture, &request.selection);
     if threads.is_empty() {
         return Ok(());
@@ -229,7 +229,7 @@ fn thread_states(request: &Request, out: &mut dyn Write) -> io::Result<()> {
     more(threads.len(), request.limit, out)
 }
 
-fn counters(request: &Request, out: &mut dyn Write) -> io::Result<()> {
+fn counters(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()> {
     let counters = kernel::counters(request.capture, &request.selection);
     if counters.is_empty() {
         return Ok(());

@@ -44,7 +44,7 @@ pub(crate) struct Args {
     limit: usize,
 }
 
-struct Request<'a> {
+struct ReportRequest<'a> {
     capture: &'a Capture,
     selection: Selection,
     top_down: bool,
@@ -64,7 +64,7 @@ fn members(object: Value) -> Map<String, Value> {
 }
 
 /// A section that has something to say begins with a blank line.
-fn text(request: &Request, out: &mut dyn Write) -> io::Result<()> {
+fn text(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()> {
     overview::heading(request, out)?;
     frames::text(request, out)?;
     spans::text(request, out)?;
@@ -79,7 +79,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if !capture.is_complete() {
         say(format_args!("warning: {}", Caveat::Incomplete));
     }
-    let request = Request {
+    let request = ReportRequest {
         capture: &capture,
         selection,
         top_down: args.top_down,

@@ -7,11 +7,11 @@ use orbit_analysis::units::{self, printable};
 use orbit_capture::Loss;
 use serde_json::{Map, Value, json};
 
-use super::{Request, members};
+use super::{ReportRequest, members};
 use crate::text::{self, Table};
 
 /// The losses that touch the selection, summed by source and cause.
-fn losses(request: &Request) -> Vec<Loss> {
+fn losses(request: &ReportRequest) -> Vec<Loss> {
     let range = &request.selection.range;
     let touching = request.capture.losses().iter();
     let mut sums: BTreeMap<_, Loss> = BTreeMap::new();
@@ -33,7 +33,7 @@ fn lost_events(losses: &[Loss]) -> u64 {
     lost.fold(0, |sum, loss| sum.saturating_add(loss.count))
 }
 
-pub(super) fn json(request: &Request) -> Map<String, Value> {
+pub(super) fn json(request: &ReportRequest) -> Map<String, Value> {
     let capture = request.capture;
     let losses = losses(request);
     let loss = |loss: &Loss| {
@@ -63,7 +63,7 @@ pub(super) fn json(request: &Request) -> Map<String, Value> {
     }))
 }
 
-pub(super) fn heading(request: &Request, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn heading(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()> {
     let capture = request.capture;
     let (whole, chosen) = (capture.range(), &request.selection.range);
     let length = units::duration(whole.end - whole.start);
@@ -95,7 +95,7 @@ pub(super) fn heading(request: &Request, out: &mut dyn Write) -> io::Result<()> 
     table.write(out)
 }
 
-pub(super) fn losses_and_notices(request: &Request, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn losses_and_notices(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()> {
     let losses = losses(request);
     match lost_events(&losses) {
         0 => writeln!(out, "\nNo events lost")?,

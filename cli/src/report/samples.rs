@@ -9,7 +9,7 @@ use orbit_analysis::units::{count, counted, duration};
 use orbit_capture::Capture;
 use serde_json::{Map, Value, json};
 
-use super::{Request, members};
+use super::{ReportRequest, members};
 use crate::text::Table;
 
 /// JSON leaves out the nodes of a tree below this share, of which there can be millions.
@@ -19,15 +19,15 @@ const DEEPEST_INDENT: u32 = 48;
 const FAULTING_FUNCTIONS: usize = 5;
 
 /// One measure of the selection.
-struct Section<'a> {
+struct ProfileSection<'a> {
     capture: &'a Capture,
     measure: Measure,
     profile: Profile,
 }
 
-pub(super) fn json(request: &Request) -> Map<String, Value> {
-    let cpu = Section::new(request, Measure::Cpu);
-    let faults = Section::new(request, Measure::PageFaults);
+pub(super) fn json(request: &ReportRequest) -> Map<String, Value> {
+    let cpu = ProfileSection::new(request, Measure::Cpu);
+    let faults = ProfileSection::new(request, Measure::PageFaults);
     let failures = cpu.profile.failures();
     let errors = failures.iter().map(|(status, cost)| {
         json!({ "status": status.label(), "samples": cost.samples, "advice": failure_advice(*status) })
@@ -54,8 +54,8 @@ pub(super) fn json(request: &Request) -> Map<String, Value> {
 
     let mut weighed = cpu;
     if request.waiting {
-        weighed = Section::new(request, Measure::Waiting);
-        let wakers = Section::new(request, Measure::WakeUps);
+        weighed = ProfileSection::new(request, Measure::Waiting);
+        let wakers = ProfileSection::new(request, Measure::WakeUps);
         object.extend(members(json!({
             "waits": {
                 "total": weighed.profile.total().samples,
@@ -84,13 +84,13 @@ pub(super) fn json(request: &Request) -> Map<String, Value> {
     object
 }
 
-pub(super) fn text(request: &Request, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn text(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()> {
     let measure = if request.waiting {
         Measure::Waiting
     } else {
         Measure::Cpu
     };
-    let section = Section::new(request, measure);
+    let section = ProfileSection::new(request, measure);
     if section.profile.total().samples > 0 {
         section.heading(out)?;
         section.functions(request.limit, out)?;
@@ -112,7 +112,7 @@ pub(super) fn text(request: &Request, out: &mut dyn Write) -> io::Result<()> {
         true => (Measure::WakeUps, request.limit),
         false => (Measure::PageFaults, request.limit.min(FAULTING_FUNCTIONS)),
     };
-    let section = Section::new(request, measure);
+    let section = ProfileSection::new(request, measure);
     if section.profile.total().samples > 0 {
         section.heading(out)?;
         section.functions(limit, out)?;
@@ -140,8 +140,8 @@ fn visit(mut tree: Tree, least_share: f64, mut each: impl FnMut(&Node, Cost)) {
     });
 }
 
-impl<'a> Section<'a> {
-    fn new(request: &Request<'a>, measure: Measure) -> Self {
+impl<'a> ProfileSection<'a> {
+    fn new(request: &ReportRequest<'a>, measure: Measure) -> Self {
         Self {
             capture: request.capture,
             measure,

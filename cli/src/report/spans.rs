@@ -6,11 +6,11 @@ use orbit_analysis::spans::{Origin, SpanStats, statistics};
 use orbit_analysis::units;
 use serde_json::{Map, Value, json};
 
-use super::{Request, members};
+use super::{ReportRequest, members};
 use crate::text::{Table, duration_or_unknown};
 
 /// Those of the GPU, then those of the CPU.
-fn spans(request: &Request) -> (Vec<SpanStats>, Vec<SpanStats>) {
+fn spans(request: &ReportRequest) -> (Vec<SpanStats>, Vec<SpanStats>) {
     let all = statistics(request.capture, &request.selection).into_iter();
     all.partition(|stats| matches!(stats.subject.origin, Origin::Gpu(_)))
 }
@@ -27,7 +27,7 @@ fn times(stats: &SpanStats) -> [Option<u64>; 5] {
     ]
 }
 
-pub(super) fn json(request: &Request) -> Map<String, Value> {
+pub(super) fn json(request: &ReportRequest) -> Map<String, Value> {
     let list = |spans: Vec<SpanStats>, origin: &str| {
         let describe = |stats: SpanStats| {
             let [total, mean, min, max, deviation] = times(&stats);
@@ -49,7 +49,7 @@ pub(super) fn json(request: &Request) -> Map<String, Value> {
     members(json!({ "gpu": list(gpu, "kind"), "calls": list(calls, "source") }))
 }
 
-pub(super) fn text(request: &Request, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn text(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()> {
     let (gpu, calls) = spans(request);
     for (title, spans, untimed) in [("GPU time", gpu, "untimed"), ("Calls", calls, "unfinished")] {
         if spans.is_empty() {

@@ -338,6 +338,7 @@ impl Unwinder {
             status,
             weight: raw.weight,
             detail: raw.detail,
+            is_spinning: false,
         };
         let tracks = &mut process.threads.entry(tid).or_default().tracks;
         let known = tracks.iter().find(|(kind, _)| *kind == raw.track);

@@ -5,9 +5,10 @@ use std::io;
 
 use orbit_analysis::Selection;
 use orbit_analysis::units::printable;
-use orbit_capture::Capture;
+use orbit_capture::{Capture, Cell};
 
-use super::tables::{Cell, Table};
+use super::rows::text_of;
+use super::tables::ExportTable;
 
 /// Text as no spreadsheet will run it and no terminal will obey it. Line breaks stay, in quotes.
 fn push_inert(field: &mut String, text: &str) {
@@ -27,7 +28,7 @@ fn push_inert(field: &mut String, text: &str) {
 
 pub(super) fn write(
     capture: &Capture,
-    table: Table,
+    table: ExportTable,
     selection: &Selection,
     out: &mut dyn io::Write,
 ) -> io::Result<()> {
@@ -37,7 +38,8 @@ pub(super) fn write(
         other => io::Error::other(format!("{other:?}")),
     };
     let mut writer = csv::Writer::from_writer(out);
-    let names = table.columns().into_iter().map(|column| column.name);
+    let columns = table.columns();
+    let names = columns.iter().map(|column| &*column.name);
     writer.write_record(names).map_err(unwrap)?;
     let mut field = String::new();
     table.rows(capture, selection, &mut |row| {
@@ -45,10 +47,9 @@ pub(super) fn write(
             field.clear();
             // Writing to a string cannot fail.
             match cell {
-                Cell::Unknown => {}
                 Cell::Integer(value) => _ = write!(field, "{value}"),
                 Cell::Number(value) => _ = write!(field, "{value}"),
-                Cell::Text(text) => push_inert(&mut field, text),
+                other => push_inert(&mut field, &text_of(capture, *other).unwrap_or_default()),
             }
             writer.write_field(&field).map_err(unwrap)?;
         }
@@ -82,7 +83,7 @@ mod tests {
         let mut out = Vec::new();
         write(
             &writer.into_capture(),
-            Table::Calls,
+            ExportTable::Events("calls"),
             &Selection::all(),
             &mut out,
         )

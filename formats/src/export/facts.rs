@@ -4,12 +4,25 @@ use std::io;
 
 use orbit_analysis::Selection;
 use orbit_analysis::frames::choose_track;
-use orbit_capture::{ALL_TIME, Capture};
+use orbit_capture::{ALL_TIME, Capture, Cell, ColumnInfo, Unit};
 
-use super::tables::{Cell, Visit};
+use super::rows::VisitRow;
 
-pub(super) const COLUMNS: &str = "$game $build_id $gpu $driver $cpu $kernel $command $orbit \
-                                  started_unix_seconds duration_ns frames lost_events complete";
+pub(super) const COLUMNS: &[ColumnInfo] = &[
+    ColumnInfo::new("game", Unit::Text),
+    ColumnInfo::new("build_id", Unit::Text),
+    ColumnInfo::new("gpu", Unit::Text),
+    ColumnInfo::new("driver", Unit::Text),
+    ColumnInfo::new("cpu", Unit::Text),
+    ColumnInfo::new("kernel", Unit::Text),
+    ColumnInfo::new("command", Unit::Text),
+    ColumnInfo::new("orbit", Unit::Text),
+    ColumnInfo::new("started_unix_seconds", Unit::Integer),
+    ColumnInfo::new("duration_ns", Unit::Duration),
+    ColumnInfo::new("frames", Unit::Integer),
+    ColumnInfo::new("lost_events", Unit::Integer),
+    ColumnInfo::new("complete", Unit::Integer),
+];
 
 /// A recording's own id or, for another tool's file, one made from its contents.
 pub(super) fn capture_id(capture: &Capture) -> String {
@@ -33,7 +46,7 @@ pub(super) fn capture_id(capture: &Capture) -> String {
 pub(super) fn row(
     capture: &Capture,
     selection: &Selection,
-    visit: &mut Visit<'_>,
+    visit: &mut VisitRow<'_>,
 ) -> io::Result<()> {
     /// The kernel cuts a process's name to this length.
     const NAME_BYTES: usize = 15;

@@ -8,6 +8,7 @@ mod parquet;
 mod perfetto;
 mod pprof;
 mod recognize;
+mod rows;
 mod tables;
 
 use std::io::{self, Write};
@@ -17,7 +18,7 @@ use orbit_analysis::caveats::caveats;
 use orbit_analysis::frames::{choose_track, excerpt};
 use orbit_capture::{ALL_TIME, Capture};
 
-pub use self::tables::Table;
+pub use self::tables::ExportTable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -78,13 +79,18 @@ impl Format {
     }
 
     /// Whether it covers only the track that [`choose_track`] chooses.
-    pub fn takes_one_frame_track(self, table: Table) -> bool {
+    pub fn takes_one_frame_track(self, table: ExportTable) -> bool {
         self == Self::MangoHud
-            || self.has_tables() && matches!(table, Table::Hitches | Table::Capture)
+            || self.has_tables() && matches!(table, ExportTable::Hitches | ExportTable::Capture)
     }
 
     /// What the user must be told about the export, since the file has no place for it.
-    pub fn caveats(self, capture: &Capture, table: Table, selection: &Selection) -> Vec<String> {
+    pub fn caveats(
+        self,
+        capture: &Capture,
+        table: ExportTable,
+        selection: &Selection,
+    ) -> Vec<String> {
         let chosen = self
             .takes_one_frame_track(table)
             .then(|| choose_track(capture, selection));
@@ -100,7 +106,7 @@ impl Format {
     pub fn write(
         self,
         capture: &Capture,
-        table: Table,
+        table: ExportTable,
         selection: &Selection,
         out: &mut dyn Write,
     ) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use orbit_analysis::Selection;
-use orbit_capture::Capture;
+use orbit_capture::{Capture, Cell, ColumnInfo, Unit};
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type};
 use parquet::errors::ParquetError;
@@ -13,14 +13,15 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
 use super::facts::capture_id;
-use super::tables::{Cell, Column, Table, Type};
+use super::rows::text_of;
+use super::tables::ExportTable;
 
 /// A row group is written when its values take about this much memory.
 const GROUP_BYTES: usize = 32 << 20;
 
 /// The values of one column of a row group. Only the vector of its type is used.
 #[derive(Default)]
-struct Values {
+struct ColumnValues {
     /// 1 for a row with a value, 0 for a null.
     levels: Vec<i16>,
     integers: Vec<i64>,
@@ -28,16 +29,17 @@ struct Values {
     texts: Vec<ByteArray>,
 }
 
-impl Values {
+impl ColumnValues {
     /// Returns the memory that it took.
-    fn push(&mut self, cell: &Cell<'_>) -> usize {
+    fn push(&mut self, capture: &Capture, cell: &Cell<'_>) -> usize {
         self.levels.push((*cell != Cell::Unknown).into());
         match *cell {
             Cell::Unknown => {}
             // Spark has no unsigned integers.
             Cell::Integer(value) => self.integers.push(value as i64),
             Cell::Number(value) => self.numbers.push(value.as_f64()),
-            Cell::Text(text) => {
+            Cell::Text(_) | Cell::Name(_) | Cell::Stack(_) => {
+                let text = &*text_of(capture, *cell).unwrap_or_default();
                 let same = self
                     .texts
                     .last()
@@ -53,18 +55,18 @@ impl Values {
 
 /// The crate wants an output that can move between threads, so it writes into a vector that is
 /// emptied after each row group.
-struct Writer {
+struct ParquetWriter {
     file: SerializedFileWriter<Vec<u8>>,
-    columns: Vec<(Column, Values)>,
+    columns: Vec<(ColumnInfo, ColumnValues)>,
     bytes: usize,
 }
 
-impl Writer {
-    fn new(columns: Vec<Column>) -> Result<Self, ParquetError> {
-        let field = |column: &Column| match column.holds {
-            Type::Integer => format!("optional int64 {};", column.name),
-            Type::Number => format!("optional double {};", column.name),
-            Type::Text => format!("optional binary {} (UTF8);", column.name),
+impl ParquetWriter {
+    fn new(columns: Vec<ColumnInfo>) -> Result<Self, ParquetError> {
+        let field = |column: &ColumnInfo| match column.unit {
+            Unit::Number => format!("optional double {};", column.name),
+            Unit::Text => format!("optional binary {} (UTF8);", column.name),
+            _ => format!("optional int64 {};", column.name),
         };
         let schema = parse_message_type(&format!(
             "message orbit {{ {} }}",
@@ -80,7 +82,7 @@ impl Writer {
             )?,
             columns: columns
                 .into_iter()
-                .map(|column| (column, Values::default()))
+                .map(|column| (column, ColumnValues::default()))
                 .collect(),
             bytes: 0,
         })
@@ -93,22 +95,20 @@ impl Writer {
             let mut writer = (group.next_column()?)
                 .ok_or(ParquetError::General("a column is missing".into()))?;
             let levels = Some(&values.levels[..]);
-            match column.holds {
-                Type::Integer => {
-                    writer
-                        .typed::<Int64Type>()
-                        .write_batch(&values.integers, levels, None)?
-                }
-                Type::Number => {
+            match column.unit {
+                Unit::Number => {
                     writer
                         .typed::<DoubleType>()
                         .write_batch(&values.numbers, levels, None)?
                 }
-                Type::Text => {
+                Unit::Text => {
                     writer
                         .typed::<ByteArrayType>()
                         .write_batch(&values.texts, levels, None)?
                 }
+                _ => writer
+                    .typed::<Int64Type>()
+                    .write_batch(&values.integers, levels, None)?,
             };
             writer.close()?;
         }
@@ -119,24 +119,21 @@ impl Writer {
 
 pub(super) fn write(
     capture: &Capture,
-    table: Table,
+    table: ExportTable,
     selection: &Selection,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let id = capture_id(capture);
     let mut columns = table.columns();
-    columns.push(Column {
-        name: "capture_id",
-        holds: Type::Text,
-    });
-    let mut writer = Writer::new(columns)?;
+    columns.push(ColumnInfo::new("capture_id", Unit::Text));
+    let mut writer = ParquetWriter::new(columns)?;
     table.rows(capture, selection, &mut |row| {
         for ((_, values), cell) in writer
             .columns
             .iter_mut()
             .zip(row.iter().chain([&Cell::Text(&id)]))
         {
-            writer.bytes += values.push(cell);
+            writer.bytes += values.push(capture, cell);
         }
         if writer.bytes >= GROUP_BYTES {
             writer.write_group()?;

@@ -8,24 +8,24 @@ use std::io::{self, Write};
 use flate2::write::GzEncoder;
 use orbit_analysis::Selection;
 use orbit_analysis::samples::failure_name;
-use orbit_capture::{Capture, LocationId, ModuleId, Sample, StackStatus, TrackKind};
+use orbit_capture::{Capture, DynEvent, LocationId, ModuleId, StackStatus, TrackKind};
 use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::tables::merged;
+use super::rows::selected_events;
 
 #[derive(Message)]
-struct Profile {
+struct PprofProfile {
     #[prost(message, repeated, tag = "1")]
     sample_types: Vec<ValueType>,
     #[prost(message, optional, tag = "2")]
-    sample: Option<Stack>,
+    sample: Option<PprofSample>,
     #[prost(message, optional, tag = "3")]
-    mapping: Option<Mapping>,
+    mapping: Option<PprofMapping>,
     #[prost(message, optional, tag = "4")]
-    location: Option<Location>,
+    location: Option<PprofLocation>,
     #[prost(message, optional, tag = "5")]
-    function: Option<Function>,
+    function: Option<PprofFunction>,
     #[prost(string, optional, tag = "6")]
     string: Option<String>,
     #[prost(uint64, tag = "10")]
@@ -45,17 +45,17 @@ struct ValueType {
 }
 
 #[derive(Message)]
-struct Stack {
+struct PprofSample {
     #[prost(uint64, repeated, tag = "1")]
     locations: Vec<u64>,
     #[prost(uint64, repeated, tag = "2")]
     values: Vec<u64>,
     #[prost(message, repeated, tag = "3")]
-    labels: Vec<Label>,
+    labels: Vec<PprofLabel>,
 }
 
 #[derive(Message)]
-struct Label {
+struct PprofLabel {
     #[prost(uint64, tag = "1")]
     key: u64,
     #[prost(uint64, tag = "2")]
@@ -63,7 +63,7 @@ struct Label {
 }
 
 #[derive(Message)]
-struct Mapping {
+struct PprofMapping {
     #[prost(uint64, tag = "1")]
     id: u64,
     #[prost(uint64, tag = "3")]
@@ -82,7 +82,7 @@ struct Mapping {
 }
 
 #[derive(Message)]
-struct Location {
+struct PprofLocation {
     #[prost(uint64, tag = "1")]
     id: u64,
     #[prost(uint64, tag = "2")]
@@ -91,11 +91,11 @@ struct Location {
     address: u64,
     /// Innermost first.
     #[prost(message, repeated, tag = "4")]
-    lines: Vec<Line>,
+    lines: Vec<PprofLine>,
 }
 
 #[derive(Message)]
-struct Line {
+struct PprofLine {
     #[prost(uint64, tag = "1")]
     function: u64,
     #[prost(uint32, tag = "2")]
@@ -105,7 +105,7 @@ struct Line {
 }
 
 #[derive(Message)]
-struct Function {
+struct PprofFunction {
     #[prost(uint64, tag = "1")]
     id: u64,
     #[prost(uint64, tag = "2")]
@@ -117,7 +117,7 @@ struct Function {
 /// How each of our profiles begins, once it is unpacked: the strings "" and "samples".
 pub(super) const FIRST_BYTES: &[u8] = b"\x32\x00\x32\x07samples";
 
-struct Writer<'a> {
+struct PprofWriter<'a> {
     capture: &'a Capture,
     out: GzEncoder<&'a mut dyn Write>,
     strings: FxHashMap<String, u64>,
@@ -127,9 +127,9 @@ struct Writer<'a> {
     locations: FxHashSet<u64>,
 }
 
-impl Writer<'_> {
-    fn add(&mut self, fill: impl FnOnce(&mut Profile)) -> io::Result<()> {
-        let mut part = Profile::default();
+impl PprofWriter<'_> {
+    fn add(&mut self, fill: impl FnOnce(&mut PprofProfile)) -> io::Result<()> {
+        let mut part = PprofProfile::default();
         fill(&mut part);
         self.out.write_all(&part.encode_to_vec())
     }
@@ -151,14 +151,19 @@ impl Writer<'_> {
         })
     }
 
-    fn line(&mut self, function: &str, file: &str, [line, column]: [u32; 2]) -> io::Result<Line> {
+    fn line(
+        &mut self,
+        function: &str,
+        file: &str,
+        [line, column]: [u32; 2],
+    ) -> io::Result<PprofLine> {
         let [name, file] = [self.string(function)?, self.string(file)?];
         let fresh = self.functions.len() as u64 + 1;
         let id = *self.functions.entry([name, file]).or_insert(fresh);
         if id == fresh {
-            self.add(|part| part.function = Some(Function { id, name, file }))?;
+            self.add(|part| part.function = Some(PprofFunction { id, name, file }))?;
         }
-        Ok(Line {
+        Ok(PprofLine {
             function: id,
             line,
             column,
@@ -169,7 +174,7 @@ impl Writer<'_> {
         let id = u64::from(module.0) + 1;
         if self.mappings.insert(module) {
             let module = self.capture.module(module);
-            let mapping = Mapping {
+            let mapping = PprofMapping {
                 id,
                 limit: u64::MAX,
                 path: self.string(&module.path)?,
@@ -199,7 +204,7 @@ impl Writer<'_> {
             let place = capture.location(location);
             let (mapping, address) = (self.mapping(place.module)?, place.address);
             self.add(|part| {
-                part.location = Some(Location {
+                part.location = Some(PprofLocation {
                     id,
                     mapping,
                     address,
@@ -216,10 +221,10 @@ impl Writer<'_> {
         if self.locations.insert(id) {
             let lines = vec![self.line(&format!("[{}]", failure_name(status)), "", [0; 2])?];
             self.add(|part| {
-                part.location = Some(Location {
+                part.location = Some(PprofLocation {
                     id,
                     lines,
-                    ..Location::default()
+                    ..PprofLocation::default()
                 })
             })?;
         }
@@ -233,13 +238,16 @@ pub(super) fn write(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let mut totals: BTreeMap<_, [u64; 2]> = BTreeMap::new();
-    for (track, sample) in merged::<Sample>(capture, &[TrackKind::Samples], selection) {
+    for (track, event) in selected_events(capture, [TrackKind::Samples], selection) {
+        let DynEvent::Sample(sample) = event else {
+            continue;
+        };
         let [count, ns] = totals
             .entry((track.id as u32, sample.stack, sample.status))
             .or_default();
         (*count, *ns) = (*count + 1, ns.saturating_add(sample.weight));
     }
-    let mut writer = Writer {
+    let mut writer = PprofWriter {
         capture,
         out: GzEncoder::new(out, flate2::Compression::fast()),
         strings: FxHashMap::default(),
@@ -273,12 +281,12 @@ pub(super) fn write(
             locations.push(writer.failure(status)?);
         }
         let name = capture.thread(tid).map_or("", |thread| &thread.name);
-        let label = Label {
+        let label = PprofLabel {
             key: writer.string("thread")?,
             text: writer.string(format!("{name} {tid}").trim_start())?,
         };
         writer.add(|part| {
-            part.sample = Some(Stack {
+            part.sample = Some(PprofSample {
                 locations,
                 values: values.into(),
                 labels: vec![label],

@@ -1,10 +1,11 @@
 //! Tells an earlier export, which a new one may replace, from any other file.
 
+use std::borrow::Cow;
 use std::io::Read;
 
 use flate2::read::GzDecoder;
 
-use super::{Format, Table, perfetto, pprof};
+use super::{ExportTable, Format, perfetto, pprof};
 
 impl Format {
     /// Whether Orbit wrote a file in this format, going by some kilobytes from its start and from its end.
@@ -33,12 +34,12 @@ impl Format {
 /// Columns are only ever added at the end, so an older release's header is the start of today's. A
 /// header with further columns is a table that somebody has worked on.
 fn is_table_header(line: &str) -> bool {
-    let names = Vec::from_iter(line.split(','));
-    let starts_with_them = |table: &Table| {
+    let names = Vec::from_iter(line.split(',').map(Cow::from));
+    let starts_with_them = |table: &ExportTable| {
         let columns = Vec::from_iter(table.columns().into_iter().map(|column| column.name));
         names.len() >= columns.len().min(4) && columns.starts_with(&names)
     };
-    Table::ALL.iter().any(starts_with_them)
+    ExportTable::all().iter().any(starts_with_them)
 }
 
 /// Lines like `main;update 42`. The last one may be cut.

@@ -7,19 +7,19 @@ use orbit_capture::{Call, CallSource, Ending, Instant, NameId, TrackId, TrackKin
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use super::messages::{AsyncString, Start, Stop};
+use super::messages::{ApiScopeStart, ApiScopeStop, AsyncString};
 use super::names;
 
 #[derive(Default)]
-struct Thread {
+struct ThreadSpans {
     pid: u32,
     open: Vec<Call>,
     ended: Vec<Call>,
 }
 
 #[derive(Default)]
-pub(super) struct Calls {
-    threads: BTreeMap<u32, Thread>,
+pub(super) struct CallNester {
+    threads: BTreeMap<u32, ThreadSpans>,
     open_async: FxHashMap<u64, (TrackId, Call)>,
     /// Stops whose starts came before the capture's.
     pub unpaired: u64,
@@ -37,7 +37,7 @@ fn unfinished(call: Call, end: u64) -> Call {
     }
 }
 
-impl Calls {
+impl CallNester {
     pub(super) fn add(&mut self, pid: u32, tid: u32, call: Call) {
         self.thread(pid, tid).ended.push(call);
     }
@@ -49,7 +49,7 @@ impl Calls {
         source: CallSource,
         out: &mut Writer,
     ) -> Option<u64> {
-        let (start, text) = (Start::decode(event).ok()?, names::of_scope(event)?);
+        let (start, text) = (ApiScopeStart::decode(event).ok()?, names::of_scope(event)?);
         let name = colored(out, &text, start.color);
         let call = Call {
             start: start.time,
@@ -69,7 +69,7 @@ impl Calls {
         Some(start.time)
     }
 
-    pub(super) fn stop(&mut self, stop: &Stop) {
+    pub(super) fn stop(&mut self, stop: &ApiScopeStop) {
         let thread = self.threads.entry(stop.tid).or_default();
         match thread.open.pop() {
             Some(call) => thread.ended.push(Call {
@@ -80,7 +80,7 @@ impl Calls {
         }
     }
 
-    pub(super) fn stop_async(&mut self, stop: &Stop, out: &mut Writer) {
+    pub(super) fn stop_async(&mut self, stop: &ApiScopeStop, out: &mut Writer) {
         match self.open_async.remove(&stop.id) {
             Some((track, call)) => out.push(
                 track,
@@ -124,7 +124,7 @@ impl Calls {
         }
         for (
             tid,
-            Thread {
+            ThreadSpans {
                 pid,
                 open,
                 mut ended,
@@ -144,7 +144,7 @@ impl Calls {
         }
     }
 
-    fn thread(&mut self, pid: u32, tid: u32) -> &mut Thread {
+    fn thread(&mut self, pid: u32, tid: u32) -> &mut ThreadSpans {
         let thread = self.threads.entry(tid).or_default();
         thread.pid = pid;
         thread

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use orbit_capture::{LocationId, Module, ModuleId, SourceFrame, StackId, StackStatus, Writer};
 use rustc_hash::FxHashMap;
 
-use super::messages::{self, Address, Event, Stack, Started, ThreadName};
+use super::messages::{self, Address, Callstack, CaptureEvent, Started, ThreadName};
 use super::text;
 
 const PAGE_BYTES: u64 = 4096;
 
-struct Mapping {
+struct ModuleRange {
     end: u64,
     module: ModuleId,
     /// The module's own address for the start of the mapping.
@@ -18,7 +18,7 @@ struct Mapping {
 }
 
 #[derive(Default)]
-pub(super) struct Definitions {
+pub(super) struct ImportedDefinitions {
     pub pid: u32,
     pub program: String,
     pub start: u64,
@@ -30,14 +30,14 @@ pub(super) struct Definitions {
     /// GPU jobs by the submitting thread and the time of submission: their start and their timeline.
     pub jobs: BTreeMap<(u32, u64), (u64, u64)>,
     process_of_thread: FxHashMap<u32, u32>,
-    mappings: BTreeMap<u64, Mapping>,
+    mappings: BTreeMap<u64, ModuleRange>,
     addresses: FxHashMap<u64, Address>,
-    raw_stacks: FxHashMap<u64, Stack>,
+    raw_stacks: FxHashMap<u64, Callstack>,
     locations: FxHashMap<u64, LocationId>,
     stacks: FxHashMap<u64, (StackId, StackStatus)>,
 }
 
-impl Definitions {
+impl ImportedDefinitions {
     pub(super) fn new(started: Started, out: &mut Writer) -> Self {
         let path = text(&started.executable);
         let program = path
@@ -79,26 +79,28 @@ impl Definitions {
         }
     }
 
-    pub(super) fn learn(&mut self, event: Event, out: &mut Writer) {
+    pub(super) fn learn(&mut self, event: CaptureEvent, out: &mut Writer) {
         match event {
-            Event::String(string) => _ = self.strings.insert(string.key, text(&string.text)),
-            Event::Stack(keyed) => self
+            CaptureEvent::String(string) => _ = self.strings.insert(string.key, text(&string.text)),
+            CaptureEvent::Stack(keyed) => self
                 .raw_stacks
                 .extend(keyed.stack.map(|it| (keyed.key, it))),
-            Event::Address(address) => _ = self.addresses.insert(address.address, address),
-            Event::Module(list) | Event::Modules(list) => {
+            CaptureEvent::Address(address) => _ = self.addresses.insert(address.address, address),
+            CaptureEvent::Module(list) | CaptureEvent::Modules(list) => {
                 list.modules
                     .iter()
                     .for_each(|module| self.learn_module(module, out));
             }
-            Event::ThreadName(name) => self.learn_thread(&name, out),
-            Event::ThreadNames(list) => list.names.iter().for_each(|it| self.learn_thread(it, out)),
-            Event::TracepointName(keyed) => {
+            CaptureEvent::ThreadName(name) => self.learn_thread(&name, out),
+            CaptureEvent::ThreadNames(list) => {
+                list.names.iter().for_each(|it| self.learn_thread(it, out))
+            }
+            CaptureEvent::TracepointName(keyed) => {
                 let name = keyed.name.unwrap_or_default();
                 let name = format!("{}:{}", text(&name.system), text(&name.event));
                 self.tracepoints.insert(keyed.key, name);
             }
-            Event::GpuJob(job) => {
+            CaptureEvent::GpuJob(job) => {
                 _ = self
                     .jobs
                     .insert((job.tid, job.submit), (job.start, job.timeline))
@@ -145,7 +147,7 @@ impl Definitions {
         }
     }
 
-    fn learn_module(&mut self, info: &messages::Module, out: &mut Writer) {
+    fn learn_module(&mut self, info: &messages::GoogleModule, out: &mut Writer) {
         let module = Module {
             path: text(&info.path),
             build_id: text(&info.build_id),
@@ -155,7 +157,7 @@ impl Definitions {
         let first_address = info
             .load_bias
             .wrapping_add(info.code_offset / PAGE_BYTES * PAGE_BYTES);
-        let mapping = Mapping {
+        let mapping = ModuleRange {
             end: info.end,
             module: out.module(&module),
             first_address,

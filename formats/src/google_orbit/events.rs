@@ -11,9 +11,9 @@ use orbit_tracepoints::{
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use super::calls::Calls;
-use super::definitions::{Definitions, known_id};
-use super::messages::{self, DoubleValue, Event, FloatValue, SignedValue, UnsignedValue};
+use super::calls::CallNester;
+use super::definitions::{ImportedDefinitions, known_id};
+use super::messages::{self, CaptureEvent, DoubleValue, FloatValue, SignedValue, UnsignedValue};
 use super::{SOURCE, gpu, names, text};
 
 /// In the order of Orbit's numbers for them.
@@ -33,10 +33,10 @@ const UNBLOCKED: i32 = 1;
 const CREATED: i32 = 2;
 const HAS_STACK: i32 = 2;
 
-pub(super) struct Importer {
-    definitions: Definitions,
+pub(super) struct EventImporter {
+    definitions: ImportedDefinitions,
     out: Writer,
-    calls: Calls,
+    calls: CallNester,
     memory: MemoryTracks,
     /// When each thread last stopped running.
     run_ends: FxHashMap<u32, u64>,
@@ -47,13 +47,13 @@ pub(super) struct Importer {
     finished: bool,
 }
 
-impl Importer {
-    pub(super) fn new(definitions: Definitions, out: Writer) -> Self {
+impl EventImporter {
+    pub(super) fn new(definitions: ImportedDefinitions, out: Writer) -> Self {
         Self {
             end: definitions.start,
             definitions,
             out,
-            calls: Calls::default(),
+            calls: CallNester::default(),
             memory: MemoryTracks::default(),
             run_ends: FxHashMap::default(),
             submits: 0,
@@ -63,7 +63,7 @@ impl Importer {
         }
     }
 
-    pub(super) fn add(&mut self, event: Event) {
+    pub(super) fn add(&mut self, event: CaptureEvent) {
         match self.write(event) {
             Some(time) => self.end = self.end.max(time),
             None => self.malformed += 1,
@@ -102,7 +102,7 @@ impl Importer {
     }
 
     /// Returns the event's last moment, or 0 if it has none, and `None` if it is malformed.
-    fn write(&mut self, event: Event) -> Option<u64> {
+    fn write(&mut self, event: CaptureEvent) -> Option<u64> {
         let Self {
             definitions,
             out,
@@ -110,7 +110,7 @@ impl Importer {
             ..
         } = self;
         Some(match event {
-            Event::Sample(messages::Sample {
+            CaptureEvent::Sample(messages::CallstackSample {
                 pid,
                 tid,
                 stack,
@@ -129,11 +129,12 @@ impl Importer {
                         status,
                         weight,
                         detail: None,
+                        is_spinning: false,
                     },
                 );
                 time
             }
-            Event::Call(messages::Call {
+            CaptureEvent::Call(messages::FunctionCall {
                 pid,
                 tid,
                 function,
@@ -158,34 +159,34 @@ impl Importer {
                 );
                 end
             }
-            Event::ScopeStart(event) => calls.start(&event, CallSource::Scope, out)?,
-            Event::AsyncStart(event) => calls.start(&event, CallSource::Async, out)?,
-            Event::AsyncString(event) => calls.async_string(&event, out)?,
-            Event::ScopeStop(stop) => {
+            CaptureEvent::ScopeStart(event) => calls.start(&event, CallSource::Scope, out)?,
+            CaptureEvent::AsyncStart(event) => calls.start(&event, CallSource::Async, out)?,
+            CaptureEvent::AsyncString(event) => calls.async_string(&event, out)?,
+            CaptureEvent::ScopeStop(stop) => {
                 calls.stop(&stop);
                 stop.time
             }
-            Event::AsyncStop(stop) => {
+            CaptureEvent::AsyncStop(stop) => {
                 calls.stop_async(&stop, out);
                 stop.time
             }
-            Event::Int(event) | Event::Int64(event) => {
+            CaptureEvent::Int(event) | CaptureEvent::Int64(event) => {
                 let SignedValue { pid, time, value } = Message::decode(&*event).ok()?;
                 self.write_value(&event, pid, time, Value::Signed(value))?
             }
-            Event::Uint(event) | Event::Uint64(event) => {
+            CaptureEvent::Uint(event) | CaptureEvent::Uint64(event) => {
                 let UnsignedValue { pid, time, value } = Message::decode(&*event).ok()?;
                 self.write_value(&event, pid, time, Value::Unsigned(value))?
             }
-            Event::Float(event) => {
+            CaptureEvent::Float(event) => {
                 let FloatValue { pid, time, value } = Message::decode(&*event).ok()?;
                 self.write_value(&event, pid, time, Value::Float(value.into()))?
             }
-            Event::Double(event) => {
+            CaptureEvent::Double(event) => {
                 let DoubleValue { pid, time, value } = Message::decode(&*event).ok()?;
                 self.write_value(&event, pid, time, Value::Float(value))?
             }
-            Event::Slice(messages::Slice {
+            CaptureEvent::Slice(messages::SchedulingSlice {
                 pid,
                 tid,
                 cpu,
@@ -205,18 +206,18 @@ impl Importer {
                 );
                 end
             }
-            Event::ThreadState(state) => self.write_state(&state)?,
-            Event::GpuJob(job) => {
+            CaptureEvent::ThreadState(state) => self.write_state(&state)?,
+            CaptureEvent::GpuJob(job) => {
                 gpu::add_job(&job, definitions, out);
                 job.finish
             }
-            Event::Submission(submission) => {
+            CaptureEvent::Submission(submission) => {
                 self.submits += 1;
                 self.spans_without_start +=
                     gpu::add_submission(submission, self.submits, definitions, calls, out);
                 0
             }
-            Event::Present(messages::Present {
+            CaptureEvent::Present(messages::PresentEvent {
                 pid,
                 tid,
                 start,
@@ -235,7 +236,7 @@ impl Importer {
                 );
                 start
             }
-            Event::Tracepoint(messages::Tracepoint { pid, time, name }) => {
+            CaptureEvent::Tracepoint(messages::TracepointEvent { pid, time, name }) => {
                 let text = definitions.tracepoints.get(&name)?;
                 let pid = if pid == definitions.pid { pid } else { 0 };
                 let (track, name) = (out.track(TrackKind::Instants, pid, 0, text), out.name(text));
@@ -249,11 +250,11 @@ impl Importer {
                 );
                 time
             }
-            Event::Memory(memory) => {
+            CaptureEvent::Memory(memory) => {
                 self.memory.write(memory.time, &memory_sample(&memory), out);
                 memory.time
             }
-            Event::LostRecords(lost) | Event::LateRecords(lost) => {
+            CaptureEvent::LostRecords(lost) | CaptureEvent::LateRecords(lost) => {
                 out.loss(Loss {
                     source: SOURCE.into(),
                     cause: "Orbit lost records while recording (at least that many)".to_owned(),
@@ -264,24 +265,24 @@ impl Importer {
                 });
                 lost.end
             }
-            Event::Warning(said) | Event::ApiError(said) | Event::HookError(said) => {
-                self.repeat("Orbit warned", &said.lines)
-            }
-            Event::PerfErrors(said) => self.repeat("Orbit could not record", &said.lines),
-            Event::Finished(finished) => {
+            CaptureEvent::Warning(said)
+            | CaptureEvent::ApiError(said)
+            | CaptureEvent::HookError(said) => self.repeat("Orbit warned", &said.lines),
+            CaptureEvent::PerfErrors(said) => self.repeat("Orbit could not record", &said.lines),
+            CaptureEvent::Finished(finished) => {
                 self.finished = true;
                 let error = Some(finished.error).filter(|_| finished.status != 0);
                 self.repeat("Orbit's recording ended early", error.as_slice())
             }
-            Event::Started(_)
-            | Event::String(_)
-            | Event::Stack(_)
-            | Event::Address(_)
-            | Event::Module(_)
-            | Event::Modules(_)
-            | Event::ThreadName(_)
-            | Event::ThreadNames(_)
-            | Event::TracepointName(_) => 0,
+            CaptureEvent::Started(_)
+            | CaptureEvent::String(_)
+            | CaptureEvent::Stack(_)
+            | CaptureEvent::Address(_)
+            | CaptureEvent::Module(_)
+            | CaptureEvent::Modules(_)
+            | CaptureEvent::ThreadName(_)
+            | CaptureEvent::ThreadNames(_)
+            | CaptureEvent::TracepointName(_) => 0,
         })
     }
 
@@ -303,7 +304,7 @@ impl Importer {
         Some(time)
     }
 
-    fn write_state(&mut self, slice: &messages::ThreadState) -> Option<u64> {
+    fn write_state(&mut self, slice: &messages::ThreadStateSlice) -> Option<u64> {
         let Self {
             definitions,
             out,
@@ -351,6 +352,7 @@ impl Importer {
                     status,
                     weight: 0,
                     detail,
+                    is_spinning: false,
                 },
             );
         }
@@ -359,7 +361,7 @@ impl Importer {
 }
 
 /// Orbit writes -1 for what it could not read.
-fn memory_sample(memory: &messages::Memory) -> MemorySample {
+fn memory_sample(memory: &messages::MemoryUsageEvent) -> MemorySample {
     let count = |value: i64| u64::try_from(value).ok();
     let kib = |value| count(value)?.checked_mul(1024);
     let faults = |all, major| {

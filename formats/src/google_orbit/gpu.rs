@@ -2,11 +2,15 @@
 
 use orbit_capture::{Call, CallSource, GpuJob, GpuSpan, GpuSpanKind, Precision, TrackKind, Writer};
 
-use super::calls::Calls;
-use super::definitions::{Definitions, known_id};
+use super::calls::CallNester;
+use super::definitions::{ImportedDefinitions, known_id};
 use super::messages::{self, Submission};
 
-pub(super) fn add_job(job: &messages::GpuJob, definitions: &Definitions, out: &mut Writer) {
+pub(super) fn add_job(
+    job: &messages::GoogleGpuJob,
+    definitions: &ImportedDefinitions,
+    out: &mut Writer,
+) {
     let track = out.track(TrackKind::GpuJobs, 0, 0, definitions.string(job.timeline));
     // Orbit's estimate of the start can fall after the finish.
     let started = job.start.min(job.finish);
@@ -34,8 +38,8 @@ pub(super) fn add_job(job: &messages::GpuJob, definitions: &Definitions, out: &m
 pub(super) fn add_submission(
     submission: Submission,
     id: u64,
-    definitions: &Definitions,
-    calls: &mut Calls,
+    definitions: &ImportedDefinitions,
+    calls: &mut CallNester,
     out: &mut Writer,
 ) -> u64 {
     let call = submission.call.unwrap_or_default();

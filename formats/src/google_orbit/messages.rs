@@ -7,36 +7,36 @@ use prost::{Message, Oneof};
 #[derive(Message)]
 pub(super) struct Envelope {
     #[prost(
-        oneof = "Event",
+        oneof = "CaptureEvent",
         tags = "1, 2, 3, 4, 5, 6, 7, 8, 10, 11, 16, 18, 19, 21, 22, 24, 25, 26, 27, \
                 31, 32, 33, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46, 47, 49"
     )]
-    pub event: Option<Event>,
+    pub event: Option<CaptureEvent>,
 }
 
 /// An event with a name in it stays as bytes, and is decoded twice: as itself, and as its name.
 #[derive(Oneof)]
-pub(super) enum Event {
+pub(super) enum CaptureEvent {
     #[prost(message, tag = "1")]
-    Sample(Sample),
+    Sample(CallstackSample),
     #[prost(message, tag = "2")]
-    Call(Call),
+    Call(FunctionCall),
     #[prost(message, tag = "3")]
-    GpuJob(GpuJob),
+    GpuJob(GoogleGpuJob),
     #[prost(message, tag = "4")]
     Submission(Submission),
     #[prost(message, tag = "5")]
     Stack(KeyedStack),
     #[prost(message, tag = "6")]
-    Slice(Slice),
+    Slice(SchedulingSlice),
     #[prost(message, tag = "7")]
-    ThreadState(ThreadState),
+    ThreadState(ThreadStateSlice),
     #[prost(message, tag = "8")]
-    Tracepoint(Tracepoint),
+    Tracepoint(TracepointEvent),
     #[prost(bytes, tag = "10")]
     ScopeStart(Vec<u8>),
     #[prost(message, tag = "11")]
-    ScopeStop(Stop),
+    ScopeStop(ApiScopeStop),
     #[prost(message, tag = "16")]
     Address(Address),
     #[prost(message, tag = "18")]
@@ -44,19 +44,19 @@ pub(super) enum Event {
     #[prost(message, tag = "19")]
     TracepointName(KeyedTracepoint),
     #[prost(message, tag = "21")]
-    Module(Modules),
+    Module(ModulesSnapshot),
     #[prost(message, tag = "22")]
     ThreadName(ThreadName),
     #[prost(message, tag = "24")]
     Started(Started),
     #[prost(message, tag = "25")]
-    Modules(Modules),
+    Modules(ModulesSnapshot),
     #[prost(message, tag = "26")]
     ThreadNames(ThreadNames),
     #[prost(message, tag = "27")]
     Finished(Finished),
     #[prost(message, tag = "31")]
-    Memory(Memory),
+    Memory(MemoryUsageEvent),
     #[prost(message, tag = "32")]
     Warning(Warning),
     #[prost(message, tag = "33")]
@@ -70,7 +70,7 @@ pub(super) enum Event {
     #[prost(bytes, tag = "38")]
     AsyncStart(Vec<u8>),
     #[prost(message, tag = "39")]
-    AsyncStop(Stop),
+    AsyncStop(ApiScopeStop),
     #[prost(bytes, tag = "40")]
     AsyncString(Vec<u8>),
     #[prost(bytes, tag = "41")]
@@ -88,7 +88,7 @@ pub(super) enum Event {
     #[prost(message, tag = "47")]
     HookError(Warning),
     #[prost(message, tag = "49")]
-    Present(Present),
+    Present(PresentEvent),
 }
 
 #[derive(Message)]
@@ -102,7 +102,7 @@ pub(super) struct Started {
     #[prost(uint64, tag = "4")]
     pub time: u64,
     #[prost(message, optional, tag = "5")]
-    pub options: Option<Options>,
+    pub options: Option<GoogleCaptureOptions>,
     #[prost(uint32, tag = "6")]
     pub major: u32,
     #[prost(uint32, tag = "7")]
@@ -110,15 +110,15 @@ pub(super) struct Started {
 }
 
 #[derive(Message)]
-pub(super) struct Options {
+pub(super) struct GoogleCaptureOptions {
     #[prost(double, tag = "3")]
     pub samples_per_second: f64,
     #[prost(message, repeated, tag = "5")]
-    pub functions: Vec<Function>,
+    pub functions: Vec<InstrumentedFunction>,
 }
 
 #[derive(Message)]
-pub(super) struct Function {
+pub(super) struct InstrumentedFunction {
     #[prost(uint64, tag = "3")]
     pub id: u64,
     #[prost(bytes = "vec", tag = "5")]
@@ -146,11 +146,11 @@ pub(super) struct KeyedStack {
     #[prost(uint64, tag = "1")]
     pub key: u64,
     #[prost(message, optional, tag = "2")]
-    pub stack: Option<Stack>,
+    pub stack: Option<Callstack>,
 }
 
 #[derive(Message)]
-pub(super) struct Stack {
+pub(super) struct Callstack {
     #[prost(uint64, repeated, tag = "1")]
     pub addresses: Vec<u64>,
     #[prost(int32, tag = "2")]
@@ -158,7 +158,7 @@ pub(super) struct Stack {
 }
 
 #[derive(Message)]
-pub(super) struct Sample {
+pub(super) struct CallstackSample {
     #[prost(uint32, tag = "1")]
     pub pid: u32,
     #[prost(uint32, tag = "2")]
@@ -180,13 +180,13 @@ pub(super) struct Address {
 }
 
 #[derive(Message)]
-pub(super) struct Modules {
+pub(super) struct ModulesSnapshot {
     #[prost(message, repeated, tag = "3")]
-    pub modules: Vec<Module>,
+    pub modules: Vec<GoogleModule>,
 }
 
 #[derive(Message)]
-pub(super) struct Module {
+pub(super) struct GoogleModule {
     #[prost(bytes = "vec", tag = "2")]
     pub path: Vec<u8>,
     #[prost(uint64, tag = "3")]
@@ -204,7 +204,7 @@ pub(super) struct Module {
 }
 
 #[derive(Message)]
-pub(super) struct Call {
+pub(super) struct FunctionCall {
     #[prost(uint32, tag = "1")]
     pub pid: u32,
     #[prost(uint32, tag = "2")]
@@ -218,7 +218,7 @@ pub(super) struct Call {
 }
 
 #[derive(Message)]
-pub(super) struct Slice {
+pub(super) struct SchedulingSlice {
     #[prost(uint32, tag = "1")]
     pub pid: u32,
     #[prost(uint32, tag = "2")]
@@ -232,7 +232,7 @@ pub(super) struct Slice {
 }
 
 #[derive(Message)]
-pub(super) struct ThreadState {
+pub(super) struct ThreadStateSlice {
     #[prost(uint32, tag = "2")]
     pub tid: u32,
     #[prost(int32, tag = "3")]
@@ -268,7 +268,7 @@ pub(super) struct ThreadName {
 }
 
 #[derive(Message)]
-pub(super) struct GpuJob {
+pub(super) struct GoogleGpuJob {
     #[prost(uint32, tag = "1")]
     pub pid: u32,
     #[prost(uint32, tag = "2")]
@@ -294,7 +294,7 @@ pub(super) struct Submission {
     #[prost(message, optional, tag = "1")]
     pub call: Option<SubmitCall>,
     #[prost(message, repeated, tag = "2")]
-    pub batches: Vec<Batch>,
+    pub batches: Vec<GpuSubmitInfo>,
     #[prost(message, repeated, tag = "3")]
     pub markers: Vec<Marker>,
 }
@@ -312,7 +312,7 @@ pub(super) struct SubmitCall {
 }
 
 #[derive(Message)]
-pub(super) struct Batch {
+pub(super) struct GpuSubmitInfo {
     #[prost(message, repeated, tag = "1")]
     pub command_buffers: Vec<CommandBuffer>,
 }
@@ -336,7 +336,7 @@ pub(super) struct Marker {
     #[prost(int32, tag = "4")]
     pub depth: i32,
     #[prost(message, optional, tag = "5")]
-    pub color: Option<Color>,
+    pub color: Option<MarkerColor>,
 }
 
 #[derive(Message)]
@@ -348,7 +348,7 @@ pub(super) struct MarkerBegin {
 }
 
 #[derive(Message)]
-pub(super) struct Color {
+pub(super) struct MarkerColor {
     #[prost(float, tag = "1")]
     pub red: f32,
     #[prost(float, tag = "2")]
@@ -360,7 +360,7 @@ pub(super) struct Color {
 }
 
 #[derive(Message)]
-pub(super) struct Present {
+pub(super) struct PresentEvent {
     #[prost(uint32, tag = "1")]
     pub pid: u32,
     #[prost(uint32, tag = "2")]
@@ -372,19 +372,19 @@ pub(super) struct Present {
 }
 
 #[derive(Message)]
-pub(super) struct Memory {
+pub(super) struct MemoryUsageEvent {
     #[prost(uint64, tag = "1")]
     pub time: u64,
     #[prost(message, optional, tag = "2")]
-    pub system: Option<SystemMemory>,
+    pub system: Option<SystemMemoryUsage>,
     #[prost(message, optional, tag = "3")]
-    pub process: Option<ProcessMemory>,
+    pub process: Option<ProcessMemoryUsage>,
     #[prost(message, optional, tag = "4")]
-    pub cgroup: Option<CgroupMemory>,
+    pub cgroup: Option<CgroupMemoryUsage>,
 }
 
 #[derive(Message)]
-pub(super) struct SystemMemory {
+pub(super) struct SystemMemoryUsage {
     #[prost(int64, tag = "2")]
     pub total_kb: i64,
     #[prost(int64, tag = "3")]
@@ -400,7 +400,7 @@ pub(super) struct SystemMemory {
 }
 
 #[derive(Message)]
-pub(super) struct ProcessMemory {
+pub(super) struct ProcessMemoryUsage {
     #[prost(int64, tag = "4")]
     pub minor_faults: i64,
     #[prost(int64, tag = "5")]
@@ -410,7 +410,7 @@ pub(super) struct ProcessMemory {
 }
 
 #[derive(Message)]
-pub(super) struct CgroupMemory {
+pub(super) struct CgroupMemoryUsage {
     #[prost(int64, tag = "3")]
     pub limit: i64,
     #[prost(int64, tag = "4")]
@@ -438,7 +438,7 @@ pub(super) struct Interval {
 }
 
 #[derive(Message)]
-pub(super) struct Tracepoint {
+pub(super) struct TracepointEvent {
     #[prost(uint32, tag = "1")]
     pub pid: u32,
     #[prost(uint64, tag = "3")]
@@ -464,7 +464,7 @@ pub(super) struct TracepointName {
 }
 
 #[derive(Message)]
-pub(super) struct Stop {
+pub(super) struct ApiScopeStop {
     #[prost(uint32, tag = "2")]
     pub tid: u32,
     #[prost(uint64, tag = "3")]
@@ -474,7 +474,7 @@ pub(super) struct Stop {
 }
 
 #[derive(Message)]
-pub(super) struct Start {
+pub(super) struct ApiScopeStart {
     #[prost(uint32, tag = "1")]
     pub pid: u32,
     #[prost(uint32, tag = "2")]

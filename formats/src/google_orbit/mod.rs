@@ -16,9 +16,9 @@ use orbit_capture::{Capture, Writer, limits};
 use prost::Message;
 use thiserror::Error;
 
-use definitions::Definitions;
-use events::Importer;
-use messages::{Envelope, Event, UserData};
+use definitions::ImportedDefinitions;
+use events::EventImporter;
+use messages::{CaptureEvent, Envelope, UserData};
 
 const SOURCE: &str = "import";
 const MAGIC: &[u8] = b"ORBT";
@@ -60,12 +60,12 @@ pub fn read(file: &[u8]) -> Result<Capture, GoogleOrbitError> {
         version => return Err(GoogleOrbitError::Version(version)),
     }
     let section = from_offset_at(file, header, 8).unwrap_or_default();
-    let Some(Event::Started(started)) = events(section).next() else {
+    let Some(CaptureEvent::Started(started)) = events(section).next() else {
         return Err(GoogleOrbitError::Damaged);
     };
 
     let mut out = Writer::new();
-    let mut definitions = Definitions::new(started, &mut out);
+    let mut definitions = ImportedDefinitions::new(started, &mut out);
     events(section).for_each(|event| definitions.learn(event, &mut out));
     let frame_tracks = user_data(file, header).and_then(|data| data.frame_tracks);
     let functions = frame_tracks.iter().flat_map(|tracks| &tracks.functions);
@@ -77,7 +77,7 @@ pub fn read(file: &[u8]) -> Result<Capture, GoogleOrbitError> {
             .collect(),
     );
 
-    let mut importer = Importer::new(definitions, out);
+    let mut importer = EventImporter::new(definitions, out);
     events(section).for_each(|event| importer.add(event));
     Ok(importer.finish())
 }
@@ -118,10 +118,10 @@ fn next_message<M: Message + Default>(from: &mut &[u8]) -> Option<M> {
 }
 
 /// The known events, up to the last one or to the first that is not whole.
-fn events(mut section: &[u8]) -> impl Iterator<Item = Event> {
+fn events(mut section: &[u8]) -> impl Iterator<Item = CaptureEvent> {
     let envelopes = std::iter::from_fn(move || {
         let envelope: Envelope = next_message(&mut section)?;
-        if matches!(envelope.event, Some(Event::Finished(_))) {
+        if matches!(envelope.event, Some(CaptureEvent::Finished(_))) {
             section = &[];
         }
         Some(envelope.event)

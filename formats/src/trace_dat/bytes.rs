@@ -9,9 +9,9 @@ pub(super) const MAX_RATIO: usize = 256;
 
 /// The unread part of some bytes. Every read gives `None` if too few are left.
 #[derive(Clone, Copy)]
-pub(super) struct Bytes<'a>(pub &'a [u8]);
+pub(super) struct ByteReader<'a>(pub &'a [u8]);
 
-impl<'a> Bytes<'a> {
+impl<'a> ByteReader<'a> {
     /// The part of `file` from `offset`, cut to what the file has of `length`.
     pub(super) fn within(file: &'a [u8], offset: u64, length: u64) -> Self {
         let rest = usize::try_from(offset)
@@ -90,7 +90,7 @@ impl Compression {
     }
 
     /// `None` if the next block is cut short or damaged, or expands to more than `limit`.
-    pub(super) fn expand(self, from: &mut Bytes<'_>, limit: usize) -> Option<Vec<u8>> {
+    pub(super) fn expand(self, from: &mut ByteReader<'_>, limit: usize) -> Option<Vec<u8>> {
         let (packed, size) = from.block().filter(|&(_, size)| size <= limit)?;
         let expanded = match self {
             Self::Zstd => zstd::bulk::decompress(packed, size).ok()?,

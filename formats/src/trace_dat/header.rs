@@ -3,7 +3,7 @@
 use orbit_tracepoints::TracepointFormat;
 use rustc_hash::FxHashMap;
 
-use super::bytes::{Bytes, Compression, text};
+use super::bytes::{ByteReader, Compression, text};
 use super::error::TraceDatError;
 
 /// Options that both versions share.
@@ -17,7 +17,7 @@ const TSC_TO_NS: u16 = 14;
 pub(super) const MAX_STREAMS: usize = 8192;
 
 /// The pages of one CPU in one trace instance.
-pub(super) struct Stream<'a> {
+pub(super) struct CpuStream<'a> {
     pub cpu: u32,
     pub data: &'a [u8],
     pub page_size: u32,
@@ -27,7 +27,7 @@ pub(super) struct Stream<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Header<'a> {
+pub(super) struct TraceHeader<'a> {
     pub page_format: Option<TracepointFormat>,
     pub formats: Vec<TracepointFormat>,
     pub unreadable_formats: usize,
@@ -36,7 +36,7 @@ pub(super) struct Header<'a> {
     pub clock: String,
     pub uname: String,
     pub cpu_count: u32,
-    pub streams: Vec<Stream<'a>>,
+    pub streams: Vec<CpuStream<'a>>,
     /// The table of streams was lost with the end of the file, and they were found by searching.
     pub recovered: bool,
     offset_ns: i64,
@@ -44,15 +44,15 @@ pub(super) struct Header<'a> {
     tsc_to_ns: Option<(u32, u32)>,
 }
 
-impl<'a> Header<'a> {
-    pub(super) fn read_page_format(&mut self, from: &mut Bytes<'_>) -> Option<()> {
+impl<'a> TraceHeader<'a> {
+    pub(super) fn read_page_format(&mut self, from: &mut ByteReader<'_>) -> Option<()> {
         from.c_string().filter(|label| label == b"header_page")?;
         self.page_format = TracepointFormat::parse_page_header(&text(from.sized64()?)).ok();
         from.c_string().filter(|label| label == b"header_event")?;
         from.sized64().map(drop)
     }
 
-    pub(super) fn read_formats(&mut self, from: &mut Bytes<'_>) -> Option<()> {
+    pub(super) fn read_formats(&mut self, from: &mut ByteReader<'_>) -> Option<()> {
         for _ in 0..from.u32()? {
             match TracepointFormat::parse(&text(from.sized64()?)) {
                 Ok(format) => self.formats.push(format),
@@ -62,7 +62,7 @@ impl<'a> Header<'a> {
         Some(())
     }
 
-    pub(super) fn read_systems(&mut self, from: &mut Bytes<'_>) -> Option<()> {
+    pub(super) fn read_systems(&mut self, from: &mut ByteReader<'_>) -> Option<()> {
         for _ in 0..from.u32()? {
             from.c_string()?;
             self.read_formats(from)?;
@@ -70,7 +70,7 @@ impl<'a> Header<'a> {
         Some(())
     }
 
-    pub(super) fn read_names(&mut self, from: &mut Bytes<'_>) -> Option<()> {
+    pub(super) fn read_names(&mut self, from: &mut ByteReader<'_>) -> Option<()> {
         let lines = text(from.sized64()?);
         self.names.extend(lines.lines().filter_map(|line| {
             let (tid, name) = line.split_once(' ')?;
@@ -80,7 +80,7 @@ impl<'a> Header<'a> {
     }
 
     pub(super) fn read_option(&mut self, id: u16, data: &[u8]) {
-        let mut from = Bytes(data);
+        let mut from = ByteReader(data);
         match (id, data.len()) {
             (TRACE_CLOCK, _) => self.set_clock(&text(data)),
             (UNAME, _) => self.uname = text(data),
@@ -114,10 +114,10 @@ impl<'a> Header<'a> {
         page_size: u32,
         compression: Option<Compression>,
     ) {
-        let data = Bytes::within(file, offset, length).0;
+        let data = ByteReader::within(file, offset, length).0;
         let cut_short = (data.len() as u64) < length;
         if length > 0 {
-            self.streams.push(Stream {
+            self.streams.push(CpuStream {
                 cpu,
                 data,
                 page_size,

@@ -11,15 +11,15 @@ use orbit_tracepoints::{
 use rustc_hash::FxHashMap;
 
 use super::error::TraceDatError;
-use super::header::Header;
-use super::pages::{Entry, PageLayout, Pages};
+use super::header::TraceHeader;
+use super::pages::{PageEntry, PageLayout, Pages};
 use super::skipped::SkippedEvents;
 
 const SOURCE: &str = "trace.dat";
 /// What the expanded chunks of all CPUs may take together. trace-cmd's have ten pages each.
 const CHUNK_BUDGET_BYTES: usize = 512 << 20;
 
-struct Cursor<'a> {
+struct CpuCursor<'a> {
     cpu: u32,
     pages: Pages<'a>,
     /// The time of the next record, and where it lies.
@@ -27,14 +27,14 @@ struct Cursor<'a> {
     record: Range<usize>,
 }
 
-impl Cursor<'_> {
+impl CpuCursor<'_> {
     /// Moves to the next record, if there is one, and returns how many are missing before it.
-    fn advance(&mut self, header: &Header<'_>) -> (bool, u64) {
+    fn advance(&mut self, header: &TraceHeader<'_>) -> (bool, u64) {
         let mut lost = 0u64;
         while let Some(entry) = self.pages.next() {
             match entry {
-                Entry::Lost(count) => lost = lost.saturating_add(count.unwrap_or(1).max(1)),
-                Entry::Record(record) => {
+                PageEntry::Lost(count) => lost = lost.saturating_add(count.unwrap_or(1).max(1)),
+                PageEntry::Record(record) => {
                     (self.time, self.record) = (header.ns_from_ticks(self.pages.ticks), record);
                     return (true, lost);
                 }
@@ -45,7 +45,7 @@ impl Cursor<'_> {
 }
 
 /// Returns whether the file is whole.
-pub(super) fn replay(header: &Header<'_>, out: &mut Writer) -> Result<bool, TraceDatError> {
+pub(super) fn replay(header: &TraceHeader<'_>, out: &mut Writer) -> Result<bool, TraceDatError> {
     let layout = header.page_format.as_ref().and_then(PageLayout::new);
     let layout = layout.ok_or(TraceDatError::Damaged("page format"))?;
     let setup = TraceSetup {
@@ -62,7 +62,7 @@ pub(super) fn replay(header: &Header<'_>, out: &mut Writer) -> Result<bool, Trac
     let mut cursors = Vec::new();
     for stream in &header.streams {
         let pages = Pages::new(stream, layout, max_chunk_bytes);
-        let mut cursor = Cursor {
+        let mut cursor = CpuCursor {
             cpu: stream.cpu,
             pages,
             time: 0,
@@ -185,7 +185,7 @@ pub(super) fn replay(header: &Header<'_>, out: &mut Writer) -> Result<bool, Trac
 }
 
 /// A CPU has one stream for each trace instance.
-fn first_on_last_cpu(cursors: &[Cursor<'_>]) -> u64 {
+fn first_on_last_cpu(cursors: &[CpuCursor<'_>]) -> u64 {
     let mut firsts = FxHashMap::default();
     for cursor in cursors {
         let first = firsts.entry(cursor.cpu).or_insert(cursor.time);
@@ -195,7 +195,7 @@ fn first_on_last_cpu(cursors: &[Cursor<'_>]) -> u64 {
 }
 
 fn decoder(
-    header: &Header<'_>,
+    header: &TraceHeader<'_>,
     skipped: &mut SkippedEvents,
     out: &mut Writer,
 ) -> TracepointDecoder {
@@ -216,7 +216,7 @@ fn decoder(
     decoder
 }
 
-fn describe(header: &Header<'_>, out: &mut Writer) {
+fn describe(header: &TraceHeader<'_>, out: &mut Writer) {
     out.fact("imported-from", "trace.dat");
     for (key, value) in [
         ("kernel", header.kernel_release()),

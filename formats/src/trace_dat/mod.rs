@@ -16,7 +16,7 @@ mod v7;
 
 use orbit_capture::{Capture, Writer};
 
-use bytes::{Bytes, text};
+use bytes::{ByteReader, text};
 pub use error::TraceDatError;
 
 const MAGIC: &[u8] = b"\x17\x08\x44tracing";
@@ -29,7 +29,7 @@ pub fn recognizes(start: &[u8]) -> bool {
 /// A file that was cut short among its events gives a torn capture of those that are whole.
 pub fn read(file: &[u8]) -> Result<Capture, TraceDatError> {
     let start = || TraceDatError::Damaged("first lines");
-    let mut from = Bytes(file.strip_prefix(MAGIC).ok_or_else(start)?);
+    let mut from = ByteReader(file.strip_prefix(MAGIC).ok_or_else(start)?);
     let version = from.c_string().ok_or_else(start)?;
     let read_header = match version {
         b"6" => v6::read,

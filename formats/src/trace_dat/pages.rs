@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use orbit_tracepoints::{TracepointField, TracepointFormat};
 
-use super::bytes::{Bytes, Compression, MAX_RATIO};
-use super::header::Stream;
+use super::bytes::{ByteReader, Compression, MAX_RATIO};
+use super::header::CpuStream;
 
 const LONG_RECORD: u32 = 0;
 const PADDING: u32 = 29;
@@ -42,7 +42,7 @@ impl PageLayout {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Entry {
+pub(super) enum PageEntry {
     /// Its bytes are [`Pages::record`].
     Record(Range<usize>),
     /// Events are missing before the next record: this many, if the page says.
@@ -53,7 +53,7 @@ pub(super) struct Pages<'a> {
     layout: PageLayout,
     page_size: usize,
     /// The chunks still to expand, and how many they are.
-    packed: Option<(Compression, Bytes<'a>, u32)>,
+    packed: Option<(Compression, ByteReader<'a>, u32)>,
     max_chunk_bytes: usize,
     /// What the rest of the chunks may expand to.
     bytes_left: usize,
@@ -67,8 +67,8 @@ pub(super) struct Pages<'a> {
 }
 
 impl<'a> Pages<'a> {
-    pub(super) fn new(stream: &Stream<'a>, layout: PageLayout, max_chunk_bytes: usize) -> Self {
-        let mut chunks = Bytes(stream.data);
+    pub(super) fn new(stream: &CpuStream<'a>, layout: PageLayout, max_chunk_bytes: usize) -> Self {
+        let mut chunks = ByteReader(stream.data);
         let packed = stream
             .compression
             .map(|how| (how, chunks.u32().unwrap_or(1)));
@@ -92,7 +92,7 @@ impl<'a> Pages<'a> {
     }
 
     /// Returns `Some(None)` for a page with nothing lost before it.
-    fn turn_page(&mut self) -> Option<Option<Entry>> {
+    fn turn_page(&mut self) -> Option<Option<PageEntry>> {
         if self.next_page >= self.pages.len() {
             let (compression, chunks, left) = self.packed.as_mut()?;
             *left = left.checked_sub(1)?;
@@ -114,23 +114,23 @@ impl<'a> Pages<'a> {
             data_offset,
         } = self.layout;
         let Some((ticks, flags)) = timestamp.int(page).zip(commit.int(page)) else {
-            return Some(Some(Entry::Lost(None)));
+            return Some(Some(PageEntry::Lost(None)));
         };
         let end = data_offset + (flags & LENGTH_MASK) as usize;
         if end > self.page_size {
-            return Some(Some(Entry::Lost(None)));
+            return Some(Some(PageEntry::Lost(None)));
         }
         self.ticks = ticks;
         self.entries = start + data_offset..start + end.min(page.len());
         let mut stored = commit;
         stored.offset = end;
         let count = stored.int(page).filter(|_| flags & MISSED_STORED != 0);
-        Some((flags & MISSED_EVENTS != 0).then_some(Entry::Lost(count)))
+        Some((flags & MISSED_EVENTS != 0).then_some(PageEntry::Lost(count)))
     }
 
     /// Returns `Some(None)` for an entry that is not a record, and `None` for a damaged one.
-    fn read_entry(&mut self) -> Option<Option<Entry>> {
-        let mut from = Bytes(&self.pages[self.entries.clone()]);
+    fn read_entry(&mut self) -> Option<Option<PageEntry>> {
+        let mut from = ByteReader(&self.pages[self.entries.clone()]);
         let word = from.u32()?;
         let (kind, mut delta) = (word & 31, u64::from(word >> 5));
         let length = match kind {
@@ -148,21 +148,21 @@ impl<'a> Pages<'a> {
             TIME_STAMP => self.ticks & !STAMP_MASK | delta,
             _ => self.ticks.saturating_add(delta),
         };
-        Some((kind < PADDING).then_some(Entry::Record(start..self.entries.start)))
+        Some((kind < PADDING).then_some(PageEntry::Record(start..self.entries.start)))
     }
 }
 
 impl Iterator for Pages<'_> {
-    type Item = Entry;
+    type Item = PageEntry;
 
-    fn next(&mut self) -> Option<Entry> {
+    fn next(&mut self) -> Option<PageEntry> {
         loop {
             let entry = if self.entries.is_empty() {
                 self.turn_page()?
             } else {
                 self.read_entry().unwrap_or_else(|| {
                     self.entries = 0..0;
-                    Some(Entry::Lost(None))
+                    Some(PageEntry::Lost(None))
                 })
             };
             if entry.is_some() {
@@ -194,7 +194,7 @@ mod tests {
                       size:8;\nfield: char data; offset:16; size:112;";
         let layout =
             PageLayout::new(&TracepointFormat::parse_page_header(format).unwrap()).unwrap();
-        let stream = Stream {
+        let stream = CpuStream {
             cpu: 0,
             data,
             page_size: PAGE as u32,
@@ -204,8 +204,8 @@ mod tests {
         let mut pages = Pages::new(&stream, layout, 0);
         std::iter::from_fn(|| {
             Some(match pages.next()? {
-                Entry::Record(at) => Ok((pages.ticks, at.len())),
-                Entry::Lost(count) => Err(count),
+                PageEntry::Record(at) => Ok((pages.ticks, at.len())),
+                PageEntry::Lost(count) => Err(count),
             })
         })
         .collect()

@@ -1,8 +1,8 @@
 //! Version 6: the parts of the header follow each other in a fixed order.
 
 use super::TraceDatError::{self, Damaged};
-use super::bytes::{Bytes, text};
-use super::header::{Header, MAX_STREAMS};
+use super::bytes::{ByteReader, text};
+use super::header::{MAX_STREAMS, TraceHeader};
 
 /// The option that locates the data of a further trace instance.
 const BUFFER: u16 = 3;
@@ -12,10 +12,10 @@ const MAX_CLOCK_LIST_BYTES: usize = 4096;
 
 pub(super) fn read<'a>(
     file: &'a [u8],
-    mut from: Bytes<'a>,
+    mut from: ByteReader<'a>,
     page_size: u32,
-) -> Result<Header<'a>, TraceDatError> {
-    let mut header = Header::default();
+) -> Result<TraceHeader<'a>, TraceDatError> {
+    let mut header = TraceHeader::default();
     header
         .read_page_format(&mut from)
         .ok_or(Damaged("page format"))?;
@@ -35,7 +35,7 @@ pub(super) fn read<'a>(
 
     let mut instances = Vec::new();
     if let Some(options) = from.0.strip_prefix(b"options  \0") {
-        from = Bytes(options);
+        from = ByteReader(options);
         read_options(&mut header, &mut from, &mut instances).ok_or(Damaged("options"))?;
     }
     if from.0.starts_with(b"latency  \0") {
@@ -44,7 +44,7 @@ pub(super) fn read<'a>(
     read_instance(&mut header, file, from, cpus, page_size).ok_or(Damaged("table of CPUs"))?;
     for offset in instances {
         header.check(file)?;
-        let table = Bytes::within(file, offset, u64::MAX);
+        let table = ByteReader::within(file, offset, u64::MAX);
         if read_instance(&mut header, file, table, cpus, page_size).is_none() {
             // Any CPU may have had data in the instance that is gone.
             header.add_stream(file, 0, (u64::MAX, 1), page_size, None);
@@ -54,24 +54,24 @@ pub(super) fn read<'a>(
 }
 
 fn read_options(
-    header: &mut Header<'_>,
-    from: &mut Bytes<'_>,
+    header: &mut TraceHeader<'_>,
+    from: &mut ByteReader<'_>,
     instances: &mut Vec<u64>,
 ) -> Option<()> {
     loop {
         match from.u16()? {
             0 => return Some(()),
             BUFFER if instances.len() == MAX_INSTANCES => return None,
-            BUFFER => instances.push(Bytes(from.sized32()?).u64()?),
+            BUFFER => instances.push(ByteReader(from.sized32()?).u64()?),
             id => header.read_option(id, from.sized32()?),
         }
     }
 }
 
 fn read_instance<'a>(
-    header: &mut Header<'a>,
+    header: &mut TraceHeader<'a>,
     file: &'a [u8],
-    mut from: Bytes<'a>,
+    mut from: ByteReader<'a>,
     cpus: u32,
     page_size: u32,
 ) -> Option<()> {

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use rustc_hash::FxHashSet;
 
 use super::TraceDatError::{self, Damaged};
-use super::bytes::{Bytes, Compression, MAX_RATIO, text};
-use super::header::{Header, MAX_STREAMS};
+use super::bytes::{ByteReader, Compression, MAX_RATIO, text};
+use super::header::{MAX_STREAMS, TraceHeader};
 
 /// A section has the same id as the option that points to it.
 const OPTIONS: u16 = 0;
@@ -21,19 +21,19 @@ const SECTION_HEADER_BYTES: u64 = 16;
 /// For all the sections that are read. The formats of every event of a kernel take about 3 MiB.
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
 
-struct Section<'a> {
+struct FileSection<'a> {
     id: u16,
     compressed: bool,
     size: u64,
     /// As much of it as the file has.
-    body: Bytes<'a>,
+    body: ByteReader<'a>,
 }
 
-struct Reader<'a> {
+struct SectionReader<'a> {
     file: &'a [u8],
     page_size: u32,
     compression: Option<Compression>,
-    header: Header<'a>,
+    header: TraceHeader<'a>,
     /// Offsets of the sections already read, so that a loop of them ends.
     seen: FxHashSet<u64>,
     bytes_left: usize,
@@ -42,19 +42,19 @@ struct Reader<'a> {
 
 pub(super) fn read<'a>(
     file: &'a [u8],
-    mut from: Bytes<'a>,
+    mut from: ByteReader<'a>,
     page_size: u32,
-) -> Result<Header<'a>, TraceDatError> {
+) -> Result<TraceHeader<'a>, TraceDatError> {
     let (name, _version) = from
         .c_string()
         .zip(from.c_string())
         .ok_or(Damaged("first lines"))?;
     let first_options = from.u64().ok_or(Damaged("first lines"))?;
-    let mut reader = Reader {
+    let mut reader = SectionReader {
         file,
         page_size,
         compression: Compression::named(name)?,
-        header: Header::default(),
+        header: TraceHeader::default(),
         seen: FxHashSet::default(),
         bytes_left: MAX_EXPANDED_BYTES.min(file.len() * MAX_RATIO),
         has_latency_text: false,
@@ -72,15 +72,15 @@ pub(super) fn read<'a>(
     Ok(reader.header)
 }
 
-impl<'a> Reader<'a> {
-    fn section(&self, offset: u64) -> Option<Section<'a>> {
-        let mut from = Bytes::within(self.file, offset, u64::MAX);
+impl<'a> SectionReader<'a> {
+    fn section(&self, offset: u64) -> Option<FileSection<'a>> {
+        let mut from = ByteReader::within(self.file, offset, u64::MAX);
         let (id, flags, _description, size) = (from.u16()?, from.u16()?, from.u32()?, from.u64()?);
-        Some(Section {
+        Some(FileSection {
             id,
             compressed: flags & 1 != 0,
             size,
-            body: Bytes::within(from.0, 0, size),
+            body: ByteReader::within(from.0, 0, size),
         })
     }
 
@@ -103,9 +103,9 @@ impl<'a> Reader<'a> {
     /// Returns the offset of the next section of options, which is 0 after the last.
     fn read_options(&mut self, offset: u64) -> Option<u64> {
         let content = self.content(offset, OPTIONS)?;
-        let mut from = Bytes(&content);
+        let mut from = ByteReader(&content);
         loop {
-            let (id, mut data) = (from.u16()?, Bytes(from.sized32()?));
+            let (id, mut data) = (from.u16()?, ByteReader(from.sized32()?));
             match id {
                 OPTIONS => return data.u64(),
                 BUFFER => self.read_buffer(data)?,
@@ -120,17 +120,17 @@ impl<'a> Reader<'a> {
 
     fn read_description(&mut self, offset: u64, id: u16) -> Option<()> {
         let read = match id {
-            HEADER_INFO => Header::read_page_format,
-            FTRACE_EVENTS => Header::read_formats,
-            EVENT_FORMATS => Header::read_systems,
-            CMDLINES => Header::read_names,
+            HEADER_INFO => TraceHeader::read_page_format,
+            FTRACE_EVENTS => TraceHeader::read_formats,
+            EVENT_FORMATS => TraceHeader::read_systems,
+            CMDLINES => TraceHeader::read_names,
             _ => return None,
         };
         let content = self.content(offset, id)?;
-        read(&mut self.header, &mut Bytes(&content))
+        read(&mut self.header, &mut ByteReader(&content))
     }
 
-    fn read_buffer(&mut self, mut from: Bytes<'_>) -> Option<()> {
+    fn read_buffer(&mut self, mut from: ByteReader<'_>) -> Option<()> {
         let offset = from.u64()?;
         let compressed = self.section(offset)?.compressed;
         let compression = self.compression.filter(|_| compressed);
@@ -178,7 +178,7 @@ impl<'a> Reader<'a> {
             if offset >= end || self.header.streams.len() >= MAX_STREAMS {
                 break;
             }
-            let rest = Bytes::within(self.file, offset, end - offset);
+            let rest = ByteReader::within(self.file, offset, end - offset);
             let length = match compression {
                 Some(_) => length_of_chunks(rest),
                 None => length_of_ascending_pages(rest, self.page_size),
@@ -197,7 +197,7 @@ impl<'a> Reader<'a> {
 }
 
 /// `None` if the stream runs past the end.
-fn length_of_chunks(stream: Bytes<'_>) -> Option<usize> {
+fn length_of_chunks(stream: ByteReader<'_>) -> Option<usize> {
     let mut from = stream;
     for _ in 0..from.u32()? {
         from.block()?;
@@ -206,12 +206,12 @@ fn length_of_chunks(stream: Bytes<'_>) -> Option<usize> {
 }
 
 /// The next CPU's pages start where time steps back. `None` if it never does.
-fn length_of_ascending_pages(stream: Bytes<'_>, page_size: u32) -> Option<usize> {
+fn length_of_ascending_pages(stream: ByteReader<'_>, page_size: u32) -> Option<usize> {
     let times = || {
         stream
             .0
             .chunks(page_size as usize)
-            .map_while(|page| Bytes(page).u64())
+            .map_while(|page| ByteReader(page).u64())
     };
     let last = times()
         .zip(times().skip(1))

@@ -161,6 +161,51 @@ fn csv() {
 }
 
 #[test]
+fn declared_tables() {
+    let sandbox = captures();
+    let tables = [
+        "presents",
+        "call-arguments",
+        "page-faults",
+        "wait-stacks",
+        "wake-stacks",
+        "instants",
+    ];
+    let commands =
+        tables.map(|table| format!("export game.orbitcap --format csv {}", table_options(table)));
+    assert_snapshot!(transcript(
+        &sandbox,
+        &commands.each_ref().map(String::as_str)
+    ));
+}
+
+/// A kind of event with no code of its own has a table, is copied, and is in a Perfetto trace.
+#[test]
+fn declared_kind() {
+    use orbit_capture::{FileAccess, TrackKind, Writer};
+
+    let (sandbox, mut writer) = (Sandbox::new(), Writer::new());
+    let track = writer.thread_track(TrackKind::FileAccesses, 1, 2);
+    for (time, operation, path) in [(10, "read", "/a"), (20, "fsync", "/b"), (30, "read", "/c")] {
+        let (path, operation) = (writer.name(path), writer.name(operation));
+        writer.push(
+            track,
+            FileAccess {
+                time,
+                operation,
+                path,
+            },
+        );
+    }
+    fs::write(sandbox.path("whole"), writer.into_file()).unwrap();
+    exported(&sandbox, "whole --format orbitcap --from 5ns", "cut");
+    let table = transcript(&sandbox, &["export cut --format csv --table file-accesses"]);
+    assert_snapshot!(
+        table + &render::protobuf(&exported(&sandbox, "cut --format perfetto", "trace"))
+    );
+}
+
+#[test]
 fn parquet() {
     let sandbox = captures();
     let table = |table: &&str| {

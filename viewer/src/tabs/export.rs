@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, TryRecvError};
 use egui::Ui;
 use orbit_capture::Writer;
 use orbit_files::kinds::ExportKind;
-use orbit_formats::export::{Format, Table};
+use orbit_formats::export::{ExportTable, Format};
 
 use super::tab::Tab;
 use crate::context::ViewContext;
@@ -15,7 +15,7 @@ use crate::widgets;
 
 pub(super) struct ExportTab {
     format: Format,
-    table: Table,
+    table: ExportTable,
     typed_path: String,
     /// Brings what to say once the file is written.
     writing: Option<Receiver<String>>,
@@ -26,7 +26,7 @@ impl ExportTab {
     pub(super) fn new() -> Self {
         Self {
             format: Format::Csv,
-            table: Table::Frames,
+            table: ExportTable::Frames,
             typed_path: String::new(),
             writing: None,
             outcome: String::new(),
@@ -94,7 +94,7 @@ impl Tab for ExportTab {
                     [52.0, 18.0],
                     egui::Label::new(egui::RichText::new("Table").weak()),
                 );
-                for &table in Table::ALL {
+                for table in ExportTable::all() {
                     ui.radio_value(&mut self.table, table, table.name());
                 }
             });

@@ -14,15 +14,15 @@ use crate::{details, theme, units};
 const LABELLED: f32 = 24.0;
 
 /// How one event looks.
-struct SpanStyle<'a> {
-    fill: Color32,
-    label: &'a str,
+pub(super) struct SpanStyle<'a> {
+    pub(super) fill: Color32,
+    pub(super) label: &'a str,
     /// Its times are not all measured.
-    is_uncertain: bool,
+    pub(super) is_uncertain: bool,
 }
 
 impl SpanStyle<'_> {
-    fn plain(fill: Color32) -> Self {
+    pub(super) fn plain(fill: Color32) -> Self {
         Self {
             fill,
             label: "",
@@ -76,7 +76,7 @@ pub(super) fn paint(pass: &mut PaintPass<'_>, track: &Track, lane: &Lane, y: Ran
     }
 }
 
-fn named<'a>(
+pub(super) fn named<'a>(
     pass: &mut PaintPass<'a>,
     name: NameId,
     call: Option<&Call>,
@@ -145,7 +145,7 @@ impl NarrowRun {
 
 /// Draws a lane whose events look as `style` says, given a row and whether a label would fit. A
 /// crowd takes the colour of its longest event.
-fn spans<'a>(
+pub(super) fn spans<'a>(
     pass: &mut PaintPass<'a>,
     track: &Track,
     lane: &Lane,
@@ -192,7 +192,7 @@ fn paint_box(pass: &mut PaintPass<'_>, x: Rangef, y: Rangef, style: &SpanStyle<'
 }
 
 /// Draws moments, with the colour and the share of the row's height that `style` gives.
-fn ticks<'a>(
+pub(super) fn ticks<'a>(
     pass: &mut PaintPass<'a>,
     track: &Track,
     lane: &Lane,

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use egui::{Color32, Rangef};
-use orbit_capture::{Capture, Present, TimeRange, Track, TrackId, TrackKind};
+use orbit_capture::{
+    Capture, Drawing, Present, TimeRange, Track, TrackDeclaration, TrackId, TrackKind, TrackOwner,
+};
 
 use super::counters::CounterGraph;
 use crate::frames::FrameSet;
@@ -179,10 +181,19 @@ impl TrackLayout {
         groups.extend(thread_groups(capture));
         groups.extend(each(TrackKind::Async, "async"));
         groups.extend(instants);
+        for declaration in drawn_by_default(TrackOwner::Process) {
+            let tracks = capture.tracks_of(declaration.kind);
+            groups.extend(tracks.map(|track| track_group(capture, track, &declaration.title())));
+        }
         groups.extend(counter_groups(capture));
         let losses = loss_ranges(capture);
         Self { groups, losses }
     }
+}
+
+fn drawn_by_default(owner: TrackOwner) -> impl Iterator<Item = &'static TrackDeclaration> {
+    let declarations = TrackKind::DECLARATIONS.iter();
+    declarations.filter(move |it| it.drawing == Drawing::Default && it.owner == owner)
 }
 
 fn frame_group((index, frames): (usize, &FrameSet)) -> TrackGroup {
@@ -304,6 +315,14 @@ fn thread_groups(capture: &Capture) -> Vec<TrackGroup> {
         rows.extend(lanes(samples, 8.0, ticks, ""));
         rows.extend(lanes(of(TrackKind::PageFaults, tid), 5.0, 0.0, ""));
         rows.extend(lanes(calls, LANE, LANE, ""));
+        for declaration in drawn_by_default(TrackOwner::Thread) {
+            rows.extend(lanes(
+                of(declaration.kind, tid),
+                LANE,
+                0.0,
+                &declaration.title(),
+            ));
+        }
         let stacks = samples.map(|track| RowContent::Stacks(track.id()));
         rows.extend(stacks.map(|stacks| TrackRow::new(stacks, [LANE - 2.0, 0.0], "sampled")));
         (!rows.is_empty()).then(|| TrackGroup {

@@ -5,6 +5,7 @@
 
 mod arrangement;
 mod counters;
+mod declared;
 mod frames;
 mod headers;
 mod input;
@@ -246,7 +247,11 @@ impl TimelineView {
                         frames::paint(&mut pass, &context.frame_sets[index], y)
                     }
                     &RowContent::Lane(id, lane) => {
-                        lanes::paint(&mut pass, track(id), &track(id).lanes()[lane], y);
+                        let (track, lane) = (track(id), &track(id).lanes()[lane]);
+                        match track.kind().drawn_by_default() {
+                            Some(it) => declared::paint(&mut pass, (track, it), lane, y),
+                            None => lanes::paint(&mut pass, track, lane, y),
+                        }
                     }
                     &RowContent::Execution(id) => lanes::paint_execution(&mut pass, track(id), y),
                     RowContent::Graph(graph) => graph.paint(&mut pass, y),

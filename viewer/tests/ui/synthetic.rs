@@ -168,6 +168,7 @@ impl Game {
             status: StackStatus::Complete,
             weight: MS,
             detail,
+            is_spinning: false,
         };
         let stack = self.stack(&["solve_contacts", "game_loop"]);
         for tick in 0..6 {

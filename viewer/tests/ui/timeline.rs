@@ -62,6 +62,29 @@ fn gpu_work_leads_to_its_submit() {
 }
 
 #[test]
+fn a_declared_kind_of_event_has_a_row_and_a_tooltip_with_its_fields() {
+    let mut writer = game().writer;
+    let track = writer.thread_track(TrackKind::FileAccesses, PID, 500);
+    writer.thread(PID, 500, "streamer");
+    let (operation, path) = (writer.name("fsync"), writer.name("/saves/slot1"));
+    let time = START + 125 * MS;
+    writer.push(
+        track,
+        orbit_capture::FileAccess {
+            time,
+            operation,
+            path,
+        },
+    );
+    let mut viewer = Viewer::showing(writer);
+    viewer.click_frame(12, 100);
+    viewer.type_into("Filter tracks", "streamer");
+    let y = viewer.rect("Track streamer").top() + 10.0;
+    viewer.hover_at(pos2(x_of(&viewer, 5.0), y));
+    viewer.expect(&["Operation", "fsync", "Path", "/saves/slot1"]);
+}
+
+#[test]
 fn a_job_shows_its_three_stages() {
     let mut viewer = at_frame_12();
     viewer.hover_at(pos2(

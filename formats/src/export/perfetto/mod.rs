@@ -1,5 +1,6 @@
 //! Writes the timeline as a Perfetto trace, track by track. Perfetto sorts it by time.
 
+mod declared;
 mod messages;
 mod spans;
 mod stream;
@@ -12,8 +13,8 @@ use orbit_analysis::vulkan::Purpose;
 use orbit_capture::*;
 
 use self::messages::{COUNTER, INSTANT};
-use self::spans::{Span, event, write_spans};
-use self::stream::Stream;
+use self::spans::{PerfettoSpan, event, write_spans};
+use self::stream::PacketStream;
 
 /// Whether a file begins with the packet that begins each of our traces.
 pub(super) fn is_own_trace(start: &[u8]) -> bool {
@@ -24,7 +25,7 @@ pub(super) fn is_own_trace(start: &[u8]) -> bool {
 }
 
 fn write_track(
-    stream: &mut Stream<'_>,
+    stream: &mut PacketStream<'_>,
     capture: &Capture,
     track: &Track,
     range: &TimeRange,
@@ -32,7 +33,7 @@ fn write_track(
     let info = track.info();
     let (name, tid) = (capture.text(info.name), info.tid().unwrap_or(0));
     let owner = stream.owner(info.pid, tid)?;
-    let named = |counter| messages::Track {
+    let named = |counter| messages::TrackDescriptor {
         parent: owner,
         name: name.to_owned(),
         counter,
@@ -40,7 +41,7 @@ fn write_track(
     };
     match info.kind {
         TrackKind::Calls | TrackKind::Async => {
-            let span = |call: Call| Span {
+            let span = |call: Call| PerfettoSpan {
                 end: if call.ending == Ending::Unfinished {
                     Time::MAX
                 } else {
@@ -49,20 +50,20 @@ fn write_track(
                 flow: Some(call.link).filter(|link| {
                     *link != 0 && Purpose::of(capture, &call) == Some(Purpose::Submit)
                 }),
-                ..Span::of(&call, capture.text(call.name))
+                ..PerfettoSpan::of(&call, capture.text(call.name))
             };
             let own = (info.kind == TrackKind::Calls).then_some(owner);
             write_spans(stream, (owner, name), own, track.events(range).map(span))
         }
         TrackKind::GpuCommandBuffers | TrackKind::GpuMarkers => {
-            let span = |span: GpuSpan| Span {
+            let span = |span: GpuSpan| PerfettoSpan {
                 flow: Some(span.submit)
                     .filter(|id| *id != 0 && span.kind == GpuSpanKind::CommandBuffer),
                 ..match span.precision {
                     Precision::Untimed => {
-                        Span::of(&span, format!("{} (untimed)", capture.text(span.name)))
+                        PerfettoSpan::of(&span, format!("{} (untimed)", capture.text(span.name)))
                     }
-                    _ => Span::of(&span, capture.text(span.name)),
+                    _ => PerfettoSpan::of(&span, capture.text(span.name)),
                 }
             };
             let what = if info.kind == TrackKind::GpuMarkers {
@@ -79,7 +80,7 @@ fn write_track(
         }
         TrackKind::GpuJobs => {
             let span = |job: GpuJob| {
-                Span::of(
+                PerfettoSpan::of(
                     &job,
                     format!(
                         "job of thread {}",
@@ -96,8 +97,8 @@ fn write_track(
         }
         TrackKind::Cpu => {
             let span = |slice: Slice| match capture.thread(slice.tid) {
-                Some(thread) => Span::of(&slice, &thread.name),
-                None => Span::of(&slice, format!("thread {}", slice.tid)),
+                Some(thread) => PerfettoSpan::of(&slice, &thread.name),
+                None => PerfettoSpan::of(&slice, format!("thread {}", slice.tid)),
             };
             write_spans(
                 stream,
@@ -111,7 +112,7 @@ fn write_track(
                 stream.owner(info.pid, 0)?,
                 capture.thread(tid).map_or("", |it| &it.name),
             );
-            let span = |state: ThreadState| Span::of(&state, state.state.label());
+            let span = |state: ThreadState| PerfettoSpan::of(&state, state.state.label());
             write_spans(
                 stream,
                 (process, &format!("{thread} {tid}: state")),
@@ -128,7 +129,7 @@ fn write_track(
             } else {
                 0
             };
-            let id = stream.track(named(Some(messages::Counter { unit })))?;
+            let id = stream.track(named(Some(messages::CounterDescriptor { unit })))?;
             track.events(range).try_for_each(|Counter { time, value }| {
                 let integer = match value {
                     Value::Signed(value) => Some(value),
@@ -139,7 +140,7 @@ fn write_track(
                 stream.event(
                     time,
                     None,
-                    messages::Event {
+                    messages::TrackEvent {
                         integer,
                         float,
                         ..event(COUNTER, id)
@@ -154,8 +155,10 @@ fn write_track(
                 stream.event(it.time, Some(capture.text(it.name)), event(INSTANT, id))
             })
         }
-        // Presents become frames. Perfetto would take the other stacks for CPU time.
-        _ => Ok(()),
+        // Presents become frames, and Perfetto would take the other stacks for CPU time.
+        kind => kind.drawn_by_default().map_or(Ok(()), |declaration| {
+            declared::write_track(stream, capture, (track, declaration), owner, range)
+        }),
     }
 }
 
@@ -164,19 +167,19 @@ pub(super) fn write(
     selection: &Selection,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let stream = &mut Stream::new(capture, out);
+    let stream = &mut PacketStream::new(capture, out);
     for track in frame_tracks(capture)
         .iter()
         .filter(|it| selection.has_frame_track(&it.name))
     {
         let frame = |number: usize| {
             let (start, end) = (track.frames[number].start, track.frames[number].end);
-            Span {
+            PerfettoSpan {
                 start,
                 end,
                 depth: 0,
                 name: format!("Frame {number}").into(),
-                flow: None,
+                ..PerfettoSpan::default()
             }
         };
         let place = (

@@ -8,13 +8,14 @@ use std::io;
 use orbit_capture::{Event, Time};
 
 use super::messages::{self, BEGIN, END, INSTANT};
-use super::stream::Stream;
+use super::stream::PacketStream;
 
 /// A span is tried against each of this many tracks, to nest in one. Past that, the search would
 /// take quadratic time for a game with thousands of overlapping async spans.
 const NESTING_TRACKS: usize = 32;
 
-pub(super) struct Span<'a> {
+#[derive(Default)]
+pub(super) struct PerfettoSpan<'a> {
     pub(super) start: Time,
     /// `Time::MAX` if it never ended.
     pub(super) end: Time,
@@ -22,25 +23,26 @@ pub(super) struct Span<'a> {
     pub(super) name: Cow<'a, str>,
     /// Perfetto draws arrows between the spans that share one.
     pub(super) flow: Option<u64>,
+    pub(super) arguments: Vec<messages::DebugAnnotation>,
 }
 
-impl<'a> Span<'a> {
+impl<'a> PerfettoSpan<'a> {
     pub(super) fn of(event: &impl Event, name: impl Into<Cow<'a, str>>) -> Self {
         Self {
             start: event.start(),
             end: event.end(),
             depth: event.depth(),
             name: name.into(),
-            flow: None,
+            ..Self::default()
         }
     }
 }
 
-pub(super) fn event(kind: i32, track: u64) -> messages::Event {
-    messages::Event {
+pub(super) fn event(kind: i32, track: u64) -> messages::TrackEvent {
+    messages::TrackEvent {
         kind,
         track,
-        ..messages::Event::default()
+        ..messages::TrackEvent::default()
     }
 }
 
@@ -58,7 +60,7 @@ impl NestingTrack {
         }
     }
 
-    fn close_until(&mut self, stream: &mut Stream<'_>, time: Time) -> io::Result<()> {
+    fn close_until(&mut self, stream: &mut PacketStream<'_>, time: Time) -> io::Result<()> {
         while let Some((end, _)) = self.open.pop_if(|(end, _)| *end <= time) {
             stream.event(end, None, event(END, self.id))?;
         }
@@ -67,7 +69,7 @@ impl NestingTrack {
 }
 
 /// The tracks of one name. A span that overlaps another without nesting in it goes on a further one.
-struct TrackGroup<'a> {
+struct SiblingTracks<'a> {
     parent: u64,
     name: &'a str,
     nesting: Vec<NestingTrack>,
@@ -78,9 +80,9 @@ struct TrackGroup<'a> {
     unfinished: Option<u64>,
 }
 
-impl TrackGroup<'_> {
-    fn new_track(&self, stream: &mut Stream<'_>) -> io::Result<u64> {
-        stream.track(messages::Track {
+impl SiblingTracks<'_> {
+    fn new_track(&self, stream: &mut PacketStream<'_>) -> io::Result<u64> {
+        stream.track(messages::TrackDescriptor {
             parent: self.parent,
             name: self.name.to_owned(),
             ..Default::default()
@@ -88,7 +90,11 @@ impl TrackGroup<'_> {
     }
 
     /// The first nesting track on which a span fits, if any does.
-    fn nest(&mut self, stream: &mut Stream<'_>, span: &Span<'_>) -> io::Result<Option<u64>> {
+    fn nest(
+        &mut self,
+        stream: &mut PacketStream<'_>,
+        span: &PerfettoSpan<'_>,
+    ) -> io::Result<Option<u64>> {
         for index in 0..NESTING_TRACKS {
             if index == self.nesting.len() {
                 self.nesting
@@ -106,9 +112,10 @@ impl TrackGroup<'_> {
         Ok(None)
     }
 
-    fn add(&mut self, stream: &mut Stream<'_>, span: &Span<'_>) -> io::Result<()> {
-        let begin = |track| messages::Event {
+    fn add(&mut self, stream: &mut PacketStream<'_>, span: &PerfettoSpan<'_>) -> io::Result<()> {
+        let begin = |track| messages::TrackEvent {
             flow: span.flow,
+            arguments: span.arguments.clone(),
             ..event(BEGIN, track)
         };
         if let Some(track) = self.nest(stream, span)? {
@@ -136,12 +143,12 @@ impl TrackGroup<'_> {
 /// Writes spans, which come by start, on tracks called `name` under `parent`. `first` is a track
 /// to use that exists already.
 pub(super) fn write_spans<'a>(
-    stream: &mut Stream<'_>,
+    stream: &mut PacketStream<'_>,
     (parent, name): (u64, &str),
     first: Option<u64>,
-    mut spans: impl Iterator<Item = Span<'a>>,
+    mut spans: impl Iterator<Item = PerfettoSpan<'a>>,
 ) -> io::Result<()> {
-    let mut group = TrackGroup {
+    let mut group = SiblingTracks {
         parent,
         name,
         nesting: Vec::from_iter(first.map(NestingTrack::new)),
@@ -162,16 +169,16 @@ mod tests {
     fn tracks_grow_with_the_spans_that_overlap_and_not_with_those_that_never_end() {
         let tracks = |length: u64| {
             let (capture, mut out) = (Capture::default(), io::sink());
-            let mut stream = Stream::new(&capture, &mut out);
-            let spans = (0..5000).map(|start| Span {
+            let mut stream = PacketStream::new(&capture, &mut out);
+            let spans = (0..5000).map(|start| PerfettoSpan {
                 start,
                 end: length.saturating_add(start),
                 depth: 0,
                 name: "request".into(),
-                flow: None,
+                ..PerfettoSpan::default()
             });
             write_spans(&mut stream, (0, "async"), None, spans).unwrap();
-            stream.track(messages::Track::default()).unwrap() - 1
+            stream.track(messages::TrackDescriptor::default()).unwrap() - 1
         };
         assert_eq!([1, 100, Time::MAX].map(tracks), [1, 100, 33]);
     }

@@ -7,9 +7,9 @@ use orbit_capture::{Capture, ModuleId, Sample, StackId, StackStatus, Time};
 use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::messages::{self, Event, Interned, Packet, Text};
+use super::messages::{self, Interned, InternedString, Packet, TrackEvent};
 
-pub(super) struct Stream<'a> {
+pub(super) struct PacketStream<'a> {
     capture: &'a Capture,
     out: &'a mut dyn Write,
     buffer: Vec<u8>,
@@ -25,7 +25,7 @@ pub(super) struct Stream<'a> {
     owners: FxHashMap<(u32, u32), u64>,
 }
 
-impl<'a> Stream<'a> {
+impl<'a> PacketStream<'a> {
     pub(super) fn new(capture: &'a Capture, out: &'a mut dyn Write) -> Self {
         Self {
             capture,
@@ -55,7 +55,7 @@ impl<'a> Stream<'a> {
     }
 
     /// Defines a track, and returns its id.
-    pub(super) fn track(&mut self, mut track: messages::Track) -> io::Result<u64> {
+    pub(super) fn track(&mut self, mut track: messages::TrackDescriptor) -> io::Result<u64> {
         self.tracks += 1;
         track.id = self.tracks;
         self.send(Packet {
@@ -75,20 +75,20 @@ impl<'a> Stream<'a> {
         {
             return Ok(id);
         }
-        let mut track = messages::Track::default();
+        let mut track = messages::TrackDescriptor::default();
         if tid == 0 {
             let name = self
                 .capture
                 .process(pid)
                 .map(|process| process.name.clone());
-            track.process = Some(messages::Process {
+            track.process = Some(messages::ProcessDescriptor {
                 pid,
                 name: name.unwrap_or_default(),
             });
         } else {
             self.owner(pid, 0)?;
             let name = self.capture.thread(tid).map(|thread| thread.name.clone());
-            track.thread = Some(messages::Thread {
+            track.thread = Some(messages::ThreadDescriptor {
                 pid,
                 tid,
                 name: name.unwrap_or_default(),
@@ -103,16 +103,19 @@ impl<'a> Stream<'a> {
         &mut self,
         time: Time,
         name: Option<&str>,
-        mut event: Event,
+        mut event: TrackEvent,
     ) -> io::Result<()> {
         if let Some(name) = name {
             event.name = self.names.get(name).copied().unwrap_or_else(|| {
                 let id = self.names.len() as u64 + 1;
                 self.names.insert(name.to_owned(), id);
-                self.fresh.get_or_insert_default().event_names.push(Text {
-                    id,
-                    text: name.to_owned(),
-                });
+                self.fresh
+                    .get_or_insert_default()
+                    .event_names
+                    .push(InternedString {
+                        id,
+                        text: name.to_owned(),
+                    });
                 id
             });
         }
@@ -133,17 +136,17 @@ impl<'a> Stream<'a> {
                     (self.fresh.get_or_insert_default(), u64::from(module.0) + 1);
                 if self.modules.insert(module) {
                     let text = self.capture.module(module).name().to_owned();
-                    fresh.paths.push(Text { id: mapping, text });
-                    fresh.mappings.push(messages::Mapping {
+                    fresh.paths.push(InternedString { id: mapping, text });
+                    fresh.mappings.push(messages::InternedMapping {
                         id: mapping,
                         path: mapping,
                     });
                 }
-                fresh.function_names.push(Text {
+                fresh.function_names.push(InternedString {
                     id,
                     text: name.clone(),
                 });
-                fresh.frames.push(messages::Frame {
+                fresh.frames.push(messages::InternedFrame {
                     id,
                     name: id,
                     mapping,
@@ -176,11 +179,11 @@ impl<'a> Stream<'a> {
             self.fresh
                 .get_or_insert_default()
                 .stacks
-                .push(messages::Stack { id, frames });
+                .push(messages::InternedCallstack { id, frames });
         }
         self.send(Packet {
             timestamp: Some(sample.time),
-            sample: Some(messages::Sample { pid, tid, stack }),
+            sample: Some(messages::PerfettoSample { pid, tid, stack }),
             ..Packet::default()
         })
     }

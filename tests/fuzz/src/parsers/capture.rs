@@ -68,7 +68,7 @@ pub fn game() -> Vec<u8> {
             out.push(states, state(State::Sleeping, ran.end, end));
             out.push(core, Slice { start: ran.start, end: ran.end, pid: 1, tid });
             let stack = stacks[usize::from(ran.end - ran.start > 2 * MS)];
-            let sample = |time, weight| Sample { time, stack, weight, status: StackStatus::Complete, detail: None };
+            let sample = |time, weight| Sample { time, stack, weight, status: StackStatus::Complete, detail: None, is_spinning: false };
             ran.clone().step_by(2 * MS as usize).for_each(|time| out.push(samples, sample(time, 2 * MS)));
             out.push(waits, sample(ran.end, 0));
             out.push(faults, sample(ran.start, 251));

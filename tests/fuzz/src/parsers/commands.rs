@@ -8,7 +8,7 @@ use orbit_analysis::frames::{DEFAULT_BUDGET, FrameStats, frame_tracks};
 use orbit_analysis::samples::{Measure, Profile};
 use orbit_analysis::{Selection, hitches, kernel, spans};
 use orbit_capture::{Capture, Track};
-use orbit_formats::export::{Format, Table};
+use orbit_formats::export::{ExportTable, Format};
 
 /// Opens a file of another tool as `orbit` does, and uses it.
 pub(super) fn import(file: &[u8]) -> bool {
@@ -53,7 +53,7 @@ pub(super) fn exercise(capture: &Capture) {
         }
     }
 
-    let table = *rng.choice(Table::ALL).unwrap();
+    let table = rng.choice(ExportTable::all()).unwrap();
     for format in [Format::Csv, *rng.choice(Format::ALL).unwrap()] {
         // A format may refuse what it cannot hold.
         _ = format.write(capture, table, all, &mut sink());

@@ -6,12 +6,12 @@ const PAGE: usize = 1024;
 
 /// Entry 0 is always the default value, and stands in for any entry that is missing.
 #[derive(Clone)]
-pub(crate) struct Table<T> {
+pub(crate) struct PagedVec<T> {
     pages: Vec<Arc<Vec<T>>>,
     len: usize,
 }
 
-impl<T: Default> Default for Table<T> {
+impl<T: Default> Default for PagedVec<T> {
     fn default() -> Self {
         Self {
             pages: vec![Arc::new(vec![T::default()])],
@@ -20,7 +20,7 @@ impl<T: Default> Default for Table<T> {
     }
 }
 
-impl<T: Clone + Default> Table<T> {
+impl<T: Clone + Default> PagedVec<T> {
     pub(crate) fn len(&self) -> usize {
         self.len
     }
