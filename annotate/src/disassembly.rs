@@ -7,7 +7,7 @@ use iced_x86::{
 };
 use orbit_symbols::{Arch, Image, Symbols};
 
-use crate::{Instruction, ListedJump};
+use crate::annotation::{Instruction, ListedJump};
 
 /// The instructions in `range`, each with the address that it jumps to.
 pub(crate) fn decode(

@@ -6,10 +6,10 @@ use orbit_analysis::Selection;
 use orbit_capture::{Capture, LocationId, Sample, StackId, TrackKind};
 use rustc_hash::FxHashMap;
 
+use crate::annotation::{AnnotatedLine, Annotation, Instruction};
 use crate::listing::{FunctionListing, from_capture};
-use crate::{AnnotatedLine, Annotation, Instruction};
 
-/// What a sample at one location counts for, as indices.
+/// The instruction and the lines that a sample at one location counts for, as indices.
 #[derive(Default)]
 struct SampleHit {
     instruction: Option<usize>,
@@ -18,12 +18,12 @@ struct SampleHit {
 }
 
 #[derive(Default)]
-struct Lines {
+struct LineCounts {
     indices: BTreeMap<(String, u32), usize>,
     lines: Vec<AnnotatedLine>,
 }
 
-impl Lines {
+impl LineCounts {
     fn index(&mut self, file: &Option<String>, line: u32) -> Option<usize> {
         let file = file.clone().filter(|_| line != 0)?;
         Some(
@@ -54,7 +54,7 @@ impl Lines {
 
 impl FunctionListing {
     pub fn annotate(&self, capture: &Capture, selection: &Selection) -> Annotation {
-        let mut lines = Lines::default();
+        let mut lines = LineCounts::default();
         let mut instructions = self.instructions.clone();
         for instruction in &instructions {
             lines.hit(instruction, None);
@@ -114,7 +114,7 @@ impl FunctionListing {
         }
     }
 
-    fn hit(&self, capture: &Capture, id: LocationId, lines: &mut Lines) -> Option<SampleHit> {
+    fn hit(&self, capture: &Capture, id: LocationId, lines: &mut LineCounts) -> Option<SampleHit> {
         // A caller's address is the last byte of its call.
         let address = capture.location(id).address;
         let index = self

@@ -7,9 +7,11 @@ use orbit_capture::{Capture, LocationId};
 use orbit_symbols::{PathMapping, Search, SourceFrame, Symbols};
 use orbit_user::{Error, Result};
 
+use crate::annotation::{Inlined, Instruction, ListedJump, SourceFile};
+use crate::disassembly;
 use crate::source::{self, CompiledText};
 use crate::symbols::{has_file, recorded};
-use crate::{Inlined, Instruction, ListedJump, SourceFile, TargetFunction, disassembly};
+use crate::target::TargetFunction;
 
 const LARGEST_CODE: u64 = 8 << 20;
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use md5::{Digest, Md5};
 use orbit_symbols::{Access, PathMapping};
 
-use crate::SourceFile;
+use crate::annotation::SourceFile;
 
 const LARGEST: u64 = 64 << 20;
 

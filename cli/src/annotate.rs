@@ -10,14 +10,14 @@ use orbit_annotate::{
 use orbit_launch::GameId;
 
 use crate::input::Input;
-use crate::symbols::{Locations, settings};
+use crate::symbols::{SymbolLocations, settings};
 use crate::text::{print, print_json, say};
 
 /// Lines shown around each one that has code.
 const CONTEXT: u32 = 2;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct AnnotateArgs {
     #[command(flatten)]
     input: Input,
     /// Its name, with or without namespace and parameters; MODULE!NAME picks one of several
@@ -29,10 +29,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FROM=TO")]
     source_map: Vec<PathMapping>,
     #[command(flatten)]
-    locations: Locations,
+    locations: SymbolLocations,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: AnnotateArgs) -> anyhow::Result<()> {
     let (capture, selection) = args.input.open_and_warn()?;
     let game = GameId::of_capture(&capture, &args.input.file);
     let mappings = [args.source_map, settings().source_mappings_for(&game)].concat();
@@ -53,11 +53,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     if args.json {
         print_json(&annotation)
     } else {
-        print(|out| Page(&annotation).write(out))
+        print(|out| ListingPage(&annotation).write(out))
     }
 }
 
-struct Page<'a>(&'a Annotation);
+struct ListingPage<'a>(&'a Annotation);
 
 fn share(part: u64, whole: u64) -> String {
     format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
@@ -75,7 +75,7 @@ fn place(file: &Option<String>, line: u32) -> String {
     }
 }
 
-impl Page<'_> {
+impl ListingPage<'_> {
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let Annotation {
             function,
@@ -212,7 +212,7 @@ impl Page<'_> {
         )
     }
 
-    fn arrows(&self) -> Vec<Arrows> {
+    fn arrows(&self) -> Vec<JumpArrows> {
         let width = self
             .0
             .jumps
@@ -243,7 +243,7 @@ impl Page<'_> {
             }
             beside[jump.to][width - 1] = '>';
         }
-        let row = |(above, beside)| Arrows {
+        let row = |(above, beside)| JumpArrows {
             above: String::from_iter::<Vec<char>>(above),
             beside: String::from_iter::<Vec<char>>(beside),
         };
@@ -252,7 +252,7 @@ impl Page<'_> {
 }
 
 /// The jumps that pass an instruction, and those that pass the source line above it.
-struct Arrows {
+struct JumpArrows {
     above: String,
     beside: String,
 }

@@ -15,7 +15,7 @@ pub(crate) const HEADING: &str = "Another machine, or root";
 
 #[derive(clap::Args)]
 #[group(id = "connection")]
-pub(crate) struct Args {
+pub(crate) struct ConnectionArgs {
     /// Collect on another machine, through ssh: USER@HOST, or a name from ~/.ssh/config
     #[arg(long, value_name = "DESTINATION", allow_hyphen_values = true, help_heading = HEADING)]
     ssh: Option<String>,
@@ -30,7 +30,7 @@ pub(crate) struct Args {
     token_file: Option<PathBuf>,
 }
 
-impl Args {
+impl ConnectionArgs {
     pub(crate) fn place(&self) -> Option<ServiceLocation> {
         let (sudo, token_file) = (self.sudo, self.token_file.clone());
         match (self.ssh.clone(), self.connect.clone()) {
@@ -44,14 +44,14 @@ impl Args {
     }
 
     pub(crate) fn machine(&self, dirs: &Dirs) -> orbit_user::Result<Machine> {
-        let connect = |place| Machine::connect(place, dirs, &Terminal);
+        let connect = |place| Machine::connect(place, dirs, &TerminalPrompter);
         self.place().map_or(Ok(Machine::default()), connect)
     }
 }
 
-struct Terminal;
+struct TerminalPrompter;
 
-impl Prompter for Terminal {
+impl Prompter for TerminalPrompter {
     fn progress(&self, step: &str) {
         say(step);
     }

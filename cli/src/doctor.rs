@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::text::{Table, print, print_json};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct DoctorArgs {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -19,7 +19,7 @@ pub(crate) struct Args {
     probe: bool,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: DoctorArgs) -> anyhow::Result<ExitCode> {
     if args.probe {
         let finding = orbit_doctor::probe();
         print(|out| writeln!(out, "\n{finding}"))?;

@@ -5,7 +5,7 @@ use clap_complete::Shell;
 use crate::text::print;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum What {
+enum GeneratedFile {
     Man,
     Bash,
     Fish,
@@ -13,8 +13,8 @@ enum What {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
-    what: What,
+pub(crate) struct GenerateArgs {
+    what: GeneratedFile,
 }
 
 /// One page, with a part for each command.
@@ -42,16 +42,16 @@ fn manual(command: &clap::Command, out: &mut Vec<u8>) -> std::io::Result<()> {
     Ok(())
 }
 
-pub(crate) fn run(args: Args, mut command: clap::Command) -> anyhow::Result<()> {
+pub(crate) fn run(args: GenerateArgs, mut command: clap::Command) -> anyhow::Result<()> {
     command.build();
     let mut text = Vec::new();
     let mut complete =
         |shell| clap_complete::generate(shell, &mut command.clone(), "orbit", &mut text);
     match args.what {
-        What::Bash => complete(Shell::Bash),
-        What::Fish => complete(Shell::Fish),
-        What::Zsh => complete(Shell::Zsh),
-        What::Man => manual(&command, &mut text)?,
+        GeneratedFile::Bash => complete(Shell::Bash),
+        GeneratedFile::Fish => complete(Shell::Fish),
+        GeneratedFile::Zsh => complete(Shell::Zsh),
+        GeneratedFile::Man => manual(&command, &mut text)?,
     }
     print(|out| out.write_all(&text))
 }

@@ -8,7 +8,7 @@ use orbit_user::Dirs;
 use crate::text::{print, say};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct InstallArgs {
     /// For every user (needs root), instead of this one
     #[arg(long)]
     system: bool,
@@ -25,7 +25,7 @@ pub(crate) struct Args {
     destdir: Option<PathBuf>,
 }
 
-impl Args {
+impl InstallArgs {
     fn installation(&self) -> anyhow::Result<Installation> {
         let installation = match self.system {
             true => Installation::system(&std::path::absolute(&self.prefix)?),
@@ -40,7 +40,7 @@ fn list(verb: &str, files: &[PathBuf]) -> anyhow::Result<()> {
     print(|out| (files.iter()).try_for_each(|file| writeln!(out, "{verb} {}", file.display())))
 }
 
-pub(crate) fn install(args: Args) -> anyhow::Result<()> {
+pub(crate) fn install(args: InstallArgs) -> anyhow::Result<()> {
     list("installed", &args.installation()?.install()?)?;
     if args.destdir.is_none() {
         say(
@@ -51,7 +51,7 @@ pub(crate) fn install(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub(crate) fn uninstall(args: Args) -> anyhow::Result<()> {
+pub(crate) fn uninstall(args: InstallArgs) -> anyhow::Result<()> {
     let removed = args.installation()?.uninstall()?;
     if removed.is_empty() {
         say(match args.system {

@@ -22,7 +22,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-const BAD_INPUT: u8 = 2;
+use self::text::BAD_INPUT;
 
 /// A profiler for Linux games: why was this frame slow?
 ///
@@ -31,17 +31,17 @@ const BAD_INPUT: u8 = 2;
 #[command(name = "orbit", version, args_conflicts_with_subcommands = true)]
 struct Cli {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<OrbitCommand>,
     #[command(flatten)]
-    view: view::Args,
+    view: view::ViewArgs,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum OrbitCommand {
     /// Open the viewer
-    View(view::Args),
+    View(view::ViewArgs),
     /// Start a program and record it, or record one that is running
-    Record(Box<record::Args>),
+    Record(Box<record::RecordArgs>),
     /// Print frame statistics, GPU passes, the hottest functions, calls and losses
     Report(report::Args),
     /// Say why each slow frame was slow
@@ -49,41 +49,41 @@ enum Command {
     /// Say what changed between runs, and whether it is more than noise
     Compare(compare::Args),
     /// Print a function's source and disassembly, with sample counts
-    Annotate(annotate::Args),
+    Annotate(annotate::AnnotateArgs),
     /// Write a capture, or one of its tables, in another format
     Export(export::Args),
     /// List the modules of a capture, and add symbols to it
-    Symbols(symbols::Args),
+    Symbols(symbols::SymbolsArgs),
     /// Unwind a saved stack snapshot
-    Unwind(unwind::Args),
+    Unwind(unwind::UnwindArgs),
     /// Collect for a viewer or `record` that connects, also from another machine
-    Serve(serve::Args),
+    Serve(serve::ServeArgs),
     /// Install the Vulkan layer, for games that are started elsewhere
-    Install(install::Args),
+    Install(install::InstallArgs),
     /// Remove the Vulkan layer
-    Uninstall(install::Args),
+    Uninstall(install::InstallArgs),
     /// Check what works on this machine
-    Doctor(doctor::Args),
+    Doctor(doctor::DoctorArgs),
     /// Print the man page, or completions for a shell
-    Generate(generate::Args),
+    Generate(generate::GenerateArgs),
 }
 
-fn run(command: Command) -> anyhow::Result<ExitCode> {
+fn run(command: OrbitCommand) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Record(args) => return record::run(*args),
-        Command::Compare(args) => return compare::run(args),
-        Command::Doctor(args) => return doctor::run(args),
-        Command::View(args) => view::run(args)?,
-        Command::Report(args) => report::run(args)?,
-        Command::Export(args) => export::run(args)?,
-        Command::Explain(args) => explain::run(args)?,
-        Command::Annotate(args) => annotate::run(args)?,
-        Command::Symbols(args) => symbols::run(args)?,
-        Command::Unwind(args) => unwind::run(args)?,
-        Command::Serve(args) => serve::run(args)?,
-        Command::Generate(args) => generate::run(args, Cli::command())?,
-        Command::Install(args) => install::install(args)?,
-        Command::Uninstall(args) => install::uninstall(args)?,
+        OrbitCommand::Record(args) => return record::run(*args),
+        OrbitCommand::Compare(args) => return compare::run(args),
+        OrbitCommand::Doctor(args) => return doctor::run(args),
+        OrbitCommand::View(args) => view::run(args)?,
+        OrbitCommand::Report(args) => report::run(args)?,
+        OrbitCommand::Export(args) => export::run(args)?,
+        OrbitCommand::Explain(args) => explain::run(args)?,
+        OrbitCommand::Annotate(args) => annotate::run(args)?,
+        OrbitCommand::Symbols(args) => symbols::run(args)?,
+        OrbitCommand::Unwind(args) => unwind::run(args)?,
+        OrbitCommand::Serve(args) => serve::run(args)?,
+        OrbitCommand::Generate(args) => generate::run(args, Cli::command())?,
+        OrbitCommand::Install(args) => install::install(args)?,
+        OrbitCommand::Uninstall(args) => install::uninstall(args)?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -93,7 +93,7 @@ fn main() -> ExitCode {
         return status;
     }
     let cli = Cli::parse();
-    run(cli.command.unwrap_or(Command::View(cli.view))).unwrap_or_else(|error| {
+    run(cli.command.unwrap_or(OrbitCommand::View(cli.view))).unwrap_or_else(|error| {
         let io_error = error.downcast_ref::<io::Error>().map(io::Error::kind);
         // As in `orbit export … | head`: the reader has what it wanted.
         if io_error == Some(io::ErrorKind::BrokenPipe) {

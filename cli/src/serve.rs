@@ -14,7 +14,7 @@ use crate::text::{print, say};
 #[command(
     after_help = "It listens on 127.0.0.1 only, and admits only those who can read its token."
 )]
-pub(crate) struct Args {
+pub(crate) struct ServeArgs {
     /// The port to listen on; 0 takes a free one
     #[arg(long, default_value_t = DEFAULT_PORT)]
     port: u16,
@@ -29,7 +29,7 @@ pub(crate) struct Args {
     supervised: bool,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: ServeArgs) -> anyhow::Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
     if !orbit_launch::Inheritance::ours().ignores(SIGHUP) {
         signals.add_signal(SIGHUP)?;

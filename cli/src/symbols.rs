@@ -12,13 +12,13 @@ use orbit_user::{Dirs, Error};
 use crate::text::{Table, print, print_json, say};
 
 #[derive(clap::Args)]
-pub(crate) struct Locations {
+pub(crate) struct SymbolLocations {
     /// Also look for binaries and debug files in this folder, or this file (repeatable)
     #[arg(long, value_name = "DIR")]
     symbols: Vec<PathBuf>,
 }
 
-impl Locations {
+impl SymbolLocations {
     /// These places, then the ones that the viewer remembers.
     pub(crate) fn search(&self) -> anyhow::Result<Search> {
         for location in &self.symbols {
@@ -40,20 +40,20 @@ pub(crate) fn settings() -> Settings {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct SymbolsArgs {
     /// A capture
     file: PathBuf,
     /// Look for symbols again, and save in the capture what they add. --symbols implies it
     #[arg(long)]
     add: bool,
     #[command(flatten)]
-    locations: Locations,
+    locations: SymbolLocations,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: SymbolsArgs) -> anyhow::Result<()> {
     let mut document = Document::open(&args.file)?;
     if args.add || !args.locations.symbols.is_empty() {
         let search = args.locations.search()?.with_default_servers();

@@ -6,6 +6,9 @@ use std::io::{self, BufWriter, Write};
 use orbit_analysis::units::{self, printable};
 use orbit_capture::{Level, Notice};
 
+/// The exit status that goes with an `error:` line.
+pub(crate) const BAD_INPUT: u8 = 2;
+
 /// Prints a message on standard error. A closed stream must not end a recording, so it never fails.
 pub(crate) fn say(message: impl Display) {
     let message = message.to_string();

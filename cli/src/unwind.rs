@@ -6,21 +6,21 @@ use std::path::PathBuf;
 use orbit_analysis::units::printable;
 use orbit_annotate::symbols::{Unwound, unwind_snapshot};
 
-use crate::symbols::Locations;
+use crate::symbols::SymbolLocations;
 use crate::text::{Table, print, print_json, say};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct UnwindArgs {
     /// A folder with maps.txt, regs.txt, stack.data and the modules
     dir: PathBuf,
     /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    locations: Locations,
+    locations: SymbolLocations,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: UnwindArgs) -> anyhow::Result<()> {
     let unwound = unwind_snapshot(&args.dir, &args.locations.search()?)?;
     for warning in &unwound.warnings {
         say(format_args!("warning: {warning}"));

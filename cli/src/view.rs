@@ -4,18 +4,18 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 #[cfg_attr(not(feature = "viewer"), expect(dead_code))]
-pub(crate) struct Args {
+pub(crate) struct ViewArgs {
     /// A capture to open
     file: Option<PathBuf>,
     /// Draw the window to a PNG file, and exit
     #[arg(long, value_name = "OUT.png")]
     screenshot: Option<PathBuf>,
     #[command(flatten)]
-    connection: crate::connect::Args,
+    connection: crate::connect::ConnectionArgs,
 }
 
 #[cfg(feature = "viewer")]
-pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: ViewArgs) -> anyhow::Result<()> {
     if let Some(file) = &args.file
         && let Err(error) = file.metadata()
     {
@@ -32,7 +32,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
 }
 
 #[cfg(not(feature = "viewer"))]
-pub(crate) fn run(_: Args) -> anyhow::Result<()> {
+pub(crate) fn run(_: ViewArgs) -> anyhow::Result<()> {
     anyhow::bail!(
         "this build has no viewer; build it with the default features, or see `orbit --help` for the other commands"
     )

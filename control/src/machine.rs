@@ -1,4 +1,4 @@
-//! The machine on which games run: this one, or one that a service stands for.
+//! The machine on which games run: this one, or one that is reached through a service.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ impl Machine {
         )?))))
     }
 
-    /// Ends the service that connecting started, if it did, and waits for that.
+    /// If connecting started a service, this ends it and waits until it has gone.
     pub fn disconnect(&self) {
         self.client().inspect(|client| client.disconnect());
     }
@@ -98,7 +98,8 @@ impl Machine {
         writer.into_capture()
     }
 
-    /// Looks in `locations` and the usual places, and then fetches from this machine into the cache.
+    /// A search for symbols that looks in `locations` and the usual places, and then downloads from
+    /// the service, if there is one.
     pub fn search(&self, locations: Vec<PathBuf>) -> Search {
         let mut search = Search::from_env(locations);
         search.origin = self.client().map(|client| client.clone() as _);

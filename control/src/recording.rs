@@ -9,8 +9,8 @@ use orbit_launch::LaunchedProgram;
 use orbit_recorder::{ClientOptions, EndReason, Recorder, RecorderCommand};
 use orbit_user::{Dirs, Error, Result, spawn};
 
-use crate::Machine;
 use crate::capture_file::ReservedCaptureFile;
+use crate::machine::Machine;
 use crate::request::{RecordingRequest, StartedRecording};
 use crate::saver::{CaptureSaver, RecordingOutcome, RecordingStatus, SharedProgress};
 
@@ -20,7 +20,7 @@ pub struct Recording {
     earlier: Option<PathBuf>,
     program: Option<LaunchedProgram>,
     shared: Arc<SharedProgress>,
-    order: Box<dyn Fn(RecorderCommand) + Send>,
+    send_command: Box<dyn Fn(RecorderCommand) + Send>,
     outcome: Receiver<RecordingOutcome>,
 }
 
@@ -38,7 +38,7 @@ impl Recording {
         let reserved = ReservedCaptureFile::new(&request.output)?;
         let StartedRecording {
             program,
-            order,
+            send_command,
             run,
         } = match machine.client() {
             Some(client) => crate::remote::start(&request, client, &is_cancelled)?,
@@ -60,7 +60,7 @@ impl Recording {
             earlier,
             program,
             shared,
-            order,
+            send_command,
             outcome,
         })
     }
@@ -90,17 +90,17 @@ impl Recording {
 
     /// Asks a flight recorder to save its window.
     pub fn save_window(&self) {
-        (self.order)(RecorderCommand::SaveWindow);
+        (self.send_command)(RecorderCommand::SaveWindow);
     }
 
     /// Asks it to end, without waiting.
     pub fn stop(&self) {
-        (self.order)(RecorderCommand::Stop);
+        (self.send_command)(RecorderCommand::Stop);
     }
 
     /// Ends it with what has arrived, instead of waiting for a service to send the rest.
     pub fn abandon(&self) {
-        (self.order)(RecorderCommand::Abandon);
+        (self.send_command)(RecorderCommand::Abandon);
     }
 
     /// Whether [`Self::finish`] would return at once.
@@ -134,13 +134,13 @@ impl Drop for Recording {
 fn start_here(request: &RecordingRequest, dirs: &Dirs) -> Result<StartedRecording> {
     let options = request.options.clone();
     let recorder = Recorder::start(&request.subject, options, ClientOptions::default(), dirs)?;
-    let (orders, obeyed) = crossbeam_channel::unbounded();
+    let (commands, received) = crossbeam_channel::unbounded();
     let (duration, live) = (request.duration, request.live);
     Ok(StartedRecording {
         program: recorder.program().cloned(),
-        order: Box::new(move |order| _ = orders.send(order)),
+        send_command: Box::new(move |command| _ = commands.send(command)),
         run: Box::new(move |mut saver| {
-            let end = recorder.run(&mut saver, live, duration, &obeyed);
+            let end = recorder.run(&mut saver, live, duration, &received);
             saver.finish(end)
         }),
     })

@@ -63,7 +63,7 @@ pub(crate) fn start(
         send_failed_unwinds: failed_unwinds.is_some(),
     })))?;
     let (outbox, exit) = (Arc::new(outbox), ExitReport::default());
-    let mut listener = RemoteRecording {
+    let mut remote = RemoteRecording {
         client: client.clone(),
         inbox,
         outbox: Arc::downgrade(&outbox),
@@ -80,7 +80,7 @@ pub(crate) fn start(
                 is_cancelled().then(|| outbox.cut());
             }
         });
-        listener.wait_for_start()
+        remote.wait_for_start()
     });
     if is_cancelled() {
         return Err(Error::new("the recording was cancelled before it began"));
@@ -93,17 +93,18 @@ pub(crate) fn start(
     };
     Ok(StartedRecording {
         program: is_launched.then(|| LaunchedProgram::new(pid, exit, signal)),
-        order: Box::new(move |order| match order {
+        send_command: Box::new(move |command| match command {
             RecorderCommand::Stop => outbox.send(&ClientMessage::Stop),
             RecorderCommand::SaveWindow => outbox.send(&ClientMessage::SaveWindow),
             RecorderCommand::Abandon => outbox.cut(),
         }),
-        run: Box::new(move |saver| listener.run(saver)),
+        run: Box::new(move |saver| remote.run(saver)),
     })
 }
 
 impl RemoteRecording {
-    /// The next frame that is about the recording itself.
+    /// The next frame that is about the recording itself. The program's output and exit, and
+    /// requests for functions, are handled on the way.
     fn next(&mut self) -> Result<LinkFrame<ServiceReply>, LinkError> {
         loop {
             match self.inbox.receive()? {
@@ -117,7 +118,8 @@ impl RemoteRecording {
         }
     }
 
-    /// Loading symbols can take long, and chunks keep coming.
+    /// Sends the service a module's functions. It uses a thread, since loading symbols can take
+    /// long and chunks keep coming.
     fn answer(&self, module: Module) {
         let Some(outbox) = self.outbox.upgrade() else {
             return;
@@ -157,7 +159,8 @@ impl RemoteRecording {
             add_own_symbols(&mut outcome, &path, &self.search);
         }
         self.relay.flush();
-        // A launched program can outlast its recording. Without a thread, its end is unknown.
+        // A launched program can outlast its recording, so its output and its exit are still read.
+        // If no thread starts, its status is unknown.
         let _ = spawn("orbit listen", move || while self.next().is_ok() {});
         outcome
     }

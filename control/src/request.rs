@@ -1,11 +1,11 @@
-//! What a recording is asked to be, and what starting it gives, wherever it runs.
+//! The request for a recording, and the result of starting one here or through a service.
 
 use std::time::Duration;
 
+use orbit_collector::Options;
 use orbit_launch::LaunchedProgram;
 use orbit_recorder::{RecorderCommand, RecordingSubject};
 
-use crate::Options;
 use crate::capture_file::CapturePath;
 use crate::saver::{CaptureSaver, RecordingOutcome};
 
@@ -20,10 +20,10 @@ pub struct RecordingRequest {
     pub live: bool,
 }
 
-/// What is left of starting a recording, wherever it runs.
+/// A recording that has begun, wherever it runs, and has no file yet.
 pub(crate) struct StartedRecording {
     pub(crate) program: Option<LaunchedProgram>,
-    pub(crate) order: Box<dyn Fn(RecorderCommand) + Send>,
+    pub(crate) send_command: Box<dyn Fn(RecorderCommand) + Send>,
     /// Feeds the saver until the recording is over.
     pub(crate) run: Box<dyn FnOnce(CaptureSaver) -> RecordingOutcome + Send>,
 }

@@ -1,17 +1,18 @@
-//! Keeps the chunks of a recording: in its file, and in the live view.
+//! Saves the chunks of a recording to its file, and adds them to the live view.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use orbit_capture::{Builder, Capture, Level, Notice, Writer, limits};
 use orbit_files::Document;
 use orbit_recorder::{ChunkSink, EndReason, RecordingProgress};
 use orbit_user::Result;
+use parking_lot::Mutex;
 
 use crate::capture_file::CaptureFile;
 
-/// About 2 GB. Beyond it only the file grows.
+/// The most events in the live view, which take about 2 GB. Beyond that only the file grows.
 const MOST_LIVE_EVENTS: u64 = 150_000_000;
 
 /// How a recording is going.
@@ -25,7 +26,7 @@ pub struct RecordingStatus {
     pub lost_events: u64,
     /// The size of the file.
     pub bytes: u64,
-    /// All so far, oldest first.
+    /// All the notices so far, oldest first.
     pub notices: Vec<Notice>,
 }
 
@@ -43,7 +44,8 @@ pub(crate) struct SharedProgress {
     wake: Box<dyn Fn() + Send + Sync>,
 }
 
-/// Marks the end also when the thread panics, so that nobody waits for it in vain.
+/// Marks the recording as ended when it is dropped. That also happens if the recording's thread
+/// panics, so nobody waits for it for ever.
 pub(crate) struct EndGuard(Arc<SharedProgress>);
 
 impl Drop for EndGuard {
@@ -66,16 +68,12 @@ impl SharedProgress {
         EndGuard(self)
     }
 
-    fn latest(&self) -> MutexGuard<'_, (RecordingStatus, Arc<Capture>)> {
-        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(crate) fn status(&self) -> RecordingStatus {
-        self.latest().0.clone()
+        self.latest.lock().0.clone()
     }
 
     pub(crate) fn snapshot(&self) -> Arc<Capture> {
-        self.latest().1.clone()
+        self.latest.lock().1.clone()
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -131,7 +129,7 @@ impl CaptureSaver {
         let (mut writer, mut chunks) = (Writer::new(), Vec::new());
         writer.warn(source, message);
         writer.take().encode(&mut chunks);
-        // The recording's end says the same.
+        // If this cannot be written, the user still sees the same reason as the recording's end.
         let _ = self.append(&chunks);
     }
 
@@ -146,7 +144,7 @@ impl CaptureSaver {
             .notices
             .extend(progress.notices.into_iter().take(room));
         let snapshot = self.live.as_mut().map(|live| Arc::new(live.snapshot()));
-        let mut latest = self.shared.latest();
+        let mut latest = self.shared.latest.lock();
         latest.0 = self.status.clone();
         latest.1 = snapshot.unwrap_or_else(|| latest.1.clone());
         drop(latest);

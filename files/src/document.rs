@@ -16,7 +16,8 @@ use crate::kinds::CAPTURE;
 pub struct Document {
     pub capture: Capture,
     pub path: PathBuf,
-    /// The length of the file, while it is ours and says exactly what `capture` does.
+    /// The length of the file, if it is a capture of ours that holds exactly what `capture` does.
+    /// Only then can a change be appended to it.
     matches_file: Option<u64>,
     unsaved: bool,
 }
@@ -134,7 +135,7 @@ impl Document {
     }
 }
 
-/// Returns the file's new length.
+/// Appends chunks to a capture that is still `length` bytes long, and returns its new length.
 fn append(path: &Path, length: u64, bytes: &[u8], is_complete: bool) -> io::Result<u64> {
     let mut file = OpenOptions::new().read(true).write(true).open(path)?;
     if matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock))

@@ -57,7 +57,7 @@ pub fn new_capture(dirs: &Dirs, game: &str) -> Result<PathBuf> {
     make_folder_for(&path).map(|()| path)
 }
 
-/// One path a line, the latest first.
+/// The file that lists the recent captures, one path a line, the latest first.
 fn recent_list(dirs: &Dirs) -> PathBuf {
     dirs.data.join("orbit/recent-captures")
 }

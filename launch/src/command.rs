@@ -7,17 +7,16 @@ use std::os::fd::AsRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, thread};
 
 use crossbeam_channel::Receiver;
 use orbit_user::{Dirs, Error, Result, User, cause};
+use parking_lot::{Mutex, MutexGuard};
 use rustix::event::{PollFd, PollFlags};
 
-use crate::LaunchedProgram;
 use crate::inheritance::{Descriptors, Inheritance};
 use crate::install::{MANIFEST_PATH, UnpackedLibraries};
-use crate::program::{ExitReport, handle_of};
+use crate::program::{ExitReport, LaunchedProgram, handle_of};
 
 pub const ENABLE: &str = "ENABLE_ORBIT_VULKAN_LAYER";
 pub const DISABLE: &str = "DISABLE_ORBIT_VULKAN_LAYER";
@@ -61,7 +60,8 @@ impl Launch {
     pub fn command(&self, layer: &UnpackedLibraries, dirs: &Dirs) -> Command {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments);
-        // One by one, since whoever adds to the command later cannot see an `env_clear`.
+        // They are removed one by one, because the code that later adds LD_PRELOAD inspects the
+        // command, and cannot see an `env_clear`.
         for (name, _) in env::vars_os().filter(|_| self.whole_environment) {
             command.env_remove(name);
         }
@@ -81,8 +81,10 @@ impl Launch {
             .variable("XDG_CONFIG_DIRS")
             .unwrap_or("/etc/xdg".into());
         command.env("XDG_CONFIG_DIRS", before(&layer.folder, config));
-        // Of two manifests with one name, old loaders keep the last, and they skip a path seen before.
-        // New ones warn the game of the duplicate, so there is none unless it is needed.
+        // If the layer is installed too, there are two manifests with one name. Old loaders keep
+        // the last, so ours must also come last; they skip a path that they have seen, hence the
+        // `/.`. New loaders warn the game of the duplicate, so this is done only if there is an
+        // installed one.
         let data = self
             .variable("XDG_DATA_DIRS")
             .unwrap_or("/usr/local/share:/usr/share".into());
@@ -93,12 +95,13 @@ impl Launch {
                 before(data.as_ref(), layer.folder.join(".").into()),
             );
         }
-        // If it is set, newer loaders look nowhere else.
+        // If VK_IMPLICIT_LAYER_PATH is set, newer loaders look nowhere else.
         if let Some(only) = self.variable("VK_IMPLICIT_LAYER_PATH") {
             let manifests = layer.folder.join("vulkan/implicit_layer.d");
             command.env("VK_IMPLICIT_LAYER_PATH", before(&manifests, only));
         }
-        // Steam's container shares the layer by itself, but with a private home not the other library.
+        // Steam's container makes the layer visible by itself. With a private home it hides
+        // libOrbitInstrument.so, so the folder is shared explicitly.
         const SHARED: &str = "PRESSURE_VESSEL_FILESYSTEMS_RO";
         let shared = self.variable(SHARED).map(|it| before(&layer.folder, it));
         command.env(SHARED, shared.unwrap_or(layer.folder.clone().into()));
@@ -163,9 +166,10 @@ impl HeldChild {
         mut command: Command,
         marks: Vec<(OsString, OsString)>,
     ) -> io::Result<Self> {
-        // Two held children would each have a copy of the other's gate, and wait for ever.
+        // Only one child is held at a time. A second would inherit the write end of the first one's
+        // gate, so that neither would see its gate close.
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = ONE_AT_A_TIME.lock();
         let (mut pid_reader, mut pid_writer) = io::pipe()?;
         let (mut gate_reader, gate) = io::pipe()?;
         let our_end = gate.as_raw_fd();

@@ -10,7 +10,7 @@ use orbit_capture::secrets::mask;
 use orbit_process::ProcessDir;
 use serde::{Deserialize, Serialize};
 
-use crate::Launch;
+use crate::command::Launch;
 use crate::wrappers::{file_name, steam_folder, without_launchers};
 
 /// Commands that change how a program runs. The program is their first argument that is not an

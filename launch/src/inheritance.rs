@@ -17,13 +17,13 @@ use serde::{Deserialize, Serialize};
 const SIGNALS: std::ops::RangeInclusive<c_int> = 1..=64;
 
 /// The soft and the hard limit of a resource. `None` is unlimited.
-type Limits = [Option<u64>; 2];
+type LimitPair = [Option<u64>; 2];
 
-const UNLIMITED: Limits = [None, None];
+const UNLIMITED: LimitPair = [None, None];
 
 /// Each resource by `prlimit`'s name for it, with the limits of a login under systemd. Those without
 /// any depend on the machine's memory.
-const RESOURCES: [(&str, libc::__rlimit_resource_t, Option<Limits>); 16] = [
+const RESOURCES: [(&str, libc::__rlimit_resource_t, Option<LimitPair>); 16] = [
     ("as", libc::RLIMIT_AS, Some(UNLIMITED)),
     ("core", libc::RLIMIT_CORE, Some([Some(0), None])),
     ("cpu", libc::RLIMIT_CPU, Some(UNLIMITED)),
@@ -51,7 +51,7 @@ const RESOURCES: [(&str, libc::__rlimit_resource_t, Option<Limits>); 16] = [
 #[serde(default)]
 pub struct Inheritance {
     umask: u32,
-    limits: BTreeMap<String, Limits>,
+    limits: BTreeMap<String, LimitPair>,
     ignored_signals: Vec<c_int>,
     blocked_signals: Vec<c_int>,
 }
@@ -226,7 +226,7 @@ fn read_limits(pid: u32, resource: libc::__rlimit_resource_t) -> Option<libc::rl
     (result == 0).then_some(limits)
 }
 
-fn limits_of(pid: u32) -> BTreeMap<String, Limits> {
+fn limits_of(pid: u32) -> BTreeMap<String, LimitPair> {
     let finite = |limit| Some(limit).filter(|limit| *limit != libc::RLIM_INFINITY);
     let read = |(name, resource, _): (&str, _, _)| {
         let limits = read_limits(pid, resource)?;
@@ -236,7 +236,7 @@ fn limits_of(pid: u32) -> BTreeMap<String, Limits> {
 }
 
 /// Only root can raise a hard limit, so anybody else gets as near as the present one allows.
-fn set_limits(resource: libc::__rlimit_resource_t, limits: Limits) {
+fn set_limits(resource: libc::__rlimit_resource_t, limits: LimitPair) {
     let [soft, hard] = limits.map(|limit| limit.unwrap_or(libc::RLIM_INFINITY));
     let present = read_limits(0, resource).map_or(hard, |present| present.rlim_max);
     for rlim_max in [hard, present] {

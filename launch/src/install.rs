@@ -17,7 +17,8 @@ pub const LAYER: &str = "libOrbitVulkanLayer.so";
 const INSTRUMENT: &str = "libOrbitInstrument.so";
 const FOLDER_32: &str = "i686";
 
-/// Changes the file at a path to these bytes, or to none. Says whether it is worth reporting.
+/// Installs or removes one file, given the bytes that this build has for it. It returns whether to
+/// list the file to the user.
 type FileChange = fn(&Path, Option<&[u8]>) -> io::Result<bool>;
 
 /// Where one copy of the layer goes.
@@ -125,7 +126,8 @@ impl Installation {
         Ok(changed)
     }
 
-    /// Returns the files. Games that are running keep the library that they loaded.
+    /// Returns the files that it installed. Games that are running keep the library that they
+    /// loaded.
     pub fn install(&self) -> Result<Vec<PathBuf>> {
         self.change(put, false)
     }
@@ -136,7 +138,8 @@ impl Installation {
     }
 }
 
-/// A 32-bit layer that another build left behind would not match this one's recorder.
+/// Writes a file or, if this build has no bytes for it, removes it: a 32-bit layer that another
+/// build left behind would not match this one's recorder.
 fn put(path: &Path, bytes: Option<&[u8]>) -> io::Result<bool> {
     match bytes {
         Some(bytes) => place(path, bytes).map(|()| true),
@@ -164,7 +167,7 @@ fn remove(path: &Path) -> io::Result<bool> {
 /// This binary's own in-game libraries, unpacked for the programs that it launches. They outlive
 /// the recording, since a game may load the layer at any time.
 pub struct UnpackedLibraries {
-    /// For `XDG_CONFIG_DIRS`.
+    /// The folder to put in the program's `XDG_CONFIG_DIRS`, where the loader finds the manifest.
     pub folder: PathBuf,
 }
 
@@ -241,7 +244,7 @@ fn remove_unused(base: &Path) {
             .ok()
             .and_then(|at| at.elapsed().ok());
         if age.is_some_and(|age| age > MONTH) && entry.path().join(LAYER).exists() {
-            // It is only a cache.
+            // If this fails, the folder merely stays.
             let _ = fs::remove_dir_all(entry.path());
         }
     }

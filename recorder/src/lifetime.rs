@@ -1,4 +1,4 @@
-//! When a recording has nothing left to record.
+//! Decides when a recording ends because its game has exited.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -7,7 +7,8 @@ use orbit_collector::rings::games;
 use orbit_launch::LaunchedProgram;
 use orbit_process::{ProcessDir, ProcessIdentity};
 
-/// How long the children that a launcher leaves behind get to turn out to be a game.
+/// A launcher may exit before the game that it started has loaded Vulkan. Its remaining children
+/// get this long to turn out to be a game.
 const GRACE: Duration = Duration::from_secs(3);
 
 pub(crate) enum RootProcess {
@@ -19,7 +20,7 @@ pub(crate) enum RootProcess {
 pub(crate) struct RecordingLifetime {
     root: RootProcess,
     root_exited: Option<Instant>,
-    heirs: Vec<ProcessIdentity>,
+    surviving_games: Vec<ProcessIdentity>,
 }
 
 impl RecordingLifetime {
@@ -27,7 +28,7 @@ impl RecordingLifetime {
         Self {
             root,
             root_exited: None,
-            heirs: Vec::new(),
+            surviving_games: Vec::new(),
         }
     }
 
@@ -36,7 +37,7 @@ impl RecordingLifetime {
             RootProcess::Launched(program) => !program.has_exited(),
             RootProcess::Attached(process) => process.is_running(),
         };
-        if root_runs || self.heirs.iter().any(|game| game.is_running()) {
+        if root_runs || self.surviving_games.iter().any(|game| game.is_running()) {
             return false;
         }
         let root_exited = *self.root_exited.get_or_insert_with(Instant::now);
@@ -46,9 +47,9 @@ impl RecordingLifetime {
             return true;
         }
         let games = games().into_iter().filter(|game| alive.contains(&game.pid));
-        self.heirs = games
+        self.surviving_games = games
             .filter_map(|game| ProcessDir::new(game.pid).identity())
             .collect();
-        self.heirs.is_empty() && root_exited.elapsed() > GRACE
+        self.surviving_games.is_empty() && root_exited.elapsed() > GRACE
     }
 }

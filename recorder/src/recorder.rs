@@ -28,7 +28,8 @@ pub enum RecordingSubject {
 #[derive(Default)]
 pub struct ClientOptions {
     pub client: Option<Arc<dyn Client>>,
-    /// A launched program's output and error. It then gets no input, and none of our signals.
+    /// Pipes for a launched program's output and errors. With them it gets no input, and a session
+    /// of its own, so that signals to our process group do not reach it.
     pub streams: Option<[PipeWriter; 2]>,
 }
 
@@ -43,7 +44,7 @@ impl Recorder {
     pub fn start(
         subject: &RecordingSubject,
         options: Options,
-        setting: ClientOptions,
+        for_client: ClientOptions,
         dirs: &Dirs,
     ) -> Result<Self> {
         if let Some(folder) = &options.save_failed_unwinds {
@@ -52,11 +53,12 @@ impl Recorder {
         }
         let (session, root) = match subject {
             RecordingSubject::Launch(launch) => {
-                start_launched(launch, options.clone(), setting, dirs)?
+                start_launched(launch, options.clone(), for_client, dirs)?
             }
             RecordingSubject::Attach(pid) => {
                 let process = processes::check(*pid)?;
-                let session = start_session(Target::Running(*pid), options.clone(), None, setting)?;
+                let session =
+                    start_session(Target::Running(*pid), options.clone(), None, for_client)?;
                 (session, RootProcess::Attached(process))
             }
         };
@@ -80,20 +82,20 @@ impl Recorder {
         }
     }
 
-    /// Feeds `sink` until the recording is over, and the game is as it was before.
+    /// Feeds `sink` until the recording is over and the hooks are removed.
     pub fn run(
         self,
         sink: &mut dyn ChunkSink,
         live: bool,
         duration: Option<Duration>,
-        orders: &Receiver<RecorderCommand>,
+        commands: &Receiver<RecorderCommand>,
     ) -> EndReason {
         let streamer = ChunkStreamer::new(&self.session, &self.options, live, sink);
         streamer.run(
             self.session,
             RecordingLifetime::new(self.root),
             duration,
-            orders,
+            commands,
         )
     }
 }
@@ -102,13 +104,13 @@ fn start_session(
     target: Target,
     options: Options,
     handover: Option<Handover>,
-    setting: ClientOptions,
+    for_client: ClientOptions,
 ) -> Result<Session> {
     Session::start(
         target,
         options,
         handover,
-        setting.client,
+        for_client.client,
         orbit_embedded::INSTRUMENT,
     )
     .map_err(Error::new)
@@ -117,7 +119,7 @@ fn start_session(
 fn start_launched(
     launch: &Launch,
     mut options: Options,
-    mut setting: ClientOptions,
+    mut for_client: ClientOptions,
     dirs: &Dirs,
 ) -> Result<(Session, RootProcess)> {
     let libraries = UnpackedLibraries::new(dirs)?;
@@ -125,7 +127,7 @@ fn start_launched(
         .map_err(|error| Error::failed("open a socket for the game", &error))?;
     let mut command = launch.command(&libraries, dirs);
     command.envs(handover.environment());
-    if let Some(streams) = setting.streams.take() {
+    if let Some(streams) = for_client.streams.take() {
         orbit_launch::detach(&mut command, streams);
     }
     hooks::prepare_launch(&mut options.hooks, &mut command, &libraries.instrument())
@@ -136,7 +138,7 @@ fn start_launched(
         Target::Held(held.program.pid()),
         options,
         Some(handover),
-        setting,
+        for_client,
     )?;
     let program = held.release(launch)?;
     session.describe_target(&secrets::command_line(launch.words()));

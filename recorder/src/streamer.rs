@@ -13,7 +13,8 @@ use crate::flight::FlightRecorder;
 use crate::lifetime::RecordingLifetime;
 
 const TICK: Duration = Duration::from_millis(25);
-/// Longer periods compress better; a killed recorder loses this much, plus its sources' delay.
+/// How often chunks are delivered. Longer periods compress better, but a recorder that is killed
+/// loses one period, plus what its sources had not yet handed over.
 const FLUSH_PERIOD: Duration = Duration::from_millis(400);
 const LIVE_PERIOD: Duration = Duration::from_millis(70);
 
@@ -45,11 +46,11 @@ pub struct RecordingProgress {
     pub presents: u64,
     pub events: u64,
     pub lost_events: u64,
-    /// Only those since the last progress.
+    /// Only the notices that are new since the last report.
     pub notices: Vec<Notice>,
 }
 
-/// Where chunks go.
+/// Takes a recording's chunks: a file here, or the link to a client.
 pub trait ChunkSink {
     /// Whether it has so much waiting that events must be left out.
     fn is_behind(&self) -> bool {
@@ -98,7 +99,7 @@ impl<'a> ChunkStreamer<'a> {
         session: Session,
         mut lifetime: RecordingLifetime,
         duration: Option<Duration>,
-        orders: &Receiver<RecorderCommand>,
+        commands: &Receiver<RecorderCommand>,
     ) -> EndReason {
         let mut written = self.flush(false);
         let mut flushed = Instant::now();
@@ -106,7 +107,7 @@ impl<'a> ChunkStreamer<'a> {
             if let Err(error) = &written {
                 break EndReason::Failed(error.clone());
             }
-            match orders.recv_timeout(TICK) {
+            match commands.recv_timeout(TICK) {
                 Ok(RecorderCommand::Stop | RecorderCommand::Abandon)
                 | Err(RecvTimeoutError::Disconnected) => {
                     break EndReason::Stopped;
@@ -147,12 +148,13 @@ impl<'a> ChunkStreamer<'a> {
             let save = is_last || std::mem::take(&mut self.wants_window);
             chunks = flight.filter(&batch, &chunks, self.now, save);
         } else if self.sink.is_behind() && !is_last {
-            // A flight recorder's windows are few, bounded and the point of it, so they wait instead.
+            // A flight recorder's chunks are never thinned. Its windows are few and bounded, and
+            // they are what the user asked for, so they wait for the link.
             chunks = self.thinned(&chunks);
             self.call_starts.copy(&batch, &mut self.writer.lock());
         }
         if is_last {
-            // What the flight recorder has just said about itself.
+            // The flight recorder may have added notices and losses while it filtered this batch.
             self.writer.lock().take().encode(&mut chunks);
             Batch::encode_end(&mut chunks);
         }
@@ -186,7 +188,7 @@ impl<'a> ChunkStreamer<'a> {
                 ..Loss::default()
             });
         }
-        // With the chunks that it is about, since no later one is sure to arrive.
+        // The losses go out with this delivery, since a later one may never arrive.
         writer.take().encode(&mut kept);
         kept
     }

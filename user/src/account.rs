@@ -8,7 +8,7 @@ use std::{env, mem, ptr};
 
 use rustix::process::{Gid, Uid, geteuid};
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct User {
@@ -22,7 +22,8 @@ pub struct User {
 static CALLER: OnceLock<Option<User>> = OnceLock::new();
 
 impl User {
-    /// Who ran `sudo` or `pkexec`, if that is how this process became root, or whom it serves.
+    /// The user for whom root is acting: whoever ran `sudo` or `pkexec`, or the one given to
+    /// [`Self::act_for`].
     pub fn caller() -> Option<&'static Self> {
         let from_environment = || {
             let number = |name| env::var(name).ok()?.parse::<u32>().ok();
@@ -35,7 +36,8 @@ impl User {
         CALLER.get_or_init(from_environment).as_ref()
     }
 
-    /// Makes the user with this name or id the caller. It must come before any work for one.
+    /// Acts for the user with this name or id, as if they had called `sudo`. It must come before
+    /// the first call of [`Self::caller`].
     pub fn act_for(name: &str) -> Result<()> {
         let by_number = || {
             let uid = name.parse().ok().filter(|uid| *uid != u32::MAX)?;
@@ -159,7 +161,8 @@ pub fn is_root() -> bool {
     geteuid().is_root()
 }
 
-/// Does file work with the rights of whoever called `sudo`, or else with our own.
+/// Does file work with the rights of whoever called `sudo`, or else with our own. Linux keeps ids
+/// for each thread, so the work runs on a thread that gives up root for good.
 pub fn as_caller<T: Send>(work: impl FnOnce() -> std::io::Result<T> + Send) -> std::io::Result<T> {
     let Some(user) = User::caller() else {
         return work();

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use crate::User;
+use crate::account::User;
 
 /// Base folders; Orbit keeps its files in an `orbit` folder within each.
 #[derive(Clone, Debug, PartialEq, Eq)]

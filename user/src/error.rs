@@ -9,7 +9,7 @@ pub struct Error(String);
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// An I/O error without its number.
+/// An I/O error as part of a sentence: in lower case, and without "(os error 2)".
 pub fn cause(error: &io::Error) -> String {
     let text = error.to_string();
     let words = text.split(" (os error").next().unwrap_or(&text);

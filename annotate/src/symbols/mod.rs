@@ -20,7 +20,7 @@ pub struct MissingSymbols {
 
 /// How many of a module's locations became better known.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Added {
+pub struct AddedSymbols {
     pub module: ModuleId,
     pub locations: usize,
     /// Files that were found and not believed, each with the reason.
@@ -43,7 +43,7 @@ pub fn recorded(module: &Module) -> Recorded {
 
 /// Looks for every module's symbols again, and writes what they add to the capture. Nothing known is ever replaced by
 /// less, so it is safe to run on a machine that lacks the game.
-pub fn add(capture: &Capture, search: &Search, writer: &mut Writer) -> Vec<Added> {
+pub fn add(capture: &Capture, search: &Search, writer: &mut Writer) -> Vec<AddedSymbols> {
     let by_module = locations_by_module(capture);
     let mut added = Vec::new();
     for (module, info) in capture
@@ -71,7 +71,7 @@ pub fn add(capture: &Capture, search: &Search, writer: &mut Writer) -> Vec<Added
             .iter()
             .filter(|attempt| attempt.refused)
             .map(Attempt::to_string);
-        added.push(Added {
+        added.push(AddedSymbols {
             module,
             locations,
             refused: refused.collect(),

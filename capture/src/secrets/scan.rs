@@ -39,7 +39,7 @@ fn named_secrets(text: &str) -> Vec<Range<usize>> {
     while let Some(skipped) = text[at..].find(is_in_name) {
         let start = at + skipped;
         at = end_of(text, start, |letter| !is_in_name(letter));
-        let name = Name {
+        let name = NameCandidate {
             text,
             place: start..at,
             previous,
@@ -59,7 +59,7 @@ fn end_of(text: &str, start: usize, is_end: impl FnMut(char) -> bool) -> usize {
 }
 
 /// What may be the name of an option, a variable, a parameter or a field, in its surroundings.
-struct Name<'a> {
+struct NameCandidate<'a> {
     text: &'a str,
     /// With its leading dashes.
     place: Range<usize>,
@@ -67,7 +67,7 @@ struct Name<'a> {
     previous: &'a str,
 }
 
-impl Name<'_> {
+impl NameCandidate<'_> {
     fn spelling(&self) -> &str {
         &self.text[self.place.clone()]
     }

@@ -35,7 +35,7 @@ fn parse_variable(text: &str) -> Result<(OsString, OsString), &'static str> {
 #[command(
     after_help = "With no program, --pid or --name, it takes the one running game that has the layer on."
 )]
-pub(crate) struct Args {
+pub(crate) struct RecordArgs {
     /// The program to start, with its arguments
     #[arg(value_name = "COMMAND", trailing_var_arg = true, conflicts_with_all = ["pid", "name"])]
     pub(super) command: Vec<OsString>,
@@ -138,10 +138,10 @@ pub(crate) struct Args {
     #[arg(long, help_heading = crate::connect::HEADING)]
     pub(super) no_fetch: bool,
     #[command(flatten)]
-    pub(super) connection: crate::connect::Args,
+    pub(super) connection: crate::connect::ConnectionArgs,
 }
 
-impl Args {
+impl RecordArgs {
     pub(super) fn options(&self) -> anyhow::Result<Options> {
         let mut symbols = Vec::new();
         for path in &self.symbols {

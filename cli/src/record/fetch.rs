@@ -6,7 +6,7 @@ use orbit_annotate::symbols;
 use orbit_capture::Capture;
 use orbit_control::Machine;
 
-use super::signals::{POLL, Signals};
+use super::signals::{CaughtSignals, POLL};
 use crate::text::say;
 
 /// Those that the capture's stacks run through, the most used first, until a signal comes.
@@ -14,7 +14,7 @@ pub(super) fn modules(
     capture: Capture,
     machine: &Machine,
     locations: Vec<PathBuf>,
-    signals: &Signals,
+    signals: &CaughtSignals,
 ) {
     let mut used = symbols::coverage(&capture);
     used.retain(|module| module.path.starts_with('/'));

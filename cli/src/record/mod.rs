@@ -21,18 +21,17 @@ use orbit_recorder::EndReason;
 use orbit_user::Dirs;
 use orbit_user::output::check_writable;
 
-use self::signals::{POLL, Signals};
+use self::signals::{CaughtSignals, POLL};
 use self::status_line::StatusLine;
-use self::supervisor::Supervisor;
-use crate::BAD_INPUT;
-use crate::text::{say, say_where_kept};
+use self::supervisor::ProgramSupervisor;
+use crate::text::{BAD_INPUT, say, say_where_kept};
 
-pub(crate) use self::args::Args;
+pub(crate) use self::args::RecordArgs;
 
 /// A larger capture would take too long, and too much memory, to read back at the end.
 const MOST_EVENTS_TO_SUMMARIZE: u64 = 50_000_000;
 
-pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: RecordArgs) -> anyhow::Result<ExitCode> {
     let options = args.options()?;
     // Before a login, or the wait for `--name`.
     if let Some(path) = &args.output {
@@ -46,12 +45,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn record(
-    args: &Args,
+    args: &RecordArgs,
     options: Options,
     machine: &Machine,
     dirs: &Dirs,
 ) -> anyhow::Result<ExitCode> {
-    let signals = Signals::catch()?;
+    let signals = CaughtSignals::catch()?;
     let subject = subject::choose(args, machine, &signals)?;
     let (name, locations) = (machine.name_of(&subject), options.symbols.clone());
     let request = RecordingRequest {
@@ -80,7 +79,7 @@ fn record(
         }
     }
     line.clear();
-    let mut program = program.map(|program| Supervisor::new(program, args, &signals));
+    let mut program = program.map(|program| ProgramSupervisor::new(program, args, &signals));
     if let (Some(program), Some(signal)) = (&mut program, signal) {
         program.note_signal(signal);
     }
@@ -112,7 +111,7 @@ fn record(
     }
     // Only the fetch needs it, so its memory is not held while the game runs on.
     let capture = capture.filter(|_| !machine.is_this_one() && !args.no_fetch);
-    let status = program.and_then(Supervisor::wait);
+    let status = program.and_then(ProgramSupervisor::wait);
     if let Some(capture) = capture {
         fetch::modules(capture, machine, locations, &signals);
     }
@@ -123,7 +122,7 @@ fn record(
 }
 
 /// Stops a recording through a service, whose link may be slow or dead.
-fn wait_for_the_rest(recording: &Recording, signals: &Signals) {
+fn wait_for_the_rest(recording: &Recording, signals: &CaughtSignals) {
     recording.stop();
     let asked = Instant::now();
     while !recording.has_ended() && asked.elapsed() < Duration::from_secs(2) {
@@ -140,7 +139,7 @@ fn wait_for_the_rest(recording: &Recording, signals: &Signals) {
     }
 }
 
-fn choose_output(args: &Args, name: &str, dirs: &Dirs) -> anyhow::Result<CapturePath> {
+fn choose_output(args: &RecordArgs, name: &str, dirs: &Dirs) -> anyhow::Result<CapturePath> {
     // Steam starts us in the game's folder, where nobody would look.
     let under_steam = ["SteamAppId", "SteamGameId"]
         .iter()

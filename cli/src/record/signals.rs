@@ -12,12 +12,12 @@ use signal_hook::flag;
 /// How often a loop that waits looks for a signal.
 pub(super) const POLL: Duration = Duration::from_millis(20);
 
-pub(super) struct Signals {
+pub(super) struct CaughtSignals {
     last: Arc<AtomicUsize>,
     save: Arc<AtomicBool>,
 }
 
-impl Signals {
+impl CaughtSignals {
     pub(super) fn catch() -> io::Result<Self> {
         let last = Arc::new(AtomicUsize::new(0));
         for signal in [SIGINT, SIGTERM, SIGHUP] {

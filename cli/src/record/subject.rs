@@ -10,16 +10,16 @@ use orbit_launch::Launch;
 use orbit_recorder::RecordingSubject;
 use orbit_recorder::processes::ProcessEntry;
 
-use super::args::Args;
-use super::signals::Signals;
+use super::args::RecordArgs;
+use super::signals::CaughtSignals;
 use crate::text::say;
 
 const POLL: Duration = Duration::from_millis(100);
 
 pub(super) fn choose(
-    args: &Args,
+    args: &RecordArgs,
     machine: &Machine,
-    signals: &Signals,
+    signals: &CaughtSignals,
 ) -> anyhow::Result<RecordingSubject> {
     if let [program, arguments @ ..] = &args.command[..] {
         return Ok(RecordingSubject::Launch(Launch {
@@ -63,7 +63,11 @@ pub(super) fn choose(
     }
 }
 
-fn wait_for(name: &str, machine: &Machine, signals: &Signals) -> anyhow::Result<Vec<ProcessEntry>> {
+fn wait_for(
+    name: &str,
+    machine: &Machine,
+    signals: &CaughtSignals,
+) -> anyhow::Result<Vec<ProcessEntry>> {
     let mut found = machine.processes(Some(name))?.processes;
     if found.is_empty() {
         say(format_args!(

@@ -9,23 +9,27 @@ use std::time::{Duration, Instant};
 
 use orbit_launch::{LaunchedProgram, SignalScope};
 
-use super::args::Args;
-use super::signals::{POLL, Signals, came_from_terminal};
+use super::args::RecordArgs;
+use super::signals::{CaughtSignals, POLL, came_from_terminal};
 use crate::text::say;
 
 /// How long a program gets to exit after a signal. It is never killed, since it may be saving.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub(super) struct Supervisor<'a> {
+pub(super) struct ProgramSupervisor<'a> {
     program: LaunchedProgram,
-    args: &'a Args,
-    signals: &'a Signals,
+    args: &'a RecordArgs,
+    signals: &'a CaughtSignals,
     /// The signals that it has had from us or with us, or is about to. Dying of one is not a failure.
     requests: Vec<i32>,
 }
 
-impl<'a> Supervisor<'a> {
-    pub(super) fn new(program: LaunchedProgram, args: &'a Args, signals: &'a Signals) -> Self {
+impl<'a> ProgramSupervisor<'a> {
+    pub(super) fn new(
+        program: LaunchedProgram,
+        args: &'a RecordArgs,
+        signals: &'a CaughtSignals,
+    ) -> Self {
         let requests = Vec::new();
         Self {
             program,
@@ -95,6 +99,11 @@ impl<'a> Supervisor<'a> {
         if !self.program.has_exited() {
             say(format_args!(
                 "the program is still running, as process {pid}"
+            ));
+        }
+        if self.program.has_exited() && self.program.status().is_none() {
+            say(format_args!(
+                "the program's status is unknown; it may still be running, as process {pid}"
             ));
         }
         let status = self.program.status()?;

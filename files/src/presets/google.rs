@@ -1,6 +1,6 @@
 //! Google Orbit's `.opr` presets, which are in protobuf's text format.
 
-use super::PresetFunction;
+use super::function::PresetFunction;
 
 /// The format itself nests two deep.
 const DEEPEST: usize = 16;

@@ -3,6 +3,7 @@
 //! A preset names functions and their modules' file names, and holds no address, folder or build id,
 //! so it survives a rebuild and a move.
 
+mod function;
 mod google;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,8 @@ use orbit_user::Dirs;
 use orbit_user::output::{EarlierFile, FileExcerpt, OutputKind};
 use serde::{Deserialize, Serialize};
 
+pub use self::function::PresetFunction;
+
 /// The extension of our presets. Files are recognised by their content.
 pub const EXTENSION: &str = "orbitpreset";
 const FORMAT: &str = "orbit-preset";
@@ -26,22 +29,6 @@ const LARGEST_FILE: u64 = 16 << 20;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Preset {
     pub functions: Vec<PresetFunction>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PresetFunction {
-    /// The module's file name. Empty for any module, and for a scope or marker.
-    #[serde(default)]
-    pub module: String,
-    pub name: String,
-    #[serde(default = "yes")]
-    pub hook: bool,
-    #[serde(default)]
-    pub frame_track: bool,
-}
-
-fn yes() -> bool {
-    true
 }
 
 /// How much of a preset a game has.
@@ -71,7 +58,7 @@ pub enum PresetError {
 
 /// What every version of the file has.
 #[derive(Serialize, Deserialize)]
-struct Stored<Functions> {
+struct StoredPreset<Functions> {
     format: String,
     version: u32,
     functions: Functions,
@@ -166,7 +153,7 @@ impl Preset {
 
     /// Replaces an earlier preset of ours, and no other file.
     pub fn save(&self, path: &Path) -> orbit_user::Result<()> {
-        let stored = Stored {
+        let stored = StoredPreset {
             format: FORMAT.into(),
             version: VERSION,
             functions: &self.functions,
@@ -222,14 +209,8 @@ impl Preset {
     }
 }
 
-impl PresetFunction {
-    fn hook_request(&self) -> Hook {
-        Hook::exact(self.module.trim(), &self.name)
-    }
-}
-
 fn parse_json(text: &str) -> Result<Vec<PresetFunction>, String> {
-    let header: Stored<Option<serde::de::IgnoredAny>> =
+    let header: StoredPreset<Option<serde::de::IgnoredAny>> =
         serde_json::from_str(text).map_err(|error| error.to_string())?;
     if !header.format.trim().eq_ignore_ascii_case(FORMAT) {
         return Err(NOT_A_PRESET.into());
@@ -241,7 +222,7 @@ fn parse_json(text: &str) -> Result<Vec<PresetFunction>, String> {
         ));
     }
     serde_json::from_str(text)
-        .map(|stored: Stored<_>| stored.functions)
+        .map(|stored: StoredPreset<_>| stored.functions)
         .map_err(|error| error.to_string())
 }
 

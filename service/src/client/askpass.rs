@@ -9,7 +9,8 @@ use std::process::{Command, ExitCode};
 
 use orbit_user::{Error, Result};
 
-use super::{Prompter, own_binary};
+use super::deploy::own_binary;
+use super::prompter::Prompter;
 
 const SOCKET_VARIABLE: &str = "ORBIT_ASKPASS_SOCKET";
 const MOST_BYTES: u64 = 8 << 10;

@@ -4,7 +4,6 @@ use std::io::{self, Write};
 use std::net::{Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use orbit_capture::Module;
@@ -14,8 +13,11 @@ use orbit_symbols::peer::Origin;
 use orbit_symbols::{Artifact, Functions, Recorded};
 use orbit_user::output::{OwnFile, make_folder_for, write_file};
 use orbit_user::{Dirs, Error, Result, User, cause};
+use parking_lot::Mutex;
 
-use super::{Prompter, ServiceLocation, root, ssh};
+use super::location::{Endpoint, ServiceAccess, ServiceLocation};
+use super::prompter::Prompter;
+use super::{root, ssh};
 use crate::link::{
     DEFAULT_PORT, FunctionListPart, Hello, LinkError, LinkFrame, LinkFrameKind, LinkInbox,
     LinkOutbox, MachineInfo, ServiceReply, ServiceRequest, Socket, Token, VERSION,
@@ -23,19 +25,6 @@ use crate::link::{
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const LARGEST_FILE: u64 = 16 << 30;
-
-pub(super) enum Endpoint {
-    Tcp(Vec<SocketAddr>),
-    Tunnel(PathBuf),
-}
-
-/// A service that can be reached.
-pub(super) struct ServiceAccess {
-    pub(super) endpoint: Endpoint,
-    pub(super) token: Token,
-    /// The programs that were started for it. Dropping this ends them.
-    pub(super) helpers: Option<Box<dyn Send>>,
-}
 
 pub struct ServiceClient {
     pub place: ServiceLocation,
@@ -81,7 +70,8 @@ fn reach_running(address: &str, token_file: Option<&Path>, dirs: &Dirs) -> Resul
     let mut found = Vec::from_iter(
         found.map_err(|_| Error::new(format!("there is no host `{host}`; check its name")))?,
     );
-    // The service holds the IPv4 port. Another user could be waiting for the token at the IPv6 one.
+    // Try IPv4 first: the service listens there, and another user could be listening on the same
+    // port of IPv6 to steal the token.
     found.sort_by_key(SocketAddr::is_ipv6);
     // Whoever gets the token can use it, so it goes to another host only if the user has named it.
     if token_file.is_none() && !found.iter().all(|it| it.ip().is_loopback()) {
@@ -122,11 +112,8 @@ impl ServiceClient {
     }
 
     pub fn disconnect(&self) {
-        let helpers = self
-            .helpers
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take();
+        // The lock is released first, since ending them can take half a minute.
+        let helpers = self.helpers.lock().take();
         drop(helpers);
     }
 
@@ -190,7 +177,8 @@ impl ServiceClient {
         Ok((inbox, outbox))
     }
 
-    /// The next reply that `wanted` takes. Others are from a later release.
+    /// The next reply for which `wanted` gives a value. Other replies, which a later release may
+    /// send, are skipped.
     fn reply<T>(
         &self,
         inbox: &mut LinkInbox,
@@ -284,7 +272,8 @@ impl ServiceClient {
             received.inspect_err(|error| broken = error.get_ref().map(|why| self.lost(why)))
         });
         written.map_err(|error| broken.unwrap_or(error))?;
-        // The time tells whether a source file has changed since the build.
+        // Keep the binary's time: `annotate` compares it with a source file's, to warn that the
+        // source has changed since the build.
         let built = modified.and_then(|it| {
             SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(it.try_into().ok()?))
         });

@@ -1,13 +1,14 @@
-//! Our own binary, as something to run on another machine: what it needs, and where it goes there.
+//! Copies the running binary to another machine, after checking that it can run there.
 
 use std::fs;
+use std::path::PathBuf;
 
 use object::Endianness;
 use object::elf::VER_FLG_WEAK;
 use object::read::elf::ElfFile64;
 use orbit_user::{Error, Result};
 
-/// In the target's shell.
+/// The folder for the copies, as an expression for the target's shell.
 const FOLDER: &str = r#""${XDG_CACHE_HOME:-$HOME/.cache}/orbit/service""#;
 pub(super) const FACTS: &str = "orbit-facts:";
 pub(super) const COPIED: &str = "orbit-copied:";
@@ -57,13 +58,14 @@ impl OwnBinary {
         newest
     }
 
-    /// Its place on the target, in that shell's words. Each build has its own name, so that two clients
-    /// never replace each other's.
+    /// The copy's path, as an expression for the target's shell. Each build has its own name, so
+    /// that two clients never replace each other's.
     pub(super) fn path(&self) -> String {
         format!("{FOLDER}/orbit-{}", &self.sum[..16])
     }
 
-    /// A script that prints [`FACTS`], for [`Self::is_there`].
+    /// A script that prints [`FACTS`], followed by the target's system, its glibc and the checksum
+    /// of the copy there, for [`Self::is_there`].
     pub(super) fn probe(&self) -> String {
         let path = self.path();
         format!(
@@ -102,4 +104,10 @@ impl OwnBinary {
             r#"umask 077; new={path}.$$; mkdir -p {FOLDER} && cat > "$new" && test "$(sha256sum < "$new")" = "{sum}  -" && chmod 700 "$new" && mv -f "$new" {path} && echo {COPIED}; rm -f "$new"; find {FOLDER} -name "orbit-*" -mtime +7 -delete"#
         )
     }
+}
+
+/// The path of the running binary, which `sudo` runs as the service and `ssh` as its password prompt.
+pub(super) fn own_binary() -> Result<PathBuf> {
+    let path = std::env::current_exe().ok().filter(|path| path.exists());
+    path.ok_or_else(|| Error::new("Orbit's own file has been replaced or removed; start it again"))
 }

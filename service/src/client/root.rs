@@ -6,9 +6,10 @@ use std::process::Command;
 
 use orbit_user::{Error, Result, User};
 
-use super::connection::{Endpoint, ServiceAccess};
-use super::supervised::{HelperFailure, HelperProcess, SERVE, SUDO_PROMPT};
-use super::{Prompter, own_binary};
+use super::deploy::own_binary;
+use super::helper_process::{HelperFailure, HelperProcess, SERVE, SUDO_PROMPT};
+use super::location::{Endpoint, ServiceAccess};
+use super::prompter::Prompter;
 
 /// What `pkexec` exits with when its dialog is dismissed.
 const DISMISSED: i32 = 126;

@@ -12,21 +12,22 @@ use orbit_user::{Error, Result, cause};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use super::Prompter;
 use super::askpass::Askpass;
-use super::connection::{Endpoint, ServiceAccess};
 use super::deploy::{COPIED, FACTS, OwnBinary};
-use super::supervised::{HelperProcess, SERVE, SUDO_PROMPT};
+use super::helper_process::{HelperProcess, SERVE, SUDO_PROMPT};
+use super::location::{Endpoint, ServiceAccess};
+use super::prompter::Prompter;
 
-/// Its fields end in this order.
-struct Login {
+/// Fields are dropped in this order: the service ends before the connection that it runs through.
+struct SshLogin {
     service: Option<HelperProcess>,
     _master: HelperProcess,
     folder: TempDir,
     destination: String,
 }
 
-/// For the target's login shell, whichever that is. The script holds no single quote.
+/// Wraps a script so that `sh` runs it, since the target's login shell may be fish or csh. The
+/// script must hold no single quote.
 fn in_sh(script: &str) -> String {
     format!("exec sh -c '{script}'")
 }
@@ -38,7 +39,8 @@ fn not_started(error: io::Error) -> Error {
     ))
 }
 
-/// For sockets, whose paths must be short, and in which ssh gives `%` and `:` a meaning.
+/// Makes a folder for the sockets. A socket's path must be short, and ssh gives `%`, `:` and `$` in
+/// it a meaning, so an XDG_RUNTIME_DIR that will not do gives way to /tmp.
 fn private_folder() -> io::Result<TempDir> {
     let mut builder = tempfile::Builder::new();
     builder
@@ -78,7 +80,7 @@ pub(super) fn start(
     check(destination)?;
     prompter.progress(&format!("logging in to {destination}"));
     let binary = OwnBinary::own()?;
-    let (mut login, facts) = Login::new(destination, &binary.probe(), prompter)?;
+    let (mut login, facts) = SshLogin::new(destination, &binary.probe(), prompter)?;
     if !binary.is_there(&facts, destination)? {
         let size = orbit_analysis::units::bytes(binary.bytes.len() as u64);
         prompter.progress(&format!("copying Orbit ({size}) to {destination}"));
@@ -115,7 +117,7 @@ pub(super) fn start(
     })
 }
 
-impl Login {
+impl SshLogin {
     /// Logs in, and returns what `probe` printed.
     fn new(destination: &str, probe: &str, prompter: &dyn Prompter) -> Result<(Self, String)> {
         let folder =
@@ -141,20 +143,21 @@ impl Login {
         let mut askpass = (!prompter.is_terminal())
             .then(|| Askpass::offer(&mut ssh, folder.path()))
             .transpose()?;
-        let shield = || {
-            // It needs our terminal for its questions, and so is in our process group. A signal to that
-            // must leave the link up until the capture is whole.
+        let outlast_signals = || {
+            // ssh needs our terminal for its questions, and so is in our process group. A Ctrl-C
+            // reaches that whole group, and must leave the link up until the capture has arrived.
             for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
                 // SAFETY: ignoring a signal installs no handler.
                 unsafe { libc::signal(signal, libc::SIG_IGN) };
             }
-            // Unlike SIGKILL, this lets it turn the terminal's echo back on.
+            // If we die, ssh must end too. Unlike SIGKILL, SIGALRM lets it turn the terminal's echo
+            // back on.
             Ok(rustix::process::set_parent_process_death_signal(Some(
                 Signal::ALARM,
             ))?)
         };
         // SAFETY: between fork and exec the closure only makes system calls.
-        unsafe { ssh.pre_exec(shield) };
+        unsafe { ssh.pre_exec(outlast_signals) };
         let mut master = HelperProcess::start(ssh).map_err(not_started)?;
         let facts = master.wait_for(FACTS, |_| {
             askpass.as_mut().is_none_or(|it| it.answer(prompter)) && !prompter.has_cancelled()
@@ -175,7 +178,7 @@ impl Login {
     }
 
     /// An `ssh` that uses the master's connection, or fails: it never makes one of its own.
-    fn borrower(&self) -> Command {
+    fn through_master(&self) -> Command {
         let mut ssh = Command::new("ssh");
         ssh.args(["-F", "/dev/null", "-T", "-o", "ProxyCommand=false", "-S"]);
         ssh.arg(self.folder.path().join("control")).process_group(0);
@@ -183,7 +186,7 @@ impl Login {
     }
 
     fn run(&self, script: &str) -> Result<HelperProcess> {
-        let mut ssh = self.borrower();
+        let mut ssh = self.through_master();
         ssh.args(["--", &self.destination, &in_sh(script)]);
         HelperProcess::start(ssh).map_err(not_started)
     }
@@ -207,10 +210,11 @@ impl Login {
         })
     }
 
-    /// The tunnel begins at a socket that only we can reach.
+    /// Opens a tunnel to the service's port. Our end is a Unix socket in a private folder, which
+    /// other users cannot reach as they could a local port.
     fn forward(&self, port: u16) -> Result<Endpoint> {
         let socket = self.folder.path().join("service");
-        let mut ssh = self.borrower();
+        let mut ssh = self.through_master();
         ssh.args([
             "-O",
             "forward",

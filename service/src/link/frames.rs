@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read};
 use orbit_user::cause;
 use serde::de::DeserializeOwned;
 
-use super::{SILENCE, Socket};
+use super::socket::{SILENCE, Socket};
 
 /// The most that a client's frame may hold.
 pub(super) const MOST_FROM_CLIENT: usize = 4 << 20;

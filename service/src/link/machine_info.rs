@@ -4,18 +4,19 @@ use orbit_process::machine;
 use orbit_user::User;
 use serde::{Deserialize, Serialize};
 
-/// Who collects, and where.
+/// Describes the machine and the user that a recording runs on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct MachineInfo {
-    /// Of Orbit.
+    /// Orbit's version.
     pub release: String,
     pub host: String,
-    /// Who launched programs run as.
+    /// The user that launched programs run as.
     pub user: String,
     pub home: String,
     pub is_root: bool,
-    /// The same for two processes that see the same processes and files.
+    /// The boot id and the mount namespace. It is equal for two programs that see the same
+    /// processes and files.
     pub system: String,
 }
 

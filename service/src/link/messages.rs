@@ -14,10 +14,10 @@ use orbit_symbols::{Artifact, FunctionKind};
 use orbit_user::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::LinkOutbox;
+use super::outbox::LinkOutbox;
 use crate::link::MachineInfo;
 
-/// The first message of a connection, and its only purpose.
+/// The first message of a connection. Each connection carries one request.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "kebab-case")]
 pub enum ServiceRequest {
@@ -45,10 +45,10 @@ pub enum ServiceRequest {
 pub struct RecordParameters {
     pub pid: Option<u32>,
     pub launch: Option<WireLaunch>,
-    /// Without the paths, which mean nothing here.
+    /// They may hold no path, since a client's paths mean nothing on the service's machine.
     pub options: Options,
     pub duration_ms: Option<u64>,
-    /// Chunks come often, not large.
+    /// Whether to send small chunks often, for a live view.
     pub live: bool,
     /// The client may know the functions of a module that has no symbols here.
     pub has_symbols: bool,
@@ -69,7 +69,7 @@ impl RecordParameters {
     }
 }
 
-/// Refuses what the command line would, and every path.
+/// Refuses options that `orbit record` would refuse, and any that name a path.
 pub(crate) fn check_options(options: &Options) -> Result<()> {
     let periods = Duration::from_millis(1)..=Duration::from_secs(365 * 24 * 3600);
     let flight = options.flight_recorder;
@@ -98,7 +98,7 @@ pub(crate) fn check_options(options: &Options) -> Result<()> {
 pub enum ClientMessage {
     Stop,
     SaveWindow,
-    /// For the program that was launched.
+    /// Sends a signal to the program that was launched.
     Signal {
         number: i32,
         /// To its children too, as a terminal would.
@@ -124,12 +124,12 @@ pub enum ServiceReply {
         modules: Vec<Module>,
     },
     Functions(FunctionListPart),
-    /// Its bytes follow.
+    /// Announces a file, whose bytes follow in `File` frames.
     File {
         size: u64,
         /// Seconds since 1970.
         modified: Option<i64>,
-        /// Of a failed unwind's file, within the folder of them all.
+        /// For a file of a failed unwind: its path within the folder of failed unwinds.
         name: Option<String>,
     },
     Started {
@@ -139,7 +139,7 @@ pub enum ServiceReply {
         module: Module,
     },
     Progress(RecordingProgress),
-    /// As `waitpid` gives it.
+    /// The launched program has ended. The status is as `waitpid` gives it.
     Exited {
         status: Option<i32>,
     },
@@ -268,11 +268,11 @@ pub struct FunctionListPart {
 }
 
 impl FunctionListPart {
-    /// What a row takes, besides its name.
+    /// About how many bytes a row takes, besides its name.
     const OVERHEAD: usize = 48;
-    /// Of one part.
+    /// The size at which a part is sent.
     const BYTES: usize = 256 << 10;
-    /// Of all parts. Later rows are passed over.
+    /// The most that all parts of a list may take. Later rows are passed over.
     const MOST_BYTES: usize = 512 << 20;
 
     /// Sends every symbol, in as many messages as that takes.

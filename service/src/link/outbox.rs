@@ -1,22 +1,25 @@
 //! The writing half of a connection: a queue and a thread, so that a slow link holds nobody up.
 
 use std::collections::VecDeque;
-use std::io::Write;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::io::{self, Write};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use orbit_user::{Result, spawn};
+use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
 
-use super::{LinkFrameKind, SILENCE, Socket};
+use super::frames::LinkFrameKind;
+use super::socket::{SILENCE, Socket};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
-/// What [`LinkOutbox::wait_for_room`] lets wait.
+/// [`LinkOutbox::wait_for_room`] returns once at most this many bytes are queued.
 const ROOM: usize = 1 << 20;
 
 #[derive(Default)]
 struct SendQueue {
-    /// Each with the time at which it was queued. The one being written stays in front, emptied.
+    /// Each frame with the time at which it was queued. While a frame is being written, its emptied
+    /// entry stays in front, so that its age still counts.
     frames: VecDeque<(Instant, Vec<u8>)>,
     bytes: usize,
     is_closed: bool,
@@ -29,25 +32,19 @@ struct SharedSendQueue {
 }
 
 impl SharedSendQueue {
-    fn queue(&self) -> MutexGuard<'_, SendQueue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn close(&self) {
-        *self.queue() = SendQueue {
+        *self.queue.lock() = SendQueue {
             is_closed: true,
             ..SendQueue::default()
         };
         self.changed.notify_all();
     }
 
-    fn write_until_closed(&self, mut socket: &Socket) -> std::io::Result<()> {
+    fn write_until_closed(&self, mut socket: &Socket) -> io::Result<()> {
         loop {
             let is_idle = |queue: &mut SendQueue| queue.frames.is_empty() && !queue.is_closed;
-            let waited = self
-                .changed
-                .wait_timeout_while(self.queue(), HEARTBEAT, is_idle);
-            let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            let mut queue = self.queue.lock();
+            self.changed.wait_while_for(&mut queue, is_idle, HEARTBEAT);
             if queue.is_closed {
                 return Ok(());
             }
@@ -61,7 +58,7 @@ impl SharedSendQueue {
                 continue;
             };
             socket.write_all(&frame)?;
-            let mut queue = self.queue();
+            let mut queue = self.queue.lock();
             queue.frames.pop_front();
             queue.bytes = queue.bytes.saturating_sub(frame.len());
             self.changed.notify_all();
@@ -81,7 +78,7 @@ impl LinkOutbox {
         let shared = Arc::new(SharedSendQueue::default());
         let (ours, stream) = (shared.clone(), socket.clone());
         spawn("orbit send", move || {
-            if ours.write_until_closed(&stream).is_err() && !ours.queue().is_closed {
+            if ours.write_until_closed(&stream).is_err() && !ours.queue.lock().is_closed {
                 ours.close();
                 stream.cut();
             }
@@ -97,7 +94,7 @@ impl LinkOutbox {
 
     pub fn send_bytes(&self, kind: LinkFrameKind, body: &[u8]) {
         let frame = kind.frame(body);
-        let mut queue = self.shared.queue();
+        let mut queue = self.shared.queue.lock();
         if !queue.is_closed {
             queue.bytes += frame.len();
             queue.frames.push_back((Instant::now(), frame));
@@ -107,7 +104,7 @@ impl LinkOutbox {
 
     /// How long the oldest unsent frame has waited, and the size of them all.
     pub fn backlog(&self) -> (Duration, usize) {
-        let queue = self.shared.queue();
+        let queue = self.shared.queue.lock();
         let age = queue.frames.front().map(|(queued, _)| queued.elapsed());
         (age.unwrap_or_default(), queue.bytes)
     }
@@ -118,9 +115,9 @@ impl LinkOutbox {
     }
 
     fn wait_for_at_most(&self, bytes: usize) -> bool {
-        let waited =
-            (self.shared.changed).wait_while(self.shared.queue(), |queue| queue.bytes > bytes);
-        !waited.unwrap_or_else(PoisonError::into_inner).is_closed
+        let mut queue = self.shared.queue.lock();
+        (self.shared.changed).wait_while(&mut queue, |queue| queue.bytes > bytes);
+        !queue.is_closed
     }
 
     /// Sends what is queued, and then the end of the stream.
@@ -136,7 +133,8 @@ impl LinkOutbox {
         self.socket.cut();
     }
 
-    /// Like [`Self::finish`], for a connection that nobody reads any more.
+    /// Like [`Self::finish`], and then waits for the peer to hang up. It is for a connection whose
+    /// inbox nobody reads any more: see [`Socket::linger`].
     pub fn finish_and_linger(&self) {
         self.finish();
         self.socket.linger(SILENCE);
@@ -146,5 +144,22 @@ impl LinkOutbox {
 impl Drop for LinkOutbox {
     fn drop(&mut self) {
         self.cut();
+    }
+}
+
+/// Sends what is written to it as `File` frames, and waits whenever the link is behind.
+pub(crate) struct FileFrames<'a>(pub(crate) &'a LinkOutbox);
+
+impl Write for FileFrames<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.send_bytes(LinkFrameKind::File, bytes);
+        let is_alive = self.0.wait_for_room();
+        is_alive
+            .then_some(bytes.len())
+            .ok_or(io::ErrorKind::BrokenPipe.into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

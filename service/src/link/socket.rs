@@ -10,16 +10,19 @@ use std::time::{Duration, Instant};
 use rustix::net::sockopt::{self, Timeout};
 use rustix::net::{RecvFlags, SendFlags, Shutdown};
 
-/// What waits in the kernel cannot be dropped or timed, so little may.
+/// Each side sends something every second, so this much silence means that the link is dead.
+pub(super) const SILENCE: Duration = Duration::from_secs(20);
+/// The kernel's send buffer is kept small, because the service cannot see how long bytes have
+/// waited there, and so would notice a slow link late.
 const SEND_BUFFER: usize = 256 << 10;
 
-/// Its clones are one socket.
+/// A clone refers to the same connection.
 #[derive(Clone, Debug)]
 pub(crate) struct Socket(Arc<OwnedFd>);
 
 impl From<TcpStream> for Socket {
     fn from(stream: TcpStream) -> Self {
-        // Both only tune it.
+        // The connection works without these options, so failures are ignored.
         let _ = stream.set_nodelay(true);
         let _ = sockopt::set_socket_send_buffer_size(&stream, SEND_BUFFER);
         Self(Arc::new(stream.into()))

@@ -1,4 +1,4 @@
-//! A program's output on its way to somebody who may be slow.
+//! Buffers a launched program's output, so that the program never waits for a slow reader.
 
 use std::collections::VecDeque;
 
@@ -6,21 +6,22 @@ const MOST_BYTES: usize = 32 << 20;
 
 /// What does not fit is left out, and a line says so in its place.
 #[derive(Default)]
-pub struct Spool {
+pub struct OutputSpool {
     bytes: VecDeque<u8>,
     left_out: u64,
 }
 
-impl Spool {
+impl OutputSpool {
     pub fn push(&mut self, bytes: &[u8]) {
-        // Once it is full, it leaves one gap instead of many.
+        // After an overflow, everything is left out until the buffer has drained, which makes one
+        // gap instead of many.
         match self.left_out == 0 && self.bytes.len() + bytes.len() <= MOST_BYTES {
             true => self.bytes.extend(bytes),
             false => self.left_out += bytes.len() as u64,
         }
     }
 
-    /// At least as many bytes as there are to take.
+    /// An upper bound on the bytes that are left to take, including the line about a gap.
     pub(crate) fn len(&self) -> usize {
         self.bytes.len() + if self.left_out > 0 { 100 } else { 0 }
     }
@@ -33,7 +34,7 @@ impl Spool {
             );
         }
         let mut taken = vec![0; most.min(self.bytes.len())];
-        // It has that many.
+        // This cannot fail, since `taken` is no longer than the buffer.
         let _ = std::io::Read::read_exact(&mut self.bytes, &mut taken);
         taken
     }

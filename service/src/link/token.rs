@@ -10,7 +10,7 @@ use orbit_user::output::open_regular;
 use orbit_user::{Error, Result, User, as_caller};
 use ring::rand::{SecureRandom, SystemRandom};
 
-/// No file with a token is longer.
+/// How much of a token file is read.
 const MOST_BYTES: u64 = 1024;
 
 #[derive(Clone)]
@@ -34,7 +34,7 @@ impl Token {
         &self.0
     }
 
-    /// It takes as long wherever they differ.
+    /// Compares in constant time, so that the time does not tell how much of a guess was right.
     pub(crate) fn matches(&self, other: &Self) -> bool {
         let differences = self.0.iter().zip(other.0).map(|(a, b)| a ^ b);
         differences.fold(0, |all, one| std::hint::black_box(all | one)) == 0
@@ -125,7 +125,7 @@ impl Token {
             Some(token) if token.matches(self) => fs::remove_file(path),
             _ => Ok(()),
         };
-        // A token that stays behind admits nobody.
+        // A failure is harmless: once its service has gone, a token admits nobody.
         if as_caller(remove).is_err() && is_roots_own(path) {
             let _ = remove();
         }
@@ -144,7 +144,8 @@ fn head(file: File) -> io::Result<Vec<u8>> {
     Ok(text)
 }
 
-/// Whether only root decides where `path` leads.
+/// Whether every folder on the way to `path` is root's and safe from other users, who could
+/// otherwise redirect root's write with a link.
 fn is_roots_own(path: &Path) -> bool {
     let is_safe = |folder: &Path| {
         let is_sticky_or_private = |mode: u32| mode & 0o022 == 0 || mode & 0o1000 != 0;

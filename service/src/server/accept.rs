@@ -9,44 +9,48 @@ use std::time::{Duration, Instant};
 
 use orbit_user::{Error, spawn};
 
-use super::{ServiceState, requests};
+use super::requests;
+use super::state::ServiceState;
 use crate::link::{Hello, LinkFrameKind, ServiceReply, Socket, VERSION};
 
-/// For the whole hello.
+/// How long a new connection gets to send all of its hello, however slowly the bytes trickle in.
 const HELLO_TIME: Duration = Duration::from_secs(5);
 /// Connections that have yet to present the token. One more closes the oldest, so that a crowd of
 /// silent ones cannot keep the owner out.
-const MOST_STRANGERS: usize = 64;
+const MOST_UNAUTHENTICATED: usize = 64;
 const MOST_CLIENTS: usize = 64;
 
 pub(super) fn admit_all(listener: &TcpListener, state: &Arc<ServiceState>) {
-    let mut strangers: VecDeque<Weak<Socket>> = VecDeque::new();
+    let mut unauthenticated: VecDeque<Weak<Socket>> = VecDeque::new();
     let clients = Arc::new(AtomicUsize::new(0));
     while !state.is_closing() {
         let Ok((stream, _)) = listener.accept() else {
-            // Out of descriptors, perhaps.
+            // The process may be out of descriptors. Trying again at once would spin.
             std::thread::sleep(Duration::from_millis(50));
             continue;
         };
-        strangers.retain(|stranger| stranger.strong_count() > 0);
-        if strangers.len() >= MOST_STRANGERS {
-            (strangers.pop_front().and_then(|oldest| oldest.upgrade())).inspect(|it| it.cut());
+        unauthenticated.retain(|stranger| stranger.strong_count() > 0);
+        if unauthenticated.len() >= MOST_UNAUTHENTICATED {
+            (unauthenticated
+                .pop_front()
+                .and_then(|oldest| oldest.upgrade()))
+            .inspect(|it| it.cut());
         }
         let stranger = Arc::new(Socket::from(stream));
-        strangers.push_back(Arc::downgrade(&stranger));
+        unauthenticated.push_back(Arc::downgrade(&stranger));
         let (state, clients) = (state.clone(), clients.clone());
         // If no thread starts, the connection closes.
         let _ = spawn("orbit client", move || {
             let verdict = check(&stranger, &state).and_then(|()| ConnectionSlot::take(clients));
             match verdict {
-                Ok(_seat) => requests::serve(&Arc::unwrap_or_clone(stranger), &state),
+                Ok(_slot) => requests::serve(&Arc::unwrap_or_clone(stranger), &state),
                 Err(reason) => refuse(&stranger, reason),
             }
         });
     }
 }
 
-/// One of the places for clients.
+/// Counts one client against the service's connection limit until it is dropped.
 struct ConnectionSlot(Arc<AtomicUsize>);
 
 impl ConnectionSlot {
@@ -63,7 +67,8 @@ impl Drop for ConnectionSlot {
     }
 }
 
-/// The reasons tell a stranger nothing about this machine, nor even the service's version.
+/// Reads the hello and checks its token and version. A peer without the token learns nothing from
+/// the error about this machine, not even the service's version.
 fn check(mut socket: &Socket, state: &ServiceState) -> Result<(), String> {
     const JUNK: &str = "this is Orbit's service; connect with `orbit record --connect`";
     let until = Instant::now() + HELLO_TIME;

@@ -1,4 +1,4 @@
-//! Hears the client of a recording out, on a thread of its own.
+//! Reads what a client sends during its recording, on a thread of its own, and acts on it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -15,12 +15,13 @@ use crate::link::{
     ClientMessage, FunctionListPart, LinkError, LinkInbox, LinkOutbox, ServiceReply,
 };
 
-/// Parts of a table that nobody asked for fill their channel, and end the recording after this long.
-const UNASKED: Duration = Duration::from_secs(20);
+/// Function lists that the service did not ask for are never taken from their channel. If it stays
+/// full for this long, the client counts as broken and the recording ends.
+const UNREAD_ANSWER_TIME: Duration = Duration::from_secs(20);
 
-/// What the client's remarks act on.
+/// Lets other threads stop a recording, and signal the program that it launched.
 pub(super) struct RecordingHandle {
-    orders: Sender<RecorderCommand>,
+    commands: Sender<RecorderCommand>,
     is_stopping: AtomicBool,
     pub(super) program: OnceLock<LaunchedProgram>,
 }
@@ -28,7 +29,7 @@ pub(super) struct RecordingHandle {
 impl RecordingHandle {
     pub(super) fn stop(&self) {
         self.is_stopping.store(true, Ordering::SeqCst);
-        let _ = self.orders.send(RecorderCommand::Stop);
+        let _ = self.commands.send(RecorderCommand::Stop);
     }
 
     pub(super) fn is_stopping(&self) -> bool {
@@ -48,16 +49,24 @@ impl RecordingHandle {
         rustix::process::kill_process_group(group, Signal::from_named_raw(number)?).ok()
     }
 
-    fn obey(&self, inbox: &mut LinkInbox, tables: &Sender<FunctionListPart>) -> LinkError {
+    fn handle_messages(
+        &self,
+        inbox: &mut LinkInbox,
+        function_lists: &Sender<FunctionListPart>,
+    ) -> LinkError {
         loop {
             match inbox.message() {
                 Ok(ClientMessage::Stop) => self.stop(),
-                Ok(ClientMessage::SaveWindow) => _ = self.orders.send(RecorderCommand::SaveWindow),
+                Ok(ClientMessage::SaveWindow) => {
+                    _ = self.commands.send(RecorderCommand::SaveWindow)
+                }
                 Ok(ClientMessage::Signal { number, group }) => _ = self.signal(number, group),
-                Ok(ClientMessage::Functions(table)) => match tables.send_timeout(table, UNASKED) {
-                    Ok(()) => {}
-                    Err(_) => return LinkError::Junk,
-                },
+                Ok(ClientMessage::Functions(table)) => {
+                    match function_lists.send_timeout(table, UNREAD_ANSWER_TIME) {
+                        Ok(()) => {}
+                        Err(_) => return LinkError::Junk,
+                    }
+                }
                 Ok(ClientMessage::Unknown) => {}
                 Err(broken) => return broken,
             }
@@ -67,26 +76,26 @@ impl RecordingHandle {
 
 pub(super) struct ClientReader {
     pub(super) handle: Arc<RecordingHandle>,
-    pub(super) orders: Receiver<RecorderCommand>,
-    pub(super) tables: Receiver<FunctionListPart>,
-    /// It hangs up when the client has.
+    pub(super) commands: Receiver<RecorderCommand>,
+    pub(super) function_lists: Receiver<FunctionListPart>,
+    /// Nothing is ever sent on this. It disconnects when the client does.
     pub(super) gone: Receiver<()>,
 }
 
 impl ClientReader {
     pub(super) fn start(mut inbox: LinkInbox, outbox: &Arc<LinkOutbox>) -> Result<Self> {
-        let (order, orders) = crossbeam_channel::unbounded();
-        let (answers, tables) = crossbeam_channel::bounded(16);
+        let (command, commands) = crossbeam_channel::unbounded();
+        let (answers, function_lists) = crossbeam_channel::bounded(16);
         let (is_there, gone) = crossbeam_channel::bounded(0);
         let handle = Arc::new(RecordingHandle {
-            orders: order,
+            commands: command,
             is_stopping: AtomicBool::new(false),
             program: OnceLock::new(),
         });
         let (ours, outbox) = (handle.clone(), Arc::downgrade(outbox));
         spawn("orbit listen", move || {
             let _is_there = is_there;
-            let broken = ours.obey(&mut inbox, &answers);
+            let broken = ours.handle_messages(&mut inbox, &answers);
             ours.stop();
             match (outbox.upgrade(), broken) {
                 (Some(outbox), LinkError::Closed | LinkError::Silent) => outbox.cut(),
@@ -98,8 +107,8 @@ impl ClientReader {
         })?;
         Ok(Self {
             handle,
-            orders,
-            tables,
+            commands,
+            function_lists,
             gone,
         })
     }

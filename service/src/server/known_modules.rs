@@ -5,14 +5,16 @@
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use orbit_capture::Module;
 use orbit_collector::sampling::module_of;
 use orbit_symbols::{Access, Image};
 use orbit_user::{Error, Result};
+use parking_lot::Mutex;
 
-/// Each holds a few descriptors open. The oldest is forgotten first.
+/// How many processes' modules are remembered. Each keeps a few descriptors open, so the oldest is
+/// forgotten first.
 const MOST_PROCESSES: usize = 64;
 const MOST_MODULES_EACH: usize = 4096;
 
@@ -36,7 +38,7 @@ fn is_same_build(a: &Module, b: &Module) -> bool {
 impl KnownModules {
     pub(super) fn add(&self, image: &Image, access: &Access) -> Module {
         let entry = (module_of(image), image.path().to_owned());
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self.0.lock();
         let known = all.iter().position(|seen| seen.access.is_same(access));
         let mut seen = known
             .and_then(|at| all.remove(at))
@@ -53,7 +55,7 @@ impl KnownModules {
     }
 
     pub(super) fn open(&self, wanted: &Module) -> Result<(Arc<Image>, Access)> {
-        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let all = self.0.lock();
         let places = Vec::from_iter(all.iter().flat_map(|seen| {
             let same = seen
                 .modules
@@ -68,7 +70,8 @@ impl KnownModules {
         };
         let reopen = |(path, access): (PathBuf, Access)| {
             let is_wanted = |image: &Arc<Image>| is_same_build(&module_of(image), wanted);
-            // A running process still has a file that was deleted.
+            // If the file has been deleted or replaced, a process that is still running has the
+            // original mapped.
             let mapped = || {
                 let mut maps = access.maps().ok()?.into_iter();
                 let mapping = maps.find(|it| it.executable && it.plain_path() == path)?;

@@ -1,4 +1,5 @@
-//! What a program that the service launches finds around it.
+//! Completes a client's request to launch a program, so that it starts as it would from the user's
+//! desktop.
 
 use std::ffi::OsString;
 use std::fs;
@@ -8,8 +9,9 @@ use orbit_process::ProcessDir;
 use orbit_recorder::processes;
 use orbit_user::{Error, Result, User, as_caller};
 
-/// All that a user's program gets of the variables of root's service.
-const NOT_PRIVATE: [&str; 7] = [
+/// The only variables of root's service that a user's program gets. The others may be root's
+/// secrets.
+const PASSED_FROM_ROOT: [&str; 7] = [
     "PATH",
     "LANG",
     "LC_ALL",
@@ -19,7 +21,7 @@ const NOT_PRIVATE: [&str; 7] = [
     "XAUTHORITY",
 ];
 const DISPLAYS: [&str; 2] = ["DISPLAY", "WAYLAND_DISPLAY"];
-const OF_A_DESKTOP: [&str; 6] = [
+const DESKTOP_VARIABLES: [&str; 6] = [
     "PATH",
     "DISPLAY",
     "WAYLAND_DISPLAY",
@@ -38,7 +40,8 @@ pub(super) fn complete(launch: &mut Launch) -> Result<()> {
     if let Some(home) = home {
         *folder = home.join(folder.strip_prefix("~").unwrap_or(folder));
     }
-    // The child enters it while it is still root.
+    // The child changes to this folder while it is still root, so check here that the user may
+    // enter it.
     as_caller(|| fs::metadata(folder.join("."))).map_err(|error| {
         Error::failed(&format!("start a program in {}", folder.display()), &error)
     })?;
@@ -53,7 +56,7 @@ pub(super) fn complete(launch: &mut Launch) -> Result<()> {
         None => Inheritance::default(),
     });
     if User::caller().is_some() && !std::mem::replace(&mut launch.whole_environment, true) {
-        let ours = NOT_PRIVATE
+        let ours = PASSED_FROM_ROOT
             .iter()
             .filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
         launch.environment.splice(0..0, ours);
@@ -69,7 +72,7 @@ fn desktop() -> Option<(ProcessDir, Vec<(OsString, OsString)>)> {
     let mut oldest_first = processes::of_user_by_age(User::acting_uid()).into_iter();
     oldest_first.find_map(|process| {
         let mut variables = process.environment().ok()?;
-        variables.retain(|(name, _)| OF_A_DESKTOP.iter().any(|wanted| name == wanted));
+        variables.retain(|(name, _)| DESKTOP_VARIABLES.iter().any(|wanted| name == wanted));
         variables
             .iter()
             .any(is_local_display)

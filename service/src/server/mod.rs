@@ -8,6 +8,7 @@ mod launched;
 mod program_output;
 mod record;
 mod requests;
+mod state;
 
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, TcpListener};
@@ -20,28 +21,11 @@ use orbit_user::output::make_folder_for;
 use orbit_user::{Dirs, Error, Result, User, cause, spawn};
 
 use self::claims::ActiveRecordings;
-use self::known_modules::KnownModules;
+use self::state::ServiceState;
 use crate::link::{MachineInfo, READY, Token};
 
 /// How long the recordings get to end, and to reach their clients, when the service stops.
 const GRACE: Duration = Duration::from_secs(30);
-
-/// What every connection shares.
-struct ServiceState {
-    token: Token,
-    about: MachineInfo,
-    dirs: Dirs,
-    modules: Arc<KnownModules>,
-    recordings: ActiveRecordings,
-    is_closing: AtomicBool,
-    log: Box<dyn Fn(&str) + Send + Sync>,
-}
-
-impl ServiceState {
-    fn is_closing(&self) -> bool {
-        self.is_closing.load(Ordering::SeqCst)
-    }
-}
 
 /// A running service. Dropping it ends its recordings cleanly; the games run on.
 pub struct Service {
@@ -123,7 +107,7 @@ impl Service {
 impl Drop for Service {
     fn drop(&mut self) {
         self.state.is_closing.store(true, Ordering::SeqCst);
-        // It wakes the thread that accepts.
+        // This makes the blocked `accept` return.
         let _ = rustix::net::shutdown(&*self.listener, rustix::net::Shutdown::Both);
         if let Some(path) = &self.token_file {
             self.state.token.withdraw(path);

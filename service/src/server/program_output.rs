@@ -6,23 +6,25 @@
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{ChildStdin, Command, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use orbit_launch::LaunchedProgram;
 use orbit_user::{Error, Result, User, as_caller, spawn};
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use crate::link::{LinkFrameKind, LinkOutbox, ServiceReply, Spool};
+use crate::link::{LinkFrameKind, LinkOutbox, OutputSpool, ServiceReply};
 
-/// Of each stream, each time that it is forwarded.
+/// The most bytes of each stream that one call of `forward` sends.
 const PIECE: usize = 256 << 10;
-/// It carries the program over a service that is stopped for a while.
+/// The size of each pipe. A large one lets the program go on writing while the service is suspended
+/// or starved for a while.
 const PIPE_BYTES: usize = 1 << 20;
 
 struct OutputStream {
     kind: LinkFrameKind,
     pipe: Arc<PipeReader>,
-    waiting: Spool,
+    waiting: OutputSpool,
 }
 
 impl OutputStream {
@@ -37,17 +39,14 @@ impl OutputStream {
 
 type OutputStreams = Mutex<[OutputStream; 2]>;
 
-fn lock(both: &OutputStreams) -> MutexGuard<'_, [OutputStream; 2]> {
-    both.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 pub(super) struct ProgramOutput {
-    both: Arc<OutputStreams>,
+    streams: Arc<OutputStreams>,
     has_reported_exit: bool,
 }
 
-/// Starts the process that takes over when the returned pipe closes, as it does if we die.
-fn stand_by([output, errors]: &[Arc<PipeReader>; 2]) -> io::Result<Option<ChildStdin>> {
+/// Starts a shell that waits until the returned pipe closes, as it does when the recording is over
+/// or the service dies, and from then on reads and discards the program's output.
+fn start_standby_reader([output, errors]: &[Arc<PipeReader>; 2]) -> io::Result<Option<ChildStdin>> {
     let mut shell = Command::new("/bin/sh");
     shell.args([
         "-c",
@@ -72,57 +71,58 @@ fn stand_by([output, errors]: &[Arc<PipeReader>; 2]) -> io::Result<Option<ChildS
     Ok(gate)
 }
 
-fn keep_empty(pipes: &[Arc<PipeReader>; 2], both: &Weak<OutputStreams>) {
+fn keep_empty(pipes: &[Arc<PipeReader>; 2], streams: &Weak<OutputStreams>) {
     const PERIOD: Timespec = Timespec {
         tv_sec: 0,
         tv_nsec: 100_000_000,
     };
     let mut open = Vec::from_iter(pipes.iter().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
-    while let Some(both) = both.upgrade().filter(|_| !open.is_empty()) {
-        lock(&both).iter_mut().for_each(OutputStream::fill);
-        drop(both);
+    while let Some(streams) = streams.upgrade().filter(|_| !open.is_empty()) {
+        streams.lock().iter_mut().for_each(OutputStream::fill);
+        drop(streams);
         let _ = rustix::event::poll(&mut open, Some(&PERIOD));
         open.retain(|pipe| pipe.revents() != PollFlags::HUP);
     }
 }
 
 impl ProgramOutput {
-    /// Returns the program's ends of them too.
+    /// Also returns the write ends, which become the program's standard output and error.
     pub(super) fn new() -> Result<(Self, [PipeWriter; 2])> {
         let failed = |error| Error::failed("make pipes for the game's output", &error);
-        // They must be the user's, or `> /dev/stderr` would be denied.
+        // The pipes must belong to the user, or a script's `> /dev/stderr`, which opens the pipe
+        // again, would be denied.
         let ((output, its_output), (errors, its_errors)) =
             as_caller(|| Ok((io::pipe()?, io::pipe()?))).map_err(failed)?;
         let pipes = [output, errors].map(Arc::new);
-        let gate = stand_by(&pipes).map_err(failed)?;
+        let gate = start_standby_reader(&pipes).map_err(failed)?;
         let stream = |kind, pipe: &Arc<PipeReader>| {
             let _ = rustix::pipe::fcntl_setpipe_size(pipe, PIPE_BYTES);
-            let (pipe, waiting) = (pipe.clone(), Spool::default());
+            let (pipe, waiting) = (pipe.clone(), OutputSpool::default());
             OutputStream {
                 kind,
                 pipe,
                 waiting,
             }
         };
-        let both = Arc::new(Mutex::new([
+        let streams = Arc::new(Mutex::new([
             stream(LinkFrameKind::Stdout, &pipes[0]),
             stream(LinkFrameKind::Stderr, &pipes[1]),
         ]));
-        let watched = Arc::downgrade(&both);
+        let watched = Arc::downgrade(&streams);
         spawn("orbit streams", move || {
             keep_empty(&pipes, &watched);
             drop(gate);
         })?;
         let streams = Self {
-            both,
+            streams,
             has_reported_exit: false,
         };
         Ok((streams, [its_output, its_errors]))
     }
 
-    /// Sends some of what waits.
+    /// Sends up to [`PIECE`] bytes of each stream.
     pub(super) fn forward(&self, outbox: &LinkOutbox) {
-        for stream in lock(&self.both).iter_mut() {
+        for stream in self.streams.lock().iter_mut() {
             let bytes = stream.waiting.take(PIECE);
             if !bytes.is_empty() {
                 outbox.send_bytes(stream.kind, &bytes);
@@ -134,7 +134,7 @@ impl ProgramOutput {
     /// if it has come. True until that is sent.
     pub(super) fn flush(&mut self, program: &LaunchedProgram, outbox: &LinkOutbox) -> bool {
         let has_exited = program.has_exited();
-        let pieces = lock(&self.both).each_mut().map(|stream| {
+        let pieces = self.streams.lock().each_mut().map(|stream| {
             stream.fill();
             stream.waiting.len().div_ceil(PIECE)
         });

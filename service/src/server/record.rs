@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
@@ -14,22 +14,24 @@ use orbit_recorder::{
 use orbit_symbols::peer::{Client, Symbol};
 use orbit_symbols::{Access, Image, Quality};
 use orbit_user::{Error, Result};
+use parking_lot::Mutex;
 
 use super::client_reader::ClientReader;
 use super::known_modules::KnownModules;
+use super::launched;
 use super::program_output::ProgramOutput;
-use super::requests::FileFrames;
-use super::{ServiceState, launched};
+use super::state::ServiceState;
 use crate::link::{
-    FunctionListPart, LinkFrameKind, LinkInbox, LinkOutbox, RecordParameters, ServiceReply,
-    check_options,
+    FileFrames, FunctionListPart, LinkFrameKind, LinkInbox, LinkOutbox, RecordParameters,
+    ServiceReply, check_options,
 };
 
-/// Events are left out while chunks wait this long, or take this much.
+/// The link counts as behind once the oldest unsent chunk has waited this long, or all take this
+/// many bytes. Events are then left out.
 const BEHIND: (Duration, usize) = (Duration::from_secs(3), 64 << 20);
 /// Definitions cannot be left out, so a link that cannot even carry those ends the recording.
-const HOPELESS: usize = 512 << 20;
-/// Chunks share a frame up to this size.
+const MOST_BACKLOG_BYTES: usize = 512 << 20;
+/// Small chunks are sent together, in frames of about this size.
 const FRAME_BYTES: usize = 64 << 10;
 const POLL: Duration = Duration::from_millis(20);
 
@@ -43,8 +45,8 @@ pub(super) fn serve(
         .subject()
         .ok_or_else(|| Error::new("give either `pid` or `launch`"))?;
     check_options(&request.options)?;
-    let listener = ClientReader::start(inbox, outbox)?;
-    let claim = state.recordings.claim(request.pid, &listener.handle)?;
+    let reader = ClientReader::start(inbox, outbox)?;
+    let claim = state.recordings.claim(request.pid, &reader.handle)?;
 
     let mut options = request.options.clone();
     let failed_unwinds = request
@@ -54,30 +56,30 @@ pub(super) fn serve(
     options.save_failed_unwinds = failed_unwinds
         .as_ref()
         .map(|folder| folder.path().to_owned());
-    let mut setting = ClientOptions {
+    let mut for_client = ClientOptions {
         client: Some(Arc::new(ClientSymbols {
             modules: state.modules.clone(),
             client: request
                 .has_symbols
-                .then(|| (outbox.clone(), Mutex::new(listener.tables.clone()))),
+                .then(|| (outbox.clone(), Mutex::new(reader.function_lists.clone()))),
         })),
         streams: None,
     };
     let mut streams = None;
     if let RecordingSubject::Launch(launch) = &mut subject {
         launched::complete(launch)?;
-        (streams, setting.streams) = Some(ProgramOutput::new()?).unzip();
+        (streams, for_client.streams) = Some(ProgramOutput::new()?).unzip();
     }
-    let recorder = Recorder::start(&subject, options, setting, &state.dirs)?;
+    let recorder = Recorder::start(&subject, options, for_client, &state.dirs)?;
     let program = recorder
         .program()
-        .map(|it| listener.handle.program.get_or_init(|| it.clone()).clone());
+        .map(|it| reader.handle.program.get_or_init(|| it.clone()).clone());
     let pid = program
         .as_ref()
         .map(LaunchedProgram::pid)
         .or(request.pid)
         .unwrap_or(0);
-    claim.hold(Some(pid));
+    claim.set_process(Some(pid));
     outbox.send(&ServiceReply::Started { pid });
     (state.log)(&format!("recording process {pid}"));
 
@@ -89,9 +91,9 @@ pub(super) fn serve(
         &mut sink,
         request.live,
         request.duration(),
-        &listener.orders,
+        &reader.commands,
     );
-    claim.hold(None);
+    claim.set_process(None);
     (state.log)(&format!("finished recording process {pid}"));
     if state.is_closing() {
         end = EndReason::Failed(Error::new("the service was stopped"));
@@ -102,14 +104,15 @@ pub(super) fn serve(
     }
     sink.flush_output();
     outbox.send(&ServiceReply::Ended { end });
-    // The client may want to end the program, and to know its status.
+    // The connection stays for as long as a launched program runs: the client gets its output and
+    // its status, and may send it a signal.
     while !state.is_closing() && sink.flush_output() {
-        if listener.gone.recv_timeout(POLL) != Err(RecvTimeoutError::Timeout) {
+        if reader.gone.recv_timeout(POLL) != Err(RecvTimeoutError::Timeout) {
             break;
         }
     }
     outbox.finish();
-    let _ = listener
+    let _ = reader
         .gone
         .recv_timeout(Duration::from_secs(if state.is_closing() { 2 } else { 20 }));
     Ok(())
@@ -144,24 +147,28 @@ fn send_folder(folder: &Path, name: &str, outbox: &LinkOutbox) -> io::Result<()>
     Ok(())
 }
 
-/// Notes the modules that the recording meets, and asks the client about those without names.
+/// Remembers each module that the recording meets, so that the client can fetch it, and asks the
+/// client for the functions of a module that has no symbols on this machine.
 struct ClientSymbols {
     modules: Arc<KnownModules>,
-    /// The lock keeps one question open at a time.
+    /// `None` if the client has no symbols. Answers do not name their module, so the lock keeps one
+    /// question open at a time.
     client: Option<(Arc<LinkOutbox>, Mutex<Receiver<FunctionListPart>>)>,
 }
 
 impl Client for ClientSymbols {
     fn consult(&self, image: &Image, access: &Access, known: Quality) -> Vec<Symbol> {
         let module = self.modules.add(image, access);
-        let Some((outbox, tables)) = self.client.as_ref().filter(|_| known < Quality::Names) else {
+        let Some((outbox, function_lists)) =
+            self.client.as_ref().filter(|_| known < Quality::Names)
+        else {
             return Vec::new();
         };
-        let tables = tables.lock().unwrap_or_else(PoisonError::into_inner);
-        // What is left of an answer belongs to another module.
-        tables.try_iter().for_each(drop);
+        let function_lists = function_lists.lock();
+        // Anything that is still in the channel answers an earlier question.
+        function_lists.try_iter().for_each(drop);
         outbox.send(&ServiceReply::WantFunctions { module });
-        FunctionListPart::gather(|| tables.recv()).unwrap_or_default()
+        FunctionListPart::gather(|| function_lists.recv()).unwrap_or_default()
     }
 }
 
@@ -186,7 +193,7 @@ impl ChunkSink for ClientSink<'_> {
 
     fn deliver(&mut self, chunks: &[u8], progress: RecordingProgress) -> Result<()> {
         let (age, bytes) = self.outbox.backlog();
-        if bytes > HOPELESS {
+        if bytes > MOST_BACKLOG_BYTES {
             return Err(Error::new(
                 "the connection is too slow even for the capture's names and frames",
             ));
@@ -203,7 +210,7 @@ impl ChunkSink for ClientSink<'_> {
             self.outbox.send_bytes(LinkFrameKind::Chunks, &frame);
         }
         self.outbox.send(&ServiceReply::Progress(progress));
-        // The capture comes first.
+        // On a slow link the capture has priority, so the program's output waits.
         if let Some((_, streams)) = self.launched.as_ref().filter(|_| age < BEHIND.0 / 4) {
             streams.forward(self.outbox);
         }

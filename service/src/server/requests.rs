@@ -1,6 +1,5 @@
 //! Answers the one request of a connection.
 
-use std::io::{self, Write};
 use std::sync::Arc;
 
 use orbit_capture::Module;
@@ -9,10 +8,11 @@ use orbit_recorder::processes;
 use orbit_symbols::{Artifact, ExportedFile, Search, Symbols};
 use orbit_user::{Error, Result};
 
-use super::{ServiceState, record};
+use super::record;
+use super::state::ServiceState;
 use crate::link::{
-    FunctionListPart, LinkError, LinkFrameKind, LinkInbox, LinkOutbox, ServiceReply,
-    ServiceRequest, Socket,
+    FileFrames, FunctionListPart, LinkError, LinkInbox, LinkOutbox, ServiceReply, ServiceRequest,
+    Socket,
 };
 
 pub(super) fn serve(socket: &Socket, state: &ServiceState) {
@@ -92,21 +92,4 @@ fn send_part(
     });
     let copied = export.copy_to(&mut FileFrames(outbox));
     copied.map_err(|error| Error::new(format!("cannot read {}: {error}", module.path)))
-}
-
-/// Sends the bytes of a file as fast as the link takes them.
-pub(super) struct FileFrames<'a>(pub(super) &'a LinkOutbox);
-
-impl Write for FileFrames<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.send_bytes(LinkFrameKind::File, bytes);
-        let is_alive = self.0.wait_for_room();
-        is_alive
-            .then_some(bytes.len())
-            .ok_or(io::ErrorKind::BrokenPipe.into())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

@@ -1,4 +1,5 @@
-//! A program that we start for a connection, and that ends when its input does: so also if we die.
+//! Runs `ssh`, `sudo` or `pkexec` for a connection. Each is given a command that ends when its
+//! standard input does, so none outlives a client that is killed.
 
 use std::io::{self, Read, Write};
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
@@ -7,7 +8,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use orbit_user::{Error, Result, spawn};
 
-use super::Prompter;
+use super::prompter::Prompter;
 use crate::link::{READY, Token};
 
 /// What `sudo` is told to print when it wants a password.
@@ -15,9 +16,9 @@ pub(super) const SUDO_PROMPT: &str = "orbit-sudo-prompt:";
 /// The arguments of `orbit` that make a service for one client.
 pub(super) const SERVE: [&str; 4] = ["serve", "--port", "0", "--supervised"];
 const POLL: Duration = Duration::from_millis(30);
-/// A service takes its hooks out before it exits.
+/// How long a helper gets to exit once its input is closed. A service removes its hooks first.
 const PATIENCE: Duration = Duration::from_secs(35);
-/// Of what the program has printed.
+/// How much of a helper's output is kept for an error message.
 const MOST_KEPT: usize = 64 << 10;
 
 pub(super) struct HelperProcess {
@@ -32,12 +33,12 @@ pub(super) struct HelperProcess {
 /// Why the line that was waited for did not come.
 pub(super) enum HelperFailure {
     Cancelled,
-    /// With what it printed.
+    /// The helper exited, with this status and output.
     Exited(Option<ExitStatus>, String),
 }
 
 impl HelperFailure {
-    /// `what` could not be done. `remedy` looks at what was printed.
+    /// The error "cannot `what`". `remedy` chooses its advice by the helper's output.
     pub(super) fn explain(self, what: &str, remedy: impl FnOnce(&str) -> &'static str) -> Error {
         let Self::Exited(status, printed) = self else {
             return Error::new(format!("cannot {what}: it was cancelled"));
@@ -68,13 +69,14 @@ impl HelperProcess {
             .stderr(writer);
         let (started, child) = crossbeam_channel::bounded(1);
         let (printed, output) = crossbeam_channel::bounded(64);
-        // A parent-death signal comes when the thread that forked ends, so this one stays.
+        // The helper is forked on this long-lived thread, because its parent-death signal comes
+        // when the thread that forked it ends.
         let reading = spawn("orbit helper", move || {
             let _ = started.send(command.spawn());
             drop(command);
             let mut buffer = [0; 4096];
             while let Ok(count @ 1..) = reader.read(&mut buffer) {
-                // Once it is ready, nobody listens.
+                // Once the helper is ready, nobody reads the channel, and later output is dropped.
                 let _ = printed.send_timeout(buffer[..count].to_vec(), POLL);
             }
         });
@@ -110,7 +112,8 @@ impl HelperProcess {
             }
             match self.output.recv_timeout(POLL) {
                 Ok(bytes) => self.printed += &String::from_utf8_lossy(&bytes),
-                // Something that it started may hold its output open.
+                // A child of the helper may hold the pipe open, so the end of the output cannot be
+                // relied on.
                 Err(RecvTimeoutError::Timeout) if !has_exited => {
                     has_exited = !matches!(self.child.try_wait(), Ok(None))
                 }
