@@ -42,21 +42,6 @@ pub fn command_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String
     mask(&line).trim_end_matches('\0').replace('\0', " ")
 }
 
-/// Overwrites the credentials in a copy of a program's memory with asterisks, and moves no byte. The
-/// top of the main thread's stack holds the arguments and the environment, as C strings in a row.
-pub fn mask_memory(memory: &mut [u8]) {
-    let is_binary = |byte: &u8| matches!(byte, 1..=8 | 14..=31 | 127);
-    for run in memory.split_mut(is_binary) {
-        let (mut secrets, mut start) = (Vec::new(), 0);
-        for chunk in run.utf8_chunks() {
-            let found = find_secrets(chunk.valid()).into_iter();
-            secrets.extend(found.map(|secret| start + secret.start..start + secret.end));
-            start += chunk.valid().len() + chunk.invalid().len();
-        }
-        secrets.into_iter().for_each(|at| run[at].fill(b'*'));
-    }
-}
-
 /// Masks each text of a note that can quote a command line, a variable or a URL. Returns whether that
 /// changed the note.
 pub(crate) fn mask_note(note: &mut Note) -> bool {

@@ -67,16 +67,6 @@ fn other_text_is_left_as_it_is() {
 }
 
 #[test]
-fn memory_keeps_its_layout() {
-    let mut stack = *b"\x10\xff\x7f\0\0game\0--token\0abc\0A_SECRET=d e\0\x01\xfe";
-    mask_memory(&mut stack);
-    assert_eq!(
-        &stack,
-        b"\x10\xff\x7f\0\0game\0--token\0***\0A_SECRET=***\0\x01\xfe"
-    );
-}
-
-#[test]
 fn no_mixture_of_syntax_panics() {
     let pieces = "--token|key|-login|-u|steam://connect|http://|=|:|@|/|\\|\"|'| |\0|é|?|[|x-token";
     let pieces = Vec::from_iter(pieces.split('|'));

@@ -5,8 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::{fs, io};
 
-use orbit_capture::{StackStatus, secrets};
-use orbit_unwind::{AddressSpace, StackBytes, StackFrame, StackSample, UnwindMode, snapshot};
+use orbit_capture::StackStatus;
+use orbit_unwind::{AddressSpace, StackFrame, StackSample, UnwindMode, snapshot};
 use rustc_hash::FxHashSet;
 
 /// The most snapshots of a recording. Each is large, since it holds copies of its modules.
@@ -64,18 +64,11 @@ impl FailedUnwindSaver {
             return Ok(());
         }
         let (space, mode, sample) = unwind;
-        // The top of the main thread's stack holds the game's arguments and environment.
-        let mut copies = Vec::from_iter(sample.stack.iter().map(|part| part.bytes.to_vec()));
-        copies
-            .iter_mut()
-            .for_each(|copy| secrets::mask_memory(copy));
-        let parts = sample.stack.iter().zip(&copies);
-        let stack = &Vec::from_iter(parts.map(|(part, bytes)| StackBytes { bytes, ..*part }));
         // Root writes with the rights of the folder's owner, who could have put links in it.
         let ours = act_as(self.owner);
-        let written = self.new_folder(status).and_then(|folder| {
-            snapshot::write(&folder, space, mode, &StackSample { stack, ..*sample })
-        });
+        let written = self
+            .new_folder(status)
+            .and_then(|folder| snapshot::write(&folder, space, mode, sample));
         act_as(ours);
         written.map_err(|error| self.failure(&error))
     }

@@ -107,5 +107,6 @@ fn a_saved_stack_holds_neither_the_arguments_credentials_nor_the_environments() 
     let folders = fs::read_dir(sandbox.path("failed")).unwrap().flatten();
     let stacks = folders.flat_map(|it| fs::read(it.path().join("stack.data")).unwrap());
     let stacks = String::from_utf8_lossy(&Vec::from_iter(stacks)).into_owned();
-    assert!(stacks.contains("GAME_TOKEN=**********\0") && !stacks.contains(SECRET));
+    // The name of the platform lies right below the arguments, so the copy reaches that far.
+    assert!(stacks.contains("x86_64") && !stacks.contains(SECRET));
 }

@@ -43,19 +43,28 @@ fn after_a_duration_the_capture_is_saved_and_the_game_is_waited_for() {
 }
 
 #[test]
-fn quit_ends_the_game_behind_its_wrapper_and_says_so() {
+fn quit_ends_the_program_and_says_so_and_also_a_game_that_its_launcher_has_left_behind() {
     let sandbox = Sandbox::new().unprivileged();
     let service = Service::start(&sandbox);
-    let game = "trap 'touch saved; exit' TERM; while :; do sleep 0.05; done";
-    let wrapper = ["--", "sh", "-c", "sh -c \"$0\"; exit 9", game];
+    let game = "trap 'touch saved; exit' TERM; touch ready; while :; do sleep 0.05; done";
+    let launcher = "sh -c \"$0\" & until rm ready 2>/dev/null; do sleep 0.05; done";
     for route in routes(&service) {
-        let mut orbit = record(&sandbox, &["-o", "cap", "--duration", "1s", "--quit"]);
-        let outcome = orbit.args(route).args(wrapper).succeeds();
-        assert!(outcome.stderr.contains("as --quit asks"), "{outcome}");
+        let mut orbit = record(&sandbox, &["-o", "cap", "--duration", "50ms", "--quit"]);
+        let outcome = orbit.args(&route).args(["--", "sleep", "1000"]).succeeds();
+        let has_ended_it =
+            outcome.stderr.contains("as --quit asks") && !outcome.stderr.contains("still running");
+        assert!(has_ended_it, "{outcome}");
+        assert_eq!(sandbox.capture("cap").report()["complete"], true);
+
+        // The guard stays, since dropping it would kill the game before it has saved.
+        let mut orbit = record(&sandbox, &["-o", "cap", "--quit"])
+            .args(route)
+            .args(["--", "sh", "-c", launcher, game])
+            .start();
+        assert_eq!(orbit.wait().code(), 0);
         wait_until("the game to save", || {
             fs::remove_file(sandbox.path("saved")).is_ok()
         });
-        assert_eq!(sandbox.capture("cap").report()["complete"], true);
     }
     assert_eq!(record(&sandbox, &["--quit", "--pid", "1"]).run().code(), 2);
 }
