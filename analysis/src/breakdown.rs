@@ -5,7 +5,9 @@ use orbit_capture::{
 };
 use serde::Serialize;
 
+use crate::code::CodeOrigins;
 use crate::frames::{Frame, FrameTrack};
+use crate::game_thread::FrameThreads;
 use crate::gaps::Gaps;
 use crate::selection::clip;
 use crate::stats::{Moments, covered, merged};
@@ -13,7 +15,8 @@ use crate::stats::{Moments, covered, merged};
 /// Nanoseconds, or `None` where the capture does not show them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Breakdown {
-    /// The frame's thread was on a core.
+    /// The game's thread was on a core. That is the thread that presents, unless it only relays the
+    /// frames of another, as under DXVK.
     pub cpu_busy_ns: Option<u64>,
     /// The rest of the frame.
     pub cpu_wait_ns: Option<u64>,
@@ -81,9 +84,10 @@ pub fn breakdowns(capture: &Capture, track: &FrameTrack, frames: &[Frame]) -> Ve
         false => last_submit(capture, track.pid),
     };
 
+    let threads = FrameThreads::of(capture, &CodeOrigins::new(capture), track);
     let of_frame = |frame: &Frame| {
         let lossy = gaps.touch(&frame.range()) || frame.end > whole_until;
-        let cpu_wait_ns = off_core(capture, frame);
+        let cpu_wait_ns = off_core(capture, threads.game_thread(frame), frame);
         let mut breakdown = Breakdown {
             cpu_busy_ns: cpu_wait_ns.map(|wait| frame.duration() - wait),
             cpu_wait_ns,
@@ -109,8 +113,8 @@ pub fn breakdowns(capture: &Capture, track: &FrameTrack, frames: &[Frame]) -> Ve
 }
 
 /// `None` unless thread states cover the whole frame.
-fn off_core(capture: &Capture, frame: &Frame) -> Option<u64> {
-    let track = capture.thread_track(TrackKind::ThreadStates, frame.tid)?;
+fn off_core(capture: &Capture, tid: u32, frame: &Frame) -> Option<u64> {
+    let track = capture.thread_track(TrackKind::ThreadStates, tid)?;
     let range = frame.range();
     let states = || track.events_touching::<ThreadState>(&range);
     let clipped = |state: ThreadState| clip(state.start..state.end, &range);

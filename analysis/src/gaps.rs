@@ -25,6 +25,12 @@ impl Gaps {
         Self::from_iter(gaps)
     }
 
+    /// When the capture has frames at most, as between a flight recorder's windows.
+    pub(crate) fn of_everything(capture: &Capture) -> Self {
+        let kinds = [TrackKind::Samples, TrackKind::ThreadStates];
+        Self::of_losses(capture, |loss| kinds.iter().all(|kind| loss.affects(*kind)))
+    }
+
     /// The times of the losses that `matter`.
     pub fn of_losses(capture: &Capture, matter: impl Fn(&Loss) -> bool) -> Self {
         let losses = capture.losses().iter().filter(|loss| matter(loss));

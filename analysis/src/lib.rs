@@ -3,16 +3,20 @@
 #![forbid(unsafe_code)]
 
 pub mod breakdown;
+mod call_stack;
 pub mod caveats;
+mod code;
 pub mod compare;
+pub mod explain;
 pub mod frames;
+mod game_thread;
 pub mod gaps;
-pub mod hitches;
 pub mod kernel;
 pub mod samples;
 mod selection;
 pub mod spans;
 pub mod stats;
+mod system_calls;
 pub mod units;
 pub mod vulkan;
 

@@ -22,26 +22,42 @@ impl Purpose {
         (call.source == CallSource::Vulkan).then(|| Self::of_name(capture.text(call.name)))
     }
 
+    /// This is the one place that recognises Vulkan calls by name.
     fn of_name(name: &str) -> Self {
-        let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
-        if has(&["QueueSubmit", "QueueBindSparse"]) {
-            Self::Submit
-        } else if has(&[
-            "Present",
-            "AcquireNextImage",
-            "Swapchain",
-            "LatencySleep",
-            "AntiLag",
-        ]) {
-            Self::Swapchain
-        } else if has(&["Wait", "GetQueryPoolResults"]) {
-            Self::WaitForGpu
-        } else if has(&["Pipeline", "Shader", "DeferredOperation"]) {
-            Self::Compile
-        } else if has(&["Memory"]) {
-            Self::Memory
-        } else {
-            Self::Other
+        match name {
+            "vkQueueSubmit" | "vkQueueSubmit2" | "vkQueueBindSparse" => Self::Submit,
+            "vkWaitForFences"
+            | "vkWaitSemaphores"
+            | "vkGetQueryPoolResults"
+            | "vkQueueWaitIdle"
+            | "vkDeviceWaitIdle" => Self::WaitForGpu,
+            "vkQueuePresentKHR"
+            | "vkAcquireNextImageKHR"
+            | "vkAcquireNextImage2KHR"
+            | "vkCreateSwapchainKHR"
+            | "vkDestroySwapchainKHR"
+            | "vkWaitForPresentKHR"
+            | "vkWaitForPresent2KHR"
+            | "vkLatencySleepNV"
+            | "vkAntiLagUpdateAMD" => Self::Swapchain,
+            "vkCreateGraphicsPipelines"
+            | "vkCreateComputePipelines"
+            | "vkCreateRayTracingPipelinesKHR"
+            | "vkCreateRayTracingPipelinesNV"
+            | "vkCreateShaderModule"
+            | "vkCreateShadersEXT"
+            | "vkCreatePipelineBinariesKHR"
+            | "vkDeferredOperationJoinKHR"
+            | "vkCreatePipelineCache"
+            | "vkGetPipelineCacheData"
+            | "vkMergePipelineCaches" => Self::Compile,
+            "vkAllocateMemory" | "vkFreeMemory" | "vkMapMemory" | "vkMapMemory2" => Self::Memory,
+            _ => Self::Other,
         }
     }
+}
+
+/// Whether a call ends the presents to a window, as a game does before it quits.
+pub(crate) fn destroys_swapchain(capture: &Capture, call: &Call) -> bool {
+    call.source == CallSource::Vulkan && capture.text(call.name) == "vkDestroySwapchainKHR"
 }

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use anyhow::bail;
 use orbit_analysis::caveats::caveats;
+use orbit_analysis::explain::{Cause, Explainer, Explanation, Hitch};
 use orbit_analysis::frames::{ChosenTrack, choose_track};
-use orbit_analysis::hitches::{self, EpisodeKind, Explanation, Hitch, Kind};
 use orbit_analysis::units::{self, printable};
 use orbit_capture::Time;
 
@@ -44,10 +44,14 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
         Some(number) => number..number + 1,
         None => track.numbers_in(&selection.range),
     };
-    let mut explanation = hitches::explain(&capture, &track, numbers, args.budget);
-    if let (Some(number), true) = (args.frame, explanation.hitches.is_empty()) {
-        let findings = hitches::find(&track.frames, args.budget);
-        explanation.hitches = vec![hitches::explain_frame(&capture, &track, &findings, number)];
+    let explainer = Explainer::new(&capture, &track, args.budget);
+    let mut explanation = explainer.explain(numbers);
+    if let Some(number) = args.frame {
+        let episode = explanation.hitches.first().and_then(|it| it.episode);
+        explanation.hitches = vec![Hitch {
+            episode,
+            ..explainer.explain_frame(number)
+        }];
     }
     explanation.notes.extend(left_out);
     let caveats = caveats(&capture, &selection.range);
@@ -96,19 +100,12 @@ pub(crate) fn write_summary(
         count(explanation.frames, "frame"),
         printable(&explanation.track),
     );
-    let lost = explanation
-        .hitches
-        .iter()
-        .map(Hitch::excess)
-        .fold(0, u64::saturating_add);
-    match explanation.hitches.len() {
-        0 => writeln!(out, "No hitches in {frames} of {track}")?,
-        hitches => writeln!(
-            out,
-            "{} in {frames} of {track}, {} lost",
-            count(hitches, "hitch"),
-            units::duration(lost)
-        )?,
+    match explanation.describe_findings() {
+        None => writeln!(out, "No hitches in {frames} of {track}")?,
+        Some(found) => {
+            let lost = units::duration(explanation.lost_ns);
+            writeln!(out, "{found} in {frames} of {track}, {lost} lost")?;
+        }
     }
     let mut table = Table::new(&["", "", "<", "<"]);
     for group in explanation.groups.iter().take(limit) {
@@ -127,21 +124,24 @@ pub(crate) fn write_summary(
         ]);
     }
     table.write(out)?;
-    for episode in explanation.episodes.iter().take(limit) {
-        let what = match episode.kind {
-            EpisodeKind::SlowStretch => {
-                "one slow stretch, such as a loading screen or a heavy scene"
-            }
-            EpisodeKind::UnevenRhythm => "one uneven rhythm",
-        };
-        let (first, last, worst) = (episode.first_frame, episode.last_frame, episode.worst_frame);
-        let length = units::duration(episode.duration_ns);
-        writeln!(
-            out,
-            "Frames {first} to {last} ({length}) are {what}; frame {worst} stands for them."
-        )?;
+    for episode in explanation.costliest_episodes(limit) {
+        writeln!(out, "{}", episode.describe())?;
+        write_causes(&episode.causes, out)?;
     }
-    writeln!(out, "Ordinary frames are {}.", explanation.bound.describe())
+    writeln!(out, "{}", explanation.describe_bound())
+}
+
+/// A line for each cause, and beneath it its source line and the threads that waited for it.
+fn write_causes(causes: &[Cause], out: &mut dyn Write) -> io::Result<()> {
+    let mut table = Table::new(&["", "<", "<"]);
+    for (cause, details) in Cause::worth_showing(causes) {
+        let excess = units::duration(cause.excess_ns);
+        table.row([&excess, cause.kind.label(), &cause.verdict()]);
+        details
+            .iter()
+            .for_each(|it| table.row(["", "", &format!("  {it}")]));
+    }
+    table.write(out)
 }
 
 fn write_hitch(hitch: &Hitch, capture_start: Time, out: &mut dyn Write) -> io::Result<()> {
@@ -156,16 +156,18 @@ fn write_hitch(hitch: &Hitch, capture_start: Time, out: &mut dyn Write) -> io::R
         "Frame {} took {took} (typical: {typical}), at {at}",
         hitch.frame
     )?;
-    let mut table = Table::new(&["", "<", "<"]);
-    for cause in &hitch.causes {
-        if cause.kind != Kind::Unknown || cause.excess_ns >= hitch.excess() / 20 {
+    write_causes(&hitch.causes, out)?;
+    if !hitch.breakdown.is_empty() {
+        writeln!(out, "The whole frame, along its critical path:")?;
+        let mut table = Table::new(&["", "<", "<"]);
+        for part in &hitch.breakdown {
             table.row([
-                &units::duration(cause.excess_ns),
-                cause.kind.label(),
-                &cause.summary,
+                &units::duration(part.duration_ns),
+                part.kind.label(),
+                &part.summary,
             ]);
         }
+        table.write(out)?;
     }
-    table.write(out)?;
     (hitch.caveats.iter()).try_for_each(|caveat| writeln!(out, "  caution: {}", printable(caveat)))
 }

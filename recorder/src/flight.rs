@@ -3,8 +3,9 @@
 
 use std::collections::VecDeque;
 
+use orbit_analysis::explain::SlowFrames;
 use orbit_analysis::frames::{CallStartCopier, RecentFrames};
-use orbit_analysis::{hitches, units};
+use orbit_analysis::units;
 use orbit_capture::*;
 use orbit_collector::FlightOptions;
 
@@ -88,7 +89,7 @@ impl FlightRecorder {
         self.call_starts.learn(batch);
         self.call_starts.copy(batch, &mut self.writer.lock());
         self.frames.add(batch);
-        let hitches = (self.frames).new_hitches(|frames| hitches::find(frames, None).hitches);
+        let hitches = (self.frames).new_hitches(|frames| SlowFrames::find(frames, None).hitches);
         if let Some(hitch_end) = hitches.iter().map(|frame| frame.end).max() {
             self.saving_until = self.saving_until.max(hitch_end + self.window / 5).max(now);
         }

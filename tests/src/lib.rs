@@ -6,7 +6,6 @@
 mod artifacts;
 mod capture;
 mod display;
-mod hitches;
 mod layers;
 mod machine;
 mod made_up_game;
@@ -22,7 +21,6 @@ mod table;
 
 pub use capture::{Capture, LAYER_ONLY};
 pub use display::Driver;
-pub use hitches::{HITCH_KINDS, HITCH_SHAPES, Verdict};
 pub use layers::{FAULT_LAYER, VALIDATION_LAYER, validation_messages};
 pub use machine::{fault_rounds, has_program, is_root, report_skip, repository, test_data};
 pub use made_up_game::MadeUpGame;

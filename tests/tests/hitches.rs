@@ -1,69 +1,180 @@
-//! `orbit explain` against a game that logs why it was slow.
+//! `orbit explain` against programs that log why they were slow.
 //!
-//! A busy machine adds causes of its own, and turns any thread's time into `preempted`. So the
-//! hitches are long, and the truth need only be among the causes. It can also make the recorder
-//! lose the evidence, so a kind that was not named is tried again. The benchmark of the same name
-//! measures how often the truth comes first.
+//! A busy machine adds causes of its own, since it turns any thread's time into `preempted`. So the
+//! stalls are long, and the logged cause need only be among those given. The benchmark of the same
+//! name measures how often it comes first.
 
-use orbit_tests::{Driver, Sandbox, Verdict, is_root, require};
+use std::sync::Mutex;
 
-const ATTEMPTS: usize = 8;
+use orbit_tests::{
+    Driver, Grade, Sandbox, StallPlan, StallVerdict, is_root, require, tuning_program,
+};
 
+/// How often a stall is planted again when the machine starved its recording.
+const MOST_STARVED_RUNS: usize = 3;
+
+/// Two of these programs at once would stall each other.
+static ONE_GAME_AT_A_TIME: Mutex<()> = Mutex::new(());
+
+/// Whether the capture itself shows that the machine kept the game or the recorder from running:
+/// the frame was much later than the stall explains, or events were lost in it. What `explain` made
+/// of it plays no part.
+fn was_starved(verdict: &StallVerdict) -> bool {
+    let caveats = verdict.hitch["caveats"].as_array();
+    verdict.grade == Grade::NotScored || caveats.is_some_and(|it| !it.is_empty())
+}
+
+/// Plants each of the named stalls, and asserts that its cause is named, with its file if it has one.
 #[track_caller]
-fn assert_truth_is_among_the_causes(sandbox: &Sandbox, shape: &str, kinds: &str) {
-    let is_named = |it: &Verdict| {
-        it.causes()
+fn assert_explained(sandbox: &Sandbox, program: &str, stalls: &[&'static str]) {
+    let program = tuning_program(program);
+    require!(
+        (program.is_installed)(),
+        "the program's tools are not installed"
+    );
+    let _turn = ONE_GAME_AT_A_TIME.lock();
+    let (mut game, mut names) = (program.build(sandbox), stalls.to_vec());
+    for _ in 0..MOST_STARVED_RUNS {
+        let plan = StallPlan {
+            names: names.clone(),
+            milliseconds: 200..=250,
+            ..StallPlan::default()
+        };
+        for verdict in game
+            .record(&plan)
+            .score()
+            .verdicts
             .iter()
-            .any(|cause| Verdict::agree(&it.truth[0], cause))
-    };
-    let (mut kinds, mut wrong) = (kinds.to_owned(), Vec::new());
-    for _ in 0..ATTEMPTS {
-        let count = kinds.split(',').count();
-        let hitches = format!("--hitches={count}");
-        let arguments = [
-            "--shape",
-            shape,
-            "--kinds",
-            &kinds,
-            &hitches,
-            "--shortest=250",
-        ];
-        (_, wrong) = sandbox.record_hitches(&arguments);
-        assert_eq!(wrong.len(), count);
-        wrong.retain(|it| !is_named(it));
-        if wrong.is_empty() {
+            .filter(|it| !was_starved(it))
+        {
+            assert!(verdict.is_among_the_causes(), "{verdict}");
+            let file = verdict.truth.text("file");
+            let mut files = verdict.causes().iter().filter_map(|it| it["file"].as_str());
+            assert!(
+                file.is_empty() || files.any(|it| it.ends_with(file)),
+                "no {file} in {verdict}"
+            );
+            names.retain(|name| *name != verdict.truth.text("name"));
+        }
+        if names.is_empty() {
             return;
         }
-        kinds = Vec::from_iter(wrong.iter().map(|it| it.truth[0].text("kind"))).join(",");
     }
-    panic!("{wrong:#?}");
+    panic!("the machine starved every run of {names:?}");
 }
 
-fn as_root(shape: &str) {
-    require!(is_root(), "waits and wake-ups need root");
-    require!(Driver::Debian.is_installed(), "lavapipe is not installed");
-    let sandbox = Sandbox::new().graphical(Driver::Debian);
-    assert_truth_is_among_the_causes(&sandbox, shape, &orbit_tests::HITCH_KINDS.join(","));
-}
-
-#[test]
-fn every_kind_on_one_thread() {
-    as_root("single");
+#[track_caller]
+fn assert_explained_as_root(program: &str, stalls: &[&'static str]) {
+    require!(
+        is_root(),
+        "wake-ups and the stacks of short waits need root"
+    );
+    assert_explained(&Sandbox::new().graphical(Driver::Debian), program, stalls);
 }
 
 #[test]
-fn every_kind_behind_a_render_thread() {
-    as_root("pipelined");
+fn each_kind_of_stall_on_one_thread() {
+    let stalls = [
+        "work",
+        "sleep",
+        "empty-poll",
+        "read",
+        "fsync",
+        "mapped-file",
+        "fresh-memory",
+        "pipeline",
+        "gpu",
+        "x-server",
+        "overlay",
+        "hog",
+    ];
+    assert_explained_as_root("arcade", &stalls);
 }
 
 #[test]
-fn every_kind_in_a_job_system() {
-    as_root("jobs");
+fn stalls_behind_relay_threads() {
+    let stalls = [
+        "game-work",
+        "game-sleep",
+        "stream-work",
+        "mutex",
+        "timed-wait",
+        "loader-pipeline",
+    ];
+    assert_explained_as_root("relay", &stalls);
 }
 
 #[test]
-fn an_ordinary_user_learns_of_code_and_vulkan_calls() {
-    require!(Driver::Debian.is_installed(), "lavapipe is not installed");
+fn waits_of_a_job_system_whether_they_block_or_poll() {
+    let stalls = [
+        "block",
+        "spin",
+        "spin-lock",
+        "yield",
+        "nap",
+        "short-jobs",
+        "short-lived-threads",
+        "job-sleep",
+    ];
+    assert_explained_as_root("jobs", &stalls);
+}
+
+#[test]
+fn waits_for_other_processes_of_the_game() {
+    let stalls = [
+        "pipe",
+        "socket",
+        "eventfd",
+        "signal",
+        "child-exit",
+        "file-lock",
+        "through-the-broker",
+    ];
+    assert_explained_as_root("processes", &stalls);
+}
+
+#[test]
+fn a_direct3d_game_under_real_dxvk() {
+    let stalls = [
+        "work",
+        "sleep",
+        "event",
+        "event-with-timeouts",
+        "critical-section",
+    ];
+    assert_explained_as_root("direct3d", &stalls);
+}
+
+#[test]
+fn an_ordinary_user_learns_of_code_sleeps_and_workers() {
     let sandbox = Sandbox::new().unprivileged().graphical(Driver::Debian);
-    assert_truth_is_among_the_causes(&sandbox, "single", "cpu,pipeline,gpu-memory,gpu,present");
+    assert_explained(
+        &sandbox,
+        "relay",
+        &["game-work", "game-sleep", "mutex", "loader-pipeline"],
+    );
+}
+
+#[test]
+fn a_steady_run_has_no_hitch_that_its_own_log_lacks() {
+    let program = tuning_program("arcade");
+    require!(
+        (program.is_installed)(),
+        "the program's tools are not installed"
+    );
+    let _turn = ONE_GAME_AT_A_TIME.lock();
+    let sandbox = Sandbox::new().graphical(Driver::Debian);
+    let score = program
+        .build(&sandbox)
+        .record(&StallPlan {
+            rounds: 0,
+            ..StallPlan::default()
+        })
+        .score();
+    assert!(score.explained["frames"].as_u64() > Some(250));
+    assert!(
+        score.steady_hitches.iter().all(|it| !it.is_false),
+        "{:#?}",
+        score.steady_hitches
+    );
 }

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use orbit_analysis::explain::{Explainer, FEWEST_FRAMES};
 use orbit_analysis::frames::{DEFAULT_BUDGET, FrameStats, frame_tracks};
-use orbit_analysis::{hitches, units};
+use orbit_analysis::units;
 use orbit_capture::Capture;
 use orbit_control::RecordingOutcome;
 
@@ -39,18 +40,15 @@ pub(super) fn print(path: &Path, outcome: &RecordingOutcome, capture: Option<&Ca
             "{headline}; median {median}, p99 {p99}, maximum {max}"
         ));
     }
-    let Some(track) = tracks
-        .first()
-        .filter(|it| it.frames.len() >= hitches::FEWEST_FRAMES)
-    else {
+    let Some(track) = tracks.first().filter(|it| it.frames.len() >= FEWEST_FRAMES) else {
         return;
     };
-    let explanation = hitches::explain(capture, track, 0..track.frames.len(), None);
+    let explanation = Explainer::new(capture, track, None).explain(0..track.frames.len());
     let mut summary = Vec::new();
     if crate::explain::write_summary(&explanation, 5, &mut summary).is_ok() {
         say(String::from_utf8_lossy(&summary));
     }
-    if !explanation.hitches.is_empty() {
+    if explanation.lost_ns > 0 {
         say(format_args!(
             "`orbit explain {}` has the details",
             path.display()

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use orbit_analysis::breakdown::{Breakdown, breakdowns};
+use orbit_analysis::explain::SlowFrames;
 use orbit_analysis::frames::{FrameStats, frame_tracks};
-use orbit_analysis::hitches;
 use orbit_analysis::units::{self, printable};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -26,7 +26,7 @@ fn summaries(request: &ReportRequest) -> Vec<TrackSummary> {
     let summarize = |track: orbit_analysis::frames::FrameTrack| {
         let findings = request
             .skip_episodes
-            .then(|| hitches::find(&track.frames, None));
+            .then(|| SlowFrames::find(&track.frames, None));
         let numbers = track.numbers_in(&request.selection.range);
         let kept = numbers.filter(|n| !findings.as_ref().is_some_and(|it| it.is_in_episode(*n)));
         let frames = &Vec::from_iter(kept.map(|number| track.frames[number]));

@@ -6,8 +6,8 @@ use std::io;
 
 use orbit_analysis::Selection;
 use orbit_analysis::breakdown::{Breakdown, breakdowns};
+use orbit_analysis::explain::Explainer;
 use orbit_analysis::frames::{choose_track, frame_tracks};
-use orbit_analysis::hitches::explain;
 use orbit_capture::{Capture, Cell, ColumnInfo, TrackDeclaration, TrackKind, Unit};
 
 use super::facts;
@@ -156,7 +156,10 @@ fn hitches(capture: &Capture, selection: &Selection, visit: &mut VisitRow<'_>) -
     let track = choose_track(capture, selection)
         .map_err(io::Error::other)?
         .track;
-    for hitch in explain(capture, &track, track.numbers_in(&selection.range), None).hitches {
+    for hitch in Explainer::new(capture, &track, None)
+        .explain(track.numbers_in(&selection.range))
+        .hitches
+    {
         for (rank, cause) in (0u32..).zip(&hitch.causes) {
             visit(row![
                 &*track.name,

@@ -12,8 +12,8 @@ use std::path::Path;
 use std::time::Instant;
 use std::{env, fs};
 
+use orbit_analysis::explain::Explainer;
 use orbit_analysis::frames::frame_tracks;
-use orbit_analysis::hitches;
 use orbit_capture::{Capture, read_in_steps};
 
 fn main() {
@@ -135,7 +135,8 @@ impl Opened {
         } = self;
         let (found, explain) = seconds(|| {
             let track = &frame_tracks(capture)[0];
-            hitches::explain(capture, track, 0..track.frames.len(), None)
+            Explainer::new(capture, track, None)
+                .explain(0..track.frames.len())
                 .hitches
                 .len()
         });

@@ -8,21 +8,13 @@ use ash::vk;
 use crate::arguments::Allocator;
 use crate::faults::{FAULTS, TRUTH_POOL_SIZE};
 use crate::queues;
-use crate::state::failures::Delay;
 use crate::state::{FaultyDevice, device_of, lock};
 
-/// `vkInjectFaultORBIT`. A delay, as in `delay-present=50`, is in milliseconds and for one call.
+/// `vkInjectFaultORBIT`, by which a sample makes its device fail.
 pub(crate) extern "system" fn inject(handle: vk::Device, fault: *const c_char) {
     let failures = &device_of(handle).failures;
     let fault = trust!(CStr::from_ptr(fault)).to_string_lossy();
-    let (name, value) = fault.split_once('=').unwrap_or((&fault, ""));
-    let delay = |of: &Delay| {
-        of.next_ms
-            .store(value.parse().expect("milliseconds"), SeqCst)
-    };
-    match name {
-        "delay-present" => delay(&failures.presents),
-        "delay-allocation" => delay(&failures.allocations),
+    match &*fault {
         "lose-device" => {
             // Work on a lost device counts as finished, so its objects may be destroyed at once.
             let _ = queues::wait_device_idle(handle);

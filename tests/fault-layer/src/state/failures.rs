@@ -1,7 +1,7 @@
 //! The failures and delays that are in force on a device.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 use ash::vk;
@@ -21,15 +21,13 @@ pub(crate) struct Failures {
 #[derive(Default)]
 pub(crate) struct Delay {
     pub(crate) calls: AtomicU32,
-    pub(crate) next_ms: AtomicU64,
 }
 
 impl Delay {
     pub(crate) fn apply(&self, regular_ms: Option<u64>) {
         let call = self.calls.fetch_add(1, SeqCst) + 1;
         let regular_ms = regular_ms.filter(|_| call.is_multiple_of(FAULTS.slow_every.unwrap_or(1)));
-        let total_ms = regular_ms.unwrap_or(0) + self.next_ms.swap(0, SeqCst);
-        std::thread::sleep(Duration::from_millis(total_ms));
+        std::thread::sleep(Duration::from_millis(regular_ms.unwrap_or(0)));
     }
 }
 

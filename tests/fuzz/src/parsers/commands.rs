@@ -4,9 +4,10 @@ use std::io::sink;
 
 use fastrand::Rng;
 use orbit_analysis::compare::{Run, compare};
+use orbit_analysis::explain::Explainer;
 use orbit_analysis::frames::{DEFAULT_BUDGET, FrameStats, frame_tracks};
 use orbit_analysis::samples::{Measure, Profile};
-use orbit_analysis::{Selection, hitches, kernel, spans};
+use orbit_analysis::{Selection, kernel, spans};
 use orbit_capture::{Capture, Track};
 use orbit_formats::export::{ExportTable, Format};
 
@@ -33,7 +34,7 @@ pub(super) fn exercise(capture: &Capture) {
 
     for track in frame_tracks(capture).iter().take(3) {
         FrameStats::of(&track.frames, DEFAULT_BUDGET);
-        hitches::explain(capture, track, 0..track.frames.len(), None);
+        Explainer::new(capture, track, None).explain(0..track.frames.len());
         if rng.u8(..4) == 0 {
             let run = || [(); 2].map(|()| Run::new(capture, track, all));
             compare(&run(), &run());

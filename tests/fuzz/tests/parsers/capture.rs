@@ -1,7 +1,7 @@
 //! Our own file, with checksums that are sound whatever the chunks hold.
 
+use orbit_analysis::explain::SlowFrames;
 use orbit_analysis::frames::{FrameTrack, frame_tracks};
-use orbit_analysis::hitches::find;
 use orbit_capture::*;
 use orbit_fuzz::parsers::capture::{VERSION_1, bodies, forge, game, parse};
 use orbit_fuzz::{Rng, extreme, fuzz, mutate, take_varint, varint};
@@ -80,7 +80,8 @@ fn events_that_have_any_values() {
             );
         }
         // The rounds are worth most while there is still a hitch to explain.
-        let has_hitch = |track: &FrameTrack| !find(&track.frames, None).hitches.is_empty();
+        let has_hitch =
+            |track: &FrameTrack| !SlowFrames::find(&track.frames, None).hitches.is_empty();
         frame_tracks(&capture).iter().any(has_hitch)
     });
 }

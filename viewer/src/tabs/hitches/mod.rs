@@ -1,47 +1,27 @@
 //! The Hitches tab: why the slow frames were slow. It also colours them, and draws the critical path
 //! of the selected frame over the tracks.
 
+mod verdicts;
+
 use std::sync::Arc;
 
-use egui::{Color32, Label, RichText, Ui};
+use egui::{RichText, Ui};
+use orbit_analysis::explain::{Explainer, Explanation, Hitch};
 use orbit_analysis::frames::FrameTrack;
-use orbit_analysis::hitches::{self, Evidence, Explanation, Findings, Hitch, Kind};
 use orbit_analysis::samples::Profile;
 use orbit_capture::{Capture, Sample, TrackKind};
 use rustc_hash::FxHashMap;
 
+use self::verdicts::{color_of, groups_ui, mark_of, summary_ui, verdict_ui};
 use super::tab::Tab;
 use crate::context::ViewContext;
 use crate::flame::{self, FlameBox};
 use crate::jobs::BackgroundJob;
-use crate::selection::{Action, FrameRef, FrameTints, Highlight, Mark, TimelineRows};
-use crate::table::{TableView, halves};
-use crate::{theme, units, widgets};
+use crate::selection::{Action, FrameTints, Highlight, Mark};
+use crate::table::halves;
+use crate::{units, widgets};
 
 pub(crate) const TITLE: &str = "Hitches";
-
-fn color_of(kind: Kind) -> Color32 {
-    match kind {
-        Kind::Cpu => theme::TROUBLE,
-        Kind::Lock => theme::HIGHLIGHT,
-        Kind::Sleep | Kind::Present => theme::SAMPLE,
-        Kind::Io | Kind::PageFaults => Color32::from_rgb(0xd9, 0xa5, 0x7a),
-        Kind::Preempted => Color32::from_rgb(0x7f, 0xd8, 0xf0),
-        Kind::Pipeline | Kind::GpuMemory => Color32::from_rgb(0xf0, 0x7c, 0xc0),
-        Kind::Gpu => theme::PURPLE,
-        Kind::Unknown => theme::WARNING,
-    }
-}
-
-fn mark_of(evidence: &Evidence) -> Mark {
-    Mark {
-        place: match evidence.place {
-            hitches::Place::Thread(tid) => TimelineRows::Thread(tid),
-            hitches::Place::Track(track) => TimelineRows::Track(track),
-        },
-        range: evidence.range.clone(),
-    }
-}
 
 /// One frame against typical ones.
 struct FrameVerdict {
@@ -53,8 +33,8 @@ struct FrameVerdict {
 }
 
 impl FrameVerdict {
-    fn new(capture: &Capture, track: &FrameTrack, findings: &Findings, number: usize) -> Self {
-        let hitch = hitches::explain_frame(capture, track, findings, number);
+    fn new(capture: &Capture, track: &FrameTrack, number: usize) -> Self {
+        let hitch = Explainer::new(capture, track, None).explain_frame(number);
         let tree_of = |numbers: &[usize]| {
             let samples = capture.tracks_of(TrackKind::Samples).flat_map(|samples| {
                 let tid = samples.info().tid().unwrap_or(0);
@@ -111,7 +91,6 @@ struct Explained {
     /// As it was when it was explained.
     track: Arc<FrameTrack>,
     explanation: Explanation,
-    findings: Findings,
 }
 
 #[derive(Default)]
@@ -173,8 +152,7 @@ impl HitchesTab {
                     let shown = track.numbers_in(&orbit_capture::ALL_TIME);
                     let numbers = shown.start..shown.end.min(judged);
                     Arc::new(Explained {
-                        explanation: hitches::explain(&capture, &track, numbers, None),
-                        findings: hitches::find(&track.frames, None),
+                        explanation: Explainer::new(&capture, &track, None).explain(numbers),
                         track,
                     })
                 }
@@ -184,7 +162,7 @@ impl HitchesTab {
         let number = key.2;
         self.verdict.update(context.workers, key, || {
             let capture = context.capture.clone();
-            move || FrameVerdict::new(&capture, &explained.track, &explained.findings, number)
+            move || FrameVerdict::new(&capture, &explained.track, number)
         });
         Some(())
     }
@@ -219,9 +197,9 @@ impl Tab for HitchesTab {
         }
         let is_hitch = |verdict: &&FrameVerdict| {
             explained.as_ref().is_some_and(|it| {
-                it.findings
+                it.explanation
                     .hitches
-                    .binary_search(&verdict.hitch.frame)
+                    .binary_search_by_key(&verdict.hitch.frame, |it| it.frame)
                     .is_ok()
             })
         };
@@ -260,7 +238,7 @@ impl Tab for HitchesTab {
         let [mut left, mut right] = halves(ui, 0.36);
         groups_ui(&mut left, &explained.explanation, track, context);
         let Some(verdict) = self.verdict(context) else {
-            return notes_ui(&mut right, &explained.explanation);
+            return summary_ui(&mut right, &explained.explanation, context);
         };
         if verdict.flames.is_empty() {
             return verdict_ui(&mut right, &verdict.hitch, track, context);
@@ -280,139 +258,4 @@ impl Tab for HitchesTab {
             )
         });
     }
-}
-
-/// A click on a group goes to the next of its frames.
-fn groups_ui(
-    ui: &mut Ui,
-    explanation: &Explanation,
-    track: &FrameTrack,
-    context: &ViewContext<'_>,
-) {
-    let groups = &explanation.groups;
-    if groups.is_empty() {
-        return widgets::empty_state(
-            ui,
-            "No hitches",
-            "No frame stands out from those around it.",
-        );
-    }
-    let selected = context.selection.frame.as_ref().map(|frame| frame.index);
-    let columns = [("Cause", 0.0), ("Hitches", 52.0), ("Lost", 62.0)];
-    TableView::new(&columns, groups.len()).ui(ui, "groups", |index, mut row| {
-        let group = &groups[index];
-        row.select(selected.is_some_and(|frame| group.frames.contains(&frame)));
-        let at = row.cell(0).left_center() + egui::vec2(8.0, 0.0);
-        row.canvas.circle_filled(at, 4.0, color_of(group.kind));
-        let period = group
-            .period_ns
-            .map(|period| format!("every {}", units::duration(period)));
-        row.name(14.0, &group.title, &period.unwrap_or_default(), theme::TEXT);
-        row.number(1, units::count(group.frames.len() as u64));
-        row.number(2, units::duration(group.lost_ns));
-        let later = group
-            .frames
-            .iter()
-            .filter(|&&frame| Some(frame) > selected)
-            .min();
-        let response = row.response.on_hover_text(format!(
-            "{}: {}",
-            group.kind.label(),
-            widgets::shortened(&group.title, 400)
-        ));
-        if let Some(&index) = later
-            .or(group.frames.iter().min())
-            .filter(|_| response.clicked())
-        {
-            let (track, range) = (track.name.as_str().into(), track.frames[index].range());
-            context.request(Action::ZoomTo(range.clone()));
-            context.request(Action::SelectFrame(FrameRef {
-                track,
-                index,
-                range,
-            }));
-        }
-    });
-}
-
-fn remark(ui: &mut Ui, text: &str) {
-    ui.add(Label::new(RichText::new(widgets::shortened(text, 1000)).weak()).wrap());
-}
-
-fn notes_ui(ui: &mut Ui, explanation: &Explanation) {
-    egui::ScrollArea::vertical()
-        .auto_shrink(false)
-        .show(ui, |ui| {
-            let hitches = units::counted(explanation.hitches.len() as u64, "hitch");
-            let lost = units::duration(explanation.hitches.iter().map(Hitch::excess).sum());
-            widgets::section(ui, &format!("{hitches}, {lost} lost"));
-            ui.label(format!(
-                "Ordinary frames are {}.",
-                explanation.bound.describe()
-            ));
-            ui.label("Click a cause, or any frame, to see where its time went.");
-            for episode in explanation.episodes.iter().take(20) {
-                let (first, last, worst) =
-                    (episode.first_frame, episode.last_frame, episode.worst_frame);
-                remark(
-                    ui,
-                    &format!(
-                        "Frames {first} to {last} are one episode; frame {worst} stands for them."
-                    ),
-                );
-            }
-            explanation
-                .notes
-                .iter()
-                .for_each(|note| remark(ui, &format!("Note: {note}.")));
-        });
-}
-
-fn verdict_ui(ui: &mut Ui, hitch: &Hitch, track: &FrameTrack, context: &ViewContext<'_>) {
-    egui::ScrollArea::vertical()
-        .auto_shrink(false)
-        .show(ui, |ui| {
-            ui.spacing_mut().interact_size.y = 16.0;
-            ui.horizontal(|ui| {
-                widgets::section(
-                    ui,
-                    &format!(
-                        "Frame {} of {}",
-                        hitch.frame,
-                        widgets::shortened(&track.name, 24)
-                    ),
-                );
-                let [took, typical] = [hitch.duration_ns, hitch.typical_ns].map(units::duration);
-                ui.label(format!("took {took} (typical: {typical})"));
-            });
-            if hitch.causes.is_empty() {
-                remark(ui, "It took no longer than a typical frame.");
-            }
-            for cause in &hitch.causes {
-                ui.horizontal_top(|ui| {
-                    let excess =
-                        RichText::new(units::duration(cause.excess_ns)).color(color_of(cause.kind));
-                    ui.add_sized([52.0, 16.0], Label::new(excess));
-                    let summary = Label::new(widgets::shortened(&cause.summary, 1000)).wrap();
-                    let Some(evidence) = cause.evidence.last() else {
-                        return drop(ui.add(summary));
-                    };
-                    let link = ui
-                        .add(summary.sense(egui::Sense::CLICK))
-                        .on_hover_text("Show the evidence");
-                    if link
-                        .on_hover_cursor(egui::CursorIcon::PointingHand)
-                        .clicked()
-                    {
-                        let marks = cause.evidence.iter().map(mark_of).collect();
-                        context.request(Action::Highlight(Highlight {
-                            marks,
-                            arrows: Vec::new(),
-                        }));
-                        context.request(Action::Reveal(mark_of(evidence)));
-                    }
-                });
-            }
-            hitch.caveats.iter().for_each(|caveat| remark(ui, caveat));
-        });
 }

@@ -1,0 +1,339 @@
+//! What kind of code a module or a function is: the game's own, a driver's, a runtime's, and so on.
+//!
+//! This is the one place that recognises modules by name. Everything else asks for a [`CodeOrigin`].
+
+use orbit_capture::{Capture, LocationId, Module, SourceFrame};
+
+/// Whose code something is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum CodeOrigin {
+    /// The game's own, which its developers can change. Unrecognised code is taken to be this.
+    Game,
+    /// A standard library, the Vulkan loader, Wine, or a library that came with the system.
+    Library,
+    /// Turns another graphics API into Vulkan, as DXVK and vkd3d-proton do.
+    Translator,
+    /// A graphics driver.
+    Driver,
+    /// A driver that draws on the CPU, such as lavapipe. Its threads play the part of the GPU.
+    SoftwareGpu,
+    /// A compiler of shaders, within a driver or beside it.
+    ShaderCompiler,
+    /// A Vulkan layer or a preloaded library that draws over the game or watches it.
+    Overlay,
+    /// Orbit's own Vulkan layer.
+    OrbitLayer,
+    Kernel,
+    /// Code that was generated at run time and has no name, such as a software GPU's shaders.
+    Generated,
+}
+
+/// How a module is recognised. Paths are compared in lower case, since Windows ignores case.
+enum ModulePattern {
+    NameStarts(&'static str),
+    NameEnds(&'static str),
+    InFolder(&'static str),
+}
+
+/// The first entry that matches decides.
+const MODULES: &[(CodeOrigin, &[ModulePattern])] = {
+    use CodeOrigin::*;
+    use ModulePattern::*;
+    &[
+        (Kernel, &[NameStarts("[kernel]")]),
+        (Generated, &[NameStarts("[jit]")]),
+        (OrbitLayer, &[NameStarts("liborbitvulkanlayer")]),
+        (
+            ShaderCompiler,
+            &[
+                NameStarts("libllvm"),
+                NameStarts("libnvidia-gpucomp"),
+                NameStarts("libnvidia-glvkspirv"),
+                NameStarts("libigc"),
+                NameStarts("libshaderc"),
+                NameStarts("libglslang"),
+                NameStarts("libspirv-tools"),
+                NameStarts("libvkd3d-shader"),
+                NameStarts("libdxcompiler"),
+                NameStarts("d3dcompiler_"),
+            ],
+        ),
+        (
+            SoftwareGpu,
+            &[NameStarts("libvulkan_lvp"), NameStarts("libvk_swiftshader")],
+        ),
+        (
+            Driver,
+            &[
+                NameStarts("libvulkan_"),
+                NameStarts("libgallium"),
+                NameStarts("libnvidia"),
+                NameStarts("libglx_"),
+                NameStarts("libegl_"),
+                NameStarts("libdrm"),
+                NameStarts("libmali"),
+                NameStarts("amdvlk"),
+                NameEnds("_dri.so"),
+                // Mesa's layer that chooses the device is part of every Mesa installation.
+                NameStarts("libvklayer_mesa_device_select"),
+            ],
+        ),
+        (
+            Overlay,
+            &[
+                NameStarts("libvklayer"),
+                NameStarts("libmangohud"),
+                NameStarts("libvkbasalt"),
+                NameStarts("libobs_glcapture"),
+                NameStarts("librenderdoc"),
+                NameStarts("gameoverlayrenderer"),
+                NameStarts("steamoverlayvulkanlayer"),
+            ],
+        ),
+        (
+            Translator,
+            &[
+                NameStarts("d3d8."),
+                NameStarts("d3d9."),
+                NameStarts("d3d10"),
+                NameStarts("d3d11."),
+                NameStarts("d3d12"),
+                NameStarts("dxgi."),
+                NameStarts("wined3d."),
+                NameStarts("libdxvk"),
+                NameStarts("libvkd3d"),
+            ],
+        ),
+        (
+            Library,
+            &[
+                // Labels such as `[vdso]`.
+                NameStarts("["),
+                // Runtimes that games ship beside themselves.
+                NameStarts("libc.so"),
+                NameStarts("libm.so"),
+                NameStarts("libstdc++"),
+                NameStarts("libc++"),
+                NameStarts("libgcc_s"),
+                NameStarts("libpthread"),
+                NameStarts("libwinpthread"),
+                NameStarts("libvulkan"),
+                NameStarts("libsdl"),
+                NameStarts("liborbitinstrument"),
+                NameStarts("ld-"),
+                NameStarts("msvcp"),
+                NameStarts("vcruntime"),
+                NameStarts("ucrtbase"),
+                // Wine, and what Proton adds to it, wherever they are installed.
+                NameStarts("wineserver"),
+                NameStarts("wine64"),
+                NameStarts("wine-preloader"),
+                InFolder("/x86_64-windows/"),
+                InFolder("/x86_64-unix/"),
+                InFolder("/i386-windows/"),
+                InFolder("/i386-unix/"),
+                InFolder("/drive_c/windows/"),
+            ],
+        ),
+    ]
+};
+
+/// Where a system keeps its libraries. Distributions put games there too, so only a file whose name
+/// begins with `lib` counts.
+const SYSTEM_FOLDERS: [&str; 6] = [
+    "/usr/lib",
+    "/lib",
+    "/run/host/",
+    "/nix/store/",
+    "/usr/local/lib",
+    "/overrides/",
+];
+
+/// Parts of the paths of source files that are compiled into a game without being the game's:
+/// standard libraries, system headers, the C++ bindings of Vulkan, and packages that cargo fetched.
+const LIBRARY_SOURCES: [&str; 9] = [
+    "/vulkan/vulkan",
+    "/usr/include/",
+    "/include/c++/",
+    "/lib/gcc/",
+    "/lib/clang/",
+    "/rustc/",
+    "/rust/library/",
+    "/rust/deps/",
+    "/.cargo/registry/",
+];
+
+/// How the functions of Mesa's shader compilers begin. They are linked into its drivers.
+const COMPILER_FUNCTIONS: [&str; 6] = [
+    "nir_",
+    "aco::",
+    "aco_",
+    "spirv_to_nir",
+    "brw_compile",
+    "gallivm_compile",
+];
+
+impl CodeOrigin {
+    pub(crate) fn of_module(module: &Module) -> Self {
+        let (path, name) = (module.path.to_lowercase(), module.name().to_lowercase());
+        let matches = |pattern: &ModulePattern| match *pattern {
+            ModulePattern::NameStarts(start) => name.starts_with(start),
+            ModulePattern::NameEnds(end) => name.ends_with(end),
+            ModulePattern::InFolder(folder) => path.contains(folder),
+        };
+        let known = MODULES.iter().find(|(_, it)| it.iter().any(matches));
+        let is_system_library =
+            name.starts_with("lib") && SYSTEM_FOLDERS.iter().any(|it| path.starts_with(it));
+        match known {
+            Some((origin, _)) => *origin,
+            None if is_system_library => Self::Library,
+            None => Self::Game,
+        }
+    }
+
+    /// Whether it is part of the graphics stack below the game.
+    pub(crate) fn is_graphics(self) -> bool {
+        use CodeOrigin::*;
+        matches!(self, Translator | Driver | SoftwareGpu | ShaderCompiler)
+    }
+}
+
+/// The origins of one capture's code. Its modules are classified once, when this is made.
+pub(crate) struct CodeOrigins<'a> {
+    capture: &'a Capture,
+    /// By module id.
+    modules: Vec<CodeOrigin>,
+}
+
+impl<'a> CodeOrigins<'a> {
+    pub(crate) fn new(capture: &'a Capture) -> Self {
+        let known = capture.modules().map(|(_, it)| CodeOrigin::of_module(it));
+        // The first id stands for addresses outside every module.
+        let modules = [CodeOrigin::Generated].into_iter().chain(known).collect();
+        Self { capture, modules }
+    }
+
+    /// Whether any stack of the capture passes through code of this origin.
+    pub(crate) fn has(&self, origin: CodeOrigin) -> bool {
+        self.modules.contains(&origin)
+    }
+
+    /// The origin of the module that holds a location.
+    pub(crate) fn of_location(&self, location: LocationId) -> CodeOrigin {
+        let module = self.capture.location(location).module;
+        let origin = self.modules.get(module.index());
+        origin.copied().unwrap_or(CodeOrigin::Generated)
+    }
+
+    /// The origin of one function of a location's inline chain. A game's module also holds the
+    /// templates of the standard library, and a driver's also holds its compiler.
+    pub(crate) fn of_frame(&self, location: LocationId, frame: &SourceFrame) -> CodeOrigin {
+        let name = self.capture.function_name(frame.function);
+        match self.of_location(location) {
+            CodeOrigin::Game if is_library_code(name, self.capture.text(frame.file)) => {
+                CodeOrigin::Library
+            }
+            // A JIT that names its code is running the game, as the JVM and Mono do.
+            CodeOrigin::Generated if !name.starts_with('[') => CodeOrigin::Game,
+            CodeOrigin::Driver | CodeOrigin::SoftwareGpu
+                if COMPILER_FUNCTIONS.iter().any(|it| name.starts_with(it)) =>
+            {
+                CodeOrigin::ShaderCompiler
+            }
+            origin => origin,
+        }
+    }
+}
+
+/// Whether a function in a game's module comes from a standard library. `source` is its source
+/// file, or empty if that is unknown.
+fn is_library_code(name: &str, source: &str) -> bool {
+    if name.ends_with("@plt") || LIBRARY_SOURCES.iter().any(|it| source.contains(it)) {
+        return true;
+    }
+    // C and C++ reserve these names for their own libraries, wherever the headers lie.
+    const RESERVED: [&str; 3] = ["std::", "__", "_start"];
+    // A C++ template's name begins with its return type, and a Rust trait method's with `<`.
+    let before_arguments =
+        (name.trim_start_matches(['<', '&']).split(['(', '<']).next()).unwrap_or(name);
+    let path = match name.starts_with('<') {
+        true => before_arguments.split(" as ").next(),
+        false => before_arguments.rsplit(' ').next(),
+    };
+    let path = path.unwrap_or(name);
+    let is_allocator = name.starts_with("operator new") || name.starts_with("operator delete");
+    if is_allocator || RESERVED.iter().any(|it| path.starts_with(it)) {
+        return true;
+    }
+    // `core` and `alloc` are Rust's libraries, but any C++ game may have such a namespace. Where no
+    // source file settles it, the parameter list does: only C++ names have one.
+    let is_rust = source.is_empty() && orbit_symbols::without_parameters(name) == name;
+    let is_primitive_type = name.starts_with('<') && !path.contains("::");
+    let rust_libraries = ["core::", "alloc::", "hashbrown::", "ash::"];
+    is_rust && (is_primitive_type || rust_libraries.iter().any(|it| path.starts_with(it)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn standard_library_code_is_not_the_games() {
+        for (name, source) in [
+            ("std::mutex::lock()", ""),
+            ("void std::this_thread::sleep_for<long>(long const&)", ""),
+            ("<std::fs::File as std::io::Read>::read", ""),
+            ("<u64 as core::iter::Sum>::sum", ""),
+            ("<&[u8] as std::io::Read>::read", ""),
+            ("core::ptr::drop_in_place<game::World>", ""),
+            (
+                "core::hint::black_box",
+                "/rustc/0a1b/library/core/src/hint.rs",
+            ),
+            ("operator new(unsigned long)", ""),
+            (
+                "_mm_pause",
+                "/usr/lib/gcc/x86_64-linux-gnu/12/include/xmmintrin.h",
+            ),
+            ("memcpy@plt", ""),
+        ] {
+            assert!(is_library_code(name, source), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_games_namespace_may_be_called_core() {
+        for (name, source) in [
+            ("core::rebuild_navmesh()", ""),
+            ("core::rebuild_navmesh", "/src/game/navmesh.cc"),
+            ("alloc::Arena::grow(unsigned long)", ""),
+            ("World::update(std::string)", ""),
+            ("<game::World as core::ops::Drop>::drop", ""),
+            ("std::string name<int>()", ""),
+        ] {
+            assert!(!is_library_code(name, source), "{name}");
+        }
+    }
+
+    #[test]
+    fn modules_are_known_wherever_they_are_installed() {
+        use CodeOrigin::*;
+        for (path, origin) in [
+            ("/usr/lib/games/openarena/ioquake3", Game),
+            ("/games/x/libengine.so", Game),
+            ("/usr/lib/x86_64-linux-gnu/libz.so.1", Library),
+            ("/games/x/D3D11.dll", Translator),
+            ("/opt/mesa/libvulkan_radeon.so", Driver),
+            ("/opt/mesa/libvulkan_lvp.so", SoftwareGpu),
+            ("/usr/lib/mangohud/libMangoHud.so", Overlay),
+            ("/proton/lib/wine/x86_64-unix/ntdll.so", Library),
+        ] {
+            let path = path.to_owned();
+            let module = Module {
+                path,
+                ..Module::default()
+            };
+            assert_eq!(CodeOrigin::of_module(&module), origin, "{module:?}");
+        }
+    }
+}

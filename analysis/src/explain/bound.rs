@@ -1,0 +1,172 @@
+//! What sets the pace of ordinary frames, and how much headroom they have.
+
+use orbit_capture::{GpuSpanKind, TimeRange, TrackKind};
+
+use super::activity::{Activity, Basis};
+use super::blame::ordinary_path;
+use super::classify::ActivityClass;
+use super::gpu;
+use super::thresholds::*;
+use super::verdict::{Bound, Headroom};
+use super::window::{Subject, TimeWindow};
+use crate::call_stack::Polling;
+use crate::frames::Frame;
+use crate::selection::{clip, length};
+use crate::stats::{Sorted, covered, merged};
+
+/// The time on some critical paths, by what held the frame up.
+#[derive(Clone, Copy, Default)]
+struct PathTimes {
+    cpu: f64,
+    gpu: f64,
+    /// Waits of the graphics stack during which the GPU had nothing left to do for them.
+    display: f64,
+    limiter: f64,
+    /// Spins that yield or pause. They are a limiter if they also read the clock, and otherwise
+    /// wait for work on other threads.
+    spinning: f64,
+    spins_on_clock: bool,
+}
+
+impl PathTimes {
+    /// `gpu_ends` are the times at which command buffers finished, in order.
+    fn add(&mut self, activity: &Activity, gpu_ends: &[u64]) {
+        use ActivityClass::*;
+        let ends_with_gpu = || {
+            let since = activity
+                .range
+                .end
+                .saturating_sub(GPU_WAKE_DELAY)
+                .max(activity.range.start);
+            gpu_ends
+                .get(gpu_ends.partition_point(|end| *end < since))
+                .is_some_and(|end| *end <= activity.range.end)
+        };
+        let share = match (activity.class, activity.basis) {
+            (Sleep, _) | (Running, Basis::Sample(Some(Polling::Clock))) => &mut self.limiter,
+            (Running, Basis::Sample(Some(Polling::Thread))) => {
+                self.spins_on_clock |= activity
+                    .stack
+                    .as_ref()
+                    .is_some_and(|it| it.polling == Some(Polling::Clock));
+                &mut self.spinning
+            }
+            (Gpu, Basis::Sample(_)) => &mut self.gpu,
+            (Swapchain, Basis::Sample(None)) => &mut self.cpu,
+            // DXVK waits for the display in `vkWaitForFences`, and a swapchain waits for the GPU.
+            (Gpu | Swapchain, _)
+                if ends_with_gpu() || activity.class == Gpu && gpu_ends.is_empty() =>
+            {
+                &mut self.gpu
+            }
+            (Gpu | Swapchain, _) => &mut self.display,
+            (Running | Unsampled | PageFault | Preempted | Compile | DeviceMemory, _) => {
+                &mut self.cpu
+            }
+            (Io | OutsideLock | Blocked | Stopped, _) => return,
+        };
+        *share += activity.ns;
+    }
+
+    /// Counts the spinning as what it turned out to be.
+    fn settled(mut self) -> Self {
+        let share = if self.spins_on_clock {
+            &mut self.limiter
+        } else {
+            &mut self.cpu
+        };
+        *share += std::mem::take(&mut self.spinning);
+        self
+    }
+
+    fn max(self, other: Self) -> Self {
+        Self {
+            cpu: self.cpu.max(other.cpu),
+            gpu: self.gpu.max(other.gpu),
+            display: self.display.max(other.display),
+            limiter: self.limiter.max(other.limiter),
+            ..self
+        }
+    }
+}
+
+/// Judges by `frames`, a sample of the ordinary ones.
+pub(super) fn of(subject: &Subject<'_>, frames: &[Frame]) -> (Bound, Headroom) {
+    let stacks = subject.stacks();
+    // A pipeline of threads is as slow as its slowest stage, so both of its ends are looked at.
+    let (mut presenter, mut game, mut gpu_busy) =
+        (PathTimes::default(), PathTimes::default(), None);
+    for frame in frames {
+        let buffers = gpu::spans(subject, &[TrackKind::GpuCommandBuffers], &frame.range());
+        let buffers = buffers
+            .iter()
+            .filter(|(_, it)| it.kind == GpuSpanKind::CommandBuffer);
+        let busy: Vec<TimeRange> = merged(buffers.clone().map(|(_, it)| it.start..it.end));
+        if !busy.is_empty() {
+            *gpu_busy.get_or_insert(0.0) +=
+                covered(busy.into_iter().map(|it| clip(it, &frame.range()))) as f64;
+        }
+        let gpu_ends = Sorted::from_iter(buffers.map(|(_, it)| it.end));
+        let window = TimeWindow::new(subject, &stacks, frame.range());
+        let game_thread =
+            Some(subject.frame_threads.game_thread(frame)).filter(|tid| *tid != frame.tid);
+        for (times, tid) in [(&mut presenter, Some(frame.tid)), (&mut game, game_thread)] {
+            let path = tid
+                .map(|tid| ordinary_path(&window, tid))
+                .unwrap_or_default();
+            path.iter()
+                .for_each(|activity| times.add(activity, gpu_ends.values()));
+        }
+    }
+    let total = frames
+        .iter()
+        .map(|it| length(&it.range()) as f64)
+        .sum::<f64>();
+    let times = presenter.settled().max(game.settled());
+    let share = |ns: f64| ns / total.max(1.0);
+    let bound = if share(gpu_busy.unwrap_or(0.0)) >= SATURATED_SHARE {
+        Bound::Gpu
+    } else if share(times.cpu) >= 1.0 - PACED_SHARE {
+        Bound::Cpu
+    } else if share(times.limiter) >= PACED_SHARE && times.limiter >= times.display {
+        Bound::Limiter
+    } else if share(times.display) >= PACED_SHARE && keeps_to_a_refresh(frames) {
+        Bound::Presentation
+    } else if share(times.cpu + times.gpu) < 1.0 / 3.0 {
+        Bound::Unknown
+    } else if times.gpu > times.cpu {
+        Bound::Gpu
+    } else {
+        Bound::Cpu
+    };
+    let per_frame = |ns: f64| (ns / frames.len() as f64) as u64;
+    let has_states = frames.iter().any(|it| subject.is_recorded(it.tid));
+    // Where the CPU and the GPU take turns, more work on either makes the frame longer.
+    let cpu_room = match bound {
+        Bound::Cpu => 0.0,
+        _ => total - times.cpu,
+    };
+    let headroom = Headroom {
+        frame_ns: (!frames.is_empty()).then(|| per_frame(total)),
+        cpu_ns: (has_states && bound != Bound::Unknown).then(|| per_frame(cpu_room)),
+        gpu_ns: gpu_busy.map(|busy| {
+            if bound == Bound::Gpu {
+                0
+            } else {
+                per_frame(total - busy)
+            }
+        }),
+    };
+    (bound, headroom)
+}
+
+/// Whether frames are as even as a display would make them, and no faster than any display.
+fn keeps_to_a_refresh(frames: &[Frame]) -> bool {
+    let median = Sorted::from_iter(frames.iter().map(Frame::duration))
+        .median()
+        .unwrap_or(0);
+    let deviation =
+        Sorted::from_iter(frames.iter().map(|it| it.duration().abs_diff(median))).median();
+    median >= SHORTEST_REFRESH
+        && deviation.is_some_and(|it| it as f64 <= STEADY_DEVIATION * median as f64)
+}

@@ -1,0 +1,332 @@
+//! The critical path: the chain of threads that decided when a frame ended.
+//!
+//! The walk goes backwards in time, from the end of the frame on the thread that ended it. Of every
+//! wait it asks who ended it, whatever the system call was, and goes on with that thread for as long
+//! as the wait lasted. It then returns to the thread that waited. So the segments of a path cover
+//! the frame exactly once, and a wait of a microsecond can never take the blame for more than that.
+
+use std::rc::Rc;
+
+use orbit_capture::{Call, CallSource, Time, TimeRange, TrackKind};
+
+use super::habits::{Habits, Handoff};
+use super::thresholds::*;
+use super::timeline::{Doing, ThreadSpan, ThreadTimeline, Wait, WaitEnd, thread_events};
+use super::verdict::Dependency;
+use super::window::TimeWindow;
+use crate::call_stack::{CallStack, Polling};
+use crate::selection::length;
+use crate::system_calls::KernelReason;
+
+/// Every wait for a Windows object ends in this process. It is no descendant of a game that was
+/// started while Wine was already running, and then the capture does not show what it relayed.
+const WINESERVER: &str = "wineserver";
+
+/// A thread on the path that depended on the next one.
+#[derive(Debug)]
+pub(super) struct Hop {
+    pub(super) tid: u32,
+    pub(super) range: TimeRange,
+    pub(super) dependency: Dependency,
+    /// Whether the next thread was deduced from timing, rather than named by the kernel.
+    pub(super) is_inferred: bool,
+    /// Where it waited.
+    pub(super) stack: Option<Rc<CallStack>>,
+    /// The thread that waited for this one in turn.
+    pub(super) previous: Option<Rc<Hop>>,
+}
+
+/// The hops of a chain, from the last one back to the frame's thread.
+pub(super) fn hops(last: &Option<Rc<Hop>>) -> impl Iterator<Item = &Hop> {
+    std::iter::successors(last.as_deref(), |hop| hop.previous.as_deref())
+}
+
+/// A stretch of the path during which one thread did one thing.
+#[derive(Clone, Debug)]
+pub(super) struct PathSegment {
+    pub(super) tid: u32,
+    pub(super) range: TimeRange,
+    pub(super) doing: Doing,
+    /// The threads that were waiting for it. `None` on the thread where the path begins.
+    pub(super) chain: Option<Rc<Hop>>,
+}
+
+/// A thread that is being followed.
+struct FollowedThread {
+    tid: u32,
+    /// The walk returns to the thread before it at this time.
+    until: Time,
+    chain: Option<Rc<Hop>>,
+    /// Back to this time lies a loop of waits for which no waker was found.
+    no_waker_until: Time,
+}
+
+/// A wait, or a loop of waits, and the thread that it was for.
+struct AwaitedThread {
+    tid: u32,
+    since: Time,
+    dependency: Dependency,
+    is_inferred: bool,
+}
+
+/// Finds critical paths in one window.
+pub(super) struct PathTracer<'a> {
+    window: &'a TimeWindow<'a>,
+    /// `None` for typical frames, in which nothing is unusual.
+    habits: Option<&'a Habits<'a>>,
+    typical_frame_ns: u64,
+    inferences: usize,
+}
+
+impl<'a> PathTracer<'a> {
+    pub(super) fn new(
+        window: &'a TimeWindow<'a>,
+        habits: Option<&'a Habits<'a>>,
+        typical_frame_ns: u64,
+    ) -> Self {
+        Self {
+            window,
+            habits,
+            typical_frame_ns,
+            inferences: 0,
+        }
+    }
+
+    /// The path through `range` that ends on thread `tid`, latest segment first.
+    pub(super) fn trace(&mut self, tid: u32, range: &TimeRange) -> Vec<PathSegment> {
+        let mut followed = vec![FollowedThread {
+            tid,
+            until: range.start,
+            chain: None,
+            no_waker_until: Time::MAX,
+        }];
+        let (mut path, mut time) = (Vec::new(), range.end);
+        // Damaged data can name threads that woke each other at the same moment.
+        let mut hops_without_progress = 0;
+        while let Some(thread) = followed.last_mut() {
+            let timeline = self.window.timeline(thread.tid);
+            let Some(index) = timeline.index_before(time).filter(|_| time > thread.until) else {
+                followed.pop();
+                continue;
+            };
+            let span = &timeline.spans[index];
+            let awaited = match hops(&thread.chain).count().max(hops_without_progress) {
+                MOST_HOPS.. => None,
+                _ => self.awaited(&timeline, index, time, thread),
+            };
+            let Some(awaited) = awaited else {
+                let start = span.range.start.max(thread.until);
+                path.push(PathSegment {
+                    tid: thread.tid,
+                    range: start..time,
+                    doing: span.doing.clone(),
+                    chain: thread.chain.clone(),
+                });
+                (time, hops_without_progress) = (start, 0);
+                continue;
+            };
+            hops_without_progress += 1;
+            let hop = Hop {
+                tid: thread.tid,
+                range: awaited.since..time,
+                dependency: awaited.dependency,
+                is_inferred: awaited.is_inferred,
+                stack: span.stack().cloned(),
+                previous: thread.chain.clone(),
+            };
+            match followed.iter().position(|it| it.tid == awaited.tid) {
+                // A worker waited for its job from the very thread that then waited for the result.
+                Some(earlier) => followed.truncate(earlier + 1),
+                None => followed.push(FollowedThread {
+                    tid: awaited.tid,
+                    until: awaited.since,
+                    chain: Some(Rc::new(hop)),
+                    no_waker_until: Time::MAX,
+                }),
+            }
+        }
+        path
+    }
+
+    /// The thread that `thread` was waiting for just before `time`, which lies in span `index`.
+    fn awaited(
+        &mut self,
+        timeline: &ThreadTimeline,
+        index: usize,
+        time: Time,
+        thread: &mut FollowedThread,
+    ) -> Option<AwaitedThread> {
+        let span = &timeline.spans[index];
+        let waker = match &span.doing {
+            Doing::Unborn(creator) if self.window.subject.is_recorded(*creator) => {
+                return Some(AwaitedThread {
+                    tid: *creator,
+                    since: thread.until,
+                    dependency: Dependency::Created,
+                    is_inferred: false,
+                });
+            }
+            Doing::Waiting(wait) => self.recorded_waker(wait),
+            Doing::Spinning(..) => None,
+            _ => return None,
+        };
+        if waker.is_none() && time > thread.no_waker_until {
+            return None;
+        }
+        let waits = self.wait_loop(thread, timeline, index, waker);
+        let since = waits.last()?.range.start.max(thread.until);
+        if let Some(tid) = waker {
+            return Some(AwaitedThread {
+                tid,
+                since,
+                dependency: Dependency::Woken,
+                is_inferred: false,
+            });
+        }
+        thread.no_waker_until = since;
+        // Inside a Vulkan call, the GPU's timestamps and the compiler's samples are better evidence.
+        let capture = self.window.subject.capture;
+        let mut calls =
+            thread_events::<Call>(capture, TrackKind::Calls, thread.tid, &(time - 1..time));
+        if calls.any(|call| call.source == CallSource::Vulkan) {
+            return None;
+        }
+        let (dependency, handoff) = self.handoff(&waits)?;
+        let habits = self.habits.filter(|_| {
+            time - since >= SHORTEST_INFERRED_WAIT && self.inferences < MOST_INFERENCES
+        })?;
+        self.inferences += 1;
+        let waiting = Vec::from_iter(hops(&thread.chain).map(|hop| hop.tid).chain([thread.tid]));
+        let unusual = habits.awaited_thread(self.window, &waiting, &(since..time), handoff);
+        // A relay waits for the game, even if all that the game did meanwhile was to wait in turn.
+        let feeder = self.window.subject.frame_threads.feeder_of(thread.tid);
+        let tid = unusual
+            .or(feeder.filter(|it| dependency == Dependency::Blocked && !waiting.contains(it)))?;
+        thread.no_waker_until = Time::MAX;
+        Some(AwaitedThread {
+            tid,
+            since,
+            dependency,
+            is_inferred: true,
+        })
+    }
+
+    fn recorded_waker(&self, wait: &Wait) -> Option<u32> {
+        match wait.end {
+            WaitEnd::Thread(tid) if self.window.subject.is_recorded(tid) => Some(tid),
+            _ => None,
+        }
+    }
+
+    /// The wait or spin at `last`, and the earlier turns of the same loop, latest first.
+    ///
+    /// A loop of timed waits is one wait, and only its last turn tells what it was for. The same
+    /// goes for a server such as wineserver: the requests that it served meanwhile, for threads that
+    /// were going about their routine, had no part in the answer that ended the wait.
+    fn wait_loop<'t>(
+        &self,
+        thread: &FollowedThread,
+        timeline: &'t ThreadTimeline,
+        last: usize,
+        waker: Option<u32>,
+    ) -> Vec<&'t ThreadSpan> {
+        let mut waits = vec![&timeline.spans[last]];
+        let (mut place, mut ran) = (timeline.spans[last].stack(), 0);
+        let earlier = timeline.spans[..last].iter().rev();
+        for span in earlier
+            .take_while(|it| it.range.end > thread.until)
+            .take(MOST_LOOP_WAITS)
+        {
+            let belongs = match &span.doing {
+                Doing::Running if ran + length(&span.range) <= LOOP_BODY => {
+                    ran += length(&span.range);
+                    continue;
+                }
+                Doing::Runnable(_) => continue,
+                // A limiter that spins on the clock is not part of the wait that follows it.
+                Doing::Spinning(Polling::Clock, _) => matches!(waits[0].doing, Doing::Spinning(..)),
+                Doing::Spinning(..) => true,
+                Doing::Waiting(wait) => {
+                    // Waits beyond the budget for stacks have none, and may be at any place.
+                    let is_elsewhere =
+                        (place.zip(wait.stack.as_ref())).is_some_and(|(a, b)| !a.is_same_place(b));
+                    place = place.or(wait.stack.as_ref());
+                    !is_elsewhere && self.was_in_vain(thread, wait, &span.range, waker)
+                }
+                _ => false,
+            };
+            if !belongs {
+                break;
+            }
+            waits.push(span);
+            ran = 0;
+        }
+        waits
+    }
+
+    /// Whether an earlier turn of a loop ended without what the loop was waiting for. The last turn
+    /// was ended by `last_waker`.
+    fn was_in_vain(
+        &self,
+        thread: &FollowedThread,
+        wait: &Wait,
+        during: &TimeRange,
+        last_waker: Option<u32>,
+    ) -> bool {
+        let Some(waker) = self.recorded_waker(wait) else {
+            return !wait.is_uninterruptible && wait.reason() != Some(KernelReason::File);
+        };
+        let pid = |tid| self.window.subject.capture.thread(tid).map(|it| it.pid);
+        if last_waker == Some(waker) {
+            // Under Wine even a timeout is a message from the server.
+            return pid(waker) != pid(thread.tid);
+        }
+        hops(&thread.chain).any(|hop| hop.tid == waker && pid(waker) != pid(thread.tid))
+            || last_waker.is_some()
+                && (self.habits).is_some_and(|it| it.is_routine(self.window, waker, during))
+    }
+
+    /// How a thread that nobody is known to have woken may still have depended on another. `waits`
+    /// are the turns of its loop, latest first.
+    fn handoff(&self, waits: &[&ThreadSpan]) -> Option<(Dependency, Handoff)> {
+        let finished_within = |delay: u64| Handoff {
+            delay: delay.saturating_add(NOTICE_DELAY),
+            must_finish: true,
+        };
+        // The relay threads between the awaited work and this wait take up to a frame each.
+        let woken_by_somebody = Handoff {
+            delay: (self.typical_frame_ns.saturating_mul(FRAMES_IN_FLIGHT))
+                .saturating_add(NOTICE_DELAY),
+            must_finish: false,
+        };
+        let wait = match &waits[0].doing {
+            Doing::Waiting(wait) => wait,
+            // The GPU's own timestamps say what it was doing.
+            Doing::Spinning(Polling::Gpu, _) => return None,
+            _ => return Some((Dependency::Polled, finished_within(0))),
+        };
+        // One long sleep is no loop, even if a short wait happened to come just before it.
+        let (nap, whole) = (
+            length(&waits[0].range),
+            waits[0].range.end - waits[waits.len() - 1].range.start,
+        );
+        let nap = (nap as f64 <= MOST_OF_EXCESS * whole as f64)
+            .then(|| (Dependency::Polled, finished_within(nap)));
+        let is_wineserver = |tid| {
+            let thread = self.window.subject.capture.thread(tid);
+            thread.is_some_and(|it| it.name.starts_with(WINESERVER))
+        };
+        match (wait.end, wait.reason()) {
+            (WaitEnd::Timer, _) | (WaitEnd::Unknown, Some(KernelReason::Sleep)) => nap,
+            (_, Some(KernelReason::File | KernelReason::PageFault | KernelReason::Sleep)) => None,
+            (WaitEnd::Thread(tid), _) if !is_wineserver(tid) => None,
+            (WaitEnd::Interrupt, Some(KernelReason::Transfer | KernelReason::Poll))
+                if !wait.is_uninterruptible =>
+            {
+                Some((Dependency::Blocked, finished_within(0)))
+            }
+            (WaitEnd::Interrupt, _) => None,
+            _ => Some((Dependency::Blocked, woken_by_somebody)),
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Finds the frames that took too long, and says why. `docs/hitches.md` describes the method.
+//!
+//! A verdict passes through these modules, in order:
+//!
+//! | module | does |
+//! |---|---|
+//! | `detect` | picks the slow frames and episodes, by their durations |
+//! | `timeline`, `window` | read what each thread did around them |
+//! | `critical_path`, `habits` | follow each wait to the thread that ended it |
+//! | `activity`, `classify` | say what the thread at the end of the chain was doing |
+//! | `excess`, `gpu`, `blame` | compare that with typical frames, and divide the time lost |
+//! | `cause`, `culprit`, `files` | decide each part's kind, culprit and confidence |
+//! | `wording` | puts it into words |
+//!
+//! Every number that they judge by is in `thresholds`.
+
+mod activity;
+mod blame;
+mod bound;
+mod cause;
+mod causes;
+mod classify;
+mod critical_path;
+mod culprit;
+mod detect;
+mod episodes;
+mod excess;
+mod files;
+mod gpu;
+mod groups;
+mod habits;
+mod notes;
+#[cfg(test)]
+mod tests;
+mod thresholds;
+mod timeline;
+mod verdict;
+mod window;
+mod wording;
+
+use std::ops::Range;
+
+use orbit_capture::Capture;
+use rayon::prelude::*;
+
+pub use self::detect::SlowFrames;
+pub use self::thresholds::FEWEST_FRAMES;
+use self::thresholds::SAMPLED_FRAMES;
+pub use self::verdict::*;
+use self::window::Subject;
+use crate::frames::{Frame, FrameTrack};
+use crate::game_thread::spread_over_time;
+
+/// Explains the frames of one track.
+pub struct Explainer<'a> {
+    subject: Subject<'a>,
+    slow_frames: SlowFrames,
+}
+
+impl<'a> Explainer<'a> {
+    /// The slow frames are those that stand out from their neighbours, or those over `budget` if
+    /// there is one.
+    pub fn new(capture: &'a Capture, track: &'a FrameTrack, budget: Option<u64>) -> Self {
+        let subject = Subject::new(capture, track);
+        let is_same_scene =
+            |good: &[Frame], slow: &[Frame]| episodes::is_same_scene(&subject, good, slow);
+        let slow_frames = SlowFrames::find_with_slowdowns(&track.frames, budget, &is_same_scene);
+        Self {
+            subject,
+            slow_frames,
+        }
+    }
+
+    /// Explains the hitches among the frames `numbers`, and the episodes that reach into them.
+    pub fn explain(&self, numbers: Range<usize>) -> Explanation {
+        let (subject, slow_frames) = (&self.subject, &self.slow_frames);
+        let frames = &subject.track.frames;
+        let reaches_in = |it: &Range<usize>| it.start < numbers.end && it.end > numbers.start;
+        let wanted = Vec::from_iter(
+            (0..slow_frames.episodes.len())
+                .filter(|it| reaches_in(&slow_frames.episodes[*it].frames)),
+        );
+        let is_needed = |it: &&usize| {
+            numbers.contains(it)
+                || slow_frames
+                    .episode_of(**it)
+                    .is_some_and(|it| wanted.contains(&it))
+        };
+        let needed = Vec::from_iter(slow_frames.hitches.iter().filter(is_needed));
+        let mut hitches: Vec<Hitch> = needed
+            .into_par_iter()
+            .map(|it| self.compare_with_typical(*it))
+            .collect();
+
+        let explain_episode =
+            |index: &usize| episodes::explain(subject, slow_frames, *index, &hitches);
+        let mut episodes: Vec<Episode> = wanted.par_iter().map(explain_episode).collect();
+        episodes.sort_by_key(|episode| episode.first_frame);
+        hitches.retain(|hitch| numbers.contains(&hitch.frame));
+        for hitch in &mut hitches {
+            hitch.episode = episodes.iter().position(|it| it.worst_frame == hitch.frame);
+        }
+        if !numbers.is_empty() && numbers.end == frames.len() {
+            episodes.extend(episodes::freeze(subject, slow_frames));
+        }
+
+        let lone = hitches
+            .iter()
+            .filter(|it| !slow_frames.is_in_episode(it.frame))
+            .map(Hitch::excess);
+        let lost_ns = lone
+            .chain(episodes.iter().map(|it| it.lost_ns))
+            .fold(0, u64::saturating_add);
+        let (bound, headroom) = bound::of(subject, &self.ordinary_frames(numbers.clone()));
+        Explanation {
+            track: subject.track.name.clone(),
+            frames: numbers.len(),
+            groups: groups::of(&hitches),
+            hitches,
+            episodes,
+            lost_ns,
+            bound,
+            headroom,
+            notes: notes::missing_evidence(subject),
+        }
+    }
+
+    /// Compares any frame, slow or not, with typical ones, and breaks the whole of it down too.
+    pub fn explain_frame(&self, number: usize) -> Hitch {
+        let hitch = self.compare_with_typical(number);
+        let frame = self.subject.track.frames[number];
+        Hitch {
+            breakdown: causes::breakdown(
+                &self.subject,
+                frame,
+                &hitch.typical_frames,
+                hitch.typical_ns,
+            ),
+            ..hitch
+        }
+    }
+
+    fn compare_with_typical(&self, number: usize) -> Hitch {
+        let (subject, frame) = (&self.subject, self.subject.track.frames[number]);
+        let (typical_ns, near) = self.slow_frames.typical(number);
+        let typical_frames = causes::typical_frames(subject, near, typical_ns);
+        let found = causes::of_frames(subject, &[frame], &typical_frames, typical_ns);
+        Hitch {
+            frame: number,
+            start_ns: frame.start,
+            duration_ns: frame.duration(),
+            typical_ns,
+            causes: causes::summed_up(
+                subject,
+                &frame,
+                found,
+                frame.duration().saturating_sub(typical_ns),
+            ),
+            episode: None,
+            caveats: notes::caveats(subject.capture, &frame),
+            breakdown: Vec::new(),
+            typical_frames,
+        }
+    }
+
+    /// A sample of the frames among `numbers` that are not slow. If there are none, those of the
+    /// whole track stand in, and if the whole track is slow, any frames do.
+    fn ordinary_frames(&self, numbers: Range<usize>) -> Vec<Frame> {
+        let frames = &self.subject.track.frames;
+        let choices = [
+            (numbers.clone(), false),
+            (0..frames.len(), false),
+            (numbers, true),
+        ];
+        let mut candidates = choices.into_iter().map(|(numbers, may_be_slow)| {
+            let fitting = numbers.filter(|it| may_be_slow || self.slow_frames.is_ordinary(*it));
+            let recorded = |frame: &Frame| !self.subject.left_out.touch(&frame.range());
+            Vec::from_iter(fitting.map(|it| frames[it]).filter(recorded))
+        });
+        let chosen = candidates.find(|frames| !frames.is_empty());
+        spread_over_time(&chosen.unwrap_or_default(), SAMPLED_FRAMES)
+    }
+}

@@ -1,0 +1,77 @@
+//! What a capture cannot show, and how to record it next time.
+
+use std::collections::BTreeMap;
+
+use orbit_capture::{Capture, LossSource, TrackKind};
+
+use super::thresholds::FEWEST_FRAMES;
+use super::window::Subject;
+use crate::frames::Frame;
+use crate::units;
+
+/// Why part of a frame's time has no cause.
+pub(super) fn why_unexplained(subject: &Subject<'_>, frame: &Frame) -> &'static str {
+    let capture = subject.capture;
+    let mut losses = capture
+        .losses()
+        .iter()
+        .filter(|loss| loss.touches(&frame.range()));
+    let has = |kind| capture.thread_track(kind, frame.tid).is_some();
+    match (
+        has(TrackKind::ThreadStates),
+        subject.sampling_period.is_some(),
+    ) {
+        _ if losses.any(|it| it.source == LossSource::FlightRecorder) => {
+            "the flight recorder did not save this moment"
+        }
+        _ if !caveats(capture, frame).is_empty() => "not shown: events were lost in this frame",
+        (true, true) => {
+            "spread over many small differences; a higher --frequency or hooks may show more"
+        }
+        (true, false) => "not shown: record with sampling on",
+        (false, _) => {
+            "not shown: record with sampling and thread states on; `orbit doctor` says whether they are permitted"
+        }
+    }
+}
+
+/// Reasons to trust the verdict on a frame less.
+pub(super) fn caveats(capture: &Capture, frame: &Frame) -> Vec<String> {
+    let mut by_source: BTreeMap<&str, u64> = BTreeMap::new();
+    let lost = capture.losses().iter().filter(|loss| !loss.omitted);
+    for loss in lost.filter(|loss| loss.touches(&frame.range())) {
+        let count = by_source.entry(loss.source.label()).or_default();
+        *count = count.saturating_add(loss.count);
+    }
+    let describe = |(source, count)| {
+        format!(
+            "{source} lost {} around this frame",
+            units::counted(count, "event")
+        )
+    };
+    by_source.into_iter().map(describe).collect()
+}
+
+/// The evidence that the whole capture lacks.
+pub(super) fn missing_evidence(subject: &Subject<'_>) -> Vec<String> {
+    let has = |kind| subject.capture.tracks_of(kind).next().is_some();
+    let too_few =
+        format!("there are too few frames to tell what is typical: it takes {FEWEST_FRAMES}");
+    let notes = [
+        (subject.track.frames.len() < FEWEST_FRAMES, &*too_few),
+        (
+            !has(TrackKind::Samples),
+            "there are no CPU samples, so no function can be named; record with sampling on",
+        ),
+        (
+            !has(TrackKind::ThreadStates),
+            "there are no thread states, so only waits inside Vulkan calls are seen",
+        ),
+        (
+            !subject.samples_kernel,
+            "recorded without root: the thread that ended a wait is inferred; root adds the true one, short waits' stacks, time in system calls and who had the core",
+        ),
+    ];
+    let applying = notes.into_iter().filter(|(applies, _)| *applies);
+    applying.map(|(_, note)| note.to_owned()).collect()
+}

@@ -1,0 +1,218 @@
+//! Waits for other threads, in the shapes that engines give them.
+
+use orbit_capture::Wakeup;
+
+use super::*;
+use crate::breakdown::breakdowns;
+use crate::frames::frame_tracks;
+
+/// The main thread hands a worker 40 ms of decompression in the special frame, and `wait`s for it.
+fn waiting_for_worker(recorder: Recorder, wait: impl Fn(&mut Story)) -> Explanation {
+    let story = Story::of_frames(recorder, |story, special| {
+        story.run(MAIN, 8, "update < main");
+        if special {
+            story.wait_for(WORKER, MAIN, "next_job < worker");
+            story.run(WORKER, 40, "decompress < worker");
+            wait(story);
+        }
+        story.present(MAIN);
+    });
+    story.explained()
+}
+
+#[test]
+fn a_wait_is_followed_whatever_the_call() {
+    for recorder in BOTH_RECORDERS {
+        for call in [
+            "sys_futex",
+            "sys_read",
+            "sys_poll",
+            "sys_wait4",
+            "sys_rt_sigtimedwait",
+        ] {
+            let stack = format!("{call} < libc.so.6!wait < join < main");
+            let explanation =
+                waiting_for_worker(recorder, |story| story.wait_in(MAIN, WORKER, &stack));
+            let cause = assert_verdict(&explanation, CauseKind::Lock, "decompress < worker");
+            let is_measured = cause.confidence == Confidence::Measured;
+            assert_eq!(is_measured, recorder == Recorder::Root);
+            assert_eq!(
+                (cause.tid, &cause.waiting_tids[..]),
+                (Some(WORKER), &[MAIN][..])
+            );
+        }
+    }
+}
+
+#[test]
+fn a_loop_of_timed_waits_is_one_wait() {
+    for recorder in BOTH_RECORDERS {
+        let explanation = waiting_for_worker(recorder, |story| {
+            let stack = "sys_futex < libc.so.6!timed_wait < join < main";
+            (0..7).for_each(|_| story.wait(MAIN, 5 * MS, stack, Wakeup::Timer, None));
+            story.wait_in(MAIN, WORKER, stack);
+        });
+        assert_verdict(&explanation, CauseKind::Lock, "decompress < worker");
+    }
+}
+
+#[test]
+fn a_thread_that_naps_or_yields_until_another_is_done_is_waiting() {
+    let naps = |story: &mut Story| (0..40).for_each(|_| story.sleep(MAIN, MS, "poll < main"));
+    let yields = |story: &mut Story| story.run(MAIN, 40, "libc.so.6!sched_yield < poll < main");
+    for recorder in BOTH_RECORDERS {
+        for explanation in [
+            waiting_for_worker(recorder, naps),
+            waiting_for_worker(recorder, yields),
+        ] {
+            let cause = assert_verdict(&explanation, CauseKind::Lock, "decompress < worker");
+            assert_eq!(cause.confidence, Confidence::Inferred);
+        }
+    }
+}
+
+#[test]
+fn naps_that_end_long_before_the_other_work_await_nothing() {
+    let explanation = waiting_for_worker(Recorder::Root, |story| {
+        (0..20).for_each(|_| story.sleep(MAIN, MS, "retry < main"));
+    });
+    assert_verdict(&explanation, CauseKind::Sleep, "retry");
+}
+
+#[test]
+fn a_short_wait_for_a_sleepy_thread_does_not_take_the_blame() {
+    let story = Story::of_frames(Recorder::Root, |story, special| {
+        story.run(
+            MAIN,
+            if special { 48 } else { 8 },
+            if special {
+                "load < main"
+            } else {
+                "update < main"
+            },
+        );
+        story.sleep(AUDIO, story.now(MAIN) - story.now(AUDIO), "mixer");
+        story.wait_for(MAIN, AUDIO, "play_sound < main");
+        story.present(MAIN);
+    });
+    assert_verdict(&story.explained(), CauseKind::Cpu, "load");
+}
+
+#[test]
+fn a_wait_is_followed_through_a_server_that_serves_others_meanwhile() {
+    let story = Story::of_frames(Recorder::Root, |story, special| {
+        let serve = |story: &mut Story, client| {
+            story.wait_in(SERVER, client, "sys_epoll_wait < wineserver!main_loop")
+        };
+        story.run(MAIN, 8, "update < main");
+        if special {
+            story.wait_for(WORKER, MAIN, "next_job < worker");
+            story.run(WORKER, 40, "decompress < worker");
+        }
+        while story.now(AUDIO) + 5 * MS < story.now(if special { WORKER } else { MAIN }) {
+            story.sleep(AUDIO, 4 * MS, "mixer");
+            serve(story, AUDIO);
+        }
+        if special {
+            serve(story, WORKER);
+            story.wait_in(MAIN, SERVER, "sys_read < libc.so.6!read < join < main");
+        }
+        story.present(MAIN);
+    });
+    let explanation = story.explained();
+    let cause = assert_verdict(&explanation, CauseKind::Lock, "decompress < worker");
+    assert_eq!(cause.waiting_tids, [MAIN, SERVER]);
+}
+
+#[test]
+fn many_short_jobs_are_added_up() {
+    for recorder in BOTH_RECORDERS {
+        let story = Story::of_frames(recorder, |story, special| {
+            story.run(MAIN, 8, "update < main");
+            for job in (0..20).filter(|_| special) {
+                let worker = POOL + job % 4;
+                story.wait_for(worker, MAIN, "next_job < worker");
+                story.run(worker, 2, "decompress < worker");
+                story.wait_for(MAIN, worker, "join < main");
+            }
+            story.present(MAIN);
+        });
+        assert_verdict(&story.explained(), CauseKind::Lock, "decompress < worker");
+    }
+}
+
+#[test]
+fn many_short_lived_threads_are_added_up() {
+    for recorder in BOTH_RECORDERS {
+        let story = Story::of_frames(recorder, |story, special| {
+            story.run(MAIN, 8, "update < main");
+            for thread in (POOL..POOL + 20).filter(|_| special) {
+                story.create(thread, MAIN);
+                story.run(thread, 2, "bake_probe");
+                story.wait_for(MAIN, thread, "join < main");
+            }
+            story.present(MAIN);
+        });
+        assert_verdict(&story.explained(), CauseKind::Lock, "bake_probe");
+    }
+}
+
+/// As under DXVK: the game feeds a command stream, which feeds the thread that presents.
+fn relayed(recorder: Recorder, stall: impl Fn(&mut Story)) -> Story {
+    Story::of_frames(recorder, |story, special| {
+        story.run(MAIN, 5, "update < main");
+        if special {
+            stall(story);
+        }
+        story.wait_for(RENDER, MAIN, "d3d11.dll!command_stream");
+        story.run(RENDER, 1, "d3d11.dll!command_stream");
+        story.wait_for(SUBMIT, RENDER, "d3d11.dll!submit");
+        story.present(SUBMIT);
+    })
+}
+
+#[test]
+fn relay_threads_are_looked_through() {
+    for recorder in BOTH_RECORDERS {
+        let works = relayed(recorder, |story| story.run(MAIN, 40, "load < main"));
+        assert_eq!(
+            assert_verdict(&works.explained(), CauseKind::Cpu, "load").tid,
+            Some(MAIN)
+        );
+        let sleeps = relayed(recorder, |story| story.sleep(MAIN, 40 * MS, "retry < main"));
+        assert_verdict(&sleeps.explained(), CauseKind::Sleep, "retry");
+        let waits = relayed(recorder, |story| {
+            story.wait_for(WORKER, MAIN, "next_job < worker");
+            story.run(WORKER, 40, "decompress < worker");
+            story.wait_for(MAIN, WORKER, "join < main");
+        });
+        assert_verdict(&waits.explained(), CauseKind::Lock, "decompress < worker");
+    }
+}
+
+#[test]
+fn a_relayed_frames_busy_time_is_the_game_threads() {
+    for recorder in BOTH_RECORDERS {
+        let capture = relayed(recorder, |_| {}).into_capture();
+        let track = &frame_tracks(&capture)[0];
+        assert_eq!(
+            breakdowns(&capture, track, &track.frames)[9]
+                .cpu_busy_ns
+                .map(|ns| (ns + MS / 2) / MS),
+            Some(5)
+        );
+    }
+}
+
+#[test]
+fn a_thread_that_is_always_busy_is_blamed_once_it_is_waited_for() {
+    let story = Story::of_frames(Recorder::Root, |story, special| {
+        story.run(MAIN, 8, "update < main");
+        story.run(WORKER, if special { 48 } else { 8 }, "stream_terrain");
+        if special {
+            story.wait_for(MAIN, WORKER, "need_terrain < main");
+        }
+        story.present(MAIN);
+    });
+    assert_verdict(&story.explained(), CauseKind::Lock, "stream_terrain");
+}

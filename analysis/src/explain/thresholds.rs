@@ -1,0 +1,146 @@
+//! Every number by which `explain` judges, with the reason for it. Times are in nanoseconds.
+
+use crate::frames::DEFAULT_BUDGET;
+
+const US: u64 = 1_000;
+const MS: u64 = 1_000_000;
+
+// Which frames are slow.
+
+/// With fewer frames than this, none can be called typical.
+pub const FEWEST_FRAMES: usize = 10;
+/// A frame is compared with this many before it and this many after: half a second at 60 Hz.
+pub(super) const NEIGHBOURS: usize = 30;
+/// A smaller excess is not felt, even at 144 Hz.
+pub(super) const LEAST_EXCESS: u64 = 4 * MS;
+/// A hitch is at least this many times as long as a typical frame.
+pub(super) const HITCH_RATIO: f64 = 4.0 / 3.0;
+/// And its excess is this many median deviations, which are four standard deviations of normal jitter.
+pub(super) const HITCH_DEVIATIONS: u64 = 6;
+/// A frame shorter than this is far inside a 60 Hz budget, however fast its neighbours are.
+pub(super) const SHORTEST_SLOW_FRAME: u64 = DEFAULT_BUDGET * 2 / 3;
+/// The frames of an episode are at least this many times as long as good ones. Scenes of an
+/// ordinary game differ by less.
+pub(super) const EPISODE_RATIO: f64 = 1.5;
+/// This many slow frames in a row are one stretch, rather than as many hitches.
+pub(super) const STRETCH_FRAMES: usize = 5;
+/// This many hitches, each within `RHYTHM_GAP` frames of the last, are one uneven rhythm.
+pub(super) const RHYTHM_HITCHES: usize = 8;
+pub(super) const RHYTHM_GAP: usize = 4;
+/// The game's pace is measured over blocks of at least this long, whose median ignores a hitch.
+pub(super) const PACE_BLOCK: u64 = 250 * MS;
+/// In deciding what is ordinary, a frame counts for its time, but for no more than this: a loading
+/// screen at 5 frames a second must not outvote play either.
+pub(super) const LONGEST_VOTE: u64 = 33 * MS;
+/// A decline is gradual if it takes more than this share of its episode to get most of the way.
+pub(super) const GRADUAL_SHARE: f64 = 0.25;
+/// Fast frames are play, and not a menu or a loading screen, if the game's own code takes at least
+/// this long in each and most of that work is still done once frames are slow.
+pub(super) const LEAST_WORK_OF_PLAY: u64 = MS;
+/// The game froze if it lived this long after its last frame without giving up its window. Quitting
+/// takes less, or begins with the window.
+pub(super) const SHORTEST_FREEZE: u64 = 750 * MS;
+
+// What a frame is compared with.
+
+/// A typical frame's duration is within this share of the typical one.
+pub(super) const TYPICAL_TOLERANCE: f64 = 0.25;
+/// Enough typical frames that a function's usual time is known to about a sample.
+pub(super) const TYPICAL_FRAMES: usize = 16;
+/// Fast frames are added until they cover this much, which shows the habits of periodic threads.
+pub(super) const TYPICAL_TIME: u64 = 100 * MS;
+/// An exported range keeps 35 frames of context on each side, and must give the same verdict.
+pub(super) const MOST_TYPICAL_FRAMES: usize = 40;
+/// Typical frames are looked for no further away than this many frames.
+pub(super) const FARTHEST_TYPICAL_FRAME: usize = 20_000;
+/// An episode is judged by this many of its frames, and the game's bound by this many ordinary ones.
+pub(super) const SAMPLED_FRAMES: usize = 48;
+
+// Following waits.
+
+/// The longest chain of threads that is followed. DXVK under Wine, with a job system, needs eight.
+pub(super) const MOST_HOPS: usize = 12;
+/// Between two waits of one loop, a thread runs for no longer than this: it checks a flag, or hands
+/// on a message.
+pub(super) const LOOP_BODY: u64 = 500 * US;
+/// No more waits than this are joined into one loop, which bounds the cost of a flood of them.
+pub(super) const MOST_LOOP_WAITS: usize = 4_000;
+/// A sample is part of a spin if most of the samples within this many on either side poll.
+pub(super) const SPIN_NEIGHBOURS: usize = 2;
+/// Shorter waits are not worth a search for the thread that ended them.
+pub(super) const SHORTEST_INFERRED_WAIT: u64 = MS;
+/// One critical path makes no more of those searches than this, since each looks at every thread.
+pub(super) const MOST_INFERENCES: usize = 256;
+/// A thread may have been awaited if what is unusual about it fills this share of the wait.
+pub(super) const UNUSUAL_SHARE: f64 = 0.3;
+/// A loop notices within this long, plus one nap, that the awaited work is done. Samples a
+/// millisecond apart cannot place the end of that work more closely.
+pub(super) const NOTICE_DELAY: u64 = 3 * MS;
+/// A wait for a core that is shorter is the scheduler's ordinary latency, and nobody's doing.
+pub(super) const SHORTEST_PREEMPTION: u64 = 50 * US;
+/// With frames in flight, a cause can lie this many frames before the one that it delays.
+pub(super) const FRAMES_IN_FLIGHT: u64 = 2;
+
+// Reading samples.
+
+/// A gap between a running thread's samples that is this many periods long has a sample missing.
+pub(super) const SAMPLE_GAP_PERIODS: f64 = 1.6;
+/// Time without samples goes to a page fault that was sampled within this long of it. One fault in
+/// 251 is sampled, and a fault takes up to some 20 µs in a virtual machine.
+pub(super) const FAULT_REACH: u64 = 5 * MS;
+/// Where there are no samples, calls and scopes are looked up at up to this many moments of a range.
+pub(super) const MOST_PROBES: u64 = 200;
+/// And no closer together than this.
+pub(super) const PROBE_SPACING: u64 = 250 * US;
+/// If this share of a thread's samples in a stripped driver are in its compiler's back end, the
+/// others are the compiler's front end, whose functions have no names to know them by.
+pub(super) const COMPILER_SHARE: f64 = 0.3;
+
+// Dividing the excess among causes.
+
+/// Smaller differences are the jitter of any frame.
+pub(super) const JITTER: u64 = 300 * US;
+/// A callee that explains this share of its caller's excess is the more specific cause.
+pub(super) const MOST_OF_EXCESS: f64 = 0.7;
+/// A callee that explains less than this share is no cause of its own.
+pub(super) const SOME_OF_EXCESS: f64 = 0.2;
+/// A wait that takes this share of typical frames is how the game paces itself.
+pub(super) const PACING_SHARE: f64 = 0.02;
+/// Pacing waits for the next refresh at most. This allows for a late timer.
+pub(super) const LONGEST_PACING_FRAMES: f64 = 1.1;
+/// Extra work made a frame miss its refresh only if it was at least this share of the usual slack.
+pub(super) const SLACK_USED: f64 = 0.5;
+/// A thread that was in file system calls did I/O if it was blocked for this share of the time.
+/// Otherwise it only copied from the page cache.
+pub(super) const BLOCKED_IO_SHARE: f64 = 0.1;
+/// Code that ran mostly on the frame's path was waited for, even if it also kept the path off a core.
+pub(super) const CORE_HOLDER_SHARE: f64 = 0.75;
+/// GPU work accounts for a wait if it grew by this share of the wait's excess.
+pub(super) const GPU_GROWTH_SHARE: f64 = 0.3;
+/// A GPU marker that grew by this share of the greatest growth is the more specific cause.
+pub(super) const GPU_MARKER_SHARE: f64 = 0.6;
+/// A verdict is `measured` only if it rests on this many samples, and on as much evidence as this
+/// share of the time that it claims.
+pub(super) const LEAST_SAMPLES: usize = 3;
+pub(super) const LEAST_EVIDENCE_SHARE: f64 = 0.4;
+/// A verdict that merely names a wait is withdrawn if the frame's samples show new work, on any
+/// thread, that is this share of the wait.
+pub(super) const CONTRADICTING_SHARE: f64 = 0.5;
+/// A cause is listed if it is this long, or this share of the excess.
+pub(super) const SHORTEST_CAUSE: u64 = MS;
+pub(super) const SMALLEST_CAUSE_SHARE: f64 = 0.05;
+
+// What the frames have in common.
+
+/// Hitches recur if there are this many, and three gaps in four are within a tenth of the median.
+pub(super) const RECURRING_HITCHES: usize = 4;
+/// A GPU that is busy for this share of the time sets the pace.
+pub(super) const SATURATED_SHARE: f64 = 0.85;
+/// A limiter or the display sets the pace if it takes this share of ordinary frames.
+pub(super) const PACED_SHARE: f64 = 0.1;
+/// No display refreshes faster than this, 500 times a second.
+pub(super) const SHORTEST_REFRESH: u64 = 2 * MS;
+/// Frames keep to a display's refresh if their median deviation is within this share of the median.
+pub(super) const STEADY_DEVIATION: f64 = 0.05;
+/// A wait that ends within this long of a command buffer's end was for that command buffer.
+pub(super) const GPU_WAKE_DELAY: u64 = 500 * US;

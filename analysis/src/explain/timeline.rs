@@ -1,0 +1,286 @@
+//! What one thread did during a window of time, as an unbroken series of spans.
+
+use std::rc::Rc;
+
+use orbit_capture::{
+    Capture, Event, Sample, State, ThreadState, Time, TimeRange, TrackKind, Wakeup,
+};
+
+use super::thresholds::{LOOP_BODY, SPIN_NEIGHBOURS};
+use crate::call_stack::{CallStack, CallStacks, Polling};
+use crate::samples::wait_stack;
+use crate::selection::{clip, length};
+use crate::system_calls::KernelReason;
+
+/// What ended a wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum WaitEnd {
+    Thread(u32),
+    Timer,
+    /// A device, such as a disk or a GPU. Packets over loopback arrive as interrupts too.
+    Interrupt,
+    /// The kernel did not say, as is always so without root.
+    Unknown,
+    /// The wait outlasted the window.
+    Never,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Wait {
+    pub(super) end: WaitEnd,
+    /// The kernel would not have let a signal interrupt it, as with a disk or a lock of its own.
+    pub(super) is_uninterruptible: bool,
+    pub(super) stack: Option<Rc<CallStack>>,
+}
+
+impl Wait {
+    pub(super) fn reason(&self) -> Option<KernelReason> {
+        self.stack.as_ref()?.kernel
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Doing {
+    Running,
+    /// Running, but only to poll. The stack is that of one of its samples.
+    Spinning(Polling, Rc<CallStack>),
+    /// Ready to run, and waiting for this core.
+    Runnable(Option<u32>),
+    Waiting(Wait),
+    /// Stopped by a signal or a debugger.
+    Stopped,
+    /// It did not exist yet. This thread would create it.
+    Unborn(u32),
+    /// The capture has no state for it.
+    Unobserved,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct ThreadSpan {
+    pub(super) range: TimeRange,
+    pub(super) doing: Doing,
+}
+
+impl ThreadSpan {
+    /// Where the thread stood, if it was waiting or spinning and that is known.
+    pub(super) fn stack(&self) -> Option<&Rc<CallStack>> {
+        match &self.doing {
+            Doing::Waiting(wait) => wait.stack.as_ref(),
+            Doing::Spinning(_, stack) => Some(stack),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct CpuSample {
+    pub(super) time: Time,
+    /// The CPU time that it stands for.
+    pub(super) weight: u64,
+    pub(super) stack: Rc<CallStack>,
+    /// Set if it is part of a spin, which takes several polling samples in a row.
+    pub(super) spin: Option<Polling>,
+}
+
+pub(super) struct ThreadTimeline {
+    /// They cover the window without gaps, in order.
+    pub(super) spans: Vec<ThreadSpan>,
+    pub(super) samples: Vec<CpuSample>,
+}
+
+/// The events of one of a thread's tracks that touch `range`.
+pub(super) fn thread_events<'a, E: Event>(
+    capture: &'a Capture,
+    kind: TrackKind,
+    tid: u32,
+    range: &TimeRange,
+) -> impl Iterator<Item = E> + use<'a, E> {
+    let track = capture
+        .thread_track(kind, tid)
+        .filter(|_| !range.is_empty());
+    track
+        .map(|track| track.events_touching(range))
+        .into_iter()
+        .flatten()
+}
+
+impl ThreadTimeline {
+    pub(super) fn read(
+        capture: &Capture,
+        stacks: &CallStacks<'_>,
+        tid: u32,
+        window: &TimeRange,
+    ) -> Self {
+        let mut timeline = Self {
+            spans: Vec::new(),
+            samples: cpu_samples(capture, stacks, tid, window),
+        };
+        let spins = timeline.spins();
+        let states: Vec<ThreadState> =
+            thread_events(capture, TrackKind::ThreadStates, tid, window).collect();
+        let mut reached = window.start;
+        for (index, state) in states.iter().enumerate() {
+            let range = clip(state.start..state.end, &(reached..window.end));
+            let before = match (state.wakeup, state.waker) {
+                (Wakeup::Created, Some(creator)) => Doing::Unborn(creator),
+                _ => Doing::Unobserved,
+            };
+            timeline.push(reached..range.start, before);
+            reached = range.end.max(reached);
+            let doing = match state.state {
+                State::Running => {
+                    timeline.push_running(range, &spins);
+                    continue;
+                }
+                State::Runnable => Doing::Runnable(state.cpu),
+                State::Stopped | State::Traced => Doing::Stopped,
+                State::Dead | State::Zombie => Doing::Unobserved,
+                _ => Doing::Waiting(Wait {
+                    end: wait_end(tid, state, states.get(index + 1), window),
+                    is_uninterruptible: state.state == State::Uninterruptible,
+                    stack: wait_stack(capture, tid, state).map(|it| stacks.get(it.stack)),
+                }),
+            };
+            timeline.push(range, doing);
+        }
+        timeline.push(reached..window.end, Doing::Unobserved);
+        share_stacks_within_bursts(timeline.spans.iter_mut());
+        share_stacks_within_bursts(timeline.spans.iter_mut().rev());
+        timeline
+    }
+
+    fn push(&mut self, range: TimeRange, doing: Doing) {
+        if !range.is_empty() {
+            self.spans.push(ThreadSpan { range, doing });
+        }
+    }
+
+    /// Adds time on a core, split where the thread began or ceased to spin.
+    fn push_running(&mut self, range: TimeRange, spins: &[ThreadSpan]) {
+        let first = spins.partition_point(|spin| spin.range.end <= range.start);
+        let mut reached = range.start;
+        for spin in spins[first..]
+            .iter()
+            .take_while(|it| it.range.start < range.end)
+        {
+            let spinning = clip(spin.range.clone(), &(reached..range.end));
+            self.push(reached..spinning.start, Doing::Running);
+            reached = spinning.end.max(reached);
+            self.push(spinning, spin.doing.clone());
+        }
+        self.push(reached..range.end, Doing::Running);
+    }
+
+    /// The times from the first to the last sample of each spin, whether on a core or not.
+    fn spins(&self) -> Vec<ThreadSpan> {
+        let span = |run: &[CpuSample]| {
+            let (first, last) = (run.first()?, run.last()?);
+            let start = first.time.saturating_sub(first.weight / 2);
+            Some(ThreadSpan {
+                range: start..last.time.saturating_add(last.weight / 2),
+                doing: Doing::Spinning(first.spin?, run[run.len() / 2].stack.clone()),
+            })
+        };
+        self.samples
+            .chunk_by(|a, b| a.spin == b.spin)
+            .filter_map(span)
+            .collect()
+    }
+
+    /// The index of the span that holds the last moment before `time`.
+    pub(super) fn index_before(&self, time: Time) -> Option<usize> {
+        self.spans
+            .partition_point(|span| span.range.start < time)
+            .checked_sub(1)
+    }
+
+    /// The spans that touch `range`, cut to it.
+    pub(super) fn spans_in(
+        &self,
+        range: &TimeRange,
+    ) -> impl Iterator<Item = (TimeRange, &ThreadSpan)> {
+        let first = self
+            .spans
+            .partition_point(|span| span.range.end <= range.start);
+        let touching = self.spans[first..]
+            .iter()
+            .take_while(|it| it.range.start < range.end);
+        touching.map(|span| (clip(span.range.clone(), range), span))
+    }
+
+    pub(super) fn samples_in(&self, range: &TimeRange) -> &[CpuSample] {
+        let before = |time| self.samples.partition_point(|sample| sample.time < time);
+        &self.samples[before(range.start)..before(range.end.max(range.start))]
+    }
+}
+
+/// Reading a large file makes hundreds of short waits, and the budget for stacks covers only some of
+/// them. Those that follow one with a stack, with next to no work between, are at the same place.
+fn share_stacks_within_bursts<'a>(spans: impl Iterator<Item = &'a mut ThreadSpan>) {
+    let mut last: Option<Wait> = None;
+    for span in spans {
+        match &mut span.doing {
+            Doing::Waiting(wait) if wait.stack.is_some() => {
+                let is_for_disk = matches!(
+                    wait.reason(),
+                    Some(KernelReason::File | KernelReason::PageFault)
+                );
+                last = (is_for_disk || wait.is_uninterruptible).then(|| wait.clone());
+            }
+            Doing::Waiting(wait) => {
+                last = last.filter(|it| it.is_uninterruptible == wait.is_uninterruptible);
+                wait.stack = last.as_ref().and_then(|it| it.stack.clone());
+            }
+            Doing::Runnable(_) => {}
+            Doing::Running if length(&span.range) <= LOOP_BODY => {}
+            _ => last = None,
+        }
+    }
+}
+
+/// What ended a wait is told by the state after it.
+fn wait_end(
+    tid: u32,
+    wait: &ThreadState,
+    next: Option<&ThreadState>,
+    window: &TimeRange,
+) -> WaitEnd {
+    let woken = next.filter(|next| next.start == wait.end && next.state == State::Runnable);
+    match woken.map(|it| (it.wakeup, it.waker)) {
+        _ if wait.end >= window.end => WaitEnd::Never,
+        Some((Wakeup::Thread, Some(waker))) if waker != tid => WaitEnd::Thread(waker),
+        Some((Wakeup::Timer, _)) => WaitEnd::Timer,
+        Some((Wakeup::Interrupt, _)) => WaitEnd::Interrupt,
+        _ => WaitEnd::Unknown,
+    }
+}
+
+/// A loop that polls spends some time between its calls, and work reads the clock now and then. So
+/// a sample is part of a spin if most of its neighbours poll, whether or not it does itself.
+fn cpu_samples(
+    capture: &Capture,
+    stacks: &CallStacks<'_>,
+    tid: u32,
+    window: &TimeRange,
+) -> Vec<CpuSample> {
+    let read = |sample: Sample| {
+        let stack = stacks.get(sample.stack);
+        CpuSample {
+            time: sample.time,
+            weight: sample.weight,
+            spin: stack.polling,
+            stack,
+        }
+    };
+    let mut samples =
+        Vec::from_iter(thread_events(capture, TrackKind::Samples, tid, window).map(read));
+    let polls = Vec::from_iter(samples.iter().map(|sample| sample.spin));
+    for (index, sample) in samples.iter_mut().enumerate() {
+        let near = &polls
+            [index.saturating_sub(SPIN_NEIGHBOURS)..polls.len().min(index + SPIN_NEIGHBOURS + 1)];
+        let is_spin = 2 * near.iter().flatten().count() > near.len();
+        // A loop that yields and reads the clock waits for a thread, with a timeout.
+        sample.spin = near.iter().flatten().max().copied().filter(|_| is_spin);
+    }
+    samples
+}
