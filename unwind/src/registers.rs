@@ -109,6 +109,13 @@ impl Registers {
         self.get(self.roles.pc).unwrap_or(0)
     }
 
+    /// Whether every register but the program counter is the same in both.
+    pub fn equals_except_pc(&self, other: &Self) -> bool {
+        let mut moved = other.clone();
+        moved.set(self.roles.pc, self.get(self.roles.pc));
+        *self == moved
+    }
+
     /// The stack pointer, or 0 if unknown.
     pub fn sp(&self) -> u64 {
         self.get(self.roles.sp).unwrap_or(0)

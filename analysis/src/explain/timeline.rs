@@ -268,7 +268,7 @@ fn cpu_samples(
         CpuSample {
             time: sample.time,
             weight: sample.weight,
-            spin: stack.polling,
+            spin: (stack.polling).or(sample.is_spinning.then_some(Polling::Thread)),
             stack,
         }
     };

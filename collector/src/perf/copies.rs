@@ -54,6 +54,7 @@ fn with_slices<'a>(
         PerfData::Sample(sample) => PerfData::Sample(PerfSample {
             event: sample.event,
             period: sample.period,
+            address: sample.address,
             raw: replace(sample.raw),
             registers: replace(sample.registers),
             is_32_bit: sample.is_32_bit,

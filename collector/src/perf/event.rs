@@ -33,6 +33,8 @@ pub(crate) enum PerfEventKind {
     /// Counts nanoseconds on a core.
     CpuClock,
     PageFaults,
+    /// The faults that waited for a disk. Each sample has the faulting address.
+    MajorPageFaults,
     /// By its id in tracefs.
     Tracepoint(u64),
 }
@@ -79,6 +81,10 @@ impl PerfEvent {
         }
     }
 
+    pub(super) fn has_address(&self) -> bool {
+        self.kind == PerfEventKind::MajorPageFaults
+    }
+
     pub(super) fn has_payload(&self) -> bool {
         matches!(self.kind, PerfEventKind::Tracepoint(_))
     }
@@ -92,6 +98,7 @@ impl PerfEvent {
             PerfEventKind::Dummy => software(sys::PERF_COUNT_SW_DUMMY),
             PerfEventKind::CpuClock => software(sys::PERF_COUNT_SW_CPU_CLOCK),
             PerfEventKind::PageFaults => software(sys::PERF_COUNT_SW_PAGE_FAULTS),
+            PerfEventKind::MajorPageFaults => software(sys::PERF_COUNT_SW_PAGE_FAULTS_MAJ),
             PerfEventKind::Tracepoint(id) => (sys::PERF_TYPE_TRACEPOINT, *id),
         };
 
@@ -99,6 +106,9 @@ impl PerfEvent {
         // merged without parsing.
         let mut fields = sys::PERF_SAMPLE_IDENTIFIER | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME;
         raw.sample_period = self.period;
+        if self.has_address() {
+            fields |= sys::PERF_SAMPLE_ADDR;
+        }
         if self.kernel_chain || self.user_chain {
             fields |= sys::PERF_SAMPLE_CALLCHAIN;
             raw.set_exclude_callchain_kernel((!self.kernel_chain).into());

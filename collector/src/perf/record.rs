@@ -57,6 +57,8 @@ pub(crate) struct PerfSample<'a> {
     pub event: usize,
     /// How many counts the sample stands for.
     pub period: u64,
+    /// The address of a major page fault.
+    pub address: u64,
     /// A tracepoint's fields.
     pub raw: &'a [u8],
     pub(super) registers: &'a [u8],
@@ -222,6 +224,7 @@ fn sample<'a>(
     let mut sample = PerfSample {
         event: index,
         period: event.period,
+        address: 0,
         raw: &[],
         registers: &[],
         is_32_bit: false,
@@ -229,6 +232,9 @@ fn sample<'a>(
         stack_is_cut: false,
         chain: &[],
     };
+    if event.has_address() {
+        sample.address = fields.u64()?;
+    }
     if event.kernel_chain || event.user_chain {
         let frames = fields.u64()?;
         sample.chain = fields.bytes(frames.checked_mul(8)?)?;

@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossbeam_channel::{Receiver, Sender};
 use orbit_capture::{Loss, Time, TrackKind};
-use orbit_process::ProcessTree;
+use orbit_process::{ProcessTree, ThreadDir};
 use orbit_shared_mem::now_ns;
 use orbit_symbols::MapEntry;
 
 use super::SOURCE;
 use super::batch::{ItemKind, UnwindBatch};
+use super::files::FileWatcher;
 use super::plan::{self, SamplingPlan};
 use super::reader::DrainedRecords;
 use super::waits::WaitTracker;
@@ -28,10 +29,14 @@ const BATCH_NS: u64 = 20_000_000;
 /// The longest tick of the kernel's clock, at which it lifts a throttle.
 const TICK_NS: u64 = 10_000_000;
 
+/// The bit of `sched_switch`'s `prev_state` for a wait that no signal ends, such as a disk's.
+const UNINTERRUPTIBLE: u64 = 2;
+
 pub(super) struct Batcher {
     context: Context,
     plan: SamplingPlan,
     waits: WaitTracker,
+    files: FileWatcher,
     batch: UnwindBatch,
     /// The batch has news of a process or a mapping, and is sent at once: a short-lived program's
     /// files can be opened only while it runs.
@@ -59,6 +64,7 @@ impl Batcher {
             context: context.clone(),
             plan,
             waits,
+            files: FileWatcher::new(context),
             batch: UnwindBatch::default(),
             is_urgent: false,
             has_wine,
@@ -84,6 +90,7 @@ impl Batcher {
             }
             self.waits
                 .look_at_long_waits(drained.until, &mut self.batch);
+            self.files.look(drained.until);
             self.read_windows_stacks();
             if self.is_urgent || drained.until > self.sent_at + BATCH_NS {
                 self.send();
@@ -117,6 +124,7 @@ impl Batcher {
             PerfData::Sample(sample) => return self.sample(&record, &sample),
             PerfData::Switch { out, preempted, .. } => {
                 let blocked = out && !preempted;
+                self.files.switched(pid, tid, time, blocked);
                 return self
                     .waits
                     .switched(pid, tid, time, blocked, &mut self.batch);
@@ -139,6 +147,7 @@ impl Batcher {
             }
             PerfData::Exit => {
                 self.waits.exited(pid, tid);
+                self.files.exited(tid);
                 ItemKind::Exit
             }
             PerfData::Comm { name, exec } => {
@@ -169,7 +178,23 @@ impl Batcher {
         };
         let mut woken = None;
         match track {
-            TrackKind::WaitStacks => self.waits.sampled(record, sample.raw),
+            TrackKind::FileAccesses => {
+                let PerfRecord { pid, tid, time, .. } = *record;
+                return self
+                    .files
+                    .faulted(ThreadDir { pid, tid }, time, sample.address);
+            }
+            TrackKind::WaitStacks => {
+                self.waits.sampled(record, sample.raw);
+                let state = self
+                    .plan
+                    .tracepoints
+                    .and_then(|it| it.state.int(sample.raw));
+                self.files.about_to_wait(
+                    record.tid,
+                    state.is_some_and(|it| it & UNINTERRUPTIBLE != 0),
+                );
+            }
             TrackKind::WakeStacks => match self.waits.woke(record, sample.raw) {
                 Some(tid) => woken = Some(tid.into()),
                 None => return,

@@ -11,6 +11,7 @@
 mod batch;
 mod batcher;
 mod blocked_stacks;
+mod files;
 mod game_memory;
 mod jit;
 mod kernel_entry;
@@ -20,6 +21,7 @@ mod rate_limit;
 mod reader;
 mod roots;
 mod snapshots;
+mod spin;
 mod symbolizer;
 mod unwinder;
 mod waits;

@@ -63,6 +63,8 @@ pub(super) struct WaitTracepoints {
     /// The thread that is running, in any tracepoint.
     pub current: TracepointField,
     pub woken: TracepointField,
+    /// The state in which a thread leaves its core.
+    pub state: TracepointField,
 }
 
 impl WaitTracepoints {
@@ -76,6 +78,7 @@ impl WaitTracepoints {
             waking: waking.id.into(),
             current: waking.field("common_pid").ok()?,
             woken: waking.field("pid").ok()?,
+            state: switch.field("prev_state").ok()?,
         })
     }
 }
@@ -200,7 +203,11 @@ impl SamplingPlan {
                 stack_bytes: self.stack_bytes.min(LARGEST_FAULT_STACK),
                 ..with_stack(PerfEventKind::PageFaults, self.faults_a_sample, false)
             });
-            tracks.push(Some(TrackKind::PageFaults));
+            samples.push(PerfEvent {
+                in_kernel: self.in_kernel,
+                ..PerfEvent::new(PerfEventKind::MajorPageFaults)
+            });
+            tracks.extend([Some(TrackKind::PageFaults), Some(TrackKind::FileAccesses)]);
         }
         let changes = PerfEvent {
             mappings: true,

@@ -64,6 +64,8 @@ pub(super) struct SampledThread {
     pub stack_end: u64,
     /// The address at which a stack copy last stopped at a page that had never been touched.
     pub last_hole: u64,
+    /// The registers of its last CPU sample outside the kernel.
+    pub last_registers: Option<orbit_unwind::Registers>,
     pub tracks: Vec<(TrackKind, TrackId)>,
 }
 

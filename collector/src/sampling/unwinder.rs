@@ -20,6 +20,7 @@ use super::jit::AddressReuseCounts;
 use super::kernel_entry::KernelEntry;
 use super::processes::{ExecProgress, MappedModule, SampledProcesses};
 use super::snapshots::{FailedUnwindSaver, blank};
+use super::spin::SpinDetector;
 use super::symbolizer::{ModuleOrigin, SymbolizerRequest, write_name};
 use super::windows_callers::{SplitStack, WindowsCallerJoiner};
 use super::{SOURCE, game_memory};
@@ -38,6 +39,7 @@ pub(super) struct Unwinder {
     symbolizer: Sender<Vec<SymbolizerRequest>>,
     snapshots: Option<FailedUnwindSaver>,
     joiner: WindowsCallerJoiner,
+    spins: SpinDetector,
     has_wine: Arc<AtomicBool>,
     frames: Vec<StackFrame>,
     stack: Vec<LocationId>,
@@ -61,6 +63,7 @@ impl Unwinder {
                 .transpose()
                 .map_err(StartError)?,
             joiner: WindowsCallerJoiner::default(),
+            spins: SpinDetector::default(),
             has_wine: Arc::default(),
             frames: Vec::new(),
             stack: Vec::new(),
@@ -332,15 +335,25 @@ impl Unwinder {
         if self.stack.len() > orbit_capture::limits::STACK_FRAMES {
             status = StackStatus::StackTooSmall;
         }
+        let thread = process.threads.entry(tid).or_default();
+        let in_user_code = raw.track == TrackKind::Samples && raw.kernel.is_none();
+        let is_spinning = self
+            .stack
+            .first()
+            .filter(|_| in_user_code)
+            .is_some_and(|location| {
+                let previous = &mut thread.last_registers;
+                (self.spins).is_spinning(*location, &raw.registers, previous, &process.access)
+            });
         let sample = Sample {
             time: raw.time,
             stack: writer.stack(&self.stack),
             status,
             weight: raw.weight,
             detail: raw.detail,
-            is_spinning: false,
+            is_spinning,
         };
-        let tracks = &mut process.threads.entry(tid).or_default().tracks;
+        let tracks = &mut thread.tracks;
         let known = tracks.iter().find(|(kind, _)| *kind == raw.track);
         let track = known.map(|&(_, track)| track).unwrap_or_else(|| {
             let track = writer.thread_track(raw.track, pid, tid);

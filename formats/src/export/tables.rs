@@ -149,6 +149,10 @@ const HITCH_COLUMNS: &[ColumnInfo] = &[
     ColumnInfo::new("tid", Unit::Thread),
     ColumnInfo::new("culprit", Unit::Text),
     ColumnInfo::new("summary", Unit::Text),
+    ColumnInfo::new("confidence", Unit::Text),
+    ColumnInfo::new("location", Unit::Text),
+    ColumnInfo::new("file", Unit::Text),
+    ColumnInfo::new("operation", Unit::Text),
 ];
 
 /// A row for each cause of each hitch of one frame track. The largest cause has rank 0.
@@ -173,6 +177,10 @@ fn hitches(capture: &Capture, selection: &Selection, visit: &mut VisitRow<'_>) -
                 cause.tid,
                 cause.culprit.as_deref(),
                 &*cause.summary,
+                cause.confidence.label(),
+                cause.location.as_deref(),
+                cause.file.as_deref(),
+                cause.operation.as_deref(),
             ])?;
         }
     }
