@@ -4,18 +4,18 @@ mod common;
 
 use std::io::{BufRead, Write};
 
-use common::{Folder, Running, given, has};
+use common::{Folder, RunningProgram, given, has};
 use orbit_symbols::jit::Jit;
 
 const SECOND: u64 = 1_000_000_000;
 
-struct Game {
+struct JitProcess {
     folder: Folder,
-    running: Running,
+    running: RunningProgram,
     jit: Jit,
 }
 
-impl Game {
+impl JitProcess {
     fn start(command: &str) -> Option<Self> {
         let folder = has(&["gcc"]).then(Folder::new)?;
         folder.sh("gcc -O1 jit.c -o jit; mkdir tmp");
@@ -77,7 +77,7 @@ impl Game {
 
 #[test]
 fn a_perf_map_is_followed_as_it_grows() {
-    let Some(mut game) = Game::contained() else {
+    let Some(mut game) = JitProcess::contained() else {
         return;
     };
     let map = game.map_name();
@@ -102,7 +102,7 @@ fn a_perf_map_is_followed_as_it_grows() {
 
 #[test]
 fn the_map_of_an_earlier_process_is_not_believed() {
-    let Some(mut game) = Game::contained() else {
+    let Some(mut game) = JitProcess::contained() else {
         return;
     };
     let map = game.map_name();
@@ -128,7 +128,7 @@ fn record(kind: u32, time: u64, numbers: &[u64], tail: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_jitdump_gives_exact_times_lines_and_moves() {
-    let Some(mut game) = Game::start("./jit") else {
+    let Some(mut game) = JitProcess::start("./jit") else {
         return;
     };
     let header = [0x4a69_5444u32, 1, 40, 62, 0, 0, 0, 0, 0, 0]
@@ -191,7 +191,7 @@ fn a_jitdump_gives_exact_times_lines_and_moves() {
 
 #[test]
 fn the_gdb_list_is_followed_even_when_it_loops() {
-    let Some(mut game) = Game::start("./jit") else {
+    let Some(mut game) = JitProcess::start("./jit") else {
         return;
     };
     game.folder.sh("for f in fade blur glow; do echo \"int $f(int n) { return n * n; }\" | gcc -O1 -c -x c - -o $f.o; done");

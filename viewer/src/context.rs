@@ -12,7 +12,7 @@ use orbit_files::{GameSettings, Settings};
 use orbit_launch::GameId;
 use orbit_user::Dirs;
 
-use crate::frames::{FrameSet, Grade};
+use crate::frames::{FrameGrade, FrameSet};
 use crate::jobs::JobRunner;
 use crate::links::EventLinks;
 use crate::search::Matches;
@@ -142,10 +142,10 @@ impl<'a> ViewContext<'a> {
             .map_or_else(by_grade, |tint| tint.0)
     }
 
-    pub(crate) fn grade(&self, frame: &FrameRef) -> Grade {
+    pub(crate) fn grade(&self, frame: &FrameRef) -> FrameGrade {
         let mut sets = self.frame_sets.iter();
         let set = sets.find(|set| *set.name() == frame.track && frame.index < set.len());
-        set.map_or(Grade::Good, |set| set.grade(frame.index, self.budget))
+        set.map_or(FrameGrade::Good, |set| set.grade(frame.index, self.budget))
     }
 
     /// Whether the capture shows where frames spent their time, going by the one in the middle.

@@ -169,7 +169,7 @@ pub(crate) fn of_frame(context: &ViewContext<'_>, frame: &FrameRef) -> EventDesc
     let mut said =
         EventDescription::new(format!("Frame {} of {}", frame.index, frame.track), color);
     said.add("Duration", units::duration(duration));
-    if grade != crate::frames::Grade::Good {
+    if grade != crate::frames::FrameGrade::Good {
         said.add(
             "Over budget by",
             units::duration(duration.saturating_sub(context.budget)),

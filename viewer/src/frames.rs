@@ -16,7 +16,7 @@ use crate::theme;
 
 /// How a frame did against its budget.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Grade {
+pub(crate) enum FrameGrade {
     Good,
     /// Over budget, as [`over_budget`] decides.
     Slow,
@@ -24,7 +24,7 @@ pub(crate) enum Grade {
     VerySlow,
 }
 
-impl Grade {
+impl FrameGrade {
     pub(crate) fn of(duration: u64, budget: u64, is_over: bool) -> Self {
         match is_over {
             true if duration > budget.saturating_mul(2) => Self::VerySlow,
@@ -108,11 +108,11 @@ impl FrameSet {
         self.frames()[index].duration()
     }
 
-    pub(crate) fn grade(&self, index: usize, budget: u64) -> Grade {
+    pub(crate) fn grade(&self, index: usize, budget: u64) -> FrameGrade {
         let mut known = self.over_budget.borrow_mut();
         known.take_if(|(known, _)| *known != budget);
         let (_, over) = known.get_or_insert_with(|| (budget, over_budget(self.frames(), budget)));
-        Grade::of(self.duration(index), budget, over[index])
+        FrameGrade::of(self.duration(index), budget, over[index])
     }
 
     pub(crate) fn frame_ref(&self, index: usize) -> FrameRef {

@@ -6,7 +6,7 @@ use egui::{Align2, Rect, Role, Sense, Ui, WidgetInfo, pos2};
 use orbit_analysis::stats::Histogram;
 
 use crate::canvas::Canvas;
-use crate::frames::Grade;
+use crate::frames::FrameGrade;
 use crate::{theme, units, widgets};
 
 pub(crate) const BINS: usize = 56;
@@ -18,7 +18,7 @@ pub(crate) fn ui(
     area: Rect,
     histogram: &Histogram,
     noun: &str,
-    budget: Option<(u64, &[Grade])>,
+    budget: Option<(u64, &[FrameGrade])>,
 ) -> Option<Range<u64>> {
     let Histogram {
         start,
@@ -41,7 +41,7 @@ pub(crate) fn ui(
         let share = (count as f32).ln_1p() / (most as f32).ln_1p();
         let left = rect.left() + step * bin as f32;
         let fill = budget
-            .map_or(Grade::Good, |(_, grades)| grades[bin])
+            .map_or(FrameGrade::Good, |(_, grades)| grades[bin])
             .color();
         let fill = if hovered == Some(bin) {
             theme::lighter(fill)

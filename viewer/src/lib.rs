@@ -48,7 +48,7 @@ pub struct Startup {
 
 /// Why the window could not do its job.
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum ViewerError {
     #[error(
         "there is no display for the viewer; use `orbit record` and `orbit report` here, or run \
          it under `xvfb-run -a` with --screenshot"

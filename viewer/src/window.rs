@@ -10,20 +10,20 @@ use egui::{ColorImage, ViewportCommand};
 use orbit_files::kinds::ScreenshotKind;
 use orbit_user::output::{check_writable, write_file};
 
-use crate::{App, Error, Startup, theme};
+use crate::{App, Startup, ViewerError, theme};
 
 /// Layout, fonts and easing settle within this many passes in which nothing else happens.
 const SETTLING_PASSES: u32 = 4;
 
 /// Opens the window and returns when it is closed. Call it before the process starts any thread: it
 /// switches Orbit's own layer off for this process, through the environment.
-pub fn run(startup: Startup) -> Result<(), Error> {
+pub fn run(startup: Startup) -> Result<(), ViewerError> {
     if let Some(path) = &startup.screenshot {
-        check_writable(path, &ScreenshotKind).map_err(Error::Screenshot)?;
+        check_writable(path, &ScreenshotKind).map_err(ViewerError::Screenshot)?;
     }
     let has = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
     if !has("DISPLAY") && !has("WAYLAND_DISPLAY") && !has("WAYLAND_SOCKET") {
-        return Err(Error::NoDisplay);
+        return Err(ViewerError::NoDisplay);
     }
     // SAFETY: the caller has started no other thread, which could be reading the environment.
     unsafe { std::env::set_var("DISABLE_ORBIT_VULKAN_LAYER", "1") };
@@ -34,7 +34,7 @@ pub fn run(startup: Startup) -> Result<(), Error> {
         }
         shown => shown.map_err(|error| error.to_string()),
     }
-    .map_err(Error::Window)?
+    .map_err(ViewerError::Window)?
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +45,7 @@ enum RendererChoice {
 }
 
 /// The outer error is the window's, and the inner one the screenshot's.
-fn show(startup: &Startup, renderer: RendererChoice) -> eframe::Result<Result<(), Error>> {
+fn show(startup: &Startup, renderer: RendererChoice) -> eframe::Result<Result<(), ViewerError>> {
     let (outcome, outcomes) = channel();
     let screenshot = startup.screenshot.clone().map(|path| Screenshot {
         path,
@@ -68,7 +68,7 @@ fn show(startup: &Startup, renderer: RendererChoice) -> eframe::Result<Result<()
     eframe::run_native("Orbit", options(renderer), create)?;
     Ok(match outcomes.try_recv() {
         Ok(outcome) => outcome,
-        Err(_) if startup.screenshot.is_some() => Err(Error::ClosedEarly),
+        Err(_) if startup.screenshot.is_some() => Err(ViewerError::ClosedEarly),
         Err(_) => Ok(()),
     })
 }
@@ -146,7 +146,7 @@ impl eframe::App for NativeWindow {
 struct Screenshot {
     path: PathBuf,
     quiet_passes: u32,
-    outcome: Sender<Result<(), Error>>,
+    outcome: Sender<Result<(), ViewerError>>,
 }
 
 impl Screenshot {
@@ -157,7 +157,7 @@ impl Screenshot {
             return;
         }
         if let Some(problem) = app.failure() {
-            let _ = self.outcome.send(Err(Error::Open(problem.into())));
+            let _ = self.outcome.send(Err(ViewerError::Open(problem.into())));
             ctx.send_viewport_cmd(ViewportCommand::Close);
             return;
         }
@@ -170,7 +170,7 @@ impl Screenshot {
             let (path, outcome, closer) = (self.path.clone(), self.outcome.clone(), ctx.clone());
             ctx.request_screenshot(move |image| {
                 let saved = write_file(&path, &ScreenshotKind, |out| write_png(&image, out));
-                let _ = outcome.send(saved.map(drop).map_err(Error::Screenshot));
+                let _ = outcome.send(saved.map(drop).map_err(ViewerError::Screenshot));
                 closer.send_viewport_cmd(ViewportCommand::Close);
             });
         }

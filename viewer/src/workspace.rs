@@ -9,7 +9,7 @@ use orbit_capture::{ALL_TIME, Capture, TimeRange};
 
 use crate::context::{AppState, ViewContext};
 use crate::frame_strip::FrameStrip;
-use crate::frames::{FrameSet, FrameSets, Grade};
+use crate::frames::{FrameGrade, FrameSet, FrameSets};
 use crate::iterators::Iterators;
 use crate::jobs::{BackgroundJob, JobRunner};
 use crate::keys::KeyCommand;
@@ -360,7 +360,8 @@ impl Workspace {
                 .or_else(|| nearest(set.frames(), centre, |f| f.start)),
         };
         let onwards = std::iter::successors(from, |index| index.checked_add_signed(step));
-        let is_wanted = |&index: &usize| budget.is_none_or(|b| set.grade(index, b) != Grade::Good);
+        let is_wanted =
+            |&index: &usize| budget.is_none_or(|b| set.grade(index, b) != FrameGrade::Good);
         let Some(index) = onwards
             .take_while(|&index| index < set.len())
             .find(is_wanted)

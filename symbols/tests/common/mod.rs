@@ -80,7 +80,7 @@ impl Folder {
     }
 
     /// Starts a shell command that prints a line when it is ready, and then waits for its input to end.
-    pub(crate) fn start(&self, command: &str) -> Running {
+    pub(crate) fn start(&self, command: &str) -> RunningProgram {
         let mut shell = Command::new("sh");
         shell
             .args(["-c", &format!("exec {command}")])
@@ -97,7 +97,7 @@ impl Folder {
             0,
             "{command} printed nothing"
         );
-        Running {
+        RunningProgram {
             access: Access::of_process(child.id()).unwrap(),
             child,
             output,
@@ -106,7 +106,7 @@ impl Folder {
     }
 }
 
-pub(crate) struct Running {
+pub(crate) struct RunningProgram {
     pub(crate) child: Child,
     pub(crate) output: BufReader<std::process::ChildStdout>,
     pub(crate) access: Access,
@@ -114,7 +114,7 @@ pub(crate) struct Running {
     pub(crate) line: String,
 }
 
-impl Running {
+impl RunningProgram {
     pub(crate) fn mapping(&self, name: &str) -> MapEntry {
         let maps = self.access.maps().unwrap();
         maps.into_iter()
@@ -123,7 +123,7 @@ impl Running {
     }
 }
 
-impl Drop for Running {
+impl Drop for RunningProgram {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();

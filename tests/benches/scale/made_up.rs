@@ -5,7 +5,7 @@ use orbit_analysis::samples::{Measure, Profile};
 use orbit_capture::{Capture, Track, TrackKind};
 use orbit_tests::{MadeUpGame, summary_row};
 
-use crate::{Opened, seconds};
+use crate::{OpenedCapture, seconds};
 
 /// The time to build the top-down tree of at most a million samples, and their number.
 fn call_tree(capture: &Capture) -> (f64, u64) {
@@ -24,11 +24,11 @@ fn call_tree(capture: &Capture) -> (f64, u64) {
 pub(crate) fn run(sizes_in_millions: &[usize]) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("scale.orbitcap");
-    println!("\n| events | {} | call tree |", Opened::COLUMNS);
+    println!("\n| events | {} | call tree |", OpenedCapture::COLUMNS);
     println!("|{}", "---|".repeat(10));
     for millions in sizes_in_millions {
         MadeUpGame::new().record(millions * 1_000_000, &path);
-        let opened = Opened::new(&path);
+        let opened = OpenedCapture::new(&path);
         let (tree, samples) = call_tree(&opened.capture);
         let tree = format!("{:.0} ms for {samples} samples", tree * 1e3);
         println!("| {millions} million | {} | {tree} |", opened.cells());

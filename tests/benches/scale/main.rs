@@ -76,7 +76,7 @@ fn cpu_seconds(pid: u32) -> f64 {
 }
 
 /// A capture, and what it took to open it as the viewer does. Sizes are in bytes an event.
-struct Opened {
+struct OpenedCapture {
     capture: Capture,
     file: f64,
     memory: f64,
@@ -86,7 +86,7 @@ struct Opened {
     cpu: f64,
 }
 
-impl Opened {
+impl OpenedCapture {
     const COLUMNS: &str = "play time | file | memory | peak memory | frames ready | full load | its CPU time | explain";
 
     fn new(path: &Path) -> Self {

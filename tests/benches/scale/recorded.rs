@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use orbit_capture::{Track, TrackKind};
 use orbit_tests::{Driver, LAYER_ONLY, Run, Running, Sandbox, summary_row};
 
-use crate::{Opened, cpu_seconds, memory};
+use crate::{OpenedCapture, cpu_seconds, memory};
 
 /// The recorder's largest heap in each quarter of the time until `is_over`. That comes before the
 /// recorder's end, at which it reads the capture back.
@@ -43,7 +43,7 @@ pub(crate) fn scope_rates() {
         let heap = heap_by_quarter(&mut recorder, |it| !it.stdout().is_empty());
         let took: f64 = recorder.wait().stdout.trim().parse().unwrap();
 
-        let capture = Opened::new(&path).capture;
+        let capture = OpenedCapture::new(&path).capture;
         let kept: usize = capture.tracks_of(TrackKind::Calls).map(Track::len).sum();
         let (made, lost) = (millions * seconds * 1_000_000, capture.lost_events());
         assert_eq!(kept as u64 + lost, made, "every scope is kept or counted");
@@ -62,7 +62,7 @@ pub(crate) fn scope_rates() {
 pub(crate) fn scope_sizes() {
     let sandbox = Sandbox::new();
     let mut game = sandbox.command(env::current_exe().unwrap());
-    let opened = Opened::new(sandbox.record(&LAYER_ONLY, game.arg("vary")).path());
+    let opened = OpenedCapture::new(sandbox.record(&LAYER_ONLY, game.arg("vary")).path());
     let [file, memory] = [opened.file, opened.memory].map(|bytes| format!("{bytes:.1} bytes"));
     let scopes = opened.capture.event_count();
     println!("\nOf {scopes} varied scopes, each takes {file} in the file and {memory} in memory.");
@@ -86,9 +86,13 @@ pub(crate) fn play(seconds: u64) {
     recorder.signal(libc::SIGINT);
     assert_eq!(recorder.wait().code(), 0);
 
-    let opened = Opened::new(&path);
+    let opened = OpenedCapture::new(&path);
     let (events, lost) = (opened.capture.event_count(), opened.capture.lost_events());
-    println!("\n| events | {} |\n|{}", Opened::COLUMNS, "---|".repeat(9));
+    println!(
+        "\n| events | {} |\n|{}",
+        OpenedCapture::COLUMNS,
+        "---|".repeat(9)
+    );
     println!("| {events}, recorded | {} |", opened.cells());
     let measured = format!(
         "{:.0} MB, {lost} lost, {share:.1}% of a core; heap by quarter {heap}; opens in {:.2} s",

@@ -8,7 +8,7 @@ use orbit_analysis::frames::{Frame, FrameStats, over_budget};
 use orbit_analysis::stats::{Histogram, Sorted};
 
 use crate::context::ViewContext;
-use crate::frames::{FrameSet, Grade};
+use crate::frames::{FrameGrade, FrameSet};
 use crate::selection::Action;
 use crate::{histogram, theme, units};
 
@@ -16,7 +16,7 @@ pub(super) struct FrameSummary {
     stats: FrameStats,
     histogram: Histogram,
     /// For each bin, the grade of most of its frames.
-    grades: Vec<Grade>,
+    grades: Vec<FrameGrade>,
     typical: Breakdown,
 }
 
@@ -31,7 +31,7 @@ impl FrameSummary {
             (*over, *shortest) = (*over + u64::from(is_over), frame.duration().min(*shortest));
         }
         let grade = |((over, shortest), count): ((u64, u64), &u64)| {
-            Grade::of(shortest, budget, over * 2 > *count)
+            FrameGrade::of(shortest, budget, over * 2 > *count)
         };
         Self {
             stats: FrameStats::of(frames, budget),

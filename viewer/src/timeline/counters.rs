@@ -18,14 +18,14 @@ const SERIES_COLORS: [Color32; 6] = [
 /// A legend or a tooltip names no more series than this.
 const MOST_NAMED: usize = 24;
 
-struct Series {
+struct CounterSeries {
     track: TrackId,
     /// The part of its name that follows the group's.
     name: String,
     color: Color32,
 }
 
-impl Series {
+impl CounterSeries {
     /// Whether the others of its graph add up to it.
     fn is_sum(&self) -> bool {
         matches!(self.name.as_str(), "total" | "limit")
@@ -34,7 +34,7 @@ impl Series {
 
 /// Counters that share an axis. Amounts of memory that come with their sum are stacked.
 pub(super) struct CounterGraph {
-    series: Vec<Series>,
+    series: Vec<CounterSeries>,
     /// The axis runs from zero, or from a lower value, to the greatest value of the capture.
     low: f64,
     high: f64,
@@ -63,7 +63,7 @@ impl CounterGraph {
         let colors = SERIES_COLORS.into_iter().cycle();
         let series = tracks.iter().zip(colors).map(|(track, color)| {
             let name = capture.name(track.info().name);
-            Series {
+            CounterSeries {
                 track: track.id(),
                 name: name.text.rsplit('/').next().unwrap_or_default().into(),
                 color: match name.color {
@@ -115,7 +115,7 @@ impl CounterGraph {
     }
 
     fn paint_values(&self, pass: &mut PaintPass<'_>, y: Rangef) {
-        let is_stacked = self.in_bytes && self.series.iter().any(Series::is_sum);
+        let is_stacked = self.in_bytes && self.series.iter().any(CounterSeries::is_sum);
         if is_stacked {
             self.paint_stack(pass, y);
         }
@@ -184,7 +184,7 @@ impl CounterGraph {
     fn paint_stack(&self, pass: &mut PaintPass<'_>, y: Rangef) {
         let capture = pass.context.capture;
         let parts = self.series.iter().filter(|series| !series.is_sum());
-        let lane_of = |series: &Series| {
+        let lane_of = |series: &CounterSeries| {
             Some((
                 &**capture.track(series.track).lanes().first()?,
                 series.color,

@@ -262,8 +262,8 @@ impl Viewer {
 
     pub(crate) fn drop_file(&mut self, path: PathBuf) {
         #[derive(Debug)]
-        struct Dropped(PathBuf);
-        impl egui::DroppedFile for Dropped {
+        struct DroppedPath(PathBuf);
+        impl egui::DroppedFile for DroppedPath {
             fn path(&self) -> &std::path::Path {
                 &self.0
             }
@@ -271,7 +271,7 @@ impl Viewer {
                 std::fs::read(&self.0).map_err(|error| error.to_string())
             }
         }
-        (self.harness.input_mut().dropped_files).push(std::sync::Arc::new(Dropped(path)));
+        (self.harness.input_mut().dropped_files).push(std::sync::Arc::new(DroppedPath(path)));
         self.harness.step();
         self.settle();
     }

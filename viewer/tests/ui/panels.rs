@@ -5,7 +5,7 @@ use egui::PointerButton::Secondary;
 use orbit_tests::{Program, Run, Sandbox};
 
 use crate::driver::Viewer;
-use crate::synthetic::{Game, game};
+use crate::synthetic::{SyntheticGame, game};
 
 #[test]
 fn the_sampling_report_follows_the_selection() {
@@ -92,7 +92,7 @@ fn a_slow_frame_gets_its_verdict() {
 
 #[test]
 fn a_capture_is_compared_with_an_earlier_one() {
-    let mut earlier = Game::new();
+    let mut earlier = SyntheticGame::new();
     (0..30).for_each(|_| earlier.add_frame());
     let mut viewer = Viewer::showing(game().writer);
     let path = viewer.home.path().join("earlier.orbitcap");

@@ -11,14 +11,14 @@ pub(crate) const LOADER: u32 = 101;
 /// These frames take 40 ms and 25 ms; the others take 10 ms.
 pub(crate) const SLOW_FRAMES: [(u64, u64); 2] = [(30, 40 * MS), (70, 25 * MS)];
 
-pub(crate) struct Game {
+pub(crate) struct SyntheticGame {
     pub(crate) writer: Writer,
     /// The start of the next frame.
     pub(crate) now: Time,
     frame: u64,
 }
 
-impl Game {
+impl SyntheticGame {
     pub(crate) fn new() -> Self {
         let mut writer = Writer::new();
         writer.process(PID, "game", true);
@@ -215,8 +215,8 @@ impl Game {
 }
 
 /// A game that has run for 100 frames.
-pub(crate) fn game() -> Game {
-    let mut game = Game::new();
+pub(crate) fn game() -> SyntheticGame {
+    let mut game = SyntheticGame::new();
     (0..100).for_each(|_| game.add_frame());
     game
 }
