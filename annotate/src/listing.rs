@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use orbit_capture::{Capture, LocationId};
-use orbit_symbols::{PathMapping, Search, SourceFrame, Symbols};
+use orbit_symbols::{PathMapping, ResolvedFrame, Search, Symbols};
 use orbit_user::{Error, Result};
 
 use crate::annotation::{Inlined, Instruction, ListedJump, SourceFile};
@@ -199,11 +199,11 @@ fn compiled_texts<'a>(
 }
 
 /// Gives an instruction its place. `frames` run from the innermost function to the annotated one.
-fn place(instruction: &mut Instruction, frames: &[SourceFrame]) {
+fn place(instruction: &mut Instruction, frames: &[ResolvedFrame]) {
     let innermost = &frames[0];
     (instruction.file, instruction.line, instruction.column) =
         (innermost.file.clone(), innermost.line, innermost.column);
-    let inlined = |[callee, caller]: &[SourceFrame; 2]| Inlined {
+    let inlined = |[callee, caller]: &[ResolvedFrame; 2]| Inlined {
         function: callee.function.clone(),
         call_file: caller.file.clone(),
         call_line: caller.line,
@@ -217,7 +217,7 @@ pub(crate) fn from_capture(capture: &Capture, id: LocationId, name: &str) -> Opt
     let depth = stored
         .iter()
         .rposition(|frame| capture.function_name(frame.function) == name)?;
-    let frame = |frame: &orbit_capture::SourceFrame| SourceFrame {
+    let frame = |frame: &orbit_capture::SourceFrame| ResolvedFrame {
         function: capture.function_name(frame.function).to_owned(),
         file: Some(capture.text(frame.file).to_owned()).filter(|file| !file.is_empty()),
         line: frame.line,

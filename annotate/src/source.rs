@@ -83,11 +83,11 @@ pub(crate) fn read(path: &str, mappings: &[PathMapping], compiled: CompiledText)
     file
 }
 
-fn contents(path: &Path) -> Result<(Vec<u8>, i64), orbit_symbols::Error> {
+fn contents(path: &Path) -> Result<(Vec<u8>, i64), orbit_symbols::SymbolError> {
     let file = Access::own().open(path)?;
     let metadata = file.metadata()?;
     if metadata.len() > LARGEST {
-        return Err(orbit_symbols::Error::Unsupported(
+        return Err(orbit_symbols::SymbolError::Unsupported(
             "a source file of more than 64 MiB".into(),
         ));
     }

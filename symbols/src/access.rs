@@ -13,7 +13,7 @@ use rustix::fs::{FileType, Gid, Mode, OFlags, ResolveFlags, Uid};
 use rustix::io::Errno;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::{Error, MapEntry};
+use crate::{MapEntry, SymbolError};
 
 /// Gives a handle to a path without opening the file, so a FIFO cannot block us and a device cannot react.
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
@@ -69,7 +69,7 @@ impl Access {
     }
 
     /// Opens a regular file for reading. Symbolic links and `..` cannot leave the process's root.
-    pub fn open(&self, path: &Path) -> Result<File, Error> {
+    pub fn open(&self, path: &Path) -> Result<File, SymbolError> {
         let Some(process) = &self.0 else {
             return reopen(&rustix::fs::open(path, HANDLE, Mode::empty())?);
         };
@@ -78,8 +78,8 @@ impl Access {
     }
 
     /// Opens what a link under `/proc/PID` leads to, such as `exe`. That works for deleted files too.
-    pub(crate) fn open_link(&self, link: &str) -> Result<File, Error> {
-        let process = self.0.as_ref().ok_or(Error::NotFound)?;
+    pub(crate) fn open_link(&self, link: &str) -> Result<File, SymbolError> {
+        let process = self.0.as_ref().ok_or(SymbolError::NotFound)?;
         let handle = process.directory.link_target(link)?;
         process.view().user.run(|| reopen(&handle))
     }
@@ -164,7 +164,7 @@ impl RootAndUser {
         Ok(Self { root, user })
     }
 
-    fn resolve(&self, path: &Path) -> Result<OwnedFd, Error> {
+    fn resolve(&self, path: &Path) -> Result<OwnedFd, SymbolError> {
         let confined = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
         // The kernel asks for another try when any rename or mount races with a `..`.
         let result = (0..16)
@@ -178,11 +178,11 @@ impl RootAndUser {
     }
 
     /// Mapped paths hold no links and no `..`, so refusing both confines a path and still finds every module.
-    fn resolve_without_links(&self, path: &Path) -> Result<OwnedFd, Error> {
+    fn resolve_without_links(&self, path: &Path) -> Result<OwnedFd, SymbolError> {
         let mut at = self.root.try_clone()?;
         for name in path.iter().filter(|&name| name != "/") {
             if name == ".." {
-                return Err(Error::NotFound);
+                return Err(SymbolError::NotFound);
             }
             at = rustix::fs::openat(&at, name, HANDLE | OFlags::NOFOLLOW, Mode::empty())?;
         }
@@ -204,7 +204,10 @@ impl Credentials {
 
     /// Runs `open` with this user's rights. Linux keeps credentials per thread, so a short-lived
     /// thread takes them on and the rest of Orbit keeps its own.
-    fn run(&self, open: impl FnOnce() -> Result<File, Error> + Send) -> Result<File, Error> {
+    fn run(
+        &self,
+        open: impl FnOnce() -> Result<File, SymbolError> + Send,
+    ) -> Result<File, SymbolError> {
         if self.uid == 0 || !rustix::process::geteuid().is_root() {
             return open();
         }
@@ -224,9 +227,9 @@ impl Credentials {
 }
 
 /// Turns a path handle into a readable file, if it is a regular one and the calling thread may read it.
-fn reopen(handle: &OwnedFd) -> Result<File, Error> {
+fn reopen(handle: &OwnedFd) -> Result<File, SymbolError> {
     if FileType::from_raw_mode(rustix::fs::fstat(handle)?.st_mode) != FileType::RegularFile {
-        return Err(Error::NotRegular);
+        return Err(SymbolError::NotRegular);
     }
     // Without `NONBLOCK`, the holder of a lease on the file could keep us waiting.
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;

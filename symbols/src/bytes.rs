@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
-use crate::error::{Error, damaged};
+use crate::error::{SymbolError, damaged};
 
 /// The most that one read may ask for. 32-bit DWARF cannot address a larger section.
 pub(crate) const LARGEST_READ: u64 = 4 << 30;
@@ -25,7 +25,7 @@ pub(crate) struct OpenFile {
 }
 
 impl ModuleBytes {
-    pub(crate) fn of_file(file: File, start: u64) -> Result<Self, Error> {
+    pub(crate) fn of_file(file: File, start: u64) -> Result<Self, SymbolError> {
         let metadata = file.metadata()?;
         let modified = (metadata.mtime(), metadata.mtime_nsec());
         Ok(Self::File(OpenFile {
@@ -51,12 +51,14 @@ impl ModuleBytes {
     }
 
     /// Reads exactly `len` bytes, all of them from the build that was opened.
-    pub(crate) fn read(&self, offset: u64, len: u64) -> Result<Vec<u8>, Error> {
+    pub(crate) fn read(&self, offset: u64, len: u64) -> Result<Vec<u8>, SymbolError> {
         if offset.checked_add(len).is_none_or(|end| end > self.len()) {
             return Err(damaged("it is shorter than its headers say"));
         }
         if len > LARGEST_READ {
-            return Err(Error::Unsupported("a section of more than 4 GiB".into()));
+            return Err(SymbolError::Unsupported(
+                "a section of more than 4 GiB".into(),
+            ));
         }
         match self {
             Self::Memory(bytes) => Ok(bytes[offset as usize..][..len as usize].to_vec()),
@@ -73,7 +75,7 @@ impl ModuleBytes {
     pub(crate) fn for_each_piece(
         &self,
         mut visit: impl FnMut(&[u8]) -> std::io::Result<()>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), SymbolError> {
         const PIECE: u64 = 1 << 20;
         (0..self.len())
             .step_by(PIECE as usize)
@@ -97,7 +99,7 @@ impl ModuleBytes {
 }
 
 impl OpenFile {
-    fn check_unchanged(&self) -> Result<(), Error> {
+    fn check_unchanged(&self) -> Result<(), SymbolError> {
         let now = self.file.metadata()?;
         let same_build = || {
             self.witness.as_ref().is_some_and(|(offset, expected)| {
@@ -109,7 +111,7 @@ impl OpenFile {
         if now.len() == self.len && (untouched || same_build()) {
             Ok(())
         } else {
-            Err(Error::Changed)
+            Err(SymbolError::Changed)
         }
     }
 }

@@ -126,7 +126,7 @@ impl DebuginfodServer {
         let failed = |error: io::Error| {
             DownloadFailure::Absent(format!("cannot download into {}: {error}", cache.display()))
         };
-        let refused = |error: crate::Error| DownloadFailure::Refused(error.to_string());
+        let refused = |error: crate::SymbolError| DownloadFailure::Refused(error.to_string());
 
         // The file takes its name only once it is whole and proven, so the cache never holds a wrong one.
         fs::create_dir_all(cache).map_err(failed)?;

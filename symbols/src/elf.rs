@@ -6,7 +6,7 @@ use object::{LittleEndian, elf};
 use crate::bytes::{array_at, c_string, entries};
 use crate::functions::{Binding, FunctionKind, RawSymbol};
 use crate::object_file::{Arch, Elf32, Elf64, ElfClass, ObjectFile, ObjectFormat, ObjectSection};
-use crate::{BuildId, Error};
+use crate::{BuildId, SymbolError};
 
 const LE: LittleEndian = LittleEndian;
 
@@ -40,7 +40,7 @@ impl SymbolTableKind {
         }
     }
 
-    fn read(self, image: &ObjectFile) -> Result<(Vec<u8>, Vec<u8>), Error> {
+    fn read(self, image: &ObjectFile) -> Result<(Vec<u8>, Vec<u8>), SymbolError> {
         let (symbols, strings) = self.sections();
         Ok((image.section_data(symbols)?, image.section_data(strings)?))
     }
@@ -51,7 +51,7 @@ pub(crate) fn symbols(
     image: &ObjectFile,
     table: SymbolTableKind,
     visit: &mut dyn FnMut(RawSymbol<'_>),
-) -> Result<(), Error> {
+) -> Result<(), SymbolError> {
     fn of<Elf: ElfClass>(
         image: &ObjectFile,
         symbols: &[u8],
@@ -144,7 +144,9 @@ pub(crate) enum Import {
 }
 
 /// The functions that a 64-bit module imports, by the address of their slot.
-pub(crate) fn imports(image: &ObjectFile) -> Result<rustc_hash::FxHashMap<u64, Import>, Error> {
+pub(crate) fn imports(
+    image: &ObjectFile,
+) -> Result<rustc_hash::FxHashMap<u64, Import>, SymbolError> {
     const LONGEST_NAME: usize = 4096;
     let (symbols, strings) = SymbolTableKind::Dynamic.read(image)?;
     let symbols: &[elf::Sym64<LittleEndian>] = entries(&symbols);

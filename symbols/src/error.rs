@@ -4,7 +4,7 @@ use crate::BuildId;
 
 /// Why a module or a debug file cannot be used. The caller says which file it was.
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum SymbolError {
     #[error("not found")]
     NotFound,
     #[error("not a regular file")]
@@ -29,7 +29,7 @@ pub enum Error {
     Shut,
 }
 
-impl From<io::Error> for Error {
+impl From<io::Error> for SymbolError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Self::NotFound,
@@ -38,24 +38,24 @@ impl From<io::Error> for Error {
     }
 }
 
-impl From<rustix::io::Errno> for Error {
+impl From<rustix::io::Errno> for SymbolError {
     fn from(error: rustix::io::Errno) -> Self {
         io::Error::from(error).into()
     }
 }
 
-impl From<object::Error> for Error {
+impl From<object::Error> for SymbolError {
     fn from(error: object::Error) -> Self {
         Self::Damaged(error.to_string())
     }
 }
 
-impl From<gimli::Error> for Error {
+impl From<gimli::Error> for SymbolError {
     fn from(error: gimli::Error) -> Self {
         Self::Damaged(error.to_string())
     }
 }
 
-pub(crate) fn damaged(what: &str) -> Error {
-    Error::Damaged(what.to_owned())
+pub(crate) fn damaged(what: &str) -> SymbolError {
+    SymbolError::Damaged(what.to_owned())
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::locator::FileLocator;
 use crate::wanted::WantedBuild;
-use crate::{Access, Artifact, Error, Image, Search};
+use crate::{Access, Artifact, Image, Search, SymbolError};
 
 /// A module or its debug file, ready to be sent.
 pub enum ExportedFile {
@@ -30,7 +30,7 @@ impl ExportedFile {
         }
     }
 
-    pub fn copy_to(&self, out: &mut dyn Write) -> Result<(), Error> {
+    pub fn copy_to(&self, out: &mut dyn Write) -> Result<(), SymbolError> {
         match self {
             Self::Image(image) => image.bytes.for_each_piece(|piece| out.write_all(piece)),
             Self::Pdb(file) => Ok(io::copy(&mut file.take(self.size()), out).map(drop)?),

@@ -9,8 +9,8 @@ use gimli::{
 };
 
 use crate::pe::unwind::Pdata;
-pub use crate::unwind_row::{Cfa, Recovery, Row};
-use crate::{Arch, Error, ObjectFile};
+pub use crate::unwind_row::{Cfa, Recovery, UnwindRow};
+use crate::{Arch, ObjectFile, SymbolError};
 
 type CfiBytes<'a> = EndianSlice<'a, LittleEndian>;
 type Fde<'a> = FrameDescriptionEntry<CfiBytes<'a>>;
@@ -120,14 +120,14 @@ impl Frames<'_> {
         address: u64,
         interrupted: bool,
         scratch: &mut Scratch,
-    ) -> Option<Result<Row, Error>> {
+    ) -> Option<Result<UnwindRow, SymbolError>> {
         if let Some(pdata) = &self.table.pdata {
             return pdata.row(self.image, address, interrupted);
         }
         let (table, entry) = self.table.entry(address)?;
         Some(
             with_section!(table, section => row(&section, &table.bases, &entry, address, scratch))
-                .map_err(Error::from),
+                .map_err(SymbolError::from),
         )
     }
 }
@@ -235,7 +235,7 @@ fn row<'a, S: UnwindSection<CfiBytes<'a>>>(
     entry: &Fde<'a>,
     address: u64,
     scratch: &mut Scratch,
-) -> Result<Row, gimli::Error> {
+) -> Result<UnwindRow, gimli::Error> {
     let row = entry.unwind_info_for_address(section, bases, &mut scratch.0, address)?;
     let code = |expression: &UnwindExpression<usize>| {
         expression.get(section).map(|code| code.0.slice().into())
@@ -261,7 +261,7 @@ fn row<'a, S: UnwindSection<CfiBytes<'a>>>(
         registers.push((register.0, recovery));
     }
     let return_register = entry.cie().return_address_register().0;
-    Ok(Row {
+    Ok(UnwindRow {
         cfa,
         registers,
         return_register,

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::bytes::ModuleBytes;
 use crate::frames::{FrameTable, Frames};
-use crate::{Access, Error, ObjectFile};
+use crate::{Access, ObjectFile, SymbolError};
 
 /// An [`ObjectFile`], whose methods it has, together with its unwind tables.
 pub struct Image {
@@ -31,21 +31,21 @@ impl fmt::Debug for Image {
 }
 
 impl Image {
-    pub fn open(path: &Path, access: &Access) -> Result<Arc<Self>, Error> {
+    pub fn open(path: &Path, access: &Access) -> Result<Arc<Self>, SymbolError> {
         Self::from_file(path, access.open(path)?, 0)
     }
 
     /// The module that begins `start` bytes into `file`.
-    pub fn from_file(path: &Path, file: File, start: u64) -> Result<Arc<Self>, Error> {
+    pub fn from_file(path: &Path, file: File, start: u64) -> Result<Arc<Self>, SymbolError> {
         Self::new(path, ModuleBytes::of_file(file, start)?, 0).map(Arc::new)
     }
 
-    pub fn from_bytes(path: &Path, bytes: Vec<u8>) -> Result<Arc<Self>, Error> {
+    pub fn from_bytes(path: &Path, bytes: Vec<u8>) -> Result<Arc<Self>, SymbolError> {
         Self::new(path, ModuleBytes::Memory(bytes), 0).map(Arc::new)
     }
 
     /// As [`ObjectFile::new`].
-    pub(crate) fn new(path: &Path, bytes: ModuleBytes, bias: u64) -> Result<Self, Error> {
+    pub(crate) fn new(path: &Path, bytes: ModuleBytes, bias: u64) -> Result<Self, SymbolError> {
         Ok(Self {
             object: ObjectFile::new(path, bytes, bias)?,
             frames: OnceLock::new(),

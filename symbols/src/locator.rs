@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::pe::pdb::{Pdb, Procedure};
 use crate::wanted::{WantedBuild, other_build};
-use crate::{Access, Artifact, Attempt, BuildId, Error, Image, Recorded, Search, elf};
+use crate::{Access, Artifact, Attempt, BuildId, Image, Recorded, Search, SymbolError, elf};
 
 const SYSTEM_DEBUG: &str = "/usr/lib/debug";
 
@@ -33,7 +33,7 @@ impl CandidatePath {
         }
     }
 
-    pub(crate) fn open(&self, game: &Access) -> Result<Arc<Image>, Error> {
+    pub(crate) fn open(&self, game: &Access) -> Result<Arc<Image>, SymbolError> {
         Image::open(self.path(), &self.access(game))
     }
 }
@@ -180,7 +180,7 @@ impl<'a> FileLocator<'a> {
             Err(error) => self.note(
                 place.path().display(),
                 error,
-                !matches!(error, Error::NotFound),
+                !matches!(error, SymbolError::NotFound),
             ),
         }
         opened.ok().map(|(reader, procedures)| FoundPdb {
@@ -394,7 +394,7 @@ impl<'a> FileLocator<'a> {
                 None => return Some(image),
                 Some(reason) => (reason, !is_anothers),
             },
-            Err(error) => (error.to_string(), !matches!(error, Error::NotFound)),
+            Err(error) => (error.to_string(), !matches!(error, SymbolError::NotFound)),
         };
         self.note(place.path().display(), outcome, refused);
         None

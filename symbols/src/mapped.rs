@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use crate::bytes::ModuleBytes;
 use crate::object_file::{LoadSegment, dynamic_range};
-use crate::{Access, Error, Image, MapEntry};
+use crate::{Access, Image, MapEntry, SymbolError};
 
 const PAGE: u64 = 4096;
 const LARGEST_COPY: u64 = 1 << 30;
 
 impl Access {
     /// Opens the build that `mapping` shows, even if its path now leads to another or to nothing.
-    pub fn open_mapped(&self, mapping: &MapEntry) -> Result<Arc<Image>, Error> {
+    pub fn open_mapped(&self, mapping: &MapEntry) -> Result<Arc<Image>, SymbolError> {
         let path = mapping.plain_path();
         if path == Path::new("[vdso]") {
             return self.vdso(mapping);
@@ -32,8 +32,8 @@ impl Access {
         };
         let failure = match self.open(path).and_then(|file| identified(mapping, file)) {
             Ok(Some(image)) => return Ok(image),
-            Ok(None) | Err(Error::NotFound) if self.is_shut() => Error::Shut,
-            Ok(None) | Err(Error::NotFound) => Error::Replaced,
+            Ok(None) | Err(SymbolError::NotFound) if self.is_shut() => SymbolError::Shut,
+            Ok(None) | Err(SymbolError::NotFound) => SymbolError::Replaced,
             Err(error) => error,
         };
         if let Some(image) = linked() {
@@ -80,7 +80,7 @@ impl Access {
         })
     }
 
-    fn vdso(&self, mapping: &MapEntry) -> Result<Arc<Image>, Error> {
+    fn vdso(&self, mapping: &MapEntry) -> Result<Arc<Image>, SymbolError> {
         let copy = |access: &Access, mapping: &MapEntry| {
             let mut bytes =
                 vec![0; mapping.end.saturating_sub(mapping.start).min(64 * PAGE) as usize];
@@ -155,7 +155,7 @@ impl Access {
 }
 
 /// The module in `file`, if that is the file behind `mapping`.
-fn identified(mapping: &MapEntry, file: File) -> Result<Option<Arc<Image>>, Error> {
+fn identified(mapping: &MapEntry, file: File) -> Result<Option<Arc<Image>>, SymbolError> {
     let inode = file.metadata()?.ino();
     let open = || Image::from_file(mapping.plain_path(), file, 0);
     match &mapping.build_id {

@@ -6,7 +6,7 @@ pub use crate::functions::Symbol;
 use crate::{Access, Artifact, Image, Quality, Recorded};
 
 /// The machine that runs the game, as the other one sees it.
-pub trait Origin: Send + Sync {
+pub trait ModuleOrigin: Send + Sync {
     /// What to call it among the places that were tried.
     fn name(&self) -> String;
 

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use crate::bytes::array_at;
 use crate::elf::{self, Import};
-use crate::{Arch, Error, Image};
+use crate::{Arch, Image, SymbolError};
 
 /// Each stub's addresses, and where it leads. Stubs are matched by the slot they jump through, not by their
 /// position, which differs between linkers.
-pub(crate) fn stubs(image: &Image) -> Result<Vec<(Range<u64>, Import)>, Error> {
+pub(crate) fn stubs(image: &Image) -> Result<Vec<(Range<u64>, Import)>, SymbolError> {
     let mut stubs = Vec::new();
     if image.arch() == Arch::X86 {
         return Ok(Vec::new());

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::debuginfod::{DISTRIBUTION_SERVERS, Debuginfod};
-use crate::peer::{Client, Origin};
+use crate::peer::{Client, ModuleOrigin};
 
 const SYSTEM_CACHE: &str = "/var/cache/orbit/symbols";
 
@@ -17,7 +17,7 @@ pub struct Search {
     /// Folders laid out as `BUILD-ID/debuginfo`. Downloads go into the first.
     pub caches: Vec<PathBuf>,
     /// Where the game runs, if that is another machine. It is asked for the files that are not here.
-    pub origin: Option<Arc<dyn Origin>>,
+    pub origin: Option<Arc<dyn ModuleOrigin>>,
     /// Who the recording is for, if they are on another machine.
     pub client: Option<Arc<dyn Client>>,
     pub(crate) debuginfod: Debuginfod,

@@ -14,8 +14,8 @@ use crate::locator::{DebugInfo, FileLocator, describe};
 use crate::pe::pdb::Pdb;
 use crate::wanted::WantedBuild;
 use crate::{
-    Access, Attempt, Error, FunctionKind, Functions, Image, ObjectFile, Quality, Recorded, Search,
-    SourceFrame, SymbolReport, pe, plt,
+    Access, Attempt, FunctionKind, Functions, Image, ObjectFile, Quality, Recorded, ResolvedFrame,
+    Search, SymbolError, SymbolReport, pe, plt,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +25,7 @@ pub struct Resolved {
     /// False if that function goes by `module+0x…`.
     pub named: bool,
     /// Innermost first, and never empty. All but the last are inlined.
-    pub frames: Vec<SourceFrame>,
+    pub frames: Vec<ResolvedFrame>,
 }
 
 pub struct Symbols {
@@ -273,7 +273,7 @@ fn read_table(
     file: &ObjectFile,
     table: SymbolTableKind,
     visit: &mut dyn FnMut(RawSymbol<'_>),
-) -> Result<(), Error> {
+) -> Result<(), SymbolError> {
     match (file.windows(), table) {
         (Some(windows), SymbolTableKind::Dynamic) => pe::exports(file, windows, visit),
         (Some(windows), SymbolTableKind::Full) => pe::symbols(file, windows, visit),

@@ -20,7 +20,7 @@ pub enum Recovery {
 
 /// What the tables say about one instruction. Registers have their DWARF numbers; those not listed are unchanged.
 #[derive(Clone, Debug)]
-pub struct Row {
+pub struct UnwindRow {
     pub cfa: Cfa,
     pub registers: Vec<(u16, Recovery)>,
     pub return_register: u16,

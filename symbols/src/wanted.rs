@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{BuildId, Error, Image};
+use crate::{BuildId, Image, SymbolError};
 
 /// One of a module's files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +82,7 @@ pub(crate) fn other_build(wanted: &BuildId, candidate: &Image) -> Option<String>
     match candidate.build_id() {
         Some(found) if found == wanted => None,
         Some(found) => Some(
-            Error::OtherBuild {
+            SymbolError::OtherBuild {
                 found: found.clone(),
                 wanted: wanted.clone(),
             }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use common::{Folder, given, has, only};
 use orbit_symbols::frames::Scratch;
-use orbit_symbols::{Access, Error, Image, Quality, Search, Symbols};
+use orbit_symbols::{Access, Image, Quality, Search, SymbolError, Symbols};
 
 const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 
@@ -48,7 +48,10 @@ fn the_running_build_is_read_after_it_is_replaced_or_deleted() {
     let mut gone = before;
     // The file system may hand the deleted file's inode to the new one, which only a build id can tell.
     gone.build_id = Some(orbit_symbols::BuildId::new(&[1; 20]));
-    assert!(matches!(access.open_mapped(&gone), Err(Error::Replaced)));
+    assert!(matches!(
+        access.open_mapped(&gone),
+        Err(SymbolError::Replaced)
+    ));
 }
 
 #[test]
@@ -94,14 +97,14 @@ fn root_opens_the_games_paths_with_the_games_rights() {
         for name in ["private", "link", "closed/game"] {
             let refusal = access.open(&folder.path(name));
             assert!(
-                matches!(&refusal, Err(Error::Io(error)) if error.kind() == ErrorKind::PermissionDenied),
+                matches!(&refusal, Err(SymbolError::Io(error)) if error.kind() == ErrorKind::PermissionDenied),
                 "{refusal:?}"
             );
         }
         for name in ["pipe", "."] {
             assert!(matches!(
                 access.open(&folder.path(name)),
-                Err(Error::NotRegular)
+                Err(SymbolError::NotRegular)
             ));
         }
         assert!(access.open(&folder.path("game")).is_ok());
@@ -140,7 +143,10 @@ fn paths_are_resolved_in_the_games_own_mounts_and_cannot_leave_its_root() {
     assert!(game.access.open(Path::new("/game")).is_ok());
     for way_out in ["/absolute", "/relative", "/../other"] {
         assert!(
-            matches!(game.access.open(Path::new(way_out)), Err(Error::NotFound)),
+            matches!(
+                game.access.open(Path::new(way_out)),
+                Err(SymbolError::NotFound)
+            ),
             "{way_out}"
         );
     }

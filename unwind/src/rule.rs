@@ -1,6 +1,6 @@
 //! Moving from a frame's registers to its caller's, as a row of an unwind table says.
 
-use orbit_symbols::frames::{Cfa, Recovery, Row};
+use orbit_symbols::frames::{Cfa, Recovery, UnwindRow};
 
 use crate::expression::evaluate;
 use crate::registers::RegisterRoles;
@@ -12,7 +12,7 @@ const MOST_SAVED: usize = 12;
 pub(crate) enum Rule {
     /// Nearly every row is this simple, and is applied without leaving its cache line or two.
     Plain(SimpleRule),
-    General(Box<Row>),
+    General(Box<UnwindRow>),
 }
 
 pub(crate) struct SimpleRule {
@@ -26,7 +26,7 @@ pub(crate) struct SimpleRule {
 
 impl Rule {
     /// `None` for a function that says it has no caller.
-    pub(crate) fn new(row: Row, arch: Arch) -> Option<Self> {
+    pub(crate) fn new(row: UnwindRow, arch: Arch) -> Option<Self> {
         match recovery(&row, row.return_register) {
             Some(Recovery::Undefined) => None,
             None if arch != Arch::Arm64 && row.return_register == RegisterRoles::of(arch).link => {
@@ -82,7 +82,7 @@ impl Rule {
     }
 }
 
-fn recovery(row: &Row, register: u16) -> Option<&Recovery> {
+fn recovery(row: &UnwindRow, register: u16) -> Option<&Recovery> {
     row.registers
         .iter()
         .find(|(listed, _)| *listed == register)
@@ -90,13 +90,13 @@ fn recovery(row: &Row, register: u16) -> Option<&Recovery> {
 }
 
 /// gcc's way to realign the stack. It copies the return address, so the frame record is as usual.
-fn is_realigned(row: &Row, fp: u16) -> bool {
+fn is_realigned(row: &UnwindRow, fp: u16) -> bool {
     let at_frame_pointer = [gimli::DW_OP_breg0.0 + fp as u8, 0];
     matches!(recovery(row, fp), Some(Recovery::SavedAtExpression(code)) if **code == at_frame_pointer)
 }
 
 impl SimpleRule {
-    fn new(row: &Row, roles: RegisterRoles) -> Option<Self> {
+    fn new(row: &UnwindRow, roles: RegisterRoles) -> Option<Self> {
         let Cfa::Register { register, offset } = row.cfa else {
             return None;
         };
@@ -195,7 +195,7 @@ fn saved_value(
 }
 
 fn apply_row(
-    row: &Row,
+    row: &UnwindRow,
     registers: &mut Registers,
     sample: &StackSample<'_>,
 ) -> Result<(), StopReason> {

@@ -50,7 +50,7 @@ pub struct SnapshotModule {
     pub name: PathBuf,
     /// Where its first byte would be mapped.
     pub base: u64,
-    pub image: Result<Arc<Image>, orbit_symbols::Error>,
+    pub image: Result<Arc<Image>, orbit_symbols::SymbolError>,
 }
 
 pub struct UnwindSnapshot {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use orbit_capture::{Module, ModuleId, TrackId, TrackKind};
 use orbit_process::{ProcessDir, ProcessTree};
-use orbit_symbols::{Access, Error, Image, MapEntry};
+use orbit_symbols::{Access, Image, MapEntry, SymbolError};
 use orbit_unwind::{AddressSpace, CodeKind, CodeMapping};
 use rustc_hash::FxHashMap;
 
@@ -260,7 +260,11 @@ impl SampledProcesses {
             Some(Ok(image)) => (module_of(&image), CodeKind::Image(image), None),
             Some(Err(error)) if !starts_with(&["/memfd:", "/dev/", "/SYSV"]) => {
                 let module = label(&String::from_utf8_lossy(path));
-                let error = if process.is_shut { Error::Shut } else { error };
+                let error = if process.is_shut {
+                    SymbolError::Shut
+                } else {
+                    error
+                };
                 (module, CodeKind::Jit, Some(error.to_string().into()))
             }
             _ if path == b"[vsyscall]" => return,

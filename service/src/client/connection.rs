@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use orbit_capture::Module;
 use orbit_launch::{Inheritance, Launch};
 use orbit_recorder::processes::ProcessList;
-use orbit_symbols::peer::Origin;
+use orbit_symbols::peer::ModuleOrigin;
 use orbit_symbols::{Artifact, Functions, Recorded};
 use orbit_user::output::{OwnFile, make_folder_for, write_file};
 use orbit_user::{Dirs, Error, Result, User, cause};
@@ -284,7 +284,7 @@ impl ServiceClient {
     }
 }
 
-impl Origin for ServiceClient {
+impl ModuleOrigin for ServiceClient {
     fn name(&self) -> String {
         self.place.to_string()
     }

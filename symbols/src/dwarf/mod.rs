@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use self::cpp_names::ParentScopes;
 use self::reader::DwarfReader;
 use crate::locator::CandidatePath;
-use crate::{Access, Error, Image, SourceFrame, demangle};
+use crate::{Access, Image, ResolvedFrame, SymbolError, demangle};
 
 pub(crate) struct Dwarf {
     /// What DWARF adds to the module's addresses: the base of a Windows image.
@@ -43,7 +43,7 @@ impl Dwarf {
         image: &Image,
         supplement: Option<&Image>,
         split: SplitFiles,
-    ) -> Result<Self, Error> {
+    ) -> Result<Self, SymbolError> {
         let mut dwarf = gimli::Dwarf::load(|id| section(image, id, Some(id.name())))?;
         if let Some(supplement) = supplement {
             dwarf.load_sup(|id| section(supplement, id, Some(id.name())))?;
@@ -63,7 +63,7 @@ impl Dwarf {
     }
 
     /// Innermost first. A function that DWARF does not name has an empty name.
-    pub(crate) fn frames(&self, address: u64) -> Vec<SourceFrame> {
+    pub(crate) fn frames(&self, address: u64) -> Vec<ResolvedFrame> {
         // addr2line looks up the range from an address to the next.
         self.try_frames(address.saturating_add(self.base).min(u64::MAX - 1))
             .unwrap_or_else(|error| {
@@ -78,7 +78,7 @@ impl Dwarf {
         self.warnings.borrow().clone()
     }
 
-    fn try_frames(&self, address: u64) -> Result<Vec<SourceFrame>, gimli::Error> {
+    fn try_frames(&self, address: u64) -> Result<Vec<ResolvedFrame>, gimli::Error> {
         let mut found = self.complete(self.context.find_frames(address))?;
         let mut frames = Vec::new();
         while let Some(frame) = found.next()? {
@@ -93,7 +93,7 @@ impl Dwarf {
                 .filter(|_| is_plain)
                 .and_then(|entry| self.cpp_name(address, entry));
             let location = frame.location.as_ref();
-            frames.push(SourceFrame {
+            frames.push(ResolvedFrame {
                 function: full_name
                     .or_else(|| Some(demangle(&name?).into_owned()))
                     .unwrap_or_default(),
@@ -253,7 +253,7 @@ fn path(text: &Option<DwarfReader>) -> PathBuf {
     OsStr::from_bytes(text.as_deref().unwrap_or_default()).into()
 }
 
-fn section(image: &Image, id: SectionId, name: Option<&str>) -> Result<DwarfReader, Error> {
+fn section(image: &Image, id: SectionId, name: Option<&str>) -> Result<DwarfReader, SymbolError> {
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
     // Variables, macros and types are much of a debug file, and no concern of a profiler.
     let is_needed = !matches!(
@@ -263,7 +263,7 @@ fn section(image: &Image, id: SectionId, name: Option<&str>) -> Result<DwarfRead
     whole_section(image, name.filter(|_| is_needed))
 }
 
-fn whole_section(image: &Image, name: Option<&str>) -> Result<DwarfReader, Error> {
+fn whole_section(image: &Image, name: Option<&str>) -> Result<DwarfReader, SymbolError> {
     let data = name.map(|name| image.section_data(name)).transpose()?;
     Ok(DwarfReader::new(
         data.unwrap_or_default().into(),

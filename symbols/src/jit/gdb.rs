@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::history::{JitHistory, TimeBounds};
 use crate::elf::{self, SymbolTableKind};
-use crate::{Access, Arch, Error, Image};
+use crate::{Access, Arch, Image, SymbolError};
 
 const MOST_ENTRIES: usize = 500_000;
 const LARGEST_OBJECT: u64 = 64 << 20;
@@ -197,7 +197,7 @@ fn register(
     born: TimeBounds,
     history: &mut JitHistory,
     news: &mut JitChanges,
-) -> Result<KnownEntry, Error> {
+) -> Result<KnownEntry, SymbolError> {
     let mut known = KnownEntry {
         checksum: crc32fast::hash(&bytes),
         ..KnownEntry::default()

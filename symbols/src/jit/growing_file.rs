@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use crate::{Access, Error};
+use crate::{Access, SymbolError};
 
 /// How much is read at once, and so the longest line or record.
 const PIECE: u64 = 4 << 20;
@@ -31,7 +31,7 @@ impl GrowingFile {
     /// After a failure, of which the message is returned, the file is left alone.
     pub(super) fn read(
         &mut self,
-        open: impl FnOnce(&Self) -> Result<File, Error>,
+        open: impl FnOnce(&Self) -> Result<File, SymbolError>,
         mut parse: impl FnMut(&[u8]) -> Result<u64, String>,
     ) -> Option<String> {
         if self.has_failed {
@@ -43,7 +43,7 @@ impl GrowingFile {
                 self.file = Some(file);
                 problem?
             }
-            Err(Error::NotFound) => return None,
+            Err(SymbolError::NotFound) => return None,
             Err(error) => error.to_string(),
         };
         self.has_failed = true;
@@ -53,7 +53,7 @@ impl GrowingFile {
         ))
     }
 
-    pub(super) fn open(&self, access: &Access) -> Result<File, Error> {
+    pub(super) fn open(&self, access: &Access) -> Result<File, SymbolError> {
         access.open(&self.path)
     }
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use super::growing_file::GrowingFile;
 use super::history::{JitHistory, TimeBounds};
 use crate::access::FileOwnership;
-use crate::{Access, Error};
+use crate::{Access, SymbolError};
 
 pub(super) struct PerfMap {
     file: Option<(GrowingFile, FileOwnership)>,
@@ -42,7 +42,7 @@ impl PerfMap {
             if is_its_own {
                 Ok(file)
             } else {
-                Err(Error::NotFound)
+                Err(SymbolError::NotFound)
             }
         };
         let mut garbled = 0;

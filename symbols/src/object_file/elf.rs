@@ -12,7 +12,7 @@ use object::{CompressedData, CompressionFormat, LittleEndian};
 use super::headers::{Arch, LoadSegment, ObjectFormat, ObjectHeaders, ObjectSection};
 use crate::BuildId;
 use crate::bytes::{LARGEST_READ, ModuleBytes, c_string, entries};
-use crate::error::{Error, damaged};
+use crate::error::{SymbolError, damaged};
 
 const LE: LittleEndian = LittleEndian;
 const LARGEST_METADATA: u64 = 1 << 20;
@@ -27,23 +27,30 @@ pub(crate) trait ElfClass: FileHeader<Endian = LittleEndian> {}
 impl ElfClass for Elf32 {}
 impl ElfClass for Elf64 {}
 
-pub(crate) fn headers(bytes: &ModuleBytes, bias: u64) -> Result<ObjectHeaders, Error> {
+pub(crate) fn headers(bytes: &ModuleBytes, bias: u64) -> Result<ObjectHeaders, SymbolError> {
     match bytes.read(0, bytes.len().min(6))?[..] {
         [0x7f, b'E', b'L', b'F', 1, 1] => headers_of::<Elf32>(bytes, bias),
         [0x7f, b'E', b'L', b'F', 2, 1] => headers_of::<Elf64>(bytes, bias),
-        [0x7f, b'E', b'L', b'F', ..] => Err(Error::Unsupported("this kind of ELF file".into())),
-        _ => Err(Error::UnknownFormat),
+        [0x7f, b'E', b'L', b'F', ..] => {
+            Err(SymbolError::Unsupported("this kind of ELF file".into()))
+        }
+        _ => Err(SymbolError::UnknownFormat),
     }
 }
 
-fn headers_of<Elf: ElfClass>(bytes: &ModuleBytes, bias: u64) -> Result<ObjectHeaders, Error> {
+fn headers_of<Elf: ElfClass>(bytes: &ModuleBytes, bias: u64) -> Result<ObjectHeaders, SymbolError> {
     let start = bytes.read(0, size_of::<Elf>() as u64)?;
     let header = Elf::parse(&start[..])?;
     let arch = match (header.e_machine(LE), header.is_type_64()) {
         (elf::EM_X86_64, true) => Arch::X86_64,
         (elf::EM_386, false) => Arch::X86,
         (elf::EM_AARCH64, true) => Arch::Arm64,
-        (machine, _) => return Err(Error::Unsupported(format!("ELF machine {}", machine.0))),
+        (machine, _) => {
+            return Err(SymbolError::Unsupported(format!(
+                "ELF machine {}",
+                machine.0
+            )));
+        }
     };
     let count = usize::from(header.e_phnum(LE).min(MOST_SEGMENTS));
     let table = bytes.read(
@@ -228,7 +235,7 @@ pub(crate) fn decompress(
     arch: Arch,
     section: &ObjectSection,
     stored: Vec<u8>,
-) -> Result<Vec<u8>, Error> {
+) -> Result<Vec<u8>, SymbolError> {
     fn described<Elf: ElfClass>(stored: &[u8]) -> Option<CompressedData<'_>> {
         let (header, data) = object::from_bytes::<Elf::CompressionHeader>(stored).ok()?;
         let format = match header.ch_type(LE) {
@@ -264,14 +271,14 @@ pub(crate) fn decompress(
         .into_owned())
 }
 
-pub(crate) fn unpack_xz(packed: &[u8]) -> Result<Vec<u8>, Error> {
+pub(crate) fn unpack_xz(packed: &[u8]) -> Result<Vec<u8>, SymbolError> {
     let mut unpacked = Vec::new();
     let mut reader = lzma_rust2::XzReader::new(packed, false).take(LARGEST_MINI_DEBUG_INFO);
     reader
         .read_to_end(&mut unpacked)
-        .map_err(|error| Error::Damaged(error.to_string()))?;
+        .map_err(|error| SymbolError::Damaged(error.to_string()))?;
     if reader.limit() == 0 {
-        return Err(Error::Unsupported(
+        return Err(SymbolError::Unsupported(
             "MiniDebugInfo of 256 MiB or more".into(),
         ));
     }

@@ -18,7 +18,7 @@ pub(crate) use self::headers::{
 };
 pub(crate) use self::pe::COFF_SYMBOL;
 use crate::bytes::ModuleBytes;
-use crate::error::{Error, damaged};
+use crate::error::{SymbolError, damaged};
 use crate::{BuildId, MapEntry};
 
 /// An executable, a library or a debug file. Its headers are read at once, and its contents on demand.
@@ -27,7 +27,7 @@ pub struct ObjectFile {
     name: String,
     pub(crate) bytes: ModuleBytes,
     pub(crate) headers: ObjectHeaders,
-    mini_debug_info: OnceLock<Result<Option<Box<ObjectFile>>, Error>>,
+    mini_debug_info: OnceLock<Result<Option<Box<ObjectFile>>, SymbolError>>,
 }
 
 impl fmt::Debug for ObjectFile {
@@ -38,7 +38,7 @@ impl fmt::Debug for ObjectFile {
 
 impl ObjectFile {
     /// `bias` is what the loader has added to the dynamic section, if `bytes` were copied from a process.
-    pub(crate) fn new(path: &Path, mut bytes: ModuleBytes, bias: u64) -> Result<Self, Error> {
+    pub(crate) fn new(path: &Path, mut bytes: ModuleBytes, bias: u64) -> Result<Self, SymbolError> {
         let is_pe = bytes.read(0, 2).is_ok_and(|magic| magic == b"MZ");
         let headers = if is_pe {
             pe::headers(&bytes)?
@@ -134,7 +134,7 @@ impl ObjectFile {
     }
 
     /// Up to `len` bytes at `address`; fewer where their segment ends.
-    pub fn read(&self, address: u64, len: u64) -> Result<Vec<u8>, Error> {
+    pub fn read(&self, address: u64, len: u64) -> Result<Vec<u8>, SymbolError> {
         let extent = self
             .headers
             .extent(address)
@@ -178,7 +178,7 @@ impl ObjectFile {
     }
 
     /// Copies the whole file.
-    pub fn copy_to(&self, out: &mut impl Write) -> Result<(), Error> {
+    pub fn copy_to(&self, out: &mut impl Write) -> Result<(), SymbolError> {
         self.bytes.for_each_piece(|piece| out.write_all(piece))
     }
 
@@ -191,7 +191,7 @@ impl ObjectFile {
     }
 
     /// A section's contents, decompressed. Empty if there is no such section.
-    pub(crate) fn section_data(&self, name: &str) -> Result<Vec<u8>, Error> {
+    pub(crate) fn section_data(&self, name: &str) -> Result<Vec<u8>, SymbolError> {
         let Some(
             section @ ObjectSection {
                 offset: Some(offset),
@@ -218,7 +218,7 @@ impl ObjectFile {
     }
 
     /// The small ELF file of symbols that Fedora and Android keep, compressed, inside stripped modules.
-    pub(crate) fn mini_debug_info(&self) -> Result<Option<&ObjectFile>, &Error> {
+    pub(crate) fn mini_debug_info(&self) -> Result<Option<&ObjectFile>, &SymbolError> {
         let read = || {
             let packed = self.section_data(".gnu_debugdata")?;
             if packed.is_empty() {

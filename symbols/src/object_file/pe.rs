@@ -9,13 +9,13 @@ use object::read::pe::{ImageNtHeaders, ImageOptionalHeader};
 use super::headers::{Arch, LoadSegment, ObjectFormat, ObjectHeaders, ObjectSection, PeHeaders};
 use crate::BuildId;
 use crate::bytes::{ModuleBytes, c_string, entries};
-use crate::error::Error;
+use crate::error::SymbolError;
 
 const LARGEST_HEADERS: u64 = 64 << 10;
 /// The size of an entry of the COFF symbol table.
 pub(crate) const COFF_SYMBOL: usize = 18;
 
-pub(crate) fn headers(bytes: &ModuleBytes) -> Result<ObjectHeaders, Error> {
+pub(crate) fn headers(bytes: &ModuleBytes) -> Result<ObjectHeaders, SymbolError> {
     let start = bytes.read(0, bytes.len().min(LARGEST_HEADERS))?;
     match object::read::pe::optional_header_magic(&start[..])? {
         pe::IMAGE_NT_OPTIONAL_HDR32_MAGIC => headers_of::<ImageNtHeaders32>(bytes, &start),
@@ -26,14 +26,19 @@ pub(crate) fn headers(bytes: &ModuleBytes) -> Result<ObjectHeaders, Error> {
 fn headers_of<Nt: ImageNtHeaders>(
     bytes: &ModuleBytes,
     start: &[u8],
-) -> Result<ObjectHeaders, Error> {
+) -> Result<ObjectHeaders, SymbolError> {
     let mut offset = ImageDosHeader::parse(start)?.nt_headers_offset().into();
     let (nt, directories) = Nt::parse(start, &mut offset)?;
     let (file, optional) = (nt.file_header(), nt.optional_header());
     let arch = match file.machine.get(LE) {
         pe::IMAGE_FILE_MACHINE_AMD64 => Arch::X86_64,
         pe::IMAGE_FILE_MACHINE_I386 => Arch::X86,
-        machine => return Err(Error::Unsupported(format!("PE machine {:#x}", machine.0))),
+        machine => {
+            return Err(SymbolError::Unsupported(format!(
+                "PE machine {:#x}",
+                machine.0
+            )));
+        }
     };
     let first_symbol = u64::from(file.pointer_to_symbol_table.get(LE));
     let symbols =

@@ -8,7 +8,7 @@ use std::ops::Range;
 use object::read::pe::ExportTable;
 
 use crate::bytes::{array_at, c_string};
-use crate::error::{Error, damaged};
+use crate::error::{SymbolError, damaged};
 use crate::functions::{Binding, FunctionKind, RawSymbol};
 use crate::object_file::{Arch, COFF_SYMBOL, ObjectFile, PeHeaders};
 
@@ -26,7 +26,7 @@ pub(crate) fn exports(
     image: &ObjectFile,
     windows: &PeHeaders,
     visit: &mut dyn FnMut(RawSymbol<'_>),
-) -> Result<(), Error> {
+) -> Result<(), SymbolError> {
     let Range { start, end } = windows.exports;
     if start == end {
         return Ok(());
@@ -51,7 +51,7 @@ pub(crate) fn symbols(
     image: &ObjectFile,
     windows: &PeHeaders,
     visit: &mut dyn FnMut(RawSymbol<'_>),
-) -> Result<(), Error> {
+) -> Result<(), SymbolError> {
     const FUNCTION: u16 = 0x20;
     const EXTERNAL: u8 = 2;
     let Range { start, end } = windows.symbols;

@@ -6,8 +6,8 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use pdb_addr2line::pdb::PDB;
 use pdb_addr2line::{Context, ContextPdbData};
 
-use crate::error::{Error, damaged};
-use crate::{BuildId, SourceFrame};
+use crate::error::{SymbolError, damaged};
+use crate::{BuildId, ResolvedFrame};
 
 /// A function's address, its size or 0, and its name.
 pub(crate) type Procedure = (u64, u64, String);
@@ -16,10 +16,10 @@ pub(crate) type Procedure = (u64, u64, String);
 /// over a damaged file from reaching the recording.
 pub(crate) struct Pdb {
     questions: Sender<u32>,
-    answers: Receiver<Vec<SourceFrame>>,
+    answers: Receiver<Vec<ResolvedFrame>>,
 }
 
-impl From<pdb_addr2line::Error> for Error {
+impl From<pdb_addr2line::Error> for SymbolError {
     fn from(error: pdb_addr2line::Error) -> Self {
         Self::Damaged(error.to_string())
     }
@@ -27,7 +27,7 @@ impl From<pdb_addr2line::Error> for Error {
 
 impl Pdb {
     /// Reads `file` if it belongs to the build `wanted`.
-    pub(crate) fn open(file: File, wanted: BuildId) -> Result<(Self, Vec<Procedure>), Error> {
+    pub(crate) fn open(file: File, wanted: BuildId) -> Result<(Self, Vec<Procedure>), SymbolError> {
         let (questions, asked) = mpsc::channel();
         let (answer, answers) = mpsc::channel();
         let (opened, outcome) = mpsc::channel();
@@ -51,7 +51,7 @@ impl Pdb {
     }
 
     /// Innermost first.
-    pub(crate) fn frames(&self, address: u64) -> Vec<SourceFrame> {
+    pub(crate) fn frames(&self, address: u64) -> Vec<ResolvedFrame> {
         let asked = u32::try_from(address)
             .ok()
             .and_then(|address| self.questions.send(address).ok());
@@ -65,8 +65,8 @@ fn with_context(
     file: File,
     wanted: &BuildId,
     serve: impl FnOnce(&Context<'_, '_>),
-) -> Result<(), Error> {
-    let unreadable = |error| Error::from(pdb_addr2line::Error::from(error));
+) -> Result<(), SymbolError> {
+    let unreadable = |error| SymbolError::from(pdb_addr2line::Error::from(error));
     let mut pdb = PDB::open(file).map_err(unreadable)?;
     let information = pdb.pdb_information().map_err(unreadable)?;
     // Tools that edit a PDB file raise the age in its header, but not the one that the linker wrote.
@@ -77,7 +77,7 @@ fn with_context(
         .unwrap_or(information.age);
     let found = BuildId::new(&[&information.guid.to_bytes_le()[..], &age.to_le_bytes()].concat());
     if found != *wanted {
-        return Err(Error::OtherBuild {
+        return Err(SymbolError::OtherBuild {
             found,
             wanted: wanted.clone(),
         });
@@ -96,12 +96,12 @@ fn procedures(context: &Context<'_, '_>) -> Vec<Procedure> {
     context.functions().filter_map(procedure).collect()
 }
 
-fn frames(context: &Context<'_, '_>, address: u32) -> Vec<SourceFrame> {
+fn frames(context: &Context<'_, '_>, address: u32) -> Vec<ResolvedFrame> {
     // Without an end, the function is only the nearest public symbol before the address.
     let found = context.find_frames(address).ok().flatten().filter(|found| {
         found.end_rva.is_some() && found.frames.iter().any(|frame| frame.line.is_some())
     });
-    let frame = |frame: pdb_addr2line::Frame<'_>| SourceFrame {
+    let frame = |frame: pdb_addr2line::Frame<'_>| ResolvedFrame {
         function: frame.function.unwrap_or_default(),
         file: frame.file.map(Into::into),
         line: frame.line.unwrap_or(0),

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use crate::bytes::array_at;
-use crate::error::{Error, damaged};
+use crate::error::{SymbolError, damaged};
 use crate::object_file::{ObjectFile, PeHeaders};
-use crate::unwind_row::{Cfa, Recovery, Row};
+use crate::unwind_row::{Cfa, Recovery, UnwindRow};
 
 /// DWARF's number for each register, in the order that instructions number them.
 const DWARF: [u16; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
@@ -71,7 +71,7 @@ impl Pdata {
         image: &ObjectFile,
         address: u64,
         interrupted: bool,
-    ) -> Option<Result<Row, Error>> {
+    ) -> Option<Result<UnwindRow, SymbolError>> {
         let [start, _, info] = self.entry(address)?;
         let epilogue = interrupted.then(|| self.epilogue(image, address)).flatten();
         Some(epilogue.map_or_else(
@@ -122,7 +122,11 @@ impl Pdata {
 }
 
 /// Undoes the operations of the prologue that have run by `position` bytes into the function.
-fn undo_prologue(image: &ObjectFile, mut info: u32, mut position: u64) -> Result<Row, Error> {
+fn undo_prologue(
+    image: &ObjectFile,
+    mut info: u32,
+    mut position: u64,
+) -> Result<UnwindRow, SymbolError> {
     let bad = || damaged("bad unwind information");
     let mut undone = UndonePrologue::new();
     for _ in 0..LONGEST_CHAIN {
@@ -201,10 +205,10 @@ impl UndonePrologue {
         (self.base, self.offset) = (base, offset);
     }
 
-    fn row(mut self) -> Row {
+    fn row(mut self) -> UnwindRow {
         self.saved.push((RETURN, self.offset));
         let cfa = self.offset + 8;
-        Row {
+        UnwindRow {
             cfa: Cfa::Register {
                 register: self.base,
                 offset: cfa,
@@ -220,10 +224,10 @@ impl UndonePrologue {
     }
 
     /// What an exception pushed: perhaps an error code, then `rip`, `cs`, the flags and `rsp`.
-    fn machine_frame(mut self, error_code: i64) -> Row {
+    fn machine_frame(mut self, error_code: i64) -> UnwindRow {
         self.offset += error_code;
         self.saved.push((SP, self.offset + 24));
-        Row {
+        UnwindRow {
             is_signal_frame: true,
             ..self.row()
         }
