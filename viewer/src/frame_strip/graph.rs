@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use egui::{Align2, PointerButton, Rangef, Rect, Response, Role, Sense, Ui, WidgetInfo, pos2};
-use orbit_capture::TimeRange;
+use orbit_capture::{ALL_TIME, TimeRange};
 
 use crate::canvas::Canvas;
 use crate::context::ViewContext;
@@ -153,6 +153,16 @@ impl FrameGraph {
         }
         let bars = self.bars.update(&plot, set, context.frames_version);
         let capped = paint_bars(&mut canvas, &plot, bars, context, set);
+        // A range that was saved apart holds the frame times of the whole run, but no other events.
+        let own = set.track().numbers_in(&ALL_TIME);
+        let outside = [0..own.start, own.end..set.len()];
+        for run in outside.iter().filter(|run| !run.is_empty()) {
+            canvas.fill(
+                plot.x_range(run),
+                rect.y_range(),
+                theme::CANVAS.gamma_multiply(0.7),
+            );
+        }
         if let Some(range) = &context.selection.range {
             let x = plot.x_range(&set.track().numbers_in(range));
             canvas.fill(x, rect.y_range(), theme::ACCENT.gamma_multiply(0.2));
