@@ -16,7 +16,7 @@ use crate::frames::{FrameGrade, FrameSet};
 use crate::jobs::JobRunner;
 use crate::links::EventLinks;
 use crate::search::Matches;
-use crate::selection::{Action, FrameRef, FrameTints, Highlight, IteratorStop, ViewSelection};
+use crate::selection::{FrameRef, FrameTints, Highlight, IteratorStop, ViewAction, ViewSelection};
 
 /// The part of a [`ViewContext`] that outlives any one capture.
 #[derive(Clone, Copy)]
@@ -71,15 +71,15 @@ pub(crate) struct ViewContext<'a> {
     /// Where the iterators rest, in time order.
     pub(crate) iterators: &'a [IteratorStop],
 
-    pub(crate) actions: RefCell<Vec<Action>>,
+    pub(crate) actions: RefCell<Vec<ViewAction>>,
 }
 
 impl<'a> ViewContext<'a> {
-    pub(crate) fn request(&self, action: Action) {
+    pub(crate) fn request(&self, action: ViewAction) {
         self.actions.borrow_mut().push(action);
     }
 
-    pub(crate) fn request_all(&self, actions: impl IntoIterator<Item = Action>) {
+    pub(crate) fn request_all(&self, actions: impl IntoIterator<Item = ViewAction>) {
         actions.into_iter().for_each(|action| self.request(action));
     }
 
@@ -91,7 +91,7 @@ impl<'a> ViewContext<'a> {
     pub(crate) fn edit_game_settings(&self, edit: impl FnOnce(&mut GameSettings) + 'static) {
         let game = self.app.game.clone();
         let edit = move |settings: &mut Settings| settings.edit_game(&game, edit);
-        self.request(Action::EditSettings(Box::new(edit)));
+        self.request(ViewAction::EditSettings(Box::new(edit)));
     }
 
     /// The part of the capture that the tabs cover.

@@ -10,7 +10,7 @@ use orbit_capture::{
 
 use crate::context::ViewContext;
 use crate::links::WaitEnd;
-use crate::selection::{Action, AnyEvent, FrameRef, IteratorSubject, PickedEvent};
+use crate::selection::{AnyEvent, FrameRef, IteratorSubject, PickedEvent, ViewAction};
 use crate::{theme, units, widgets};
 
 /// A tooltip shows no more frames than this, of all its stacks together.
@@ -422,11 +422,11 @@ fn of_state(
 /// What can be done with a frame, for its menu and for the Selection tab.
 pub(crate) fn frame_buttons(ui: &mut Ui, context: &ViewContext<'_>, frame: &FrameRef) {
     if ui.button("Zoom to").clicked() {
-        context.request(Action::ZoomTo(frame.range.clone()));
+        context.request(ViewAction::ZoomTo(frame.range.clone()));
     }
     if ui.button("Add iterator").clicked() {
-        context.request(Action::SelectFrame(frame.clone()));
-        context.request(Action::AddIterator(IteratorSubject::Frames(
+        context.request(ViewAction::SelectFrame(frame.clone()));
+        context.request(ViewAction::AddIterator(IteratorSubject::Frames(
             frame.track.clone(),
         )));
     }
@@ -436,28 +436,28 @@ pub(crate) fn frame_buttons(ui: &mut Ui, context: &ViewContext<'_>, frame: &Fram
 pub(crate) fn event_buttons(ui: &mut Ui, context: &ViewContext<'_>, picked: &PickedEvent) {
     let capture = context.capture;
     if !picked.range.is_empty() && ui.button("Zoom to").clicked() {
-        context.request(Action::ZoomTo(picked.range.clone()));
+        context.request(ViewAction::ZoomTo(picked.range.clone()));
     }
     if let Some(submit) = &context.chain.submit
         && context.selection.event.as_ref() == Some(picked)
         && ui.button("Go to its submit").clicked()
     {
-        context.request(Action::Reveal(submit.mark(capture)));
-        context.request(Action::SelectEvent(Some(submit.clone())));
+        context.request(ViewAction::Reveal(submit.mark(capture)));
+        context.request(ViewAction::SelectEvent(Some(submit.clone())));
     }
     let Some(subject) = picked.subject(capture) else {
         return;
     };
     let name = subject.name.clone();
     if ui.button("Add iterator").clicked() {
-        context.request(Action::AddIterator(IteratorSubject::Spans(subject)));
+        context.request(ViewAction::AddIterator(IteratorSubject::Spans(subject)));
     }
     let has_track = context.frame_sets.iter().any(|set| **set.name() == *name);
     if !has_track && ui.button("Add frame track").clicked() {
-        context.request(Action::AddFrameTrack(name.clone()));
+        context.request(ViewAction::AddFrameTrack(name.clone()));
     }
     if ui.button("Find all").clicked() {
-        context.request(Action::Search(name.clone()));
+        context.request(ViewAction::Search(name.clone()));
     }
     if ui.button("Copy name").clicked() {
         ui.ctx().copy_text(name);

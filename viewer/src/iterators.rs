@@ -9,7 +9,9 @@ use orbit_capture::{Capture, Time, TimeRange};
 use crate::context::ViewContext;
 use crate::frames::FrameSet;
 use crate::jobs::{BackgroundJob, JobRunner};
-use crate::selection::{Action, IteratorStop, IteratorSubject, Mark, PickedEvent, TimelineRows};
+use crate::selection::{
+    IteratorStop, IteratorSubject, Mark, PickedEvent, TimelineRows, ViewAction,
+};
 use crate::widgets::{self, Icon};
 use crate::{theme, units};
 
@@ -178,7 +180,8 @@ impl Iterators {
                 widgets::section(ui, "Iterators");
                 if self.cursors.len() > 1 {
                     ui.label("All functions");
-                    context.request_all(widgets::stepper(ui, "of all").map(Action::StepIterators));
+                    context
+                        .request_all(widgets::stepper(ui, "of all").map(ViewAction::StepIterators));
                 }
                 self.cursors.retain_mut(|cursor| {
                     let chip = egui::Frame::new().fill(theme::RAISED).corner_radius(4);
@@ -199,7 +202,12 @@ fn chip_ui(ui: &mut Ui, cursor: &mut IteratorCursor, context: &ViewContext<'_>) 
     let step = widgets::stepper(ui, &name).or(label.clicked().then_some(0));
     if let Some(index) = step.and_then(|step| cursor.after(sets, step)) {
         cursor.rest_on(sets, Some(index));
-        context.request_all(cursor.steps(sets).mark(capture, index).map(Action::Reveal));
+        context.request_all(
+            cursor
+                .steps(sets)
+                .mark(capture, index)
+                .map(ViewAction::Reveal),
+        );
     }
     let steps = cursor.steps(sets);
     let position = match cursor.after(sets, 0) {

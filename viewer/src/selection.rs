@@ -213,7 +213,7 @@ pub(crate) struct IteratorStop {
 pub(crate) type DocumentChange = Box<dyn FnOnce(&mut Document) -> Result<(), String> + Send>;
 
 /// A request from a view, carried out after the pass.
-pub(crate) enum Action {
+pub(crate) enum ViewAction {
     /// Fits the timeline to a range.
     ZoomTo(TimeRange),
     /// Scrolls a box into view, and zooms only if it must.

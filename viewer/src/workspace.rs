@@ -16,7 +16,7 @@ use crate::keys::KeyCommand;
 use crate::links::EventLinks;
 use crate::search::SearchBox;
 use crate::selection::{
-    Action, FrameTints, Highlight, IteratorSubject, PickedEvent, TimelineRows, ViewSelection,
+    FrameTints, Highlight, IteratorSubject, PickedEvent, TimelineRows, ViewAction, ViewSelection,
 };
 use crate::tabs::{self, TabBar};
 use crate::timeline::TimelineView;
@@ -132,7 +132,7 @@ impl Workspace {
         budget: u64,
         commands: &[KeyCommand],
         when_empty: (&str, &str),
-    ) -> Vec<Action> {
+    ) -> Vec<ViewAction> {
         let mut actions = Vec::new();
         self.update(&app.settings.game(app.game).viewer_frame_tracks);
         for &command in commands {
@@ -233,14 +233,18 @@ impl Workspace {
         }
     }
 
-    fn obey(&mut self, command: KeyCommand, actions: &mut Vec<Action>) {
+    fn obey(&mut self, command: KeyCommand, actions: &mut Vec<ViewAction>) {
         let (capture, selection) = (&self.capture, &mut self.selection);
         match command {
             KeyCommand::Search => self.search.wants_focus = true,
             KeyCommand::StepMatch(step) => self.search.step(step),
-            KeyCommand::StepFrame(step) => actions.push(Action::StepFrame { step, slow: false }),
-            KeyCommand::StepSlowFrame(step) => actions.push(Action::StepFrame { step, slow: true }),
-            KeyCommand::StepIterators(step) => actions.push(Action::StepIterators(step)),
+            KeyCommand::StepFrame(step) => {
+                actions.push(ViewAction::StepFrame { step, slow: false })
+            }
+            KeyCommand::StepSlowFrame(step) => {
+                actions.push(ViewAction::StepFrame { step, slow: true })
+            }
+            KeyCommand::StepIterators(step) => actions.push(ViewAction::StepIterators(step)),
             KeyCommand::StepNeighbour(step) => {
                 if let Some(next) =
                     (selection.event.as_ref()).and_then(|e| e.neighbour(capture, step))
@@ -259,12 +263,12 @@ impl Workspace {
                 let subject = event
                     .map(IteratorSubject::Spans)
                     .or(track.map(IteratorSubject::Frames));
-                actions.extend(subject.map(Action::AddIterator));
+                actions.extend(subject.map(ViewAction::AddIterator));
             }
             KeyCommand::FitSelection => {
                 let event = selection.event.as_ref().map(|event| event.range.clone());
                 let range = event.filter(|range| !range.is_empty()).or(selection.time());
-                actions.extend(range.map(Action::ZoomTo));
+                actions.extend(range.map(ViewAction::ZoomTo));
             }
             KeyCommand::ShowAll => self.timeline.viewport.show_all(),
             KeyCommand::ShowEnd => {
@@ -283,60 +287,60 @@ impl Workspace {
     }
 
     /// Carries out an action, or returns it if that is for the app to do.
-    fn perform(&mut self, action: Action, budget: u64) -> Option<Action> {
+    fn perform(&mut self, action: ViewAction, budget: u64) -> Option<ViewAction> {
         let (selection, viewport) = (&mut self.selection, &mut self.timeline.viewport);
         match action {
-            Action::ZoomTo(range) if range == self.capture.range() => viewport.show_all(),
-            Action::ZoomTo(range) => viewport.show(&range, MARGIN),
-            Action::Reveal(mark) => self.timeline.reveal(mark),
-            Action::FitSelection => viewport.show(&selection.time()?, MARGIN),
-            Action::SelectRange(range) => (selection.range, selection.frame) = (range, None),
-            Action::SelectThread(thread) => selection.thread = thread,
-            Action::SelectEvent(event) => {
+            ViewAction::ZoomTo(range) if range == self.capture.range() => viewport.show_all(),
+            ViewAction::ZoomTo(range) => viewport.show(&range, MARGIN),
+            ViewAction::Reveal(mark) => self.timeline.reveal(mark),
+            ViewAction::FitSelection => viewport.show(&selection.time()?, MARGIN),
+            ViewAction::SelectRange(range) => (selection.range, selection.frame) = (range, None),
+            ViewAction::SelectThread(thread) => selection.thread = thread,
+            ViewAction::SelectEvent(event) => {
                 if event.is_some() {
                     self.tabs
                         .replace(tabs::hitches::TITLE, tabs::selection::TITLE);
                 }
                 selection.event = event;
             }
-            Action::SelectFrame(frame) => {
+            ViewAction::SelectFrame(frame) => {
                 self.frames.choose(frame.track.clone());
                 (selection.frame, selection.range, selection.event) = (Some(frame), None, None);
             }
-            Action::StepFrame { step, slow } => self.step_frame(step, slow.then_some(budget)),
-            Action::UseFrameTrack(name) => {
+            ViewAction::StepFrame { step, slow } => self.step_frame(step, slow.then_some(budget)),
+            ViewAction::UseFrameTrack(name) => {
                 self.frames.choose(name);
                 selection.frame = None;
             }
-            Action::AddIterator(subject) => self.add_iterator(subject),
-            Action::StepIterators(step) => {
+            ViewAction::AddIterator(subject) => self.add_iterator(subject),
+            ViewAction::StepIterators(step) => {
                 viewport.reveal(&self.iterators.step_all(self.frames.sets(), step)?);
             }
-            Action::Search(query) => self.search.query = query,
-            Action::Highlight(highlight) => self.highlight = highlight,
-            Action::TintFrames(tints) => self.tints = tints,
-            Action::OfferTab(title) => self.tabs.replace(tabs::selection::TITLE, title),
-            Action::ShowTab(title) => self.tabs.show(title),
-            Action::ShowSource(function) => {
+            ViewAction::Search(query) => self.search.query = query,
+            ViewAction::Highlight(highlight) => self.highlight = highlight,
+            ViewAction::TintFrames(tints) => self.tints = tints,
+            ViewAction::OfferTab(title) => self.tabs.replace(tabs::selection::TITLE, title),
+            ViewAction::ShowTab(title) => self.tabs.show(title),
+            ViewAction::ShowSource(function) => {
                 selection.function = Some(function);
                 self.tabs.show(tabs::source::TITLE);
             }
-            Action::AddFrameTrack(ref name) => {
+            ViewAction::AddFrameTrack(ref name) => {
                 self.frames.choose(name.as_str().into());
                 selection.frame = None;
                 self.timeline
                     .scroll_to(TimelineRows::Frames(name.as_str().into()));
                 return Some(action);
             }
-            Action::RemoveFrameTrack(_) => {
+            ViewAction::RemoveFrameTrack(_) => {
                 selection.frame = None;
                 return Some(action);
             }
-            Action::SetBudget(_)
-            | Action::SetDefaultBudget(_)
-            | Action::EditSettings(_)
-            | Action::Change(_)
-            | Action::Report(_) => return Some(action),
+            ViewAction::SetBudget(_)
+            | ViewAction::SetDefaultBudget(_)
+            | ViewAction::EditSettings(_)
+            | ViewAction::Change(_)
+            | ViewAction::Report(_) => return Some(action),
         }
         None
     }
@@ -374,7 +378,7 @@ impl Workspace {
             Some(_) if budget.is_none() => viewport.reveal(&frame.range),
             _ => viewport.show(&frame.range, MARGIN),
         }
-        self.perform(Action::SelectFrame(frame), 0);
+        self.perform(ViewAction::SelectFrame(frame), 0);
     }
 
     fn add_iterator(&mut self, subject: IteratorSubject) {

@@ -28,7 +28,7 @@ use self::target::CaptureTarget;
 use crate::context::AppState;
 use crate::jobs::JobRunner;
 use crate::keys::{self, KeyCommand};
-use crate::selection::{Action, DocumentChange};
+use crate::selection::{DocumentChange, ViewAction};
 use crate::theme;
 use crate::workspace::{Phase, Workspace};
 
@@ -380,20 +380,22 @@ impl App {
         }
     }
 
-    fn perform(&mut self, action: Action) {
+    fn perform(&mut self, action: ViewAction) {
         let (settings, game) = (&mut self.remembered.settings, &self.shown_game);
         match action {
-            Action::SetBudget(budget) => settings.edit_game(game, |it| it.budget_ns = Some(budget)),
-            Action::SetDefaultBudget(budget) => self.remembered.viewer.budget_ns = budget,
-            Action::EditSettings(edit) => edit(settings),
-            Action::Change(change) => self.changes.push_back(change),
-            Action::Report(problem) => self.report(problem),
-            Action::AddFrameTrack(name) => settings.edit_game(game, |it| {
+            ViewAction::SetBudget(budget) => {
+                settings.edit_game(game, |it| it.budget_ns = Some(budget))
+            }
+            ViewAction::SetDefaultBudget(budget) => self.remembered.viewer.budget_ns = budget,
+            ViewAction::EditSettings(edit) => edit(settings),
+            ViewAction::Change(change) => self.changes.push_back(change),
+            ViewAction::Report(problem) => self.report(problem),
+            ViewAction::AddFrameTrack(name) => settings.edit_game(game, |it| {
                 if !it.viewer_frame_tracks.contains(&name) {
                     it.viewer_frame_tracks.push(name);
                 }
             }),
-            Action::RemoveFrameTrack(name) => settings.edit_game(game, |it| {
+            ViewAction::RemoveFrameTrack(name) => settings.edit_game(game, |it| {
                 it.viewer_frame_tracks.retain(|known| *known != name);
             }),
             _ => {}

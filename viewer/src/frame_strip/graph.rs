@@ -9,7 +9,7 @@ use orbit_capture::{ALL_TIME, TimeRange};
 use crate::canvas::Canvas;
 use crate::context::ViewContext;
 use crate::frames::FrameSet;
-use crate::selection::Action;
+use crate::selection::ViewAction;
 use crate::{details, theme, units, widgets};
 
 /// The most that a frame gets unless the user zooms, in points.
@@ -185,8 +185,8 @@ impl FrameGraph {
             let description = details::of_frame(context, &frame);
             widgets::pointer_tooltip(&response, |ui| description.tooltip_ui(ui, context.capture));
             if response.clicked() {
-                context.request(Action::ZoomTo(frame.range.clone()));
-                context.request(Action::SelectFrame(frame));
+                context.request(ViewAction::ZoomTo(frame.range.clone()));
+                context.request(ViewAction::SelectFrame(frame));
             }
         }
     }
@@ -235,10 +235,10 @@ fn select_run(response: &Response, plot: &Plot, set: &FrameSet, context: &ViewCo
     {
         let frame_at = |x| set.frames()[plot.index_at(x).min(plot.len - 1)];
         let range = frame_at(from.x.min(to.x)).start..frame_at(from.x.max(to.x)).end;
-        context.request(Action::SelectRange(Some(range)));
+        context.request(ViewAction::SelectRange(Some(range)));
     }
     if response.drag_stopped_by(PointerButton::Primary) {
-        context.request(Action::FitSelection);
+        context.request(ViewAction::FitSelection);
     }
 }
 

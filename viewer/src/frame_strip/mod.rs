@@ -15,7 +15,7 @@ use self::summary::FrameSummary;
 use crate::context::ViewContext;
 use crate::frames::FrameSet;
 use crate::jobs::BackgroundJob;
-use crate::selection::Action;
+use crate::selection::ViewAction;
 use crate::{theme, units, widgets};
 
 const RATES: [u64; 4] = [30, 60, 120, 144];
@@ -101,7 +101,7 @@ impl FrameStrip {
                         .selectable_label(other.name() == set.name(), name)
                         .clicked()
                     {
-                        context.request(Action::UseFrameTrack(other.name().clone()));
+                        context.request(ViewAction::UseFrameTrack(other.name().clone()));
                     }
                 }
             });
@@ -114,7 +114,7 @@ impl FrameStrip {
             ui.add_space(4.0);
             ui.weak(label);
             if let Some(step) = widgets::stepper(ui, what) {
-                context.request(Action::StepFrame { step, slow });
+                context.request(ViewAction::StepFrame { step, slow });
             }
         }
         if ui.available_width() > 300.0 {
@@ -156,7 +156,7 @@ impl FrameStrip {
                 }
                 match chosen {
                     Some(Ok(budget)) => {
-                        context.request(Action::SetBudget(budget));
+                        context.request(ViewAction::SetBudget(budget));
                         self.budget_problem = None;
                         ui.close();
                     }
@@ -173,7 +173,7 @@ impl FrameStrip {
                     .on_hover_text(hint)
                     .clicked()
                 {
-                    context.request(Action::SetDefaultBudget(budget));
+                    context.request(ViewAction::SetDefaultBudget(budget));
                     ui.close();
                 }
             });

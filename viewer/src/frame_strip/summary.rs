@@ -9,7 +9,7 @@ use orbit_analysis::stats::{Histogram, Sorted};
 
 use crate::context::ViewContext;
 use crate::frames::{FrameGrade, FrameSet};
-use crate::selection::Action;
+use crate::selection::ViewAction;
 use crate::{histogram, theme, units};
 
 pub(super) struct FrameSummary {
@@ -98,8 +98,8 @@ impl FrameSummary {
             let mut frames = run.filter(|&index| durations.contains(&set.duration(index)));
             let later = frames.clone().find(|&index| Some(index) > selected);
             if let Some(frame) = later.or_else(|| frames.next()).map(|i| set.frame_ref(i)) {
-                context.request(Action::ZoomTo(frame.range.clone()));
-                context.request(Action::SelectFrame(frame));
+                context.request(ViewAction::ZoomTo(frame.range.clone()));
+                context.request(ViewAction::SelectFrame(frame));
             }
         }
     }

@@ -4,7 +4,7 @@ use egui::{Align, Layout, RichText, Role, Sense, Ui, WidgetInfo, vec2};
 
 use super::tab::Tab;
 use crate::context::ViewContext;
-use crate::selection::Action;
+use crate::selection::ViewAction;
 use crate::widgets::{self, Icon};
 use crate::{theme, units};
 
@@ -86,7 +86,7 @@ impl TabBar {
         scroll.show(ui, |ui| {
             for title in self.tabs.iter().map(|tab| tab.title()) {
                 if tab(ui, title, padding, self.is_open && title == self.front).clicked() {
-                    context.request(Action::ShowTab(title));
+                    context.request(ViewAction::ShowTab(title));
                 }
             }
         });
@@ -140,8 +140,12 @@ fn scope_ui(ui: &mut Ui, context: &ViewContext<'_>) {
         .thread
         .map(|tid| crate::details::thread_label(context.capture, tid));
     for (text, name, action) in [
-        (thread, "Select all threads", Action::SelectThread(None)),
-        (time, "Select the whole capture", Action::SelectRange(None)),
+        (thread, "Select all threads", ViewAction::SelectThread(None)),
+        (
+            time,
+            "Select the whole capture",
+            ViewAction::SelectRange(None),
+        ),
     ] {
         if let Some(text) = text.filter(|_| ui.available_width() > 60.0) {
             ui.add_space(8.0);

@@ -16,7 +16,7 @@ use super::tab::Tab;
 use crate::context::ViewContext;
 use crate::jobs::BackgroundJob;
 use crate::picker::FilePicker;
-use crate::selection::Action;
+use crate::selection::ViewAction;
 use crate::table::{TableView, halves};
 use crate::{theme, units, widgets};
 
@@ -48,7 +48,7 @@ pub(super) fn set(module: &str, function: &str, is_hooked: bool, context: &ViewC
 
 /// Makes `name` define the frames of the game's next captures, and shows its frames in this one.
 fn record_frames_of(name: String, context: &ViewContext<'_>) {
-    context.request(Action::AddFrameTrack(name.clone()));
+    context.request(ViewAction::AddFrameTrack(name.clone()));
     if !context.game_settings().frame_tracks.contains(&name) {
         context.edit_game_settings(|game| game.frame_tracks.push(name));
     }
@@ -161,7 +161,11 @@ impl HooksTab {
                 ui.button(verb).clicked() || (widgets::submitted(&edit) && !path.exists());
             if is_asked && !name.is_empty() {
                 let saved = preset_of(context.game_settings()).save(&path);
-                context.request_all(saved.err().map(|error| Action::Report(error.to_string())));
+                context.request_all(
+                    saved
+                        .err()
+                        .map(|error| ViewAction::Report(error.to_string())),
+                );
                 (self.saves, self.typed_name) = (self.saves + 1, String::new());
             }
             if ui.button("Add a file…").clicked() {
@@ -233,7 +237,7 @@ impl HooksTab {
                 }
                 if !missing.is_empty() {
                     let text = format!("This game lacks some functions of {name}: {missing}");
-                    context.request(Action::Report(widgets::shortened(&text, 1000)));
+                    context.request(ViewAction::Report(widgets::shortened(&text, 1000)));
                 }
             }
         });
@@ -257,7 +261,7 @@ impl Tab for HooksTab {
             set(&function.module, &function.name, false, context);
             if function.frame_track {
                 let name = function.name.clone();
-                context.request(Action::RemoveFrameTrack(name.clone()));
+                context.request(ViewAction::RemoveFrameTrack(name.clone()));
                 context.edit_game_settings(move |game| game.frame_tracks.retain(|it| *it != name));
             }
         };

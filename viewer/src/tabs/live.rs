@@ -10,7 +10,7 @@ use orbit_analysis::stats::{Histogram, Sorted};
 use super::tab::Tab;
 use crate::context::ViewContext;
 use crate::jobs::BackgroundJob;
-use crate::selection::{Action, IteratorSubject, PickedEvent};
+use crate::selection::{IteratorSubject, PickedEvent, ViewAction};
 use crate::table::{SortOrder, TableColumn, TableView, halves};
 use crate::{histogram, theme, units, widgets};
 
@@ -159,12 +159,12 @@ impl Tab for LiveTab {
 
 fn additions_ui(ui: &mut Ui, stats: &SpanStats, context: &ViewContext<'_>) {
     if ui.button("Add iterator").clicked() {
-        context.request(Action::AddIterator(IteratorSubject::Spans(
+        context.request(ViewAction::AddIterator(IteratorSubject::Spans(
             stats.subject.clone(),
         )));
     }
     if ui.button("Add frame track").clicked() {
-        context.request(Action::AddFrameTrack(stats.subject.name.clone()));
+        context.request(ViewAction::AddFrameTrack(stats.subject.name.clone()));
     }
 }
 
@@ -182,8 +182,8 @@ fn jumps_ui(ui: &mut Ui, stats: &SpanStats, context: &ViewContext<'_>) {
             && let Some(picked) =
                 instance.and_then(|it| PickedEvent::of_instance(context.capture, &it))
         {
-            context.request(Action::Reveal(picked.mark(context.capture)));
-            context.request(Action::SelectEvent(Some(picked)));
+            context.request(ViewAction::Reveal(picked.mark(context.capture)));
+            context.request(ViewAction::SelectEvent(Some(picked)));
         }
     }
 }

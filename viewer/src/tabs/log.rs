@@ -5,7 +5,7 @@ use orbit_capture::{Level, Loss};
 
 use super::tab::Tab;
 use crate::context::ViewContext;
-use crate::selection::Action;
+use crate::selection::ViewAction;
 use crate::{details, theme, units, widgets};
 
 /// Further losses are only counted.
@@ -87,7 +87,7 @@ fn loss_ui(ui: &mut Ui, loss: &Loss, context: &ViewContext<'_>) {
     };
     entry(ui, kind, color, loss.source.label(), |ui| {
         if ui.link(details::moment(capture, loss.start)).clicked() {
-            context.request(Action::ZoomTo(
+            context.request(ViewAction::ZoomTo(
                 loss.start..loss.end.max(loss.start.saturating_add(1_000_000)),
             ));
         }

@@ -12,7 +12,7 @@ use orbit_capture::Capture;
 use super::hooks;
 use crate::context::ViewContext;
 use crate::jobs::BackgroundJob;
-use crate::selection::Action;
+use crate::selection::ViewAction;
 use crate::{theme, units, widgets};
 
 const MEASURES: [(Measure, &str); 4] = [
@@ -119,11 +119,13 @@ pub(super) fn function_menu(ui: &mut Ui, label: Label, context: &ViewContext<'_>
         {
             hooks::menu(ui, label.module(capture).unwrap_or(""), &name, context);
             if ui.button("Show source").clicked() {
-                context.request(Action::ShowSource(TargetFunction::of(capture, function)));
+                context.request(ViewAction::ShowSource(TargetFunction::of(
+                    capture, function,
+                )));
             }
         }
         Label::Thread(tid) if ui.button("Select this thread").clicked() => {
-            context.request(Action::SelectThread(Some(tid)));
+            context.request(ViewAction::SelectThread(Some(tid)));
         }
         _ => {}
     }

@@ -13,7 +13,7 @@ use super::hooks::{self, with_modules};
 use super::tab::Tab;
 use crate::context::ViewContext;
 use crate::jobs::BackgroundJob;
-use crate::selection::Action;
+use crate::selection::ViewAction;
 use crate::table::{TableView, halves};
 use crate::widgets::{self, Icon};
 use crate::{theme, units};
@@ -173,7 +173,7 @@ impl SymbolsTab {
                         module: id,
                         name: function.name.clone(),
                     };
-                    context.request(Action::ShowSource(target));
+                    context.request(ViewAction::ShowSource(target));
                 }
             });
         });
@@ -232,7 +232,7 @@ fn locations_ui(ui: &mut Ui, typed: &mut String, context: &ViewContext<'_>) {
                 locations.push(path);
                 typed.clear();
             }
-            Err(error) => context.request(Action::Report(format!(
+            Err(error) => context.request(ViewAction::Report(format!(
                 "Cannot use {}: {error}",
                 typed.trim()
             ))),
@@ -241,18 +241,20 @@ fn locations_ui(ui: &mut Ui, typed: &mut String, context: &ViewContext<'_>) {
     if locations != context.app.settings.capture.symbols {
         let locations = locations.clone();
         let edit = |settings: &mut Settings| settings.capture.symbols = locations;
-        context.request(Action::EditSettings(Box::new(edit)));
+        context.request(ViewAction::EditSettings(Box::new(edit)));
     }
     let hint = "Also asks the servers in DEBUGINFOD_URLS. Save as… keeps what is found.";
     let button = ui.button("Look for this capture's symbols again");
     if button.on_hover_text(hint).clicked() {
         let search = context.app.machine.search(locations);
         let search = search.with_default_servers();
-        context.request(Action::Change(Box::new(move |document: &mut Document| {
-            let capture = document.capture.clone();
-            document.amend_in_memory(|writer| drop(symbols::add(&capture, &search, writer)));
-            Ok(())
-        })));
+        context.request(ViewAction::Change(Box::new(
+            move |document: &mut Document| {
+                let capture = document.capture.clone();
+                document.amend_in_memory(|writer| drop(symbols::add(&capture, &search, writer)));
+                Ok(())
+            },
+        )));
         ui.close();
     }
 }

@@ -7,7 +7,7 @@ use super::arrangement::Arrangement;
 use super::layout::{GroupKey, PlacedGroup, TrackGroup};
 use crate::canvas::Canvas;
 use crate::context::ViewContext;
-use crate::selection::{Action, IteratorSubject};
+use crate::selection::{IteratorSubject, ViewAction};
 use crate::theme;
 use crate::widgets::{self, Icon};
 
@@ -116,7 +116,7 @@ impl TrackHeaders<'_> {
 
         if response.clicked() && thread.is_some() {
             let thread = thread.filter(|_| !is_selected);
-            self.context.request(Action::SelectThread(thread));
+            self.context.request(ViewAction::SelectThread(thread));
         }
         response.context_menu(|ui| self.menu(ui, group));
         if is_cut {
@@ -130,7 +130,7 @@ impl TrackHeaders<'_> {
         if let GroupKey::Frames(name) = &group.key {
             if ui.button("Add iterator").clicked() {
                 let subject = IteratorSubject::Frames(name.clone());
-                self.context.request(Action::AddIterator(subject));
+                self.context.request(ViewAction::AddIterator(subject));
             }
             let is_added = self
                 .context
@@ -139,7 +139,7 @@ impl TrackHeaders<'_> {
                 .any(|n| **n == **name);
             if is_added && ui.button("Remove frame track").clicked() {
                 let name = name.to_string();
-                self.context.request(Action::RemoveFrameTrack(name));
+                self.context.request(ViewAction::RemoveFrameTrack(name));
             }
             ui.separator();
         }

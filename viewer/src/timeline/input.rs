@@ -6,7 +6,7 @@ use orbit_capture::Time;
 use super::TimelineView;
 use super::pass::Hover;
 use crate::context::ViewContext;
-use crate::selection::{Action, AnyEvent};
+use crate::selection::{AnyEvent, ViewAction};
 use crate::viewport::Scale;
 use crate::{details, keys, widgets};
 
@@ -77,7 +77,7 @@ impl TimelineView {
             (Some(from), Some(pointer)) => {
                 let to = time_at(scale.x.clamp(pointer.x));
                 let range = from.min(to)..from.max(to);
-                context.request(Action::SelectRange((from != to).then_some(range)));
+                context.request(ViewAction::SelectRange((from != to).then_some(range)));
                 self.viewport.follows_end = false;
             }
             _ => {
@@ -104,7 +104,7 @@ impl TimelineView {
         if response.secondary_clicked() {
             self.menu_target.clone_from(&hover);
             if let Some(Hover::Event(picked, _)) = &hover {
-                context.request(Action::SelectEvent(Some(picked.clone())));
+                context.request(ViewAction::SelectEvent(Some(picked.clone())));
             }
         }
         response.context_menu(|ui| menu(ui, self.menu_target.as_ref(), context));
@@ -134,29 +134,29 @@ fn select(hover: Option<&Hover>, zoom: bool, context: &ViewContext<'_>) {
     let range = match hover {
         Some(Hover::Event(picked, _)) => {
             if let AnyEvent::Slice(slice) = picked.event {
-                context.request(Action::SelectThread(Some(slice.tid)));
+                context.request(ViewAction::SelectThread(Some(slice.tid)));
             }
-            context.request(Action::SelectEvent(Some(picked.clone())));
+            context.request(ViewAction::SelectEvent(Some(picked.clone())));
             picked.range.clone()
         }
         Some(Hover::Frame(frame)) => {
-            context.request(Action::SelectFrame(frame.clone()));
+            context.request(ViewAction::SelectFrame(frame.clone()));
             frame.range.clone()
         }
         Some(Hover::Sampled(_, range)) => {
-            context.request(Action::SelectRange(Some(range.clone())));
+            context.request(ViewAction::SelectRange(Some(range.clone())));
             range.clone()
         }
         Some(Hover::Readings(_)) | None => {
-            context.request(Action::SelectEvent(None));
+            context.request(ViewAction::SelectEvent(None));
             if context.selection.range.is_some() {
-                context.request(Action::SelectRange(None));
+                context.request(ViewAction::SelectRange(None));
             }
             return;
         }
     };
     if zoom && !range.is_empty() {
-        context.request(Action::ZoomTo(range));
+        context.request(ViewAction::ZoomTo(range));
     }
 }
 
@@ -172,10 +172,10 @@ fn menu(ui: &mut Ui, target: Option<&Hover>, context: &ViewContext<'_>) {
     if let Some(range) = &context.selection.range
         && ui.button("Zoom to the selected range").clicked()
     {
-        context.request(Action::ZoomTo(range.clone()));
+        context.request(ViewAction::ZoomTo(range.clone()));
     }
     if ui.button("Show the whole capture").clicked() {
-        context.request(Action::ZoomTo(context.capture.range()));
+        context.request(ViewAction::ZoomTo(context.capture.range()));
     }
 }
 

@@ -17,7 +17,7 @@ use super::tab::Tab;
 use crate::context::ViewContext;
 use crate::flame::{self, FlameBox};
 use crate::jobs::BackgroundJob;
-use crate::selection::{Action, FrameTints, Highlight, Mark};
+use crate::selection::{FrameTints, Highlight, Mark, ViewAction};
 use crate::table::halves;
 use crate::{units, widgets};
 
@@ -190,7 +190,7 @@ impl Tab for HitchesTab {
                     ),
                 ))
             };
-            context.request(Action::TintFrames(Arc::new(FrameTints {
+            context.request(ViewAction::TintFrames(Arc::new(FrameTints {
                 track: explanation.track.as_str().into(),
                 frames: explanation.hitches.iter().filter_map(tint).collect(),
             })));
@@ -206,11 +206,11 @@ impl Tab for HitchesTab {
         let verdict = self.verdict(context).filter(is_hitch);
         let version = verdict.map(|_| self.verdict.version());
         if version != self.pointed_out {
-            context.request(Action::Highlight(
+            context.request(ViewAction::Highlight(
                 verdict.map(FrameVerdict::path).unwrap_or_default(),
             ));
             if verdict.is_some() && !context.is_live && context.selection.event.is_none() {
-                context.request(Action::OfferTab(TITLE));
+                context.request(ViewAction::OfferTab(TITLE));
             }
             self.pointed_out = version;
         }

@@ -5,7 +5,7 @@ use orbit_analysis::explain::{Cause, CauseKind, Evidence, EvidenceTrack, Explana
 use orbit_analysis::frames::FrameTrack;
 
 use crate::context::ViewContext;
-use crate::selection::{Action, FrameRef, Highlight, Mark, TimelineRows};
+use crate::selection::{FrameRef, Highlight, Mark, TimelineRows, ViewAction};
 use crate::table::TableView;
 use crate::{theme, units, widgets};
 
@@ -80,8 +80,8 @@ pub(super) fn groups_ui(
             .filter(|_| response.clicked())
         {
             let (track, range) = (track.name.as_str().into(), track.frames[index].range());
-            context.request(Action::ZoomTo(range.clone()));
-            context.request(Action::SelectFrame(FrameRef {
+            context.request(ViewAction::ZoomTo(range.clone()));
+            context.request(ViewAction::SelectFrame(FrameRef {
                 track,
                 index,
                 range,
@@ -170,8 +170,8 @@ fn causes_ui(ui: &mut Ui, causes: &[Cause], context: &ViewContext<'_>) {
                         if link.on_hover_text("Show the evidence").clicked() {
                             let (marks, arrows) =
                                 (cause.evidence.iter().map(mark_of).collect(), Vec::new());
-                            context.request(Action::Highlight(Highlight { marks, arrows }));
-                            context.request(Action::Reveal(mark_of(evidence)));
+                            context.request(ViewAction::Highlight(Highlight { marks, arrows }));
+                            context.request(ViewAction::Reveal(mark_of(evidence)));
                         }
                     }
                     None => _ = ui.add(verdict),
