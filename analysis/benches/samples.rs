@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use orbit_analysis::Selection;
-use orbit_analysis::samples::{Label, Measure, Profile, Tree};
+use orbit_analysis::samples::{CallTree, Measure, Profile, StackLabel};
 use orbit_capture::*;
 
 const SAMPLES: u64 = 1_000_000;
@@ -74,7 +74,10 @@ fn main() {
 fn measure(capture: Capture) {
     let select = || Profile::new(&capture, &Selection::all(), Measure::Cpu);
     let profile = select();
-    let (nodes, paths) = (capture.stack_count(), profile.stacks_of(Label::All).len());
+    let (nodes, paths) = (
+        capture.stack_count(),
+        profile.stacks_of(StackLabel::All).len(),
+    );
     println!("\n{SAMPLES} samples, {nodes} stack nodes, {paths} distinct call paths\n");
     println!("| step | time |\n|---|---|");
     row("selecting", select);
@@ -84,6 +87,6 @@ fn measure(capture: Capture) {
     row("bottom-up", || profile.bottom_up());
     let mut tree = profile.top_down();
     row("flame graph, 2,000 pixels", || {
-        tree.flames(Tree::ROOT, 0.0005)
+        tree.flames(CallTree::ROOT, 0.0005)
     });
 }

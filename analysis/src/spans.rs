@@ -11,12 +11,12 @@ use crate::stats::Moments;
 
 /// Where spans of a name come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Origin {
+pub enum SpanOrigin {
     Cpu(CallSource),
     Gpu(GpuSpanKind),
 }
 
-impl Origin {
+impl SpanOrigin {
     pub fn label(self) -> &'static str {
         match self {
             Self::Cpu(source) => source.label(),
@@ -27,14 +27,14 @@ impl Origin {
 
 /// Every span with one name and origin.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Subject {
-    pub origin: Origin,
+pub struct SpanSubject {
+    pub origin: SpanOrigin,
     pub name: String,
 }
 
 /// One call, scope or execution.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Instance {
+pub struct SpanInstance {
     pub start: Time,
     pub end: Time,
     pub track: TrackId,
@@ -45,7 +45,7 @@ pub struct Instance {
     pub timed: bool,
 }
 
-impl Instance {
+impl SpanInstance {
     pub fn duration(&self) -> u64 {
         self.end - self.start
     }
@@ -55,7 +55,7 @@ impl Instance {
 fn visit_track(
     track: &Track,
     selection: &Selection,
-    visit: &mut impl FnMut(Origin, NameId, Instance),
+    visit: &mut impl FnMut(SpanOrigin, NameId, SpanInstance),
 ) {
     let tid = track.info().tid().unwrap_or(0);
     let is_gpu = match track.kind() {
@@ -69,7 +69,7 @@ fn visit_track(
                 let span: GpuSpan = lane.get(row);
                 let timed = span.precision != Precision::Untimed;
                 (
-                    Origin::Gpu(span.kind),
+                    SpanOrigin::Gpu(span.kind),
                     span.name,
                     span.start,
                     span.end,
@@ -80,7 +80,7 @@ fn visit_track(
                 let call: Call = lane.get(row);
                 let timed = call.ending != Ending::Unfinished;
                 (
-                    Origin::Cpu(call.source),
+                    SpanOrigin::Cpu(call.source),
                     call.name,
                     call.start,
                     call.end,
@@ -88,7 +88,7 @@ fn visit_track(
                     timed,
                 )
             };
-            let instance = Instance {
+            let instance = SpanInstance {
                 start,
                 end,
                 track: track.id(),
@@ -106,13 +106,13 @@ fn visit_track(
 /// The spans of one subject in a selection. Those that are not `timed` are only counted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SpanStats {
-    pub subject: Subject,
+    pub subject: SpanSubject,
     pub durations: Moments,
     pub untimed: u64,
-    pub first: Instance,
-    pub last: Instance,
-    pub shortest: Option<Instance>,
-    pub longest: Option<Instance>,
+    pub first: SpanInstance,
+    pub last: SpanInstance,
+    pub shortest: Option<SpanInstance>,
+    pub longest: Option<SpanInstance>,
 }
 
 impl SpanStats {
@@ -121,7 +121,7 @@ impl SpanStats {
         self.durations.count + self.untimed
     }
 
-    fn add(&mut self, instance: Instance) {
+    fn add(&mut self, instance: SpanInstance) {
         if instance.start < self.first.start {
             self.first = instance;
         }
@@ -150,8 +150,8 @@ impl SpanStats {
 pub fn statistics(capture: &Capture, selection: &Selection) -> Vec<SpanStats> {
     let mut found: Vec<SpanStats> = Vec::new();
     // One text has an id for each of its colours.
-    let mut by_id: FxHashMap<(Origin, NameId), usize> = FxHashMap::default();
-    let mut by_text: FxHashMap<(Origin, &str), usize> = FxHashMap::default();
+    let mut by_id: FxHashMap<(SpanOrigin, NameId), usize> = FxHashMap::default();
+    let mut by_text: FxHashMap<(SpanOrigin, &str), usize> = FxHashMap::default();
     for track in capture.tracks() {
         visit_track(track, selection, &mut |origin, name, instance| {
             let index = *by_id.entry((origin, name)).or_insert_with(|| {
@@ -159,7 +159,7 @@ pub fn statistics(capture: &Capture, selection: &Selection) -> Vec<SpanStats> {
                 *by_text.entry((origin, text)).or_insert_with(|| {
                     let name = text.to_owned();
                     found.push(SpanStats {
-                        subject: Subject { origin, name },
+                        subject: SpanSubject { origin, name },
                         durations: Moments::default(),
                         untimed: 0,
                         first: instance,
@@ -181,9 +181,9 @@ pub fn statistics(capture: &Capture, selection: &Selection) -> Vec<SpanStats> {
 pub fn matching(
     capture: &Capture,
     selection: &Selection,
-    wants_origin: impl Fn(Origin) -> bool,
+    wants_origin: impl Fn(SpanOrigin) -> bool,
     wants_name: impl Fn(&str) -> bool,
-) -> Vec<Instance> {
+) -> Vec<SpanInstance> {
     let wanted = capture.names().filter(|(_, name)| wants_name(&name.text));
     let names: FxHashSet<NameId> = wanted.map(|(id, _)| id).collect();
     let mut found = Vec::new();
@@ -199,7 +199,11 @@ pub fn matching(
 }
 
 /// The spans of a subject that start in the selection, by start time.
-pub fn instances(capture: &Capture, selection: &Selection, subject: &Subject) -> Vec<Instance> {
+pub fn instances(
+    capture: &Capture,
+    selection: &Selection,
+    subject: &SpanSubject,
+) -> Vec<SpanInstance> {
     let (origin, name) = (subject.origin, &subject.name);
     matching(capture, selection, |o| o == origin, |text| text == name)
 }

@@ -26,7 +26,7 @@ pub use events::*;
 pub use file::{Batch, Chunk, FILE_HEADER, ReadError, chunks, is_capture, mask_chunks};
 pub use loss::{Loss, LossSource};
 pub use notes::*;
-pub use store::{Bucket, Builder, Capture, Lane, Progress, Track, read, read_in_steps};
+pub use store::{Bucket, Builder, Capture, Lane, LoadProgress, Track, read, read_in_steps};
 pub use track_info::{FrameSource, TrackInfo};
 pub use writer::{SharedWriter, Writer};
 

@@ -25,6 +25,16 @@ pub struct Loss {
 }
 
 impl Loss {
+    pub(crate) const TOO_MANY_TRACKS: &str = "there were too many tracks";
+
+    /// Older recorders gave refused tracks a source that stands for lost presents too.
+    pub(crate) fn reclassified(mut self) -> Self {
+        if self.source == LossSource::Capture && self.cause == Self::TOO_MANY_TRACKS {
+            self.source = LossSource::TrackLimit;
+        }
+        self
+    }
+
     /// Whether some of the events may have happened in `range`.
     pub fn touches(&self, range: &TimeRange) -> bool {
         self.start < range.end && self.end >= range.start
@@ -89,8 +99,10 @@ loss_sources! {
     File = "file" loses Everything,
     /// The capture was so far past one of its limits that even presents had no room.
     Capture = "capture" loses Everything,
-    /// The capture reached one of its limits.
+    /// More events waited to be written than the recorder holds.
     Limit = "limit" loses AllButFrames,
+    /// Further tracks were refused. Those that the capture has are whole.
+    TrackLimit = "track limit" loses AllButFrames,
     /// The time between a flight recorder's windows.
     FlightRecorder = "flight recorder" loses AllButFrames,
     /// The connection to a service was too slow.

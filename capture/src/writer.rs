@@ -357,14 +357,11 @@ impl Writer {
     #[cold]
     fn refuse(&mut self, track: TrackId, kind: EventKind, has_room: bool, during: TimeRange) {
         debug_assert!(!has_room || track == TrackId::NONE, "the wrong track");
-        let cause = match has_room {
-            true => "there were too many tracks",
-            false => "the capture could not be written fast enough",
-        };
-        // A refused track never had frames, so it takes none away from the tracks that do.
-        let source = match kind {
-            EventKind::Present if !has_room => LossSource::Capture,
-            _ => LossSource::Limit,
+        let too_slow = "the capture could not be written fast enough";
+        let (source, cause) = match kind {
+            _ if has_room => (LossSource::TrackLimit, Loss::TOO_MANY_TRACKS),
+            EventKind::Present => (LossSource::Capture, too_slow),
+            _ => (LossSource::Limit, too_slow),
         };
         self.loss(Loss {
             source,

@@ -9,7 +9,7 @@ use orbit_annotate::{
 };
 use orbit_launch::GameId;
 
-use crate::input::Input;
+use crate::input::CaptureArgs;
 use crate::symbols::{SymbolLocations, settings};
 use crate::text::{print, print_json, say};
 
@@ -19,7 +19,7 @@ const CONTEXT: u32 = 2;
 #[derive(clap::Args)]
 pub(crate) struct AnnotateArgs {
     #[command(flatten)]
-    input: Input,
+    input: CaptureArgs,
     /// Its name, with or without namespace and parameters; MODULE!NAME picks one of several
     function: String,
     /// Print JSON

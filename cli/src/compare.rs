@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::bail;
-use orbit_analysis::compare::{Change, Comparison, ItemChange, Run, Statistic, compare};
+use orbit_analysis::compare::{
+    ComparedRun, Comparison, ItemChange, Statistic, TimeChange, compare,
+};
 use orbit_analysis::frames::choose_track;
 use orbit_analysis::units::{self, printable};
 use serde_json::json;
 
 use crate::input::SelectionArgs;
-use crate::text::{Table, print, print_json, say};
+use crate::text::{TextTable, print, print_json, say};
 
 const STATISTICS: [(&str, Statistic); 4] = [
     ("mean", Statistic::Mean),
@@ -91,7 +93,7 @@ fn files_of(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
 fn runs<'a>(
     paths: impl Iterator<Item = &'a PathBuf>,
     part: &SelectionArgs,
-) -> anyhow::Result<Vec<Run>> {
+) -> anyhow::Result<Vec<ComparedRun>> {
     let mut runs = Vec::new();
     for path in paths {
         for file in files_of(path)? {
@@ -103,7 +105,7 @@ fn runs<'a>(
                     file.display()
                 );
             }
-            let mut run = Run::new(&capture, &chosen.track, &selection);
+            let mut run = ComparedRun::new(&capture, &chosen.track, &selection);
             run.caveats.extend(chosen.left_out);
             for caveat in &mut run.caveats {
                 *caveat = format!("{}: {caveat}", file.display());
@@ -155,7 +157,7 @@ fn signed(ns: f64) -> String {
     )
 }
 
-fn cells(change: &Change, in_percent: bool) -> [String; 5] {
+fn cells(change: &TimeChange, in_percent: bool) -> [String; 5] {
     let [before, after] =
         [change.before_ns, change.after_ns].map(|ns| units::duration(ns.round() as u64));
     let (size, interval) = match change.change_percent.filter(|_| in_percent) {
@@ -196,7 +198,7 @@ fn write_text(comparison: &Comparison, limit: usize, out: &mut dyn Write) -> io:
         )
     };
     writeln!(out, "Frame time: {} before, {} after", side(0), side(1))?;
-    let mut table = Table::new(&HEADINGS);
+    let mut table = TextTable::new(&HEADINGS);
     for (name, statistic) in STATISTICS {
         table.row(
             cells(&comparison.frame_time[&statistic], true)
@@ -227,7 +229,7 @@ fn write_text(comparison: &Comparison, limit: usize, out: &mut dyn Write) -> io:
     ];
     for (title, items) in lists.iter().filter(|(_, items)| !items.is_empty()) {
         writeln!(out, "\n{title}")?;
-        let mut table = Table::new(&HEADINGS);
+        let mut table = TextTable::new(&HEADINGS);
         for item in items.iter().take(limit) {
             table.row(
                 cells(&item.change, false)

@@ -7,7 +7,7 @@ use orbit_doctor::CheckStatus;
 use orbit_user::Dirs;
 use serde_json::json;
 
-use crate::text::{Table, print, print_json};
+use crate::text::{TextTable, print, print_json};
 
 #[derive(clap::Args)]
 pub(crate) struct DoctorArgs {
@@ -34,7 +34,7 @@ pub(crate) fn run(args: DoctorArgs) -> anyhow::Result<ExitCode> {
     if args.json {
         print_json(&json!({ "ok": ok, "checks": checks }))?;
     } else {
-        let mut table = Table::new(&["<", "<", "<"]);
+        let mut table = TextTable::new(&["<", "<", "<"]);
         for check in &checks {
             let status = match check.status {
                 CheckStatus::Ok => "ok",

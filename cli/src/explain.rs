@@ -9,13 +9,13 @@ use orbit_analysis::frames::{ChosenTrack, choose_track};
 use orbit_analysis::units::{self, printable};
 use orbit_capture::Time;
 
-use crate::input::Input;
-use crate::text::{Table, print, print_json};
+use crate::input::CaptureArgs;
+use crate::text::{TextTable, print, print_json};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    input: Input,
+    input: CaptureArgs,
     /// Explain this frame, slow or not; frames count from 0
     #[arg(long, value_name = "N")]
     frame: Option<usize>,
@@ -107,7 +107,7 @@ pub(crate) fn write_summary(
             writeln!(out, "{found} in {frames} of {track}, {lost} lost")?;
         }
     }
-    let mut table = Table::new(&["", "", "<", "<"]);
+    let mut table = TextTable::new(&["", "", "<", "<"]);
     for group in explanation.groups.iter().take(limit) {
         let period = group.period_ns.map_or(String::new(), |ns| {
             format!(", every {}", units::duration(ns))
@@ -133,7 +133,7 @@ pub(crate) fn write_summary(
 
 /// A line for each cause, and beneath it its source line and the threads that waited for it.
 fn write_causes(causes: &[Cause], out: &mut dyn Write) -> io::Result<()> {
-    let mut table = Table::new(&["", "<", "<"]);
+    let mut table = TextTable::new(&["", "<", "<"]);
     for (cause, details) in Cause::worth_showing(causes) {
         let excess = units::duration(cause.excess_ns);
         table.row([&excess, cause.kind.label(), &cause.verdict()]);
@@ -159,7 +159,7 @@ fn write_hitch(hitch: &Hitch, capture_start: Time, out: &mut dyn Write) -> io::R
     write_causes(&hitch.causes, out)?;
     if !hitch.breakdown.is_empty() {
         writeln!(out, "The whole frame, along its critical path:")?;
-        let mut table = Table::new(&["", "<", "<"]);
+        let mut table = TextTable::new(&["", "<", "<"]);
         for part in &hitch.breakdown {
             table.row([
                 &units::duration(part.duration_ns),

@@ -9,7 +9,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use orbit_files::kinds::ExportKind;
 use orbit_formats::export::{ExportTable, Format};
 
-use crate::input::Input;
+use crate::input::CaptureArgs;
 use crate::text::{print, say, say_where_kept};
 
 /// Parses the name of one of `all`.
@@ -28,7 +28,7 @@ fn one_of<T: Copy + Send + Sync + 'static>(
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    input: Input,
+    input: CaptureArgs,
     #[arg(long, ignore_case = true)]
     #[arg(value_parser = one_of(Format::ALL.to_vec(), |it| PossibleValue::new(it.name()).help(it.description())))]
     format: Format,

@@ -28,7 +28,7 @@ fn parse_moment(text: &str) -> Result<TimeArgument, String> {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Input {
+pub(crate) struct CaptureArgs {
     /// A capture, a .orbit file of Google's Orbit, a trace.dat or a MangoHud log
     pub(crate) file: PathBuf,
     #[command(flatten)]
@@ -55,7 +55,7 @@ pub(crate) struct SelectionArgs {
     track: Option<String>,
 }
 
-impl Input {
+impl CaptureArgs {
     pub(crate) fn open(&self) -> anyhow::Result<(Capture, Selection)> {
         self.part.open(&self.file)
     }

@@ -9,7 +9,7 @@ use orbit_capture::Writer;
 use orbit_files::{Document, Settings};
 use orbit_user::{Dirs, Error};
 
-use crate::text::{Table, print, print_json, say};
+use crate::text::{TextTable, print, print_json, say};
 
 #[derive(clap::Args)]
 pub(crate) struct SymbolLocations {
@@ -78,7 +78,7 @@ pub(crate) fn run(args: SymbolsArgs) -> anyhow::Result<()> {
 }
 
 fn write(modules: &[Coverage], out: &mut dyn Write) -> io::Result<()> {
-    let mut table = Table::new(&[
+    let mut table = TextTable::new(&[
         "locations",
         "named",
         "with lines",

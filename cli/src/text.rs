@@ -54,12 +54,12 @@ pub(crate) fn duration_or_unknown(ns: Option<u64>) -> String {
 
 /// Indented columns. A heading that begins with `<` marks a column of text, aligned left; the others
 /// are aligned right. Put the longest text last.
-pub(crate) struct Table {
+pub(crate) struct TextTable {
     is_text: Vec<bool>,
     rows: Vec<Vec<String>>,
 }
 
-impl Table {
+impl TextTable {
     pub(crate) fn new(headings: &[&str]) -> Self {
         let labels = headings
             .iter()

@@ -7,7 +7,7 @@ use orbit_analysis::units::printable;
 use orbit_annotate::symbols::{Unwound, unwind_snapshot};
 
 use crate::symbols::SymbolLocations;
-use crate::text::{Table, print, print_json, say};
+use crate::text::{TextTable, print, print_json, say};
 
 #[derive(clap::Args)]
 pub(crate) struct UnwindArgs {
@@ -33,7 +33,7 @@ pub(crate) fn run(args: UnwindArgs) -> anyhow::Result<()> {
 }
 
 fn write(unwound: &Unwound, out: &mut dyn Write) -> io::Result<()> {
-    let mut table = Table::new(&["frame", "address", "<module", "<function"]);
+    let mut table = TextTable::new(&["frame", "address", "<module", "<function"]);
     for (number, frame) in unwound.frames.iter().enumerate() {
         let mut place = frame
             .file

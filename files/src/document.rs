@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use orbit_capture::{Batch, Capture, Progress, Writer};
+use orbit_capture::{Batch, Capture, LoadProgress, Writer};
 use orbit_user::output::{OwnFile, write_file};
 use orbit_user::{Error, Result};
 
@@ -31,7 +31,7 @@ impl Document {
     /// Like [`Self::open`]. For a capture of ours, `step` sees its frames early and can cancel.
     pub fn open_in_steps(
         path: &Path,
-        mut step: impl FnMut(Progress<'_>) -> ControlFlow<()>,
+        mut step: impl FnMut(LoadProgress<'_>) -> ControlFlow<()>,
     ) -> Result<Self> {
         let unreadable = |error| Error::reading(path, &error);
         let refused = |why: &dyn std::fmt::Display| {

@@ -1,7 +1,7 @@
 //! Lays out and draws flame graphs.
 
 use egui::{Color32, Rangef, Rect, Response, Role, Sense, Ui, WidgetInfo, vec2};
-use orbit_analysis::samples::{Cost, Label, NodeId, Tree};
+use orbit_analysis::samples::{CallTree, Cost, NodeId, StackLabel};
 use orbit_capture::Capture;
 
 use crate::canvas::Canvas;
@@ -13,7 +13,7 @@ const LEAST_WIDTH: f64 = 1.0 / 1500.0;
 
 /// One box, ready to be drawn.
 pub(crate) struct FlameBox {
-    pub(crate) label: Label,
+    pub(crate) label: StackLabel,
     pub(crate) key: u64,
     pub(crate) cost: Cost,
     pub(crate) fill: Color32,
@@ -24,8 +24,8 @@ pub(crate) struct FlameBox {
 }
 
 /// The graph of `tree`, zoomed to the node that `path` leads to from the root.
-pub(crate) fn blocks(tree: &mut Tree, capture: &Capture, path: &[Label]) -> Vec<FlameBox> {
-    let mut focus = Tree::ROOT;
+pub(crate) fn blocks(tree: &mut CallTree, capture: &Capture, path: &[StackLabel]) -> Vec<FlameBox> {
+    let mut focus = CallTree::ROOT;
     for &label in path {
         let children: Vec<NodeId> = tree.children(focus).to_vec();
         match children
@@ -44,8 +44,10 @@ pub(crate) fn blocks(tree: &mut Tree, capture: &Capture, path: &[Label]) -> Vec<
             key: node.key,
             cost: node.inclusive,
             fill: match node.label {
-                Label::Function(_) | Label::Address(_) => theme::fill_of(&node.label.name(capture)),
-                Label::Thread(tid) => theme::thread_fill(tid),
+                StackLabel::Function(_) | StackLabel::Address(_) => {
+                    theme::fill_of(&node.label.name(capture))
+                }
+                StackLabel::Thread(tid) => theme::thread_fill(tid),
                 _ => theme::FOREIGN,
             },
             share: tree.share_of_total(flame.node),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use egui::{Color32, RichText, Ui};
-use orbit_analysis::spans::{self, Instance, nearest};
+use orbit_analysis::spans::{self, SpanInstance, nearest};
 use orbit_capture::{Capture, Time, TimeRange};
 
 use crate::context::ViewContext;
@@ -27,7 +27,7 @@ const COLORS: [Color32; 5] = [
 #[derive(Clone, Copy)]
 enum Steps<'a> {
     Frames(&'a FrameSet),
-    Spans(&'a [Instance]),
+    Spans(&'a [SpanInstance]),
 }
 
 impl Steps<'_> {
@@ -68,7 +68,7 @@ impl Steps<'_> {
 struct IteratorCursor {
     subject: IteratorSubject,
     color: Color32,
-    instances: BackgroundJob<(), Arc<[Instance]>>,
+    instances: BackgroundJob<(), Arc<[SpanInstance]>>,
     /// The start of its instance. Late events of a live capture can shift `index`, which is then found
     /// again from this. Before it has an instance, this is the time near which it looks for one.
     time: Time,

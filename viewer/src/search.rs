@@ -2,7 +2,7 @@
 
 use egui::{Key, Ui};
 use orbit_analysis::Selection;
-use orbit_analysis::spans::{self, Instance, nearest};
+use orbit_analysis::spans::{self, SpanInstance, nearest};
 use orbit_capture::{Capture, NameId, Time};
 use rustc_hash::FxHashSet;
 
@@ -17,7 +17,7 @@ const STRETCHES: u64 = 32;
 
 pub(crate) struct Matches {
     names: FxHashSet<NameId>,
-    instances: Vec<Instance>,
+    instances: Vec<SpanInstance>,
     is_cut: bool,
 }
 
@@ -57,7 +57,7 @@ impl Matches {
     }
 
     /// By start time.
-    pub(crate) fn instances(&self) -> &[Instance] {
+    pub(crate) fn instances(&self) -> &[SpanInstance] {
         &self.instances
     }
 }

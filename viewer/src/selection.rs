@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use egui::Color32;
-use orbit_analysis::spans::{self, Origin};
+use orbit_analysis::spans::{self, SpanOrigin};
 use orbit_annotate::TargetFunction;
 use orbit_capture::{
     Call, Capture, DynEvent, Event, GpuJob, GpuSpan, Instant, Lane, Sample, Slice, ThreadState,
@@ -104,21 +104,21 @@ impl PickedEvent {
         Self::read(capture, self.track, lane, row)
     }
 
-    pub(crate) fn of_instance(capture: &Capture, instance: &spans::Instance) -> Option<Self> {
+    pub(crate) fn of_instance(capture: &Capture, instance: &spans::SpanInstance) -> Option<Self> {
         Self::find(capture, instance.track, instance.start, |picked| {
             (picked.depth, picked.range.end) == (instance.depth, instance.end)
         })
     }
 
     /// What it is an instance of, if it is a call or GPU work.
-    pub(crate) fn subject(&self, capture: &Capture) -> Option<spans::Subject> {
+    pub(crate) fn subject(&self, capture: &Capture) -> Option<spans::SpanSubject> {
         let (origin, name) = match self.event {
-            AnyEvent::Call(call) => (Origin::Cpu(call.source), call.name),
-            AnyEvent::Gpu(span) => (Origin::Gpu(span.kind), span.name),
+            AnyEvent::Call(call) => (SpanOrigin::Cpu(call.source), call.name),
+            AnyEvent::Gpu(span) => (SpanOrigin::Gpu(span.kind), span.name),
             _ => return None,
         };
         let name = capture.text(name).into();
-        Some(spans::Subject { origin, name })
+        Some(spans::SpanSubject { origin, name })
     }
 
     /// Where the timeline draws it.
@@ -199,7 +199,7 @@ pub(crate) enum IteratorSubject {
     /// The frames of a frame track.
     Frames(Arc<str>),
     /// The calls, scopes or GPU work of one name.
-    Spans(spans::Subject),
+    Spans(spans::SpanSubject),
 }
 
 /// Where an iterator rests.

@@ -10,7 +10,7 @@ use crate::frames::Frame;
 use crate::gaps::Gaps;
 use crate::samples::{Measure, Profile};
 use crate::selection::Selection;
-use crate::spans::{self, Origin};
+use crate::spans::{self, SpanOrigin};
 use crate::stats::{Moments, Sorted};
 
 /// Each unbroken series of frames costs a pass over every track, so only this many are used.
@@ -29,7 +29,7 @@ pub enum Statistic {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Figure {
     Frames(Statistic),
-    Spans(Origin, String),
+    Spans(SpanOrigin, String),
     /// By name alone: a library's file name changes with its version.
     Function {
         name: String,
@@ -42,8 +42,8 @@ impl Figure {
     fn events(&self) -> TrackKind {
         match self {
             Self::Frames(_) => TrackKind::Presents,
-            Self::Spans(Origin::Cpu(_), _) => TrackKind::Calls,
-            Self::Spans(Origin::Gpu(_), _) => TrackKind::GpuCommandBuffers,
+            Self::Spans(SpanOrigin::Cpu(_), _) => TrackKind::Calls,
+            Self::Spans(SpanOrigin::Gpu(_), _) => TrackKind::GpuCommandBuffers,
             Self::Function { .. } => TrackKind::Samples,
         }
     }

@@ -47,7 +47,7 @@ fn margin(before: Estimate, after: Estimate, scale: f64) -> Option<f64> {
 
 /// How a time changed. Intervals are 95% ones, and `None` if there is too little to tell.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Change {
+pub struct TimeChange {
     pub before_ns: f64,
     pub after_ns: f64,
     pub change_ns: f64,
@@ -59,7 +59,7 @@ pub struct Change {
     pub significant: bool,
 }
 
-impl Change {
+impl TimeChange {
     pub(super) fn between(before: Estimate, after: Estimate) -> Self {
         let change_ns = after.value - before.value;
         let interval_ns = margin(before, after, 1.0).map(|it| [change_ns - it, change_ns + it]);
@@ -106,7 +106,7 @@ mod tests {
                 let runs = [(); 3].map(|()| least + spread * rng.f64());
                 Estimate::new(runs.iter().sum::<f64>() / 3.0, &runs)
             });
-            let change = Change::between(before, after);
+            let change = TimeChange::between(before, after);
             let [low, high] = change.interval_percent.unwrap();
             assert_eq!(low > 0.0 || high < 0.0, change.significant, "{change:?}");
         }

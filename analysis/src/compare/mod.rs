@@ -10,12 +10,12 @@ use serde::Serialize;
 
 pub use self::figures::Statistic;
 use self::figures::{Figure, Figures};
-pub use self::interval::Change;
 use self::interval::Estimate;
+pub use self::interval::TimeChange;
 use crate::caveats::caveats;
 use crate::frames::{Frame, FrameTrack};
 use crate::selection::Selection;
-use crate::spans::Origin;
+use crate::spans::SpanOrigin;
 use crate::stats::Sorted;
 
 /// With only one run a side, the noise is estimated from this many stretches of that run. Single
@@ -27,7 +27,7 @@ const FEWEST_FRAMES: usize = STRETCHES * 10;
 const NOTABLE: f64 = 0.005;
 
 /// All that a comparison needs of one capture.
-pub struct Run {
+pub struct ComparedRun {
     pub durations: Sorted,
     /// What limits this run's meaning. The comparison repeats each in its notes.
     pub caveats: Vec<String>,
@@ -37,7 +37,7 @@ pub struct Run {
     setting: [(&'static str, Option<String>); 4],
 }
 
-impl Run {
+impl ComparedRun {
     pub fn new(capture: &Capture, track: &FrameTrack, selection: &Selection) -> Self {
         let frames = track.frames_in(&selection.range);
         let stretch = |index| {
@@ -80,7 +80,7 @@ impl Run {
 }
 
 /// Runs differ by more than their own frames suggest, so with several, only their spread counts.
-fn estimate(runs: &[Run], figure: &Figure) -> Estimate {
+fn estimate(runs: &[ComparedRun], figure: &Figure) -> Estimate {
     let value = |figures: &Figures| figures.get(figure);
     let values = Vec::from_iter(runs.iter().filter_map(|run| value(&run.whole)));
     let mean = values.iter().sum::<f64>() / values.len().max(1) as f64;
@@ -100,7 +100,7 @@ pub struct ItemChange {
     /// As `marker` or `hook`; for a function, `inclusive` or `exclusive`.
     pub kind: &'static str,
     #[serde(flatten)]
-    pub change: Change,
+    pub change: TimeChange,
 }
 
 /// Lists have the largest change first.
@@ -108,7 +108,7 @@ pub struct ItemChange {
 pub struct Comparison {
     pub runs: [usize; 2],
     pub frames: [usize; 2],
-    pub frame_time: BTreeMap<Statistic, Change>,
+    pub frame_time: BTreeMap<Statistic, TimeChange>,
     /// The most specific function or GPU pass that accounts for the change in the mean.
     pub culprit: Option<ItemChange>,
     pub gpu: Vec<ItemChange>,
@@ -119,9 +119,9 @@ pub struct Comparison {
 }
 
 /// Each run must have frames.
-pub fn compare(before: &[Run], after: &[Run]) -> Comparison {
+pub fn compare(before: &[ComparedRun], after: &[ComparedRun]) -> Comparison {
     let all = || before.iter().chain(after);
-    let frames = |runs: &[Run]| runs.iter().map(|run| run.durations.values().len()).sum();
+    let frames = |runs: &[ComparedRun]| runs.iter().map(|run| run.durations.values().len()).sum();
     let mut comparison = Comparison {
         runs: [before.len(), after.len()],
         frames: [frames(before), frames(after)],
@@ -140,16 +140,16 @@ pub fn compare(before: &[Run], after: &[Run]) -> Comparison {
     };
     let has_functions = everywhere(&|it| matches!(it, Figure::Function { .. }), "CPU samples");
     let has_gpu = everywhere(
-        &|it| matches!(it, Figure::Spans(Origin::Gpu(_), _)),
+        &|it| matches!(it, Figure::Spans(SpanOrigin::Gpu(_), _)),
         "GPU times",
     );
     let has_calls = everywhere(
-        &|it| matches!(it, Figure::Spans(Origin::Cpu(_), _)),
+        &|it| matches!(it, Figure::Spans(SpanOrigin::Cpu(_), _)),
         "calls",
     );
 
     let change =
-        |figure: &Figure| Change::between(estimate(before, figure), estimate(after, figure));
+        |figure: &Figure| TimeChange::between(estimate(before, figure), estimate(after, figure));
     let notable = NOTABLE * change(&Figure::Frames(Statistic::Mean)).before_ns;
     for figure in BTreeSet::from_iter(all().flat_map(|run| run.whole.values.keys())) {
         let change = change(figure);
@@ -158,10 +158,10 @@ pub fn compare(before: &[Run], after: &[Run]) -> Comparison {
                 comparison.frame_time.insert(*statistic, change);
                 continue;
             }
-            Figure::Spans(origin @ Origin::Gpu(_), name) if has_gpu => {
+            Figure::Spans(origin @ SpanOrigin::Gpu(_), name) if has_gpu => {
                 (&mut comparison.gpu, name, origin.label())
             }
-            Figure::Spans(origin @ Origin::Cpu(_), name) if has_calls => {
+            Figure::Spans(origin @ SpanOrigin::Cpu(_), name) if has_calls => {
                 (&mut comparison.calls, name, origin.label())
             }
             Figure::Function { name, inclusive } if has_functions => (
@@ -220,7 +220,7 @@ fn culprit(comparison: &Comparison) -> Option<ItemChange> {
         .cloned()
 }
 
-fn doubts(before: &[Run], after: &[Run]) -> Vec<String> {
+fn doubts(before: &[ComparedRun], after: &[ComparedRun]) -> Vec<String> {
     let all = || before.iter().chain(after);
     let mut notes = Vec::new();
     let lone = Vec::from_iter(
@@ -257,7 +257,7 @@ mod tests {
     }
 
     /// Each frame keeps 90% of the last one's deviation, and each run has an offset of its own.
-    fn run(rng: &mut fastrand::Rng, mean: f64, between_runs: f64, count: usize) -> Run {
+    fn run(rng: &mut fastrand::Rng, mean: f64, between_runs: f64, count: usize) -> ComparedRun {
         let (mut end, mut deviation) = (0, normal(rng));
         let mean = mean * (1.0 + between_runs * normal(rng));
         let frame = |_| {
@@ -271,7 +271,7 @@ mod tests {
             frames,
             ..FrameTrack::default()
         };
-        Run::new(&Capture::default(), &track, &Selection::all())
+        ComparedRun::new(&Capture::default(), &track, &Selection::all())
     }
 
     #[test]
@@ -334,7 +334,7 @@ mod tests {
                 ..Loss::default()
             });
             let capture = writer.into_capture();
-            Run::new(
+            ComparedRun::new(
                 &capture,
                 &crate::frames::frame_tracks(&capture)[0],
                 &Selection::all(),

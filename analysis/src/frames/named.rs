@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::track::{FrameTrack, frames_between, unmarked_gaps};
 use crate::gaps::Gaps;
 use crate::selection::Selection;
-use crate::spans::{self, Instance, Origin};
+use crate::spans::{self, SpanInstance, SpanOrigin};
 
 /// Frames from start to start of the calls, scopes or markers of a name. A function may be written
 /// in any way that `--hook` takes.
@@ -75,7 +75,7 @@ fn starts_of_calls(
         .into_iter()
         .flat_map(|it| [(it, false), (it, true)]);
     let calls = searches.find_map(|(wanted, on_gpu)| {
-        let origin = |origin| matches!(origin, Origin::Gpu(_)) == on_gpu;
+        let origin = |origin| matches!(origin, SpanOrigin::Gpu(_)) == on_gpu;
         let is_named = |text: &str| match wanted {
             NameMatch::TakenFor => taken_for.as_deref() == Some(text),
             _ => NameMatch::of(text, name) == Some(wanted),
@@ -86,6 +86,8 @@ fn starts_of_calls(
 
     let threads = FxHashSet::from_iter(calls.iter().map(|call| call.tid));
     let may_be_of_these_calls = |loss: &Loss| match loss.source.scope() {
+        // A thread that has a track has all its calls, but one of a pool may have been refused.
+        _ if loss.source == LossSource::TrackLimit => threads.len() > 1,
         LossScope::Everything | LossScope::AllButFrames => true,
         _ => !loss.omitted && loss.tid.is_some_and(|tid| threads.contains(&tid)),
     };
@@ -106,7 +108,7 @@ fn starts_of_calls(
 /// whose name contains them.
 fn loosely_named_hook(capture: &Capture, words: &str) -> Option<String> {
     let subjects = spans::statistics(capture, &Selection::all()).into_iter();
-    let hooked = subjects.filter(|it| it.subject.origin == Origin::Cpu(CallSource::Hook));
+    let hooked = subjects.filter(|it| it.subject.origin == SpanOrigin::Cpu(CallSource::Hook));
     let names = Vec::from_iter(hooked.map(|it| it.subject.name));
     let mut found = best_matches(names.iter().map(|name| (name, name.as_str())), words);
     if found.is_empty() && !words.is_empty() {
@@ -153,8 +155,8 @@ pub fn is_called(text: &str, name: &str) -> bool {
 }
 
 /// Leaves out the calls that a recursion nests inside another.
-fn outermost(mut instances: Vec<Instance>) -> Vec<Instance> {
-    let mut enclosing: FxHashMap<TrackId, Instance> = FxHashMap::default();
+fn outermost(mut instances: Vec<SpanInstance>) -> Vec<SpanInstance> {
+    let mut enclosing: FxHashMap<TrackId, SpanInstance> = FxHashMap::default();
     instances.retain(|instance| {
         let outer = enclosing.entry(instance.track).or_default();
         let nested = instance.start < outer.end && instance.depth > outer.depth;

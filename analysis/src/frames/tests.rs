@@ -290,12 +290,26 @@ fn frames_survive_the_limit_on_tracks() {
     }
     let [worker, main] = [0, 1].map(|tid| writer.thread_track(TrackKind::Samples, 1, tid));
     let window = writer.frame_track(FrameSource::Vulkan, 1, 0, "game");
+    let (calls, name) = (
+        writer.thread_track(TrackKind::Calls, 1, 1),
+        writer.name("tick"),
+    );
+    writer.frame_tracks(vec!["tick".into()]);
     for time in tens(0..1010) {
         writer.push(
             window,
             Present {
                 time,
                 ..Present::default()
+            },
+        );
+        writer.push(
+            calls,
+            Call {
+                start: time,
+                end: time + 1,
+                name,
+                ..Call::default()
             },
         );
         writer.push(
@@ -313,14 +327,20 @@ fn frames_survive_the_limit_on_tracks() {
             },
         );
     }
-    let capture = writer.into_capture();
-    assert_eq!(
-        (
-            frame_tracks(&capture)[0].frames.len(),
-            capture.lost_events()
-        ),
-        (100, 101)
-    );
+    assert_eq!(lengths(writer), [100, 100]);
+}
+
+#[test]
+fn an_older_capture_with_too_many_tracks_keeps_its_frames() {
+    let mut writer = windows(&[(1, 1, tens(0..1010))]);
+    let (source, cause) = ("capture".into(), "there were too many tracks".into());
+    writer.loss(Loss {
+        source,
+        cause,
+        end: 1000 * MS,
+        ..Loss::default()
+    });
+    assert_eq!(lengths(writer), [100]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The boxes of a flame graph.
 
-use super::{NodeId, Tree};
+use super::{CallTree, NodeId};
 
 /// One box. Its place and width are shares of the graph's width.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -11,7 +11,7 @@ pub struct Flame {
     pub width: f64,
 }
 
-impl Tree {
+impl CallTree {
     /// The graph zoomed to `focus`, which fills the width as its ancestors do. Boxes narrower than
     /// `least_width` are left out, so the cost follows the pixels and not the samples.
     pub fn flames(&mut self, focus: NodeId, least_width: f64) -> Vec<Flame> {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use orbit_capture::{Capture, FunctionId, LocationId, StackStatus};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Label {
+pub enum StackLabel {
     /// The root of a tree.
     All,
     Thread(u32),
@@ -19,7 +19,7 @@ pub enum Label {
     Address(LocationId),
 }
 
-impl Label {
+impl StackLabel {
     pub fn name(self, capture: &Capture) -> Cow<'_, str> {
         match self {
             Self::All => "all threads".into(),

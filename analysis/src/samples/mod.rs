@@ -12,7 +12,7 @@ mod waits;
 
 pub use cost::{Cost, Measure};
 pub use flame::Flame;
-pub use label::{Label, failure_advice, failure_name};
+pub use label::{StackLabel, failure_advice, failure_name};
 pub use profile::{FunctionCost, Profile, StackCost};
-pub use tree::{Node, NodeId, Tree};
+pub use tree::{CallTree, CallTreeNode, NodeId};
 pub use waits::{is_wait, system_call, wait_stack, waker_stack};

@@ -7,7 +7,7 @@ use std::ops::Range;
 use orbit_capture::{Capture, FunctionId, StackId};
 use rustc_hash::FxHashMap;
 
-use super::Label;
+use super::StackLabel;
 
 /// Paths are numbered in preorder, so those that continue one follow it. Path 0 is the empty one.
 pub(super) struct CallPaths {
@@ -27,7 +27,7 @@ pub(super) struct PathStep {
 
 impl CallPaths {
     /// From the innermost step out.
-    pub(super) fn labels_of(&self, mut path: u32) -> impl Iterator<Item = Label> {
+    pub(super) fn labels_of(&self, mut path: u32) -> impl Iterator<Item = StackLabel> {
         std::iter::from_fn(move || {
             let step = (path != 0).then(|| self.steps[path as usize])?;
             path = step.parent;
@@ -51,15 +51,15 @@ impl CallPaths {
 /// Gives labels dense numbers. A function's is its id.
 pub(super) struct LabelNumbers {
     functions: u32,
-    others: Vec<Label>,
-    numbers: FxHashMap<Label, u32>,
+    others: Vec<StackLabel>,
+    numbers: FxHashMap<StackLabel, u32>,
 }
 
 impl LabelNumbers {
     #[inline]
-    fn number(&mut self, label: Label) -> u32 {
+    fn number(&mut self, label: StackLabel) -> u32 {
         match label {
-            Label::Function(FunctionId(id)) if id < self.functions => id,
+            StackLabel::Function(FunctionId(id)) if id < self.functions => id,
             _ => *self.numbers.entry(label).or_insert_with(|| {
                 self.others.push(label);
                 self.functions + self.others.len() as u32 - 1
@@ -67,10 +67,10 @@ impl LabelNumbers {
         }
     }
 
-    pub(super) fn get(&self, number: u32) -> Label {
+    pub(super) fn get(&self, number: u32) -> StackLabel {
         match number.checked_sub(self.functions) {
             Some(index) => self.others[index as usize],
-            None => Label::Function(FunctionId(number)),
+            None => StackLabel::Function(FunctionId(number)),
         }
     }
 
@@ -128,7 +128,7 @@ impl PathsBuilder {
             numbers: FxHashMap::default(),
         };
         let root = PathStep {
-            label: labels.number(Label::All),
+            label: labels.number(StackLabel::All),
             ..PathStep::default()
         };
         Self {
@@ -139,7 +139,7 @@ impl PathsBuilder {
     }
 
     #[inline]
-    pub(super) fn child(&mut self, parent: u32, label: Label) -> u32 {
+    pub(super) fn child(&mut self, parent: u32, label: StackLabel) -> u32 {
         let (label, new) = (self.labels.number(label), self.steps.len() as u32);
         let found = match self.steps[parent as usize].end {
             0 => {
@@ -168,9 +168,9 @@ impl PathsBuilder {
             let node = capture.stack_node(stack);
             let callers = paths[node.parent.index()];
             paths[stack.index()] = match capture.source_frames(node.location) {
-                [] => self.child(callers, Label::Address(node.location)),
+                [] => self.child(callers, StackLabel::Address(node.location)),
                 frames => frames.iter().rev().fold(callers, |path, frame| {
-                    self.child(path, Label::Function(frame.function))
+                    self.child(path, StackLabel::Function(frame.function))
                 }),
             };
         }

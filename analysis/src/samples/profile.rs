@@ -7,9 +7,9 @@ use std::sync::Arc;
 use orbit_capture::{Capture, Sample, StackId, StackStatus, TrackKind};
 
 use super::cost::{Cost, Measure, PathCost, cost_of};
-use super::label::Label;
+use super::label::StackLabel;
 use super::paths::{CallPaths, PathsBuilder, StackSet};
-use super::tree::{Tree, TreeShape};
+use super::tree::{CallTree, TreeShape};
 use super::waits;
 use crate::Selection;
 
@@ -25,7 +25,7 @@ pub struct Profile {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FunctionCost {
-    pub label: Label,
+    pub label: StackLabel,
     /// Where it is anywhere on the stack. Recursion counts once.
     pub inclusive: Cost,
     /// Where it is innermost.
@@ -34,8 +34,8 @@ pub struct FunctionCost {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StackCost {
-    /// Innermost first. An incomplete stack ends in [`Label::Failed`].
-    pub frames: Vec<Label>,
+    /// Innermost first. An incomplete stack ends in [`StackLabel::Failed`].
+    pub frames: Vec<StackLabel>,
     pub cost: Cost,
 }
 
@@ -111,14 +111,15 @@ impl Profile {
             rows[label as usize].inclusive += costs[paths.start as usize];
         }
         rows.retain(|row| {
-            row.inclusive.samples > 0 && matches!(row.label, Label::Function(_) | Label::Address(_))
+            row.inclusive.samples > 0
+                && matches!(row.label, StackLabel::Function(_) | StackLabel::Address(_))
         });
         rows.sort_unstable_by_key(|row| (Reverse((row.exclusive, row.inclusive)), row.label));
         rows
     }
 
-    /// The distinct stacks that hold `label`, costliest first. [`Label::All`] is on every one.
-    pub fn stacks_of(&self, label: Label) -> impl ExactSizeIterator<Item = StackCost> + use<> {
+    /// The distinct stacks that hold `label`, costliest first. [`StackLabel::All`] is on every one.
+    pub fn stacks_of(&self, label: StackLabel) -> impl ExactSizeIterator<Item = StackCost> + use<> {
         let costs = self.cost_of_paths();
         let calls = self.paths.outermost_calls();
         let calls = calls.filter(|(number, _)| self.paths.labels.get(*number) == label);
@@ -133,16 +134,16 @@ impl Profile {
     }
 
     /// Callers above callees, with all threads merged.
-    pub fn top_down(&self) -> Tree {
+    pub fn top_down(&self) -> CallTree {
         let costs = (0..).zip(self.cost_of_paths());
         let merged = costs.filter(|(_, cost)| cost.samples > 0);
         let merged = merged.map(|(path, cost)| PathCost { tid: 0, path, cost });
-        Tree::new(TreeShape::TopDown, self.paths.clone(), merged.collect())
+        CallTree::new(TreeShape::TopDown, self.paths.clone(), merged.collect())
     }
 
     /// Callers above callees, under a node for each thread.
-    pub fn top_down_by_thread(&self) -> Tree {
-        Tree::new(
+    pub fn top_down_by_thread(&self) -> CallTree {
+        CallTree::new(
             TreeShape::ByThread,
             self.paths.clone(),
             self.groups.to_vec(),
@@ -150,8 +151,8 @@ impl Profile {
     }
 
     /// Innermost functions above their callers, and threads as the leaves.
-    pub fn bottom_up(&self) -> Tree {
-        Tree::new(
+    pub fn bottom_up(&self) -> CallTree {
+        CallTree::new(
             TreeShape::BottomUp,
             self.paths.clone(),
             self.groups.to_vec(),
@@ -210,12 +211,12 @@ impl<'a> ProfileBuilder<'a> {
             let mut base = 0;
             if status != StackStatus::Complete {
                 failures.insert(status, cost_of(&groups));
-                base = builder.child(0, Label::Failed(status));
+                base = builder.child(0, StackLabel::Failed(status));
             }
             let paths = builder.add(self.capture, base, stacks);
             for group in &mut groups {
                 group.path = match paths[group.path as usize] {
-                    0 => builder.child(0, Label::NoStack),
+                    0 => builder.child(0, StackLabel::NoStack),
                     path => path,
                 };
             }

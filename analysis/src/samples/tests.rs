@@ -65,7 +65,7 @@ fn example() -> Capture {
     ])
 }
 
-fn outline(capture: &Capture, mut tree: Tree) -> Vec<String> {
+fn outline(capture: &Capture, mut tree: CallTree) -> Vec<String> {
     let mut lines = Vec::new();
     tree.walk(|_, node| {
         let (indent, name) = (" ".repeat(node.depth as usize), node.label.name(capture));
@@ -155,8 +155,8 @@ fn nothing_selected_gives_empty_results() {
         profile.top_down_by_thread(),
         profile.bottom_up(),
     ] {
-        assert_eq!(tree.share_of_total(Tree::ROOT), 0.0);
-        assert_eq!(tree.flames(Tree::ROOT, 0.0).len(), 1);
+        assert_eq!(tree.share_of_total(CallTree::ROOT), 0.0);
+        assert_eq!(tree.flames(CallTree::ROOT, 0.0).len(), 1);
     }
 }
 
@@ -210,7 +210,7 @@ fn reports_agree_with_counting_sample_by_sample() {
     });
     assert_eq!(in_threads, 2000);
     let by_thread = profile.top_down_by_thread();
-    assert_eq!(by_thread.node(Tree::ROOT).inclusive, profile.total());
+    assert_eq!(by_thread.node(CallTree::ROOT).inclusive, profile.total());
 }
 
 #[test]
@@ -247,7 +247,7 @@ fn a_wait_takes_only_its_own_stack() {
     assert_eq!(waker_stack(&capture, 2, 1, 400), None);
 
     let selection = Selection::during(150..580);
-    let stacks = Profile::new(&capture, &selection, Measure::Waiting).stacks_of(Label::All);
+    let stacks = Profile::new(&capture, &selection, Measure::Waiting).stacks_of(StackLabel::All);
     let weights = stacks.map(|it| (it.frames[0].name(&capture).into_owned(), it.cost.weight));
     let expected = [("[no stack]", 100), ("b", 80), ("sys_futex", 50)];
     assert!(weights.eq(expected.map(|(name, weight)| (name.to_owned(), weight))));

@@ -9,15 +9,15 @@ use std::sync::Arc;
 use rustc_hash::FxBuildHasher;
 
 use super::cost::{Cost, PathCost, cost_of};
-use super::label::Label;
+use super::label::StackLabel;
 use super::paths::{CallPaths, PathStep};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(u32);
 
 #[derive(Clone, Debug)]
-pub struct Node {
-    pub label: Label,
+pub struct CallTreeNode {
+    pub label: StackLabel,
     /// The root is its own parent.
     pub parent: NodeId,
     /// 0 for the root.
@@ -33,14 +33,14 @@ pub struct Node {
 
 #[derive(Clone, Debug)]
 enum NodeChildren {
-    /// In [`Tree::children`].
+    /// In [`CallTree::children`].
     Children(Range<u32>),
     /// The children have not been made yet. This holds the samples that belong below the node, as
-    /// a range of [`Tree::groups`], and in a top-down tree the node's own path.
+    /// a range of [`CallTree::groups`], and in a top-down tree the node's own path.
     Unexplored(Range<u32>, u32),
 }
 
-impl Node {
+impl CallTreeNode {
     pub fn has_children(&self) -> bool {
         let (NodeChildren::Children(range) | NodeChildren::Unexplored(range, _)) = &self.below;
         !range.is_empty()
@@ -57,23 +57,23 @@ pub(super) enum TreeShape {
 /// A whole tree can have millions of nodes, of which a user sees hundreds, so they are made when
 /// they are first asked for. That is why looking at a tree takes `&mut self`.
 #[derive(Clone)]
-pub struct Tree {
+pub struct CallTree {
     shape: TreeShape,
     paths: Arc<CallPaths>,
     /// Each node's groups lie together. Bottom-up, a path loses a step with each level explored.
     groups: Vec<PathCost>,
-    nodes: Vec<Node>,
+    nodes: Vec<CallTreeNode>,
     children: Vec<NodeId>,
 }
 
-impl Tree {
-    /// It has [`Label::All`] and the whole cost.
+impl CallTree {
+    /// It has [`StackLabel::All`] and the whole cost.
     pub const ROOT: NodeId = NodeId(0);
 
     /// `groups` are sorted by path for [`TreeShape::TopDown`], and otherwise by thread.
     pub(super) fn new(shape: TreeShape, paths: Arc<CallPaths>, groups: Vec<PathCost>) -> Self {
-        let root = Node {
-            label: Label::All,
+        let root = CallTreeNode {
+            label: StackLabel::All,
             parent: Self::ROOT,
             depth: 0,
             inclusive: cost_of(&groups),
@@ -117,7 +117,7 @@ impl Tree {
     fn add(
         &mut self,
         parent: NodeId,
-        label: Label,
+        label: StackLabel,
         path: u32,
         groups: Range<usize>,
         ending: usize,
@@ -128,7 +128,7 @@ impl Tree {
             TreeShape::BottomUp => &[],
             _ => &own[..ending],
         };
-        let node = Node {
+        let node = CallTreeNode {
             label,
             parent,
             depth: above.depth + 1,
@@ -149,7 +149,7 @@ impl Tree {
         while let Some(&PathCost { tid, .. }) = self.groups.get(start) {
             let end = start + self.groups[start..].partition_point(|group| group.tid == tid);
             self.groups[start..end].sort_unstable_by_key(|group| group.path);
-            self.add(Self::ROOT, Label::Thread(tid), 0, start..end, 0);
+            self.add(Self::ROOT, StackLabel::Thread(tid), 0, start..end, 0);
             start = end;
         }
     }
@@ -199,14 +199,14 @@ impl Tree {
             }
             match alike[0] {
                 (THREAD.., PathCost { tid, .. }) => {
-                    self.add(id, Label::Thread(tid), 0, groups, alike.len())
+                    self.add(id, StackLabel::Thread(tid), 0, groups, alike.len())
                 }
                 (label, _) => self.add(id, self.paths.labels.get(label as u32), 0, groups, 0),
             }
         }
     }
 
-    pub fn node(&self, id: NodeId) -> &Node {
+    pub fn node(&self, id: NodeId) -> &CallTreeNode {
         &self.nodes[id.0 as usize]
     }
 
@@ -233,7 +233,7 @@ impl Tree {
 
     /// Visits nodes from the root on, in the order of a table's rows. `visit` says whether to go
     /// into the node's children.
-    pub fn walk(&mut self, mut visit: impl FnMut(NodeId, &Node) -> bool) {
+    pub fn walk(&mut self, mut visit: impl FnMut(NodeId, &CallTreeNode) -> bool) {
         let mut next = vec![Self::ROOT];
         while let Some(id) = next.pop() {
             if visit(id, self.node(id)) {
@@ -243,7 +243,11 @@ impl Tree {
     }
 
     /// The `limit` costliest nodes that match. It looks at no more than a million nodes.
-    pub fn find(&mut self, limit: usize, mut matches: impl FnMut(Label) -> bool) -> Vec<NodeId> {
+    pub fn find(
+        &mut self,
+        limit: usize,
+        mut matches: impl FnMut(StackLabel) -> bool,
+    ) -> Vec<NodeId> {
         let mut verdicts = rustc_hash::FxHashMap::default();
         let mut next = BinaryHeap::from([(Cost::default(), Reverse(Self::ROOT))]);
         let mut found = Vec::new();

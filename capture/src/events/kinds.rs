@@ -6,7 +6,7 @@ use super::calls::*;
 use super::columns::{Cell, ColumnInfo, TrackIdentity, Unit, known};
 use super::field::TranslateIds;
 use super::kernel::*;
-use super::layout::{EventLayout, FieldInfo, Timing};
+use super::layout::{FieldInfo, RowLayout, Timing};
 use super::registry::{Drawing, LossScope, TrackOwner, event_types, track_kinds};
 use super::samples::*;
 use super::values::*;
@@ -169,7 +169,7 @@ track_kinds! {
 }
 
 /// Something that a track can hold.
-pub trait Event: EventLayout {
+pub trait Event: RowLayout {
     const KIND: EventKind;
 
     #[inline]

@@ -28,7 +28,7 @@ pub struct FieldInfo {
 }
 
 /// What `event!` derives from a declaration.
-pub trait EventLayout: Copy + 'static {
+pub trait RowLayout: Copy + 'static {
     const TIMING: Timing;
     const FIELDS: &'static [FieldInfo];
     /// How many integers its row has.
@@ -43,7 +43,7 @@ pub trait EventLayout: Copy + 'static {
     fn translate(&mut self, ids: &mut impl TranslateIds);
 }
 
-/// Declares a struct with public fields, and its [`EventLayout`].
+/// Declares a struct with public fields, and its [`RowLayout`].
 ///
 /// ```text
 /// event! {
@@ -84,7 +84,7 @@ macro_rules! event {
             $($(#[$doc])* pub $field: $type,)*
         }
 
-        impl super::layout::EventLayout for $name {
+        impl super::layout::RowLayout for $name {
             const TIMING: super::layout::Timing = super::layout::Timing::$timing;
             const FIELDS: &'static [super::layout::FieldInfo] = &[$(super::layout::FieldInfo {
                 name: stringify!($field),
@@ -99,7 +99,7 @@ macro_rules! event {
             }
             #[inline]
             fn write_row(&self, out: &mut impl FnMut(u64)) {
-                let (start, end, _) = super::layout::EventLayout::place(self);
+                let (start, end, _) = super::layout::RowLayout::place(self);
                 out(start);
                 out(end - start);
                 $(super::field::EventField::write(self.$field, out);)*

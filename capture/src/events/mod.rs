@@ -19,7 +19,7 @@ pub use columns::{Cell, ColumnInfo, Unit, Value};
 pub(crate) use field::TranslateIds;
 pub use kernel::*;
 pub use kinds::{DynEvent, Event, EventKind, TrackDeclaration, TrackKind};
-pub(crate) use layout::EventLayout;
+pub(crate) use layout::RowLayout;
 pub use layout::Timing;
 pub use registry::{Drawing, LossScope, TrackOwner};
 pub use samples::*;

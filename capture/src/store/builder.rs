@@ -219,7 +219,7 @@ impl Builder {
                     Arc::make_mut(&mut capture.notices).push(notice);
                 }
             }
-            Note::Loss(loss) => Arc::make_mut(&mut capture.losses).push(loss),
+            Note::Loss(loss) => Arc::make_mut(&mut capture.losses).push(loss.reclassified()),
             Note::FrameTracks(mut names) => {
                 names.truncate(limits::FRAME_TRACKS);
                 capture.frame_tracks = names;

@@ -8,13 +8,13 @@ use crate::{Builder, Capture, Chunk, EventKind, ReadError, chunks, file};
 const BYTES_PER_STEP: usize = 4 << 20;
 
 /// A file that is partly read. Its definitions and frames are whole from the first step on.
-pub struct Progress<'a> {
+pub struct LoadProgress<'a> {
     builder: &'a mut Builder,
     /// The share of the events that has been read, from 0 to 1.
     pub share: f32,
 }
 
-impl Progress<'_> {
+impl LoadProgress<'_> {
     pub fn snapshot(&mut self) -> Capture {
         self.builder.snapshot()
     }
@@ -28,7 +28,7 @@ pub fn read(file: &[u8]) -> Result<Capture, ReadError> {
 /// Like [`read`], calling `step` as it goes. If `step` breaks, the result is incomplete.
 pub fn read_in_steps(
     file: &[u8],
-    mut step: impl FnMut(Progress<'_>) -> ControlFlow<()>,
+    mut step: impl FnMut(LoadProgress<'_>) -> ControlFlow<()>,
 ) -> Result<Capture, ReadError> {
     let body = file::body(file)?;
     let all: Vec<Chunk<'_>> = chunks(body).collect();
@@ -50,7 +50,7 @@ pub fn read_in_steps(
     while !rest.is_empty() {
         let share = done as f32 / total as f32;
         let builder = &mut builder;
-        if step(Progress { builder, share }).is_break() {
+        if step(LoadProgress { builder, share }).is_break() {
             return Ok(builder.snapshot().torn());
         }
         let (mut count, goal) = (0, done + BYTES_PER_STEP);

@@ -14,6 +14,6 @@ mod wine_gaps;
 pub use builder::Builder;
 pub use capture::Capture;
 pub use lane::Lane;
-pub use load::{Progress, read, read_in_steps};
+pub use load::{LoadProgress, read, read_in_steps};
 pub use summary::Bucket;
 pub use track::Track;

@@ -4,7 +4,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::events::EventLayout;
+use crate::events::RowLayout;
 use crate::rows::Rows;
 use crate::{Capture, Sample, StackId, StackStatus, WINE_GAP_MODULE};
 

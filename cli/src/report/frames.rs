@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::{ReportRequest, members};
-use crate::text::{Table, duration_or_unknown};
+use crate::text::{TextTable, duration_or_unknown};
 
 #[derive(Serialize)]
 struct TrackSummary {
@@ -88,7 +88,7 @@ pub(super) fn text(request: &ReportRequest, out: &mut dyn Write) -> io::Result<(
 
 fn write_track(summary: &TrackSummary, out: &mut dyn Write) -> io::Result<()> {
     let stats = &summary.stats;
-    let mut times = Table::new(&["mean", "median", "p95", "p99", "maximum"]);
+    let mut times = TextTable::new(&["mean", "median", "p95", "p99", "maximum"]);
     times.row(
         [
             stats.mean_ns,
@@ -101,7 +101,7 @@ fn write_track(summary: &TrackSummary, out: &mut dyn Write) -> io::Result<()> {
     );
     times.write(out)?;
 
-    let mut table = Table::new(&["<", "<"]);
+    let mut table = TextTable::new(&["<", "<"]);
     let lows = [
         ("1%", stats.low_1_percent_fps, "100"),
         ("0.1%", stats.low_01_percent_fps, "1,000"),

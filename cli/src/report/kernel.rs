@@ -9,7 +9,7 @@ use orbit_capture::{State, Value as Number, Wakeup};
 use serde_json::{Map, Value, json};
 
 use super::{ReportRequest, members};
-use crate::text::{Table, duration_or_unknown};
+use crate::text::{TextTable, duration_or_unknown};
 
 /// Lists of processes are context for the rest, so they are shorter than the other lists.
 const MOST_PROCESSES: usize = 8;
@@ -117,7 +117,7 @@ fn jobs(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()> {
             "\nGPU timeline {name}: {jobs}, busy for {}",
             duration(timeline.busy)
         )?;
-        let mut table = Table::new(&["<stage", "total", "median", "p99", "max"]);
+        let mut table = TextTable::new(&["<stage", "total", "median", "p99", "max"]);
         for (stage, durations) in [
             ("software queue", &timeline.software_queue),
             ("hardware queue", &timeline.hardware_queue),
@@ -149,7 +149,7 @@ fn shares(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let limit = limit.min(MOST_PROCESSES);
-    let mut table = Table::new(&[time, number, "<process"]);
+    let mut table = TextTable::new(&[time, number, "<process"]);
     for share in shares.iter().take(limit) {
         let id = match (share.pid, share.tid) {
             (Some(pid), _) => pid.to_string(),
@@ -211,7 +211,7 @@ fn thread_states(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()>
         .iter()
         .map(|state| state.label())
         .chain(["preemptions", "<thread"]);
-    let mut table = Table::new(&Vec::from_iter(
+    let mut table = TextTable::new(&Vec::from_iter(
         headings.chain(has_wakers.then_some("<mostly woken by")),
     ));
     for thread in shown {
@@ -235,7 +235,7 @@ fn counters(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()> {
         return Ok(());
     }
     writeln!(out, "\nCounters")?;
-    let mut table = Table::new(&["min", "max", "last", "values", "<name"]);
+    let mut table = TextTable::new(&["min", "max", "last", "values", "<name"]);
     for counter in counters.iter().take(request.limit) {
         let figures = [counter.least, counter.greatest, counter.last].map(|number| match number {
             Number::Unsigned(bytes) if counter.is_bytes => units::bytes(bytes),

@@ -14,13 +14,13 @@ use orbit_capture::Capture;
 use serde_json::{Map, Value};
 
 pub(crate) use self::frames::headline;
-use crate::input::Input;
+use crate::input::CaptureArgs;
 use crate::text::{print, print_json, say};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    input: Input,
+    input: CaptureArgs,
     /// Print JSON
     #[arg(long)]
     json: bool,

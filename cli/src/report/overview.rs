@@ -8,7 +8,7 @@ use orbit_capture::Loss;
 use serde_json::{Map, Value, json};
 
 use super::{ReportRequest, members};
-use crate::text::{self, Table};
+use crate::text::{self, TextTable};
 
 /// The losses that touch the selection, summed by source and cause.
 fn losses(request: &ReportRequest) -> Vec<Loss> {
@@ -74,7 +74,7 @@ pub(super) fn heading(request: &ReportRequest, out: &mut dyn Write) -> io::Resul
         ", cut short or damaged"
     };
     writeln!(out, "Capture: {length}, {events}{torn}")?;
-    let mut table = Table::new(&["<", "<"]);
+    let mut table = TextTable::new(&["<", "<"]);
     for key in ["command", "gpu", "driver", "cpu"] {
         if let Some(value) = capture.facts().get(key) {
             table.row([key, value]);
@@ -102,7 +102,7 @@ pub(super) fn losses_and_notices(request: &ReportRequest, out: &mut dyn Write) -
         lost => writeln!(out, "\n{} lost", units::counted(lost, "event"))?,
     }
     let start = request.capture.range().start;
-    let mut table = Table::new(&["", "<", "<"]);
+    let mut table = TextTable::new(&["", "<", "<"]);
     for loss in &losses {
         let [from, to] =
             [loss.start, loss.end].map(|time| units::duration(time.saturating_sub(start)));

@@ -3,14 +3,15 @@
 use std::io::{self, Write};
 
 use orbit_analysis::samples::{
-    Cost, FunctionCost, Label, Measure, Node, Profile, Tree, failure_advice, failure_name,
+    CallTree, CallTreeNode, Cost, FunctionCost, Measure, Profile, StackLabel, failure_advice,
+    failure_name,
 };
 use orbit_analysis::units::{count, counted, duration};
 use orbit_capture::Capture;
 use serde_json::{Map, Value, json};
 
 use super::{ReportRequest, members};
-use crate::text::Table;
+use crate::text::TextTable;
 
 /// JSON leaves out the nodes of a tree below this share, of which there can be millions.
 const LEAST_JSON_SHARE: f64 = 0.0001;
@@ -125,7 +126,7 @@ fn percent(share: f64) -> String {
 }
 
 /// Visits the nodes below the root that have at least `least_share` of it, with their parents' cost.
-fn visit(mut tree: Tree, least_share: f64, mut each: impl FnMut(&Node, Cost)) {
+fn visit(mut tree: CallTree, least_share: f64, mut each: impl FnMut(&CallTreeNode, Cost)) {
     let mut above = Vec::new();
     tree.walk(|_, node| {
         above.truncate(node.depth as usize);
@@ -150,11 +151,11 @@ impl<'a> ProfileSection<'a> {
     }
 
     fn without_stack(&self) -> Cost {
-        let stack = self.profile.stacks_of(Label::NoStack).next();
+        let stack = self.profile.stacks_of(StackLabel::NoStack).next();
         stack.map(|stack| stack.cost).unwrap_or_default()
     }
 
-    fn json_row(&self, label: Label, inclusive: Cost, exclusive: Cost) -> Map<String, Value> {
+    fn json_row(&self, label: StackLabel, inclusive: Cost, exclusive: Cost) -> Map<String, Value> {
         let mut row = members(json!({
             "name": label.name(self.capture),
             "module": label.module(self.capture),
@@ -177,7 +178,7 @@ impl<'a> ProfileSection<'a> {
     }
 
     /// A flat list, since JSON readers refuse to nest as deeply as programs recurse.
-    fn json_tree(&self, tree: Tree) -> Value {
+    fn json_tree(&self, tree: CallTree) -> Value {
         let mut rows = Vec::new();
         visit(tree, LEAST_JSON_SHARE, |node, _| {
             let row = rows.push_mut(self.json_row(node.label, node.inclusive, node.exclusive));
@@ -236,7 +237,7 @@ impl<'a> ProfileSection<'a> {
             // Every such stack ends in a system call, and its callers are what is of interest.
             functions.sort_by_key(|function| std::cmp::Reverse(function.inclusive));
         }
-        let mut table = Table::new(&["exclusive", "", "inclusive", "", "<module", "<function"]);
+        let mut table = TextTable::new(&["exclusive", "", "inclusive", "", "<module", "<function"]);
         for function in functions.iter().take(limit) {
             table.row([
                 &self.amount(function.exclusive),
@@ -281,7 +282,7 @@ impl<'a> ProfileSection<'a> {
     fn tree(
         &self,
         title: &str,
-        tree: Tree,
+        tree: CallTree,
         least_share: f64,
         out: &mut dyn Write,
     ) -> io::Result<()> {
@@ -291,7 +292,7 @@ impl<'a> ProfileSection<'a> {
             out,
             "\n{title}, down to {least}% (a higher --limit shows more)"
         )?;
-        let mut table = Table::new(&["inclusive", "", "of parent", "exclusive", "<function"]);
+        let mut table = TextTable::new(&["inclusive", "", "of parent", "exclusive", "<function"]);
         visit(tree, least_share, |node, parent| {
             let indent = " ".repeat((node.depth - 1).min(DEEPEST_INDENT) as usize);
             let depth = match node.depth - 1 {

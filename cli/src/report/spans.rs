@@ -2,17 +2,17 @@
 
 use std::io::{self, Write};
 
-use orbit_analysis::spans::{Origin, SpanStats, statistics};
+use orbit_analysis::spans::{SpanOrigin, SpanStats, statistics};
 use orbit_analysis::units;
 use serde_json::{Map, Value, json};
 
 use super::{ReportRequest, members};
-use crate::text::{Table, duration_or_unknown};
+use crate::text::{TextTable, duration_or_unknown};
 
 /// Those of the GPU, then those of the CPU.
 fn spans(request: &ReportRequest) -> (Vec<SpanStats>, Vec<SpanStats>) {
     let all = statistics(request.capture, &request.selection).into_iter();
-    all.partition(|stats| matches!(stats.subject.origin, Origin::Gpu(_)))
+    all.partition(|stats| matches!(stats.subject.origin, SpanOrigin::Gpu(_)))
 }
 
 /// Total, mean, minimum, maximum and deviation.
@@ -56,7 +56,7 @@ pub(super) fn text(request: &ReportRequest, out: &mut dyn Write) -> io::Result<(
             continue;
         }
         writeln!(out, "\n{title}")?;
-        let mut table = Table::new(&[
+        let mut table = TextTable::new(&[
             "count", "total", "mean", "minimum", "maximum", "<kind", "<name",
         ]);
         for stats in spans.iter().take(request.limit) {

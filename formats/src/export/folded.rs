@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use orbit_analysis::Selection;
-use orbit_analysis::samples::{Label, Measure, Profile};
+use orbit_analysis::samples::{Measure, Profile, StackLabel};
 use orbit_analysis::units::printable;
 use orbit_capture::Capture;
 
@@ -16,9 +16,9 @@ pub(super) fn write(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let mut lines = BTreeMap::<String, u64>::new();
-    for stack in Profile::new(capture, selection, Measure::Cpu).stacks_of(Label::All) {
+    for stack in Profile::new(capture, selection, Measure::Cpu).stacks_of(StackLabel::All) {
         // The format has no escape for its separator, which a name such as `[u8; 4]` holds.
-        let name = |label: &Label| printable(&label.name(capture)).replace(';', ",");
+        let name = |label: &StackLabel| printable(&label.name(capture)).replace(';', ",");
         let names: Vec<_> = stack.frames.iter().rev().map(name).collect();
         *lines.entry(names.join(";")).or_default() += stack.cost.samples;
     }

@@ -11,7 +11,7 @@ pub enum MangoHudError {
     #[error("this MangoHud log has no header with `fps` and `frametime` in its first lines")]
     NoHeader,
     #[error(
-        "this MangoHud log has no frame times: it comes from an old MangoHud (2020 or earlier), or is cut short; log again with a current MangoHud and `log_interval=0`"
+        "this MangoHud log has no `frametime` column: it comes from an old MangoHud (2020 or earlier), or was cut short or edited; log again with a current MangoHud and `log_interval=0`"
     )]
     NoFrameTimes,
     #[error(

@@ -75,7 +75,7 @@ impl<'a> LogTable<'a> {
             None
         };
         let describes_machine = |separator| {
-            let names = ["os", "cpu", "gpu", "kernel"];
+            let names = ["os", "ram", "kernel"];
             records(start, separator)
                 .any(|it| names.iter().all(|name| column_of(&it, name).is_some()))
         };

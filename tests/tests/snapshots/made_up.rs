@@ -12,7 +12,7 @@ const MAIN: u32 = 100;
 const LOADER: u32 = 101;
 const FRAMES: u64 = 100;
 
-pub(crate) struct Game {
+pub(crate) struct ScriptedGame {
     writer: Writer,
     module: ModuleId,
     /// The start of the frame that is being made.
@@ -20,7 +20,7 @@ pub(crate) struct Game {
     frame: u64,
 }
 
-impl Game {
+impl ScriptedGame {
     pub(crate) fn new(executable: &str) -> Self {
         let mut writer = Writer::new();
         writer.process(MAIN, "game", true);

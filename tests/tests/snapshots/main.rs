@@ -13,7 +13,7 @@ use insta::assert_snapshot;
 use orbit_tests::{Program, Run, Sandbox, repository};
 use serde_json::Value;
 
-use made_up::Game;
+use made_up::ScriptedGame;
 
 const TABLES: &[&str] = &[
     "frames",
@@ -42,7 +42,7 @@ fn captures() -> Sandbox {
     for (name, physics_ms) in [("game.orbitcap", 2), ("slower.orbitcap", 4)] {
         fs::write(
             sandbox.path(name),
-            Game::new("/opt/game/game").play(physics_ms),
+            ScriptedGame::new("/opt/game/game").play(physics_ms),
         )
         .unwrap();
     }
@@ -136,7 +136,7 @@ fn annotate() {
         .compiler("cc")
         .args(["-nostdlib", "-static", &link]);
     let program = program.build(&sandbox);
-    let capture = Game::new(program.to_str().unwrap()).play(2);
+    let capture = ScriptedGame::new(program.to_str().unwrap()).play(2);
     fs::write(sandbox.path("game.orbitcap"), capture).unwrap();
 
     let commands = [

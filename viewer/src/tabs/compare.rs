@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use egui::{Align2, Color32, Label, RichText, Ui, pos2};
 use orbit_analysis::Selection;
-use orbit_analysis::compare::{Change, Run, Statistic, compare};
+use orbit_analysis::compare::{ComparedRun, Statistic, TimeChange, compare};
 use orbit_analysis::frames::{FrameTrack, frame_tracks, named_track};
-use orbit_analysis::samples::{Measure, Node, Profile, Tree};
+use orbit_analysis::samples::{CallTree, CallTreeNode, Measure, Profile};
 use orbit_analysis::stats::Sorted;
 use orbit_capture::{ALL_TIME, Capture, FrameSource};
 use orbit_files::Document;
@@ -27,7 +27,7 @@ const SIDES: [(&str, Color32); 2] = [("before", theme::ACCENT), ("after", theme:
 
 struct ComparedCaptures {
     /// Each with its name and its kind.
-    changes: Vec<(String, &'static str, Change)>,
+    changes: Vec<(String, &'static str, TimeChange)>,
     notes: Vec<String>,
     durations: [Sorted; 2],
     flames: Vec<FlameBox>,
@@ -41,7 +41,8 @@ impl ComparedCaptures {
             .map_err(|error| error.to_string())?
             .capture;
         let sides = [(&before, &counterpart(track, &before)?), (capture, track)];
-        let runs = sides.map(|(capture, track)| Run::new(capture, track, &Selection::all()));
+        let runs =
+            sides.map(|(capture, track)| ComparedRun::new(capture, track, &Selection::all()));
         let comparison = compare(&runs[..1], &runs[1..]);
         let statistics = comparison.frame_time.into_iter();
         let statistics = statistics.map(|(it, change)| ("Frame time".into(), name_of(it), change));
@@ -87,7 +88,11 @@ fn name_of(statistic: Statistic) -> &'static str {
 }
 
 /// Visits a tree with a hash of the names from its root to each node, which holds across builds.
-fn walk_by_name(tree: &mut Tree, capture: &Capture, mut visit: impl FnMut(u64, &Node) -> bool) {
+fn walk_by_name(
+    tree: &mut CallTree,
+    capture: &Capture,
+    mut visit: impl FnMut(u64, &CallTreeNode) -> bool,
+) {
     let mut path: Vec<u64> = Vec::new();
     tree.walk(|_, node| {
         path.truncate(node.depth as usize);
@@ -112,7 +117,7 @@ fn difference(sides: [(&Capture, &FrameTrack); 2]) -> (Vec<FlameBox>, FxHashMap<
     });
     if [&before, &after]
         .iter()
-        .any(|tree| tree.node(Tree::ROOT).inclusive.weight == 0)
+        .any(|tree| tree.node(CallTree::ROOT).inclusive.weight == 0)
     {
         return Default::default();
     }
@@ -200,7 +205,7 @@ impl Tab for CompareTab {
     }
 }
 
-fn changes_ui(ui: &mut Ui, changes: &[(String, &str, Change)]) {
+fn changes_ui(ui: &mut Ui, changes: &[(String, &str, TimeChange)]) {
     let columns = [
         ("Per frame", 0.0),
         ("Before", 66.0),

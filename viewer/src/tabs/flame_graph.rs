@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use egui::Ui;
-use orbit_analysis::samples::{Label, Tree};
+use orbit_analysis::samples::{CallTree, StackLabel};
 use parking_lot::Mutex;
 
 use super::profile::{SharedProfile, function_menu};
@@ -17,11 +17,11 @@ pub(super) struct FlameGraphTab {
     shared: SharedProfile,
     query: String,
     is_inverted: bool,
-    tree: BackgroundJob<(u64, bool), Arc<Mutex<Tree>>>,
+    tree: BackgroundJob<(u64, bool), Arc<Mutex<CallTree>>>,
     /// From the root to the box that fills the width.
-    focus: Vec<Label>,
-    blocks: BackgroundJob<(u64, Vec<Label>, String), Vec<FlameBox>>,
-    menu_target: Option<Label>,
+    focus: Vec<StackLabel>,
+    blocks: BackgroundJob<(u64, Vec<StackLabel>, String), Vec<FlameBox>>,
+    menu_target: Option<StackLabel>,
 }
 
 impl FlameGraphTab {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use egui::Ui;
 use orbit_analysis::Selection;
-use orbit_analysis::spans::{self, Instance, SpanStats};
+use orbit_analysis::spans::{self, SpanInstance, SpanStats};
 use orbit_analysis::stats::{Histogram, Sorted};
 
 use super::tab::Tab;
@@ -26,7 +26,9 @@ const COLUMNS: [TableColumn; 7] = [
 
 /// The figures of the columns after the name.
 fn figures(stats: &SpanStats) -> [Option<u64>; 6] {
-    let (durations, length) = (&stats.durations, |instance: Instance| instance.duration());
+    let (durations, length) = (&stats.durations, |instance: SpanInstance| {
+        instance.duration()
+    });
     [
         Some(stats.count()),
         durations.mean().map(|_| durations.total),
@@ -43,8 +45,8 @@ pub(super) struct LiveTab {
     sort: SortOrder,
     /// The rows that pass the filter, in order, and what they were worked out from.
     order: (Vec<usize>, Option<(u64, String, SortOrder)>),
-    selected: Option<spans::Subject>,
-    histogram: BackgroundJob<(Selection, spans::Subject), Histogram>,
+    selected: Option<spans::SpanSubject>,
+    histogram: BackgroundJob<(Selection, spans::SpanSubject), Histogram>,
 }
 
 impl LiveTab {
@@ -142,7 +144,7 @@ impl Tab for LiveTab {
             move || {
                 let instances = spans::instances(&capture, &selection, &subject);
                 let timed = instances.iter().filter(|instance| instance.timed);
-                Sorted::from_iter(timed.map(Instance::duration)).histogram(histogram::BINS)
+                Sorted::from_iter(timed.map(SpanInstance::duration)).histogram(histogram::BINS)
             }
         });
         if let Some(counted) = counted {

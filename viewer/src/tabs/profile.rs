@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use egui::{Color32, Ui};
-use orbit_analysis::samples::{Cost, Label, Measure, Profile, failure_advice};
+use orbit_analysis::samples::{Cost, Measure, Profile, StackLabel, failure_advice};
 use orbit_annotate::TargetFunction;
 use orbit_annotate::symbols::has_file;
 use orbit_capture::Capture;
@@ -110,11 +110,11 @@ impl SelectionProfile {
 }
 
 /// The entries of the menu of a row or a box that stands for `label`.
-pub(super) fn function_menu(ui: &mut Ui, label: Label, context: &ViewContext<'_>) {
+pub(super) fn function_menu(ui: &mut Ui, label: StackLabel, context: &ViewContext<'_>) {
     let capture = context.capture;
     let name = label.name(capture);
     match label {
-        Label::Function(function)
+        StackLabel::Function(function)
             if has_file(capture.module(capture.function(function).module)) =>
         {
             hooks::menu(ui, label.module(capture).unwrap_or(""), &name, context);
@@ -124,7 +124,7 @@ pub(super) fn function_menu(ui: &mut Ui, label: Label, context: &ViewContext<'_>
                 )));
             }
         }
-        Label::Thread(tid) if ui.button("Select this thread").clicked() => {
+        StackLabel::Thread(tid) if ui.button("Select this thread").clicked() => {
             context.request(ViewAction::SelectThread(Some(tid)));
         }
         _ => {}
@@ -135,12 +135,12 @@ pub(super) fn function_menu(ui: &mut Ui, label: Label, context: &ViewContext<'_>
 }
 
 /// Hooked functions stand out, and what is not code recedes.
-pub(super) fn color_of(label: Label, context: &ViewContext<'_>) -> Color32 {
+pub(super) fn color_of(label: StackLabel, context: &ViewContext<'_>) -> Color32 {
     let capture: &Capture = context.capture;
     match label {
-        Label::Failed(_) => theme::WARNING,
-        Label::All | Label::NoStack => theme::WEAK,
-        Label::Function(_)
+        StackLabel::Failed(_) => theme::WARNING,
+        StackLabel::All | StackLabel::NoStack => theme::WEAK,
+        StackLabel::Function(_)
             if hooks::is_hooked(
                 label.module(capture).unwrap_or(""),
                 &label.name(capture),

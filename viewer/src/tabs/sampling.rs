@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use egui::Ui;
-use orbit_analysis::samples::{Cost, FunctionCost, Label, Profile, StackCost};
+use orbit_analysis::samples::{Cost, FunctionCost, Profile, StackCost, StackLabel};
 
 use super::profile::{SharedProfile, color_of, function_menu};
 use super::tab::Tab;
@@ -28,8 +28,8 @@ pub(super) struct SamplingTab {
     sort: SortOrder,
     /// With the cost of the whole profile.
     functions: BackgroundJob<(u64, String, SortOrder), (Vec<FunctionCost>, Cost)>,
-    selected: Option<Label>,
-    stacks: BackgroundJob<(u64, Label), Vec<StackCost>>,
+    selected: Option<StackLabel>,
+    stacks: BackgroundJob<(u64, StackLabel), Vec<StackCost>>,
     stack: usize,
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use egui::{Ui, vec2};
-use orbit_analysis::samples::{Cost, Label, NodeId, Tree};
+use orbit_analysis::samples::{CallTree, Cost, NodeId, StackLabel};
 use orbit_capture::Capture;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -41,7 +41,7 @@ struct TreeExpansion {
 }
 
 struct TreeRow {
-    label: Label,
+    label: StackLabel,
     key: u64,
     depth: u32,
     /// `None` for a leaf.
@@ -52,7 +52,7 @@ struct TreeRow {
 }
 
 fn lines(
-    tree: &mut Tree,
+    tree: &mut CallTree,
     capture: &Capture,
     opening: &TreeExpansion,
     is_top_down: bool,
@@ -70,7 +70,7 @@ fn lines(
             id = tree.node(id).parent;
         }
     }
-    let total = tree.node(Tree::ROOT).inclusive;
+    let total = tree.node(CallTree::ROOT).inclusive;
     let mut visited: Vec<(NodeId, bool)> = Vec::new();
     let mut ancestors = Vec::new();
     tree.walk(|id, node| {
@@ -106,7 +106,7 @@ pub(super) struct CallTreeTab {
     shared: SharedProfile,
     is_top_down: bool,
     by_thread: bool,
-    tree: BackgroundJob<(u64, bool), Arc<Mutex<Tree>>>,
+    tree: BackgroundJob<(u64, bool), Arc<Mutex<CallTree>>>,
     opening: TreeExpansion,
     lines: BackgroundJob<(u64, TreeExpansion), Vec<TreeRow>>,
     /// The search whose first match was last scrolled to.

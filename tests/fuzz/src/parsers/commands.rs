@@ -3,7 +3,7 @@
 use std::io::sink;
 
 use fastrand::Rng;
-use orbit_analysis::compare::{Run, compare};
+use orbit_analysis::compare::{ComparedRun, compare};
 use orbit_analysis::explain::Explainer;
 use orbit_analysis::frames::{DEFAULT_BUDGET, FrameStats, frame_tracks};
 use orbit_analysis::samples::{Measure, Profile};
@@ -36,7 +36,7 @@ pub(super) fn exercise(capture: &Capture) {
         FrameStats::of(&track.frames, DEFAULT_BUDGET);
         Explainer::new(capture, track, None).explain(0..track.frames.len());
         if rng.u8(..4) == 0 {
-            let run = || [(); 2].map(|()| Run::new(capture, track, all));
+            let run = || [(); 2].map(|()| ComparedRun::new(capture, track, all));
             compare(&run(), &run());
         }
     }
