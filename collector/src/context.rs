@@ -46,7 +46,7 @@ pub(crate) struct Context {
     /// The bytes of `libOrbitInstrument.so`.
     pub(crate) instrument: &'static [u8],
     pub(crate) feeds: crate::calls::Feeds,
-    pub(crate) hooks: Arc<crate::hooks::Shared>,
+    pub(crate) hooks: Arc<crate::hook_state::Shared>,
     recorded: Arc<RwLock<BTreeSet<u32>>>,
     sightings: Arc<SightingBroadcast>,
 }

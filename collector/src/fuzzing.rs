@@ -5,7 +5,7 @@ use orbit_shared_mem::{Kind, Record, now_ns, scopes};
 
 use crate::calls::{Calls, Thread};
 pub use crate::perf::fuzzing::parse_perf_record;
-use crate::rings::Output;
+use crate::ring_decoder::Output;
 use crate::{Context, Options, Target};
 
 /// What a ring's reader tells its decoder. The numbers are thread ids.
@@ -20,10 +20,7 @@ pub fn decode_ring<'a>(ring: Kind, events: impl Iterator<Item = RingEvent<'a>>) 
     let pid = std::process::id();
     let context = Context::new(Target::Running(pid), Options::default(), &[]);
     let first_tag = context.hooks.add_function("hooked").tag;
-    let mut decoder = match ring {
-        Kind::Vulkan => crate::vulkan::decoder(&context, pid),
-        Kind::Instrument => crate::scopes::decoder(&context, pid),
-    };
+    let mut decoder = crate::rings::decoder(ring, &context, pid);
     let (mut writer, mut calls) = (Writer::new(), Calls::default());
     let mut out = Output::new(&mut writer, &mut calls);
     // As if the machine had just started, so that small numbers are plausible times.

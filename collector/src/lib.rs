@@ -3,11 +3,14 @@
 mod calls;
 mod context;
 pub mod fuzzing;
+mod hook_options;
+mod hook_state;
 pub mod hooks;
 pub mod kernel;
 mod memory;
 mod options;
 mod perf;
+mod ring_decoder;
 pub mod rings;
 pub mod sampling;
 pub mod scopes;

@@ -1,13 +1,13 @@
 //! Brings the calls of the kernel's probes over from their own thread.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use orbit_capture::Time;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{Calls, Input, MAX_WAITING_STEPS};
-use crate::Context;
 
 #[derive(Default)]
 struct Inbox {
@@ -23,7 +23,7 @@ pub(crate) struct Feeds(Arc<(Mutex<Inbox>, Condvar)>);
 
 impl Feeds {
     fn lock(&self) -> MutexGuard<'_, Inbox> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.0.lock()
     }
 
     /// Moves what has arrived into `calls`, and returns the time up to which that is everything.
@@ -54,8 +54,8 @@ pub(crate) struct Feed {
 }
 
 impl Feed {
-    pub(crate) fn new(context: &Context) -> Self {
-        let feeds = context.feeds.clone();
+    pub(crate) fn new(feeds: &Feeds) -> Self {
+        let feeds = feeds.clone();
         let mut inbox = feeds.lock();
         let index = inbox.watermarks.len();
         inbox.watermarks.push(orbit_shared_mem::now_ns());
@@ -71,12 +71,8 @@ impl Feed {
     /// for the nesting to catch up, so the writer must not be locked.
     pub(crate) fn advance(&mut self, watermark: Time) {
         let is_full = |inbox: &mut Inbox| inbox.steps > MAX_WAITING_STEPS;
-        let waited =
-            self.feeds
-                .0
-                .1
-                .wait_timeout_while(self.feeds.lock(), Duration::from_secs(1), is_full);
-        let (mut inbox, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let (mut inbox, delivered) = (self.feeds.lock(), &self.feeds.0.1);
+        delivered.wait_while_for(&mut inbox, is_full, Duration::from_secs(1));
         inbox.watermarks[self.index] = watermark;
         if !self.batch.threads.is_empty() || !self.batch.arguments.is_empty() {
             inbox.steps += self.batch.waiting_steps();

@@ -12,7 +12,7 @@ mod tests;
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
-use orbit_capture::{CallArguments, CallSource, Loss, NameId, Time, TrackKind, Writer};
+use orbit_capture::{CallArguments, CallSource, Loss, LossSource, NameId, Time, TrackKind, Writer};
 use rustc_hash::FxHashMap;
 
 pub(crate) use feed::{Feed, Feeds};
@@ -357,7 +357,7 @@ impl ThreadCalls {
         }
         if refused > 0 {
             writer.loss(Loss {
-                source: "calls".into(),
+                source: LossSource::Calls,
                 cause: "their times were impossible".into(),
                 count: refused,
                 start: until,

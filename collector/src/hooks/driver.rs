@@ -12,16 +12,16 @@ use rustc_hash::FxHashMap;
 
 use super::code::{self, Refusal};
 use super::gate::Gate;
-use super::inject::file_name;
 use super::launch::{self, Forecast};
+use super::libraries::file_name;
 use super::methods::{Methods, Placement};
 use super::module::{FileId, Loaded, Modules};
 use super::names::{self, Match};
 use super::order::{self, Order, Refused};
-use super::shared::Hooked;
+use super::requests::{Settled, Wishes};
 use super::user_space::Patches;
-use super::wishes::{Settled, Wishes};
 use super::{Error, SOURCE};
+use crate::hook_state::Hooked;
 use crate::perf::PerfTarget;
 use crate::{Context, Stop, Target};
 
@@ -44,7 +44,7 @@ struct Process {
 
 pub(super) struct Driver<'a> {
     context: &'a Context,
-    wishes: Wishes<'a>,
+    requests: Wishes<'a>,
     modules: Modules,
     functions: FxHashMap<(FileId, u64, String), Arc<Hooked>>,
     processes: BTreeMap<u32, Process>,
@@ -64,7 +64,7 @@ impl<'a> Driver<'a> {
 
         let mut driver = Self {
             context,
-            wishes: Wishes::new(context),
+            requests: Wishes::new(context),
             modules: Modules::new(context.search.clone()),
             functions: FxHashMap::default(),
             processes: BTreeMap::new(),
@@ -93,7 +93,8 @@ impl<'a> Driver<'a> {
                  uprobes can hook it, if you collect as root (--sudo)"
             )));
         }
-        self.wishes.check(&forecast.modules, forecast.is_complete)?;
+        self.requests
+            .check(&forecast.modules, forecast.is_complete)?;
         if self.methods.uses_only_uprobes() {
             // These catch the libraries' constructors too, which run before ours.
             self.hook(
@@ -127,7 +128,7 @@ impl<'a> Driver<'a> {
         }
         let mut seen = rustc_hash::FxHashSet::default();
         all.retain(|loaded| seen.insert(loaded.module.id));
-        self.wishes.check(
+        self.requests.check(
             &all,
             !all.iter().any(|loaded| loaded.module.loads_libraries()),
         )?;
@@ -141,11 +142,15 @@ impl<'a> Driver<'a> {
     pub(super) fn run(mut self, stop: &Stop) {
         let mut polled = Instant::now();
         while !stop.is_requested() {
-            if let Ok(visitor) = self.gate.visitors.recv_timeout(Duration::from_millis(20)) {
-                if visitor.has_started {
-                    self.processes.remove(&visitor.pid);
+            if let Ok(waiting) = self
+                .gate
+                .waiting_threads
+                .recv_timeout(Duration::from_millis(20))
+            {
+                if waiting.has_started {
+                    self.processes.remove(&waiting.pid);
                 }
-                self.visit_or_warn(visitor.pid, true);
+                self.visit_or_warn(waiting.pid, true);
             }
             self.remove_too_hot();
             if polled.elapsed() > POLL {
@@ -189,7 +194,7 @@ impl<'a> Driver<'a> {
             let consequence = "the hooks stay in the game, idle, until it is next hooked";
             warn_unless_gone(self.context, patches.remove_all(), consequence);
         }
-        self.wishes.finish();
+        self.requests.finish();
     }
 
     fn visit_or_warn(&mut self, pid: u32, may_watch_loader: bool) {
@@ -254,7 +259,7 @@ impl<'a> Driver<'a> {
     }
 
     fn is_missing_any(&self, process: &Process) -> bool {
-        !self.wishes.are_all_in(&process.settled)
+        !self.requests.are_all_in(&process.settled)
     }
 
     /// A library can be unloaded and come back.
@@ -332,7 +337,7 @@ impl<'a> Driver<'a> {
         target: PerfTarget,
         modules: &[Loaded],
     ) -> Result<(), Error> {
-        let matches = self.wishes.resolve(&mut process.settled, modules);
+        let matches = self.requests.resolve(&mut process.settled, modules);
         let (orders, mut refused) = self.orders(process, matches, modules);
         let (PerfTarget::Held(pid) | PerfTarget::Running(pid)) = target else {
             return Ok(());

@@ -28,8 +28,8 @@ pub(super) struct Visitor {
 
 pub(super) struct Gate {
     pub name: String,
-    pub visitors: Receiver<Visitor>,
-    _doorman: Worker,
+    pub waiting_threads: Receiver<Visitor>,
+    _acceptor: Worker,
 }
 
 impl Gate {
@@ -37,19 +37,24 @@ impl Gate {
         let listener = SocketAddr::from_abstract_name(&name)
             .and_then(|address| UnixListener::bind_addr(&address));
         let listener = listener.map_err(|error| Error::Io("open a socket for hooks", error))?;
-        let (arrivals, visitors) = crossbeam_channel::bounded(1024);
-        let doorman = Worker::spawn(context, "hook gate", move |context, stop| {
-            admit(context, stop, &listener, &arrivals)
+        let (arrivals, waiting_threads) = crossbeam_channel::bounded(1024);
+        let acceptor = Worker::spawn(context, "hook gate", move |context, stop| {
+            accept_until_stopped(context, stop, &listener, &arrivals)
         });
         Ok(Self {
             name,
-            visitors,
-            _doorman: doorman.map_err(|error| Error::Unsupported(error.0))?,
+            waiting_threads,
+            _acceptor: acceptor.map_err(|error| Error::Unsupported(error.0))?,
         })
     }
 }
 
-fn admit(context: &Context, stop: &Stop, listener: &UnixListener, arrivals: &Sender<Visitor>) {
+fn accept_until_stopped(
+    context: &Context,
+    stop: &Stop,
+    listener: &UnixListener,
+    arrivals: &Sender<Visitor>,
+) {
     let target = ProcessDir::new(context.target.pid());
     let mut users = vec![rustix::process::geteuid().as_raw()];
     let (mut waiting, mut beaten) = (Vec::<Weak<UnixStream>>::new(), Instant::now());
@@ -60,9 +65,9 @@ fn admit(context: &Context, stop: &Stop, listener: &UnixListener, arrivals: &Sen
         };
         let is_ready = poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&timeout)) == Ok(1);
         users.extend(target.owner().filter(|user| !users.contains(user)));
-        if is_ready && let Ok(visitor) = accept(listener, &users) {
-            waiting.push(Arc::downgrade(&visitor._stream));
-            let _ = arrivals.try_send(visitor);
+        if is_ready && let Ok(thread) = accept(listener, &users) {
+            waiting.push(Arc::downgrade(&thread._stream));
+            let _ = arrivals.try_send(thread);
         }
         if beaten.elapsed() > HEARTBEAT {
             beaten = Instant::now();

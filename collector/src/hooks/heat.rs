@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use orbit_capture::{NameId, Time, Writer};
 
 use super::SOURCE;
-use super::shared::Hooked;
+use crate::hook_state::Hooked;
 
 /// What a method of hooking can bear.
 pub(super) struct Limits {
@@ -132,7 +132,7 @@ impl Timed {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::hooks::Shared;
+    use crate::hook_state::Shared;
 
     fn admitted(calls: u64, interval_ns: u64) -> u64 {
         let mut timed = Timed::new(

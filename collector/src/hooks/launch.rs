@@ -12,18 +12,9 @@ use orbit_process::ProcessDir;
 use orbit_shared_mem::hooks::GATE_VARIABLE;
 use orbit_symbols::{Access, Image, Search};
 
+use super::Error;
 use super::module::{Loaded, Module, Modules};
-use super::{Error, Options};
-
-/// What [`prepare_launch`] notes of a command.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Launch {
-    program: PathBuf,
-    path: Vec<PathBuf>,
-    library_path: Vec<PathBuf>,
-    has_preloads: bool,
-    pub gate: String,
-}
+use crate::hook_options::{Launch, Options};
 
 impl Launch {
     fn of(command: &Command) -> Self {

@@ -7,24 +7,22 @@ mod gate;
 mod heat;
 pub(crate) mod inject;
 mod launch;
+mod libraries;
 mod methods;
 mod module;
 mod names;
 mod nesting;
-mod options;
 mod order;
-mod shared;
+mod requests;
 mod uprobes;
 mod user_space;
-mod wishes;
 
 use orbit_process::machine;
 
+pub use crate::hook_options::{Hook, Method, Options};
 pub use error::Error;
 pub use launch::prepare_launch;
 pub(crate) use launch::{linked_images, preload};
-pub use options::{Hook, Method, Options};
-pub(crate) use shared::{Shared, Snapshot};
 pub(crate) use user_space::decoder;
 
 use crate::{Context, StartError, Worker};

@@ -14,8 +14,7 @@ use orbit_symbols::{Access, Arch, Function, Functions, Image, MapEntry, Search, 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Hook;
-use super::inject::is_library;
-use super::names::Fit;
+use super::libraries::is_library;
 
 /// The device and inode of a module's file.
 pub(super) type FileId = (u64, u64);
@@ -31,6 +30,17 @@ pub(super) struct Module {
     functions: OnceCell<Arc<Functions>>,
     /// What each name meant here. The game waits while we look, each time that it loads a library.
     pub looked_up: RefCell<FxHashMap<Hook, Option<Meaning>>>,
+}
+
+/// How well a name fits, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    /// In full, with or without the parameter list; or by wildcards.
+    Exact,
+    /// Without its namespace, or as the compiler's specialised copy.
+    Unqualified,
+    /// Some part of the name.
+    Part,
 }
 
 /// How well a name fits, and the functions that it fits so.

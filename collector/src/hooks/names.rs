@@ -6,22 +6,11 @@ use orbit_symbols::{Function, FunctionKind, fits_pattern, without_parameters};
 
 use super::Hook;
 use super::code::Refusal;
-use super::inject::is_library;
-use super::module::{Loaded, Module};
+use super::libraries::is_library;
+use super::module::{Fit, Loaded, Module};
 
 /// How many alternatives a message lists.
 const LISTED: usize = 12;
-
-/// How well a name fits, best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fit {
-    /// In full, with or without the parameter list; or by wildcards.
-    Exact,
-    /// Without its namespace, or as the compiler's specialised copy.
-    Unqualified,
-    /// Some part of the name.
-    Part,
-}
 
 #[derive(Clone)]
 pub(super) struct Match {

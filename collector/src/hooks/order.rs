@@ -6,9 +6,9 @@ use orbit_symbols::Function;
 use rustc_hash::FxHashSet;
 
 use super::code::Refusal;
-use super::inject::is_library;
+use super::libraries::is_library;
 use super::module::Loaded;
-use super::shared::Hooked;
+use crate::hook_state::Hooked;
 
 /// The functions to hook in one module. The places in it at which `longjmp` and exceptions land are
 /// hooked too, so an order without functions has a use.

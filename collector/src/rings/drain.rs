@@ -8,11 +8,12 @@ use orbit_capture::{CallSource, Level, Time};
 use orbit_shared_mem::{Kind, now_ns};
 use rustc_hash::FxHashSet;
 
-use super::clock::CycleClock;
 use super::find::Found;
+use super::handover::Handover;
+use super::kinds;
 use super::source::Source;
-use super::{Handover, Output};
 use crate::calls::Calls;
+use crate::ring_decoder::{CycleClock, Output};
 use crate::sightings::Evidence;
 use crate::{Context, Stop, Target, Worker};
 
@@ -54,8 +55,9 @@ impl Drain {
         }
     }
 
-    pub(super) fn has_seen(&self, kind: Kind) -> bool {
-        self.kinds.contains(&kind)
+    /// Whether any of the rings so far has been one that carries the frames of a window.
+    pub(super) fn has_seen_game(&self) -> bool {
+        self.kinds.iter().copied().any(kinds::marks_game)
     }
 
     /// The error is a message for the user.
@@ -93,7 +95,7 @@ impl Drain {
         }
         drop(arrivals);
         self.round(true);
-        if matches!(self.context.target, Target::Held(_)) && !self.has_seen(Kind::Vulkan) {
+        if matches!(self.context.target, Target::Held(_)) && !self.has_seen_game() {
             let message = "the Vulkan layer never loaded, so there are no presents or GPU times; if \
                            the program uses Vulkan, a sandbox or wrapper hid the layer from it, or \
                            it is a 32-bit program: see `orbit doctor`";
@@ -159,7 +161,7 @@ impl Drain {
         });
 
         let fed_until = self.context.feeds.deliver(&mut self.calls);
-        let own_wait = if self.has_seen(Kind::Vulkan) {
+        let own_wait = if self.kinds.contains(&Kind::Vulkan) {
             WAIT_FOR_VULKAN_NS
         } else {
             0

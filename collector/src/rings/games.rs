@@ -1,14 +1,15 @@
-//! The running processes that have the layer on.
+//! The running processes that are games: those with a ring that carries the frames of a window.
 
 use std::os::fd::AsFd;
 
 use orbit_process::{ProcessDir, other_processes};
-use orbit_shared_mem::{Kind, Reader};
+use orbit_shared_mem::Reader;
 use serde::{Deserialize, Serialize};
 
 use super::find::rings_of;
+use super::kinds::marks_game;
 
-/// A process that has the Vulkan layer on.
+/// A running process that would give frames if it were recorded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Game {
@@ -30,7 +31,7 @@ fn game(process: ProcessDir) -> Option<Game> {
     let pid = process.pid;
     let (_, ring) = rings_of(pid)
         .into_iter()
-        .find(|(kind, _)| *kind == Kind::Vulkan)?;
+        .find(|(kind, _)| marks_game(*kind))?;
     Some(Game {
         pid,
         name: process.program_name()?,
@@ -39,8 +40,8 @@ fn game(process: ProcessDir) -> Option<Game> {
     })
 }
 
-/// Why a running process has no ring of the layer, and the remedy.
-pub(super) fn why_no_layer(pid: u32) -> String {
+/// Why a running process gives no frames, and the remedy.
+pub(super) fn why_no_frames(pid: u32) -> String {
     let process = ProcessDir::new(pid);
     let environment = process.environment().unwrap_or_default();
     let value_of = |wanted: &str| Some(&environment.iter().find(|(name, _)| name == wanted)?.1);

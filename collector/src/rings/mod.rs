@@ -1,14 +1,13 @@
 //! Finds the rings of the recorded processes and drains them.
 //!
 //! A ring arrives by hand-over from a launched program, or is found in `/proc` by a scanning
-//! thread. One thread drains them all, and gives each ring's records to its [`Decoder`].
+//! thread. One thread drains them all, and gives each ring's records to the decoder for its kind.
 
-mod clock;
-mod decoder;
 mod drain;
 mod find;
 mod games;
 mod handover;
+mod kinds;
 mod source;
 mod threads;
 
@@ -16,15 +15,12 @@ use std::io::ErrorKind;
 
 use orbit_capture::Level;
 use orbit_process::ProcessDir;
-use orbit_shared_mem::Kind;
 
-pub(crate) use crate::calls::Thread;
 use crate::{Context, StartError, Target, Worker};
-pub(crate) use decoder::{Decoder, Output};
 use drain::Drain;
 pub use games::{Game, games};
 pub use handover::Handover;
-pub(crate) use orbit_shared_mem::{Malformed, Record};
+pub(crate) use kinds::decoder;
 
 /// Attaches to the rings that exist, and starts to drain them and to look for more.
 pub(crate) fn start(
@@ -41,8 +37,8 @@ pub(crate) fn start(
                 drain.attach(found).map_err(StartError)?;
             }
         }
-        if !drain.has_seen(Kind::Vulkan) {
-            context.notice(Level::Warning, "layer", &games::why_no_layer(pid));
+        if !drain.has_seen_game() {
+            context.notice(Level::Warning, "layer", &games::why_no_frames(pid));
         }
     }
     let (found, arrivals) = crossbeam_channel::bounded(64);

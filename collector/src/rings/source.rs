@@ -10,8 +10,10 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::find::Found;
+use super::kinds::{self, loss_source};
 use super::threads::ThreadIds;
-use super::{Decoder, Output, Thread};
+use crate::calls::Thread;
+use crate::ring_decoder::{Decoder, Output};
 use crate::{Context, Options, Target};
 
 pub(super) fn settings(options: &Options) -> Settings {
@@ -62,7 +64,7 @@ impl Source {
             let message = "the program could not connect to the recorder, probably from a sandbox \
                            without the network; it was found through /proc instead, which can miss \
                            a process that runs only for a moment";
-            context.notice(Level::Info, source_name(ring.kind), message);
+            context.notice(Level::Info, loss_source(ring.kind).label(), message);
         }
         let process =
             Pid::from_raw(pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
@@ -176,7 +178,7 @@ impl Delivery {
             (Event::Damaged, _) => {
                 let message = "the game wrote over Orbit's ring, so more events are missing than \
                                could be counted; look for a stray pointer in the game";
-                out.writer.warn(source_name(self.kind), message);
+                out.writer.warn(loss_source(self.kind).label(), message);
                 let during = self.previous_round..out.watermark;
                 self.lose(thread, "the game wrote over its ring", 1, during, out);
             }
@@ -213,15 +215,12 @@ impl Delivery {
             let message = "some threads in the game's container exited before their ids outside it \
                            could be read, so their calls are on tracks apart from their samples";
             out.writer
-                .notice(Level::Info, source_name(self.kind), message);
+                .notice(Level::Info, loss_source(self.kind).label(), message);
         }
         if self.decoder.is_none() {
             out.writer
                 .process(pid, &process.program_name().unwrap_or(name), true);
-            self.decoder = Some(match self.kind {
-                Kind::Vulkan => crate::vulkan::decoder(&self.context, pid),
-                Kind::Instrument => crate::scopes::decoder(&self.context, pid),
-            });
+            self.decoder = Some(kinds::decoder(self.kind, &self.context, pid));
         }
     }
 
@@ -235,7 +234,7 @@ impl Delivery {
         out: &mut Output,
     ) {
         out.writer.loss(Loss {
-            source: source_name(self.kind).into(),
+            source: loss_source(self.kind),
             cause: cause.into(),
             count,
             start: during.start.min(during.end),
@@ -246,13 +245,6 @@ impl Delivery {
         if let (Some(decoder), Some(thread)) = (&mut self.decoder, thread) {
             decoder.lost(thread, out);
         }
-    }
-}
-
-fn source_name(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Vulkan => "layer",
-        Kind::Instrument => "instrumentation",
     }
 }
 

@@ -4,7 +4,7 @@ use orbit_capture::{Call, CallSource, Ending, Instant, NameId, Time, TrackId, Tr
 use orbit_shared_mem::scopes::MAX_NAME;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::decoder::rgba;
+use super::color::rgba;
 use crate::calls::SHOW_OPEN_AFTER_NS;
 
 /// With this many open, the older half is written as unfinished.

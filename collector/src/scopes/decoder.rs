@@ -3,12 +3,15 @@
 use orbit_capture::{CallSource, Counter, NameId, Time, TrackId, TrackKind, Value, Writer, limits};
 use orbit_shared_mem::now_ns;
 use orbit_shared_mem::scopes::{self as records, Gap, Identified};
+use orbit_shared_mem::{Malformed, Record};
 use rustc_hash::FxHashMap;
 
 use super::async_spans::{AsyncSpans, Change};
+use super::color::rgba;
 use crate::Context;
+use crate::calls::Thread;
 use crate::calls::{Ending, Span};
-use crate::rings::{Decoder, Malformed, Output, Record, Thread};
+use crate::ring_decoder::{Decoder, Output};
 
 /// A game that makes up new names all the time must not fill the caches for ever.
 const MAX_CACHED_BYTES: usize = 16 << 20;
@@ -60,10 +63,6 @@ impl<Id: Copy + Default> Cache<Id> {
         }
         id
     }
-}
-
-pub(super) fn rgba(color: u32) -> Option<[u8; 4]> {
-    (color != 0).then_some(color.to_be_bytes())
 }
 
 struct Scopes {

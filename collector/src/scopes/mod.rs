@@ -1,6 +1,7 @@
 //! Connects programs that use `Orbit.h`, and turns their records into scopes, async spans and values.
 
 mod async_spans;
+mod color;
 mod connect;
 mod decoder;
 mod marks;

@@ -1,12 +1,14 @@
 //! The Vulkan calls of the game's threads.
 
 use orbit_capture::{CallSource, NameId, Writer};
+use orbit_shared_mem::Malformed;
 use orbit_shared_mem::vulkan::{Call, Function};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Game;
+use super::game::Game;
 use crate::calls::Span;
-use crate::rings::{Malformed, Output, Thread};
+use crate::calls::Thread;
+use crate::ring_decoder::Output;
 
 const MAX_CACHED: usize = 1 << 12;
 

@@ -1,9 +1,8 @@
 //! Joins parts into messages, and puts each queue's messages back in order.
 
+use orbit_shared_mem::Malformed;
 use orbit_shared_mem::vulkan::{MAX_MESSAGE, Part};
 use rustc_hash::FxHashMap;
-
-use crate::rings::Malformed;
 
 /// The most that is held at once. A real game stays far below it.
 const MAX_BYTES: usize = 256 << 20;

@@ -3,6 +3,7 @@
 
 mod calls;
 mod clock;
+mod game;
 mod inbox;
 mod names;
 mod notices;
@@ -17,52 +18,23 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use orbit_capture::{CallSource, Counter, Instant, Time, TrackId, TrackKind, Value, Writer};
 use orbit_shared_mem::now_ns;
 use orbit_shared_mem::vulkan::{self as records, kind, read_text};
+use orbit_shared_mem::{Malformed, Record};
 use rustc_hash::FxHashMap;
 
+use self::game::Game;
 use self::names::Names;
 use self::queue::Queue;
 use crate::Context;
-use crate::rings::{Decoder, Malformed, Output, Record, Thread};
+use crate::calls::Thread;
+use crate::ring_decoder::{Decoder, Output};
 
 /// The name under which notices and losses appear.
 const SOURCE: &str = "layer";
 /// Queues come and go with devices. Beyond this many, the oldest is forgotten.
 const MAX_QUEUES: usize = 256;
-/// The layer's submit ids fit in this many bits; those above tell rings apart.
-const SUBMIT_BITS: u32 = 40;
 
 pub(crate) fn decoder(context: &Context, pid: u32) -> Box<dyn Decoder> {
     Box::new(Vulkan::new(pid, context.options.marker_depth))
-}
-
-/// What all parts of the decoder share.
-struct Game {
-    pid: u32,
-    marker_depth: Option<u32>,
-    names: Names,
-    ring_number: u64,
-    /// No record can hold a later time.
-    horizon: Time,
-}
-
-impl Game {
-    /// A submit's id in the capture.
-    fn link(&self, submit: u64) -> u64 {
-        match submit % (1 << SUBMIT_BITS) {
-            0 => 0,
-            submit => self.ring_number << SUBMIT_BITS | submit,
-        }
-    }
-
-    /// Accepts a span that could have been measured by now.
-    fn check(&mut self, start: Time, end: Time) -> Result<(), Malformed> {
-        if end > self.horizon {
-            self.horizon = now_ns();
-        }
-        (0 < start && start <= end && end <= self.horizon)
-            .then_some(())
-            .ok_or(Malformed)
-    }
 }
 
 struct Vulkan {

@@ -1,6 +1,6 @@
 //! What the user is told about work that has no times, or doubtful ones.
 
-use orbit_capture::{Level, Loss, TimeRange, Writer};
+use orbit_capture::{Level, Loss, LossSource, TimeRange, Writer};
 use orbit_shared_mem::vulkan::Untimed;
 
 use super::SOURCE;
@@ -67,7 +67,7 @@ pub(super) fn fault(reason: &str, writer: &mut Writer) {
 
 pub(super) fn lose(cause: &str, count: u64, during: TimeRange, writer: &mut Writer) {
     writer.loss(Loss {
-        source: SOURCE.into(),
+        source: LossSource::Layer,
         cause: cause.into(),
         count,
         start: during.start,

@@ -2,12 +2,12 @@
 
 use std::collections::VecDeque;
 
-use orbit_capture::{Present, Time, TrackId, TrackKind, Writer};
+use orbit_capture::{FrameSource, Present, Time, TrackId, Writer};
+use orbit_shared_mem::Malformed;
 use orbit_shared_mem::vulkan as records;
 use rustc_hash::FxHashMap;
 
-use super::Game;
-use crate::rings::Malformed;
+use super::game::Game;
 
 /// More than the frames that a GPU can fall behind.
 const RECENT: usize = 256;
@@ -106,7 +106,7 @@ impl Presents {
         }
         // A process that runs another program gets a new ring, and its windows are new ones.
         let id = game.link(self.windows.len() as u64 + 1);
-        let track = writer.track(TrackKind::Presents, game.pid, id, &name);
+        let track = writer.frame_track(FrameSource::Vulkan, game.pid, id, &name);
         self.windows.insert(
             present.window,
             Window {

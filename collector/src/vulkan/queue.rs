@@ -2,26 +2,20 @@
 
 use std::collections::VecDeque;
 
-use orbit_capture::{GpuSpan, GpuSpanKind, Time, TrackId, TrackKind, Writer};
+use orbit_capture::{GpuSpan, GpuSpanKind, Time, TrackKind, Writer};
+use orbit_shared_mem::Malformed;
 use orbit_shared_mem::vulkan::{Call, Work, read_text};
 use zerocopy::{FromBytes, U64, byteorder::NativeEndian};
 
-use super::Game;
 use super::clock::Clock;
+use super::game::Game;
 use super::inbox::Message;
-use super::script::{BUFFER_NAME, Open, Replay, Ticks};
-use crate::rings::Malformed;
+use super::script::{BUFFER_NAME, Open, Replay, Ticks, Tracks};
 
 /// More than the layer lets wait for the GPU.
 const MAX_EXPECTED: usize = 16 << 10;
 /// A submit whose message is missing gets at most this many untimed rows.
 const MAX_MISSING_ROWS: u64 = 256;
-
-#[derive(Clone, Copy)]
-pub(super) struct Tracks {
-    pub(super) buffers: TrackId,
-    pub(super) markers: TrackId,
-}
 
 struct Expected {
     submit: u64,

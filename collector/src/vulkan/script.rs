@@ -1,13 +1,15 @@
 //! Replays a submit's steps against its queue's open labels, which may be from earlier submits.
 
-use orbit_capture::{GpuSpan, GpuSpanKind as Kind, NameId, Precision, Time, Writer, limits};
+use orbit_capture::{
+    GpuSpan, GpuSpanKind as Kind, NameId, Precision, Time, TrackId, Writer, limits,
+};
+use orbit_shared_mem::Malformed;
 use orbit_shared_mem::vulkan::{Step, Tally, Timing, Untimed, Work, read_text};
 use zerocopy::{U64, byteorder::NativeEndian};
 
 use super::clock::{Basis, Placement};
-use super::queue::Tracks;
-use super::{Game, SOURCE, notices};
-use crate::rings::Malformed;
+use super::game::Game;
+use super::{SOURCE, notices};
 
 pub(super) const BUFFER_NAME: &str = "Command buffer";
 const SECONDARY_NAME: &str = "Secondary command buffer";
@@ -15,6 +17,13 @@ const MAX_DEPTH: usize = limits::DEPTH as usize;
 
 /// A point on the GPU's way, if its time is known.
 type Moment = Option<(Time, Precision)>;
+
+/// A queue's two tracks.
+#[derive(Clone, Copy)]
+pub(super) struct Tracks {
+    pub(super) buffers: TrackId,
+    pub(super) markers: TrackId,
+}
 
 /// A span that has begun.
 #[derive(Clone, Copy)]

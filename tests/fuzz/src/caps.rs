@@ -2,11 +2,12 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::Write;
+use std::sync::Once;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 use std::{panic, process, thread};
 
+use parking_lot::{Mutex, MutexGuard};
 use rustix::time::{ClockId, clock_gettime};
 
 /// What one input may add to the heap. The inputs are small.
@@ -58,7 +59,7 @@ fn cpu_seconds() -> u64 {
 }
 
 pub(crate) fn last_panic() -> String {
-    LAST_PANIC.lock().unwrap().clone()
+    LAST_PANIC.lock().clone()
 }
 
 pub(crate) fn take_turn() -> MutexGuard<'static, ()> {
@@ -68,7 +69,7 @@ pub(crate) fn take_turn() -> MutexGuard<'static, ()> {
         let print = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
             let place = info.location().map(ToString::to_string);
-            *LAST_PANIC.lock().unwrap() = place.unwrap_or_default();
+            *LAST_PANIC.lock() = place.unwrap_or_default();
             print(info);
         }));
         thread::spawn(|| {
@@ -78,7 +79,7 @@ pub(crate) fn take_turn() -> MutexGuard<'static, ()> {
             give_up("takes too long");
         });
     });
-    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+    TURN.lock()
 }
 
 #[track_caller]

@@ -10,9 +10,10 @@ use libc::user_regs_struct;
 use orbit_symbols::MapEntry;
 use zerocopy::IntoBytes;
 
-use super::process::{Process, file_name, is_library, libraries};
+use super::process::Process;
 use super::ptrace::{self, Tracee};
 use crate::hooks::Error;
+use crate::hooks::libraries::{file_name, is_library, libraries};
 
 const PAGE: u64 = 4096;
 const RED_ZONE: u64 = 128;

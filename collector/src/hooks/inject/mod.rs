@@ -11,10 +11,11 @@ use std::ffi::CStr;
 use std::io::Write;
 
 pub(super) use borrow::{Work, borrow_thread};
-pub(super) use process::{Process, file_name, is_library, libraries};
+pub(super) use process::Process;
 pub(super) use ptrace::{Tracee, as_tracer, stop_all};
 
 use super::Error;
+use super::libraries::{is_library, libraries};
 use borrow::Borrowed;
 
 const LIBRARY: &str = "libOrbitInstrument.so";

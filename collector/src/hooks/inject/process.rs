@@ -3,7 +3,6 @@
 use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 
 use object::elf;
@@ -184,34 +183,3 @@ const DT_SYMTAB: u64 = 6;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
 /// Bounds each walk through a table that the game controls.
 const LONGEST_TABLE: u64 = 4096;
-
-pub(in crate::hooks) fn file_name(entry: &MapEntry) -> String {
-    let name = entry.path.file_name().unwrap_or_default().to_string_lossy();
-    name.trim_end_matches(" (deleted)").to_owned()
-}
-
-/// Whether this is the file name of the given part of glibc, as `libc.so.6` or `libc-2.31.so` are
-/// of `libc`.
-pub(in crate::hooks) fn is_library(file_name: &str, stem: &str) -> bool {
-    file_name.strip_prefix(stem).is_some_and(|rest| {
-        [".so", "-2.", "-linux"]
-            .iter()
-            .any(|end| rest.starts_with(end))
-    })
-}
-
-/// The base address and the code of each loaded library whose file name is `wanted`.
-pub(in crate::hooks) fn libraries(
-    maps: &[MapEntry],
-    wanted: impl Fn(&str) -> bool,
-) -> impl Iterator<Item = (u64, Range<u64>)> {
-    maps.iter().enumerate().filter_map(move |(index, code)| {
-        if !code.executable || !wanted(&file_name(code)) {
-            return None;
-        }
-        let first = maps[..=index]
-            .iter()
-            .rfind(|entry| entry.offset == 0 && entry.inode == code.inode)?;
-        Some((first.start, code.start..code.end))
-    })
-}

@@ -5,12 +5,12 @@
 
 use std::collections::HashSet;
 use std::mem::MaybeUninit;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, panic, ptr, thread};
 
 use libc::{c_int, c_uint, c_void, user_regs_struct};
 use orbit_process::ThreadDir;
+use parking_lot::Mutex;
 
 use super::process::Process;
 use super::sleep::Sleep;
@@ -26,7 +26,7 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 /// time, and one that has not stopped can be let go only by its tracer's exit.
 pub(in crate::hooks) fn as_tracer<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     static TRACING: Mutex<()> = Mutex::new(());
-    let _turn = TRACING.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = TRACING.lock();
     thread::scope(|scope| scope.spawn(work).join())
         .unwrap_or_else(|cause| panic::resume_unwind(cause))
 }

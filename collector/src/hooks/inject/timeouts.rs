@@ -8,12 +8,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::OwnedFd;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use iced_x86::{FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, Register};
 use libc::user_regs_struct;
 use orbit_process::ThreadDir;
+use parking_lot::Mutex;
 use rustix::net::sockopt;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use zerocopy::IntoBytes;
@@ -21,7 +21,6 @@ use zerocopy::IntoBytes;
 use super::process::Process;
 use super::sleep::Sleep;
 use crate::hooks::code::{branch_target, decode};
-use crate::hooks::shared::lock;
 
 /// The kernel's "restart this system call, unless a signal handler runs".
 const ERESTARTNOHAND: i64 = 514;
@@ -114,7 +113,7 @@ impl TimedWait {
 
     /// `None` for a timeout so long that it means "never".
     pub(super) fn deadline(&self, tid: u32) -> Option<Instant> {
-        let known = |sleep: &Sleep| lock(&DEADLINES).remove(&(tid, sleep.number));
+        let known = |sleep: &Sleep| DEADLINES.lock().remove(&(tid, sleep.number));
         let began = || self.sleep.as_ref()?.began();
         (self.sleep.as_ref().and_then(known))
             .or_else(|| began().unwrap_or(self.stopped).checked_add(self.length))
@@ -145,7 +144,7 @@ impl TimedWait {
         deadline: Instant,
     ) {
         self.store(process, self.length);
-        let (mut deadlines, now) = (lock(&DEADLINES), Instant::now());
+        let (mut deadlines, now) = (DEADLINES.lock(), Instant::now());
         deadlines.retain(|_, deadline| *deadline > now);
         deadlines.extend(sleep.map(|sleep| ((tid, sleep.number), deadline)));
     }

@@ -15,9 +15,9 @@ use rustc_hash::FxHashMap;
 
 use super::module::{FileId, Module};
 use super::order::{Order, Refused};
-use super::shared::Hooked;
 use super::{Error, SOURCE};
 use crate::calls::Feed;
+use crate::hook_state::Hooked;
 use crate::perf::{self, PerfEvent, PerfEventKind, PerfTarget};
 use crate::{Context, Worker};
 use batch::Batch;
@@ -52,7 +52,7 @@ impl Uprobes {
     pub(super) fn start(context: &Context) -> Result<Self, Error> {
         batch::remove_stale(&batch::open_tracefs()?.1);
         let (commands, received) = crossbeam_channel::bounded(16);
-        let feed = Feed::new(context);
+        let feed = Feed::new(&context.feeds);
         let reader = Worker::spawn(context, "uprobes", move |context, stop| {
             reader::run(context, stop, feed, &received)
         });

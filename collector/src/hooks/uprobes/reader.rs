@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
-use orbit_capture::{Level, Loss, Time};
+use orbit_capture::{Level, Loss, LossSource, Time};
 use orbit_shared_mem::now_ns;
 use rustc_hash::FxHashMap;
 use zerocopy::FromBytes;
@@ -321,7 +321,7 @@ impl Reader<'_> {
 
     fn lose(&self, cause: &str, count: u64, Range { start, end }: Range<Time>) {
         let loss = Loss {
-            source: SOURCE.into(),
+            source: LossSource::Hooks,
             cause: cause.into(),
             count,
             start,

@@ -7,10 +7,10 @@ use iced_x86::{ConditionCode, Mnemonic, Register};
 use orbit_symbols::{Function, Image};
 
 use super::exits::{self, Planner, Probes};
+use crate::hook_state::Hooked;
 use crate::hooks::code::{self, JUMP_BYTES, branch_target};
 use crate::hooks::module::Module;
 use crate::hooks::order::Refused;
-use crate::hooks::shared::Hooked;
 
 /// The callers of one function that get a probe after their call.
 const MOST_CALLERS: usize = 64;

@@ -3,17 +3,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use orbit_capture::{Loss, Time};
+use orbit_capture::{Loss, LossSource, Time};
 use orbit_process::ProcessDir;
 use orbit_shared_mem::hooks::{self as protocol, tag};
+use orbit_shared_mem::{Malformed, Record};
 use rustc_hash::FxHashMap;
 
 use crate::Context;
 use crate::calls::Ending;
+use crate::calls::Thread;
+use crate::hook_state::Shared;
 use crate::hooks::heat::{self, Timed};
 use crate::hooks::nesting::{Open, Stacks};
-use crate::hooks::{SOURCE, Shared};
-use crate::rings::{Decoder, Malformed, Output, Record, Thread};
+use crate::ring_decoder::{Decoder, Output};
 
 /// The decoder of one process's hook records.
 pub(crate) fn decoder(context: &Context, pid: u32) -> Box<dyn Decoder> {
@@ -134,7 +136,7 @@ impl Decoder for HookDecoder {
                 let (count, end) = (std::mem::take(count), out.watermark);
                 let start = if start == 0 { end } else { start };
                 out.writer.loss(Loss {
-                    source: SOURCE.into(),
+                    source: LossSource::Hooks,
                     cause: cause.into(),
                     count,
                     start,

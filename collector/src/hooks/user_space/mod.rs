@@ -17,11 +17,11 @@ use relocate::Displaced;
 
 use super::Error;
 use super::code::{self, JUMP_BYTES, Refusal};
-use super::inject::is_library;
+use super::libraries::is_library;
 use super::module::Loaded;
 use super::order::{Order, Refused};
-use super::shared::Hooked;
 use crate::Context;
+use crate::hook_state::Hooked;
 
 /// The user-space hooks of one process.
 pub(super) struct Patches {

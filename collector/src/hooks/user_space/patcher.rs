@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 
 use std::mem::offset_of;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use orbit_process::ProcessDir;
 use orbit_shared_mem::hooks::{Directory, ORIGINALS, PREPARE, Trampoline, tag};
 use orbit_symbols::MapEntry;
+use parking_lot::Mutex;
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::relocate::Displaced;
+use crate::hook_state::Detours;
 use crate::hooks::Error;
 use crate::hooks::code::{ALREADY_PATCHED, JUMP_BYTES, Refusal};
 use crate::hooks::inject::{self, Library, Process, Tracee, Work};
-use crate::hooks::shared::{Detours, lock};
 
 const TRAMPOLINE_BYTES: u64 = size_of::<Trampoline>() as u64;
 const ARENA_BYTES: u64 = 64 << 10;
@@ -252,7 +253,7 @@ impl Patcher {
         let copies = origins
             .iter()
             .map(|&(offset, origin)| (code + offset as u64, origin));
-        lock(&self.detours).trampolines.extend(copies.clone());
+        self.detours.lock().trampolines.extend(copies.clone());
         let moves =
             copies.filter(|&(_, origin)| origin > site && origin < site + JUMP_BYTES as u64);
         Ok(Ok(Ready {

@@ -3,12 +3,12 @@
 use orbit_capture::Level;
 use rustc_hash::FxHashMap;
 
-use super::module::Loaded;
-use super::names::{self, Fit, Match, Resolution};
+use super::module::{Fit, Loaded};
+use super::names::{self, Match, Resolution};
 use super::{Error, Hook, SOURCE};
 use crate::Context;
 
-/// By the number of a wish, the module of one process in which it was found in full.
+/// By the number of a request, the module of one process in which it was found in full.
 pub(super) type Settled = FxHashMap<usize, Loaded>;
 
 struct Wish<'a> {
@@ -21,27 +21,33 @@ struct Wish<'a> {
 
 pub(super) struct Wishes<'a> {
     context: &'a Context,
-    wishes: Vec<Wish<'a>>,
+    requests: Vec<Wish<'a>>,
     /// Every module that has been looked in.
     searched: Vec<Loaded>,
 }
 
 impl<'a> Wishes<'a> {
     pub(super) fn new(context: &'a Context) -> Self {
-        let wish = |hook| Wish {
+        let request = |hook| Wish {
             hook,
             is_answered: false,
             candidates: None,
         };
         Self {
             context,
-            wishes: context.options.hooks.functions.iter().map(wish).collect(),
+            requests: context
+                .options
+                .hooks
+                .functions
+                .iter()
+                .map(request)
+                .collect(),
             searched: Vec::new(),
         }
     }
 
     pub(super) fn are_all_in(&self, settled: &Settled) -> bool {
-        settled.len() == self.wishes.len()
+        settled.len() == self.requests.len()
     }
 
     /// Fails on a typed name that is certainly wrong, and points out one that looks like a slip.
@@ -55,7 +61,7 @@ impl<'a> Wishes<'a> {
         let (mut errors, mut missing) = (Vec::new(), Vec::new());
         for Wish {
             hook, is_answered, ..
-        } in &mut self.wishes
+        } in &mut self.requests
         {
             let mut doubt = None;
             match names::resolve(hook, modules) {
@@ -89,7 +95,7 @@ impl<'a> Wishes<'a> {
         }
     }
 
-    /// The functions in `modules` that the wishes which are not settled mean.
+    /// The functions in `modules` that the requests which are not settled mean.
     pub(super) fn resolve(&mut self, settled: &mut Settled, modules: &[Loaded]) -> Vec<Match> {
         for loaded in modules {
             if !self
@@ -101,28 +107,30 @@ impl<'a> Wishes<'a> {
             }
         }
         let mut all = Vec::new();
-        for (number, wish) in self.wishes.iter_mut().enumerate() {
+        for (number, request) in self.requests.iter_mut().enumerate() {
             if settled.contains_key(&number) {
                 continue;
             }
-            match names::resolve(wish.hook, modules) {
+            match names::resolve(request.hook, modules) {
                 Resolution::Found(fit, matches) => {
-                    wish.is_answered = true;
-                    let (spelling, name) = (wish.hook.spelling(), &matches[0].function.name);
+                    request.is_answered = true;
+                    let (spelling, name) = (request.hook.spelling(), &matches[0].function.name);
                     if !spelling.is_pattern() && !spelling.means(name) {
                         self.context.writer.lock().fact(&spelling.fact_key(), name);
                     }
                     if fit == Fit::Part {
-                        let message = format!("`{}` is taken to mean `{name}`", wish.hook);
+                        let message = format!("`{}` is taken to mean `{name}`", request.hook);
                         self.context.notice(Level::Info, SOURCE, &message);
-                    } else if !names::is_pattern(wish.hook) || wish.hook.module.is_some() {
+                    } else if !names::is_pattern(request.hook) || request.hook.module.is_some() {
                         settled.insert(number, matches[0].loaded.clone());
                     }
                     all.extend(matches);
                 }
-                Resolution::Ambiguous(Fit::Part, candidates) => wish.candidates = Some(candidates),
-                Resolution::Ambiguous(_, candidates) if !wish.is_answered => {
-                    wish.is_answered = true;
+                Resolution::Ambiguous(Fit::Part, candidates) => {
+                    request.candidates = Some(candidates)
+                }
+                Resolution::Ambiguous(_, candidates) if !request.is_answered => {
+                    request.is_answered = true;
                     self.context.notice(Level::Warning, SOURCE, &candidates);
                 }
                 _ => {}
@@ -134,16 +142,21 @@ impl<'a> Wishes<'a> {
     /// Tells of the names that never turned up.
     pub(super) fn finish(&self) {
         let open = self
-            .wishes
+            .requests
             .iter()
-            .filter(|wish| !wish.is_answered && !wish.hook.may_be_scope);
-        let (picked, typed): (Vec<_>, Vec<_>) = open.partition(|wish| wish.hook.exact);
+            .filter(|request| !request.is_answered && !request.hook.may_be_scope);
+        let (picked, typed): (Vec<_>, Vec<_>) = open.partition(|request| request.hook.exact);
         if self.searched.is_empty() && picked.len() + typed.len() > 0 {
             let message = "nothing was hooked, since no program loaded Orbit's library: it is 32-bit \
                            or set-user-ID, or something cleared LD_PRELOAD; attach with `--pid`";
             return self.context.notice(Level::Warning, SOURCE, message);
         }
-        self.tell_missing(&picked.iter().map(|wish| wish.hook).collect::<Vec<_>>());
+        self.tell_missing(
+            &picked
+                .iter()
+                .map(|request| request.hook)
+                .collect::<Vec<_>>(),
+        );
         for Wish {
             hook, candidates, ..
         } in typed
@@ -160,7 +173,7 @@ impl<'a> Wishes<'a> {
             let message = format!(
                 "{} of the {} functions to hook could not be found in this game: {}",
                 missing.len(),
-                self.wishes.len(),
+                self.requests.len(),
                 names::list(missing.iter().map(|hook| format!("`{hook}`")), 50),
             );
             self.context.notice(Level::Warning, SOURCE, &message);

@@ -1,6 +1,7 @@
 //! What the user asks to hook, and how.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use orbit_symbols::FunctionSpelling;
@@ -14,7 +15,18 @@ pub struct Options {
     /// `None` takes user-space hooks, and where uprobes are permitted, those for what is left.
     pub method: Option<Method>,
     #[serde(skip)]
-    pub(super) launch: Option<super::launch::Launch>,
+    pub(crate) launch: Option<Launch>,
+}
+
+/// What hooks need to know of a command that is about to be launched: where its program and
+/// libraries will be found, and the name of the socket at which it will wait for its hooks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Launch {
+    pub program: PathBuf,
+    pub path: Vec<PathBuf>,
+    pub library_path: Vec<PathBuf>,
+    pub has_preloads: bool,
+    pub gate: String,
 }
 
 impl Options {
@@ -43,11 +55,11 @@ impl Options {
     }
 
     /// Whether nothing says that any of the names is a function's, not even a module before it.
-    pub(super) fn are_all_bare_frame_tracks(&self) -> bool {
+    pub(crate) fn are_all_bare_frame_tracks(&self) -> bool {
         (self.functions.iter()).all(|hook| hook.may_be_scope && hook.module.is_none())
     }
 
-    pub(super) fn may_all_be_scopes(&self) -> bool {
+    pub(crate) fn may_all_be_scopes(&self) -> bool {
         self.functions.iter().all(|hook| hook.may_be_scope)
     }
 }
@@ -116,7 +128,7 @@ impl Hook {
         }
     }
 
-    pub(super) fn spelling(&self) -> FunctionSpelling<'_> {
+    pub(crate) fn spelling(&self) -> FunctionSpelling<'_> {
         FunctionSpelling {
             module: self.module.as_deref(),
             function: &self.function,

@@ -1,9 +1,12 @@
-//! What turns a ring's records into events.
+//! The interface between `rings`, which reads the games' records, and the modules that know what
+//! those mean: `vulkan`, `scopes` and `hooks`.
+
+mod clock;
 
 use orbit_capture::{Time, Writer};
 use orbit_shared_mem::{Malformed, Record};
 
-use super::clock::CycleClock;
+pub(crate) use self::clock::CycleClock;
 use crate::calls::{Calls, Thread};
 
 /// There is one for each ring, so for each process. It runs with the writer locked, so it must use
@@ -33,7 +36,7 @@ pub(crate) struct Output<'a> {
     /// When a round is over, every record that was finished before this time has been decoded.
     pub watermark: Time,
     /// None if the ring's ticks are nanoseconds.
-    pub(super) clock: Option<&'a CycleClock>,
+    pub clock: Option<&'a CycleClock>,
 }
 
 impl<'a> Output<'a> {

@@ -6,12 +6,13 @@ use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use orbit_shared_mem::hooks::{STUB_BYTES, STUBS, Trampoline, tag};
+use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
 
 /// A function that is being timed.
@@ -36,7 +37,7 @@ pub(crate) struct Snapshot<'a> {
 }
 
 /// The addresses that user-space hooks have added to one process.
-pub(super) struct Detours {
+pub(crate) struct Detours {
     pub stubs: u64,
     /// The stubs' return addresses.
     pub originals: Option<File>,
@@ -98,13 +99,9 @@ impl Default for Shared {
     }
 }
 
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Shared {
     pub(crate) fn add_function(&self, name: &str) -> Arc<Hooked> {
-        let functions = &mut lock(&self.state).functions;
+        let functions = &mut self.state.lock().functions;
         let hooked = Arc::new(Hooked {
             tag: self.first_tag + functions.len() as u32,
             name: name.to_owned(),
@@ -114,19 +111,19 @@ impl Shared {
         hooked
     }
 
-    pub(super) fn function(&self, tag: u32) -> Option<Arc<Hooked>> {
+    pub(crate) fn function(&self, tag: u32) -> Option<Arc<Hooked>> {
         let index = tag.checked_sub(self.first_tag)?;
-        lock(&self.state).functions.get(index as usize).cloned()
+        self.state.lock().functions.get(index as usize).cloned()
     }
 
-    pub(super) fn set_detours(&self, pid: u32, detours: Arc<Mutex<Detours>>) {
-        lock(&self.state).detours.insert(pid, detours);
+    pub(crate) fn set_detours(&self, pid: u32, detours: Arc<Mutex<Detours>>) {
+        self.state.lock().detours.insert(pid, detours);
         self.alters_stacks.store(true, Relaxed);
     }
 
     /// A forked child has its parent's hooks.
-    pub(super) fn inherit(&self, pid: u32, parent: u32) {
-        let state = &mut *lock(&self.state);
+    pub(crate) fn inherit(&self, pid: u32, parent: u32) {
+        let state = &mut *self.state.lock();
         if let Some(detours) = state.detours.get(&parent).cloned() {
             state.detours.entry(pid).or_insert(detours);
         }
@@ -135,13 +132,14 @@ impl Shared {
         }
     }
 
-    pub(super) fn set_own_code(&self, pid: u32, code: Vec<Range<u64>>) {
-        lock(&self.state).own_code.insert(pid, code);
+    pub(crate) fn set_own_code(&self, pid: u32, code: Vec<Range<u64>>) {
+        self.state.lock().own_code.insert(pid, code);
     }
 
     /// Where Orbit's libraries lie in a process. Their calls are not the game's.
-    pub(super) fn own_code(&self, pid: u32) -> Vec<Range<u64>> {
-        lock(&self.state)
+    pub(crate) fn own_code(&self, pid: u32) -> Vec<Range<u64>> {
+        self.state
+            .lock()
             .own_code
             .get(&pid)
             .cloned()
@@ -149,10 +147,10 @@ impl Shared {
     }
 
     /// Notes the return address of a call that may get a return probe.
-    pub(super) fn note_return_address(&self, tid: u32, slot: u64, time: u64, address: u64) {
+    pub(crate) fn note_return_address(&self, tid: u32, slot: u64, time: u64, address: u64) {
         const MOST_SLOTS: usize = 1 << 12;
         const MOST_CHANGES: usize = 1 << 12;
-        let overwritten = &mut lock(&self.state).overwritten;
+        let overwritten = &mut self.state.lock().overwritten;
         if overwritten.len() >= MOST_SLOTS {
             let mut times: Vec<u64> = overwritten
                 .values()
@@ -170,8 +168,8 @@ impl Shared {
         }
     }
 
-    pub(super) fn set_probes_read_until(&self, time: u64) {
-        lock(&self.state).probes_read_until = Some(time);
+    pub(crate) fn set_probes_read_until(&self, time: u64) {
+        self.state.lock().probes_read_until = Some(time);
         self.alters_stacks.store(true, Relaxed);
         self.progress.notify_all();
     }
@@ -188,19 +186,16 @@ impl Shared {
                 .probes_read_until
                 .is_some_and(|until| until < snapshot.time)
         };
-        let waited = self.progress.wait_timeout_while(
-            lock(&self.state),
-            Duration::from_millis(200),
-            is_behind,
-        );
-        let (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let (mut state, patience) = (self.state.lock(), Duration::from_millis(200));
+        self.progress
+            .wait_while_for(&mut state, is_behind, patience);
         undo_return_probes(&state.overwritten, &mut snapshot);
         let Some(detours) = state.detours.get(&snapshot.pid).cloned() else {
             return;
         };
         drop(state);
 
-        let detours = lock(&detours);
+        let detours = detours.lock();
         // Most words are small numbers, which is quicker to see than a look-up.
         let first = detours
             .trampolines

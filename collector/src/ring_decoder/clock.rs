@@ -52,7 +52,7 @@ struct Segment {
     rate: u64,
 }
 
-pub(super) struct CycleClock {
+pub(crate) struct CycleClock {
     /// Rising in both clocks, and never empty.
     points: VecDeque<Point>,
     /// The latest conversion beyond the last point, which the next segment has to pass through.
@@ -61,7 +61,7 @@ pub(super) struct CycleClock {
 }
 
 impl CycleClock {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self::starting_at(Point::now())
     }
 
@@ -73,7 +73,7 @@ impl CycleClock {
         }
     }
 
-    pub(super) fn calibrate(&mut self) {
+    pub(crate) fn calibrate(&mut self) {
         self.add(Point::now());
     }
 
@@ -103,7 +103,7 @@ impl CycleClock {
     }
 
     #[inline]
-    pub(super) fn ns_from_cycles(&self, cycles: u64) -> u64 {
+    pub(crate) fn ns_from_cycles(&self, cycles: u64) -> u64 {
         let Segment {
             from,
             cycles: length,

@@ -1,0 +1,38 @@
+//! What all parts of the decoder know of the process that wrote the ring.
+
+use orbit_capture::Time;
+use orbit_shared_mem::{Malformed, now_ns};
+
+use super::names::Names;
+
+/// The layer's submit ids fit in this many bits; those above tell rings apart.
+const SUBMIT_BITS: u32 = 40;
+
+pub(super) struct Game {
+    pub pid: u32,
+    pub marker_depth: Option<u32>,
+    pub names: Names,
+    pub ring_number: u64,
+    /// No record can hold a later time.
+    pub horizon: Time,
+}
+
+impl Game {
+    /// A submit's id in the capture.
+    pub(super) fn link(&self, submit: u64) -> u64 {
+        match submit % (1 << SUBMIT_BITS) {
+            0 => 0,
+            submit => self.ring_number << SUBMIT_BITS | submit,
+        }
+    }
+
+    /// Accepts a span that could have been measured by now.
+    pub(super) fn check(&mut self, start: Time, end: Time) -> Result<(), Malformed> {
+        if end > self.horizon {
+            self.horizon = now_ns();
+        }
+        (0 < start && start <= end && end <= self.horizon)
+            .then_some(())
+            .ok_or(Malformed)
+    }
+}
