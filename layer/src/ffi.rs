@@ -9,6 +9,12 @@ use orbit_shared_mem::vulkan::MAX_TEXT;
 /// `VkAllocationCallbacks`, or any other pointer that the layer only hands on.
 pub(crate) type Opaque = *const c_void;
 
+/// More than the number of hooked functions. `hooks::commands` checks that it is.
+pub(crate) const MOST_HOOKS: usize = 256;
+
+/// The next layer's version of each hooked function, at that function's place in `hooks::commands`.
+pub(crate) type NextFunctions = [vk::PFN_vkVoidFunction; MOST_HOOKS];
+
 /// Calls the next layer's version of the hook numbered `$command`, with arguments of the hook's
 /// own types. Where the next layer has none, it does nothing and succeeds.
 macro_rules! down {

@@ -1,9 +1,15 @@
 //! Internal to Orbit, with no stable API: the Vulkan implicit layer.
 //!
-//! - `loader`, `instance` and `device` join the loader's chain; `commands` lists the hooks.
+//! Each module uses only those that are listed after it.
+//!
+//! - `hooks` has every function that the loader or the game calls.
+//! - `registry` finds the layer's state for a device from any of its handles.
+//! - `queue` resets a command buffer's queries before each submit, copies their results out after it,
+//!   and publishes them.
 //! - `recording` writes timestamps for labels and render passes into the game's command buffers.
-//! - `queue` resets those queries before each submit, copies them out after it, and publishes them.
-//! - `calls` times the CPU side: presents, waits, compiles and allocations.
+//! - `timer` times a call on the CPU: a present, a wait, a compile or an allocation.
+//! - `device`, `instance` and `surfaces` hold what the layer knows of those objects.
+//! - `loader`, `process`, `handle_map` and `ffi` are helpers.
 //!
 //! A hook calls the next layer exactly once, and does its own work inside [`device::Device::guard`].
 //! Its arguments are as valid as Vulkan requires of the game; that is the safety condition of
@@ -15,13 +21,14 @@
 #[macro_use]
 mod ffi;
 
-mod calls;
-mod commands;
 mod device;
+mod handle_map;
+mod hooks;
 mod instance;
 mod loader;
 mod process;
 mod queue;
 mod recording;
+mod registry;
 mod surfaces;
-mod table;
+mod timer;

@@ -5,9 +5,7 @@ use std::ffi::c_void;
 use ash::vk::{self, Handle};
 
 use crate::ffi::{Chain, Opaque};
-use crate::{commands, process};
 
-const INTERFACE_VERSION: u32 = 2;
 const LINK_INFO: u32 = 0;
 const DATA_CALLBACK: u32 = 1;
 
@@ -15,13 +13,13 @@ const DATA_CALLBACK: u32 = 1;
 pub(crate) type SetLoaderData = unsafe extern "system" fn(vk::Device, *mut c_void) -> vk::Result;
 
 #[repr(C)]
-struct Negotiation {
+pub(crate) struct Negotiation {
     tag: u32,
     next: *mut c_void,
-    version: u32,
-    get_instance_proc_addr: Option<vk::PFN_vkGetInstanceProcAddr>,
-    get_device_proc_addr: Option<vk::PFN_vkGetDeviceProcAddr>,
-    get_physical_device_proc_addr: vk::PFN_vkVoidFunction,
+    pub(crate) version: u32,
+    pub(crate) get_instance_proc_addr: Option<vk::PFN_vkGetInstanceProcAddr>,
+    pub(crate) get_device_proc_addr: Option<vk::PFN_vkGetDeviceProcAddr>,
+    pub(crate) get_physical_device_proc_addr: vk::PFN_vkVoidFunction,
 }
 
 /// `VkLayerInstanceCreateInfo` and `VkLayerDeviceCreateInfo`.
@@ -45,20 +43,6 @@ pub(crate) struct Link {
 
 const WORD: usize = size_of::<usize>();
 const _: () = assert!(size_of::<Negotiation>() == 6 * WORD && size_of::<CreateInfo>() == 4 * WORD);
-
-/// The library's only export.
-#[unsafe(no_mangle)]
-extern "system" fn vkNegotiateLoaderLayerInterfaceVersion(loader: &mut Negotiation) -> vk::Result {
-    if loader.version < INTERFACE_VERSION {
-        return vk::Result::ERROR_INITIALIZATION_FAILED;
-    }
-    process::prepare();
-    loader.version = INTERFACE_VERSION;
-    loader.get_instance_proc_addr = Some(commands::get_instance_proc_addr);
-    loader.get_device_proc_addr = Some(commands::get_device_proc_addr);
-    loader.get_physical_device_proc_addr = None;
-    vk::Result::SUCCESS
-}
 
 fn find(chain: Chain, tag: vk::StructureType, function: u32) -> Option<*mut CreateInfo> {
     chain

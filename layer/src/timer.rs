@@ -1,9 +1,4 @@
-//! The calls that cause hitches, timed on the thread that makes them.
-
-pub(crate) mod compiles;
-pub(crate) mod memory;
-pub(crate) mod swapchains;
-pub(crate) mod waits;
+//! Times the Vulkan calls that cause hitches, on the thread that makes them.
 
 use ash::vk;
 use orbit_shared_mem::vulkan::{Call, Function, kind};
@@ -67,20 +62,3 @@ impl<'a> Timer<'a> {
         }
     }
 }
-
-/// Declares hooks that only time their call. After the arrow come its name and its amount.
-macro_rules! timed_hooks {
-    ($($hook:ident($handle:ident: $owner:ty $(, $argument:ident: $type:ty)*)
-        => $function:ident, $amount:expr;)*) => {$(
-        pub(crate) unsafe extern "system" fn $hook<const C: usize>(
-            $handle: $owner,
-            $($argument: $type),*
-        ) -> vk::Result {
-            // SAFETY: the handle is live.
-            let device = unsafe { Device::of($handle) };
-            Timer::start(device, Function::$function, $amount as u64)
-                .time(|| down!(device, C($handle $(, $argument)*) -> vk::Result))
-        }
-    )*};
-}
-use timed_hooks;

@@ -14,14 +14,14 @@ const TRIES: usize = 3;
 
 /// One of the two equivalent extensions for calibrated timestamps.
 #[derive(Clone, Copy)]
-pub(super) struct Support {
-    pub(super) extension: &'static CStr,
-    pub(super) function: &'static CStr,
+pub(crate) struct Support {
+    pub(crate) extension: &'static CStr,
+    pub(crate) function: &'static CStr,
     host: Domain,
 }
 
 impl Support {
-    pub(super) fn find(
+    pub(crate) fn find(
         instance: &Instance,
         gpu: vk::PhysicalDevice,
         is_supported: impl Fn(&CStr) -> bool,
@@ -66,7 +66,7 @@ pub(crate) struct Clock {
 impl Clock {
     /// # Safety
     /// `device` must have the extension enabled, and outlive the result.
-    pub(super) unsafe fn new(
+    pub(crate) unsafe fn new(
         support: Support,
         device: vk::Device,
         resolver: vk::PFN_vkGetDeviceProcAddr,

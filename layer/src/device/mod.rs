@@ -1,9 +1,11 @@
-//! A logical device, and all that the layer keeps for it.
+//! A logical device: its functions, what it can time, and the objects that the game made on it.
+//! The state of its queues and command pools, which builds on this, is in `registry`.
 
-mod clock;
-mod creation;
+pub(crate) mod allocations;
+pub(crate) mod clock;
 pub(crate) mod objects;
 pub(crate) mod queries;
+pub(crate) mod signals;
 
 use std::ffi::CStr;
 use std::sync::Mutex;
@@ -11,29 +13,23 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use ash::vk::{self, Handle};
-use orbit_shared_mem::vulkan::{self as records, Untimed, kind};
+use orbit_shared_mem::vulkan::{self as records, Present, Untimed, kind};
 use orbit_shared_mem::{Ring, now_ns};
+use rustc_hash::FxHashMap;
 
-pub(crate) use self::creation::create;
+use self::allocations::Allocations;
 use self::queries::{Queries, Range};
-use crate::calls::memory::{self, Allocations};
-use crate::calls::swapchains::Swapchains;
-use crate::calls::waits::Signals;
-use crate::ffi::Opaque;
+use self::signals::Signals;
+use crate::ffi::NextFunctions;
+use crate::handle_map::Table;
 use crate::instance::Instance;
-use crate::loader::{SetLoaderData, dispatch_key};
-use crate::queue::{Identity, Queue};
-use crate::recording::{Buffer, Pool};
-use crate::table::Table;
-use crate::{commands, process};
-
-static DEVICES: Table<Box<Device>, 16> = Table::new();
-static QUEUES: Table<&Device, 16> = Table::new();
+use crate::loader::SetLoaderData;
+use crate::process;
 
 pub(crate) struct Device {
     /// The next layer's functions: for the layer's own calls, and for each hook.
     pub(crate) vk: ash::Device,
-    pub(crate) next: commands::Next,
+    pub(crate) next: NextFunctions,
     pub(crate) resolver: vk::PFN_vkGetDeviceProcAddr,
     /// Functions of extensions that only the layer enabled.
     pub(crate) hidden: Vec<&'static CStr>,
@@ -43,12 +39,10 @@ pub(crate) struct Device {
     pub(crate) enabled: Enabled,
     pub(crate) gpu: Gpu,
     pub(crate) clock: Option<clock::Clock>,
-    families: Vec<Family>,
-    forks: u32,
+    pub(crate) families: Vec<Family>,
+    pub(crate) forks: u32,
 
-    pub(crate) queues: Vec<Queue>,
     pub(crate) queries: Queries,
-    pub(crate) pools: Table<Pool, 256>,
     /// For each multiview render pass, the view masks of its subpasses.
     pub(crate) view_masks: Table<Vec<u32>, 64>,
     pub(crate) objects: Mutex<objects::Objects>,
@@ -56,8 +50,16 @@ pub(crate) struct Device {
     pub(crate) swapchains: Mutex<Swapchains>,
     pub(crate) allocations: Mutex<Allocations>,
     /// The reader that has been told about this device.
-    introduced_to: AtomicU32,
-    lost: AtomicBool,
+    pub(crate) introduced_to: AtomicU32,
+    pub(crate) lost: AtomicBool,
+}
+
+pub(crate) type Swapchains = FxHashMap<vk::SwapchainKHR, Swapchain>;
+
+pub(crate) struct Swapchain {
+    /// The record of its next present, with everything filled in but the times.
+    pub(crate) present: Present,
+    pub(crate) images: Vec<vk::Image>,
 }
 
 /// What the game switched on.
@@ -71,9 +73,9 @@ pub(crate) struct Gpu {
     pub(crate) memory: vk::PhysicalDeviceMemoryProperties,
     /// Lavapipe takes a timestamp only when its next one flushes the draws that follow it.
     pub(crate) stamps_late: bool,
-    api_version: u32,
+    pub(crate) api_version: u32,
     /// Its name and its driver's, as texts of a record.
-    texts: Vec<u8>,
+    pub(crate) texts: Vec<u8>,
 }
 
 /// What can be timed on a queue family.
@@ -88,43 +90,12 @@ pub(crate) struct Family {
     pub(crate) queues: u32,
 }
 
+/// How many queries a timestamp takes under a view mask.
+pub(crate) fn view_count(mask: u32) -> u32 {
+    mask.count_ones().max(1)
+}
+
 impl Device {
-    /// # Safety
-    /// `handle` must be a live device, queue or command buffer.
-    #[inline]
-    pub(crate) unsafe fn of(handle: impl Handle) -> &'static Self {
-        let handle = handle.as_raw();
-        // SAFETY: the state lives until the device is destroyed, and so as long as the handle.
-        unsafe {
-            match DEVICES.get(dispatch_key(vk::Device::from_raw(handle))) {
-                Some(device) => device.as_ref(),
-                None => Self::of_stray(handle),
-            }
-        }
-    }
-
-    /// A layer above this one may use queues and buffers that it never made dispatchable.
-    ///
-    /// # Safety
-    /// `handle` must be a live queue or command buffer.
-    #[cold]
-    unsafe fn of_stray(handle: u64) -> &'static Self {
-        // SAFETY: the caller's promise.
-        let device = unsafe {
-            let of_buffer = Buffer::of(Handle::from_raw(handle)).map(|buffer| buffer.device);
-            of_buffer.or_else(|| Some(*QUEUES.get(handle)?.as_ref()))
-        };
-        device.expect("every queue and command buffer has come through the layer")
-    }
-
-    /// Notes the handle of the queue with this family, these flags and this index.
-    pub(crate) fn remember_queue(&'static self, identity: Identity, handle: vk::Queue) {
-        let queue = self.queues.iter().find(|queue| queue.identity == identity);
-        if !handle.is_null() && queue.is_some_and(|queue| queue.set_handle(handle)) {
-            QUEUES.insert(handle.as_raw(), self);
-        }
-    }
-
     /// Runs the layer's own work. Gives `None` after a fault in it, and in a forked child, where
     /// the threads that held this device's locks are gone.
     #[inline]
@@ -166,7 +137,7 @@ impl Device {
             &records::Device { api_version },
             &self.gpu.texts,
         );
-        memory::publish(ring);
+        allocations::publish(ring);
     }
 
     /// Notes a result that says that the device is lost.
@@ -196,13 +167,12 @@ impl Device {
             })
     }
 
-    pub(crate) fn queue(&self, handle: vk::Queue) -> Option<&Queue> {
-        self.queues.iter().find(|queue| queue.handle() == handle)
-    }
-
-    /// Publishes whatever work has finished. It never waits.
-    pub(crate) fn collect(&self) {
-        self.queues.iter().for_each(|queue| queue.try_collect(self));
+    /// How many queries a timestamp takes in a subpass.
+    pub(crate) fn views(&self, pass: vk::RenderPass, subpass: u32) -> u32 {
+        let masks = self.view_masks.get(pass.as_raw());
+        // SAFETY: the game is using the render pass, so it cannot be destroying it.
+        let mask = masks.and_then(|masks| unsafe { masks.as_ref() }.get(subpass as usize).copied());
+        view_count(mask.unwrap_or(0))
     }
 
     /// All stamps wait for the work before them, so that a span never includes its predecessor's.
@@ -218,41 +188,4 @@ impl Device {
                 .cmd_write_timestamp(buffer, stage, query.pool, query.first)
         };
     }
-}
-
-pub(crate) unsafe extern "system" fn destroy<const C: usize>(
-    handle: vk::Device,
-    allocator: Opaque,
-) {
-    if handle.is_null() {
-        return;
-    }
-    // SAFETY: the game has finished with the device.
-    let Some(device) = (unsafe { DEVICES.remove(dispatch_key(handle)) }) else {
-        return;
-    };
-    // SAFETY: the game's work is done and no other thread uses the device or its queues.
-    device.guard(|| unsafe {
-        device
-            .queues
-            .iter()
-            .for_each(|queue| queue.shut_down(&device));
-        device.queries.destroy(&device.vk);
-        memory::release_all(&device);
-    });
-    for queue in &device.queues {
-        // SAFETY: the queues end with their device.
-        unsafe { QUEUES.remove(queue.handle().as_raw()) };
-    }
-    // The driver may reuse the addresses of the game's command buffers, so forget them first.
-    struct Remains {
-        next: commands::Next,
-    }
-    let remains = Remains { next: device.next };
-    if device.is_inherited() {
-        std::mem::forget(device);
-    } else {
-        process::contain(|| drop(device));
-    }
-    down!(remains, C(handle, allocator));
 }

@@ -5,11 +5,6 @@ use std::io::Write;
 use ash::vk::{self, Format, Handle, ObjectType};
 use rustc_hash::FxHashMap;
 
-use super::Device;
-use crate::ffi::{self, Opaque, array};
-use crate::process::lock;
-use crate::recording::Buffer;
-
 /// A render pass as it was recorded. It is named when it is submitted, so that recording needs
 /// no lock and names given later count.
 #[derive(Clone, Copy, Default)]
@@ -44,8 +39,8 @@ impl FromIterator<vk::ImageView> for Attachments {
 #[derive(Default)]
 pub(crate) struct Objects {
     names: FxHashMap<(ObjectType, u64), Box<[u8]>>,
-    views: FxHashMap<vk::ImageView, (vk::Image, Format)>,
-    framebuffers: FxHashMap<vk::Framebuffer, Attachments>,
+    pub(crate) views: FxHashMap<vk::ImageView, (vk::Image, Format)>,
+    pub(crate) framebuffers: FxHashMap<vk::Framebuffer, Attachments>,
 }
 
 impl Objects {
@@ -61,6 +56,16 @@ impl Objects {
             [] => self.names.remove(&(kind, object)),
             _ => self.names.insert((kind, object), name.into()),
         };
+    }
+
+    pub(crate) fn forget<H: Handle>(&mut self, object: H) {
+        let object = object.as_raw();
+        self.set_name(H::TYPE, object, &[]);
+        match H::TYPE {
+            ObjectType::IMAGE_VIEW => drop(self.views.remove(&Handle::from_raw(object))),
+            ObjectType::FRAMEBUFFER => drop(self.framebuffers.remove(&Handle::from_raw(object))),
+            _ => {}
+        }
     }
 
     /// Appends the name of the render pass, of its framebuffer, or of its attachments.
@@ -127,114 +132,3 @@ fn format_name(format: Format) -> &'static str {
         _ => "image",
     }
 }
-
-/// Drops what is known of an object that is about to be destroyed.
-pub(crate) fn forget<H: Handle>(device: &Device, object: H) {
-    let object = object.as_raw();
-    device.guard(|| {
-        let mut objects = lock(&device.objects);
-        objects.set_name(H::TYPE, object, &[]);
-        match H::TYPE {
-            ObjectType::IMAGE_VIEW => drop(objects.views.remove(&Handle::from_raw(object))),
-            ObjectType::FRAMEBUFFER => drop(objects.framebuffers.remove(&Handle::from_raw(object))),
-            _ => {}
-        }
-    });
-}
-
-/// Also serves `VK_EXT_debug_marker`, whose structure has the same layout and, for the objects
-/// that matter here, the same type numbers.
-pub(crate) unsafe extern "system" fn set_name<const C: usize>(
-    handle: vk::Device,
-    info: &vk::DebugUtilsObjectNameInfoEXT,
-) -> vk::Result {
-    // SAFETY: the device is live, and the name is null or a C string.
-    let (device, name) = unsafe { (Device::of(handle), ffi::text(info.p_object_name)) };
-    device.guard(|| match info.object_type {
-        ObjectType::COMMAND_BUFFER => {
-            // SAFETY: the object being named is live.
-            if let Some(buffer) = unsafe { Buffer::of(Handle::from_raw(info.object_handle)) } {
-                name.clone_into(&mut lock(&buffer.name));
-            }
-        }
-        ObjectType::QUEUE
-        | ObjectType::RENDER_PASS
-        | ObjectType::FRAMEBUFFER
-        | ObjectType::IMAGE_VIEW
-        | ObjectType::IMAGE => {
-            lock(&device.objects).set_name(info.object_type, info.object_handle, name);
-        }
-        _ => {}
-    });
-    down!(device, C(handle, info) -> vk::Result)
-}
-
-/// Tags mean nothing to the layer. The hook exists for drivers without the extension.
-pub(crate) unsafe extern "system" fn set_tag<const C: usize>(
-    handle: vk::Device,
-    info: Opaque,
-) -> vk::Result {
-    // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
-    down!(device, C(handle, info) -> vk::Result)
-}
-
-pub(crate) unsafe extern "system" fn create_view<const C: usize>(
-    handle: vk::Device,
-    info: &vk::ImageViewCreateInfo,
-    allocator: Opaque,
-    created: *mut vk::ImageView,
-) -> vk::Result {
-    // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
-    let result = down!(device, C(handle, info, allocator, created) -> vk::Result);
-    device.on_success(result, || {
-        // SAFETY: success has filled in the handle.
-        let view = unsafe { *created };
-        lock(&device.objects)
-            .views
-            .insert(view, (info.image, info.format));
-    })
-}
-
-pub(crate) unsafe extern "system" fn create_framebuffer<const C: usize>(
-    handle: vk::Device,
-    info: &vk::FramebufferCreateInfo,
-    allocator: Opaque,
-    created: *mut vk::Framebuffer,
-) -> vk::Result {
-    // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
-    let result = down!(device, C(handle, info, allocator, created) -> vk::Result);
-    if info.flags.contains(vk::FramebufferCreateFlags::IMAGELESS) {
-        return result;
-    }
-    device.on_success(result, || {
-        // SAFETY: success has filled in the handle, and this kind of framebuffer lists its views.
-        let (framebuffer, views) =
-            unsafe { (*created, array(info.p_attachments, info.attachment_count)) };
-        let attachments = views.iter().copied().collect();
-        lock(&device.objects)
-            .framebuffers
-            .insert(framebuffer, attachments);
-    })
-}
-
-macro_rules! destroy_hook {
-    ($hook:ident, $object:ty) => {
-        pub(crate) unsafe extern "system" fn $hook<const C: usize>(
-            handle: vk::Device,
-            object: $object,
-            allocator: Opaque,
-        ) {
-            // SAFETY: the device is live.
-            let device = unsafe { Device::of(handle) };
-            forget(device, object);
-            down!(device, C(handle, object, allocator))
-        }
-    };
-}
-
-destroy_hook!(destroy_view, vk::ImageView);
-destroy_hook!(destroy_image, vk::Image);
-destroy_hook!(destroy_framebuffer, vk::Framebuffer);

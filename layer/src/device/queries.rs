@@ -7,8 +7,6 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use ash::vk::{self, Handle};
 use smallvec::SmallVec;
 
-use super::Device;
-
 pub(crate) const CHUNK_LEN: u32 = 64;
 /// One word of bits tracks a query pool's chunks.
 const POOL_LEN: u32 = CHUNK_LEN * u64::BITS;
@@ -65,7 +63,7 @@ impl Drop for Chunk {
 }
 
 impl Queries {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self(std::array::from_fn(|_| Arc::default()))
     }
 
@@ -90,7 +88,7 @@ impl Queries {
 
     /// # Safety
     /// The GPU must have finished with every query.
-    pub(super) unsafe fn destroy(&self, vk: &ash::Device) {
+    pub(crate) unsafe fn destroy(&self, vk: &ash::Device) {
         let handles = self.0.iter().map(|pool| pool.handle.load(Acquire));
         for handle in handles.filter(|&handle| handle != 0) {
             // SAFETY: the caller's promise.
@@ -135,9 +133,14 @@ pub(crate) struct Cursor {
 
 impl Cursor {
     /// `count` is at most 32, the number of views.
-    pub(crate) fn take(&mut self, device: &Device, count: u32) -> Option<(Range, &Arc<Chunk>)> {
+    pub(crate) fn take(
+        &mut self,
+        queries: &Queries,
+        vk: &ash::Device,
+        count: u32,
+    ) -> Option<(Range, &Arc<Chunk>)> {
         if self.free.count < count {
-            self.chunk = device.queries.take(&device.vk).map(Arc::new);
+            self.chunk = queries.take(vk).map(Arc::new);
             self.free = self
                 .chunk
                 .as_ref()

@@ -7,20 +7,20 @@
 
 use ash::vk;
 
-use super::Buffer;
 use crate::ffi::Opaque as P;
+use crate::registry::record;
 
 type W = u32;
 type L = u64;
 
 macro_rules! actions {
     ($($hook:ident($($argument:ident: $type:ty),*);)*) => {$(
-        pub(crate) unsafe extern "system" fn $hook<const C: usize>(
+        pub(super) unsafe extern "system" fn $hook<const C: usize>(
             handle: vk::CommandBuffer,
             $($argument: $type),*
         ) {
             // SAFETY: the game is recording this buffer.
-            let device = unsafe { Buffer::record(handle, |recorder| recorder.act()) };
+            let device = unsafe { record(handle, |recorder| recorder.act()) };
             down!(device, C(handle, $($argument),*))
         }
     )*};

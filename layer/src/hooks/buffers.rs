@@ -1,24 +1,23 @@
 //! The life of command pools and command buffers.
 
-use std::ptr::NonNull;
-
 use ash::vk::{self, Handle};
 use orbit_shared_mem::vulkan::Untimed;
 
-use super::{BUFFERS, Buffer, Pool, passes};
-use crate::device::Device;
 use crate::device::queries::Cursor;
+use crate::device::{Device, view_count};
 use crate::ffi::{Chain, Opaque, array};
 use crate::process::lock;
+use crate::recording::{BUFFERS, Buffer, Pool};
+use crate::registry::{DeviceState, record};
 
-pub(crate) unsafe extern "system" fn create_pool<const C: usize>(
+pub(super) unsafe extern "system" fn create_pool<const C: usize>(
     handle: vk::Device,
     info: &vk::CommandPoolCreateInfo,
     allocator: Opaque,
     created: *mut vk::CommandPool,
 ) -> vk::Result {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let result = down!(device, C(handle, info, allocator, created) -> vk::Result);
     device.on_success(result, || {
         let family = device.family(info.queue_family_index);
@@ -40,21 +39,21 @@ pub(crate) unsafe extern "system" fn create_pool<const C: usize>(
 ///
 /// # Safety
 /// The calling hook must have sole use of the pool.
-unsafe fn with_pool(device: &Device, pool: vk::CommandPool, work: impl FnOnce(&mut Pool)) {
+unsafe fn with_pool(device: &DeviceState, pool: vk::CommandPool, work: impl FnOnce(&mut Pool)) {
     if let Some(mut pool) = device.pools.get(pool.as_raw()) {
         // SAFETY: the caller's promise.
         device.guard(|| work(unsafe { pool.as_mut() }));
     }
 }
 
-pub(crate) unsafe extern "system" fn reset_pool<const C: usize>(
+pub(super) unsafe extern "system" fn reset_pool<const C: usize>(
     handle: vk::Device,
     pool: vk::CommandPool,
     flags: vk::CommandPoolResetFlags,
 ) -> vk::Result {
     // SAFETY: the device is live, and the call has sole use of the pool and so of its buffers.
     let device = unsafe {
-        let device = Device::of(handle);
+        let device = DeviceState::of(handle);
         with_pool(device, pool, |pool| {
             pool.cursor = Cursor::default();
             let recordings = || {
@@ -72,34 +71,25 @@ pub(crate) unsafe extern "system" fn reset_pool<const C: usize>(
     down!(device, C(handle, pool, flags) -> vk::Result)
 }
 
-pub(crate) unsafe extern "system" fn destroy_pool<const C: usize>(
+pub(super) unsafe extern "system" fn destroy_pool<const C: usize>(
     handle: vk::Device,
     pool: vk::CommandPool,
     allocator: Opaque,
 ) {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     // SAFETY: the game has finished with the pool.
     device.guard(|| drop(unsafe { device.pools.remove(pool.as_raw()) }));
     down!(device, C(handle, pool, allocator))
 }
 
-impl Drop for Pool {
-    fn drop(&mut self) {
-        for buffer in self.buffers.keys() {
-            // SAFETY: buffers end with their pool.
-            drop(unsafe { BUFFERS.remove(buffer.as_raw()) });
-        }
-    }
-}
-
-pub(crate) unsafe extern "system" fn allocate<const C: usize>(
+pub(super) unsafe extern "system" fn allocate<const C: usize>(
     handle: vk::Device,
     info: &vk::CommandBufferAllocateInfo,
     created: *mut vk::CommandBuffer,
 ) -> vk::Result {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let result = down!(device, C(handle, info, created) -> vk::Result);
     device.on_success(result, || {
         let Some(pool) = device.pools.get(info.command_pool.as_raw()) else {
@@ -114,19 +104,7 @@ pub(crate) unsafe extern "system" fn allocate<const C: usize>(
     })
 }
 
-impl Buffer {
-    fn new(device: &'static Device, pool: NonNull<Pool>, level: vk::CommandBufferLevel) -> Self {
-        Self {
-            device,
-            pool,
-            secondary: level == vk::CommandBufferLevel::SECONDARY,
-            name: Default::default(),
-            recording: Default::default(),
-        }
-    }
-}
-
-pub(crate) unsafe extern "system" fn free<const C: usize>(
+pub(super) unsafe extern "system" fn free<const C: usize>(
     handle: vk::Device,
     pool: vk::CommandPool,
     count: u32,
@@ -134,7 +112,7 @@ pub(crate) unsafe extern "system" fn free<const C: usize>(
 ) {
     // SAFETY: the call has sole use of the pool, and the game has finished with the buffers.
     let device = unsafe {
-        let device = Device::of(handle);
+        let device = DeviceState::of(handle);
         with_pool(device, pool, |pool| {
             for buffer in array(buffers, count) {
                 if pool.buffers.remove(buffer).is_some() {
@@ -147,21 +125,21 @@ pub(crate) unsafe extern "system" fn free<const C: usize>(
     down!(device, C(handle, pool, count, buffers))
 }
 
-pub(crate) unsafe extern "system" fn reset<const C: usize>(
+pub(super) unsafe extern "system" fn reset<const C: usize>(
     handle: vk::CommandBuffer,
     flags: vk::CommandBufferResetFlags,
 ) -> vk::Result {
     // SAFETY: the call has sole use of the buffer and its pool.
-    let device = unsafe { Buffer::record(handle, |recorder| recorder.recording.clear()) };
+    let device = unsafe { record(handle, |recorder| recorder.recording.clear()) };
     down!(device, C(handle, flags) -> vk::Result)
 }
 
-pub(crate) unsafe extern "system" fn begin<const C: usize>(
+pub(super) unsafe extern "system" fn begin<const C: usize>(
     handle: vk::CommandBuffer,
     info: &vk::CommandBufferBeginInfo,
 ) -> vk::Result {
     // SAFETY: the buffer is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let result = down!(device, C(handle, info) -> vk::Result);
     if result == vk::Result::SUCCESS {
         let continues = info
@@ -170,7 +148,7 @@ pub(crate) unsafe extern "system" fn begin<const C: usize>(
         // SAFETY: the game is recording this buffer. The inheritance info is read only for a
         // secondary one, since a primary's may be garbage.
         unsafe {
-            Buffer::record(handle, |recorder| {
+            record(handle, |recorder| {
                 let inherited = (recorder.secondary && continues)
                     .then(|| inherited_views(device, &*info.p_inheritance_info));
                 recorder.begin(info.flags, inherited);
@@ -184,28 +162,28 @@ pub(crate) unsafe extern "system" fn begin<const C: usize>(
 /// `info` must be valid, with its chain.
 unsafe fn inherited_views(device: &Device, info: &vk::CommandBufferInheritanceInfo) -> u32 {
     if !info.render_pass.is_null() {
-        return passes::views(device, info.render_pass, info.subpass);
+        return device.views(info.render_pass, info.subpass);
     }
     // SAFETY: the caller's promise.
     let chain = unsafe { Chain::new(info.p_next) };
     let rendering = chain.find::<vk::CommandBufferInheritanceRenderingInfo>();
-    passes::view_count(rendering.map_or(0, |rendering| rendering.view_mask))
+    view_count(rendering.map_or(0, |rendering| rendering.view_mask))
 }
 
-pub(crate) unsafe extern "system" fn end<const C: usize>(handle: vk::CommandBuffer) -> vk::Result {
+pub(super) unsafe extern "system" fn end<const C: usize>(handle: vk::CommandBuffer) -> vk::Result {
     // SAFETY: the game is recording this buffer.
-    let device = unsafe { Buffer::record(handle, |recorder| recorder.end()) };
+    let device = unsafe { record(handle, |recorder| recorder.end()) };
     down!(device, C(handle) -> vk::Result)
 }
 
-pub(crate) unsafe extern "system" fn execute<const C: usize>(
+pub(super) unsafe extern "system" fn execute<const C: usize>(
     handle: vk::CommandBuffer,
     count: u32,
     secondaries: *const vk::CommandBuffer,
 ) {
     let mut singly = false;
     // SAFETY: the game is recording this buffer.
-    let device = unsafe { Buffer::record(handle, |it| singly = it.brackets_secondaries()) };
+    let device = unsafe { record(handle, |it| singly = it.brackets_secondaries()) };
     if !singly {
         down!(device, C(handle, count, secondaries));
     }
@@ -217,7 +195,7 @@ pub(crate) unsafe extern "system" fn execute<const C: usize>(
         if let Some((other, name)) = other {
             // SAFETY: the game is recording this buffer.
             unsafe {
-                Buffer::record(handle, |it| {
+                record(handle, |it| {
                     included = it.begin_secondary(other, &lock(name))
                 })
             };
@@ -227,7 +205,7 @@ pub(crate) unsafe extern "system" fn execute<const C: usize>(
         }
         if let Some((other, _)) = other.filter(|_| included) {
             // SAFETY: the game is recording this buffer.
-            unsafe { Buffer::record(handle, |it| it.end_secondary(other)) };
+            unsafe { record(handle, |it| it.end_secondary(other)) };
         }
     }
 }

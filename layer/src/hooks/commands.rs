@@ -1,20 +1,19 @@
-//! Every function that the layer hooks, and the two resolvers that hand the hooks out.
+//! Every function of a device, a queue or a command buffer that the layer hooks.
 
-use std::ffi::{CStr, c_char};
-use std::mem;
+use std::ffi::CStr;
 
-use ash::vk::{self, Handle};
+use ash::vk;
 
-use crate::calls::{compiles, memory, swapchains, waits};
-use crate::device::{self, Device, objects};
-use crate::instance::{self, Instance};
-use crate::queue::hooks as queue;
-use crate::recording::{actions, buffers, labels, passes};
-use crate::surfaces;
+use super::{
+    actions, buffers, compiles, device_destruction, labels, memory, objects, passes, queues,
+    swapchains, waits,
+};
+use crate::ffi::{MOST_HOOKS, NextFunctions};
+use crate::instance::Instance;
 
 /// When a device gets a hook.
 #[derive(Clone, Copy, PartialEq)]
-enum Offer {
+pub(super) enum Offer {
     /// If the next layer has the function.
     Forwarded,
     /// Also if the game enabled `VK_EXT_debug_utils`. Old loaders resolve these through the
@@ -26,10 +25,10 @@ enum Offer {
     Action,
 }
 
-struct Command {
+pub(super) struct Command {
     name: &'static CStr,
-    offer: Offer,
-    hook: fn() -> *const (),
+    pub(super) offer: Offer,
+    pub(super) hook: fn() -> *const (),
 }
 
 /// Each hook takes its position in the list as a parameter, so aliases share their code and yet
@@ -52,11 +51,11 @@ macro_rules! commands {
 
 commands! {
     Forwarded {
-        vkDestroyDevice => device::destroy,
-        vkGetDeviceQueue => queue::get,
-        vkGetDeviceQueue2 => queue::get2,
-        vkQueueSubmit => queue::submit,
-        vkQueueSubmit2 | vkQueueSubmit2KHR => queue::submit2,
+        vkDestroyDevice => device_destruction::destroy,
+        vkGetDeviceQueue => queues::get,
+        vkGetDeviceQueue2 => queues::get2,
+        vkQueueSubmit => queues::submit,
+        vkQueueSubmit2 | vkQueueSubmit2KHR => queues::submit2,
 
         vkCreateCommandPool => buffers::create_pool,
         vkResetCommandPool => buffers::reset_pool,
@@ -130,8 +129,8 @@ commands! {
     DebugUtils {
         vkCmdBeginDebugUtilsLabelEXT => labels::begin,
         vkCmdEndDebugUtilsLabelEXT => labels::end,
-        vkQueueBeginDebugUtilsLabelEXT => queue::begin_label,
-        vkQueueEndDebugUtilsLabelEXT => queue::end_label,
+        vkQueueBeginDebugUtilsLabelEXT => queues::begin_label,
+        vkQueueEndDebugUtilsLabelEXT => queues::end_label,
         vkCmdInsertDebugUtilsLabelEXT | vkQueueInsertDebugUtilsLabelEXT => labels::insert,
         vkSetDebugUtilsObjectNameEXT => objects::set_name,
         vkSetDebugUtilsObjectTagEXT => objects::set_tag,
@@ -199,29 +198,30 @@ commands! {
     }
 }
 
-/// The next layer's version of each hook, by position.
-pub(crate) type Next = [vk::PFN_vkVoidFunction; COMMANDS.len()];
+const _: () = assert!(COMMANDS.len() <= MOST_HOOKS);
 
-pub(crate) fn resolve_debug_utils(resolve: impl Fn(&CStr) -> vk::PFN_vkVoidFunction) -> Next {
+pub(super) fn resolve_debug_utils(
+    resolve: impl Fn(&CStr) -> vk::PFN_vkVoidFunction,
+) -> NextFunctions {
     std::array::from_fn(|position| {
-        let Command { name, offer, .. } = COMMANDS[position];
+        let Command { name, offer, .. } = *COMMANDS.get(position)?;
         (offer == Offer::DebugUtils).then(|| resolve(name))?
     })
 }
 
 /// # Safety
 /// `device` must be a live device of `instance`, and `resolver` the next layer's.
-pub(crate) unsafe fn resolve_next(
+pub(super) unsafe fn resolve_next(
     instance: &Instance,
     device: vk::Device,
     resolver: vk::PFN_vkGetDeviceProcAddr,
-) -> Next {
+) -> NextFunctions {
     // SAFETY: the caller's promise.
     let of_device = |name: &CStr| unsafe { resolver(device, name.as_ptr()) };
     // The loader resolves the naming functions even if nothing below it has the extension.
     let has_debug_marker = of_device(c"vkCmdDebugMarkerBeginEXT").is_some();
     std::array::from_fn(|position| {
-        let Command { name, offer, .. } = COMMANDS[position];
+        let Command { name, offer, .. } = *COMMANDS.get(position)?;
         match offer {
             Offer::DebugUtils => of_device(name).or(instance.debug_utils[position]),
             Offer::DebugMarker if !has_debug_marker => None,
@@ -230,63 +230,6 @@ pub(crate) unsafe fn resolve_next(
     })
 }
 
-fn erase(hook: *const ()) -> vk::PFN_vkVoidFunction {
-    // SAFETY: it is a function's address, and the loader casts it back to that function's type.
-    unsafe { mem::transmute::<*const (), vk::PFN_vkVoidFunction>(hook) }
-}
-
-fn find(name: &CStr) -> Option<&'static Command> {
+pub(super) fn find(name: &CStr) -> Option<&'static Command> {
     COMMANDS.iter().find(|command| command.name == name)
-}
-
-pub(crate) unsafe extern "system" fn get_instance_proc_addr(
-    handle: vk::Instance,
-    name: *const c_char,
-) -> vk::PFN_vkVoidFunction {
-    // SAFETY: the name is a C string.
-    let wanted = unsafe { CStr::from_ptr(name) };
-    let hook = match wanted.to_bytes() {
-        b"vkGetInstanceProcAddr" => return erase(get_instance_proc_addr as _),
-        b"vkGetDeviceProcAddr" => return erase(get_device_proc_addr as _),
-        b"vkCreateInstance" => return erase(instance::create as _),
-        b"vkCreateDevice" => return erase(device::create as _),
-        b"vkDestroyInstance" => Some(instance::destroy as _),
-        b"vkEnumerateDeviceExtensionProperties" => Some(instance::enumerate_device_extensions as _),
-        _ => surfaces::hook(wanted).or_else(|| find(wanted).map(|command| (command.hook)())),
-    };
-    if handle.is_null() {
-        return None;
-    }
-    // SAFETY: the instance is live, and the question is the caller's own.
-    let (instance, next) = unsafe {
-        let instance = Instance::of(handle)?;
-        (instance, (instance.next)(handle, name))
-    };
-    let provided =
-        || instance.has_debug_utils && find(wanted).is_some_and(|it| it.offer == Offer::DebugUtils);
-    hook.filter(|_| next.is_some() || provided())
-        .map_or(next, erase)
-}
-
-pub(crate) unsafe extern "system" fn get_device_proc_addr(
-    handle: vk::Device,
-    name: *const c_char,
-) -> vk::PFN_vkVoidFunction {
-    // SAFETY: the device is live and the name is a C string.
-    let (device, wanted) = unsafe { (Device::of(handle), CStr::from_ptr(name)) };
-    if wanted == c"vkGetDeviceProcAddr" {
-        return erase(get_device_proc_addr as _);
-    }
-    if device.hidden.contains(&wanted) {
-        return None;
-    }
-    // SAFETY: the question is the caller's own.
-    let next = unsafe { (device.resolver)(handle, name) };
-    let hooked = find(wanted).filter(|command| match command.offer {
-        Offer::Forwarded => next.is_some(),
-        Offer::DebugUtils => next.is_some() || device.instance.has_debug_utils,
-        Offer::DebugMarker => next.is_some() || device.enabled.debug_marker,
-        Offer::Action => next.is_some() && device.enabled.dynamic_rendering,
-    });
-    hooked.map_or(next, |command| erase((command.hook)()))
 }

@@ -1,13 +1,12 @@
 //! Pipelines, shaders and their caches.
 
-use ash::vk;
+use ash::vk::{self, PipelineCache as Cache};
 use orbit_shared_mem::vulkan::Function;
 
-use super::{Timer, timed_hooks};
-use crate::device::Device;
+use super::timed::timed_hooks;
 use crate::ffi::Opaque;
-
-type Cache = vk::PipelineCache;
+use crate::registry::DeviceState;
+use crate::timer::Timer;
 
 timed_hooks! {
     graphics_pipelines(handle: vk::Device, cache: Cache, count: u32, infos: Opaque,

@@ -6,15 +6,17 @@ use std::{mem, ptr};
 use ash::vk;
 use orbit_shared_mem::vulkan::{Untimed, write_text};
 
-use super::clock::{self, Clock};
-use super::queries::Queries;
-use super::{DEVICES, Device, Enabled, Family, Gpu};
+use super::commands;
+use crate::device::clock::{self, Clock};
+use crate::device::queries::Queries;
+use crate::device::{Device, Enabled, Family, Gpu};
 use crate::ffi::{Chain, Extensions, array};
+use crate::handle_map::Table;
 use crate::instance::{Instance, resolve};
 use crate::loader::{self, dispatch_key};
+use crate::process;
 use crate::queue::Queue;
-use crate::table::Table;
-use crate::{commands, process};
+use crate::registry::{DEVICES, DeviceState};
 
 const HOST_RESET: &CStr = c"vkResetQueryPool";
 const HOST_RESET_EXT: &CStr = c"vkResetQueryPoolEXT";
@@ -121,7 +123,9 @@ impl Request<'_> {
         for info in self.queues {
             let family = self.families.get(info.queue_family_index as usize);
             let abilities = family.map(|it| it.queue_flags).unwrap_or_default();
-            queues.extend((0..info.queue_count).map(|index| Queue::new(info, index, abilities)));
+            for index in 0..info.queue_count {
+                queues.push(Queue::new(info, index, abilities, queues.len()));
+            }
         }
         queues
     }
@@ -174,7 +178,7 @@ fn copies(family: &vk::QueueFamilyProperties) -> bool {
         .intersects(vk::QueueFlags::GRAPHICS | vk::QueueFlags::COMPUTE)
 }
 
-pub(crate) unsafe extern "system" fn create(
+pub(super) unsafe extern "system" fn create(
     gpu: vk::PhysicalDevice,
     info: &vk::DeviceCreateInfo,
     allocator: *const vk::AllocationCallbacks,
@@ -249,6 +253,7 @@ unsafe fn try_create(
         let reset_queries = (function(HOST_RESET_EXT).or_else(|| function(HOST_RESET)))
             .filter(|_| host_reset != HostReset::No)
             .map(|function| mem::transmute_copy(&function));
+        let queues = request.create_queues();
         let device = Device {
             vk: ash::Device::load_with(
                 |name| function(name).map_or(ptr::null(), |it| it as _),
@@ -266,9 +271,7 @@ unsafe fn try_create(
                 .map(|index| request.family(index, reset_queries.is_some()))
                 .collect(),
             forks: process::forks(),
-            queues: request.create_queues(),
             queries: Queries::new(),
-            pools: Table::new(),
             view_masks: Table::new(),
             objects: Default::default(),
             signals: Default::default(),
@@ -282,7 +285,13 @@ unsafe fn try_create(
             process::create_ring();
             device.listener();
         });
-        DEVICES.insert(dispatch_key(handle), Box::new(device));
+        let pools = Table::new();
+        let state = DeviceState {
+            device,
+            queues,
+            pools,
+        };
+        DEVICES.insert(dispatch_key(handle), Box::new(state));
     }
     Some(result)
 }

@@ -2,9 +2,8 @@
 
 use ash::vk;
 
-use super::Buffer;
-use crate::device::Device;
 use crate::ffi::{self, Opaque};
+use crate::registry::{DeviceState, record};
 
 const _: () =
     assert!(size_of::<vk::DebugUtilsLabelEXT>() == size_of::<vk::DebugMarkerMarkerInfoEXT>());
@@ -14,7 +13,7 @@ const _: () =
 /// # Safety
 /// The label's name must be null or a C string.
 #[inline(always)]
-pub(crate) unsafe fn read<'a>(label: Option<&'a vk::DebugUtilsLabelEXT>) -> ([u8; 4], &'a [u8]) {
+pub(super) unsafe fn read<'a>(label: Option<&'a vk::DebugUtilsLabelEXT>) -> ([u8; 4], &'a [u8]) {
     let Some(label) = label else {
         return Default::default();
     };
@@ -28,28 +27,28 @@ pub(crate) unsafe fn read<'a>(label: Option<&'a vk::DebugUtilsLabelEXT>) -> ([u8
     (color, unsafe { ffi::text(label.p_label_name) })
 }
 
-pub(crate) unsafe extern "system" fn begin<const C: usize>(
+pub(super) unsafe extern "system" fn begin<const C: usize>(
     handle: vk::CommandBuffer,
     label: Option<&vk::DebugUtilsLabelEXT>,
 ) {
     // SAFETY: the game is recording this buffer, and the label is valid during the call.
-    let device = unsafe { Buffer::record(handle, |recorder| recorder.begin_label(|| read(label))) };
+    let device = unsafe { record(handle, |recorder| recorder.begin_label(|| read(label))) };
     down!(device, C(handle, label))
 }
 
-pub(crate) unsafe extern "system" fn end<const C: usize>(handle: vk::CommandBuffer) {
+pub(super) unsafe extern "system" fn end<const C: usize>(handle: vk::CommandBuffer) {
     // SAFETY: the game is recording this buffer.
-    let device = unsafe { Buffer::record(handle, |recorder| recorder.end_label()) };
+    let device = unsafe { record(handle, |recorder| recorder.end_label()) };
     down!(device, C(handle))
 }
 
 /// An inserted label has no duration. The hook exists for drivers without the extension, and serves
 /// queues as well: their handles are passed alike.
-pub(crate) unsafe extern "system" fn insert<const C: usize>(
+pub(super) unsafe extern "system" fn insert<const C: usize>(
     handle: vk::CommandBuffer,
     marker: Opaque,
 ) {
     // SAFETY: the handle is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     down!(device, C(handle, marker))
 }

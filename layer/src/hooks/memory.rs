@@ -1,32 +1,17 @@
 //! Device memory: the calls, and how much is in use.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ash::vk;
-use orbit_shared_mem::vulkan::{Function, Memory, kind};
-use orbit_shared_mem::{Ring, now_ns};
-use rustc_hash::FxHashMap;
+use orbit_shared_mem::vulkan::Function;
 
-use super::{Timer, timed_hooks};
+use super::timed::timed_hooks;
 use crate::device::Device;
+use crate::device::allocations::{Allocations, DEVICE_LOCAL, HOST, publish};
 use crate::ffi::Opaque;
 use crate::process::lock;
-
-static DEVICE_LOCAL: AtomicU64 = AtomicU64::new(0);
-static HOST: AtomicU64 = AtomicU64::new(0);
-
-/// Each allocation's size, and the total that it counts towards.
-pub(crate) type Allocations = FxHashMap<vk::DeviceMemory, (u64, &'static AtomicU64)>;
-
-pub(crate) fn publish(ring: &Ring) {
-    let memory = Memory {
-        time_ns: now_ns(),
-        device_local: DEVICE_LOCAL.load(Relaxed),
-        host: HOST.load(Relaxed),
-    };
-    ring.write(kind::MEMORY, &memory, &[]);
-}
+use crate::registry::DeviceState;
+use crate::timer::Timer;
 
 /// Changes a device's allocations, and publishes the totals before another thread changes them.
 fn update<R>(device: &Device, change: impl FnOnce(&mut Allocations) -> R) -> R {
@@ -39,7 +24,7 @@ fn update<R>(device: &Device, change: impl FnOnce(&mut Allocations) -> R) -> R {
 }
 
 /// Counts what the game leaked as freed with its device.
-pub(crate) fn release_all(device: &Device) {
+pub(super) fn release_all(device: &Device) {
     update(device, |allocations| {
         for (_, (size, total)) in allocations.drain() {
             total.fetch_sub(size, Relaxed);
@@ -47,14 +32,14 @@ pub(crate) fn release_all(device: &Device) {
     });
 }
 
-pub(crate) unsafe extern "system" fn allocate<const C: usize>(
+pub(super) unsafe extern "system" fn allocate<const C: usize>(
     handle: vk::Device,
     info: &vk::MemoryAllocateInfo,
     allocator: Opaque,
     created: *mut vk::DeviceMemory,
 ) -> vk::Result {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let result = Timer::start(device, Function::AllocateMemory, info.allocation_size)
         .time(|| down!(device, C(handle, info, allocator, created) -> vk::Result));
     device.on_success(result, || {
@@ -71,13 +56,13 @@ pub(crate) unsafe extern "system" fn allocate<const C: usize>(
     })
 }
 
-pub(crate) unsafe extern "system" fn free<const C: usize>(
+pub(super) unsafe extern "system" fn free<const C: usize>(
     handle: vk::Device,
     memory: vk::DeviceMemory,
     allocator: Opaque,
 ) {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let release = |allocations: &mut Allocations| {
         let (size, total) = allocations.remove(&memory)?;
         total.fetch_sub(size, Relaxed);
@@ -99,7 +84,7 @@ unsafe fn mapped(handle: vk::Device, memory: vk::DeviceMemory, offset: u64, size
         return size;
     }
     // SAFETY: the caller's promise.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let whole = device.guard(|| Some(lock(&device.allocations).get(&memory)?.0));
     whole.flatten().unwrap_or(0).saturating_sub(offset)
 }

@@ -2,23 +2,12 @@
 
 use ash::vk::{self, Handle};
 
-use super::{Buffer, Place};
-use crate::device::Device;
-use crate::device::objects::{self, Pass};
+use super::objects;
+use crate::device::objects::Pass;
+use crate::device::{Device, view_count};
 use crate::ffi::{Chain, Opaque, array};
-
-/// How many queries a timestamp takes under a view mask.
-pub(super) fn view_count(mask: u32) -> u32 {
-    mask.count_ones().max(1)
-}
-
-/// How many queries a timestamp takes in a subpass.
-pub(super) fn views(device: &Device, pass: vk::RenderPass, subpass: u32) -> u32 {
-    let masks = device.view_masks.get(pass.as_raw());
-    // SAFETY: the game is using the render pass, so it cannot be destroying it.
-    let mask = masks.and_then(|masks| unsafe { masks.as_ref() }.get(subpass as usize).copied());
-    view_count(mask.unwrap_or(0))
-}
+use crate::recording::Place;
+use crate::registry::{DeviceState, record};
 
 fn remember_masks(device: &Device, pass: vk::RenderPass, masks: Vec<u32>) {
     if masks.iter().any(|&mask| mask != 0) {
@@ -26,14 +15,14 @@ fn remember_masks(device: &Device, pass: vk::RenderPass, masks: Vec<u32>) {
     }
 }
 
-pub(crate) unsafe extern "system" fn create<const C: usize>(
+pub(super) unsafe extern "system" fn create<const C: usize>(
     handle: vk::Device,
     info: &vk::RenderPassCreateInfo,
     allocator: Opaque,
     created: *mut vk::RenderPass,
 ) -> vk::Result {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let result = down!(device, C(handle, info, allocator, created) -> vk::Result);
     // SAFETY: the create info is valid during the call, and success has filled in the handle.
     device.on_success(result, || unsafe {
@@ -43,14 +32,14 @@ pub(crate) unsafe extern "system" fn create<const C: usize>(
     })
 }
 
-pub(crate) unsafe extern "system" fn create2<const C: usize>(
+pub(super) unsafe extern "system" fn create2<const C: usize>(
     handle: vk::Device,
     info: &vk::RenderPassCreateInfo2,
     allocator: Opaque,
     created: *mut vk::RenderPass,
 ) -> vk::Result {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let result = down!(device, C(handle, info, allocator, created) -> vk::Result);
     // SAFETY: the create info is valid during the call, and success has filled in the handle.
     device.on_success(result, || unsafe {
@@ -63,13 +52,13 @@ pub(crate) unsafe extern "system" fn create2<const C: usize>(
     })
 }
 
-pub(crate) unsafe extern "system" fn destroy<const C: usize>(
+pub(super) unsafe extern "system" fn destroy<const C: usize>(
     handle: vk::Device,
     pass: vk::RenderPass,
     allocator: Opaque,
 ) {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     // SAFETY: the game has finished with the render pass.
     drop(unsafe { device.view_masks.remove(pass.as_raw()) });
     objects::forget(device, pass);
@@ -87,7 +76,7 @@ unsafe fn begin_pass(
     unsafe {
         let imageless = Chain::new(info.p_next).find::<vk::RenderPassAttachmentBeginInfo>();
         let views = imageless.map_or(&[][..], |it| array(it.p_attachments, it.attachment_count));
-        Buffer::record(handle, |recorder| {
+        record(handle, |recorder| {
             recorder.begin_pass(Pass {
                 render_pass: info.render_pass,
                 framebuffer: info.framebuffer,
@@ -99,7 +88,7 @@ unsafe fn begin_pass(
     }
 }
 
-pub(crate) unsafe extern "system" fn begin<const C: usize>(
+pub(super) unsafe extern "system" fn begin<const C: usize>(
     handle: vk::CommandBuffer,
     info: &vk::RenderPassBeginInfo,
     contents: vk::SubpassContents,
@@ -109,7 +98,7 @@ pub(crate) unsafe extern "system" fn begin<const C: usize>(
     down!(device, C(handle, info, contents))
 }
 
-pub(crate) unsafe extern "system" fn begin2<const C: usize>(
+pub(super) unsafe extern "system" fn begin2<const C: usize>(
     handle: vk::CommandBuffer,
     info: &vk::RenderPassBeginInfo,
     subpass: &vk::SubpassBeginInfo,
@@ -119,26 +108,26 @@ pub(crate) unsafe extern "system" fn begin2<const C: usize>(
     down!(device, C(handle, info, subpass))
 }
 
-pub(crate) unsafe extern "system" fn next<const C: usize>(
+pub(super) unsafe extern "system" fn next<const C: usize>(
     handle: vk::CommandBuffer,
     contents: vk::SubpassContents,
 ) {
     // SAFETY: the game is recording this buffer.
-    let device = unsafe { Buffer::record(handle, |it| it.next_subpass(contents)) };
+    let device = unsafe { record(handle, |it| it.next_subpass(contents)) };
     down!(device, C(handle, contents))
 }
 
-pub(crate) unsafe extern "system" fn next2<const C: usize>(
+pub(super) unsafe extern "system" fn next2<const C: usize>(
     handle: vk::CommandBuffer,
     begin: &vk::SubpassBeginInfo,
     end: Opaque,
 ) {
     // SAFETY: the game is recording this buffer.
-    let device = unsafe { Buffer::record(handle, |it| it.next_subpass(begin.contents)) };
+    let device = unsafe { record(handle, |it| it.next_subpass(begin.contents)) };
     down!(device, C(handle, begin, end))
 }
 
-pub(crate) unsafe extern "system" fn begin_rendering<const C: usize>(
+pub(super) unsafe extern "system" fn begin_rendering<const C: usize>(
     handle: vk::CommandBuffer,
     info: &vk::RenderingInfo,
 ) {
@@ -155,7 +144,7 @@ pub(crate) unsafe extern "system" fn begin_rendering<const C: usize>(
     let device = unsafe {
         let colors = array(info.p_color_attachments, info.color_attachment_count);
         let attachments = colors.iter().chain(info.p_depth_attachment.as_ref());
-        Buffer::record(handle, |recorder| {
+        record(handle, |recorder| {
             if has(vk::RenderingFlags::RESUMING) {
                 recorder.resume_pass();
             } else {
@@ -176,18 +165,18 @@ pub(crate) unsafe extern "system" fn begin_rendering<const C: usize>(
 unsafe fn end_pass(handle: vk::CommandBuffer, down: impl FnOnce(&Device)) {
     // SAFETY: the caller's promise.
     unsafe {
-        down(Buffer::record(handle, |recorder| recorder.ending_pass()));
-        Buffer::record(handle, |recorder| recorder.ended_pass());
+        down(record(handle, |recorder| recorder.ending_pass()));
+        record(handle, |recorder| recorder.ended_pass());
     }
 }
 
-pub(crate) unsafe extern "system" fn end<const C: usize>(handle: vk::CommandBuffer) {
+pub(super) unsafe extern "system" fn end<const C: usize>(handle: vk::CommandBuffer) {
     let down = |device: &Device| down!(device, C(handle));
     // SAFETY: the game is recording this buffer.
     unsafe { end_pass(handle, down) }
 }
 
-pub(crate) unsafe extern "system" fn end2<const C: usize>(handle: vk::CommandBuffer, info: Opaque) {
+pub(super) unsafe extern "system" fn end2<const C: usize>(handle: vk::CommandBuffer, info: Opaque) {
     let down = |device: &Device| down!(device, C(handle, info));
     // SAFETY: the game is recording this buffer.
     unsafe { end_pass(handle, down) }

@@ -3,31 +3,31 @@
 use ash::vk;
 use orbit_shared_mem::vulkan::{Function, Step};
 
-use super::batch::Batch;
-use crate::device::Device;
+use super::labels;
 use crate::ffi::array;
-use crate::recording::labels;
+use crate::queue::{self, Batch};
+use crate::registry::DeviceState;
 
-pub(crate) unsafe extern "system" fn get<const C: usize>(
+pub(super) unsafe extern "system" fn get<const C: usize>(
     handle: vk::Device,
     family: u32,
     index: u32,
     queue: *mut vk::Queue,
 ) {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     down!(device, C(handle, family, index, queue));
     // SAFETY: the call has filled in the handle.
     device.remember_queue((family, Default::default(), index), unsafe { *queue });
 }
 
-pub(crate) unsafe extern "system" fn get2<const C: usize>(
+pub(super) unsafe extern "system" fn get2<const C: usize>(
     handle: vk::Device,
     info: &vk::DeviceQueueInfo2,
     queue: *mut vk::Queue,
 ) {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     down!(device, C(handle, info, queue));
     let identity = (info.queue_family_index, info.flags, info.queue_index);
     // SAFETY: the call has filled in the handle.
@@ -44,13 +44,13 @@ unsafe fn submit_batches<B: Batch, const C: usize>(
     fence: vk::Fence,
 ) -> vk::Result {
     // SAFETY: the caller's promise.
-    let (device, batches) = unsafe { (Device::of(queue), array(batches, count)) };
+    let (device, batches) = unsafe { (DeviceState::of(queue), array(batches, count)) };
     let down = |batches: &[B], fence: vk::Fence| down!(device, C(queue, batches.len() as u32, batches.as_ptr(), fence) -> vk::Result);
     // SAFETY: the caller's promise.
-    unsafe { super::submit::submit(device, queue, function, batches, fence, down) }
+    unsafe { queue::submit(device, device.queue(queue), function, batches, fence, down) }
 }
 
-pub(crate) unsafe extern "system" fn submit<const C: usize>(
+pub(super) unsafe extern "system" fn submit<const C: usize>(
     queue: vk::Queue,
     count: u32,
     batches: *const vk::SubmitInfo,
@@ -60,7 +60,7 @@ pub(crate) unsafe extern "system" fn submit<const C: usize>(
     unsafe { submit_batches::<_, C>(Function::QueueSubmit, queue, count, batches, fence) }
 }
 
-pub(crate) unsafe extern "system" fn submit2<const C: usize>(
+pub(super) unsafe extern "system" fn submit2<const C: usize>(
     queue: vk::Queue,
     count: u32,
     batches: *const vk::SubmitInfo2,
@@ -70,21 +70,21 @@ pub(crate) unsafe extern "system" fn submit2<const C: usize>(
     unsafe { submit_batches::<_, C>(Function::QueueSubmit2, queue, count, batches, fence) }
 }
 
-pub(crate) unsafe extern "system" fn begin_label<const C: usize>(
+pub(super) unsafe extern "system" fn begin_label<const C: usize>(
     handle: vk::Queue,
     label: Option<&vk::DebugUtilsLabelEXT>,
 ) {
     // SAFETY: the queue is live, and the label is valid during the call.
-    let (device, (color, name)) = unsafe { (Device::of(handle), labels::read(label)) };
+    let (device, (color, name)) = unsafe { (DeviceState::of(handle), labels::read(label)) };
     if let Some(queue) = device.queue(handle) {
         device.guard(|| queue.label(device, Step::QueueLabelBegin(color, name)));
     }
     down!(device, C(handle, label))
 }
 
-pub(crate) unsafe extern "system" fn end_label<const C: usize>(handle: vk::Queue) {
+pub(super) unsafe extern "system" fn end_label<const C: usize>(handle: vk::Queue) {
     // SAFETY: the queue is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     if let Some(queue) = device.queue(handle) {
         device.guard(|| queue.label(device, Step::QueueLabelEnd));
     }

@@ -2,20 +2,14 @@
 
 use ash::vk::{self, Handle};
 use orbit_shared_mem::vulkan::{Function, Present, kind};
-use rustc_hash::FxHashMap;
 
-use super::{Timer, timed_hooks};
-use crate::device::{Device, objects};
+use super::objects;
+use super::timed::timed_hooks;
+use crate::device::{Device, Swapchain};
 use crate::ffi::{Opaque, array};
 use crate::process::lock;
-
-pub(crate) type Swapchains = FxHashMap<vk::SwapchainKHR, Swapchain>;
-
-pub(crate) struct Swapchain {
-    /// Its next present, but for the times.
-    present: Present,
-    images: Vec<vk::Image>,
-}
+use crate::registry::DeviceState;
+use crate::timer::Timer;
 
 fn remember(device: &Device, info: &vk::SwapchainCreateInfoKHR, swapchain: vk::SwapchainKHR) {
     let present = Present {
@@ -29,21 +23,21 @@ fn remember(device: &Device, info: &vk::SwapchainCreateInfoKHR, swapchain: vk::S
     lock(&device.swapchains).insert(swapchain, Swapchain { present, images });
 }
 
-pub(crate) unsafe extern "system" fn create<const C: usize>(
+pub(super) unsafe extern "system" fn create<const C: usize>(
     handle: vk::Device,
     info: &vk::SwapchainCreateInfoKHR,
     allocator: Opaque,
     created: *mut vk::SwapchainKHR,
 ) -> vk::Result {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let result = Timer::start(device, Function::CreateSwapchainKHR, 0)
         .time(|| down!(device, C(handle, info, allocator, created) -> vk::Result));
     // SAFETY: success has filled in the handle.
     device.on_success(result, || remember(device, info, unsafe { *created }))
 }
 
-pub(crate) unsafe extern "system" fn create_shared<const C: usize>(
+pub(super) unsafe extern "system" fn create_shared<const C: usize>(
     handle: vk::Device,
     count: u32,
     infos: *const vk::SwapchainCreateInfoKHR,
@@ -51,7 +45,7 @@ pub(crate) unsafe extern "system" fn create_shared<const C: usize>(
     created: *mut vk::SwapchainKHR,
 ) -> vk::Result {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let result = down!(device, C(handle, count, infos, allocator, created) -> vk::Result);
     device.on_success(result, || {
         // SAFETY: there are `count` infos, and success has filled in as many handles.
@@ -60,13 +54,13 @@ pub(crate) unsafe extern "system" fn create_shared<const C: usize>(
     })
 }
 
-pub(crate) unsafe extern "system" fn destroy<const C: usize>(
+pub(super) unsafe extern "system" fn destroy<const C: usize>(
     handle: vk::Device,
     swapchain: vk::SwapchainKHR,
     allocator: Opaque,
 ) {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let state = device.guard(|| lock(&device.swapchains).remove(&swapchain));
     for image in state.flatten().into_iter().flat_map(|state| state.images) {
         objects::forget(device, image);
@@ -78,14 +72,14 @@ pub(crate) unsafe extern "system" fn destroy<const C: usize>(
 }
 
 /// Names the images, so that a render pass into one says where it draws.
-pub(crate) unsafe extern "system" fn get_images<const C: usize>(
+pub(super) unsafe extern "system" fn get_images<const C: usize>(
     handle: vk::Device,
     swapchain: vk::SwapchainKHR,
     count: *mut u32,
     images: *mut vk::Image,
 ) -> vk::Result {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let result = down!(device, C(handle, swapchain, count, images) -> vk::Result);
     device.on_success(result, || {
         // SAFETY: success has filled in the count, and that many images unless there is no array.
@@ -120,7 +114,7 @@ fn time_acquire(
     result
 }
 
-pub(crate) unsafe extern "system" fn acquire<const C: usize>(
+pub(super) unsafe extern "system" fn acquire<const C: usize>(
     handle: vk::Device,
     swapchain: vk::SwapchainKHR,
     timeout: u64,
@@ -129,29 +123,29 @@ pub(crate) unsafe extern "system" fn acquire<const C: usize>(
     index: Opaque,
 ) -> vk::Result {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let down =
         || down!(device, C(handle, swapchain, timeout, semaphore, fence, index) -> vk::Result);
     time_acquire(device, Function::AcquireNextImageKHR, timeout, down)
 }
 
-pub(crate) unsafe extern "system" fn acquire2<const C: usize>(
+pub(super) unsafe extern "system" fn acquire2<const C: usize>(
     handle: vk::Device,
     info: &vk::AcquireNextImageInfoKHR,
     index: Opaque,
 ) -> vk::Result {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let down = || down!(device, C(handle, info, index) -> vk::Result);
     time_acquire(device, Function::AcquireNextImage2KHR, info.timeout, down)
 }
 
-pub(crate) unsafe extern "system" fn present<const C: usize>(
+pub(super) unsafe extern "system" fn present<const C: usize>(
     queue: vk::Queue,
     info: &vk::PresentInfoKHR,
 ) -> vk::Result {
     // SAFETY: the queue is live.
-    let device = unsafe { Device::of(queue) };
+    let device = unsafe { DeviceState::of(queue) };
     let count = info.swapchain_count;
     let mut timer = Timer::start(device, Function::QueuePresentKHR, count.into());
     let result = timer.run(|| down!(device, C(queue, info) -> vk::Result));
@@ -183,12 +177,12 @@ timed_hooks! {
         => LatencySleepNV, 0;
 }
 
-pub(crate) unsafe extern "system" fn anti_lag_update<const C: usize>(
+pub(super) unsafe extern "system" fn anti_lag_update<const C: usize>(
     handle: vk::Device,
     data: Opaque,
 ) {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let _ = Timer::start(device, Function::AntiLagUpdateAMD, 0).time(|| {
         down!(device, C(handle, data));
         vk::Result::SUCCESS

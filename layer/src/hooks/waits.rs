@@ -1,46 +1,16 @@
 //! Waits for the GPU. Each is linked to the submit that it waited for, and tells the layer, at no
 //! cost, that the work is done.
 
-use std::collections::VecDeque;
-
 use ash::vk;
 use orbit_shared_mem::vulkan::Function;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::Timer;
 use crate::device::Device;
+use crate::device::signals::Progress;
 use crate::ffi::{Opaque, array};
 use crate::process::lock;
-use crate::queue::Progress;
-
-/// How many of the latest timeline signals are remembered.
-const MAX_TIMELINE_SIGNALS: usize = 256;
-
-/// Which submit signals what.
-#[derive(Default)]
-pub(crate) struct Signals {
-    /// The position of the queue in its device, and how far it has come when the fence signals.
-    fences: FxHashMap<vk::Fence, (usize, Progress)>,
-    timelines: VecDeque<((vk::Semaphore, u64), u64)>,
-}
-
-impl Signals {
-    pub(crate) fn add_fence(&mut self, fence: vk::Fence, queue: usize, progress: Progress) {
-        self.fences.insert(fence, (queue, progress));
-    }
-
-    pub(crate) fn add_timeline(&mut self, signal: (vk::Semaphore, u64), submit: u64) {
-        if self.timelines.len() == MAX_TIMELINE_SIGNALS {
-            self.timelines.pop_front();
-        }
-        self.timelines.push_back((signal, submit));
-    }
-
-    fn timeline(&self, signal: (vk::Semaphore, u64)) -> Option<u64> {
-        Some(self.timelines.iter().rfind(|it| it.0 == signal)?.1)
-    }
-}
+use crate::registry::DeviceState;
+use crate::timer::Timer;
 
 /// What these fences stand for. It must be read before the wait: afterwards, another thread may
 /// already have reused them for later work.
@@ -57,23 +27,23 @@ fn awaited(device: &Device, fences: &[vk::Fence]) -> SmallVec<[(usize, Progress)
 
 /// Times a wait that, if it succeeds, proves each queue to have come so far.
 fn wait(
+    device: &DeviceState,
     mut timer: Timer,
     awaited: &[(usize, Progress)],
     wait: impl FnOnce() -> vk::Result,
 ) -> vk::Result {
-    let device = timer.device;
     timer.call.submit = awaited.iter().map(|it| it.1.work).max().unwrap_or(0);
     device.on_success(timer.time(wait), || reached(device, awaited))
 }
 
-fn reached(device: &Device, awaited: &[(usize, Progress)]) {
+fn reached(device: &DeviceState, awaited: &[(usize, Progress)]) {
     for &(queue, progress) in awaited {
         device.queues[queue].reached(progress);
     }
     device.collect();
 }
 
-pub(crate) unsafe extern "system" fn wait_for_fences<const C: usize>(
+pub(super) unsafe extern "system" fn wait_for_fences<const C: usize>(
     handle: vk::Device,
     count: u32,
     fences: *const vk::Fence,
@@ -81,24 +51,25 @@ pub(crate) unsafe extern "system" fn wait_for_fences<const C: usize>(
     timeout: u64,
 ) -> vk::Result {
     // SAFETY: the device is live, and the array is valid during the call.
-    let (device, handles) = unsafe { (Device::of(handle), array(fences, count)) };
+    let (device, handles) = unsafe { (DeviceState::of(handle), array(fences, count)) };
     // A wait for any of several fences does not say which one signalled.
     let certain = if all != 0 || count == 1 { handles } else { &[] };
     let timer = Timer::start(device, Function::WaitForFences, count.into());
     let down = || down!(device, C(handle, count, fences, all, timeout) -> vk::Result);
     wait(
+        device,
         timer.unless_polling(timeout == 0),
         &awaited(device, certain),
         down,
     )
 }
 
-pub(crate) unsafe extern "system" fn get_fence_status<const C: usize>(
+pub(super) unsafe extern "system" fn get_fence_status<const C: usize>(
     handle: vk::Device,
     fence: vk::Fence,
 ) -> vk::Result {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let awaited = awaited(device, &[fence]);
     let result = down!(device, C(handle, fence) -> vk::Result);
     device.check(result);
@@ -115,50 +86,50 @@ fn forget(device: &Device, fences: &[vk::Fence]) {
     });
 }
 
-pub(crate) unsafe extern "system" fn reset_fences<const C: usize>(
+pub(super) unsafe extern "system" fn reset_fences<const C: usize>(
     handle: vk::Device,
     count: u32,
     fences: *const vk::Fence,
 ) -> vk::Result {
     // SAFETY: the device is live, and the array is valid during the call.
-    let (device, handles) = unsafe { (Device::of(handle), array(fences, count)) };
+    let (device, handles) = unsafe { (DeviceState::of(handle), array(fences, count)) };
     forget(device, handles);
     down!(device, C(handle, count, fences) -> vk::Result)
 }
 
-pub(crate) unsafe extern "system" fn destroy_fence<const C: usize>(
+pub(super) unsafe extern "system" fn destroy_fence<const C: usize>(
     handle: vk::Device,
     fence: vk::Fence,
     allocator: Opaque,
 ) {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     forget(device, &[fence]);
     down!(device, C(handle, fence, allocator))
 }
 
-pub(crate) unsafe extern "system" fn export_fence<const C: usize>(
+pub(super) unsafe extern "system" fn export_fence<const C: usize>(
     handle: vk::Device,
     info: &vk::FenceGetFdInfoKHR,
     descriptor: Opaque,
 ) -> vk::Result {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     forget(device, &[info.fence]);
     down!(device, C(handle, info, descriptor) -> vk::Result)
 }
 
-pub(crate) unsafe extern "system" fn import_fence<const C: usize>(
+pub(super) unsafe extern "system" fn import_fence<const C: usize>(
     handle: vk::Device,
     info: &vk::ImportFenceFdInfoKHR,
 ) -> vk::Result {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     forget(device, &[info.fence]);
     down!(device, C(handle, info) -> vk::Result)
 }
 
-pub(crate) unsafe extern "system" fn wait_semaphores<const C: usize>(
+pub(super) unsafe extern "system" fn wait_semaphores<const C: usize>(
     handle: vk::Device,
     info: &vk::SemaphoreWaitInfo,
     timeout: u64,
@@ -167,7 +138,7 @@ pub(crate) unsafe extern "system" fn wait_semaphores<const C: usize>(
     // SAFETY: the device is live, and both arrays are valid during the call.
     let (device, semaphores, values) = unsafe {
         (
-            Device::of(handle),
+            DeviceState::of(handle),
             array(info.p_semaphores, count),
             array(info.p_values, count),
         )
@@ -190,7 +161,7 @@ pub(crate) unsafe extern "system" fn wait_semaphores<const C: usize>(
     device.on_success(result, || device.collect())
 }
 
-pub(crate) unsafe extern "system" fn get_query_results<const C: usize>(
+pub(super) unsafe extern "system" fn get_query_results<const C: usize>(
     handle: vk::Device,
     pool: vk::QueryPool,
     first: u32,
@@ -201,35 +172,34 @@ pub(crate) unsafe extern "system" fn get_query_results<const C: usize>(
     flags: vk::QueryResultFlags,
 ) -> vk::Result {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let timer = Timer::start(device, Function::GetQueryPoolResults, count.into());
     let polling = !flags.contains(vk::QueryResultFlags::WAIT);
     let down =
         || down!(device, C(handle, pool, first, count, size, data, stride, flags) -> vk::Result);
-    wait(timer.unless_polling(polling), &[], down)
+    wait(device, timer.unless_polling(polling), &[], down)
 }
 
-pub(crate) unsafe extern "system" fn queue_wait_idle<const C: usize>(
+pub(super) unsafe extern "system" fn queue_wait_idle<const C: usize>(
     queue: vk::Queue,
 ) -> vk::Result {
     // SAFETY: the queue is live.
-    let device = unsafe { Device::of(queue) };
-    let awaited = device
-        .queue(queue)
-        .map(|it| (it.position(device), it.submitted()));
+    let device = unsafe { DeviceState::of(queue) };
+    let awaited = device.queue(queue).map(|it| (it.position, it.submitted()));
     let timer = Timer::start(device, Function::QueueWaitIdle, 0);
     wait(
+        device,
         timer,
         awaited.as_slice(),
         || down!(device, C(queue) -> vk::Result),
     )
 }
 
-pub(crate) unsafe extern "system" fn device_wait_idle<const C: usize>(
+pub(super) unsafe extern "system" fn device_wait_idle<const C: usize>(
     handle: vk::Device,
 ) -> vk::Result {
     // SAFETY: the device is live.
-    let device = unsafe { Device::of(handle) };
+    let device = unsafe { DeviceState::of(handle) };
     let awaited: Vec<_> = device
         .queues
         .iter()
@@ -237,5 +207,10 @@ pub(crate) unsafe extern "system" fn device_wait_idle<const C: usize>(
         .enumerate()
         .collect();
     let timer = Timer::start(device, Function::DeviceWaitIdle, 0);
-    wait(timer, &awaited, || down!(device, C(handle) -> vk::Result))
+    wait(
+        device,
+        timer,
+        &awaited,
+        || down!(device, C(handle) -> vk::Result),
+    )
 }

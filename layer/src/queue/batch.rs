@@ -10,7 +10,7 @@ use crate::ffi::{Chain, Opaque, array};
 
 /// Whether the layer's command buffers can go into a batch.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Shape {
+pub(crate) enum Shape {
     Open,
     /// It has a structure that the layer does not know, which may depend on its buffers. The
     /// layer's go into batches of their own, so they run before any semaphores that it `waits` for.
@@ -24,7 +24,7 @@ pub(super) enum Shape {
 type Node = [u64; 16];
 
 /// All methods rely on the batch being valid, as it is during the game's call.
-pub(super) trait Batch: Copy + Default {
+pub(crate) trait Batch: Copy + Default {
     type Entry: Copy;
 
     fn entries(&self) -> &[Self::Entry];

@@ -2,9 +2,8 @@
 
 mod batch;
 mod fences;
-pub(crate) mod hooks;
-mod kit;
 mod plan;
+mod resources;
 mod results;
 mod submit;
 
@@ -18,10 +17,14 @@ use orbit_shared_mem::vulkan::{Calibration, Part, Step, Timing, Work, kind, writ
 use orbit_shared_mem::{MAX_PAYLOAD, Ring, now_ns};
 use zerocopy::IntoBytes;
 
-use self::kit::{Kit, Workshop};
+pub(crate) use self::batch::Batch;
+use self::plan::HEAD;
+use self::resources::{Kit, Workshop};
+pub(crate) use self::submit::submit;
 use crate::device::Device;
 use crate::device::objects::Pass;
 use crate::device::queries::Chunk;
+use crate::device::signals::Progress;
 use crate::process::lock;
 
 /// Often enough to follow a clock that is being slewed.
@@ -30,24 +33,17 @@ const CALIBRATION_PERIOD_NS: u64 = 100_000_000;
 const MAX_OPEN_LABELS: u32 = 64;
 /// Beyond this many messages waiting for the GPU, work goes untimed.
 const MAX_PENDING: usize = 4096;
-const HEAD: usize = size_of::<Work>();
 const MAX_SPARE_ENTRIES: usize = 64;
 const MAX_SPARE_BYTES: usize = 64 << 10;
 
 /// A queue's family, flags and index.
 pub(crate) type Identity = (u32, vk::DeviceQueueCreateFlags, u32);
 
-/// A point in a queue's work, as submit ids.
-#[derive(Clone, Copy)]
-pub(crate) struct Progress {
-    submit: u64,
-    /// The latest submit up to there that had command buffers.
-    pub(crate) work: u64,
-}
-
 pub(crate) struct Queue {
     /// Unique in the process.
     id: u32,
+    /// Its place among the queues of its device.
+    pub(crate) position: usize,
     pub(crate) identity: Identity,
     default_name: String,
     /// Null until the game fetches the queue.
@@ -96,6 +92,7 @@ impl Queue {
         info: &vk::DeviceQueueCreateInfo,
         index: u32,
         abilities: vk::QueueFlags,
+        position: usize,
     ) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(1);
         let kinds = [
@@ -112,6 +109,7 @@ impl Queue {
         let family = info.queue_family_index;
         Self {
             id: COUNT.fetch_add(1, Relaxed),
+            position,
             identity: (family, info.flags, index),
             default_name: format!("{kind} queue {family}.{index}"),
             handle: AtomicU64::new(0),
@@ -143,14 +141,6 @@ impl Queue {
     /// Returns whether the handle is news.
     pub(crate) fn set_handle(&self, handle: vk::Queue) -> bool {
         self.handle.swap(handle.as_raw(), Relaxed) == 0
-    }
-
-    pub(crate) fn position(&self, device: &Device) -> usize {
-        device
-            .queues
-            .iter()
-            .take_while(|it| it.id != self.id)
-            .count()
     }
 
     pub(crate) fn submitted(&self) -> Progress {
@@ -260,7 +250,7 @@ impl Queue {
     }
 
     /// Opens or closes a queue label.
-    fn label(&self, device: &Device, step: Step) {
+    pub(crate) fn label(&self, device: &Device, step: Step) {
         let state = &mut *lock(&self.state);
         if let Some(ring) = device
             .listener()

@@ -11,13 +11,15 @@
 
 use std::sync::Arc;
 
-use orbit_shared_mem::vulkan::{Step, Tally, Timing, Untimed};
+use orbit_shared_mem::vulkan::{Step, Tally, Timing, Untimed, Work};
 
-use super::HEAD;
 use super::batch::{Joint, Shape};
 use crate::device::objects::Pass;
 use crate::device::queries::{Chunk, Range, Ranges};
 use crate::recording::{Place, Recording};
+
+/// The length of the [`Work`] with which each message begins.
+pub(super) const HEAD: usize = size_of::<Work>();
 
 /// A command of the layer's own. Brackets are the stamps that it takes itself.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -10,10 +10,10 @@ use orbit_shared_mem::vulkan::{Function, MAX_MESSAGE, Step, Tally, Timing, Untim
 use super::batch::{Batch, Spliced};
 use super::plan::{Mode, Submitted};
 use super::{Entry, MAX_PENDING, Queue, State, unless_leaked};
-use crate::calls::Timer;
 use crate::device::Device;
 use crate::process::lock;
 use crate::recording::{Buffer, Recording};
+use crate::timer::Timer;
 
 /// The game's own waits usually show what has finished. The layer adds a submit just for a fence
 /// only when this many submits, or one this old, are still unaccounted for.
@@ -44,9 +44,9 @@ struct Prepared<B: Batch> {
 ///
 /// # Safety
 /// The arguments must be valid for a submit.
-pub(super) unsafe fn submit<B: Batch>(
+pub(crate) unsafe fn submit<B: Batch>(
     device: &Device,
-    handle: vk::Queue,
+    queue: Option<&Queue>,
     function: Function,
     batches: &[B],
     fence: vk::Fence,
@@ -54,7 +54,7 @@ pub(super) unsafe fn submit<B: Batch>(
 ) -> vk::Result {
     let count: usize = batches.iter().map(|batch| batch.entries().len()).sum();
     let mut timer = Timer::start(device, function, count as u64);
-    let Some(queue) = device.queue(handle).filter(|_| !device.is_inherited()) else {
+    let Some(queue) = queue.filter(|_| !device.is_inherited()) else {
         return timer.time(|| down(batches, fence));
     };
     let state = &mut *lock(&queue.state);
@@ -196,7 +196,7 @@ impl Queue {
         }
         let progress = self.submitted();
         if !fence.is_null() {
-            lock(&device.signals).add_fence(fence, self.position(device), progress);
+            lock(&device.signals).add_fence(fence, self.position, progress);
         }
         if timer.ring.is_some() {
             for signal in batches

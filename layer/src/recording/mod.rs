@@ -3,10 +3,6 @@
 //! Vulkan lets one thread at a time use a command pool and its buffers, and all state here
 //! belongs to a pool or a buffer, so recording threads share no lock.
 
-pub(crate) mod actions;
-pub(crate) mod buffers;
-pub(crate) mod labels;
-pub(crate) mod passes;
 mod recorder;
 
 use std::cell::UnsafeCell;
@@ -18,21 +14,21 @@ use orbit_shared_mem::vulkan::{Tally, Untimed};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use self::recorder::Recorder;
+pub(crate) use self::recorder::Recorder;
 use crate::device::Device;
 use crate::device::objects::Pass;
 use crate::device::queries::{Chunk, Cursor, Ranges};
-use crate::table::Table;
+use crate::handle_map::Table;
 
-static BUFFERS: Table<Buffer, 4096> = Table::new();
+pub(crate) static BUFFERS: Table<Buffer, 4096> = Table::new();
 
 pub(crate) struct Pool {
     /// Why no buffer of this pool may hold timestamps.
-    untimed: Option<Untimed>,
+    pub(crate) untimed: Option<Untimed>,
     /// Whether two queues could run one of its buffers at once.
-    several_queues: bool,
-    cursor: Cursor,
-    buffers: FxHashMap<vk::CommandBuffer, NonNull<Buffer>>,
+    pub(crate) several_queues: bool,
+    pub(crate) cursor: Cursor,
+    pub(crate) buffers: FxHashMap<vk::CommandBuffer, NonNull<Buffer>>,
 }
 
 pub(crate) struct Buffer {
@@ -40,7 +36,7 @@ pub(crate) struct Buffer {
     pool: NonNull<Pool>,
     secondary: bool,
     pub(crate) name: Mutex<Vec<u8>>,
-    recording: UnsafeCell<Recording>,
+    pub(crate) recording: UnsafeCell<Recording>,
 }
 
 /// Where a command buffer stands with respect to render passes.
@@ -81,7 +77,7 @@ pub(crate) struct Recording {
 
 impl Recording {
     /// Reads a little of everything that clearing it will touch.
-    fn warm(&self) {
+    pub(crate) fn warm(&self) {
         let chunk = self.chunks.first().map(Arc::strong_count);
         let sizes = (
             self.script.len(),
@@ -93,7 +89,7 @@ impl Recording {
     }
 
     /// Releases the queries, and keeps allocations of an ordinary size for the next recording.
-    fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         fn emptied<T>(items: &mut Vec<T>) -> Vec<T> {
             items.clear();
             items.shrink_to((16 << 10) / size_of::<T>());
@@ -108,6 +104,20 @@ impl Recording {
 }
 
 impl Buffer {
+    pub(crate) fn new(
+        device: &'static Device,
+        pool: NonNull<Pool>,
+        level: vk::CommandBufferLevel,
+    ) -> Self {
+        Self {
+            device,
+            pool,
+            secondary: level == vk::CommandBufferLevel::SECONDARY,
+            name: Default::default(),
+            recording: Default::default(),
+        }
+    }
+
     /// # Safety
     /// The buffer must not be freed during `'a`.
     #[inline]
@@ -124,29 +134,28 @@ impl Buffer {
         unsafe { &*self.recording.get() }
     }
 
-    /// Lets `work` change a buffer's recording, and returns the buffer's device.
-    ///
     /// # Safety
-    /// The buffer must be live, and the calling hook must have sole use of it and of its pool.
+    /// The calling hook must have sole use of the buffer and of its pool while the result lives.
     #[inline(always)]
-    unsafe fn record(
-        handle: vk::CommandBuffer,
-        work: impl FnOnce(&mut Recorder),
-    ) -> &'static Device {
+    pub(crate) unsafe fn recorder(&self, handle: vk::CommandBuffer) -> Recorder<'_> {
         // SAFETY: the caller's promise.
         unsafe {
-            let Some(buffer) = Self::of(handle) else {
-                return Device::of(handle);
-            };
-            let mut recorder = Recorder {
+            Recorder {
                 handle,
-                secondary: buffer.secondary,
-                device: buffer.device,
-                pool: &mut *buffer.pool.as_ptr(),
-                recording: &mut *buffer.recording.get(),
-            };
-            buffer.device.guard(|| work(&mut recorder));
-            buffer.device
+                secondary: self.secondary,
+                device: self.device,
+                pool: &mut *self.pool.as_ptr(),
+                recording: &mut *self.recording.get(),
+            }
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        for buffer in self.buffers.keys() {
+            // SAFETY: buffers end with their pool.
+            drop(unsafe { BUFFERS.remove(buffer.as_raw()) });
         }
     }
 }

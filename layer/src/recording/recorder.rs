@@ -61,17 +61,17 @@ pub(super) struct Progress {
     subpass: u32,
 }
 
-pub(super) struct Recorder<'a> {
+pub(crate) struct Recorder<'a> {
     pub(super) handle: vk::CommandBuffer,
-    pub(super) secondary: bool,
+    pub(crate) secondary: bool,
     pub(super) device: &'static Device,
     pub(super) pool: &'a mut Pool,
-    pub(super) recording: &'a mut Recording,
+    pub(crate) recording: &'a mut Recording,
 }
 
 impl Recorder<'_> {
     /// `inherited_views` is set for a secondary buffer that continues a render pass.
-    pub(super) fn begin(
+    pub(crate) fn begin(
         &mut self,
         usage: vk::CommandBufferUsageFlags,
         inherited_views: Option<u32>,
@@ -109,7 +109,7 @@ impl Recorder<'_> {
         }
     }
 
-    pub(super) fn end(&mut self) {
+    pub(crate) fn end(&mut self) {
         // Outside a capture, a buffer without queries stays without, and so needs no resets. If it
         // has to be timed later, that is done from outside.
         let recording = &*self.recording;
@@ -125,7 +125,7 @@ impl Recorder<'_> {
     }
 
     #[inline]
-    pub(super) fn act(&mut self) {
+    pub(crate) fn act(&mut self) {
         if self.recording.place == Place::Undecided {
             self.recording.place = Place::Outside;
         }
@@ -133,7 +133,7 @@ impl Recorder<'_> {
 
     /// `read` gives the colour and the name, which an idle layer mostly does not need.
     #[inline(always)]
-    pub(super) fn begin_label<'a>(&mut self, read: impl FnOnce() -> ([u8; 4], &'a [u8])) {
+    pub(crate) fn begin_label<'a>(&mut self, read: impl FnOnce() -> ([u8; 4], &'a [u8])) {
         if !self.is_listing() {
             return self.count(LABEL_BEGIN);
         }
@@ -142,7 +142,7 @@ impl Recorder<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn end_label(&mut self) {
+    pub(crate) fn end_label(&mut self) {
         if !self.is_listing() {
             return self.count(LABEL_END);
         }
@@ -156,7 +156,7 @@ impl Recorder<'_> {
     }
 
     /// Before a render pass begins, unless it resumes.
-    pub(super) fn begin_pass(&mut self, pass: Pass) {
+    pub(crate) fn begin_pass(&mut self, pass: Pass) {
         self.move_to(Place::Outside);
         self.recording.progress.render_pass = pass.render_pass;
         self.recording.progress.subpass = 0;
@@ -166,7 +166,7 @@ impl Recorder<'_> {
         }
     }
 
-    pub(super) fn resume_pass(&mut self) {
+    pub(crate) fn resume_pass(&mut self) {
         if self.recording.place != Place::Undecided {
             return;
         }
@@ -177,24 +177,24 @@ impl Recorder<'_> {
         }
     }
 
-    pub(super) fn enter_rendering(&mut self, place: Place, will_suspend: bool) {
+    pub(crate) fn enter_rendering(&mut self, place: Place, will_suspend: bool) {
         self.move_to(place);
         self.recording.progress.will_suspend = will_suspend;
     }
 
-    pub(super) fn enter_subpass(&mut self, contents: vk::SubpassContents) {
+    pub(crate) fn enter_subpass(&mut self, contents: vk::SubpassContents) {
         let progress = &self.recording.progress;
         let place = match contents {
             vk::SubpassContents::SECONDARY_COMMAND_BUFFERS => Place::SecondariesOnly,
             _ => Place::Inline {
-                views: super::passes::views(self.device, progress.render_pass, progress.subpass),
+                views: self.device.views(progress.render_pass, progress.subpass),
             },
         };
         self.move_to(place);
     }
 
     /// Before the next subpass begins.
-    pub(super) fn next_subpass(&mut self, contents: vk::SubpassContents) {
+    pub(crate) fn next_subpass(&mut self, contents: vk::SubpassContents) {
         if contents == vk::SubpassContents::SECONDARY_COMMAND_BUFFERS {
             self.mark(Step::Point, NOTHING);
         }
@@ -203,13 +203,13 @@ impl Recorder<'_> {
     }
 
     /// Before a render pass ends: the last chance for a timestamp, if it is to be suspended.
-    pub(super) fn ending_pass(&mut self) {
+    pub(crate) fn ending_pass(&mut self) {
         if self.recording.progress.will_suspend {
             self.mark(Step::Point, NOTHING);
         }
     }
 
-    pub(super) fn ended_pass(&mut self) {
+    pub(crate) fn ended_pass(&mut self) {
         if mem::take(&mut self.recording.progress.will_suspend) {
             self.move_to(Place::Suspended);
         } else {
@@ -220,7 +220,7 @@ impl Recorder<'_> {
 
     /// Whether this buffer writes timestamps around the secondary buffers that it executes.
     /// Inside a render pass they write their own.
-    pub(super) fn brackets_secondaries(&self) -> bool {
+    pub(crate) fn brackets_secondaries(&self) -> bool {
         let in_pass = matches!(
             self.recording.place,
             Place::Inline { .. } | Place::SecondariesOnly
@@ -229,7 +229,7 @@ impl Recorder<'_> {
     }
 
     /// Before `other` is executed. Returns whether its steps were taken over.
-    pub(super) fn begin_secondary(&mut self, other: &Recording, name: &[u8]) -> bool {
+    pub(crate) fn begin_secondary(&mut self, other: &Recording, name: &[u8]) -> bool {
         if other.progress.starts_resuming {
             self.resume_pass();
         }
@@ -261,7 +261,7 @@ impl Recorder<'_> {
     }
 
     /// After a secondary buffer whose steps were taken over.
-    pub(super) fn end_secondary(&mut self, other: &Recording) {
+    pub(crate) fn end_secondary(&mut self, other: &Recording) {
         let timing = match self.recording.place {
             _ if other.ends_timed => Some(Timing::Previous),
             Place::Outside | Place::Undecided => None,
@@ -390,7 +390,10 @@ impl Recorder<'_> {
 
     fn take_queries(&mut self, count: u32) -> Option<Range> {
         self.end_run();
-        let (range, chunk) = self.pool.cursor.take(self.device, count)?;
+        let (range, chunk) = self
+            .pool
+            .cursor
+            .take(&self.device.queries, &self.device.vk, count)?;
         let chunks = &mut self.recording.chunks;
         if !chunks.last().is_some_and(|last| Arc::ptr_eq(last, chunk)) {
             chunks.push(Arc::clone(chunk));

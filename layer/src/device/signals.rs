@@ -1,0 +1,42 @@
+//! Which submit will signal each fence and timeline value, so that a wait can be linked to the work
+//! that it waited for.
+
+use std::collections::VecDeque;
+
+use ash::vk;
+use rustc_hash::FxHashMap;
+
+/// A point in a queue's work, as submit ids.
+#[derive(Clone, Copy)]
+pub(crate) struct Progress {
+    pub(crate) submit: u64,
+    /// The latest submit up to there that had command buffers.
+    pub(crate) work: u64,
+}
+
+/// How many of the latest timeline signals are remembered.
+const MAX_TIMELINE_SIGNALS: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct Signals {
+    /// The position of the queue in its device, and how far it has come when the fence signals.
+    pub(crate) fences: FxHashMap<vk::Fence, (usize, Progress)>,
+    timelines: VecDeque<((vk::Semaphore, u64), u64)>,
+}
+
+impl Signals {
+    pub(crate) fn add_fence(&mut self, fence: vk::Fence, queue: usize, progress: Progress) {
+        self.fences.insert(fence, (queue, progress));
+    }
+
+    pub(crate) fn add_timeline(&mut self, signal: (vk::Semaphore, u64), submit: u64) {
+        if self.timelines.len() == MAX_TIMELINE_SIGNALS {
+            self.timelines.pop_front();
+        }
+        self.timelines.push_back((signal, submit));
+    }
+
+    pub(crate) fn timeline(&self, signal: (vk::Semaphore, u64)) -> Option<u64> {
+        Some(self.timelines.iter().rfind(|it| it.0 == signal)?.1)
+    }
+}

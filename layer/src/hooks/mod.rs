@@ -1,0 +1,20 @@
+//! The functions that the loader and the game call. `entry` hands them out, and `commands` lists
+//! those of devices, queues and command buffers.
+
+mod actions;
+mod buffers;
+mod commands;
+mod compiles;
+mod device_creation;
+mod device_destruction;
+mod entry;
+mod instances;
+mod labels;
+mod memory;
+mod objects;
+mod passes;
+mod queues;
+mod surfaces;
+mod swapchains;
+mod timed;
+mod waits;
