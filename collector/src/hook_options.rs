@@ -97,10 +97,11 @@ pub struct Hook {
     pub function: String,
     /// The file name of the executable or library; `None` looks in all of them.
     pub module: Option<String>,
-    /// The name came from a symbol table, not from the keyboard: it matches in full or not at all,
-    /// and the recording goes ahead without it.
+    /// The name was picked from a list or comes from a preset, and was not typed. It must then
+    /// match in full, and if the game lacks it the recording goes ahead with a warning.
     pub exact: bool,
-    /// The name is that of a frame track, so it need not be a function's.
+    /// The name was given as a frame track. It may be a scope's or a GPU marker's, so it is no
+    /// error if no function has it.
     #[serde(default)]
     pub may_be_scope: bool,
 }

@@ -1,5 +1,6 @@
-//! What hooks tell the other sources of a recording: the names behind ring records, and how to undo
-//! their changes to a sampled stack.
+//! What the other parts of a recording need to know of hooks. The ring's decoder needs the function
+//! behind each record's tag. Sampling needs to undo the changes that hooks make to return
+//! addresses, or it could not unwind through a hooked call.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
@@ -23,7 +24,7 @@ pub(crate) struct Hooked {
     pub too_hot: AtomicBool,
 }
 
-/// One sampled stack, to be put right in place.
+/// A sampled stack, in which the addresses that hooks have replaced are to be put back.
 pub(crate) struct Snapshot<'a> {
     pub pid: u32,
     pub tid: u32,
@@ -67,7 +68,8 @@ impl Detours {
     }
 }
 
-/// For each slot that return probes have overwritten, when it began to hold each return address.
+/// A return probe overwrites a return address on the stack. By thread and stack address, this lists
+/// the original return addresses, each with the time from which it was there.
 type Overwritten = BTreeMap<(u32, u64), VecDeque<(u64, u64)>>;
 
 #[derive(Default)]
@@ -76,7 +78,7 @@ struct State {
     detours: FxHashMap<u32, Arc<Mutex<Detours>>>,
     own_code: FxHashMap<u32, Vec<Range<u64>>>,
     overwritten: Overwritten,
-    /// How far `overwritten` is complete, while return probes are in use.
+    /// The time up to which `overwritten` is complete. `None` unless return probes are in use.
     probes_read_until: Option<u64>,
 }
 
@@ -196,7 +198,8 @@ impl Shared {
         drop(state);
 
         let detours = detours.lock();
-        // Most words are small numbers, which is quicker to see than a look-up.
+        // Most words on a stack are numbers below all of our addresses, and comparing is quicker
+        // than a look-up.
         let first = detours
             .trampolines
             .keys()

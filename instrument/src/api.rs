@@ -120,7 +120,8 @@ fn start_slowly(ring: &Ring, lane: Lane<'_>, name: &[u8], color: u32, id: u64) {
     }
 }
 
-/// Stops use the lane's reserve, so that a scope whose start was recorded all but always ends.
+/// A stop may use the lane's reserved room, so that a scope whose start was recorded almost always
+/// has its end recorded too.
 #[inline(never)]
 pub(crate) extern "C" fn stop() {
     let Some(ring) = crate::ring() else { return };
@@ -181,8 +182,8 @@ pub(crate) unsafe extern "C" fn note(
     lane.write_tagged(kind, color, &body, text);
 }
 
-/// A lane's scratch word is zero, or holds an unreported gap: `generation:32 closed:16 opened:16`.
-/// A gap means nothing to a later reader.
+/// A gap belongs to one reader. A later one never saw the scopes that it closes, so for that reader
+/// it is empty.
 fn gap_of(ring: &Ring, word: u64) -> Gap {
     let word = if (word >> 32) as u32 == ring.generation() {
         word

@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicPtr, AtomicU64};
 const VACANT: u64 = 0;
 const CLAIMED: u64 = u64::MAX;
 
-/// Buckets of linked nodes. A node is reused but never unlinked, so readers need no protection.
-/// Nor do values: Vulkan forbids destroying an object while another call uses it.
+/// Buckets of linked nodes. A node is reused but never unlinked, so a look-up can walk a bucket
+/// without a lock. Values need no lock either, because Vulkan forbids destroying an object while
+/// another call uses it.
 pub(crate) struct Table<T, const BUCKETS: usize> {
     buckets: [AtomicPtr<Node<T>>; BUCKETS],
 }

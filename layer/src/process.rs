@@ -27,7 +27,8 @@ pub(crate) fn prepare() {
     });
 }
 
-/// Waits for the first device: under Wine, many processes load the layer and never draw.
+/// Called for the first device, not when the layer is loaded: under Wine, many processes load it
+/// and never draw.
 pub(crate) fn create_ring() {
     RING.get_or_init(|| Ring::create(Kind::Vulkan).ok());
 }
@@ -73,7 +74,8 @@ pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Option<R> {
     outcome.inspect_err(|_| FAULTED.store(true, Relaxed)).ok()
 }
 
-/// Locks a mutex, also after a fault has poisoned it.
+/// Locks a mutex, even one that a fault has poisoned. The layer keeps to `std`'s mutex:
+/// `parking_lot`'s shares a global table of waiters, which a fork in the game could leave locked.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

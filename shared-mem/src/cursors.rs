@@ -21,8 +21,9 @@ impl Word for AtomicU64 {
     }
 }
 
-/// Byte positions that only grow. Each side keeps its own position privately as well, and believes
-/// the other's only as far as it makes sense.
+/// Byte positions in a lane, which only grow. Each side also keeps a private copy of its own
+/// position, and checks the other side's before using it, since the shared memory may have been
+/// written over.
 #[repr(C)]
 pub(crate) struct Cursors<W> {
     /// The writer has finished everything before this.
@@ -54,7 +55,8 @@ impl<W: Word> Cursors<W> {
         self.floor.store(floor, Ordering::Relaxed);
     }
 
-    /// What the reader has yet to copy. If the cursors are nonsense, the error is where to go on.
+    /// The bytes that the reader has yet to copy. If the cursors are impossible, the error is the
+    /// position from which to carry on.
     pub(crate) fn unread(&self, tail: u64, capacity: u64) -> Result<Range<u64>, u64> {
         let head = self.head.load(Ordering::Acquire);
         let floor = self.floor.load(Ordering::Relaxed);

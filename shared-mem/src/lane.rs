@@ -30,7 +30,8 @@ pub(crate) struct LaneState {
     ring: AtomicPtr<Ring>,
     header: AtomicPtr<LaneHeader>,
     shared_news: AtomicPtr<AtomicU32>,
-    /// Where position 0 would be, if the current lap were the first.
+    /// The address that position 0 would have if the lane did not wrap. Adding a position of the
+    /// current lap gives its address.
     origin: AtomicPtr<u8>,
     head: AtomicU64,
     /// Records that end by here need no further check. Never past the end of the lap.
@@ -41,7 +42,7 @@ pub(crate) struct LaneState {
     is_dropping: AtomicBool,
     records: AtomicPtr<u8>,
     floor: AtomicU64,
-    /// The reader that has been told whose lane this is.
+    /// The generation of the reader to which this lane's thread has last been announced.
     generation: AtomicU32,
     /// A thread id, or 0.
     owner: AtomicU32,
@@ -128,7 +129,8 @@ impl LaneState {
         Ok(())
     }
 
-    /// Runs `write` with signal handlers' writes shut out. One that came before has finished.
+    /// Runs `write`, during which a signal handler on this thread drops its records and counts
+    /// them. A handler that interrupted earlier has finished its write.
     #[inline(always)]
     fn exclusively(&self, write: impl FnOnce() -> bool) -> bool {
         self.is_writing.store(true, Relaxed);
@@ -191,7 +193,8 @@ impl LaneState {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Room {
     Ordinary,
-    /// The last eighth of the lane too.
+    /// Also the last eighth of the lane, which is kept for records that must not be dropped, such
+    /// as presents.
     Reserved,
 }
 
@@ -315,7 +318,8 @@ impl<'a> Lane<'a> {
         })
     }
 
-    /// Leaves the head where `size` bytes fit, after telling the reader whatever it is owed.
+    /// Moves the head to where `size` bytes fit. Before that it writes any records that the reader
+    /// still needs: the thread's identity, and the count of dropped records.
     #[cold]
     #[inline(never)]
     fn make_room(self, size: u64, room: Room) -> bool {

@@ -38,7 +38,7 @@ impl Kind {
     }
 }
 
-/// Something that the reader asks of the game.
+/// An option that the reader sets and the game's library obeys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Setting {
     /// How many levels of GPU markers to time.
@@ -68,7 +68,8 @@ impl Geometry {
     const MIN_LANE_BYTES: u32 = 128 << 10;
     const MAX_FILE_BYTES: u64 = 8 << 30;
 
-    /// Only the pages that are written take memory, so address space is what limits these.
+    /// Large lanes. Only the pages that are written take memory, so the limit is address space,
+    /// which a 32-bit game is short of.
     pub(crate) fn roomy(kind: Kind) -> Self {
         let (lanes, lane_bytes) = match kind {
             _ if usize::BITS < 64 => return Self::modest(),
@@ -107,7 +108,8 @@ impl Geometry {
     }
 }
 
-/// What the game says once about its ring. `magic` and `version` stay put in every version.
+/// The start of the ring, which the game writes once. `magic` and `version` have the same place in
+/// every version.
 #[derive(zerocopy::FromBytes, zerocopy::Immutable, zerocopy::IntoBytes)]
 #[repr(C)]
 pub(crate) struct Identity {

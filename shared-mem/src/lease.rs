@@ -1,4 +1,4 @@
-//! The word that tells the game whether anybody listens.
+//! The lease: the word of the ring that tells the game whether a recorder is reading.
 //!
 //! It is a robust futex: a reader stores the id of one of its threads there and tells the kernel,
 //! which clears the id when that thread ends, however it ends. So a killed recorder turns the game's
@@ -12,7 +12,8 @@ use std::{io, ptr};
 use crate::memory::Mapping;
 
 pub(crate) const OWNER_MASK: u32 = 0x3fff_ffff;
-/// The game has sent the ring to the recorder that launched it, and writes ahead.
+/// The game has sent the ring to the recorder that launched it, and writes records before that
+/// recorder has begun to read.
 pub(crate) const OFFERED: u32 = OWNER_MASK;
 /// The game could not reach the recorder that launched it, which may yet find it through `/proc`.
 /// It writes ahead until a lane is full.

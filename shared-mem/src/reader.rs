@@ -1,5 +1,6 @@
-//! The collector's side of the ring. It believes nothing that it finds there: the file is checked
-//! before it is mapped, and records are copied out before they are looked at.
+//! The collector's side of the ring. The game is not trusted: the file is checked before it is
+//! mapped, and records are copied out before they are looked at, so that they cannot change after a
+//! check.
 
 use std::fs::File;
 use std::io;
@@ -31,7 +32,8 @@ pub enum OpenError {
     NotARing,
     /// The ring has this other version.
     Version(u32),
-    /// Another reader has the lease. The id is what it says of itself.
+    /// Another reader has the lease. The process id is the one that it wrote into the ring, and is
+    /// not verified.
     Taken {
         reader_pid: u32,
     },
@@ -65,7 +67,7 @@ pub enum Start {
     Launch,
 }
 
-/// What a lane holds, in the order of its thread.
+/// One item of a lane. They come in the order in which the thread wrote them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event<'a> {
     /// Comes before the thread's first record.
@@ -105,7 +107,7 @@ pub struct Reader {
     chunk: Box<[u8]>,
 }
 
-/// What a ring says of itself.
+/// What can be learnt of a ring without becoming its reader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Description {
     pub kind: Kind,
@@ -267,7 +269,8 @@ impl Reader {
 }
 
 impl Drop for Reader {
-    /// Gives the game its memory back, while no other reader can have started.
+    /// Frees the lanes' pages. This happens while we still hold the lease, so that no other
+    /// reader's records are freed.
     fn drop(&mut self) {
         self.mapping.discard_records();
     }

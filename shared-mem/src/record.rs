@@ -65,7 +65,7 @@ pub struct Record<'a> {
     pub payload: &'a [u8],
 }
 
-/// A record that its writer cannot have meant.
+/// The error for a record with impossible content, as from a game that wrote over its ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Malformed;
 

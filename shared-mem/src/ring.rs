@@ -161,7 +161,8 @@ impl Ring {
         &self.mapping.control().lease
     }
 
-    /// Changes for each new reader and in a forked child. Neither has seen anything written before.
+    /// A number that changes for each new reader, and in a forked child. When it does, a library
+    /// must repeat whatever it writes only once, such as the name of the GPU.
     #[inline(always)]
     pub fn generation(&self) -> u32 {
         self.mapping.control().generation.load(Relaxed)
@@ -296,7 +297,8 @@ impl Ring {
         Some(state)
     }
 
-    /// A thread that wrote after its destructors had run, or left without them, kept its lane.
+    /// Frees the lanes of threads that have exited without doing so: those that wrote after their
+    /// destructors had run, or that left without running them.
     fn free_one_orphan(&self) -> Option<()> {
         let suspect = self.process.next_suspect.fetch_add(1, Relaxed) as usize;
         let state = &self.lanes[suspect % self.lanes.len()];

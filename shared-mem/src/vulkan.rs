@@ -7,7 +7,8 @@
 //! Work | script of Steps | texts: the queue's name, then one per render pass | u64 ticks
 //! ```
 //!
-//! A message repeats its queue's name, clock and label depth, so a lost one costs only itself.
+//! Each message repeats its queue's name, clock and label depth, so that losing one does not spoil
+//! the next.
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -51,7 +52,7 @@ pub struct Present {
     pub height: u32,
     /// A `VkPresentModeKHR`.
     pub mode: i32,
-    /// Counts the swapchain's presents from 0, so that a lost one shows.
+    /// Counts the swapchain's presents from 0, so that the collector can tell when one is missing.
     pub number: u32,
 }
 
@@ -261,7 +262,8 @@ numbered! {
     }
 }
 
-/// Something that the GPU passed on its way through a submit.
+/// One item of a submit's *script*: a point that the GPU passes, such as the start of a command
+/// buffer or the end of a label.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Step<'a> {
     /// Only a time, for later steps to refer to.

@@ -1,4 +1,4 @@
-//! Brings the calls of the kernel's probes over from their own thread.
+//! Passes calls from the thread that reads the kernel's probes to the thread that nests all calls.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use super::{Calls, Input, MAX_WAITING_STEPS};
 struct Inbox {
     batches: Vec<Calls>,
     steps: usize,
-    /// Of each feed; `Time::MAX` once it has ended.
+    /// For each feed, the time before which it has no more steps; `Time::MAX` once it has ended.
     watermarks: Vec<Time>,
 }
 

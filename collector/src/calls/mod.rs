@@ -1,8 +1,9 @@
 //! Nests Vulkan calls, scopes and hooked calls per thread.
 //!
-//! The sources of one thread's calls travel separately: two rings and the kernel's probes. Their
-//! steps wait here until every source has caught up, and are then replayed in time order against
-//! one stack, which gives each call its depth.
+//! A *step* is the beginning or the end of a call. One thread's steps reach us by several routes:
+//! the layer's ring, the instrument ring and the kernel's probes. They wait here until every route
+//! has caught up, and are then replayed in time order against one stack, which gives each call its
+//! depth.
 
 mod feed;
 mod stack;
@@ -66,7 +67,7 @@ enum Action {
     Complete(Span, Time),
     End(Ending),
     EndAs(Span),
-    /// Ends every open call of the input as unfinished.
+    /// Ends every call that this stream has open as unfinished.
     Abandon,
 }
 
@@ -110,16 +111,19 @@ struct ThreadCalls {
 #[derive(Clone, Copy)]
 struct Exit {
     last_alive: Time,
-    /// Every step of the thread is earlier.
+    /// When we noticed the exit. Every step of the thread is earlier, so its calls can be closed
+    /// once the watermark has passed this.
     noticed: Time,
 }
 
-/// Where sources put their calls. Each gives a thread's steps in time order.
+/// Collects the steps of all threads, and writes them as nested calls. Each source must give a
+/// thread's steps in time order.
 #[derive(Default)]
 pub(crate) struct Calls {
     threads: Vec<ThreadCalls>,
     places: FxHashMap<Thread, usize>,
-    /// Steps come in long runs of one thread.
+    /// The index of the thread that was last looked up. Steps come in long runs of one thread, so
+    /// this saves most look-ups.
     recent: usize,
     arguments: Vec<(Thread, CallArguments)>,
     refreshed: Time,

@@ -22,12 +22,13 @@ pub(super) struct Stack {
     thread: Thread,
     track: TrackId,
     open: VecDeque<Open>,
-    /// For each input, how many of `open` are its own, and the time of its last step.
+    /// For each stream of steps, how many of the `open` calls came from it, and the time of its
+    /// last step.
     inputs: [(usize, Time); Input::ALL.len()],
     /// The ends of complete calls that have been written, and that later steps may lie within.
     enclosing: Vec<Time>,
-    /// How many of the outermost open calls the capture shows, up to which time, and whether one
-    /// of them has ended since.
+    /// A live capture shows long calls before they end. These say how many of the outermost open
+    /// calls it shows, up to which time, and whether one of them has ended since.
     shown: usize,
     shown_until: Time,
     shown_is_stale: bool,

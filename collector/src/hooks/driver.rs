@@ -25,7 +25,8 @@ use crate::hook_state::Hooked;
 use crate::perf::PerfTarget;
 use crate::{Context, Stop, Target};
 
-/// How often the mappings are read of a process whose loader may not be reporting to us.
+/// How often a process's mappings are read for new libraries, where its dynamic loader has not been
+/// hooked to tell us of them.
 const POLL: Duration = Duration::from_millis(250);
 /// A pattern such as `*` would otherwise take a large game minutes to hook.
 const MOST_FUNCTIONS: usize = 10_000;
@@ -48,7 +49,8 @@ pub(super) struct Driver<'a> {
     modules: Modules,
     functions: FxHashMap<(FileId, u64, String), Arc<Hooked>>,
     processes: BTreeMap<u32, Process>,
-    /// Dropped before the probes, so that nobody waits while those close.
+    /// Declared before `methods` so that it is dropped first: closing probes takes the kernel a
+    /// quarter of a second, and no thread of the game should wait at the gate for that.
     gate: Gate,
     methods: Methods<'a>,
 }
@@ -241,7 +243,8 @@ impl<'a> Driver<'a> {
         } else {
             self.may_need_more(process)
         };
-        // A name that may be a scope's is worth no more than polling.
+        // Watching the loader means loading our library into the game. That is too much for a frame
+        // track's name, which may well be a scope's, so polling has to do.
         let is_needed = is_needed && !self.context.options.hooks.are_all_bare_frame_tracks();
         if may_watch_loader && can_load && is_needed && !process.is_loader_watched {
             let watched = Patches::of(&mut process.patches, self.context, pid)
@@ -262,7 +265,8 @@ impl<'a> Driver<'a> {
         !self.requests.are_all_in(&process.settled)
     }
 
-    /// A library can be unloaded and come back.
+    /// Whether a library that is loaded later could need hooks: one with a function that is still
+    /// missing, or a hooked one that is unloaded and comes back.
     fn may_need_more(&self, process: &Process) -> bool {
         let is_program = |loaded: &Loaded| {
             process
@@ -273,7 +277,7 @@ impl<'a> Driver<'a> {
         self.is_missing_any(process) || !process.settled.values().all(is_program)
     }
 
-    /// Returns whether they have changed.
+    /// Updates the process's list of modules, and returns whether it has changed.
     fn read_modules(&mut self, pid: u32, process: &mut Process) -> Result<bool, Error> {
         let failed = |error: std::io::Error| match error.kind() {
             std::io::ErrorKind::PermissionDenied => Error::Denied(pid),
@@ -321,7 +325,8 @@ impl<'a> Driver<'a> {
         Ok(process.modules != before)
     }
 
-    /// Probes are opened for the whole tree, unless its root has exited.
+    /// The process under which probes are opened: the root of the recording or, if that has exited,
+    /// one that still runs.
     fn running_target(&self, pid: Option<u32>) -> PerfTarget {
         let mut pids = [self.context.target.pid()]
             .into_iter()

@@ -1,4 +1,6 @@
-//! The socket at which a thread that has just mapped new code waits for its hooks.
+//! The gate is a socket. A thread of the game that has just started a program or loaded a library
+//! connects to it, and waits until we close the connection. That gives us time to hook the new code
+//! before any of it runs.
 
 use std::io::{self, Read};
 use std::os::linux::net::SocketAddrExt;
@@ -15,10 +17,11 @@ use rustix::net::{SendFlags, sockopt};
 use super::Error;
 use crate::{Context, Stop, Worker};
 
-/// How often those who wait are told that we are still at work.
+/// How often waiting threads get a byte. Without one for five seconds, they take us for stopped and
+/// go on.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
-/// The thread goes on when this is dropped.
+/// A thread of the game that waits at the gate. It goes on when this is dropped.
 pub(super) struct Visitor {
     pub pid: u32,
     /// The process has just begun a new program.

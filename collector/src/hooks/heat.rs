@@ -8,9 +8,9 @@ use orbit_capture::{NameId, Time, Writer};
 use super::SOURCE;
 use crate::hook_state::Hooked;
 
-/// What a method of hooking can bear.
+/// The call rates at which a method of hooking becomes too costly for the game.
 pub(super) struct Limits {
-    /// The nanoseconds between calls at the rate that may go on for ever.
+    /// The nanoseconds between calls at the highest rate that a function may keep up for ever.
     interval: u64,
     /// How many calls a function may make beyond that rate before its hook comes out.
     burst: u64,
@@ -35,7 +35,8 @@ pub(super) const UPROBES: Limits = Limits {
 
 const SECOND: u64 = 1_000_000_000;
 
-/// A hooked function, as one reader of its calls sees it.
+/// Measures how often a hooked function is called, and marks it as too hot when it passes the
+/// limits.
 pub(super) struct Timed {
     pub hooked: Arc<Hooked>,
     pub name: NameId,
@@ -43,9 +44,10 @@ pub(super) struct Timed {
     /// How far the calls so far are ahead of the sustained rate, in nanoseconds.
     debt: u64,
     latest: Time,
-    /// Records were lost since the latest call, so the time since then was no rest.
+    /// Records were lost since the latest call. The function may have been called all that time, so
+    /// the gap does not reduce `debt`.
     follows_loss: bool,
-    /// The time that the calls since the rate was last worked out took, and their number.
+    /// The nanoseconds and the number of calls since the rate was last worked out.
     window: (u64, u64),
     /// The highest rate so far, in calls a second.
     peak: u64,
@@ -90,7 +92,8 @@ impl Timed {
         true
     }
 
-    /// Records have been lost. If this function's rate is to blame, others should not pay for it.
+    /// Records have been lost. If this function is called often enough to have filled the buffer,
+    /// its hook comes out now, so that the other hooks stop losing calls.
     pub(super) fn note_loss(&mut self) {
         self.follows_loss = true;
         if self.peak > self.limits.noticeable

@@ -28,7 +28,8 @@ pub(super) struct Module {
     access: Access,
     search: Search,
     functions: OnceCell<Arc<Functions>>,
-    /// What each name meant here. The game waits while we look, each time that it loads a library.
+    /// The results of earlier searches. A game waits at the gate while we search, each time that it
+    /// loads a library, so none is repeated.
     pub looked_up: RefCell<FxHashMap<Hook, Option<Meaning>>>,
 }
 

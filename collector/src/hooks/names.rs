@@ -84,7 +84,8 @@ fn look_in(hook: &Hook, module: &Module) -> Option<(Fit, Vec<Function>)> {
     if let Some(function) = by_address(name, module) {
         return Some((Fit::Exact, vec![function]));
     }
-    // Of a library that was not named, `update` must not find some private function of the system's.
+    // Unless the user named the library, only its exports count. Otherwise a common name such as
+    // `update` would match some private function of a system library.
     let only_exports = module.is_system && hook.module.is_none();
     let exports = &module.linkage.exports;
     let is_exported = || match is_pattern(hook) {

@@ -24,7 +24,8 @@ pub(super) struct Open<T> {
 pub(super) struct Stack<T> {
     thread: Thread,
     open: Vec<Open<T>>,
-    /// The returns of this many of the outermost calls may have been lost.
+    /// How many of the outermost calls were open when records were lost. Their returns may have
+    /// been among those, so their ends cannot be trusted.
     doubtful: usize,
     latest: Time,
 }
@@ -70,7 +71,7 @@ impl<T> Stack<T> {
             .map(|open| &open.data)
     }
 
-    /// Records have been lost here.
+    /// Notes that records have been lost at this point.
     pub(super) fn doubt(&mut self) {
         self.doubtful = self.open.len();
     }

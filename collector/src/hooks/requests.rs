@@ -1,4 +1,5 @@
-//! Follows the fate of each hook that the user asked for, and tells of those that fail.
+//! Looks for the functions that the user asked to hook as modules turn up, and reports the names
+//! that are never found.
 
 use orbit_capture::Level;
 use rustc_hash::FxHashMap;
@@ -8,14 +9,15 @@ use super::names::{self, Match, Resolution};
 use super::{Error, Hook, SOURCE};
 use crate::Context;
 
-/// By the number of a request, the module of one process in which it was found in full.
+/// For one process, the requests that need no more searching, by their index, each with the module
+/// in which it was found.
 pub(super) type Settled = FxHashMap<usize, Loaded>;
 
 struct Wish<'a> {
     hook: &'a Hook,
-    /// It was found, or the user has heard why not.
+    /// It has been found, or the user has been told why not.
     is_answered: bool,
-    /// The message that lists what it could mean.
+    /// If it is part of several names, the message that lists them, for the end of the recording.
     candidates: Option<String>,
 }
 
@@ -50,8 +52,9 @@ impl<'a> Wishes<'a> {
         settled.len() == self.requests.len()
     }
 
-    /// Fails on a typed name that is certainly wrong, and points out one that looks like a slip.
-    /// `is_complete` says that no other code can come to run.
+    /// Fails for a typed name that is certainly wrong, and suggests near matches for one that is
+    /// probably mistyped. `is_complete` says that the program cannot load or start any other code,
+    /// so that what is missing now will never turn up.
     pub(super) fn check(&mut self, modules: &[Loaded], is_complete: bool) -> Result<(), Error> {
         let own: Vec<Loaded> = modules
             .iter()
@@ -95,7 +98,8 @@ impl<'a> Wishes<'a> {
         }
     }
 
-    /// The functions in `modules` that the requests which are not settled mean.
+    /// Looks in `modules` for the requests that are not yet in `settled`, and returns the functions
+    /// that it finds.
     pub(super) fn resolve(&mut self, settled: &mut Settled, modules: &[Loaded]) -> Vec<Match> {
         for loaded in modules {
             if !self

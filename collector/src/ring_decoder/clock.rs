@@ -53,9 +53,10 @@ struct Segment {
 }
 
 pub(crate) struct CycleClock {
-    /// Rising in both clocks, and never empty.
+    /// Readings of both clocks, oldest first. There is always at least one.
     points: VecDeque<Point>,
-    /// The latest conversion beyond the last point, which the next segment has to pass through.
+    /// The latest count that was converted by extrapolating past the last reading. The next segment
+    /// is made to pass through it, or a later count could get an earlier time.
     promised: Cell<Point>,
     recent: Cell<Segment>,
 }

@@ -9,8 +9,8 @@ use orbit_shared_mem::{Malformed, Record};
 pub(crate) use self::clock::CycleClock;
 use crate::calls::{Calls, Thread};
 
-/// There is one for each ring, so for each process. It runs with the writer locked, so it must use
-/// [`Output::writer`] and not the context's.
+/// Turns the records of one ring into events of the capture. It runs while the capture's writer is
+/// locked, so it must write through [`Output::writer`]: locking the context's would deadlock.
 pub(crate) trait Decoder: Send {
     /// Records are in order only within a thread. An error is counted as a loss.
     fn record(
@@ -23,7 +23,7 @@ pub(crate) trait Decoder: Send {
     /// Records of the thread are missing here. The loss has been reported.
     fn lost(&mut self, _thread: Thread, _out: &mut Output) {}
 
-    /// Follows each round over all lanes.
+    /// Called after each round, in which every lane of the ring has been read once.
     fn flush(&mut self, _out: &mut Output) {}
 
     /// The game is gone, or the recording is over.

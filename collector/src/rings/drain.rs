@@ -19,9 +19,10 @@ use crate::{Context, Stop, Target, Worker};
 
 /// Each ring takes a thread, a descriptor and address space.
 const MAX_RINGS: usize = 512;
-/// The layer reports most calls when they return. Steps wait this long for one that encloses them.
+/// The layer reports some calls only when they return. Scopes and hooked calls are held back this
+/// long, so that a Vulkan call around them arrives first and they get the right depth.
 const WAIT_FOR_VULKAN_NS: u64 = 50_000_000;
-/// Steps wait no longer than this for the kernel's probes.
+/// Calls are held back at most this long for the reader of the kernel's probes to catch up.
 const WAIT_FOR_FEEDS_NS: u64 = 10_000_000_000;
 /// No event that reaches us is older than the recording by more than this.
 const MAX_AGE_NS: u64 = 60_000_000_000;
@@ -30,9 +31,11 @@ pub(super) struct Drain {
     context: Context,
     handover: Option<Handover>,
     sources: Vec<Source>,
-    /// Rings that have left their process, and need one more round.
+    /// The inodes of rings whose process has run another program. Each is read once more and then
+    /// closed.
     replaced: FxHashSet<u64>,
-    /// A ring that was handed over is also found by the scanner.
+    /// The inodes of all rings so far. A ring that was handed over is also found by the scanner,
+    /// and must not be attached twice.
     inodes: FxHashSet<u64>,
     kinds: FxHashSet<Kind>,
     clock: CycleClock,

@@ -22,7 +22,7 @@ use crate::{Context, Stop};
 const SCAN_PERIOD: Duration = Duration::from_millis(100);
 const LONGEST_SCAN_PERIOD: Duration = Duration::from_secs(1);
 
-/// A file that a process offers as its ring.
+/// A file that looks like a ring, with the process that holds it. Its content has not been checked.
 pub(super) struct Found {
     pub pid: u32,
     pub file: File,
@@ -91,7 +91,8 @@ fn open_ring(link: &Path) -> Option<File> {
 pub(super) struct Scanner {
     tree: ProcessTree,
     inodes: FxHashSet<u64>,
-    /// Their ids may since belong to strangers.
+    /// Recorded processes that have exited. They are never scanned again, since an unrelated
+    /// process may have got the same id.
     exited: FxHashSet<u32>,
     connector: Connector,
 }

@@ -21,7 +21,7 @@ const MAX_SILENT: usize = 64;
 const MAX_ACCEPTS_A_ROUND: usize = 256;
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
-/// The socket at which a launched program leaves its rings.
+/// The socket to which a launched program and its children send the descriptors of their rings.
 pub struct Handover {
     listener: OwnedFd,
     invitation: Invitation,
@@ -98,7 +98,8 @@ fn receive(connection: &OwnedFd, token: &str) -> Result<Option<Found>, Errno> {
         .and_then(|file| Found::new(peer_pid(connection)?, file.into())))
 }
 
-/// As our PID namespace counts, even after the peer's death. rustix's call assumes that there is one.
+/// The id of the connecting process in our PID namespace, even if it has exited. This is `None`
+/// where that namespace cannot see the process; rustix's wrapper does not allow for that.
 fn peer_pid(connection: &OwnedFd) -> Option<u32> {
     let mut peer = libc::ucred {
         pid: 0,

@@ -32,7 +32,8 @@ pub(super) struct Source {
     delivery: Delivery,
 }
 
-/// Where the ring's events go.
+/// Passes a ring's records to its decoder, with the thread ids translated to ours, and reports its
+/// losses.
 struct Delivery {
     context: Context,
     kind: Kind,

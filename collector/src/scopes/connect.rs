@@ -1,4 +1,6 @@
-//! Gives each module that uses `Orbit.h` its back end.
+//! Connects each executable or library that uses `Orbit.h` to its back end,
+//! `libOrbitInstrument.so`. A *link* is the structure in the module through which the header's
+//! inline functions reach the back end.
 //!
 //! In a program that we launch, modules connect themselves through the environment. Any other
 //! module is found among the process's mappings, and connected by a call that we make inside it.
@@ -23,7 +25,8 @@ use crate::{Context, Target};
 const STARTED: u64 = u64::from_le_bytes(*b"OrbitLnk");
 /// The section holds an unused link for each further source file of the module.
 const MAX_LINK_SECTION_BYTES: u64 = 16 << 20;
-/// A library that is reloaded can leave the total size of the code as it was.
+/// A process's mappings are read when the size of its code changes. Reloading a library can leave
+/// that size as it was, so they are also read this often.
 const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(2);
 
 /// Gives a program what it needs in order to be recorded from its first scope. `library` is the file
@@ -143,8 +146,8 @@ impl Watched {
             if let Some(section) = marks.links {
                 let links = started_links(&access, section, bias);
                 is_loading |= links.as_ref().is_some_and(Vec::is_empty);
-                // Whoever may not read the memory may not attach either. If the module has loaded
-                // the back end itself, there is no need to.
+                // If we may not read the process's memory, we may not attach to it either. That is
+                // no problem if it has loaded the back end by itself.
                 if links.is_none() && is_attaching && !has_back_end(&maps) {
                     return Err(hooks::Error::Denied(pid));
                 }

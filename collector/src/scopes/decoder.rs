@@ -96,7 +96,8 @@ impl Scopes {
         time
     }
 
-    /// Replays what the dropped starts and stops did to the nesting.
+    /// The ring was full, and the game has counted the scopes that it closed and opened meanwhile.
+    /// This replays those, so that later stops end the right scopes.
     fn bridge(&mut self, thread: Thread, gap: Gap, out: &mut Output) {
         self.last_times.extend(self.latest.take());
         let time = self

@@ -22,7 +22,8 @@ const SLACK_NS: f64 = 100_000.0;
 pub(super) enum Basis {
     Calibrated,
     Uncalibrated,
-    /// There is a calibration, and it contradicts the window.
+    /// The driver's calibration would put the work before its submit, or after it was seen to be
+    /// done.
     Contradicted,
 }
 

@@ -13,7 +13,8 @@ pub(super) struct Game {
     pub marker_depth: Option<u32>,
     pub names: Names,
     pub ring_number: u64,
-    /// No record can hold a later time.
+    /// The latest reading of the clock. A record with a later time makes us read it again, and is
+    /// malformed if it is still in the future.
     pub horizon: Time,
 }
 

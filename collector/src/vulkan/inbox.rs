@@ -20,8 +20,9 @@ pub(super) struct Inbox {
     /// By thread: one thread sends all parts of a message, one after another.
     partial: FxHashMap<u32, Message>,
     whole: Vec<Message>,
-    /// For each queue, the latest message that had arrived a round ago. Those before it were
-    /// written earlier, so by now they have been read, whatever their lane.
+    /// For each queue, the sequence number of the latest message that had arrived by the previous
+    /// round. Messages with lower numbers were written before it, so this round has read them all,
+    /// whichever thread's lane they were in.
     settled: FxHashMap<u32, u32>,
     bytes: usize,
 }

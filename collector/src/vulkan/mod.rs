@@ -132,7 +132,8 @@ impl Vulkan {
         Ok(())
     }
 
-    /// Writes what has waited long enough for anything that should precede it.
+    /// Writes the presents and messages that have waited a round, in which any earlier ones from
+    /// other threads have arrived.
     fn settle(&mut self, writer: &mut Writer) {
         self.presents.settle(&self.game, writer);
         for message in self.inbox.take_settled() {
@@ -199,10 +200,12 @@ impl Decoder for Vulkan {
     }
 
     fn finish(&mut self, out: &mut Output) {
-        // Twice, since what came in the last round has not waited yet.
+        // Twice, because each call writes only what the call before it has seen.
         self.settle(out.writer);
         self.settle(out.writer);
-        // A frame with none of its GPU work is plainly unknown. One with only some would look fast.
+        // Submits whose results never came are written as untimed, up to the end of the last frame
+        // that has any results. Otherwise that frame would show only part of its GPU work, and look
+        // fast. Later frames have none, which plainly reads as unknown.
         let latest = self.queues.values().map(Queue::latest_submit).max();
         let until = self.presents.next_after(latest.unwrap_or(0));
         for queue in self.queues.values_mut() {

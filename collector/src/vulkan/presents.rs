@@ -21,7 +21,8 @@ struct Window {
 #[derive(Default)]
 pub(super) struct Presents {
     windows: FxHashMap<u64, Window>,
-    /// Any thread may present, so each waits a round for earlier ones from other lanes.
+    /// Presents and their threads. Any thread may present, so each waits a round in case an earlier
+    /// one is still in another thread's lane.
     waiting: Vec<(records::Present, u32)>,
     settled_until: Time,
     last_loss: Time,
@@ -71,7 +72,8 @@ impl Presents {
                 if shape(&last) != shape(&present) {
                     describe(&present, writer);
                 }
-                // Numbers start again with each swapchain, so there only a loss tells.
+                // A present is missing if the numbers skip. They start again from 0 with each
+                // swapchain, so there a gap shows only by a loss since the last present.
                 let follows = present.number == last.number.wrapping_add(1)
                     || present.number == 0 && self.last_loss < last.start_ns;
                 (*track, !follows)

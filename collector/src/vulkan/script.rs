@@ -15,7 +15,7 @@ pub(super) const BUFFER_NAME: &str = "Command buffer";
 const SECONDARY_NAME: &str = "Secondary command buffer";
 const MAX_DEPTH: usize = limits::DEPTH as usize;
 
-/// A point on the GPU's way, if its time is known.
+/// The time at which the GPU passed some step of a submit, if that is known.
 type Moment = Option<(Time, Precision)>;
 
 /// A queue's two tracks.
@@ -31,7 +31,8 @@ struct Begun {
     /// All but its times.
     span: GpuSpan,
     start: Moment,
-    /// Tells the recording in which it began from all others.
+    /// A serial number of the command buffer in which it began, to see whether it ends in the same
+    /// one.
     buffer: u64,
 }
 
@@ -74,7 +75,8 @@ impl Stack {
         self.excess = self.excess.saturating_add(count - fitting as u32);
     }
 
-    /// Starts afresh unless the layer counts as many open spans. Returns whether any were dropped.
+    /// Compares our number of open spans with the layer's, and if they differ forgets ours. Returns
+    /// whether we had more, which means that the layer has given up on leaked labels.
     fn agree(&mut self, depth: u32) -> bool {
         let dropped = self.depth() > depth as usize;
         if self.depth() != depth as usize {
@@ -113,7 +115,7 @@ pub(super) struct Replay<'a> {
     pub(super) writer: &'a mut Writer,
 }
 
-/// What cannot outlast a submit.
+/// The state of a replay that does not carry over to the next submit.
 #[derive(Default)]
 struct Position {
     now: Moment,

@@ -1,5 +1,6 @@
-//! Holds a thread that has just mapped new code until the collector has hooked it, so that no call
-//! is missed. A collector that has gone holds nobody.
+//! Makes a thread that has just mapped new code wait until the collector has hooked that code, so
+//! that no call is missed. If the collector has exited, connecting fails and the thread goes on at
+//! once.
 
 use std::ffi::CStr;
 use std::io::{ErrorKind, Read};
@@ -12,8 +13,8 @@ use orbit_shared_mem::hooks::{GATE_STARTED, GATE_VARIABLE};
 
 use super::{Activity, DIRECTORY, keeping_errno, stubs};
 
-/// A collector that is at work sends a byte several times within this. A stopped one is not asked
-/// again.
+/// How long a thread waits without a sign of life. A running collector sends a byte each second.
+/// After one timeout it is taken for stopped, and no thread waits for it again.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 type Name = [u8; 64];

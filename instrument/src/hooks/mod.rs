@@ -72,7 +72,8 @@ fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
 /// Starts as zeros in each thread.
 #[repr(C)]
 struct ThreadState {
-    /// The ring's generation when this thread last wrote to it; a first write goes deep into libc.
+    /// The ring's generation when this thread last wrote to it. The first write for a generation
+    /// sets up a lane, which calls into libc.
     generation: Cell<u32>,
     activity: Cell<Activity>,
 }
@@ -82,9 +83,12 @@ struct ThreadState {
 enum Activity {
     #[expect(dead_code, reason = "a new thread has it, as zeros")]
     InGame = 0,
-    /// Calls into libc are ours; any other call comes from a signal handler.
+    /// The thread is writing a record. A hooked function of libc that it calls now is called by us,
+    /// and is not recorded. Any other hooked call comes from a signal handler of the game's, and
+    /// is.
     Writing,
-    /// Every call is ours: libc may reach the game's own allocator.
+    /// The thread is in libc on our behalf. No hooked call is recorded, since libc may call the
+    /// game's own allocator for us.
     InLibc,
 }
 

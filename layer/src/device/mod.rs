@@ -31,7 +31,8 @@ pub(crate) struct Device {
     pub(crate) vk: ash::Device,
     pub(crate) next: NextFunctions,
     pub(crate) resolver: vk::PFN_vkGetDeviceProcAddr,
-    /// Functions of extensions that only the layer enabled.
+    /// Functions of the extensions that the layer enabled and the game did not. The game must not
+    /// be able to resolve them.
     pub(crate) hidden: Vec<&'static CStr>,
     pub(crate) set_loader_data: Option<SetLoaderData>,
     pub(crate) reset_queries: Option<vk::PFN_vkResetQueryPool>,
@@ -49,7 +50,7 @@ pub(crate) struct Device {
     pub(crate) signals: Mutex<Signals>,
     pub(crate) swapchains: Mutex<Swapchains>,
     pub(crate) allocations: Mutex<Allocations>,
-    /// The reader that has been told about this device.
+    /// The generation of the reader that has been sent this device's name and driver.
     pub(crate) introduced_to: AtomicU32,
     pub(crate) lost: AtomicBool,
 }
@@ -71,7 +72,8 @@ pub(crate) struct Enabled {
 pub(crate) struct Gpu {
     pub(crate) ns_per_tick: f32,
     pub(crate) memory: vk::PhysicalDeviceMemoryProperties,
-    /// Lavapipe takes a timestamp only when its next one flushes the draws that follow it.
+    /// The driver takes a timestamp late. Lavapipe does so only at the next timestamp, and so after
+    /// the draws in between.
     pub(crate) stamps_late: bool,
     pub(crate) api_version: u32,
     /// Its name and its driver's, as texts of a record.

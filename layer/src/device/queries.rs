@@ -122,8 +122,8 @@ impl Pool {
     }
 }
 
-/// Deals out queries one after another. Buffers recorded in turn from one command pool thus get
-/// adjoining queries, which a single command can reset or copy.
+/// Hands out the queries of a chunk in order. Command buffers that are recorded in turn from one
+/// pool thus get adjoining queries, which a single command can reset or copy.
 #[derive(Default)]
 pub(crate) struct Cursor {
     chunk: Option<Arc<Chunk>>,

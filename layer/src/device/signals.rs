@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use ash::vk;
 use rustc_hash::FxHashMap;
 
-/// A point in a queue's work, as submit ids.
+/// How far a queue has come, as the ids of submits.
 #[derive(Clone, Copy)]
 pub(crate) struct Progress {
     pub(crate) submit: u64,

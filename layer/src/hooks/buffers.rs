@@ -61,8 +61,9 @@ pub(super) unsafe extern "system" fn reset_pool<const C: usize>(
                     .values()
                     .map(|buffer| buffer.as_ref().recording.get())
             };
-            // They are cold by now. This loop's cache misses overlap; those of the next, which
-            // has atomic operations, would come one after another.
+            // The recordings have left the CPU's cache by now. Touching them all first lets the
+            // misses overlap. In the clearing loop, atomic operations would make them come one
+            // after another.
             recordings().for_each(|recording| (*recording).warm());
             recordings().for_each(|recording| (*recording).clear());
         });

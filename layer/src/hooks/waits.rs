@@ -12,8 +12,8 @@ use crate::process::lock;
 use crate::registry::DeviceState;
 use crate::timer::Timer;
 
-/// What these fences stand for. It must be read before the wait: afterwards, another thread may
-/// already have reused them for later work.
+/// The queue and the submit that will signal each of these fences. This must be read before the
+/// wait: afterwards, another thread may already have reused a fence for later work.
 fn awaited(device: &Device, fences: &[vk::Fence]) -> SmallVec<[(usize, Progress); 4]> {
     let look_up = || {
         let signals = lock(&device.signals);
@@ -25,7 +25,8 @@ fn awaited(device: &Device, fences: &[vk::Fence]) -> SmallVec<[(usize, Progress)
     device.guard(look_up).unwrap_or_default()
 }
 
-/// Times a wait that, if it succeeds, proves each queue to have come so far.
+/// Times a wait. If it succeeds, the `awaited` submits have finished, and their results are
+/// published.
 fn wait(
     device: &DeviceState,
     mut timer: Timer,
@@ -76,7 +77,7 @@ pub(super) unsafe extern "system" fn get_fence_status<const C: usize>(
     device.on_success(result, || reached(device, &awaited))
 }
 
-/// After this, the fences no longer stand for their submits.
+/// Forgets which submits the fences belong to, as they have been reset, destroyed or shared.
 fn forget(device: &Device, fences: &[vk::Fence]) {
     device.guard(|| {
         let mut signals = lock(&device.signals);

@@ -1,5 +1,5 @@
-//! The batches of `vkQueueSubmit` and `vkQueueSubmit2`, seen alike, and copies of them with the
-//! layer's command buffers spliced in.
+//! One interface to the batches of `vkQueueSubmit` and `vkQueueSubmit2`, and copies of them with
+//! the layer's command buffers inserted.
 
 use std::ptr;
 
@@ -12,8 +12,9 @@ use crate::ffi::{Chain, Opaque, array};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Shape {
     Open,
-    /// It has a structure that the layer does not know, which may depend on its buffers. The
-    /// layer's go into batches of their own, so they run before any semaphores that it `waits` for.
+    /// It has a `pNext` structure that the layer does not know, and which might have an entry for
+    /// each command buffer. So the layer's buffers go into separate batches. If it `waits` for
+    /// semaphores, the first timestamp is then taken before that wait.
     Sealed {
         waits: bool,
     },
@@ -198,7 +199,7 @@ pub(super) struct Joint {
     pub(super) batch: usize,
     /// How many of the game's buffers in that batch precede it.
     pub(super) position: usize,
-    /// In a batch of its own, before or after that one.
+    /// It goes into a separate batch, just before or after `batch`.
     pub(super) apart: bool,
 }
 

@@ -54,7 +54,8 @@ pub(crate) struct Queue {
     finished: AtomicU64,
     /// Whether there may be something to collect.
     busy: AtomicBool,
-    /// Held across the game's submit. Other threads only try it, so none waits for another queue.
+    /// Held during the game's submit. Other threads only try to lock it, so a thread never waits
+    /// because of a queue that it is not using.
     state: Mutex<State>,
 }
 
@@ -64,7 +65,7 @@ struct State {
     plan: plan::Plan,
     pending: VecDeque<Entry>,
     spare: Vec<Entry>,
-    /// Since the last submit on which the game put a fence.
+    /// How many submits the game has made since the last one to which it gave a fence.
     fenceless_submits: usize,
     open_labels: u32,
     open_queue_labels: u32,
@@ -79,9 +80,10 @@ struct State {
 #[derive(Default)]
 struct Entry {
     work: Work,
-    /// The reader that it is meant for, or 0.
+    /// The generation of the reader that was listening at the submit, or 0 if none was.
     reader: u32,
-    /// Complete but for its head and its ticks.
+    /// The message for the collector. Its header and its ticks are filled in when the GPU has
+    /// finished.
     message: Vec<u8>,
     kit: Option<Kit>,
     chunks: Vec<Arc<Chunk>>,
@@ -138,7 +140,7 @@ impl Queue {
         Handle::from_raw(self.handle.load(Relaxed))
     }
 
-    /// Returns whether the handle is news.
+    /// Returns whether this is the first time that the game has fetched the queue.
     pub(crate) fn set_handle(&self, handle: vk::Queue) -> bool {
         self.handle.swap(handle.as_raw(), Relaxed) == 0
     }
@@ -225,7 +227,8 @@ impl Queue {
         }
     }
 
-    /// Completes a message that holds its script, all but what only the GPU can tell.
+    /// Adds to a message's script all else that is known before the GPU has run: the clock's
+    /// period, and the names of the queue and of the render passes.
     fn describe(&self, device: &Device, entry: &mut Entry, passes: &[Pass]) {
         let Entry { work, message, .. } = entry;
         work.ns_per_tick = device.gpu.ns_per_tick;

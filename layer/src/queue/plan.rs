@@ -21,10 +21,11 @@ use crate::recording::{Place, Recording};
 /// The length of the [`Work`] with which each message begins.
 pub(super) const HEAD: usize = size_of::<Work>();
 
-/// A command of the layer's own. Brackets are the stamps that it takes itself.
+/// A command for one of the layer's own command buffers. A *bracket* is a timestamp taken there,
+/// between the game's buffers; a *stamp* is one that the layer wrote into a buffer of the game's.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Command {
-    /// Starts the next joint's command buffer.
+    /// Starts the command buffer for the next insertion point.
     Joint,
     Reset(Range),
     /// Appends these queries' results to the submit's.
@@ -45,7 +46,8 @@ pub(super) trait Submitted {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Mode {
     Timed,
-    /// Only the resets that its buffers need. Whoever listens is told the reason.
+    /// The layer adds only the resets that the game's buffers need for their queries. A reader is
+    /// told the reason.
     Untimed(Untimed),
 }
 
@@ -53,7 +55,8 @@ pub(super) enum Mode {
 pub(super) struct Plan {
     pub(super) joints: Vec<Joint>,
     pub(super) commands: Vec<Command>,
-    /// It follows room for a head, so that it can become the message.
+    /// The submit's steps. They begin after [`HEAD`] free bytes, so that this can become the
+    /// message without a copy.
     pub(super) script: Vec<u8>,
     pub(super) passes: Vec<Pass>,
     /// Keeps the queries from being reused before the copy has run.

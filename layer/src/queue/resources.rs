@@ -12,7 +12,8 @@ use super::results::{Results, TICK_SIZE};
 use crate::device::queries::{CHUNK_LEN, Chunk, Range};
 use crate::device::{Device, Family};
 
-/// A game that reuses its buffers repeats a few plans, so this many kits stay as recorded.
+/// A game that reuses its command buffers repeats a few plans. This many spare sets keep their
+/// recorded commands, so that such a plan needs no recording.
 const KEPT_AS_RECORDED: usize = 8;
 const MAX_SPARE: usize = 64;
 /// A spare kit keeps result space for at most this many ticks.
@@ -22,9 +23,9 @@ const EXHAUSTED: vk::Result = vk::Result::ERROR_OUT_OF_DEVICE_MEMORY;
 #[derive(Default)]
 pub(super) struct Kit {
     pub(super) buffers: Vec<vk::CommandBuffer>,
-    /// What the buffers hold.
+    /// The commands that are recorded in `buffers`.
     commands: Vec<Command>,
-    /// The queries for its brackets.
+    /// The queries for the timestamps that the layer's own buffers take.
     chunks: Vec<Chunk>,
     ticks: std::ops::Range<u32>,
 }
@@ -39,7 +40,8 @@ impl Kit {
     }
 }
 
-/// A queue's kits. Whoever uses it holds the queue's lock, which also guards its Vulkan objects.
+/// Makes and recycles a queue's [`Kit`]s. Its user holds the queue's lock, which also gives the
+/// exclusive use that Vulkan requires for the command pool.
 pub(super) struct Workshop {
     family_index: u32,
     pool: vk::CommandPool,
@@ -61,7 +63,8 @@ impl Workshop {
         device.family(self.family_index)
     }
 
-    /// A kit that is ready to be submitted, unless something has run out.
+    /// Resources with the plan's commands recorded. `None` if queries, memory or command buffers
+    /// have run out.
     pub(super) fn prepare(&mut self, device: &Device, plan: &Plan) -> Option<Kit> {
         let recorded = self
             .spare

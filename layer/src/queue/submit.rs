@@ -137,7 +137,8 @@ impl Queue {
 
         let mut entry = state.new_entry(timer.call.submit, timer.call.start_ns, ring);
         let State { plan, workshop, .. } = state;
-        // Short of resources, try with what spare kits hold, and then settle for the resets.
+        // If resources run out, the spare sets are freed and it is tried again. If that fails too,
+        // the submit gets only its resets, and goes untimed.
         for mode in [mode, mode, Mode::Untimed(Untimed::Exhausted)] {
             plan.make(&shaped, mode);
             if plan.joints.is_empty() {
@@ -161,8 +162,9 @@ impl Queue {
             .as_ref()
             .map(|kit| Spliced::new(batches, &plan.joints, &kit.buffers));
         let tally = plan.tally;
-        // Taking the place of a missing fence costs no further submit, but still some system
-        // calls. Most games put a fence on one submit of each frame, and that does for all.
+        // The layer learns that work is done from fences. If the game passes none, the layer can
+        // pass its own, but that costs some system calls. Most games put a fence on one submit of
+        // each frame, which shows that all earlier ones are done too.
         let game_will_tell = state.fenceless_submits < MAX_UNFENCED / 2
             && batches.iter().flat_map(Batch::signals).all(|it| it.1 == 0);
         let wanted = entry.work.brackets > 0 && !game_will_tell

@@ -33,20 +33,22 @@ const fn tally(spans: u32, closes: u32, opens: u32, pass_edges: u32) -> Tally {
     }
 }
 
-/// What matters only while recording, and to a buffer that executes this one.
+/// State that is needed while a command buffer is being recorded, and by a primary buffer that
+/// executes it, but not at its submit.
 #[derive(Default)]
 pub(super) struct Progress {
     steps: usize,
     /// Once set, no more timestamps are written.
     untimed: Option<Untimed>,
-    /// What is not even listed.
+    /// The labels and render passes that were only counted, and have no step in the script.
     skipped: Tally,
-    /// Recording began during a capture.
-    heard: bool,
+    /// A recorder was listening when the game began this buffer.
+    began_in_capture: bool,
     /// The latest stamps, each a single query, which are not in the recording's lists yet.
     run: Range,
-    /// How many queries after `run` are set aside for it. While there are any, a step needs no
-    /// checks: it may be listed, and its place takes a plain timestamp.
+    /// How many queries after `run` are reserved for it. While there are any, a step takes the
+    /// quick path of `mark`: it is known to fit in the script, and to be at a place that allows a
+    /// plain timestamp.
     ahead: u32,
     /// Labels this deep in the buffer will not be shown.
     hidden_depth: u32,
@@ -96,7 +98,7 @@ impl Recorder<'_> {
             untimed: (unwanted.then_some(Untimed::BeforeCapture))
                 .or(self.pool.untimed)
                 .or(may_collide.then_some(Untimed::SimultaneousUse)),
-            heard: listener.is_some(),
+            began_in_capture: listener.is_some(),
             hidden_depth: listener
                 .filter(|_| one_time)
                 .and_then(|ring| ring.option(Setting::MarkerDepth))
@@ -113,7 +115,7 @@ impl Recorder<'_> {
         // Outside a capture, a buffer without queries stays without, and so needs no resets. If it
         // has to be timed later, that is done from outside.
         let recording = &*self.recording;
-        let wanted = recording.progress.heard && !self.secondary;
+        let wanted = recording.progress.began_in_capture && !self.secondary;
         let stamp_end = !recording.chunks.is_empty() || wanted && recording.place == Place::Outside;
         if stamp_end {
             self.mark(Step::Point, NOTHING);
@@ -376,8 +378,8 @@ impl Recorder<'_> {
         }
     }
 
-    /// Where the driver would charge the next draws to the span before a stamp, a second stamp
-    /// that nobody reads makes it take the first one now.
+    /// Lavapipe takes a timestamp only at the next one, so the draws in between would count towards
+    /// the wrong span. A second timestamp, which nobody reads, makes it take the first one now.
     fn hasten_stamp(&mut self, views: u32) {
         if self.device.gpu.stamps_late
             && self.recording.progress.untimed.is_none()

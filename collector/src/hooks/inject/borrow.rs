@@ -67,7 +67,8 @@ fn pick_thread<'a>(
     let deadline = Instant::now() + TIMEOUT;
     while Instant::now() < deadline {
         let mut alive = false;
-        // The youngest first: the main thread is the likeliest to be making a frame.
+        // The newest thread is tried first, since the main thread is the likeliest to be making a
+        // frame.
         for thread in process.threads().into_iter().rev() {
             let tracee = match Tracee::stop(process, thread) {
                 Err(Error::Gone) => continue,
@@ -144,7 +145,7 @@ fn holds_no_lock(registers: &user_regs_struct, maps: &[MapEntry]) -> bool {
     let is_blocked = [&sleeps[..], &polls, &transfers, &waits]
         .concat()
         .contains(&call);
-    // Nameless code may be a trampoline in the middle of `malloc`.
+    // Code in anonymous memory may be a hook's trampoline, reached from the middle of `malloc`.
     let may_allocate = name.is_empty()
         || name.contains("alloc")
         || ["libc", "libpthread", "libdl"]
@@ -153,7 +154,8 @@ fn holds_no_lock(registers: &user_regs_struct, maps: &[MapEntry]) -> bool {
     is_blocked || !may_allocate
 }
 
-/// Instructions that the C library happens to contain.
+/// The addresses of two instruction sequences in the process's C library. With them a thread can
+/// make system calls for us before we have any code of our own in the process.
 struct Gadgets {
     syscall_ret: u64,
     sigreturn: u64,

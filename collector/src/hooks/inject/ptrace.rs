@@ -91,7 +91,7 @@ impl<'a> Tracee<'a> {
             thread,
             timed_wait: None,
         };
-        // The tracer before us may still be on its way out.
+        // The thread that traced it last may still be exiting, and holds the tracee until it has.
         for _ in 0..20 {
             match tracee.command(libc::PTRACE_SEIZE, libc::PTRACE_O_TRACESYSGOOD) {
                 Ok(()) => return tracee.command(libc::PTRACE_INTERRUPT, 0).map(|()| tracee),

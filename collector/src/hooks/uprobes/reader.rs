@@ -24,11 +24,12 @@ const PERIOD: Duration = Duration::from_millis(10);
 const COMMON_FIELDS: usize = 8;
 
 pub(super) enum Command {
-    /// A batch is about to be opened, so nothing after now is complete until it has arrived.
+    /// A batch is about to be opened. It will record events before it reaches the reader, so the
+    /// reader must not move its watermark until `Set` or `Resume` arrives.
     Hold,
     /// Replaces the batch of this number, if there is one.
     Set(usize, Option<Box<Batch>>),
-    /// It could not be opened.
+    /// The batch announced by `Hold` could not be opened.
     Resume,
 }
 
@@ -44,13 +45,14 @@ enum What {
     Lost { count: u64, until: Time },
 }
 
-/// An open batch.
+/// A batch of probes whose perf events are being read.
 struct Source {
     label: Label,
     batch: Box<Batch>,
 }
 
-/// What its hits need to be understood.
+/// What is needed to interpret a batch's hits, which may be handled after the batch has been
+/// closed.
 #[derive(Clone)]
 struct Label {
     number: usize,
@@ -109,7 +111,8 @@ pub(super) fn run(context: &Context, stop: &Stop, feed: Feed, commands: &Receive
         };
         let reached = sources.iter_mut().map(drain).fold(now, Time::min);
         if is_last {
-            // Events go off one by one, so what comes after now has gaps.
+            // Closing switches the events off one by one, so records after this moment are
+            // incomplete and are left out.
             sources
                 .drain(..)
                 .for_each(|source| source.finish(&mut steps));

@@ -21,7 +21,8 @@ pub(super) struct Entry {
     pub hooked: Arc<Hooked>,
     pub calls_tail: bool,
     pub loops_to_entry: bool,
-    /// The call may get a return probe.
+    /// The kernel may overwrite the call's return address for a return probe, so sampling must be
+    /// told the original.
     pub is_overwritten: bool,
     /// The return addresses that have a probe, relative to this one's.
     pub probed_callers: Vec<u64>,
@@ -36,7 +37,8 @@ pub(super) enum Exit {
     Landing(Register),
 }
 
-/// One instruction can be several of these, which then happen in this order.
+/// What a probe on one instruction stands for. It can be several of these at once, and they then
+/// happen in the order of the fields.
 #[derive(Clone, Default)]
 pub(super) struct Site {
     /// A call has just returned here.

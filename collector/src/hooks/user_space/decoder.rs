@@ -55,7 +55,8 @@ impl HookDecoder {
         let ([ticks, slot, caller], _) = record.parse::<[u64; 3]>()?;
         let tag = record.tag & !tag::IN_LIBC;
         if !self.functions.contains_key(&tag) {
-            // Another collector's hook, which is about to come out.
+            // The tag is from a hook that a killed recorder left behind, and which we are about to
+            // remove.
             let Some(hooked) = self.shared.function(tag) else {
                 return Ok(());
             };
@@ -113,7 +114,8 @@ impl Decoder for HookDecoder {
         Ok(())
     }
 
-    /// A call whose entry was dropped keeps its return address, so every later return is of a known call.
+    /// If a call's entry record is dropped, the game does not swap its return address, so no return
+    /// is recorded either. Only calls that were already open can lose their returns.
     fn lost(&mut self, thread: Thread, _: &mut Output) {
         self.stacks.of(thread).doubt();
         self.functions.values_mut().for_each(Timed::note_loss);

@@ -43,11 +43,12 @@ pub(super) struct Patcher {
     pub detours: Arc<Mutex<Detours>>,
 }
 
-/// A patch whose trampoline is written.
+/// A patch whose trampoline is in the process, and which only lacks its jump.
 struct Ready {
     site: u64,
     trampoline: u64,
-    /// From each displaced instruction but the first to its copy.
+    /// The address of each instruction that the jump will cut in two or cover, with that of its
+    /// copy in the trampoline. A thread that is stopped at one is moved to the copy.
     moves: Vec<(u64, u64)>,
 }
 
