@@ -45,8 +45,8 @@ pub(crate) struct Context {
     pub(crate) search: Search,
     /// The bytes of `libOrbitInstrument.so`.
     pub(crate) instrument: &'static [u8],
-    pub(crate) feeds: crate::calls::Feeds,
-    pub(crate) hooks: Arc<crate::hook_state::Shared>,
+    pub(crate) feeds: crate::calls::CallFeeds,
+    pub(crate) hooks: Arc<crate::hook_state::HookState>,
     recorded: Arc<RwLock<BTreeSet<u32>>>,
     sightings: Arc<SightingBroadcast>,
 }

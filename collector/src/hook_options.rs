@@ -10,18 +10,18 @@ use serde::{Deserialize, Serialize};
 /// The hooks of one recording.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Options {
+pub struct HookOptions {
     pub functions: Vec<Hook>,
     /// `None` takes user-space hooks, and where uprobes are permitted, those for what is left.
     pub method: Option<Method>,
     #[serde(skip)]
-    pub(crate) launch: Option<Launch>,
+    pub(crate) launch: Option<HookLaunch>,
 }
 
 /// What hooks need to know of a command that is about to be launched: where its program and
 /// libraries will be found, and the name of the socket at which it will wait for its hooks.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Launch {
+pub(crate) struct HookLaunch {
     pub program: PathBuf,
     pub path: Vec<PathBuf>,
     pub library_path: Vec<PathBuf>,
@@ -29,7 +29,7 @@ pub(crate) struct Launch {
     pub gate: String,
 }
 
-impl Options {
+impl HookOptions {
     pub fn new(functions: Vec<Hook>, method: Option<Method>) -> Self {
         Self {
             functions,

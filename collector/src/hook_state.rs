@@ -17,7 +17,7 @@ use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashMap;
 
 /// A function that is being timed.
-pub(crate) struct Hooked {
+pub(crate) struct HookedFunction {
     pub tag: u32,
     pub name: String,
     /// It is called too often, and its hook is to come out.
@@ -25,7 +25,7 @@ pub(crate) struct Hooked {
 }
 
 /// A sampled stack, in which the addresses that hooks have replaced are to be put back.
-pub(crate) struct Snapshot<'a> {
+pub(crate) struct StackToRestore<'a> {
     pub pid: u32,
     pub tid: u32,
     pub time: u64,
@@ -73,8 +73,8 @@ impl Detours {
 type Overwritten = BTreeMap<(u32, u64), VecDeque<(u64, u64)>>;
 
 #[derive(Default)]
-struct State {
-    functions: Vec<Arc<Hooked>>,
+struct HookTables {
+    functions: Vec<Arc<HookedFunction>>,
     detours: FxHashMap<u32, Arc<Mutex<Detours>>>,
     own_code: FxHashMap<u32, Vec<Range<u64>>>,
     overwritten: Overwritten,
@@ -82,15 +82,15 @@ struct State {
     probes_read_until: Option<u64>,
 }
 
-pub(crate) struct Shared {
+pub(crate) struct HookState {
     /// Random, so that the hooks which a dead collector left behind are not taken for ours.
     first_tag: u32,
     alters_stacks: AtomicBool,
-    state: Mutex<State>,
+    state: Mutex<HookTables>,
     progress: Condvar,
 }
 
-impl Default for Shared {
+impl Default for HookState {
     fn default() -> Self {
         Self {
             first_tag: tag::FIRST_FUNCTION + (RandomState::new().hash_one(0) as u32 >> 2),
@@ -101,10 +101,10 @@ impl Default for Shared {
     }
 }
 
-impl Shared {
-    pub(crate) fn add_function(&self, name: &str) -> Arc<Hooked> {
+impl HookState {
+    pub(crate) fn add_function(&self, name: &str) -> Arc<HookedFunction> {
         let functions = &mut self.state.lock().functions;
-        let hooked = Arc::new(Hooked {
+        let hooked = Arc::new(HookedFunction {
             tag: self.first_tag + functions.len() as u32,
             name: name.to_owned(),
             too_hot: AtomicBool::new(false),
@@ -113,7 +113,7 @@ impl Shared {
         hooked
     }
 
-    pub(crate) fn function(&self, tag: u32) -> Option<Arc<Hooked>> {
+    pub(crate) fn function(&self, tag: u32) -> Option<Arc<HookedFunction>> {
         let index = tag.checked_sub(self.first_tag)?;
         self.state.lock().functions.get(index as usize).cloned()
     }
@@ -182,8 +182,8 @@ impl Shared {
     }
 
     /// Makes a stack look as it would without hooks. Time in a trampoline goes to its function.
-    pub(crate) fn restore_stack(&self, mut snapshot: Snapshot<'_>) {
-        let is_behind = |state: &mut State| {
+    pub(crate) fn restore_stack(&self, mut snapshot: StackToRestore<'_>) {
+        let is_behind = |state: &mut HookTables| {
             state
                 .probes_read_until
                 .is_some_and(|until| until < snapshot.time)
@@ -220,7 +220,7 @@ impl Shared {
     }
 }
 
-fn undo_return_probes(overwritten: &Overwritten, snapshot: &mut Snapshot<'_>) {
+fn undo_return_probes(overwritten: &Overwritten, snapshot: &mut StackToRestore<'_>) {
     let end = snapshot.sp.saturating_add(snapshot.stack.len() as u64);
     for (&(_, slot), changes) in overwritten.range((snapshot.tid, snapshot.sp)..(snapshot.tid, end))
     {

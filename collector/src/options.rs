@@ -39,7 +39,7 @@ pub struct Options {
     pub save_failed_unwinds: Option<PathBuf>,
     /// Folders and files to look for symbols in, besides the usual places.
     pub symbols: Vec<PathBuf>,
-    pub hooks: hook_options::Options,
+    pub hooks: hook_options::HookOptions,
     /// The names of the calls and markers whose starts define frames.
     pub frame_tracks: Vec<String>,
     /// GPU markers nested deeper than this are not timed.
@@ -60,7 +60,7 @@ impl Default for Options {
             stack_size: None,
             save_failed_unwinds: None,
             symbols: Vec::new(),
-            hooks: hook_options::Options::default(),
+            hooks: hook_options::HookOptions::default(),
             frame_tracks: Vec::new(),
             marker_depth: None,
             memory: false,

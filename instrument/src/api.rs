@@ -5,12 +5,12 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
-use orbit_shared_mem::scopes::{self as records, Gap, Identified, MAX_NAME};
-use orbit_shared_mem::{Lane, Ring, cycle_count};
+use orbit_shared_mem::scopes::{self as records, MAX_NAME, ScopeGap, TimedId};
+use orbit_shared_mem::{Ring, WriterLane, cycle_count};
 
 /// `orbit_detail_functions` of the header.
 #[repr(C)]
-struct Functions {
+struct ApiFunctions {
     start: unsafe extern "C" fn(*const c_char, usize, u32, u64),
     stop: extern "C" fn(),
     note: unsafe extern "C" fn(*const c_char, usize, u32, u64, u32),
@@ -18,15 +18,15 @@ struct Functions {
 
 /// The start of the header's `orbit_detail_link`.
 #[repr(C)]
-struct Link {
+struct ApiLink {
     _state: AtomicU64,
     listening: AtomicPtr<AtomicU32>,
-    functions: AtomicPtr<Functions>,
+    functions: AtomicPtr<ApiFunctions>,
 }
 
 /// The header's numbers for the calls that go through [`note`].
 #[derive(Clone, Copy)]
-pub(crate) enum Note {
+pub(crate) enum ApiCall {
     StartAsync = 1,
     StopAsync,
     AsyncString,
@@ -37,13 +37,13 @@ pub(crate) enum Note {
 
 /// Connects one module. It is called by the module's constructor, or for a recorder that attaches.
 #[unsafe(no_mangle)]
-extern "C" fn orbit_connect_v1(link: &Link) {
-    static QUICK: Functions = Functions {
+extern "C" fn orbit_connect_v1(link: &ApiLink) {
+    static QUICK: ApiFunctions = ApiFunctions {
         start: start_quickly,
         stop: stop_quickly,
         note,
     };
-    static PLAIN: Functions = Functions { start, stop, note };
+    static PLAIN: ApiFunctions = ApiFunctions { start, stop, note };
     if let Some(ring) = crate::ring().filter(|_| link.functions.load(Relaxed).is_null()) {
         let functions = if ring.ticks_are_cycles() {
             &QUICK
@@ -73,7 +73,7 @@ unsafe extern "C" fn start_quickly(name: *const c_char, length: usize, color: u3
     if group == 0 && !name.is_null() {
         // SAFETY: the name is valid for its length.
         let text = unsafe { std::slice::from_raw_parts(name.cast(), length) };
-        if Lane::try_write_quickly(records::START, color, cycle_count(), text) {
+        if WriterLane::try_write_quickly(records::START, color, cycle_count(), text) {
             return;
         }
     }
@@ -82,7 +82,7 @@ unsafe extern "C" fn start_quickly(name: *const c_char, length: usize, color: u3
 }
 
 extern "C" fn stop_quickly() {
-    if !Lane::try_write_quickly(records::STOP, 0, cycle_count(), &[]) {
+    if !WriterLane::try_write_quickly(records::STOP, 0, cycle_count(), &[]) {
         stop();
     }
 }
@@ -104,12 +104,12 @@ pub(crate) unsafe extern "C" fn start(name: *const c_char, length: usize, color:
 }
 
 #[inline(never)]
-fn start_slowly(ring: &Ring, lane: Lane<'_>, name: &[u8], color: u32, id: u64) {
+fn start_slowly(ring: &Ring, lane: WriterLane<'_>, name: &[u8], color: u32, id: u64) {
     let written = report_gap(ring, lane, |gap| lane.write(records::GAP, gap, &[]))
         && lane.write_tagged(
             records::START_IN_GROUP,
             color,
-            &Identified {
+            &TimedId {
                 ticks: ring.ticks(),
                 id,
             },
@@ -136,7 +136,7 @@ pub(crate) extern "C" fn stop() {
 
 #[cold]
 #[inline(never)]
-fn stop_in_gap(ring: &Ring, lane: Lane<'_>) {
+fn stop_in_gap(ring: &Ring, lane: WriterLane<'_>) {
     if gap_of(ring, lane.scratch().load(Relaxed)).opened > 0 {
         // Its start was dropped, and the scope was counted as lost then.
         return widen_gap(ring, lane, |gap| gap.opened -= 1);
@@ -162,20 +162,20 @@ pub(crate) unsafe extern "C" fn note(
     let Some(lane) = ring.lane() else { return };
     // SAFETY: the caller's promise.
     let text = unsafe { bytes(text, length) };
-    let body = Identified {
+    let body = TimedId {
         ticks: ring.ticks(),
         id,
     };
     let kind = match note {
-        _ if note == Note::StopAsync as u32 => {
+        _ if note == ApiCall::StopAsync as u32 => {
             lane.write_reserved(records::STOP_ASYNC, &body, &[]);
             return;
         }
-        _ if note == Note::StartAsync as u32 => records::START_ASYNC,
-        _ if note == Note::AsyncString as u32 => records::ASYNC_STRING,
-        _ if note == Note::Signed as u32 => records::VALUE_SIGNED,
-        _ if note == Note::Unsigned as u32 => records::VALUE_UNSIGNED,
-        _ if note == Note::Real as u32 => records::VALUE_REAL,
+        _ if note == ApiCall::StartAsync as u32 => records::START_ASYNC,
+        _ if note == ApiCall::AsyncString as u32 => records::ASYNC_STRING,
+        _ if note == ApiCall::Signed as u32 => records::VALUE_SIGNED,
+        _ if note == ApiCall::Unsigned as u32 => records::VALUE_UNSIGNED,
+        _ if note == ApiCall::Real as u32 => records::VALUE_REAL,
         // From a later header.
         _ => return,
     };
@@ -184,13 +184,13 @@ pub(crate) unsafe extern "C" fn note(
 
 /// A gap belongs to one reader. A later one never saw the scopes that it closes, so for that reader
 /// it is empty.
-fn gap_of(ring: &Ring, word: u64) -> Gap {
+fn gap_of(ring: &Ring, word: u64) -> ScopeGap {
     let word = if (word >> 32) as u32 == ring.generation() {
         word
     } else {
         0
     };
-    Gap {
+    ScopeGap {
         closed: (word >> 16) as u16 as u32,
         opened: word as u16 as u32,
     }
@@ -198,7 +198,7 @@ fn gap_of(ring: &Ring, word: u64) -> Gap {
 
 #[cold]
 #[inline(never)]
-fn widen_gap(ring: &Ring, lane: Lane<'_>, change: fn(&mut Gap)) {
+fn widen_gap(ring: &Ring, lane: WriterLane<'_>, change: fn(&mut ScopeGap)) {
     let mut gap = gap_of(ring, lane.scratch().load(Relaxed));
     change(&mut gap);
     let counts = u64::from(gap.closed.min(0xffff) << 16 | gap.opened.min(0xffff));
@@ -211,14 +211,14 @@ fn widen_gap(ring: &Ring, lane: Lane<'_>, change: fn(&mut Gap)) {
 }
 
 /// Returns whether the reader now knows of the gap, if there is one.
-fn report_gap(ring: &Ring, lane: Lane<'_>, write: impl FnOnce(&Gap) -> bool) -> bool {
+fn report_gap(ring: &Ring, lane: WriterLane<'_>, write: impl FnOnce(&ScopeGap) -> bool) -> bool {
     if lane.scratch().load(Relaxed) == 0 {
         return true;
     }
     // Taken out first, so that a signal handler does not report it as well.
     let word = lane.scratch().swap(0, Relaxed);
     let gap = gap_of(ring, word);
-    let is_known = gap == Gap::default() || write(&gap);
+    let is_known = gap == ScopeGap::default() || write(&gap);
     if !is_known {
         lane.scratch().store(word, Relaxed);
     }

@@ -7,34 +7,34 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use orbit_shared_mem::scopes::{GOOGLE_TABLES_VARIABLE, MAX_NAME, google_table_prefix};
 
-use crate::api::{self, Note};
+use crate::api::{self, ApiCall};
 
-type Text = *const c_char;
-type GetTable = unsafe extern "C" fn() -> *mut Table;
+type CText = *const c_char;
+type GetTable = unsafe extern "C" fn() -> *mut GoogleApiTable;
 
 #[repr(C)]
-struct Table {
+struct GoogleApiTable {
     enabled: AtomicU32,
     initialized: AtomicU32,
-    functions: Functions,
+    functions: GoogleApiFunctions,
 }
 
 #[repr(C)]
-struct Functions {
-    start: unsafe extern "C" fn(Text, u32, u64, u64),
+struct GoogleApiFunctions {
+    start: unsafe extern "C" fn(CText, u32, u64, u64),
     stop: extern "C" fn(),
-    start_async: unsafe extern "C" fn(Text, u64, u32, u64),
+    start_async: unsafe extern "C" fn(CText, u64, u32, u64),
     stop_async: extern "C" fn(u64),
-    async_string: unsafe extern "C" fn(Text, u64, u32),
-    track_int: unsafe extern "C" fn(Text, i32, u32),
-    track_int64: unsafe extern "C" fn(Text, i64, u32),
-    track_uint: unsafe extern "C" fn(Text, u32, u32),
-    track_uint64: unsafe extern "C" fn(Text, u64, u32),
-    track_float: unsafe extern "C" fn(Text, f32, u32),
-    track_double: unsafe extern "C" fn(Text, f64, u32),
+    async_string: unsafe extern "C" fn(CText, u64, u32),
+    track_int: unsafe extern "C" fn(CText, i32, u32),
+    track_int64: unsafe extern "C" fn(CText, i64, u32),
+    track_uint: unsafe extern "C" fn(CText, u32, u32),
+    track_uint64: unsafe extern "C" fn(CText, u64, u32),
+    track_float: unsafe extern "C" fn(CText, f32, u32),
+    track_double: unsafe extern "C" fn(CText, f64, u32),
 }
 
-const _: () = assert!(size_of::<Table>() == 8 + 11 * size_of::<usize>());
+const _: () = assert!(size_of::<GoogleApiTable>() == 8 + 11 * size_of::<usize>());
 
 /// The table stays enabled from now on: each function returns at once while nobody records.
 ///
@@ -46,7 +46,7 @@ unsafe extern "C" fn orbit_connect_google_v2(get_table: GetTable) {
     unsafe {
         let table = get_table();
         if (*table).initialized.load(Ordering::Acquire) == 0 {
-            (&raw mut (*table).functions).write(Functions {
+            (&raw mut (*table).functions).write(GoogleApiFunctions {
                 start,
                 stop: api::stop,
                 start_async,
@@ -109,7 +109,7 @@ unsafe extern "C" fn connect_if_listed(
 ///
 /// # Safety
 /// `text` is null or a C string, as it is for every function below.
-unsafe fn length(text: Text) -> Option<usize> {
+unsafe fn length(text: CText) -> Option<usize> {
     crate::ring().filter(|ring| ring.is_listening())?;
     Some(if text.is_null() {
         0
@@ -119,32 +119,32 @@ unsafe fn length(text: Text) -> Option<usize> {
     })
 }
 
-unsafe extern "C" fn start(name: Text, color: u32, group: u64, _caller: u64) {
+unsafe extern "C" fn start(name: CText, color: u32, group: u64, _caller: u64) {
     // SAFETY: the name is null or a C string of that length.
     unsafe { length(name).map(|length| api::start(name, length, color, group)) };
 }
 
-unsafe fn note(note: Note, text: Text, color: u32, number: u64) {
+unsafe fn note(note: ApiCall, text: CText, color: u32, number: u64) {
     // SAFETY: the text is null or a C string of that length.
     unsafe { length(text).map(|length| api::note(text, length, color, number, note as u32)) };
 }
 
-unsafe extern "C" fn start_async(name: Text, id: u64, color: u32, _caller: u64) {
+unsafe extern "C" fn start_async(name: CText, id: u64, color: u32, _caller: u64) {
     // SAFETY: the name is null or a C string.
-    unsafe { note(Note::StartAsync, name, color, id) }
+    unsafe { note(ApiCall::StartAsync, name, color, id) }
 }
 
 extern "C" fn stop_async(id: u64) {
     // SAFETY: the text is null.
-    unsafe { note(Note::StopAsync, std::ptr::null(), 0, id) }
+    unsafe { note(ApiCall::StopAsync, std::ptr::null(), 0, id) }
 }
 
 macro_rules! notes {
     ($($function:ident($type:ty): $note:ident, $bits:expr;)*) => {$(
-        unsafe extern "C" fn $function(text: Text, number: $type, color: u32) {
+        unsafe extern "C" fn $function(text: CText, number: $type, color: u32) {
             let bits: fn($type) -> u64 = $bits;
             // SAFETY: the text is null or a C string.
-            unsafe { note(Note::$note, text, color, bits(number)) }
+            unsafe { note(ApiCall::$note, text, color, bits(number)) }
         }
     )*};
 }

@@ -8,7 +8,7 @@ mod hooks;
 
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use orbit_shared_mem::{Kind, Ring};
+use orbit_shared_mem::{Ring, RingKind};
 
 static RING: AtomicPtr<Ring> = AtomicPtr::new(std::ptr::null_mut());
 
@@ -25,7 +25,7 @@ static CONSTRUCTOR: extern "C" fn() = library_loads;
 
 extern "C" fn library_loads() {
     if ring().is_none()
-        && let Ok(Ok(ring)) = std::panic::catch_unwind(|| Ring::create(Kind::Instrument))
+        && let Ok(Ok(ring)) = std::panic::catch_unwind(|| Ring::create(RingKind::Instrument))
     {
         RING.store(std::ptr::from_ref(ring).cast_mut(), Ordering::Release);
         google::on_load();

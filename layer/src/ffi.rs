@@ -64,9 +64,9 @@ pub(crate) unsafe fn text<'a>(text: *const c_char) -> &'a [u8] {
 
 /// A `pNext` chain.
 #[derive(Clone, Copy)]
-pub(crate) struct Chain<'a>(Option<&'a vk::BaseInStructure<'a>>);
+pub(crate) struct NextChain<'a>(Option<&'a vk::BaseInStructure<'a>>);
 
-impl<'a> Chain<'a> {
+impl<'a> NextChain<'a> {
     /// # Safety
     /// `next` must be null or a valid chain for `'a`.
     pub(crate) unsafe fn new(next: Opaque) -> Self {

@@ -12,19 +12,19 @@ const CLAIMED: u64 = u64::MAX;
 /// Buckets of linked nodes. A node is reused but never unlinked, so a look-up can walk a bucket
 /// without a lock. Values need no lock either, because Vulkan forbids destroying an object while
 /// another call uses it.
-pub(crate) struct Table<T, const BUCKETS: usize> {
-    buckets: [AtomicPtr<Node<T>>; BUCKETS],
+pub(crate) struct HandleMap<T, const BUCKETS: usize> {
+    buckets: [AtomicPtr<HandleNode<T>>; BUCKETS],
 }
 
 #[repr(C)]
-struct Node<T> {
+struct HandleNode<T> {
     key: AtomicU64,
-    next: *mut Node<T>,
+    next: *mut HandleNode<T>,
     /// Initialised unless the key is vacant or claimed.
     value: UnsafeCell<MaybeUninit<T>>,
 }
 
-impl<T, const BUCKETS: usize> Table<T, BUCKETS> {
+impl<T, const BUCKETS: usize> HandleMap<T, BUCKETS> {
     pub(crate) const fn new() -> Self {
         Self {
             buckets: [const { AtomicPtr::new(ptr::null_mut()) }; BUCKETS],
@@ -32,12 +32,12 @@ impl<T, const BUCKETS: usize> Table<T, BUCKETS> {
     }
 
     #[inline]
-    fn bucket(&self, key: u64) -> &AtomicPtr<Node<T>> {
+    fn bucket(&self, key: u64) -> &AtomicPtr<HandleNode<T>> {
         &self.buckets[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % BUCKETS]
     }
 
     #[inline]
-    fn nodes(&self, key: u64) -> impl Iterator<Item = &Node<T>> {
+    fn nodes(&self, key: u64) -> impl Iterator<Item = &HandleNode<T>> {
         let mut next = self.bucket(key).load(Acquire);
         std::iter::from_fn(move || {
             // SAFETY: a linked node lives as long as the table.
@@ -48,7 +48,7 @@ impl<T, const BUCKETS: usize> Table<T, BUCKETS> {
     }
 
     #[inline]
-    fn find(&self, key: u64) -> Option<&Node<T>> {
+    fn find(&self, key: u64) -> Option<&HandleNode<T>> {
         let found = self.nodes(key).find(|node| node.key.load(Acquire) == key);
         found.filter(|_| key != VACANT && key != CLAIMED)
     }
@@ -69,8 +69,8 @@ impl<T, const BUCKETS: usize> Table<T, BUCKETS> {
         node.value()
     }
 
-    fn add_claimed_node(&self, key: u64) -> &Node<T> {
-        let node = Box::into_raw(Box::new(Node {
+    fn add_claimed_node(&self, key: u64) -> &HandleNode<T> {
+        let node = Box::into_raw(Box::new(HandleNode {
             key: AtomicU64::new(CLAIMED),
             next: ptr::null_mut(),
             value: UnsafeCell::new(MaybeUninit::uninit()),
@@ -95,7 +95,7 @@ impl<T, const BUCKETS: usize> Table<T, BUCKETS> {
     }
 }
 
-impl<T> Node<T> {
+impl<T> HandleNode<T> {
     #[inline]
     fn value(&self) -> NonNull<T> {
         NonNull::from(&self.value).cast()
@@ -107,7 +107,7 @@ impl<T> Node<T> {
     }
 }
 
-impl<T, const BUCKETS: usize> Drop for Table<T, BUCKETS> {
+impl<T, const BUCKETS: usize> Drop for HandleMap<T, BUCKETS> {
     fn drop(&mut self) {
         for bucket in &mut self.buckets {
             let mut next = *bucket.get_mut();
@@ -130,7 +130,7 @@ mod tests {
 
     #[test]
     fn threads_that_share_buckets_find_their_own_values_and_reuse_nodes() {
-        let table = Table::<u64, 2>::new();
+        let table = HandleMap::<u64, 2>::new();
         std::thread::scope(|scope| {
             for thread in 0..4 {
                 let table = &table;

@@ -6,13 +6,13 @@ use std::mem;
 use ash::vk::{self, Handle};
 
 use crate::ffi::NextFunctions;
-use crate::handle_map::Table;
+use crate::handle_map::HandleMap;
 use crate::loader::dispatch_key;
 use crate::surfaces::Surfaces;
 
-pub(crate) static INSTANCES: Table<Box<Instance>, 16> = Table::new();
+pub(crate) static INSTANCES: HandleMap<Box<LayerInstance>, 16> = HandleMap::new();
 
-pub(crate) struct Instance {
+pub(crate) struct LayerInstance {
     pub(crate) vk: ash::Instance,
     pub(crate) next: vk::PFN_vkGetInstanceProcAddr,
     /// Only if the game itself may call it: old loaders overlook an extension that a layer adds.
@@ -25,7 +25,7 @@ pub(crate) struct Instance {
     pub(crate) surfaces: Surfaces,
 }
 
-impl Instance {
+impl LayerInstance {
     /// # Safety
     /// `handle` must be a live instance or physical device.
     pub(crate) unsafe fn of(handle: impl Handle) -> Option<&'static Self> {

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use ash::vk::{self, Handle};
 
-use crate::ffi::{Chain, Opaque};
+use crate::ffi::{NextChain, Opaque};
 
 const LINK_INFO: u32 = 0;
 const DATA_CALLBACK: u32 = 1;
@@ -13,7 +13,7 @@ const DATA_CALLBACK: u32 = 1;
 pub(crate) type SetLoaderData = unsafe extern "system" fn(vk::Device, *mut c_void) -> vk::Result;
 
 #[repr(C)]
-pub(crate) struct Negotiation {
+pub(crate) struct LayerNegotiation {
     tag: u32,
     next: *mut c_void,
     pub(crate) version: u32,
@@ -34,7 +34,7 @@ struct CreateInfo {
 /// The resolvers of the next layer.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(crate) struct Link {
+pub(crate) struct LayerLink {
     next: *mut c_void,
     pub(crate) get_instance_proc_addr: vk::PFN_vkGetInstanceProcAddr,
     /// An instance's link has another resolver in this place.
@@ -42,9 +42,10 @@ pub(crate) struct Link {
 }
 
 const WORD: usize = size_of::<usize>();
-const _: () = assert!(size_of::<Negotiation>() == 6 * WORD && size_of::<CreateInfo>() == 4 * WORD);
+const _: () =
+    assert!(size_of::<LayerNegotiation>() == 6 * WORD && size_of::<CreateInfo>() == 4 * WORD);
 
-fn find(chain: Chain, tag: vk::StructureType, function: u32) -> Option<*mut CreateInfo> {
+fn find(chain: NextChain, tag: vk::StructureType, function: u32) -> Option<*mut CreateInfo> {
     chain
         .nodes()
         .filter(|node| node.0 == tag)
@@ -54,17 +55,17 @@ fn find(chain: Chain, tag: vk::StructureType, function: u32) -> Option<*mut Crea
 }
 
 /// Takes this layer's link out of a create info's chain, leaving the next layer's in its place.
-pub(crate) fn take_link(chain: Chain, tag: vk::StructureType) -> Option<Link> {
+pub(crate) fn take_link(chain: NextChain, tag: vk::StructureType) -> Option<LayerLink> {
     let info = find(chain, tag, LINK_INFO)?;
     // SAFETY: the loader owns this node, and requires each layer to advance it in place.
     unsafe {
-        let link = *(*info).value.cast::<Link>().as_ref()?;
+        let link = *(*info).value.cast::<LayerLink>().as_ref()?;
         (*info).value = link.next;
         Some(link)
     }
 }
 
-pub(crate) fn data_callback(chain: Chain) -> Option<SetLoaderData> {
+pub(crate) fn data_callback(chain: NextChain) -> Option<SetLoaderData> {
     let tag = vk::StructureType::LOADER_DEVICE_CREATE_INFO;
     let info = find(chain, tag, DATA_CALLBACK)?;
     // SAFETY: for this function, the node's value is the callback.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
 use orbit_shared_mem::vulkan::kind;
-use orbit_shared_mem::{Kind, Ring, now_ns};
+use orbit_shared_mem::{Ring, RingKind, now_ns};
 
 static RING: OnceLock<Option<&'static Ring>> = OnceLock::new();
 static FORKS: AtomicU32 = AtomicU32::new(0);
@@ -30,7 +30,7 @@ pub(crate) fn prepare() {
 /// Called for the first device, not when the layer is loaded: under Wine, many processes load it
 /// and never draw.
 pub(crate) fn create_ring() {
-    RING.get_or_init(|| Ring::create(Kind::Vulkan).ok());
+    RING.get_or_init(|| Ring::create(RingKind::Vulkan).ok());
 }
 
 /// The ring, if somebody is reading it.
@@ -82,7 +82,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 #[cfg(test)]
 mod tests {
-    use orbit_shared_mem::{Event, Reader, Settings, Start};
+    use orbit_shared_mem::{LaneEvent, ReadFrom, RingReader, RingSettings};
 
     use super::*;
 
@@ -90,7 +90,8 @@ mod tests {
     fn a_panic_switches_the_layer_off_and_each_reader_is_told_once() {
         create_ring();
         let ring = RING.get().unwrap().unwrap();
-        let mut reader = Reader::open(ring.fd(), Start::Now, &Settings::default()).unwrap();
+        let mut reader =
+            RingReader::open(ring.fd(), ReadFrom::Now, &RingSettings::default()).unwrap();
         assert!(listener().is_some());
 
         let mutex = Mutex::new(1);
@@ -101,7 +102,7 @@ mod tests {
 
         let mut kinds = Vec::new();
         reader.drain(|_, event| {
-            if let Event::Record(record) = event {
+            if let LaneEvent::Record(record) = event {
                 kinds.push(record.kind);
             }
         });

@@ -4,27 +4,27 @@ use std::ops::Deref;
 
 use ash::vk::{self, Handle};
 
-use crate::device::Device;
-use crate::handle_map::Table;
+use crate::device::LayerDevice;
+use crate::handle_map::HandleMap;
 use crate::loader::dispatch_key;
-use crate::queue::{Identity, Queue};
-use crate::recording::{Buffer, Pool, Recorder};
+use crate::queue::{LayerQueue, QueueIdentity};
+use crate::recording::{CommandBufferState, CommandPoolState, TimestampRecorder};
 
-pub(crate) static DEVICES: Table<Box<DeviceState>, 16> = Table::new();
-pub(crate) static QUEUES: Table<&DeviceState, 16> = Table::new();
+pub(crate) static DEVICES: HandleMap<Box<DeviceState>, 16> = HandleMap::new();
+pub(crate) static QUEUES: HandleMap<&DeviceState, 16> = HandleMap::new();
 
 /// A device, with the state of its queues and command pools.
 pub(crate) struct DeviceState {
-    pub(crate) device: Device,
-    pub(crate) queues: Vec<Queue>,
-    pub(crate) pools: Table<Pool, 256>,
+    pub(crate) device: LayerDevice,
+    pub(crate) queues: Vec<LayerQueue>,
+    pub(crate) pools: HandleMap<CommandPoolState, 256>,
 }
 
 impl Deref for DeviceState {
-    type Target = Device;
+    type Target = LayerDevice;
 
     #[inline]
-    fn deref(&self) -> &Device {
+    fn deref(&self) -> &LayerDevice {
         &self.device
     }
 }
@@ -52,8 +52,9 @@ impl DeviceState {
     unsafe fn of_stray(handle: u64) -> &'static Self {
         // SAFETY: the caller's promise.
         let device = unsafe {
-            let owner = |buffer: &Buffer| DEVICES.get(dispatch_key(buffer.device.vk.handle()));
-            let of_buffer = Buffer::of(Handle::from_raw(handle)).and_then(owner);
+            let owner =
+                |buffer: &CommandBufferState| DEVICES.get(dispatch_key(buffer.device.vk.handle()));
+            let of_buffer = CommandBufferState::of(Handle::from_raw(handle)).and_then(owner);
             of_buffer
                 .map(|state| &**state.as_ref())
                 .or_else(|| Some(*QUEUES.get(handle)?.as_ref()))
@@ -62,14 +63,14 @@ impl DeviceState {
     }
 
     /// Notes the handle of the queue with this family, these flags and this index.
-    pub(crate) fn remember_queue(&'static self, identity: Identity, handle: vk::Queue) {
+    pub(crate) fn remember_queue(&'static self, identity: QueueIdentity, handle: vk::Queue) {
         let queue = self.queues.iter().find(|queue| queue.identity == identity);
         if !handle.is_null() && queue.is_some_and(|queue| queue.set_handle(handle)) {
             QUEUES.insert(handle.as_raw(), self);
         }
     }
 
-    pub(crate) fn queue(&self, handle: vk::Queue) -> Option<&Queue> {
+    pub(crate) fn queue(&self, handle: vk::Queue) -> Option<&LayerQueue> {
         self.queues.iter().find(|queue| queue.handle() == handle)
     }
 
@@ -86,11 +87,11 @@ impl DeviceState {
 #[inline(always)]
 pub(crate) unsafe fn record(
     handle: vk::CommandBuffer,
-    work: impl FnOnce(&mut Recorder),
-) -> &'static Device {
+    work: impl FnOnce(&mut TimestampRecorder),
+) -> &'static LayerDevice {
     // SAFETY: the caller's promise.
     unsafe {
-        let Some(buffer) = Buffer::of(handle) else {
+        let Some(buffer) = CommandBufferState::of(handle) else {
             return DeviceState::of(handle);
         };
         let mut recorder = buffer.recorder(handle);

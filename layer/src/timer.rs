@@ -1,26 +1,26 @@
 //! Times the Vulkan calls that cause hitches, on the thread that makes them.
 
 use ash::vk;
-use orbit_shared_mem::vulkan::{Call, Function, kind};
+use orbit_shared_mem::vulkan::{CallRecord, VulkanFunction, kind};
 use orbit_shared_mem::{Ring, now_ns};
 
-use crate::device::Device;
+use crate::device::LayerDevice;
 
 /// A call in progress. With nobody listening it does not even read the clock.
-pub(crate) struct Timer<'a> {
-    device: &'a Device,
+pub(crate) struct CallTimer<'a> {
+    device: &'a LayerDevice,
     pub(crate) ring: Option<&'static Ring>,
-    pub(crate) call: Call,
+    pub(crate) call: CallRecord,
 }
 
-impl<'a> Timer<'a> {
-    pub(crate) fn start(device: &'a Device, function: Function, amount: u64) -> Self {
+impl<'a> CallTimer<'a> {
+    pub(crate) fn start(device: &'a LayerDevice, function: VulkanFunction, amount: u64) -> Self {
         let ring = device.guard(|| device.listener()).flatten();
-        let call = Call {
+        let call = CallRecord {
             start_ns: ring.map_or(0, |_| now_ns()),
             function: function as u32,
             amount,
-            ..Call::default()
+            ..CallRecord::default()
         };
         Self { device, ring, call }
     }

@@ -8,7 +8,7 @@ use std::ffi::c_int;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::{fmt, io, mem};
 
-use crate::layout::Settings;
+use crate::layout::RingSettings;
 use crate::memory::{check, owned};
 
 /// Holds an [`Invitation`].
@@ -22,7 +22,7 @@ pub struct Invitation {
     /// Anybody can list abstract sockets, so this shows that the sender was invited.
     pub token: String,
     /// They hold from the program's first record on, before the recorder has seen the ring.
-    pub settings: Settings,
+    pub settings: RingSettings,
 }
 
 impl fmt::Display for Invitation {
@@ -51,7 +51,7 @@ impl Invitation {
     fn parse(text: &str) -> Option<Self> {
         let mut fields = text.split(':');
         let (socket, token) = (fields.next()?.to_owned(), fields.next()?.to_owned());
-        let mut settings = Settings::default();
+        let mut settings = RingSettings::default();
         for (slot, value) in settings.0.iter_mut().zip(fields.next()?.split(',')) {
             *slot = value.parse().ok()?;
         }
@@ -141,12 +141,12 @@ fn check_listener(socket: c_int) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Setting;
+    use crate::RingSetting;
 
     #[test]
     fn an_invitation_survives_the_environment() {
-        let mut settings = Settings::default();
-        settings.set(Setting::MarkerDepth, Some(0));
+        let mut settings = RingSettings::default();
+        settings.set(RingSetting::MarkerDepth, Some(0));
         let invitation = Invitation {
             socket: "orbit-1".into(),
             token: "abc".into(),

@@ -50,7 +50,7 @@ pub const STUB_BYTES: usize = 16;
 /// The exported `extern "C" fn() -> *mut Directory`, which is null where hooks cannot work.
 pub const PREPARE: &std::ffi::CStr = c"orbit_hooks_prepare_v1";
 
-/// The name of the memfd in [`Directory::originals_fd`].
+/// The name of the memfd in [`HookDirectory::originals_fd`].
 pub const ORIGINALS: &std::ffi::CStr = c"orbit-return-addresses";
 
 /// Names the abstract socket to which a launched program connects. It sends [`GATE_STARTED`] or
@@ -62,7 +62,7 @@ pub const GATE_LOADED: u8 = b'L';
 /// Lives in the game, where it outlasts each collector.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes, KnownLayout)]
 #[repr(C)]
-pub struct Directory {
+pub struct HookDirectory {
     /// What trampolines call. The game writes this and the next four.
     pub entry: u64,
     /// The first stub.
@@ -86,7 +86,7 @@ pub struct Directory {
 pub struct Trampoline {
     /// The patched address; 0 for a free trampoline.
     pub site: u64,
-    /// [`Directory::entry`].
+    /// [`HookDirectory::entry`].
     pub entry: u64,
     pub tag: u32,
     /// The bytes that the jump replaces.
@@ -103,4 +103,4 @@ impl Trampoline {
     pub const RETURN_OFFSET: usize = std::mem::offset_of!(Self, code) + Self::CALL_BYTES;
 }
 
-const _: () = assert!(size_of::<Directory>() == 2048 && size_of::<Trampoline>() == 128);
+const _: () = assert!(size_of::<HookDirectory>() == 2048 && size_of::<Trampoline>() == 128);

@@ -9,7 +9,9 @@ use zerocopy::{Immutable, IntoBytes};
 
 use crate::layout::LaneHeader;
 use crate::memory::KeepErrno;
-use crate::record::{self, Dropped, HEADER_BYTES, Header, MAX_PAYLOAD, ThreadStart, framed_size};
+use crate::record::{
+    self, DroppedRecords, HEADER_BYTES, MAX_PAYLOAD, RecordHeader, ThreadStart, framed_size,
+};
 use crate::{Ring, lease, now_ns, thread_slot};
 
 /// The writer looks at the reader's position once in this many bytes.
@@ -48,7 +50,7 @@ pub(crate) struct LaneState {
     owner: AtomicU32,
 }
 
-/// What the assembly of user-space hooks needs to repeat the quick path of [`Lane::write_words`].
+/// What the assembly of user-space hooks needs to repeat the quick path of [`WriterLane::write_words`].
 /// It finds the state through the thread-local `orbit_lane_of_thread`.
 pub mod raw {
     use std::mem::offset_of;
@@ -99,7 +101,7 @@ impl LaneState {
         {
             return false;
         }
-        let lane = Lane::new(ring, self);
+        let lane = WriterLane::new(ring, self);
         if only_if_roomy && self.belongs_to(ring) && lane.room() < lane.capacity() / 2 {
             self.release(tid);
             return false;
@@ -157,7 +159,7 @@ impl LaneState {
         let at = self.origin.load(Relaxed).wrapping_add(head as usize);
         // SAFETY: the caller's promise; heads are multiples of 8, so the header is aligned.
         unsafe {
-            at.cast::<Header>().write(Header {
+            at.cast::<RecordHeader>().write(RecordHeader {
                 kind,
                 length: length as u16,
                 tag,
@@ -191,7 +193,7 @@ impl LaneState {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Room {
+enum LaneRoom {
     Ordinary,
     /// Also the last eighth of the lane, which is kept for records that must not be dropped, such
     /// as presents.
@@ -200,13 +202,13 @@ enum Room {
 
 /// The calling thread's part of a [`Ring`]. A write returns false if it was dropped and counted.
 #[derive(Clone, Copy)]
-pub struct Lane<'a> {
+pub struct WriterLane<'a> {
     ring: &'a Ring,
     state: &'a LaneState,
     _one_thread: PhantomData<*const ()>,
 }
 
-impl<'a> Lane<'a> {
+impl<'a> WriterLane<'a> {
     #[inline(always)]
     pub(crate) fn new(ring: &'a Ring, state: &'a LaneState) -> Self {
         Self {
@@ -255,7 +257,7 @@ impl<'a> Lane<'a> {
         body: &(impl IntoBytes + Immutable + ?Sized),
         tail: &[u8],
     ) -> bool {
-        self.push(kind, 0, body.as_bytes(), tail, Room::Ordinary)
+        self.push(kind, 0, body.as_bytes(), tail, LaneRoom::Ordinary)
     }
 
     /// As [`write`](Self::write), with 32 more bits that cost no room.
@@ -267,7 +269,7 @@ impl<'a> Lane<'a> {
         body: &(impl IntoBytes + Immutable),
         tail: &[u8],
     ) -> bool {
-        self.push(kind, tag, body.as_bytes(), tail, Room::Ordinary)
+        self.push(kind, tag, body.as_bytes(), tail, LaneRoom::Ordinary)
     }
 
     /// See [`Ring::write_reserved`].
@@ -278,13 +280,13 @@ impl<'a> Lane<'a> {
         body: &(impl IntoBytes + Immutable + ?Sized),
         tail: &[u8],
     ) -> bool {
-        self.push(kind, 0, body.as_bytes(), tail, Room::Reserved)
+        self.push(kind, 0, body.as_bytes(), tail, LaneRoom::Reserved)
     }
 
     /// See [`Ring::write_words`].
     #[inline(always)]
     pub fn write_words<const N: usize>(self, kind: u16, tag: u32, words: [u64; N]) -> bool {
-        self.push(kind, tag, words.as_bytes(), &[], Room::Ordinary)
+        self.push(kind, tag, words.as_bytes(), &[], LaneRoom::Ordinary)
     }
 
     fn count_dropped(self) {
@@ -295,12 +297,12 @@ impl<'a> Lane<'a> {
         // Not being one of the caller's records, it is not to be counted as a dropped one.
         let size = framed_size(0) as u64;
         if self.room() >= room_needed(size) {
-            self.push(record::THREAD_END, 0, &[], &[], Room::Reserved);
+            self.push(record::THREAD_END, 0, &[], &[], LaneRoom::Reserved);
         }
     }
 
     #[inline(always)]
-    fn push(self, kind: u16, tag: u32, body: &[u8], tail: &[u8], room: Room) -> bool {
+    fn push(self, kind: u16, tag: u32, body: &[u8], tail: &[u8], room: LaneRoom) -> bool {
         let state = self.state;
         let length = body.len() + tail.len();
         if state.is_writing.load(Relaxed) || length > MAX_PAYLOAD {
@@ -322,13 +324,20 @@ impl<'a> Lane<'a> {
     /// still needs: the thread's identity, and the count of dropped records.
     #[cold]
     #[inline(never)]
-    fn make_room(self, size: u64, room: Room) -> bool {
+    fn make_room(self, size: u64, room: LaneRoom) -> bool {
         let (state, header) = (self.state, self.header());
         // First, since the reader raises it last.
         let news = self.ring.mapping.control().news.load(Acquire);
         let reserve = self.capacity() / 8;
         let free = self.room();
-        if free < room_needed(size) + if room == Room::Reserved { 0 } else { reserve } {
+        if free
+            < room_needed(size)
+                + if room == LaneRoom::Reserved {
+                    0
+                } else {
+                    reserve
+                }
+        {
             self.drop_record();
             return false;
         }
@@ -346,7 +355,7 @@ impl<'a> Lane<'a> {
             let since_ns = header.dropping_since_ns.load(Relaxed);
             self.append_own(
                 record::DROPPED,
-                Dropped {
+                DroppedRecords {
                     total,
                     since_ns,
                     until_ns: now_ns(),
@@ -390,10 +399,10 @@ impl<'a> Lane<'a> {
         );
         let offset = self.offset(head);
         if offset + size > self.capacity() {
-            let at = records.wrapping_add(offset as usize).cast::<Header>();
+            let at = records.wrapping_add(offset as usize).cast::<RecordHeader>();
             // SAFETY: the offset is a multiple of 8 below the capacity, so a header fits, aligned.
             unsafe {
-                at.write(Header {
+                at.write(RecordHeader {
                     kind: record::WRAP,
                     length: 0,
                     tag: 0,

@@ -21,12 +21,12 @@ const SETTING_SLOTS: usize = 16;
 
 /// Which library writes to a ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum RingKind {
     Vulkan = 1,
     Instrument = 2,
 }
 
-impl Kind {
+impl RingKind {
     pub const ALL: [Self; 2] = [Self::Vulkan, Self::Instrument];
 
     /// The name of the memfd, by which a collector finds it in `/proc/PID/fd`.
@@ -40,17 +40,17 @@ impl Kind {
 
 /// An option that the reader sets and the game's library obeys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Setting {
+pub enum RingSetting {
     /// How many levels of GPU markers to time.
     MarkerDepth = 0,
 }
 
-/// A value for each [`Setting`]; by default none is set.
+/// A value for each [`RingSetting`]; by default none is set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Settings(pub(crate) [u32; SETTING_SLOTS]);
+pub struct RingSettings(pub(crate) [u32; SETTING_SLOTS]);
 
-impl Settings {
-    pub fn set(&mut self, setting: Setting, value: Option<u32>) {
+impl RingSettings {
+    pub fn set(&mut self, setting: RingSetting, value: Option<u32>) {
         self.0[setting as usize] = value.map_or(0, |value| value.saturating_add(1));
     }
 }
@@ -70,11 +70,11 @@ impl Geometry {
 
     /// Large lanes. Only the pages that are written take memory, so the limit is address space,
     /// which a 32-bit game is short of.
-    pub(crate) fn roomy(kind: Kind) -> Self {
+    pub(crate) fn roomy(kind: RingKind) -> Self {
         let (lanes, lane_bytes) = match kind {
             _ if usize::BITS < 64 => return Self::modest(),
-            Kind::Vulkan => (1024, 2 << 20),
-            Kind::Instrument => (512, 16 << 20),
+            RingKind::Vulkan => (1024, 2 << 20),
+            RingKind::Instrument => (512, 16 << 20),
         };
         Self { lanes, lane_bytes }
     }
@@ -112,7 +112,7 @@ impl Geometry {
 /// every version.
 #[derive(zerocopy::FromBytes, zerocopy::Immutable, zerocopy::IntoBytes)]
 #[repr(C)]
-pub(crate) struct Identity {
+pub(crate) struct RingIdentity {
     pub magic: u64,
     pub version: u32,
     pub kind: u32,
@@ -125,7 +125,7 @@ pub(crate) struct Identity {
 }
 
 #[repr(C)]
-pub(crate) struct Control {
+pub(crate) struct ControlPage {
     _identity: [AtomicU32; 16],
     /// See [`crate::lease`].
     pub lease: AtomicU32,
@@ -145,8 +145,8 @@ pub(crate) struct Control {
     pub lanes_used: AtomicU32,
 }
 
-impl Control {
-    pub(crate) fn apply(&self, settings: &Settings) {
+impl ControlPage {
+    pub(crate) fn apply(&self, settings: &RingSettings) {
         for (slot, value) in self.settings.iter().zip(settings.0) {
             slot.store(value, Relaxed);
         }
@@ -164,13 +164,13 @@ pub(crate) struct LaneHeader {
 }
 
 const _: () = {
-    assert!(size_of::<Identity>() == 32);
-    assert!(offset_of!(Control, lease) == 64);
-    assert!(offset_of!(Control, settings) == 128);
-    assert!(offset_of!(Control, dropped_without_lane) == 192);
-    assert!(offset_of!(Control, lanes_used) == 200);
+    assert!(size_of::<RingIdentity>() == 32);
+    assert!(offset_of!(ControlPage, lease) == 64);
+    assert!(offset_of!(ControlPage, settings) == 128);
+    assert!(offset_of!(ControlPage, dropped_without_lane) == 192);
+    assert!(offset_of!(ControlPage, lanes_used) == 200);
     assert!(offset_of!(LaneHeader, dropped) == 128);
     assert!(offset_of!(LaneHeader, dropping_since_ns) == 136);
     assert!(size_of::<LaneHeader>() == 256 && align_of::<LaneHeader>() == 8);
-    assert!(size_of::<Control>() == 208 && align_of::<Control>() == 8);
+    assert!(size_of::<ControlPage>() == 208 && align_of::<ControlPage>() == 8);
 };

@@ -9,7 +9,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::{io, ptr};
 
-use crate::memory::Mapping;
+use crate::memory::RingMapping;
 
 pub(crate) const OWNER_MASK: u32 = 0x3fff_ffff;
 /// The game has sent the ring to the recorder that launched it, and writes records before that
@@ -28,7 +28,7 @@ pub(crate) fn has_reader(word: u32) -> bool {
     !matches!(word & OWNER_MASK, 0 | OFFERED | HOPEFUL)
 }
 
-pub(crate) enum Refusal {
+pub(crate) enum LeaseRefusal {
     Taken,
     System(io::Error),
 }
@@ -41,7 +41,7 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
-    pub(crate) fn take(mapping: Arc<Mapping>) -> Result<Self, Refusal> {
+    pub(crate) fn take(mapping: Arc<RingMapping>) -> Result<Self, LeaseRefusal> {
         let (report, reported) = mpsc::channel();
         let (end, ended) = mpsc::channel::<()>();
         let thread = std::thread::Builder::new()
@@ -55,8 +55,8 @@ impl Lease {
                     }
                 });
             })
-            .map_err(Refusal::System)?;
-        let (owner, previous) = reported.recv().unwrap_or(Err(Refusal::Taken))?;
+            .map_err(LeaseRefusal::System)?;
+        let (owner, previous) = reported.recv().unwrap_or(Err(LeaseRefusal::Taken))?;
         let was_expected = matches!(previous, OFFERED | HOPEFUL);
         Ok(Self {
             owner,
@@ -92,7 +92,7 @@ struct RobustList {
 }
 
 /// Runs `meanwhile` with this thread's id and the word's previous value, holding the word.
-fn hold(word: &AtomicU32, meanwhile: impl FnOnce(Result<(u32, u32), Refusal>)) {
+fn hold(word: &AtomicU32, meanwhile: impl FnOnce(Result<(u32, u32), LeaseRefusal>)) {
     let register = |list: *const RobustList| {
         // SAFETY: the list is null or outlives its registration, and this thread uses no robust mutex.
         unsafe { libc::syscall(libc::SYS_set_robust_list, list, size_of::<RobustList>()) }
@@ -113,7 +113,7 @@ fn hold(word: &AtomicU32, meanwhile: impl FnOnce(Result<(u32, u32), Refusal>)) {
     meanwhile(
         taken
             .map(|previous| (owner, previous))
-            .map_err(|_| Refusal::Taken),
+            .map_err(|_| LeaseRefusal::Taken),
     );
     if taken.is_ok() {
         word.store(0, Ordering::Release);

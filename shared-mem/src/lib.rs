@@ -1,7 +1,7 @@
 //! Internal to Orbit, with no stable API: the ring between a game and the collector.
 //!
 //! A library inside the game makes a [`Ring`] and writes to it from any thread. The collector opens
-//! the same memory as a [`Reader`]. `docs/internals/ring.md` describes the protocol.
+//! the same memory as a [`RingReader`]. `docs/internals/ring.md` describes the protocol.
 
 mod clock;
 mod cursors;
@@ -19,8 +19,8 @@ mod thread_slot;
 pub mod vulkan;
 
 pub use clock::{cycle_count, now_ns};
-pub use lane::{Lane, raw};
-pub use layout::{Geometry, Kind, Setting, Settings, VERSION};
-pub use reader::{Description, Event, OpenError, Reader, Start};
-pub use record::{MAX_PAYLOAD, Malformed, Record};
+pub use lane::{WriterLane, raw};
+pub use layout::{Geometry, RingKind, RingSetting, RingSettings, VERSION};
+pub use reader::{LaneEvent, OpenError, ReadFrom, RingDescription, RingReader};
+pub use record::{MAX_PAYLOAD, MalformedRecord, RingRecord};
 pub use ring::Ring;

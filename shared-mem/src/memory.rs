@@ -6,7 +6,7 @@ use std::{io, ptr};
 
 use zerocopy::IntoBytes;
 
-use crate::layout::{Control, Geometry, Identity, Kind, LaneHeader};
+use crate::layout::{ControlPage, Geometry, LaneHeader, RingIdentity, RingKind};
 
 pub(crate) const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 pub(crate) const SIZE_SEALS: c_int = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW;
@@ -47,7 +47,11 @@ pub(crate) fn soft_limit(resource: c_int) -> Option<u64> {
 }
 
 /// Makes the ring's file, which can never change size.
-pub(crate) fn create_file(kind: Kind, identity: &Identity, bytes: usize) -> io::Result<OwnedFd> {
+pub(crate) fn create_file(
+    kind: RingKind,
+    identity: &RingIdentity,
+    bytes: usize,
+) -> io::Result<OwnedFd> {
     // Growing a file past this limit raises SIGXFSZ, which would kill the game.
     if soft_limit(libc::RLIMIT_FSIZE as c_int).is_some_and(|limit| limit < bytes as u64) {
         return Err(io::Error::from_raw_os_error(libc::EFBIG));
@@ -98,17 +102,17 @@ pub(crate) unsafe fn map(
 }
 
 /// A whole ring in this address space.
-pub(crate) struct Mapping {
+pub(crate) struct RingMapping {
     start: *mut u8,
     pub geometry: Geometry,
 }
 
 // SAFETY: the mapping hands out only atomics and raw pointers.
-unsafe impl Send for Mapping {}
+unsafe impl Send for RingMapping {}
 // SAFETY: as above.
-unsafe impl Sync for Mapping {}
+unsafe impl Sync for RingMapping {}
 
-impl Mapping {
+impl RingMapping {
     /// Maps a file of at least `geometry.file_bytes()`, with this protection for the records.
     pub(crate) fn new(
         file: BorrowedFd<'_>,
@@ -160,7 +164,7 @@ impl Mapping {
     }
 
     #[inline(always)]
-    pub(crate) fn control(&self) -> &Control {
+    pub(crate) fn control(&self) -> &ControlPage {
         // SAFETY: the mapping starts with it, and any bytes are valid atomics.
         unsafe { &*self.start.cast() }
     }
@@ -182,7 +186,7 @@ impl Mapping {
     }
 }
 
-impl Drop for Mapping {
+impl Drop for RingMapping {
     fn drop(&mut self) {
         // SAFETY: the range is ours, and every reference into it borrows `self`.
         unsafe { libc::munmap(self.start.cast(), self.geometry.file_bytes()) };

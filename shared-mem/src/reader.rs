@@ -13,12 +13,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
-use crate::layout::{Control, Geometry, Identity, Kind, MAGIC, Settings, VERSION};
-use crate::lease::{self, Lease, Refusal};
-use crate::memory::{self, Mapping, READ_WRITE, SIZE_SEALS};
+use crate::layout::{ControlPage, Geometry, MAGIC, RingIdentity, RingKind, RingSettings, VERSION};
+use crate::lease::{self, Lease, LeaseRefusal};
+use crate::memory::{self, READ_WRITE, RingMapping, SIZE_SEALS};
 use crate::now_ns;
 use crate::record::{
-    self, Dropped, HEADER_BYTES, Header, Malformed, Record, ThreadStart, framed_size,
+    self, DroppedRecords, HEADER_BYTES, MalformedRecord, RecordHeader, RingRecord, ThreadStart,
+    framed_size,
 };
 
 /// How much is copied out at a time. It holds the largest record and stays in the cache.
@@ -61,7 +62,7 @@ impl From<io::Error> for OpenError {
 
 /// Where reading begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Start {
+pub enum ReadFrom {
     Now,
     /// At the first record, if the game has been writing ahead for the recorder that launched it.
     Launch,
@@ -69,12 +70,12 @@ pub enum Start {
 
 /// One item of a lane. They come in the order in which the thread wrote them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Event<'a> {
+pub enum LaneEvent<'a> {
     /// Comes before the thread's first record.
     ThreadStart {
         name: &'a [u8],
     },
-    Record(Record<'a>),
+    Record(RingRecord<'a>),
     ThreadEnd,
     /// The game had no room for this many records.
     Dropped {
@@ -87,7 +88,7 @@ pub enum Event<'a> {
 
 /// What the reader remembers of a lane.
 #[derive(Clone, Default)]
-struct Position {
+struct LanePosition {
     tail: u64,
     /// None until the thread has introduced itself to this reader.
     tid: Option<u32>,
@@ -95,13 +96,13 @@ struct Position {
 }
 
 /// The one reader of a ring. The game writes for as long as this, and its process, lives.
-pub struct Reader {
+pub struct RingReader {
     lease: Lease,
-    mapping: Arc<Mapping>,
-    kind: Kind,
-    identity: Identity,
+    mapping: Arc<RingMapping>,
+    kind: RingKind,
+    identity: RingIdentity,
     generation: u32,
-    positions: Vec<Position>,
+    positions: Vec<LanePosition>,
     dropped_without_lane: u64,
     last_drain_ns: u64,
     chunk: Box<[u8]>,
@@ -109,8 +110,8 @@ pub struct Reader {
 
 /// What can be learnt of a ring without becoming its reader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Description {
-    pub kind: Kind,
+pub struct RingDescription {
+    pub kind: RingKind,
     /// The process that made it, as that process's own PID namespace counts.
     pub pid: u32,
     pub has_reader: bool,
@@ -118,14 +119,14 @@ pub struct Description {
     pub missed_handover: bool,
 }
 
-impl Reader {
+impl RingReader {
     /// Looks at a ring without becoming its reader.
-    pub fn describe(file: BorrowedFd<'_>) -> Result<Description, OpenError> {
+    pub fn describe(file: BorrowedFd<'_>) -> Result<RingDescription, OpenError> {
         let (identity, kind, _) = identify(file)?;
         let mut word = 0_u32;
         File::from(file.try_clone_to_owned()?)
-            .read_exact_at(word.as_mut_bytes(), offset_of!(Control, lease) as u64)?;
-        Ok(Description {
+            .read_exact_at(word.as_mut_bytes(), offset_of!(ControlPage, lease) as u64)?;
+        Ok(RingDescription {
             kind,
             pid: identity.pid,
             has_reader: lease::has_reader(word),
@@ -136,17 +137,17 @@ impl Reader {
     /// Checks and maps a ring, and takes its lease. `file` must be open for reading and writing.
     pub fn open(
         file: BorrowedFd<'_>,
-        start: Start,
-        settings: &Settings,
+        start: ReadFrom,
+        settings: &RingSettings,
     ) -> Result<Self, OpenError> {
         let (identity, kind, geometry) = identify(file)?;
-        let mapping = Arc::new(Mapping::new(file, geometry, READ_WRITE)?);
+        let mapping = Arc::new(RingMapping::new(file, geometry, READ_WRITE)?);
         let control = mapping.control();
         let lease = Lease::take(Arc::clone(&mapping)).map_err(|refusal| match refusal {
-            Refusal::Taken => OpenError::Taken {
+            LeaseRefusal::Taken => OpenError::Taken {
                 reader_pid: control.reader_pid.load(Relaxed),
             },
-            Refusal::System(error) => OpenError::System(error),
+            LeaseRefusal::System(error) => OpenError::System(error),
         })?;
         control.reader_pid.store(std::process::id(), Relaxed);
         control.apply(settings);
@@ -154,12 +155,12 @@ impl Reader {
         let mut positions = Vec::new();
         let mut dropped_without_lane = 0;
         let mut generation = control.generation.load(Relaxed);
-        if !(start == Start::Launch && lease.was_expected) {
+        if !(start == ReadFrom::Launch && lease.was_expected) {
             positions.extend((0..lanes_used(&mapping)).map(|lane| {
                 let header = mapping.header(lane);
                 let tail = header.cursors.head();
                 header.cursors.release(tail);
-                Position {
+                LanePosition {
                     tail,
                     tid: None,
                     dropped: header.dropped.load(Relaxed),
@@ -183,7 +184,7 @@ impl Reader {
         })
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> RingKind {
         self.kind
     }
 
@@ -194,7 +195,7 @@ impl Reader {
 
     /// Hands over everything that was written before the call, with the writing thread's id in the
     /// game's namespace (0 if unknown). Returns how full the fullest lane was, from 0 to 1.
-    pub fn drain(&mut self, mut visit: impl FnMut(u32, Event<'_>)) -> f32 {
+    pub fn drain(&mut self, mut visit: impl FnMut(u32, LaneEvent<'_>)) -> f32 {
         let mapping = Arc::clone(&self.mapping);
         let control = mapping.control();
         self.lease.renew(&control.lease);
@@ -203,7 +204,7 @@ impl Reader {
         }
         let now = now_ns();
         let lanes = lanes_used(&mapping).max(self.positions.len());
-        self.positions.resize(lanes, Position::default());
+        self.positions.resize(lanes, LanePosition::default());
         let fullest = (0..lanes)
             .map(|lane| self.drain_lane(lane, now, &mut visit))
             .max();
@@ -223,7 +224,12 @@ impl Reader {
         fullest.unwrap_or(0) as f32 / mapping.geometry.lane_bytes as f32
     }
 
-    fn drain_lane(&mut self, lane: usize, now: u64, visit: &mut impl FnMut(u32, Event<'_>)) -> u64 {
+    fn drain_lane(
+        &mut self,
+        lane: usize,
+        now: u64,
+        visit: &mut impl FnMut(u32, LaneEvent<'_>),
+    ) -> u64 {
         let header = self.mapping.header(lane);
         let capacity = u64::from(self.mapping.geometry.lane_bytes);
         let position = &mut self.positions[lane];
@@ -234,7 +240,7 @@ impl Reader {
             .unread(position.tail, capacity)
             .unwrap_or_else(|head| {
                 if head != position.tail {
-                    visit(position.tid.unwrap_or(0), Event::Damaged);
+                    visit(position.tid.unwrap_or(0), LaneEvent::Damaged);
                 }
                 head..head
             });
@@ -250,7 +256,7 @@ impl Reader {
             match position.read(chunk, capacity - offset, self.generation, visit) {
                 Ok(used) if used > 0 && used <= in_lap => position.tail += used,
                 _ => {
-                    visit(position.tid.unwrap_or(0), Event::Damaged);
+                    visit(position.tid.unwrap_or(0), LaneEvent::Damaged);
                     position.tail = unread.end;
                 }
             }
@@ -268,7 +274,7 @@ impl Reader {
     }
 }
 
-impl Drop for Reader {
+impl Drop for RingReader {
     /// Frees the lanes' pages. This happens while we still hold the lease, so that no other
     /// reader's records are freed.
     fn drop(&mut self) {
@@ -276,27 +282,28 @@ impl Drop for Reader {
     }
 }
 
-impl Position {
+impl LanePosition {
     /// Visits the whole records in `chunk`, and returns how far to advance.
     fn read(
         &mut self,
         chunk: &[u8],
         left_in_lap: u64,
         generation: u32,
-        visit: &mut impl FnMut(u32, Event<'_>),
-    ) -> Result<u64, Malformed> {
+        visit: &mut impl FnMut(u32, LaneEvent<'_>),
+    ) -> Result<u64, MalformedRecord> {
         let mut rest = chunk;
-        while let Ok((Header { kind, length, tag }, _)) = Header::read_from_prefix(rest) {
+        while let Ok((RecordHeader { kind, length, tag }, _)) = RecordHeader::read_from_prefix(rest)
+        {
             let Some((framed, after)) = rest.split_at_checked(framed_size(length.into())) else {
                 break;
             };
-            let record = Record {
+            let record = RingRecord {
                 kind,
                 tag,
                 payload: &framed[HEADER_BYTES..][..length.into()],
             };
             match (kind, self.tid) {
-                (1..record::FIRST_OWN_KIND, Some(tid)) => visit(tid, Event::Record(record)),
+                (1..record::FIRST_OWN_KIND, Some(tid)) => visit(tid, LaneEvent::Record(record)),
                 // Written for an earlier reader.
                 (1..record::FIRST_OWN_KIND, None) => {}
                 (record::WRAP, _) => return Ok(left_in_lap),
@@ -310,10 +317,10 @@ impl Position {
     #[cold]
     fn read_own(
         &mut self,
-        record: Record<'_>,
+        record: RingRecord<'_>,
         generation: u32,
-        visit: &mut impl FnMut(u32, Event<'_>),
-    ) -> Result<(), Malformed> {
+        visit: &mut impl FnMut(u32, LaneEvent<'_>),
+    ) -> Result<(), MalformedRecord> {
         match record.kind {
             record::THREAD_START => {
                 let (start, _) = record.parse::<ThreadStart>()?;
@@ -324,19 +331,19 @@ impl Position {
                         .split(|&byte| byte == 0)
                         .next()
                         .unwrap_or_default();
-                    visit(start.tid, Event::ThreadStart { name });
+                    visit(start.tid, LaneEvent::ThreadStart { name });
                 } else if let Some(tid) = self.tid.take() {
-                    visit(tid, Event::Damaged);
+                    visit(tid, LaneEvent::Damaged);
                 }
             }
             record::THREAD_END => {
                 if let Some(tid) = self.tid.take() {
-                    visit(tid, Event::ThreadEnd);
+                    visit(tid, LaneEvent::ThreadEnd);
                 }
             }
             record::DROPPED => {
                 let (
-                    Dropped {
+                    DroppedRecords {
                         total,
                         since_ns,
                         until_ns,
@@ -347,27 +354,27 @@ impl Position {
                     visit(self.tid.unwrap_or(0), event);
                 }
             }
-            _ => return Err(Malformed),
+            _ => return Err(MalformedRecord),
         }
         Ok(())
     }
 }
 
-fn new_drops(reported: &mut u64, total: u64, claimed_ns: Range<u64>) -> Option<Event<'static>> {
+fn new_drops(reported: &mut u64, total: u64, claimed_ns: Range<u64>) -> Option<LaneEvent<'static>> {
     let count = total.checked_sub(*reported).filter(|&count| count > 0)?;
     *reported = total;
     let now = now_ns();
     if count / MAX_DROPS_PER_NS > now {
-        return Some(Event::Damaged);
+        return Some(LaneEvent::Damaged);
     }
     let end = claimed_ns.end.min(now);
-    Some(Event::Dropped {
+    Some(LaneEvent::Dropped {
         count,
         during_ns: claimed_ns.start.min(end)..end,
     })
 }
 
-fn lanes_used(mapping: &Mapping) -> usize {
+fn lanes_used(mapping: &RingMapping) -> usize {
     mapping
         .control()
         .lanes_used
@@ -375,7 +382,7 @@ fn lanes_used(mapping: &Mapping) -> usize {
         .min(mapping.geometry.lanes) as usize
 }
 
-fn identify(file: BorrowedFd<'_>) -> Result<(Identity, Kind, Geometry), OpenError> {
+fn identify(file: BorrowedFd<'_>) -> Result<(RingIdentity, RingKind, Geometry), OpenError> {
     // SAFETY: the call touches no memory.
     let seals = memory::check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GET_SEALS) });
     if !seals.is_ok_and(|seals| seals & SIZE_SEALS == SIZE_SEALS) {
@@ -386,7 +393,7 @@ fn identify(file: BorrowedFd<'_>) -> Result<(Identity, Kind, Geometry), OpenErro
     let mut file_system: libc::statfs64 = unsafe { std::mem::zeroed() };
     // SAFETY: `file_system` is valid for writing.
     memory::check(unsafe { libc::fstatfs64(file.as_raw_fd(), &mut file_system) })?;
-    let mut identity = Identity::new_zeroed();
+    let mut identity = RingIdentity::new_zeroed();
     let file = File::from(file.try_clone_to_owned()?);
     if file_system.f_type != libc::TMPFS_MAGIC
         || file.read_exact_at(identity.as_mut_bytes(), 0).is_err()
@@ -401,7 +408,7 @@ fn identify(file: BorrowedFd<'_>) -> Result<(Identity, Kind, Geometry), OpenErro
         lanes: identity.lanes,
         lane_bytes: identity.lane_bytes,
     };
-    match Kind::ALL
+    match RingKind::ALL
         .into_iter()
         .find(|&kind| kind as u32 == identity.kind)
     {

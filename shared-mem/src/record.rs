@@ -8,7 +8,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The most bytes that one record carries.
 pub const MAX_PAYLOAD: usize = 16 << 10;
-pub(crate) const HEADER_BYTES: usize = size_of::<Header>();
+pub(crate) const HEADER_BYTES: usize = size_of::<RecordHeader>();
 
 /// Kinds from here on are the ring's own.
 pub(crate) const FIRST_OWN_KIND: u16 = 0xff00;
@@ -17,12 +17,12 @@ pub(crate) const WRAP: u16 = 0xff00;
 /// Body: [`ThreadStart`].
 pub(crate) const THREAD_START: u16 = 0xff01;
 pub(crate) const THREAD_END: u16 = 0xff02;
-/// Body: [`Dropped`].
+/// Body: [`DroppedRecords`].
 pub(crate) const DROPPED: u16 = 0xff03;
 
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
-pub(crate) struct Header {
+pub(crate) struct RecordHeader {
     pub kind: u16,
     pub length: u16,
     pub tag: u32,
@@ -40,7 +40,7 @@ pub(crate) struct ThreadStart {
 /// Marks the place at which records are missing.
 #[derive(FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
-pub(crate) struct Dropped {
+pub(crate) struct DroppedRecords {
     /// Since the lane was made.
     pub total: u64,
     pub since_ns: u64,
@@ -49,7 +49,7 @@ pub(crate) struct Dropped {
 
 // The 32-bit layer is compiled against these too.
 const _: () = assert!(HEADER_BYTES == 8);
-const _: () = assert!(size_of::<ThreadStart>() == 24 && size_of::<Dropped>() == 24);
+const _: () = assert!(size_of::<ThreadStart>() == 24 && size_of::<DroppedRecords>() == 24);
 
 /// The room that a record takes in a lane.
 #[inline(always)]
@@ -59,7 +59,7 @@ pub(crate) const fn framed_size(payload: usize) -> usize {
 
 /// A private copy of what the game wrote. Nothing but its framing has been checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Record<'a> {
+pub struct RingRecord<'a> {
     pub kind: u16,
     pub tag: u32,
     pub payload: &'a [u8],
@@ -67,12 +67,12 @@ pub struct Record<'a> {
 
 /// The error for a record with impossible content, as from a game that wrote over its ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Malformed;
+pub struct MalformedRecord;
 
-impl<'a> Record<'a> {
+impl<'a> RingRecord<'a> {
     /// Splits the payload into a body and the tail behind it.
     #[inline]
-    pub fn parse<T: FromBytes>(&self) -> Result<(T, &'a [u8]), Malformed> {
-        T::read_from_prefix(self.payload).map_err(|_| Malformed)
+    pub fn parse<T: FromBytes>(&self) -> Result<(T, &'a [u8]), MalformedRecord> {
+        T::read_from_prefix(self.payload).map_err(|_| MalformedRecord)
     }
 }

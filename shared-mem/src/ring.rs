@@ -9,9 +9,9 @@ use std::{io, ptr};
 use zerocopy::{Immutable, IntoBytes};
 
 use crate::handover::Invitation;
-use crate::lane::{Lane, LaneState};
-use crate::layout::{Geometry, Identity, Kind, MAGIC, Setting, VERSION};
-use crate::memory::{self, KeepErrno, Mapping, READ_WRITE};
+use crate::lane::{LaneState, WriterLane};
+use crate::layout::{Geometry, MAGIC, RingIdentity, RingKind, RingSetting, VERSION};
+use crate::memory::{self, KeepErrno, READ_WRITE, RingMapping};
 use crate::{clock, lease, thread_slot};
 
 /// The newest ring of this library, at the head of a list of them all.
@@ -19,9 +19,9 @@ static NEWEST: AtomicPtr<Ring> = AtomicPtr::new(ptr::null_mut());
 
 /// Where a library inside the game writes its records. It lives as long as the process.
 pub struct Ring {
-    pub(crate) mapping: Mapping,
+    pub(crate) mapping: RingMapping,
     ticks_are_cycles: bool,
-    kind: Kind,
+    kind: RingKind,
     fd: AtomicI32,
     inode: AtomicU64,
     /// In memory that the kernel zeroes in a child, so that even a fork that runs no handlers cannot
@@ -43,7 +43,7 @@ struct ProcessState {
 
 impl Ring {
     /// Makes a ring, and offers it to the recorder that launched this program, if one did.
-    pub fn create(kind: Kind) -> io::Result<&'static Self> {
+    pub fn create(kind: RingKind) -> io::Result<&'static Self> {
         // Under a limit on address space, what we reserve would be taken from the game.
         if memory::soft_limit(libc::RLIMIT_AS as c_int).is_none()
             && let Ok(ring) = Self::with_geometry(kind, Geometry::roomy(kind))
@@ -54,7 +54,7 @@ impl Ring {
     }
 
     /// As [`create`](Self::create), with a chosen size.
-    pub fn with_geometry(kind: Kind, geometry: Geometry) -> io::Result<&'static Self> {
+    pub fn with_geometry(kind: RingKind, geometry: Geometry) -> io::Result<&'static Self> {
         let _errno = KeepErrno::new();
         if !geometry.is_valid() {
             return Err(io::ErrorKind::InvalidInput.into());
@@ -62,7 +62,7 @@ impl Ring {
         let ticks_are_cycles = clock::cycles_are_steady();
         let file = new_file(kind, geometry, ticks_are_cycles)?;
         // Lanes stay inaccessible until used, so that a game's `mlockall` does not fill them in.
-        let mapping = Mapping::new(file.as_fd(), geometry, libc::PROT_NONE)?;
+        let mapping = RingMapping::new(file.as_fd(), geometry, libc::PROT_NONE)?;
         let (process, lanes) = private_state(geometry.lanes as usize)?;
         let mut key = 0;
         // SAFETY: `key` is valid for writing, and the destructor's library is pinned below.
@@ -169,7 +169,7 @@ impl Ring {
     }
 
     /// What the latest reader asked for.
-    pub fn option(&self, setting: Setting) -> Option<u32> {
+    pub fn option(&self, setting: RingSetting) -> Option<u32> {
         self.mapping.control().settings[setting as usize]
             .load(Relaxed)
             .checked_sub(1)
@@ -232,7 +232,7 @@ impl Ring {
 
     /// The calling thread's lane, if anybody listens. Failing to get one counts as a dropped record.
     #[inline(always)]
-    pub fn lane(&self) -> Option<Lane<'_>> {
+    pub fn lane(&self) -> Option<WriterLane<'_>> {
         if !self.is_listening() {
             return None;
         }
@@ -241,7 +241,7 @@ impl Ring {
             Some(state) if state.belongs_to(self) => state,
             _ => self.find_lane()?,
         };
-        Some(Lane::new(self, state))
+        Some(WriterLane::new(self, state))
     }
 
     #[cold]
@@ -316,8 +316,8 @@ impl Ring {
     }
 }
 
-fn new_file(kind: Kind, geometry: Geometry, ticks_are_cycles: bool) -> io::Result<OwnedFd> {
-    let identity = Identity {
+fn new_file(kind: RingKind, geometry: Geometry, ticks_are_cycles: bool) -> io::Result<OwnedFd> {
+    let identity = RingIdentity {
         magic: MAGIC,
         version: VERSION,
         kind: kind as u32,
@@ -372,7 +372,7 @@ unsafe extern "C" fn thread_exits(state: *mut c_void) {
     thread_slot::set(ptr::null());
     if let Some(ring) = state.ring().filter(|_| state.owner() == tid) {
         if ring.is_listening() {
-            Lane::new(ring, state).end_thread();
+            WriterLane::new(ring, state).end_thread();
         }
         ring.free(state, tid);
     }

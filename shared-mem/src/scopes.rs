@@ -13,28 +13,28 @@ pub const MAX_NAME: usize = 4096;
 
 /// A scope opens. Body: the time.
 pub const START: u16 = 1;
-/// A scope with a group id opens. Body: [`Identified`].
+/// A scope with a group id opens. Body: [`TimedId`].
 pub const START_IN_GROUP: u16 = 2;
 /// The thread's innermost scope closes. Body: the time.
 pub const STOP: u16 = 3;
-/// Body: [`Gap`].
+/// Body: [`ScopeGap`].
 pub const GAP: u16 = 4;
-/// Body: [`Identified`].
+/// Body: [`TimedId`].
 pub const START_ASYNC: u16 = 5;
-/// Body: [`Identified`]. No name.
+/// Body: [`TimedId`]. No name.
 pub const STOP_ASYNC: u16 = 6;
-/// Text for the async span with that id. Body: [`Identified`].
+/// Text for the async span with that id. Body: [`TimedId`].
 pub const ASYNC_STRING: u16 = 7;
-/// Body: [`Identified`], whose `id` holds the bits of an `i64`.
+/// Body: [`TimedId`], whose `id` holds the bits of an `i64`.
 pub const VALUE_SIGNED: u16 = 8;
-/// Body: [`Identified`], whose `id` holds a `u64`.
+/// Body: [`TimedId`], whose `id` holds a `u64`.
 pub const VALUE_UNSIGNED: u16 = 9;
-/// Body: [`Identified`], whose `id` holds the bits of an `f64`.
+/// Body: [`TimedId`], whose `id` holds the bits of an `f64`.
 pub const VALUE_REAL: u16 = 10;
 
 #[derive(Clone, Copy, Debug, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
-pub struct Identified {
+pub struct TimedId {
     pub ticks: u64,
     pub id: u64,
 }
@@ -43,7 +43,7 @@ pub struct Identified {
 /// own starts: first `closed` scopes ended, then `opened` began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
-pub struct Gap {
+pub struct ScopeGap {
     pub closed: u32,
     pub opened: u32,
 }

@@ -1,7 +1,7 @@
 //! What the Vulkan layer writes into its ring.
 //!
 //! CPU-side events are one record each. GPU work is one message for each submit call, sent once
-//! the GPU has finished it and cut into [`Part`]s:
+//! the GPU has finished it and cut into [`MessagePart`]s:
 //!
 //! ```text
 //! Work | script of Steps | texts: the queue's name, then one per render pass | u64 ticks
@@ -17,7 +17,7 @@ pub mod kind {
     /// Followed by two texts: the GPU and its driver.
     pub const DEVICE: u16 = 1;
     pub const PRESENT: u16 = 2;
-    /// A [`Call`](super::Call) that can block has started.
+    /// A [`CallRecord`](super::Call) that can block has started.
     pub const CALL_ENTERED: u16 = 3;
     pub const CALL: u16 = 4;
     pub const MEMORY: u16 = 5;
@@ -36,14 +36,14 @@ pub const MAX_MESSAGE: usize = 4 << 20;
 
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-pub struct Device {
+pub struct DeviceRecord {
     pub api_version: u32,
 }
 
 /// One swapchain's share of a `vkQueuePresentKHR`.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-pub struct Present {
+pub struct PresentRecord {
     pub start_ns: u64,
     pub end_ns: u64,
     /// The same for all swapchains of a window.
@@ -58,25 +58,25 @@ pub struct Present {
 
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-pub struct Call {
+pub struct CallRecord {
     pub start_ns: u64,
     pub end_ns: u64,
     /// A submit's own id, or the one that a wait waited for; 0 for none.
     pub submit: u64,
     /// Bytes or objects, depending on the function.
     pub amount: u64,
-    /// A [`Function`].
+    /// A [`VulkanFunction`].
     pub function: u32,
     /// A `VkResult`.
     pub result: i32,
-    /// For a submit whose [`Work`] will follow, the id of its queue; otherwise 0.
+    /// For a submit whose [`GpuWorkHeader`] will follow, the id of its queue; otherwise 0.
     pub queue: u64,
 }
 
 /// The bytes that the process has allocated from all heaps of one sort.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-pub struct Memory {
+pub struct MemoryRecord {
     pub time_ns: u64,
     pub device_local: u64,
     pub host: u64,
@@ -84,7 +84,7 @@ pub struct Memory {
 
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-pub struct Part {
+pub struct MessagePart {
     pub queue: u32,
     /// Counts a queue's messages from 0 for each reader: any thread may send them, so they can
     /// arrive out of order.
@@ -106,7 +106,7 @@ pub struct Calibration {
 /// The head of a message.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-pub struct Work {
+pub struct GpuWorkHeader {
     pub submit: u64,
     /// When the submit call began; the work cannot have started earlier.
     pub submit_ns: u64,
@@ -120,7 +120,7 @@ pub struct Work {
     pub open_queue_labels: u32,
     pub script_len: u32,
     pub texts_len: u32,
-    /// The ticks for [`Timing::Stamp`]. Those for [`Timing::Bracket`] follow them.
+    /// The ticks for [`StepTiming::Stamp`]. Those for [`StepTiming::Bracket`] follow them.
     pub stamps: u32,
     pub brackets: u32,
 }
@@ -128,7 +128,7 @@ pub struct Work {
 /// A summary of labels and render passes that have no steps in the script.
 #[derive(Clone, Copy, Debug, Default, PartialEq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-pub struct Tally {
+pub struct StepTally {
     /// Labels, render passes and command buffers begun.
     pub spans: u32,
     /// Labels closed that were opened earlier.
@@ -139,10 +139,10 @@ pub struct Tally {
     pub pass_edges: u32,
 }
 
-impl Tally {
+impl StepTally {
     /// Adds what happened afterwards.
     #[inline]
-    pub fn append(&mut self, later: Tally) {
+    pub fn append(&mut self, later: StepTally) {
         self.spans = self.spans.saturating_add(later.spans);
         self.pass_edges = self.pass_edges.saturating_add(later.pass_edges);
         let unmatched = later.closes.saturating_sub(self.opens);
@@ -160,10 +160,10 @@ impl Tally {
 }
 
 // A 32-bit game aligns `u64` to 4 bytes; with no padding anywhere, the layouts still agree.
-const _: () = assert!(size_of::<Present>() == 40 && size_of::<Call>() == 48);
-const _: () = assert!(size_of::<Work>() == 80 && size_of::<Part>() == 16);
-const _: () = assert!(size_of::<Device>() == 4 && size_of::<Memory>() == 24);
-const _: () = assert!(size_of::<Calibration>() == 24 && size_of::<Tally>() == 16);
+const _: () = assert!(size_of::<PresentRecord>() == 40 && size_of::<CallRecord>() == 48);
+const _: () = assert!(size_of::<GpuWorkHeader>() == 80 && size_of::<MessagePart>() == 16);
+const _: () = assert!(size_of::<DeviceRecord>() == 4 && size_of::<MemoryRecord>() == 24);
+const _: () = assert!(size_of::<Calibration>() == 24 && size_of::<StepTally>() == 16);
 
 /// Declares an enum whose variants cross the ring as their position.
 macro_rules! numbered {
@@ -182,7 +182,7 @@ macro_rules! numbered {
 
 numbered! {
     /// A timed Vulkan function, spelt as in the specification without its `vk`.
-    Function {
+    VulkanFunction {
         QueueSubmit,
         QueueSubmit2,
         QueueBindSparse,
@@ -251,7 +251,7 @@ impl Untimed {
 
 numbered! {
     /// Where a step's time comes from.
-    Timing {
+    StepTiming {
         /// The next tick that the game's command buffers wrote.
         Stamp,
         /// The next tick that the layer's own command buffers wrote.
@@ -265,7 +265,7 @@ numbered! {
 /// One item of a submit's *script*: a point that the GPU passes, such as the start of a command
 /// buffer or the end of a label.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Step<'a> {
+pub enum GpuStep<'a> {
     /// Only a time, for later steps to refer to.
     Point,
     /// A time taken before the next batch's semaphore waits rather than after them.
@@ -282,37 +282,38 @@ pub enum Step<'a> {
     PassBegin,
     PassEnd,
     /// Says why steps nearby have no time, and sums up any that were left out.
-    Skipped(Untimed, Tally),
+    Skipped(Untimed, StepTally),
 }
 
-impl<'a> Step<'a> {
+impl<'a> GpuStep<'a> {
     /// Appends one byte of step and timing, then the step's fields.
     #[inline(always)]
-    pub fn write(self, timing: Timing, script: &mut Vec<u8>) {
+    pub fn write(self, timing: StepTiming, script: &mut Vec<u8>) {
         let number = match self {
-            Step::Point => 0,
-            Step::EarlyPoint => 1,
-            Step::BufferBegin(_) => 2,
-            Step::BufferEnd => 3,
-            Step::LabelBegin(..) => 4,
-            Step::LabelEnd => 5,
-            Step::QueueLabelBegin(..) => 6,
-            Step::QueueLabelEnd => 7,
-            Step::PassBegin => 8,
-            Step::PassEnd => 9,
-            Step::Skipped(..) => 10,
+            GpuStep::Point => 0,
+            GpuStep::EarlyPoint => 1,
+            GpuStep::BufferBegin(_) => 2,
+            GpuStep::BufferEnd => 3,
+            GpuStep::LabelBegin(..) => 4,
+            GpuStep::LabelEnd => 5,
+            GpuStep::QueueLabelBegin(..) => 6,
+            GpuStep::QueueLabelEnd => 7,
+            GpuStep::PassBegin => 8,
+            GpuStep::PassEnd => 9,
+            GpuStep::Skipped(..) => 10,
         };
         let head = number << 2 | timing as u8;
         match self {
-            Step::BufferBegin(name) => {
+            GpuStep::BufferBegin(name) => {
                 script.push(head);
                 write_text(name, script);
             }
-            Step::LabelBegin([r, g, b, a], name) | Step::QueueLabelBegin([r, g, b, a], name) => {
+            GpuStep::LabelBegin([r, g, b, a], name)
+            | GpuStep::QueueLabelBegin([r, g, b, a], name) => {
                 script.extend_from_slice(&[head, r, g, b, a]);
                 write_text(name, script);
             }
-            Step::Skipped(reason, tally) => {
+            GpuStep::Skipped(reason, tally) => {
                 script.extend_from_slice(&[head, reason as u8]);
                 script.extend_from_slice(tally.as_bytes());
             }
@@ -321,26 +322,26 @@ impl<'a> Step<'a> {
     }
 
     /// Takes one step off the front of `script`; `None` if it is cut short or not a step.
-    pub fn read(script: &mut &'a [u8]) -> Option<(Self, Timing)> {
+    pub fn read(script: &mut &'a [u8]) -> Option<(Self, StepTiming)> {
         let head: u8 = take(script)?;
         let step = match head >> 2 {
-            0 => Step::Point,
-            1 => Step::EarlyPoint,
-            2 => Step::BufferBegin(read_text(script)?),
-            3 => Step::BufferEnd,
-            4 => Step::LabelBegin(take(script)?, read_text(script)?),
-            5 => Step::LabelEnd,
-            6 => Step::QueueLabelBegin(take(script)?, read_text(script)?),
-            7 => Step::QueueLabelEnd,
-            8 => Step::PassBegin,
-            9 => Step::PassEnd,
+            0 => GpuStep::Point,
+            1 => GpuStep::EarlyPoint,
+            2 => GpuStep::BufferBegin(read_text(script)?),
+            3 => GpuStep::BufferEnd,
+            4 => GpuStep::LabelBegin(take(script)?, read_text(script)?),
+            5 => GpuStep::LabelEnd,
+            6 => GpuStep::QueueLabelBegin(take(script)?, read_text(script)?),
+            7 => GpuStep::QueueLabelEnd,
+            8 => GpuStep::PassBegin,
+            9 => GpuStep::PassEnd,
             10 => {
                 let reason = Untimed::from_number(take::<u8>(script)?.into())?;
-                Step::Skipped(reason, take(script)?)
+                GpuStep::Skipped(reason, take(script)?)
             }
             _ => return None,
         };
-        Some((step, Timing::from_number(u32::from(head & 3))?))
+        Some((step, StepTiming::from_number(u32::from(head & 3))?))
     }
 }
 

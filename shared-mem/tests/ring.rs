@@ -10,7 +10,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use orbit_shared_mem::{
-    Event, Geometry, Kind, MAX_PAYLOAD, OpenError, Reader, Ring, Setting, Settings, Start,
+    Geometry, LaneEvent, MAX_PAYLOAD, OpenError, ReadFrom, Ring, RingKind, RingReader, RingSetting,
+    RingSettings,
 };
 
 const LANE_BYTES: u32 = 128 << 10;
@@ -23,11 +24,14 @@ fn small_ring(lanes: u32) -> (&'static Ring, MutexGuard<'static, ()>) {
         lanes,
         lane_bytes: LANE_BYTES,
     };
-    (Ring::with_geometry(Kind::Vulkan, geometry).unwrap(), turn)
+    (
+        Ring::with_geometry(RingKind::Vulkan, geometry).unwrap(),
+        turn,
+    )
 }
 
-fn listen(ring: &Ring) -> Reader {
-    Reader::open(ring.fd(), Start::Now, &Settings::default()).unwrap()
+fn listen(ring: &Ring) -> RingReader {
+    RingReader::open(ring.fd(), ReadFrom::Now, &RingSettings::default()).unwrap()
 }
 
 fn file_of(ring: &Ring) -> File {
@@ -40,24 +44,24 @@ fn write_numbered(ring: &Ring, number: u64) -> bool {
 }
 
 #[derive(Default)]
-struct Tally {
+struct RecordCounts {
     numbers: HashMap<u32, Vec<u64>>,
     dropped: u64,
     ended: usize,
 }
 
-impl Tally {
-    fn drain(&mut self, reader: &mut Reader) -> &Self {
+impl RecordCounts {
+    fn drain(&mut self, reader: &mut RingReader) -> &Self {
         reader.drain(|tid, event| match event {
-            Event::Record(record) => {
+            LaneEvent::Record(record) => {
                 let (number, tail) = record.parse::<u64>().unwrap();
                 assert_eq!(tail, &[number as u8; 70][..number as usize % 70]);
                 self.numbers.entry(tid).or_default().push(number);
             }
-            Event::Dropped { count, .. } => self.dropped += count,
-            Event::ThreadEnd => self.ended += 1,
-            Event::ThreadStart { .. } => {}
-            Event::Damaged => panic!("a lane is damaged"),
+            LaneEvent::Dropped { count, .. } => self.dropped += count,
+            LaneEvent::ThreadEnd => self.ended += 1,
+            LaneEvent::ThreadStart { .. } => {}
+            LaneEvent::Damaged => panic!("a lane is damaged"),
         });
         self
     }
@@ -119,7 +123,7 @@ fn many_writers_and_a_slow_reader_account_for_every_record() {
     const THREADS: u64 = 16;
     const EACH: u64 = 30_000;
     let (ring, _turn) = small_ring(32);
-    let (mut reader, mut tally) = (listen(ring), Tally::default());
+    let (mut reader, mut tally) = (listen(ring), RecordCounts::default());
     let write = move || {
         let written = (0..EACH).filter(|&number| {
             if number % 3000 == 0 {
@@ -148,7 +152,7 @@ fn many_writers_and_a_slow_reader_account_for_every_record() {
 #[test]
 fn a_reader_that_keeps_up_loses_nothing_over_many_laps() {
     let (ring, _turn) = small_ring(1);
-    let (mut reader, mut tally) = (listen(ring), Tally::default());
+    let (mut reader, mut tally) = (listen(ring), RecordCounts::default());
     let mut random = fastrand::Rng::with_seed(1);
     let mut next_drain = 0;
     for number in 0..100_000 {
@@ -171,7 +175,7 @@ fn a_reader_that_keeps_up_loses_nothing_over_many_laps() {
 #[test]
 fn a_thread_that_writes_in_bursts_keeps_to_the_start_of_its_lane() {
     let (_, _turn) = small_ring(1);
-    let ring = Ring::create(Kind::Instrument).unwrap();
+    let ring = Ring::create(RingKind::Instrument).unwrap();
     let mut reader = listen(ring);
     for number in 0..100_000 {
         assert!(write_numbered(ring, number));
@@ -202,8 +206,8 @@ fn a_full_lane_still_takes_reserved_records_and_marks_the_gap() {
     assert!(ring.write_reserved(2, &7_u64, b"present"));
     let mut last = Vec::new();
     reader.drain(|_, event| match event {
-        Event::Dropped { count, .. } => last.push(format!("{count} dropped")),
-        Event::Record(record) if record.kind == 2 => last.push("present".into()),
+        LaneEvent::Dropped { count, .. } => last.push(format!("{count} dropped")),
+        LaneEvent::Record(record) if record.kind == 2 => last.push("present".into()),
         _ => last.clear(),
     });
     assert_eq!(last, ["2 dropped", "present"]);
@@ -218,8 +222,8 @@ fn the_largest_record_passes_and_a_larger_one_is_counted() {
         assert!(ring.write(1, &(), &[5; MAX_PAYLOAD]));
         assert!(!ring.write(1, &0_u8, &[5; MAX_PAYLOAD]));
         reader.drain(|_, event| match event {
-            Event::Record(record) => lengths.push(record.payload.len()),
-            Event::Dropped { count, .. } => dropped += count,
+            LaneEvent::Record(record) => lengths.push(record.payload.len()),
+            LaneEvent::Dropped { count, .. } => dropped += count,
             _ => {}
         });
     }
@@ -239,7 +243,7 @@ fn lanes_are_reused_and_records_keep_their_thread() {
     let written: HashMap<_, _> = (0..300)
         .map(|number| thread::spawn(move || run(number)).join().unwrap())
         .collect();
-    let mut tally = Tally::default();
+    let mut tally = RecordCounts::default();
     assert_eq!(tally.drain(&mut reader).numbers, written);
     assert_eq!((tally.ended, tally.dropped), (300, 0));
 }
@@ -254,7 +258,7 @@ fn threads_beyond_the_last_lane_are_counted() {
             scope.spawn(|| (write_numbered(ring, 1), all_have_written.wait()));
         }
     });
-    let mut tally = Tally::default();
+    let mut tally = RecordCounts::default();
     assert_eq!((tally.drain(&mut reader).read(), tally.dropped), (300, 20));
 }
 
@@ -262,12 +266,12 @@ fn threads_beyond_the_last_lane_are_counted() {
 fn readers_come_one_at_a_time_and_each_starts_afresh() {
     let (ring, _turn) = small_ring(1);
     assert!(!ring.is_listening() && !write_numbered(ring, 0));
-    let mut settings = Settings::default();
-    settings.set(Setting::MarkerDepth, Some(0));
-    let first = Reader::open(ring.fd(), Start::Launch, &settings).unwrap();
+    let mut settings = RingSettings::default();
+    settings.set(RingSetting::MarkerDepth, Some(0));
+    let first = RingReader::open(ring.fd(), ReadFrom::Launch, &settings).unwrap();
     let generation = ring.generation();
-    assert_eq!(ring.option(Setting::MarkerDepth), Some(0));
-    let second = Reader::open(ring.fd(), Start::Now, &settings);
+    assert_eq!(ring.option(RingSetting::MarkerDepth), Some(0));
+    let second = RingReader::open(ring.fd(), ReadFrom::Now, &settings);
     assert!(
         matches!(second, Err(OpenError::Taken { reader_pid }) if reader_pid == std::process::id())
     );
@@ -277,9 +281,9 @@ fn readers_come_one_at_a_time_and_each_starts_afresh() {
 
     let mut next = listen(ring);
     assert_ne!(ring.generation(), generation);
-    assert_eq!(ring.option(Setting::MarkerDepth), None);
+    assert_eq!(ring.option(RingSetting::MarkerDepth), None);
     assert!(write_numbered(ring, 2));
-    let mut tally = Tally::default();
+    let mut tally = RecordCounts::default();
     assert_eq!((tally.drain(&mut next).all(), tally.dropped), (vec![2], 0));
 }
 
@@ -288,7 +292,7 @@ fn the_lease_ends_with_a_killed_reader() {
     let (ring, _turn) = small_ring(1);
     let file = file_of(ring);
     let reader = Child::fork(|| {
-        let _reader = Reader::open(file.as_fd(), Start::Now, &Settings::default());
+        let _reader = RingReader::open(file.as_fd(), ReadFrom::Now, &RingSettings::default());
         thread::sleep(Duration::from_secs(120));
     });
     wait_until(|| ring.is_listening());
@@ -314,13 +318,14 @@ fn a_forked_child_has_its_own_ring_and_may_be_killed_mid_record() {
         std::io::Read::read_exact(&mut &from_child, &mut fd).unwrap();
         let path = format!("/proc/{}/fd/{}", child.0, i32::from_ne_bytes(fd));
         let file = File::options().read(true).write(true).open(path).unwrap();
-        let mut reader = Reader::open(file.as_fd(), Start::Now, &Settings::default()).unwrap();
-        let (mut tally, tid) = (Tally::default(), child.0 as u32);
+        let mut reader =
+            RingReader::open(file.as_fd(), ReadFrom::Now, &RingSettings::default()).unwrap();
+        let (mut tally, tid) = (RecordCounts::default(), child.0 as u32);
         wait_until(|| tally.drain(&mut reader).read() > 3000);
         drop(child);
         assert!(tally.drain(&mut reader).numbers[&tid].is_sorted());
     }
-    assert_eq!(Tally::default().drain(&mut parent).all(), [1]);
+    assert_eq!(RecordCounts::default().drain(&mut parent).all(), [1]);
 }
 
 #[test]
@@ -335,7 +340,7 @@ fn signal_handlers_may_write() {
     }
     let (ring, _turn) = small_ring(1);
     RING.get_or_init(|| ring);
-    let (mut reader, mut tally) = (listen(ring), Tally::default());
+    let (mut reader, mut tally) = (listen(ring), RecordCounts::default());
     // SAFETY: the handler only writes to the ring and to an atomic.
     unsafe { libc::signal(libc::SIGUSR1, handler as *const () as usize) };
     let writer = thread::spawn(|| {
@@ -385,7 +390,7 @@ fn scribbling_harms_neither_side() {
             .repeat(random.usize(1..4));
         file.write_all_at(&bytes, random.u64(area) & !3).unwrap();
         (0..random.u64(..100)).for_each(|number| _ = write_numbered(ring, number));
-        reader.drain(|_, event| damaged += usize::from(event == Event::Damaged));
+        reader.drain(|_, event| damaged += usize::from(event == LaneEvent::Damaged));
     }
     assert!(damaged > 0);
 
@@ -394,13 +399,14 @@ fn scribbling_harms_neither_side() {
     file.write_all_at(&2_u32.to_ne_bytes(), 200).unwrap();
     let mut reader = listen(ring);
     assert!(thread::spawn(|| write_numbered(ring, 9)).join().unwrap());
-    assert_eq!(Tally::default().drain(&mut reader).all(), [9]);
+    assert_eq!(RecordCounts::default().drain(&mut reader).all(), [9]);
 }
 
 #[test]
 fn only_a_sealed_ring_of_this_version_and_its_stated_size_is_mapped() {
     let (ring, _turn) = small_ring(1);
-    let open = |file: &File| Reader::open(file.as_fd(), Start::Now, &Settings::default()).err();
+    let open =
+        |file: &File| RingReader::open(file.as_fd(), ReadFrom::Now, &RingSettings::default()).err();
     let ordinary = File::open(std::env::current_exe().unwrap()).unwrap();
     assert!(matches!(open(&ordinary), Some(OpenError::NotARing)));
 

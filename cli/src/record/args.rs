@@ -153,7 +153,7 @@ impl RecordArgs {
         let preset = Preset::load_all(&self.preset)?;
         let typed = self.hook.iter().map(|name| Hook::parse(name));
         let mut hooks =
-            hooks::Options::new(typed.chain(preset.hooks()).collect(), self.hook_method);
+            hooks::HookOptions::new(typed.chain(preset.hooks()).collect(), self.hook_method);
         let mut frame_tracks = preset.frame_tracks();
         for name in &self.frame_track {
             hooks.add_frame_track(name);

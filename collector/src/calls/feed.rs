@@ -7,11 +7,11 @@ use std::time::Duration;
 use orbit_capture::Time;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::{Calls, Input, MAX_WAITING_STEPS};
+use super::{CallNester, MAX_WAITING_STEPS, StepStream};
 
 #[derive(Default)]
-struct Inbox {
-    batches: Vec<Calls>,
+struct FeedInbox {
+    batches: Vec<CallNester>,
     steps: usize,
     /// For each feed, the time before which it has no more steps; `Time::MAX` once it has ended.
     watermarks: Vec<Time>,
@@ -19,15 +19,15 @@ struct Inbox {
 
 /// Where feeds leave their steps for the thread that nests them.
 #[derive(Clone, Default)]
-pub(crate) struct Feeds(Arc<(Mutex<Inbox>, Condvar)>);
+pub(crate) struct CallFeeds(Arc<(Mutex<FeedInbox>, Condvar)>);
 
-impl Feeds {
-    fn lock(&self) -> MutexGuard<'_, Inbox> {
+impl CallFeeds {
+    fn lock(&self) -> MutexGuard<'_, FeedInbox> {
         self.0.0.lock()
     }
 
     /// Moves what has arrived into `calls`, and returns the time up to which that is everything.
-    pub(crate) fn deliver(&self, calls: &mut Calls) -> Time {
+    pub(crate) fn deliver(&self, calls: &mut CallNester) -> Time {
         let mut inbox = self.lock();
         let batches = std::mem::take(&mut inbox.batches);
         let watermark = inbox.watermarks.iter().copied().min();
@@ -37,7 +37,7 @@ impl Feeds {
             calls.arguments.extend(batch.arguments);
             for from in batch.threads {
                 let to = calls.of(from.thread);
-                to.waiting[Input::Probes as usize].extend(from.waiting.into_iter().flatten());
+                to.waiting[StepStream::Probes as usize].extend(from.waiting.into_iter().flatten());
                 to.exit = to.exit.or(from.exit);
             }
             self.0.1.notify_all();
@@ -46,15 +46,15 @@ impl Feeds {
     }
 }
 
-/// Takes the steps of one source, as [`Calls`] does, on another thread.
-pub(crate) struct Feed {
-    feeds: Feeds,
+/// Takes the steps of one source, as [`CallNester`] does, on another thread.
+pub(crate) struct CallFeed {
+    feeds: CallFeeds,
     index: usize,
-    batch: Calls,
+    batch: CallNester,
 }
 
-impl Feed {
-    pub(crate) fn new(feeds: &Feeds) -> Self {
+impl CallFeed {
+    pub(crate) fn new(feeds: &CallFeeds) -> Self {
         let feeds = feeds.clone();
         let mut inbox = feeds.lock();
         let index = inbox.watermarks.len();
@@ -63,14 +63,14 @@ impl Feed {
         Self {
             feeds,
             index,
-            batch: Calls::default(),
+            batch: CallNester::default(),
         }
     }
 
     /// Passes on the steps so far, and promises that no later one is before `watermark`. It may wait
     /// for the nesting to catch up, so the writer must not be locked.
     pub(crate) fn advance(&mut self, watermark: Time) {
-        let is_full = |inbox: &mut Inbox| inbox.steps > MAX_WAITING_STEPS;
+        let is_full = |inbox: &mut FeedInbox| inbox.steps > MAX_WAITING_STEPS;
         let (mut inbox, delivered) = (self.feeds.lock(), &self.feeds.0.1);
         delivered.wait_while_for(&mut inbox, is_full, Duration::from_secs(1));
         inbox.watermarks[self.index] = watermark;
@@ -81,21 +81,21 @@ impl Feed {
     }
 }
 
-impl Deref for Feed {
-    type Target = Calls;
+impl Deref for CallFeed {
+    type Target = CallNester;
 
-    fn deref(&self) -> &Calls {
+    fn deref(&self) -> &CallNester {
         &self.batch
     }
 }
 
-impl DerefMut for Feed {
-    fn deref_mut(&mut self) -> &mut Calls {
+impl DerefMut for CallFeed {
+    fn deref_mut(&mut self) -> &mut CallNester {
         &mut self.batch
     }
 }
 
-impl Drop for Feed {
+impl Drop for CallFeed {
     fn drop(&mut self) {
         self.advance(Time::MAX);
     }

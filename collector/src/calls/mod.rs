@@ -16,8 +16,8 @@ use std::ops::RangeInclusive;
 use orbit_capture::{CallArguments, CallSource, Loss, LossSource, NameId, Time, TrackKind, Writer};
 use rustc_hash::FxHashMap;
 
-pub(crate) use feed::{Feed, Feeds};
-use stack::Stack;
+pub(crate) use feed::{CallFeed, CallFeeds};
+use stack::OpenCalls;
 
 /// Beyond this many waiting steps, they are nested without waiting for a slow source.
 const MAX_WAITING_STEPS: usize = 2 << 20;
@@ -26,14 +26,14 @@ pub(crate) const SHOW_OPEN_AFTER_NS: u64 = 100_000_000;
 
 /// A thread, as the collector's PID namespace counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Thread {
+pub(crate) struct GameThread {
     pub pid: u32,
     pub tid: u32,
 }
 
 /// What is known of a call, apart from its times.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Span {
+pub(crate) struct CallInfo {
     /// A span without a name is not written, but counts for the depth of those inside it.
     pub name: NameId,
     pub source: CallSource,
@@ -42,7 +42,7 @@ pub(crate) struct Span {
     pub result: Option<u64>,
 }
 
-impl Span {
+impl CallInfo {
     pub(crate) fn new(source: CallSource, name: NameId) -> Self {
         Self {
             name,
@@ -53,7 +53,7 @@ impl Span {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Ending {
+pub(crate) enum CallEnd {
     Returned(Option<u64>),
     /// Left by `longjmp` or an exception.
     Unwound,
@@ -62,35 +62,35 @@ pub(crate) enum Ending {
 }
 
 #[derive(Clone, Copy)]
-enum Action {
-    Begin(Span),
-    Complete(Span, Time),
-    End(Ending),
-    EndAs(Span),
+enum CallAction {
+    Begin(CallInfo),
+    Complete(CallInfo, Time),
+    End(CallEnd),
+    EndAs(CallInfo),
     /// Ends every call that this stream has open as unfinished.
     Abandon,
 }
 
 #[derive(Clone, Copy)]
-struct Step {
+struct CallStep {
     time: Time,
-    action: Action,
+    action: CallAction,
 }
 
 /// A stream of one thread's steps that is in time order.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Input {
+enum StepStream {
     Scopes,
     UserHooks,
     Probes,
     Vulkan,
 }
 
-impl Input {
+impl StepStream {
     const ALL: [Self; 4] = [Self::Scopes, Self::UserHooks, Self::Probes, Self::Vulkan];
 }
 
-impl From<CallSource> for Input {
+impl From<CallSource> for StepStream {
     #[inline]
     fn from(source: CallSource) -> Self {
         match source {
@@ -102,14 +102,14 @@ impl From<CallSource> for Input {
 }
 
 struct ThreadCalls {
-    thread: Thread,
-    waiting: [VecDeque<Step>; Input::ALL.len()],
-    stack: Stack,
-    exit: Option<Exit>,
+    thread: GameThread,
+    waiting: [VecDeque<CallStep>; StepStream::ALL.len()],
+    stack: OpenCalls,
+    exit: Option<ThreadExit>,
 }
 
 #[derive(Clone, Copy)]
-struct Exit {
+struct ThreadExit {
     last_alive: Time,
     /// When we noticed the exit. Every step of the thread is earlier, so its calls can be closed
     /// once the watermark has passed this.
@@ -119,61 +119,67 @@ struct Exit {
 /// Collects the steps of all threads, and writes them as nested calls. Each source must give a
 /// thread's steps in time order.
 #[derive(Default)]
-pub(crate) struct Calls {
+pub(crate) struct CallNester {
     threads: Vec<ThreadCalls>,
-    places: FxHashMap<Thread, usize>,
+    places: FxHashMap<GameThread, usize>,
     /// The index of the thread that was last looked up. Steps come in long runs of one thread, so
     /// this saves most look-ups.
     recent: usize,
-    arguments: Vec<(Thread, CallArguments)>,
+    arguments: Vec<(GameThread, CallArguments)>,
     refreshed: Time,
 }
 
-impl Calls {
+impl CallNester {
     /// A call that has finished.
-    pub(crate) fn complete(&mut self, thread: Thread, span: Span, start: Time, end: Time) {
+    pub(crate) fn complete(&mut self, thread: GameThread, span: CallInfo, start: Time, end: Time) {
         self.push(
             thread,
             span.source,
             start,
-            Action::Complete(span, end.max(start)),
+            CallAction::Complete(span, end.max(start)),
         );
     }
 
     #[inline]
-    pub(crate) fn begin(&mut self, thread: Thread, span: Span, time: Time) {
-        self.push(thread, span.source, time, Action::Begin(span));
+    pub(crate) fn begin(&mut self, thread: GameThread, span: CallInfo, time: Time) {
+        self.push(thread, span.source, time, CallAction::Begin(span));
     }
 
     /// The argument registers of the call that begins at `time`.
-    pub(crate) fn arguments(&mut self, thread: Thread, time: Time, values: [u64; 6]) {
+    pub(crate) fn arguments(&mut self, thread: GameThread, time: Time, values: [u64; 6]) {
         self.arguments
             .push((thread, CallArguments { time, values }));
     }
 
     /// Ends the source's innermost open call, if it has one.
     #[inline]
-    pub(crate) fn end(&mut self, thread: Thread, source: CallSource, time: Time) {
-        self.end_with(thread, source, time, Ending::Returned(None));
+    pub(crate) fn end(&mut self, thread: GameThread, source: CallSource, time: Time) {
+        self.end_with(thread, source, time, CallEnd::Returned(None));
     }
 
     #[inline]
-    pub(crate) fn end_with(&mut self, thread: Thread, source: CallSource, time: Time, how: Ending) {
-        self.push(thread, source, time, Action::End(how));
+    pub(crate) fn end_with(
+        &mut self,
+        thread: GameThread,
+        source: CallSource,
+        time: Time,
+        how: CallEnd,
+    ) {
+        self.push(thread, source, time, CallAction::End(how));
     }
 
     /// As [`end`](Self::end), for a call of which more is known now: `span` replaces the first one.
-    pub(crate) fn end_as(&mut self, thread: Thread, span: Span, time: Time) {
-        self.push(thread, span.source, time, Action::EndAs(span));
+    pub(crate) fn end_as(&mut self, thread: GameThread, span: CallInfo, time: Time) {
+        self.push(thread, span.source, time, CallAction::EndAs(span));
     }
 
     /// Ends all of the source's open calls as unfinished, after steps were lost.
-    pub(crate) fn abandon(&mut self, thread: Thread, source: CallSource) {
-        let queue = &mut self.of(thread).waiting[Input::from(source) as usize];
+    pub(crate) fn abandon(&mut self, thread: GameThread, source: CallSource) {
+        let queue = &mut self.of(thread).waiting[StepStream::from(source) as usize];
         let time = queue.back().map_or(0, |step| step.time);
-        queue.push_back(Step {
+        queue.push_back(CallStep {
             time,
-            action: Action::Abandon,
+            action: CallAction::Abandon,
         });
     }
 
@@ -191,8 +197,8 @@ impl Calls {
     }
 
     /// Whatever the thread left open is unfinished, up to its last step.
-    pub(crate) fn thread_exited(&mut self, thread: Thread, noticed: Time) {
-        self.of(thread).exit = Some(Exit {
+    pub(crate) fn thread_exited(&mut self, thread: GameThread, noticed: Time) {
+        self.of(thread).exit = Some(ThreadExit {
             last_alive: 0,
             noticed,
         });
@@ -206,7 +212,7 @@ impl Calls {
             .iter_mut()
             .filter(|calls| calls.thread.pid == pid)
         {
-            let exit = calls.exit.get_or_insert(Exit {
+            let exit = calls.exit.get_or_insert(ThreadExit {
                 last_alive,
                 noticed,
             });
@@ -215,12 +221,13 @@ impl Calls {
     }
 
     #[inline]
-    fn push(&mut self, thread: Thread, source: CallSource, time: Time, action: Action) {
-        self.of(thread).waiting[Input::from(source) as usize].push_back(Step { time, action });
+    fn push(&mut self, thread: GameThread, source: CallSource, time: Time, action: CallAction) {
+        self.of(thread).waiting[StepStream::from(source) as usize]
+            .push_back(CallStep { time, action });
     }
 
     #[inline]
-    fn of(&mut self, thread: Thread) -> &mut ThreadCalls {
+    fn of(&mut self, thread: GameThread) -> &mut ThreadCalls {
         if self
             .threads
             .get(self.recent)
@@ -232,9 +239,9 @@ impl Calls {
     }
 
     #[inline(never)]
-    fn find(&mut self, thread: Thread) {
+    fn find(&mut self, thread: GameThread) {
         self.recent = *self.places.entry(thread).or_insert_with(|| {
-            let (waiting, stack) = (Default::default(), Stack::new(thread));
+            let (waiting, stack) = (Default::default(), OpenCalls::new(thread));
             self.threads.push(ThreadCalls {
                 thread,
                 waiting,
@@ -279,7 +286,7 @@ impl Calls {
                 _ => calls.stack.correct_shown(writer),
             }
         }
-        for (Thread { pid, tid }, arguments) in self.arguments.drain(..) {
+        for (GameThread { pid, tid }, arguments) in self.arguments.drain(..) {
             let track = writer.thread_track(TrackKind::CallArguments, pid, tid);
             writer.push(track, arguments);
         }
@@ -319,12 +326,12 @@ impl ThreadCalls {
         let mut refused = 0;
         loop {
             // A step from the future must not hold up those behind it.
-            let next = |input: Input| match self.waiting[input as usize].front() {
+            let next = |input: StepStream| match self.waiting[input as usize].front() {
                 Some(step) if step.time > *plausible.end() => 0,
                 Some(step) => step.time,
                 None => Time::MAX,
             };
-            let mut order = Input::ALL.map(|input| (next(input), input));
+            let mut order = StepStream::ALL.map(|input| (next(input), input));
             order.sort_by_key(|(time, _)| *time);
             let [(first, input), (second, _), ..] = order;
             if first > until {
@@ -337,8 +344,8 @@ impl ThreadCalls {
                 .filter(|step| step.time <= limit || step.time > *plausible.end())
             {
                 let is_plausible = match step.action {
-                    Action::Abandon => true,
-                    Action::Complete(_, end) => {
+                    CallAction::Abandon => true,
+                    CallAction::Complete(_, end) => {
                         step.time >= *plausible.start() && end <= *plausible.end()
                     }
                     _ => plausible.contains(&step.time),
@@ -349,9 +356,9 @@ impl ThreadCalls {
                     refused += 1;
                     self.stack.apply(
                         input,
-                        &Step {
+                        &CallStep {
                             time: 0,
-                            action: Action::Abandon,
+                            action: CallAction::Abandon,
                         },
                         writer,
                     );

@@ -4,27 +4,27 @@ use std::collections::VecDeque;
 
 use orbit_capture::{Call, Ending as Ended, NameId, Time, TrackId, TrackKind, Writer, limits};
 
-use super::{Action, Ending, Input, SHOW_OPEN_AFTER_NS, Span, Step, Thread};
+use super::{CallAction, CallEnd, CallInfo, CallStep, GameThread, SHOW_OPEN_AFTER_NS, StepStream};
 
 /// With more calls open than this, the outermost is written as unfinished.
 pub(super) const MAX_OPEN: usize = 1 << 16;
 /// While recording, only this many of a thread's open calls are shown.
 const MAX_SHOWN: usize = 256;
 
-struct Open {
-    span: Span,
+struct OpenCall {
+    span: CallInfo,
     start: Time,
     depth: u16,
-    input: Input,
+    input: StepStream,
 }
 
-pub(super) struct Stack {
-    thread: Thread,
+pub(super) struct OpenCalls {
+    thread: GameThread,
     track: TrackId,
-    open: VecDeque<Open>,
+    open: VecDeque<OpenCall>,
     /// For each stream of steps, how many of the `open` calls came from it, and the time of its
     /// last step.
-    inputs: [(usize, Time); Input::ALL.len()],
+    inputs: [(usize, Time); StepStream::ALL.len()],
     /// The ends of complete calls that have been written, and that later steps may lie within.
     enclosing: Vec<Time>,
     /// A live capture shows long calls before they end. These say how many of the outermost open
@@ -35,8 +35,8 @@ pub(super) struct Stack {
     was_active: bool,
 }
 
-impl Stack {
-    pub(super) fn new(thread: Thread) -> Self {
+impl OpenCalls {
+    pub(super) fn new(thread: GameThread) -> Self {
         Self {
             thread,
             track: TrackId::NONE,
@@ -51,15 +51,15 @@ impl Stack {
     }
 
     #[inline]
-    pub(super) fn apply(&mut self, input: Input, step: &Step, writer: &mut Writer) {
+    pub(super) fn apply(&mut self, input: StepStream, step: &CallStep, writer: &mut Writer) {
         let last = &mut self.inputs[input as usize].1;
         let time = step.time;
         *last = time.max(*last);
         self.was_active = true;
         match step.action {
-            Action::Begin(span) => {
+            CallAction::Begin(span) => {
                 let depth = self.depth_at(time, writer);
-                self.open.push_back(Open {
+                self.open.push_back(OpenCall {
                     span,
                     start: time,
                     depth,
@@ -71,10 +71,10 @@ impl Stack {
                     self.write(&outermost, time, Ended::Unfinished, writer);
                 }
             }
-            Action::Complete(span, end) => {
+            CallAction::Complete(span, end) => {
                 let depth = self.depth_at(time, writer);
                 self.write(
-                    &Open {
+                    &OpenCall {
                         span,
                         start: time,
                         depth,
@@ -88,26 +88,26 @@ impl Stack {
                     self.enclosing.push(end);
                 }
             }
-            Action::End(ending) => {
+            CallAction::End(ending) => {
                 let Some(mut open) = self.take_innermost(input) else {
                     return;
                 };
                 let ended = match ending {
-                    Ending::Returned(result) => {
+                    CallEnd::Returned(result) => {
                         open.span.result = result;
                         Ended::Returned
                     }
-                    Ending::Unwound => Ended::Unwound,
-                    Ending::Unknown => Ended::Unfinished,
+                    CallEnd::Unwound => Ended::Unwound,
+                    CallEnd::Unknown => Ended::Unfinished,
                 };
                 self.write(&open, time, ended, writer);
             }
-            Action::EndAs(span) => {
+            CallAction::EndAs(span) => {
                 if let Some(open) = self.take_innermost(input) {
-                    self.write(&Open { span, ..open }, time, Ended::Returned, writer);
+                    self.write(&OpenCall { span, ..open }, time, Ended::Returned, writer);
                 }
             }
-            Action::Abandon => {
+            CallAction::Abandon => {
                 while let Some(open) = self.take_innermost(input) {
                     self.write(
                         &open,
@@ -140,7 +140,7 @@ impl Stack {
     /// Calls of different inputs need not nest: a scope may start in one hooked function and stop
     /// in another.
     #[inline]
-    fn take_innermost(&mut self, input: Input) -> Option<Open> {
+    fn take_innermost(&mut self, input: StepStream) -> Option<OpenCall> {
         if self.inputs[input as usize].0 == 0 {
             return None;
         }
@@ -149,7 +149,7 @@ impl Stack {
     }
 
     #[inline]
-    fn remove(&mut self, index: usize) -> Open {
+    fn remove(&mut self, index: usize) -> OpenCall {
         if index < self.shown {
             self.shown -= 1;
             self.shown_is_stale = true;
@@ -165,7 +165,7 @@ impl Stack {
     }
 
     #[inline]
-    fn write(&mut self, open: &Open, end: Time, ending: Ended, writer: &mut Writer) {
+    fn write(&mut self, open: &OpenCall, end: Time, ending: Ended, writer: &mut Writer) {
         if open.span.name != NameId::NONE {
             let track = self.track(writer);
             writer.push(track, open.call(end, ending));
@@ -183,7 +183,7 @@ impl Stack {
     /// Puts the calls that have been open for a while into the capture, so that a hang shows live
     /// and survives the recorder's death.
     pub(super) fn show_open(&mut self, now: Time, writer: &mut Writer) {
-        let is_old = |open: &&Open| open.start + SHOW_OPEN_AFTER_NS <= now;
+        let is_old = |open: &&OpenCall| open.start + SHOW_OPEN_AFTER_NS <= now;
         let shown = self.open.iter().take(MAX_SHOWN).take_while(is_old).count();
         self.shown_is_stale |= shown > 0 || self.shown > 0;
         (self.shown, self.shown_until) = (shown, now);
@@ -224,10 +224,10 @@ impl Stack {
     }
 }
 
-impl Open {
+impl OpenCall {
     #[inline]
     fn call(&self, end: Time, ending: Ended) -> Call {
-        let Span {
+        let CallInfo {
             name,
             source,
             link,

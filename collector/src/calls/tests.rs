@@ -1,9 +1,8 @@
 use orbit_capture::{ALL_TIME, Builder, Call, CallSource::*, Capture, Ending as Ended};
 
 use super::*;
-use crate::{Context, Options, Target};
 
-const THREAD: Thread = Thread { pid: 1, tid: 2 };
+const THREAD: GameThread = GameThread { pid: 1, tid: 2 };
 const ANY_TIME: RangeInclusive<Time> = 0..=1 << 40;
 
 fn calls_of(capture: &Capture) -> Vec<Call> {
@@ -15,7 +14,7 @@ fn calls_of(capture: &Capture) -> Vec<Call> {
     calls
 }
 
-fn finish(calls: Calls, mut writer: Writer) -> Vec<(Time, Time, u16, Ended)> {
+fn finish(calls: CallNester, mut writer: Writer) -> Vec<(Time, Time, u16, Ended)> {
     calls.finish(0..=1000, &mut writer);
     let calls = calls_of(&writer.into_capture());
     calls
@@ -24,11 +23,11 @@ fn finish(calls: Calls, mut writer: Writer) -> Vec<(Time, Time, u16, Ended)> {
         .collect()
 }
 
-fn fresh() -> (Calls, Writer, impl Fn(CallSource) -> Span) {
+fn fresh() -> (CallNester, Writer, impl Fn(CallSource) -> CallInfo) {
     let mut writer = Writer::new();
     let name = writer.name("f");
-    (Calls::default(), writer, move |source| {
-        Span::new(source, name)
+    (CallNester::default(), writer, move |source| {
+        CallInfo::new(source, name)
     })
 }
 
@@ -37,8 +36,8 @@ fn a_random_call_tree_comes_back_from_sources_that_lag_differently() {
     for seed in 0..20 {
         let mut random = fastrand::Rng::with_seed(seed);
         let (mut calls, mut writer, span) = fresh();
-        let context = Context::new(Target::Running(1), Options::default(), &[]);
-        let mut probes = Feed::new(&context);
+        let feeds = CallFeeds::default();
+        let mut probes = CallFeed::new(&feeds);
         probes.advance(0);
         let (mut open, mut expected) = (Vec::new(), Vec::new());
         for time in (10..20_000).step_by(10) {
@@ -69,11 +68,11 @@ fn a_random_call_tree_comes_back_from_sources_that_lag_differently() {
             if random.u8(..40) == 0 {
                 probes.advance(time);
             }
-            let watermark = context.feeds.deliver(&mut calls).min(time);
+            let watermark = feeds.deliver(&mut calls).min(time);
             calls.advance(watermark, ANY_TIME, &mut writer);
         }
         drop(probes);
-        context.feeds.deliver(&mut calls);
+        feeds.deliver(&mut calls);
         calls.finish(ANY_TIME, &mut writer);
         let found = calls_of(&writer.into_capture());
         let found: Vec<_> = found
@@ -131,7 +130,7 @@ fn a_long_call_is_shown_while_open_and_once_when_ended() {
     const SECOND: Time = 1_000_000_000;
     let (mut calls, mut writer, span) = fresh();
     let mut builder = Builder::new();
-    let mut look = |calls: &mut Calls, time| {
+    let mut look = |calls: &mut CallNester, time| {
         calls.advance(time, ANY_TIME, &mut writer);
         builder.add_batch(writer.take());
         calls_of(&builder.snapshot())

@@ -6,10 +6,10 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKi
 use orbit_symbols::frames::{Cfa, Recovery, Scratch};
 use orbit_symbols::{Function, FunctionKind};
 
-use super::module::Module;
+use super::module::HookableModule;
 
 /// Why a function cannot be hooked. It completes "cannot hook NAME: …".
-pub(super) type Refusal = String;
+pub(super) type RefusalReason = String;
 
 pub(super) const ALREADY_PATCHED: &str =
     "its code differs from its file's, so a debugger or another tool has patched it";
@@ -26,7 +26,7 @@ pub(super) fn decode(bytes: &[u8], address: u64) -> Vec<Instruction> {
         .collect()
 }
 
-pub(super) fn instructions(module: &Module, range: Range<u64>) -> Vec<Instruction> {
+pub(super) fn instructions(module: &HookableModule, range: Range<u64>) -> Vec<Instruction> {
     let end = range.end.min(range.start.saturating_add(LONGEST_FUNCTION));
     decode(&module.read(range.start..end), range.start)
 }
@@ -37,7 +37,7 @@ pub(super) fn branch_target(instruction: &Instruction) -> Option<u64> {
 }
 
 /// Whether the stack's top at `address` is the return address. `None` without unwind tables.
-pub(super) fn is_frameless_at(module: &Module, address: u64) -> Option<bool> {
+pub(super) fn is_frameless_at(module: &HookableModule, address: u64) -> Option<bool> {
     const RSP: u16 = 7;
     let row = module
         .image
@@ -59,7 +59,10 @@ pub(super) fn is_frameless_at(module: &Module, address: u64) -> Option<bool> {
 }
 
 /// Refuses what neither method can time.
-pub(super) fn check_callable(module: &Module, function: &Function) -> Result<(), Refusal> {
+pub(super) fn check_callable(
+    module: &HookableModule,
+    function: &Function,
+) -> Result<(), RefusalReason> {
     let refusal = if module.linkage.is_go {
         "it is part of a Go program, whose stacks move"
     } else if function.kind == FunctionKind::Indirect {
@@ -119,7 +122,7 @@ pub(super) fn is_switch(code: &[Instruction]) -> bool {
 /// Where the `switch` statements in `code` may go. A table's length is not known, so reading stops at
 /// the first entry that `is_plausible` rejects.
 pub(super) fn switch_targets(
-    module: &Module,
+    module: &HookableModule,
     code: &[Instruction],
     is_plausible: impl Fn(u64) -> bool,
 ) -> Vec<u64> {
@@ -159,7 +162,7 @@ pub(super) fn switch_targets(
 ///
 /// Decoding all of a game would take seconds, so this looks for the bytes of such a branch, and
 /// decodes only the functions that seem to have one.
-pub(super) fn branches_to(module: &Module, wanted: &[Range<u64>]) -> Vec<Instruction> {
+pub(super) fn branches_to(module: &HookableModule, wanted: &[Range<u64>]) -> Vec<Instruction> {
     let mut wanted = wanted.to_vec();
     wanted.sort_by_key(|range| range.start);
     let is_wanted = |target: u64| {
@@ -208,7 +211,7 @@ pub(super) struct Landing {
 }
 
 /// Finds them by their bytes, since games link the unwinder statically and strip it.
-pub(super) fn landings(module: &Module) -> Vec<Landing> {
+pub(super) fn landings(module: &HookableModule) -> Vec<Landing> {
     // glibc: mov eax, esi | mov rsp, r8; mov rbp, r9
     // libgcc: mov rbp, [rbp] | mov rsp, rcx; pop rcx; jmp rcx
     let forms: [(&[u8], &[u8], Register); 2] = [

@@ -10,18 +10,18 @@ use orbit_process::{ProcessDir, ProcessTree};
 use orbit_symbols::{Access, MapEntry};
 use rustc_hash::FxHashMap;
 
-use super::code::{self, Refusal};
+use super::code::{self, RefusalReason};
 use super::gate::Gate;
-use super::launch::{self, Forecast};
+use super::launch::{self, ExpectedModules};
 use super::libraries::file_name;
-use super::methods::{Methods, Placement};
-use super::module::{FileId, Loaded, Modules};
-use super::names::{self, Match};
-use super::order::{self, Order, Refused};
-use super::requests::{Settled, Wishes};
+use super::methods::{HookDestination, MethodChooser};
+use super::module::{FileId, HookableModules, ModuleInProcess};
+use super::names::{self, FunctionMatch};
+use super::order::{self, HookOrder, RefusedFunction};
+use super::requests::{HookRequests, ResolvedRequests};
 use super::user_space::Patches;
-use super::{Error, SOURCE};
-use crate::hook_state::Hooked;
+use super::{HookError, SOURCE};
+use crate::hook_state::HookedFunction;
 use crate::perf::PerfTarget;
 use crate::{Context, Stop, Target};
 
@@ -33,31 +33,31 @@ const MOST_FUNCTIONS: usize = 10_000;
 
 /// What we know of one program image of one process.
 #[derive(Default)]
-struct Process {
+struct HookedProcess {
     /// The executable comes first.
-    modules: Vec<(MapEntry, Loaded)>,
-    settled: Settled,
+    modules: Vec<(MapEntry, ModuleInProcess)>,
+    settled: ResolvedRequests,
     /// The modules that have been given to the method of hooking, with their functions.
-    ordered: Vec<(Loaded, Vec<u64>)>,
+    ordered: Vec<(ModuleInProcess, Vec<u64>)>,
     patches: Option<Patches>,
     is_loader_watched: bool,
 }
 
-pub(super) struct Driver<'a> {
+pub(super) struct HookDriver<'a> {
     context: &'a Context,
-    requests: Wishes<'a>,
-    modules: Modules,
-    functions: FxHashMap<(FileId, u64, String), Arc<Hooked>>,
-    processes: BTreeMap<u32, Process>,
+    requests: HookRequests<'a>,
+    modules: HookableModules,
+    functions: FxHashMap<(FileId, u64, String), Arc<HookedFunction>>,
+    processes: BTreeMap<u32, HookedProcess>,
     /// Declared before `methods` so that it is dropped first: closing probes takes the kernel a
     /// quarter of a second, and no thread of the game should wait at the gate for that.
     gate: Gate,
-    methods: Methods<'a>,
+    methods: MethodChooser<'a>,
 }
 
-impl<'a> Driver<'a> {
+impl<'a> HookDriver<'a> {
     /// Checks the names, and puts in the hooks that can go in now.
-    pub(super) fn start(context: &'a Context) -> Result<Self, Error> {
+    pub(super) fn start(context: &'a Context) -> Result<Self, HookError> {
         let options = &context.options.hooks;
         let gate = options
             .launch
@@ -66,12 +66,12 @@ impl<'a> Driver<'a> {
 
         let mut driver = Self {
             context,
-            requests: Wishes::new(context),
-            modules: Modules::new(context.search.clone()),
+            requests: HookRequests::new(context),
+            modules: HookableModules::new(context.search.clone()),
             functions: FxHashMap::default(),
             processes: BTreeMap::new(),
             gate: Gate::open(context, gate)?,
-            methods: Methods::new(context)?,
+            methods: MethodChooser::new(context)?,
         };
         match (context.target, &options.launch) {
             (Target::Held(pid), Some(launch)) => {
@@ -83,14 +83,14 @@ impl<'a> Driver<'a> {
         Ok(driver)
     }
 
-    fn before_exec(&mut self, pid: u32, forecast: &Forecast) -> Result<(), Error> {
+    fn before_exec(&mut self, pid: u32, forecast: &ExpectedModules) -> Result<(), HookError> {
         let Some(program) = forecast.modules.first() else {
             return Ok(());
         };
         let is_static = program.module.linkage.needed.is_empty();
         if is_static && !self.methods.switch_to_uprobes() {
             let name = program.module.name();
-            return Err(Error::Unsupported(format!(
+            return Err(HookError::Unsupported(format!(
                 "{name} is linked statically, so it cannot load the library of user-space hooks; \
                  uprobes can hook it, if you collect as root (--sudo)"
             )));
@@ -100,7 +100,7 @@ impl<'a> Driver<'a> {
         if self.methods.uses_only_uprobes() {
             // These catch the libraries' constructors too, which run before ours.
             self.hook(
-                &mut Process::default(),
+                &mut HookedProcess::default(),
                 PerfTarget::Held(pid),
                 &forecast.modules,
             )?;
@@ -108,23 +108,23 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    fn attach(&mut self, root: u32) -> Result<(), Error> {
+    fn attach(&mut self, root: u32) -> Result<(), HookError> {
         let tree = ProcessTree::new(root).list();
         let mut all = Vec::new();
         for &pid in &tree {
-            let mut process = Process::default();
+            let mut process = HookedProcess::default();
             match self.read_modules(pid, &mut process) {
                 Err(error) if pid == root => return Err(error),
                 _ => all.extend(
                     process
                         .modules
                         .into_iter()
-                        .map(|(_, loaded)| Loaded { bias: 0, ..loaded }),
+                        .map(|(_, loaded)| ModuleInProcess { bias: 0, ..loaded }),
                 ),
             }
         }
         if all.is_empty() {
-            return Err(Error::Unsupported(format!(
+            return Err(HookError::Unsupported(format!(
                 "process {root} cannot be hooked, as it is not an x86-64 program"
             )));
         }
@@ -209,7 +209,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Brings the hooks of a process up to date with its modules.
-    fn visit(&mut self, pid: u32, may_watch_loader: bool) -> Result<(), Error> {
+    fn visit(&mut self, pid: u32, may_watch_loader: bool) -> Result<(), HookError> {
         let mut process = self.processes.remove(&pid).unwrap_or_default();
         let result = self.update(pid, &mut process, may_watch_loader);
         self.processes.insert(pid, process);
@@ -219,13 +219,13 @@ impl<'a> Driver<'a> {
     fn update(
         &mut self,
         pid: u32,
-        process: &mut Process,
+        process: &mut HookedProcess,
         may_watch_loader: bool,
-    ) -> Result<(), Error> {
+    ) -> Result<(), HookError> {
         if !self.read_modules(pid, process)? {
             return Ok(());
         }
-        let modules: Vec<Loaded> = process
+        let modules: Vec<ModuleInProcess> = process
             .modules
             .iter()
             .map(|(_, loaded)| loaded.clone())
@@ -261,14 +261,14 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    fn is_missing_any(&self, process: &Process) -> bool {
+    fn is_missing_any(&self, process: &HookedProcess) -> bool {
         !self.requests.are_all_in(&process.settled)
     }
 
     /// Whether a library that is loaded later could need hooks: one with a function that is still
     /// missing, or a hooked one that is unloaded and comes back.
-    fn may_need_more(&self, process: &Process) -> bool {
-        let is_program = |loaded: &Loaded| {
+    fn may_need_more(&self, process: &HookedProcess) -> bool {
+        let is_program = |loaded: &ModuleInProcess| {
             process
                 .modules
                 .first()
@@ -278,10 +278,10 @@ impl<'a> Driver<'a> {
     }
 
     /// Updates the process's list of modules, and returns whether it has changed.
-    fn read_modules(&mut self, pid: u32, process: &mut Process) -> Result<bool, Error> {
+    fn read_modules(&mut self, pid: u32, process: &mut HookedProcess) -> Result<bool, HookError> {
         let failed = |error: std::io::Error| match error.kind() {
-            std::io::ErrorKind::PermissionDenied => Error::Denied(pid),
-            _ => Error::io("read the process's mappings")(error),
+            std::io::ErrorKind::PermissionDenied => HookError::Denied(pid),
+            _ => HookError::io("read the process's mappings")(error),
         };
         let access = Access::of_process(pid).map_err(failed)?;
         let program = ProcessDir::new(pid).executable().map_err(failed)?;
@@ -317,9 +317,9 @@ impl<'a> Driver<'a> {
             .is_some_and(|first| process.modules.first().is_none_or(|now| now.1 != first.1))
         {
             // It has run another program.
-            *process = Process {
+            *process = HookedProcess {
                 modules: std::mem::take(&mut process.modules),
-                ..Process::default()
+                ..HookedProcess::default()
             };
         }
         Ok(process.modules != before)
@@ -338,10 +338,10 @@ impl<'a> Driver<'a> {
 
     fn hook(
         &mut self,
-        process: &mut Process,
+        process: &mut HookedProcess,
         target: PerfTarget,
-        modules: &[Loaded],
-    ) -> Result<(), Error> {
+        modules: &[ModuleInProcess],
+    ) -> Result<(), HookError> {
         let matches = self.requests.resolve(&mut process.settled, modules);
         let (orders, mut refused) = self.orders(process, matches, modules);
         let (PerfTarget::Held(pid) | PerfTarget::Running(pid)) = target else {
@@ -353,9 +353,9 @@ impl<'a> Driver<'a> {
             self.running_target(Some(pid))
         };
         if !orders.is_empty() {
-            let place = Placement { pid, modules, tree };
+            let place = HookDestination { pid, modules, tree };
             let more = self.methods.hook(&place, &mut process.patches, orders)?;
-            refused.extend(more.iter().map(Refused::name_and_reason));
+            refused.extend(more.iter().map(RefusedFunction::name_and_reason));
         }
         for (reason, functions) in names::by_reason(refused.into_iter()) {
             let message = format!("cannot hook {functions}: {reason}");
@@ -367,12 +367,12 @@ impl<'a> Driver<'a> {
     /// Groups the matches that are new to the process by module.
     fn orders(
         &mut self,
-        process: &mut Process,
-        matches: Vec<Match>,
-        modules: &[Loaded],
-    ) -> (Vec<Order>, Vec<(String, Refusal)>) {
-        let (mut orders, mut refused) = (Vec::<Order>::new(), Vec::new());
-        for Match { loaded, function } in matches {
+        process: &mut HookedProcess,
+        matches: Vec<FunctionMatch>,
+        modules: &[ModuleInProcess],
+    ) -> (Vec<HookOrder>, Vec<(String, RefusalReason)>) {
+        let (mut orders, mut refused) = (Vec::<HookOrder>::new(), Vec::new());
+        for FunctionMatch { loaded, function } in matches {
             let done = entry_for(&mut process.ordered, &loaded);
             if done.contains(&function.address) {
                 continue;
@@ -395,7 +395,7 @@ impl<'a> Driver<'a> {
                 .entry(key)
                 .or_insert_with(|| self.context.hooks.add_function(&function.name));
             if !hooked.too_hot.load(Relaxed) {
-                let order = Order::for_module(&mut orders, &loaded);
+                let order = HookOrder::for_module(&mut orders, &loaded);
                 order.functions.push((function, hooked.clone()));
             }
         }
@@ -403,14 +403,17 @@ impl<'a> Driver<'a> {
         for loaded in order::unwinding_modules(modules).filter(|_| is_hooked) {
             if !process.ordered.iter().any(|(other, _)| other == loaded) {
                 process.ordered.push((loaded.clone(), Vec::new()));
-                Order::for_module(&mut orders, loaded);
+                HookOrder::for_module(&mut orders, loaded);
             }
         }
         (orders, refused)
     }
 }
 
-fn entry_for<'a>(ordered: &'a mut Vec<(Loaded, Vec<u64>)>, loaded: &Loaded) -> &'a mut Vec<u64> {
+fn entry_for<'a>(
+    ordered: &'a mut Vec<(ModuleInProcess, Vec<u64>)>,
+    loaded: &ModuleInProcess,
+) -> &'a mut Vec<u64> {
     let index = ordered
         .iter()
         .position(|(other, _)| other == loaded)
@@ -421,9 +424,9 @@ fn entry_for<'a>(ordered: &'a mut Vec<(Loaded, Vec<u64>)>, loaded: &Loaded) -> &
     &mut ordered[index].1
 }
 
-fn warn_unless_gone(context: &Context, result: Result<(), Error>, consequence: &str) {
+fn warn_unless_gone(context: &Context, result: Result<(), HookError>, consequence: &str) {
     match result {
-        Ok(()) | Err(Error::Gone) => {}
+        Ok(()) | Err(HookError::Gone) => {}
         Err(error) => context.notice(Level::Warning, SOURCE, &format!("{consequence}: {error}")),
     }
 }

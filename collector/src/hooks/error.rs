@@ -2,7 +2,7 @@ use std::io;
 
 /// Why hooks, or the library that they share with `Orbit.h`, could not be put into a process.
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum HookError {
     /// A name that is unknown or ambiguous, with the alternatives.
     #[error("{0}")]
     Name(String),
@@ -25,7 +25,7 @@ pub enum Error {
     Io(&'static str, io::Error),
 }
 
-impl Error {
+impl HookError {
     /// For `map_err`: `doing` completes "cannot …".
     pub(super) fn io(doing: &'static str) -> impl Fn(io::Error) -> Self {
         move |error| match error.raw_os_error() {

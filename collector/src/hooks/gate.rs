@@ -14,7 +14,7 @@ use orbit_shared_mem::hooks::GATE_STARTED;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{SendFlags, sockopt};
 
-use super::Error;
+use super::HookError;
 use crate::{Context, Stop, Worker};
 
 /// How often waiting threads get a byte. Without one for five seconds, they take us for stopped and
@@ -22,7 +22,7 @@ use crate::{Context, Stop, Worker};
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
 /// A thread of the game that waits at the gate. It goes on when this is dropped.
-pub(super) struct Visitor {
+pub(super) struct WaitingThread {
     pub pid: u32,
     /// The process has just begun a new program.
     pub has_started: bool,
@@ -31,15 +31,15 @@ pub(super) struct Visitor {
 
 pub(super) struct Gate {
     pub name: String,
-    pub waiting_threads: Receiver<Visitor>,
+    pub waiting_threads: Receiver<WaitingThread>,
     _acceptor: Worker,
 }
 
 impl Gate {
-    pub(super) fn open(context: &Context, name: String) -> Result<Self, Error> {
+    pub(super) fn open(context: &Context, name: String) -> Result<Self, HookError> {
         let listener = SocketAddr::from_abstract_name(&name)
             .and_then(|address| UnixListener::bind_addr(&address));
-        let listener = listener.map_err(|error| Error::Io("open a socket for hooks", error))?;
+        let listener = listener.map_err(|error| HookError::Io("open a socket for hooks", error))?;
         let (arrivals, waiting_threads) = crossbeam_channel::bounded(1024);
         let acceptor = Worker::spawn(context, "hook gate", move |context, stop| {
             accept_until_stopped(context, stop, &listener, &arrivals)
@@ -47,7 +47,7 @@ impl Gate {
         Ok(Self {
             name,
             waiting_threads,
-            _acceptor: acceptor.map_err(|error| Error::Unsupported(error.0))?,
+            _acceptor: acceptor.map_err(|error| HookError::Unsupported(error.0))?,
         })
     }
 }
@@ -56,7 +56,7 @@ fn accept_until_stopped(
     context: &Context,
     stop: &Stop,
     listener: &UnixListener,
-    arrivals: &Sender<Visitor>,
+    arrivals: &Sender<WaitingThread>,
 ) {
     let target = ProcessDir::new(context.target.pid());
     let mut users = vec![rustix::process::geteuid().as_raw()];
@@ -83,7 +83,7 @@ fn accept_until_stopped(
 }
 
 /// Anyone can connect to an abstract socket, so only the game's user and ours are let in.
-fn accept(listener: &UnixListener, users: &[u32]) -> io::Result<Visitor> {
+fn accept(listener: &UnixListener, users: &[u32]) -> io::Result<WaitingThread> {
     let (mut stream, _) = listener.accept()?;
     let peer = sockopt::socket_peercred(&stream)?;
     if !users.contains(&peer.uid.as_raw()) {
@@ -93,7 +93,7 @@ fn accept(listener: &UnixListener, users: &[u32]) -> io::Result<Visitor> {
     stream.set_read_timeout(Some(HEARTBEAT))?;
     stream.read_exact(&mut reason)?;
     let pid = peer.pid.as_raw_pid() as u32;
-    Ok(Visitor {
+    Ok(WaitingThread {
         pid,
         has_started: reason == [GATE_STARTED],
         _stream: Arc::new(stream),

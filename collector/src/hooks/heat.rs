@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use orbit_capture::{NameId, Time, Writer};
 
 use super::SOURCE;
-use crate::hook_state::Hooked;
+use crate::hook_state::HookedFunction;
 
 /// The call rates at which a method of hooking becomes too costly for the game.
-pub(super) struct Limits {
+pub(super) struct CallRateLimits {
     /// The nanoseconds between calls at the highest rate that a function may keep up for ever.
     interval: u64,
     /// How many calls a function may make beyond that rate before its hook comes out.
@@ -20,13 +20,13 @@ pub(super) struct Limits {
     cost_ns: u64,
 }
 
-pub(super) const USER_SPACE: Limits = Limits {
+pub(super) const USER_SPACE: CallRateLimits = CallRateLimits {
     interval: SECOND / 250_000,
     burst: 1_000_000,
     noticeable: 1_000_000,
     cost_ns: 50,
 };
-pub(super) const UPROBES: Limits = Limits {
+pub(super) const UPROBES: CallRateLimits = CallRateLimits {
     interval: SECOND / 10_000,
     burst: 200_000,
     noticeable: 40_000,
@@ -37,10 +37,10 @@ const SECOND: u64 = 1_000_000_000;
 
 /// Measures how often a hooked function is called, and marks it as too hot when it passes the
 /// limits.
-pub(super) struct Timed {
-    pub hooked: Arc<Hooked>,
+pub(super) struct CallRateMeter {
+    pub hooked: Arc<HookedFunction>,
     pub name: NameId,
-    limits: &'static Limits,
+    limits: &'static CallRateLimits,
     /// How far the calls so far are ahead of the sustained rate, in nanoseconds.
     debt: u64,
     latest: Time,
@@ -53,8 +53,12 @@ pub(super) struct Timed {
     peak: u64,
 }
 
-impl Timed {
-    pub(super) fn new(hooked: Arc<Hooked>, limits: &'static Limits, writer: &mut Writer) -> Self {
+impl CallRateMeter {
+    pub(super) fn new(
+        hooked: Arc<HookedFunction>,
+        limits: &'static CallRateLimits,
+        writer: &mut Writer,
+    ) -> Self {
         Self {
             name: writer.name(&hooked.name),
             hooked,
@@ -135,11 +139,11 @@ impl Timed {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::hook_state::Shared;
+    use crate::hook_state::HookState;
 
     fn admitted(calls: u64, interval_ns: u64) -> u64 {
-        let mut timed = Timed::new(
-            Shared::default().add_function("f"),
+        let mut timed = CallRateMeter::new(
+            HookState::default().add_function("f"),
             &UPROBES,
             &mut Writer::new(),
         );

@@ -12,11 +12,11 @@ use orbit_process::ProcessDir;
 use orbit_shared_mem::hooks::GATE_VARIABLE;
 use orbit_symbols::{Access, Image, Search};
 
-use super::Error;
-use super::module::{Loaded, Module, Modules};
-use crate::hook_options::{Launch, Options};
+use super::HookError;
+use super::module::{HookableModule, HookableModules, ModuleInProcess};
+use crate::hook_options::{HookLaunch, HookOptions};
 
-impl Launch {
+impl HookLaunch {
     fn of(command: &Command) -> Self {
         let folders = |name| env::split_paths(&variable(command, name)).collect();
         Self {
@@ -38,12 +38,12 @@ fn variable(command: &Command, name: &str) -> OsString {
 /// Makes the program of `command`, and its children, load `library` and wait there for their hooks.
 /// Without hooks it does nothing.
 pub fn prepare_launch(
-    options: &mut Options,
+    options: &mut HookOptions,
     command: &mut Command,
     library: &Path,
-) -> Result<(), Error> {
+) -> Result<(), HookError> {
     if !options.functions.is_empty() {
-        let launch = options.launch.insert(Launch::of(command));
+        let launch = options.launch.insert(HookLaunch::of(command));
         command.env(OsStr::from_bytes(GATE_VARIABLE.to_bytes()), &launch.gate);
         preload(command, library)?;
     }
@@ -51,14 +51,14 @@ pub fn prepare_launch(
 }
 
 /// Makes the program of `command` load `library` as it starts. Doing so twice changes nothing.
-pub(crate) fn preload(command: &mut Command, library: &Path) -> Result<(), Error> {
+pub(crate) fn preload(command: &mut Command, library: &Path) -> Result<(), HookError> {
     if library
         .as_os_str()
         .as_bytes()
         .iter()
         .any(|byte| b" :".contains(byte))
     {
-        return Err(Error::Unsupported(format!(
+        return Err(HookError::Unsupported(format!(
             "cannot preload {}, because LD_PRELOAD allows no space or colon in a path: set \
              XDG_CACHE_HOME to a folder without them",
             library.display()
@@ -74,8 +74,8 @@ pub(crate) fn preload(command: &mut Command, library: &Path) -> Result<(), Error
 pub(crate) fn linked_images(command: &Command) -> Vec<Arc<Image>> {
     let found = forecast(
         std::process::id(),
-        &Launch::of(command),
-        &mut Modules::new(Search::default()),
+        &HookLaunch::of(command),
+        &mut HookableModules::new(Search::default()),
     );
     found
         .iter()
@@ -98,9 +98,9 @@ fn append(command: &mut Command, name: &str, item: &OsStr) {
 }
 
 /// The modules that a program will start with, as far as its files tell.
-pub(super) struct Forecast {
+pub(super) struct ExpectedModules {
     /// The executable comes first. There is none for a script.
-    pub modules: Vec<Loaded>,
+    pub modules: Vec<ModuleInProcess>,
     /// No other code can come to run.
     pub is_complete: bool,
 }
@@ -118,15 +118,15 @@ const LIBRARY_FOLDERS: [&str; 7] = [
 /// Follows the libraries that the held process's program links. Asking `ldd` would run its code.
 pub(super) fn forecast(
     pid: u32,
-    launch: &Launch,
-    modules: &mut Modules,
-) -> Result<Forecast, Error> {
+    launch: &HookLaunch,
+    modules: &mut HookableModules,
+) -> Result<ExpectedModules, HookError> {
     const MOST_LIBRARIES: usize = 2000;
-    let access = Access::of_process(pid).map_err(Error::io("look at the process"))?;
+    let access = Access::of_process(pid).map_err(HookError::io("look at the process"))?;
     let directory = ProcessDir::new(pid)
         .working_directory()
         .or_else(|_| env::current_dir());
-    let directory = directory.map_err(Error::io("find the working directory"))?;
+    let directory = directory.map_err(HookError::io("find the working directory"))?;
     let mut open = |name: &Path, folders: Vec<PathBuf>, is_program| {
         let has_folder = name.components().nth(1).is_some();
         let folders = if has_folder {
@@ -167,15 +167,15 @@ pub(super) fn forecast(
     }
     let modules = found
         .into_iter()
-        .map(|module| Loaded { module, bias: 0 })
+        .map(|module| ModuleInProcess { module, bias: 0 })
         .collect();
-    Ok(Forecast {
+    Ok(ExpectedModules {
         modules,
         is_complete,
     })
 }
 
-fn run_path(module: &Module) -> Vec<PathBuf> {
+fn run_path(module: &HookableModule) -> Vec<PathBuf> {
     let origin = module
         .image
         .path()
@@ -193,7 +193,7 @@ fn run_path(module: &Module) -> Vec<PathBuf> {
         .collect()
 }
 
-fn brings_in_code(module: &Module) -> bool {
+fn brings_in_code(module: &HookableModule) -> bool {
     let starts_programs = |name: &String| {
         ["execv", "execl", "fexecve", "posix_spawn"]
             .iter()

@@ -13,24 +13,24 @@ use orbit_symbols::{Access, Function};
 use rustc_hash::FxHashMap;
 
 use super::code::{ALREADY_PATCHED, JUMP_BYTES};
-use super::module::{FileId, Loaded};
-use super::order::{self, Order, Refused};
+use super::module::{FileId, ModuleInProcess};
+use super::order::{self, HookOrder, RefusedFunction};
 use super::uprobes::{self, Uprobes};
 use super::user_space::Patches;
-use super::{Error, Method, SOURCE, names};
+use super::{HookError, Method, SOURCE, names};
 use crate::Context;
 use crate::perf::PerfTarget;
 
 /// The process whose functions are to be hooked.
-pub(super) struct Placement<'a> {
+pub(super) struct HookDestination<'a> {
     pub pid: u32,
     /// The executable comes first.
-    pub modules: &'a [Loaded],
+    pub modules: &'a [ModuleInProcess],
     /// The processes in which uprobes are to fire.
     pub tree: PerfTarget,
 }
 
-pub(super) struct Methods<'a> {
+pub(super) struct MethodChooser<'a> {
     context: &'a Context,
     /// `None` is user-space hooks, with uprobes for the rest where they are permitted.
     only: Option<Method>,
@@ -40,8 +40,8 @@ pub(super) struct Methods<'a> {
     jumps: FxHashMap<FileId, BTreeSet<u64>>,
 }
 
-impl<'a> Methods<'a> {
-    pub(super) fn new(context: &'a Context) -> Result<Self, Error> {
+impl<'a> MethodChooser<'a> {
+    pub(super) fn new(context: &'a Context) -> Result<Self, HookError> {
         let mut methods = Self {
             context,
             only: context.options.hooks.method,
@@ -73,7 +73,7 @@ impl<'a> Methods<'a> {
         self.only != Some(Method::UserSpace) && self.start_uprobes().is_ok()
     }
 
-    fn start_uprobes(&mut self) -> Result<&mut Uprobes, Error> {
+    fn start_uprobes(&mut self) -> Result<&mut Uprobes, HookError> {
         Ok(match &mut self.uprobes {
             Some(uprobes) => uprobes,
             none => none.insert(uprobes::check().and_then(|()| Uprobes::start(self.context))?),
@@ -92,10 +92,10 @@ impl<'a> Methods<'a> {
     /// Hooks what `orders` name, and returns what it cannot. `patches` are the process's own.
     pub(super) fn hook(
         &mut self,
-        place: &Placement,
+        place: &HookDestination,
         patches: &mut Option<Patches>,
-        mut orders: Vec<Order>,
-    ) -> Result<Vec<Refused>, Error> {
+        mut orders: Vec<HookOrder>,
+    ) -> Result<Vec<RefusedFunction>, HookError> {
         if self.uses_only_uprobes() {
             let refused = self.probe(place, orders)?;
             return Ok(with_advice(refused, "try `--hook-method user-space`"));
@@ -104,12 +104,14 @@ impl<'a> Methods<'a> {
         let mut left = self.take_probed(&mut orders);
         match Patches::of(patches, self.context, place.pid) {
             Ok(patches) => left.extend(self.patch(patches, &orders)?),
-            Err(error) if matches!(error, Error::Gone) || !self.may_use_uprobes() => {
+            Err(error) if matches!(error, HookError::Gone) || !self.may_use_uprobes() => {
                 return Err(error);
             }
             Err(error) => {
                 let functions = orders.iter().flat_map(|order| &order.functions);
-                left.extend(functions.map(|(_, hooked)| Refused::new(hooked, error.to_string())));
+                left.extend(
+                    functions.map(|(_, hooked)| RefusedFunction::new(hooked, error.to_string())),
+                );
             }
         }
         let refused = if self.only.is_some() {
@@ -124,27 +126,31 @@ impl<'a> Methods<'a> {
     }
 
     /// Takes out the functions that have a probe already, or that have one where their jump would go.
-    fn take_probed(&self, orders: &mut [Order]) -> Vec<Refused> {
+    fn take_probed(&self, orders: &mut [HookOrder]) -> Vec<RefusedFunction> {
         let Some(uprobes) = &self.uprobes else {
             return Vec::new();
         };
         let mut taken = Vec::new();
-        for Order { loaded, functions } in orders {
+        for HookOrder { loaded, functions } in orders {
             let probes = uprobes.addresses(&loaded.module);
             let probed = functions.extract_if(.., |(function, hooked)| {
                 let jump = function.address..function.address.saturating_add(JUMP_BYTES as u64);
                 uprobes.has(hooked) || probes.range(jump).next().is_some()
             });
             let reason = "a uprobe is in its first bytes";
-            taken.extend(probed.map(|(_, hooked)| Refused::new(&hooked, reason)));
+            taken.extend(probed.map(|(_, hooked)| RefusedFunction::new(&hooked, reason)));
         }
         taken
     }
 
-    fn patch(&mut self, patches: &mut Patches, orders: &[Order]) -> Result<Vec<Refused>, Error> {
+    fn patch(
+        &mut self,
+        patches: &mut Patches,
+        orders: &[HookOrder],
+    ) -> Result<Vec<RefusedFunction>, HookError> {
         let refused = patches.hook(self.context, orders)?;
         let tags = order::tags(&refused);
-        for Order { loaded, functions } in orders {
+        for HookOrder { loaded, functions } in orders {
             let patched = functions.iter().filter(|it| !tags.contains(&it.1.tag));
             let jumps = self.jumps.entry(loaded.module.id).or_default();
             jumps.extend(patched.map(|(function, _)| function.address));
@@ -155,28 +161,29 @@ impl<'a> Methods<'a> {
     /// Gives uprobes to those of `orders` that are `left` without a user-space hook.
     fn probe_instead(
         &mut self,
-        place: &Placement,
-        mut orders: Vec<Order>,
-        left: Vec<Refused>,
-    ) -> Result<Vec<Refused>, Error> {
+        place: &HookDestination,
+        mut orders: Vec<HookOrder>,
+        left: Vec<RefusedFunction>,
+    ) -> Result<Vec<RefusedFunction>, HookError> {
         let tags = order::tags(&left);
         for order in &mut orders {
             order.functions.retain(|it| tags.contains(&it.1.tag));
         }
         orders.retain(|order| !order.functions.is_empty());
         for loaded in order::unwinding_modules(place.modules) {
-            Order::for_module(&mut orders, loaded);
+            HookOrder::for_module(&mut orders, loaded);
         }
-        let had_probe = |it: &Refused| self.uprobes.as_ref().is_some_and(|all| all.has(&it.hooked));
+        let had_probe =
+            |it: &RefusedFunction| self.uprobes.as_ref().is_some_and(|all| all.has(&it.hooked));
         let new = Vec::from_iter(left.into_iter().filter(|it| !had_probe(it)));
         let refused = match self.probe(place, orders) {
             Ok(refused) => refused,
-            Err(Error::Gone) => return Err(Error::Gone),
+            Err(HookError::Gone) => return Err(HookError::Gone),
             Err(error) => return Ok(with_advice(new, &error.to_string())),
         };
         let tags = order::tags(&refused);
         let timed = new.iter().filter(|it| !tags.contains(&it.hooked.tag));
-        for (reason, functions) in names::by_reason(timed.map(Refused::name_and_reason)) {
+        for (reason, functions) in names::by_reason(timed.map(RefusedFunction::name_and_reason)) {
             let message = format!(
                 "uprobes time {functions}, at a cost of microseconds a call, since a user-space hook \
                  cannot: {reason}"
@@ -186,13 +193,19 @@ impl<'a> Methods<'a> {
         Ok(refused)
     }
 
-    fn probe(&mut self, place: &Placement, mut orders: Vec<Order>) -> Result<Vec<Refused>, Error> {
+    fn probe(
+        &mut self,
+        place: &HookDestination,
+        mut orders: Vec<HookOrder>,
+    ) -> Result<Vec<RefusedFunction>, HookError> {
         let mut refused = Vec::new();
         // A process that is held before `exec` does not have its code yet.
         if let (PerfTarget::Running(_), Ok(access)) = (place.tree, Access::of_process(place.pid)) {
-            for Order { loaded, functions } in &mut orders {
+            for HookOrder { loaded, functions } in &mut orders {
                 let patched = functions.extract_if(.., |it| is_patched(&access, loaded, &it.0));
-                refused.extend(patched.map(|(_, hooked)| Refused::new(&hooked, ALREADY_PATCHED)));
+                refused.extend(
+                    patched.map(|(_, hooked)| RefusedFunction::new(&hooked, ALREADY_PATCHED)),
+                );
             }
         }
         let (context, program) = (self.context, &place.modules[0].module);
@@ -202,7 +215,7 @@ impl<'a> Methods<'a> {
         Ok(refused)
     }
 
-    pub(super) fn remove_too_hot_probes(&mut self, tree: PerfTarget) -> Result<(), Error> {
+    pub(super) fn remove_too_hot_probes(&mut self, tree: PerfTarget) -> Result<(), HookError> {
         match &mut self.uprobes {
             Some(uprobes) => uprobes.remove_too_hot(self.context, tree),
             None => Ok(()),
@@ -212,7 +225,7 @@ impl<'a> Methods<'a> {
 
 /// Whether an overlay, a mod loader or a recorder that was killed has written a jump over the start
 /// of a function. The kernel would run the file's first instruction, and go on within that jump.
-fn is_patched(access: &Access, loaded: &Loaded, function: &Function) -> bool {
+fn is_patched(access: &Access, loaded: &ModuleInProcess, function: &Function) -> bool {
     const BREAKPOINT: u8 = 0xcc;
     let (start, mut now) = (function.address, [0; JUMP_BYTES]);
     let len = access.read_memory(start.wrapping_add(loaded.bias), &mut now);
@@ -221,7 +234,7 @@ fn is_patched(access: &Access, loaded: &Loaded, function: &Function) -> bool {
     (original.iter().zip(now)).any(|(&original, now)| now != original && now != BREAKPOINT)
 }
 
-fn with_advice(mut refused: Vec<Refused>, advice: &str) -> Vec<Refused> {
+fn with_advice(mut refused: Vec<RefusedFunction>, advice: &str) -> Vec<RefusedFunction> {
     let advisable = refused.iter_mut().filter(|it| it.reason != ALREADY_PATCHED);
     advisable.for_each(|it| it.reason = format!("{}; {advice}", it.reason));
     refused

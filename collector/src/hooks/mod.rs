@@ -19,14 +19,14 @@ mod user_space;
 
 use orbit_process::machine;
 
-pub use crate::hook_options::{Hook, Method, Options};
-pub use error::Error;
+pub use crate::hook_options::{Hook, HookOptions, Method};
+pub use error::HookError;
 pub use launch::prepare_launch;
 pub(crate) use launch::{linked_images, preload};
 pub(crate) use user_space::decoder;
 
 use crate::{Context, StartError, Worker};
-use driver::Driver;
+use driver::HookDriver;
 
 /// The name on our notices and losses.
 const SOURCE: &str = "hooks";
@@ -38,22 +38,24 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
         return Ok(None);
     }
     let (report, outcome) = crossbeam_channel::bounded(1);
-    let worker = Worker::spawn(context, SOURCE, move |context, stop| {
-        match Driver::start(context) {
+    let worker = Worker::spawn(
+        context,
+        SOURCE,
+        move |context, stop| match HookDriver::start(context) {
             Ok(driver) => {
                 let _ = report.send(Ok(()));
                 driver.run(stop);
             }
             Err(error)
                 if context.options.hooks.may_all_be_scopes()
-                    && !matches!(error, Error::Name(_)) =>
+                    && !matches!(error, HookError::Name(_)) =>
             {
                 let message = format!("only scopes and markers can be frame tracks here: {error}");
                 context.notice(orbit_capture::Level::Info, SOURCE, &message);
             }
             Err(error) => drop(report.send(Err(StartError::new(error)))),
-        }
-    })?;
+        },
+    )?;
     // If the worker has given up with a notice, the recording goes on without hooks.
     outcome.recv().unwrap_or(Ok(())).map(|()| Some(worker))
 }

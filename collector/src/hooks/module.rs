@@ -19,7 +19,7 @@ use super::libraries::is_library;
 /// The device and inode of a module's file.
 pub(super) type FileId = (u64, u64);
 
-pub(super) struct Module {
+pub(super) struct HookableModule {
     pub id: FileId,
     pub image: Arc<Image>,
     pub linkage: Linkage,
@@ -30,12 +30,12 @@ pub(super) struct Module {
     functions: OnceCell<Arc<Functions>>,
     /// The results of earlier searches. A game waits at the gate while we search, each time that it
     /// loads a library, so none is repeated.
-    pub looked_up: RefCell<FxHashMap<Hook, Option<Meaning>>>,
+    pub looked_up: RefCell<FxHashMap<Hook, Option<NameMatches>>>,
 }
 
 /// How well a name fits, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fit {
+pub(super) enum NameFit {
     /// In full, with or without the parameter list; or by wildcards.
     Exact,
     /// Without its namespace, or as the compiler's specialised copy.
@@ -45,7 +45,7 @@ pub(super) enum Fit {
 }
 
 /// How well a name fits, and the functions that it fits so.
-type Meaning = (Fit, Vec<Function>);
+type NameMatches = (NameFit, Vec<Function>);
 
 /// What a module says about itself to the dynamic loader.
 #[derive(Default)]
@@ -112,7 +112,7 @@ impl Linkage {
     }
 }
 
-impl Module {
+impl HookableModule {
     pub(super) fn name(&self) -> &str {
         self.image.name()
     }
@@ -174,26 +174,26 @@ pub(super) fn extent_of(function: &Function) -> Range<u64> {
 
 /// A module in a process. Before `exec`, its bias is 0.
 #[derive(Clone)]
-pub(super) struct Loaded {
-    pub module: Rc<Module>,
+pub(super) struct ModuleInProcess {
+    pub module: Rc<HookableModule>,
     /// From a file address to the process's.
     pub bias: u64,
 }
 
-impl PartialEq for Loaded {
+impl PartialEq for ModuleInProcess {
     fn eq(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.module, &other.module) && self.bias == other.bias
     }
 }
 
 /// Opens each file once, however many processes map it.
-pub(super) struct Modules {
+pub(super) struct HookableModules {
     search: Search,
     /// The time of the last change tells a library that was rebuilt in place from its predecessor.
-    opened: FxHashMap<(FileId, i64, i64), Rc<Module>>,
+    opened: FxHashMap<(FileId, i64, i64), Rc<HookableModule>>,
 }
 
-impl Modules {
+impl HookableModules {
     pub(super) fn new(search: Search) -> Self {
         Self {
             search,
@@ -206,7 +206,7 @@ impl Modules {
         path: &Path,
         access: &Access,
         is_program: bool,
-    ) -> Option<Rc<Module>> {
+    ) -> Option<Rc<HookableModule>> {
         self.adopt(Image::open(path, access).ok()?, access, is_program)
     }
 
@@ -215,9 +215,9 @@ impl Modules {
         mapping: &MapEntry,
         access: &Access,
         is_program: bool,
-    ) -> Option<Loaded> {
+    ) -> Option<ModuleInProcess> {
         let module = self.adopt(access.open_mapped(mapping).ok()?, access, is_program)?;
-        Some(Loaded {
+        Some(ModuleInProcess {
             bias: module.image.load_bias(mapping)?,
             module,
         })
@@ -228,7 +228,7 @@ impl Modules {
         image: Arc<Image>,
         access: &Access,
         is_program: bool,
-    ) -> Option<Rc<Module>> {
+    ) -> Option<Rc<HookableModule>> {
         let file = image.file().filter(|_| image.arch() == Arch::X86_64)?;
         let status = file.metadata().ok()?;
         let id = (status.dev(), status.ino());
@@ -248,7 +248,7 @@ impl Modules {
             && system_folders
                 .iter()
                 .any(|folder| image.path().starts_with(folder));
-        let module = Rc::new(Module {
+        let module = Rc::new(HookableModule {
             id,
             linkage: Linkage::read(file)?,
             image,

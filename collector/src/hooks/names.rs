@@ -5,29 +5,29 @@ use std::collections::BTreeMap;
 use orbit_symbols::{Function, FunctionKind, fits_pattern, without_parameters};
 
 use super::Hook;
-use super::code::Refusal;
+use super::code::RefusalReason;
 use super::libraries::is_library;
-use super::module::{Fit, Loaded, Module};
+use super::module::{HookableModule, ModuleInProcess, NameFit};
 
 /// How many alternatives a message lists.
 const LISTED: usize = 12;
 
 #[derive(Clone)]
-pub(super) struct Match {
-    pub loaded: Loaded,
+pub(super) struct FunctionMatch {
+    pub loaded: ModuleInProcess,
     pub function: Function,
 }
 
-pub(super) enum Resolution {
-    Found(Fit, Vec<Match>),
+pub(super) enum NameResolution {
+    Found(NameFit, Vec<FunctionMatch>),
     /// With the message that lists the candidates.
-    Ambiguous(Fit, String),
+    Ambiguous(NameFit, String),
     Unknown,
 }
 
 /// Looks for `hook` in `modules`, of which the first is the executable.
-pub(super) fn resolve(hook: &Hook, modules: &[Loaded]) -> Resolution {
-    let mut found: Vec<(Fit, Match)> = Vec::new();
+pub(super) fn resolve(hook: &Hook, modules: &[ModuleInProcess]) -> NameResolution {
+    let mut found: Vec<(NameFit, FunctionMatch)> = Vec::new();
     for (index, loaded) in candidates(hook, modules).enumerate() {
         let mut looked_up = loaded.module.looked_up.borrow_mut();
         let here = looked_up
@@ -37,7 +37,7 @@ pub(super) fn resolve(hook: &Hook, modules: &[Loaded]) -> Resolution {
             let matches = functions.into_iter().map(|function| {
                 (
                     fit,
-                    Match {
+                    FunctionMatch {
                         loaded: loaded.clone(),
                         function,
                     },
@@ -45,27 +45,31 @@ pub(super) fn resolve(hook: &Hook, modules: &[Loaded]) -> Resolution {
             });
             found.extend(matches);
             // As for the dynamic loader, the executable's definition hides the libraries'.
-            if index == 0 && fit == Fit::Exact && *loaded == modules[0] && !is_pattern(hook) {
+            if index == 0 && fit == NameFit::Exact && *loaded == modules[0] && !is_pattern(hook) {
                 break;
             }
         }
     }
     // A pattern reaches into the system's libraries only if the game's own code has no match.
-    let rank =
-        |(fit, found): &(Fit, Match)| (*fit, is_pattern(hook) && found.loaded.module.is_system);
+    let rank = |(fit, found): &(NameFit, FunctionMatch)| {
+        (*fit, is_pattern(hook) && found.loaded.module.is_system)
+    };
     let Some(best) = found.iter().map(rank).min() else {
-        return Resolution::Unknown;
+        return NameResolution::Unknown;
     };
     found.retain(|candidate| rank(candidate) == best);
-    let matches: Vec<Match> = found.into_iter().map(|(_, found)| found).collect();
+    let matches: Vec<FunctionMatch> = found.into_iter().map(|(_, found)| found).collect();
     if hook.exact || is_pattern(hook) || are_one_function(&matches) {
-        Resolution::Found(best.0, matches)
+        NameResolution::Found(best.0, matches)
     } else {
-        Resolution::Ambiguous(best.0, ambiguity(hook, &matches))
+        NameResolution::Ambiguous(best.0, ambiguity(hook, &matches))
     }
 }
 
-fn candidates<'a>(hook: &'a Hook, modules: &'a [Loaded]) -> impl Iterator<Item = &'a Loaded> {
+fn candidates<'a>(
+    hook: &'a Hook,
+    modules: &'a [ModuleInProcess],
+) -> impl Iterator<Item = &'a ModuleInProcess> {
     modules.iter().filter(|loaded| match hook.module {
         Some(_) => hook.is_in(loaded.module.name()),
         None => !is_library(loaded.module.name(), "ld"),
@@ -76,13 +80,13 @@ pub(super) fn is_pattern(hook: &Hook) -> bool {
     !hook.exact && hook.spelling().is_pattern()
 }
 
-fn look_in(hook: &Hook, module: &Module) -> Option<(Fit, Vec<Function>)> {
+fn look_in(hook: &Hook, module: &HookableModule) -> Option<(NameFit, Vec<Function>)> {
     let name = hook.function.as_str();
     if name.is_empty() {
         return None;
     }
     if let Some(function) = by_address(name, module) {
-        return Some((Fit::Exact, vec![function]));
+        return Some((NameFit::Exact, vec![function]));
     }
     // Unless the user named the library, only its exports count. Otherwise a common name such as
     // `update` would match some private function of a system library.
@@ -109,10 +113,10 @@ fn look_in(hook: &Hook, module: &Module) -> Option<(Fit, Vec<Function>)> {
         found.filter(|function| is_visible(function) && function.kind == FunctionKind::Plain)
     };
 
-    let (fit, mut found): (Fit, Vec<Function>) = if is_pattern(hook) {
+    let (fit, mut found): (NameFit, Vec<Function>) = if is_pattern(hook) {
         let found = containing(&name.replace('*', " "));
         (
-            Fit::Exact,
+            NameFit::Exact,
             found
                 .filter(|function| fits_pattern(name, without_parameters(&function.name)))
                 .collect(),
@@ -132,10 +136,10 @@ fn look_in(hook: &Hook, module: &Module) -> Option<(Fit, Vec<Function>)> {
             .contains(&name)
         };
         match found.first() {
-            Some(first) if is_exact(first) => (Fit::Exact, found),
+            Some(first) if is_exact(first) => (NameFit::Exact, found),
             // A rebuild may turn `step` into `step.isra.0`.
             Some(first) if !hook.exact || origin(&first.name) == origin(name) => {
-                (Fit::Unqualified, found)
+                (NameFit::Unqualified, found)
             }
             // A scope called `Frame` is no reason to hook `DrawFrame`.
             None if hook.may_be_scope
@@ -146,7 +150,7 @@ fn look_in(hook: &Hook, module: &Module) -> Option<(Fit, Vec<Function>)> {
                 return None;
             }
             None if !hook.exact && !only_exports => (
-                Fit::Part,
+                NameFit::Part,
                 containing(name)
                     .filter(|function| without_parameters(&function.name).contains(name))
                     .collect(),
@@ -159,7 +163,7 @@ fn look_in(hook: &Hook, module: &Module) -> Option<(Fit, Vec<Function>)> {
 }
 
 /// Reads `game+0x1a40`, as reports call a function that has no symbol.
-fn by_address(name: &str, module: &Module) -> Option<Function> {
+fn by_address(name: &str, module: &HookableModule) -> Option<Function> {
     let address =
         u64::from_str_radix(name.strip_prefix(module.name())?.strip_prefix("+0x")?, 16).ok()?;
     let extent = module
@@ -183,7 +187,7 @@ fn origin(name: &str) -> &str {
 
 /// Specialised copies, a constructor's variants and a symbol's versions are one function to the
 /// user. Two `static` functions of one name are not.
-fn are_one_function(matches: &[Match]) -> bool {
+fn are_one_function(matches: &[FunctionMatch]) -> bool {
     let first = &matches[0];
     matches[1..].iter().all(|other| {
         other.loaded == first.loaded
@@ -194,8 +198,8 @@ fn are_one_function(matches: &[Match]) -> bool {
 }
 
 /// Lists each candidate in a form that picks it alone.
-fn ambiguity(hook: &Hook, matches: &[Match]) -> String {
-    let describe = |found: &Match| {
+fn ambiguity(hook: &Hook, matches: &[FunctionMatch]) -> String {
+    let describe = |found: &FunctionMatch| {
         let (module, name) = (found.loaded.module.name(), &found.function.name);
         let mut namesakes = matches.iter().filter(|other| other.function.name == *name);
         if namesakes
@@ -226,10 +230,10 @@ pub(super) fn list(items: impl ExactSizeIterator<Item = String>, most: usize) ->
 
 /// Lists the functions that share each reason, since a pattern can meet hundreds of refusals.
 pub(super) fn by_reason(
-    refused: impl Iterator<Item = (String, Refusal)>,
-) -> impl Iterator<Item = (Refusal, String)> {
+    refused: impl Iterator<Item = (String, RefusalReason)>,
+) -> impl Iterator<Item = (RefusalReason, String)> {
     const NAMED: usize = 8;
-    let mut groups = BTreeMap::<Refusal, Vec<String>>::new();
+    let mut groups = BTreeMap::<RefusalReason, Vec<String>>::new();
     for (name, reason) in refused {
         groups.entry(reason).or_default().push(format!("`{name}`"));
     }
@@ -237,10 +241,10 @@ pub(super) fn by_reason(
 }
 
 /// The names in `modules` that are most like `hook`'s, as a list.
-pub(super) fn near_matches(hook: &Hook, modules: &[Loaded]) -> Option<String> {
+pub(super) fn near_matches(hook: &Hook, modules: &[ModuleInProcess]) -> Option<String> {
     let mut near: Vec<String> = Vec::new();
     // Reading every library of the system for a suggestion would take long.
-    for Loaded { module, .. } in candidates(hook, modules) {
+    for ModuleInProcess { module, .. } in candidates(hook, modules) {
         if !module.is_system || hook.module.is_some() || (near.is_empty() && module.is_glibc()) {
             near.extend(
                 module
@@ -258,7 +262,7 @@ pub(super) fn near_matches(hook: &Hook, modules: &[Loaded]) -> Option<String> {
 }
 
 /// Says that `hook` is not in `modules`, and what is.
-pub(super) fn unknown(hook: &Hook, modules: &[Loaded]) -> String {
+pub(super) fn unknown(hook: &Hook, modules: &[ModuleInProcess]) -> String {
     let advice = match hook
         .module
         .as_ref()

@@ -6,7 +6,7 @@
 use orbit_capture::{CallSource, NameId, Time};
 use rustc_hash::FxHashMap;
 
-use crate::calls::{Calls, Ending, Span, Thread};
+use crate::calls::{CallEnd, CallInfo, CallNester, GameThread};
 
 /// Two slots this close are on one stack: no fibre's stack is smaller.
 const SAME_STACK: u64 = 8 << 10;
@@ -14,30 +14,30 @@ const SAME_STACK: u64 = 8 << 10;
 const MOST_OPEN: usize = 60_000;
 
 #[derive(Clone, Copy)]
-pub(super) struct Open<T> {
+pub(super) struct OpenHookCall<T> {
     pub slot: u64,
     /// What the method of hooking wants to remember.
     pub data: T,
 }
 
 /// One thread's open calls, outermost first.
-pub(super) struct Stack<T> {
-    thread: Thread,
-    open: Vec<Open<T>>,
+pub(super) struct HookStack<T> {
+    thread: GameThread,
+    open: Vec<OpenHookCall<T>>,
     /// How many of the outermost calls were open when records were lost. Their returns may have
     /// been among those, so their ends cannot be trusted.
     doubtful: usize,
     latest: Time,
 }
 
-pub(super) struct Stacks<T>(FxHashMap<Thread, Stack<T>>);
+pub(super) struct HookStacks<T>(FxHashMap<GameThread, HookStack<T>>);
 
-impl<T> Stacks<T> {
+impl<T> HookStacks<T> {
     pub(super) fn new() -> Self {
         Self(FxHashMap::default())
     }
 
-    pub(super) fn of(&mut self, thread: Thread) -> &mut Stack<T> {
+    pub(super) fn of(&mut self, thread: GameThread) -> &mut HookStack<T> {
         // Forgets threads that have exited, each time before the map would grow.
         if self.0.len() >= 1024
             && self.0.len() == self.0.capacity()
@@ -45,7 +45,7 @@ impl<T> Stacks<T> {
         {
             self.0.retain(|_, stack| !stack.open.is_empty());
         }
-        self.0.entry(thread).or_insert_with(|| Stack {
+        self.0.entry(thread).or_insert_with(|| HookStack {
             thread,
             open: Vec::new(),
             doubtful: 0,
@@ -54,15 +54,15 @@ impl<T> Stacks<T> {
     }
 
     /// Ends every call as unfinished, where its thread was last seen.
-    pub(super) fn abandon(&mut self, calls: &mut Calls) {
+    pub(super) fn abandon(&mut self, calls: &mut CallNester) {
         for stack in self.0.values_mut() {
             stack.doubt();
-            stack.close_skipped(0, stack.latest, |_| Ending::Unknown, calls);
+            stack.close_skipped(0, stack.latest, |_| CallEnd::Unknown, calls);
         }
     }
 }
 
-impl<T> Stack<T> {
+impl<T> HookStack<T> {
     /// The innermost call, if it holds `slot`.
     pub(super) fn holder(&self, slot: u64) -> Option<&T> {
         self.open
@@ -79,11 +79,11 @@ impl<T> Stack<T> {
     /// Returns false if the call nests too deep to be kept.
     pub(super) fn enter(
         &mut self,
-        call: Open<T>,
+        call: OpenHookCall<T>,
         is_tail: bool,
         name: NameId,
         time: Time,
-        calls: &mut Calls,
+        calls: &mut CallNester,
     ) -> bool {
         // A call whose slot is in use again, or lies below the new one's, was left unseen.
         let free_up_to = call.slot.saturating_sub(u64::from(is_tail));
@@ -101,23 +101,23 @@ impl<T> Stack<T> {
         self.open.push(call);
         calls.begin(
             self.thread,
-            Span::new(CallSource::Hook, name),
+            CallInfo::new(CallSource::Hook, name),
             self.advance(time),
         );
         true
     }
 
     /// Ends the calls that hold `slot`, which are several after tail calls.
-    pub(super) fn leave(&mut self, slot: u64, ending: Ending, time: Time, calls: &mut Calls) {
+    pub(super) fn leave(&mut self, slot: u64, ending: CallEnd, time: Time, calls: &mut CallNester) {
         let Some(index) = self.open.iter().rposition(|open| open.slot == slot) else {
             return;
         };
         // A later call on another stack belongs to a fibre that is suspended, not over.
         let fate = |other: u64| {
             if slot.wrapping_sub(other) < SAME_STACK {
-                Ending::Unwound
+                CallEnd::Unwound
             } else {
-                Ending::Unknown
+                CallEnd::Unknown
             }
         };
         self.close_skipped(index + 1, time, fate, calls);
@@ -128,7 +128,7 @@ impl<T> Stack<T> {
     }
 
     /// `longjmp` or an exception has moved the stack pointer.
-    pub(super) fn land(&mut self, from: u64, to: u64, time: Time, calls: &mut Calls) {
+    pub(super) fn land(&mut self, from: u64, to: u64, time: Time, calls: &mut CallNester) {
         // A jump downwards comes from another stack, such as a signal handler's.
         self.unwind(if from <= to { from } else { 0 }, to, time, calls);
         if from > to {
@@ -137,13 +137,13 @@ impl<T> Stack<T> {
     }
 
     /// Ends the outermost call whose slot lies in `low..=high`, and all inside it.
-    fn unwind(&mut self, low: u64, high: u64, time: Time, calls: &mut Calls) {
+    fn unwind(&mut self, low: u64, high: u64, time: Time, calls: &mut CallNester) {
         if let Some(index) = self
             .open
             .iter()
             .position(|open| (low..=high).contains(&open.slot))
         {
-            self.close_skipped(index, time, |_| Ending::Unwound, calls);
+            self.close_skipped(index, time, |_| CallEnd::Unwound, calls);
         }
     }
 
@@ -151,14 +151,14 @@ impl<T> Stack<T> {
         &mut self,
         keep: usize,
         time: Time,
-        fate: impl Fn(u64) -> Ending,
-        calls: &mut Calls,
+        fate: impl Fn(u64) -> CallEnd,
+        calls: &mut CallNester,
     ) {
         while self.open.len() > keep
             && let Some(open) = self.open.pop()
         {
             let (time, ending) = match self.open.len() < self.doubtful {
-                true => (self.latest, Ending::Unknown),
+                true => (self.latest, CallEnd::Unknown),
                 false => (self.advance(time), fate(open.slot)),
             };
             calls.end_with(self.thread, CallSource::Hook, time, ending);

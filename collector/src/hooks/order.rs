@@ -5,22 +5,25 @@ use std::sync::Arc;
 use orbit_symbols::Function;
 use rustc_hash::FxHashSet;
 
-use super::code::Refusal;
+use super::code::RefusalReason;
 use super::libraries::is_library;
-use super::module::Loaded;
-use crate::hook_state::Hooked;
+use super::module::ModuleInProcess;
+use crate::hook_state::HookedFunction;
 
 /// The functions to hook in one module. The places in it at which `longjmp` and exceptions land are
 /// hooked too, so an order without functions has a use.
 #[derive(Clone)]
-pub(super) struct Order {
-    pub loaded: Loaded,
-    pub functions: Vec<(Function, Arc<Hooked>)>,
+pub(super) struct HookOrder {
+    pub loaded: ModuleInProcess,
+    pub functions: Vec<(Function, Arc<HookedFunction>)>,
 }
 
-impl Order {
+impl HookOrder {
     /// The order for a module, which is added if there is none yet.
-    pub(super) fn for_module<'a>(orders: &'a mut Vec<Self>, loaded: &Loaded) -> &'a mut Self {
+    pub(super) fn for_module<'a>(
+        orders: &'a mut Vec<Self>,
+        loaded: &ModuleInProcess,
+    ) -> &'a mut Self {
         let index = orders.iter().position(|order| order.loaded == *loaded);
         let index = index.unwrap_or_else(|| {
             orders.push(Self {
@@ -35,8 +38,10 @@ impl Order {
 
 /// Those of a process's modules that may hold `longjmp` or the unwinder: libc, libgcc, and the
 /// executable, which comes first and may have linked them statically.
-pub(super) fn unwinding_modules(modules: &[Loaded]) -> impl Iterator<Item = &Loaded> {
-    let is_runtime = |loaded: &&Loaded| {
+pub(super) fn unwinding_modules(
+    modules: &[ModuleInProcess],
+) -> impl Iterator<Item = &ModuleInProcess> {
+    let is_runtime = |loaded: &&ModuleInProcess| {
         let name = loaded.module.name();
         is_library(name, "libc") || is_library(name, "libgcc_s")
     };
@@ -45,24 +50,24 @@ pub(super) fn unwinding_modules(modules: &[Loaded]) -> impl Iterator<Item = &Loa
 }
 
 /// A function that one method cannot hook.
-pub(super) struct Refused {
-    pub hooked: Arc<Hooked>,
-    pub reason: Refusal,
+pub(super) struct RefusedFunction {
+    pub hooked: Arc<HookedFunction>,
+    pub reason: RefusalReason,
 }
 
-impl Refused {
-    pub(super) fn new(hooked: &Arc<Hooked>, reason: impl Into<Refusal>) -> Self {
+impl RefusedFunction {
+    pub(super) fn new(hooked: &Arc<HookedFunction>, reason: impl Into<RefusalReason>) -> Self {
         Self {
             hooked: hooked.clone(),
             reason: reason.into(),
         }
     }
 
-    pub(super) fn name_and_reason(&self) -> (String, Refusal) {
+    pub(super) fn name_and_reason(&self) -> (String, RefusalReason) {
         (self.hooked.name.clone(), self.reason.clone())
     }
 }
 
-pub(super) fn tags(refused: &[Refused]) -> FxHashSet<u32> {
+pub(super) fn tags(refused: &[RefusedFunction]) -> FxHashSet<u32> {
     refused.iter().map(|refused| refused.hooked.tag).collect()
 }

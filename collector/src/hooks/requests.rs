@@ -4,16 +4,16 @@
 use orbit_capture::Level;
 use rustc_hash::FxHashMap;
 
-use super::module::{Fit, Loaded};
-use super::names::{self, Match, Resolution};
-use super::{Error, Hook, SOURCE};
+use super::module::{ModuleInProcess, NameFit};
+use super::names::{self, FunctionMatch, NameResolution};
+use super::{Hook, HookError, SOURCE};
 use crate::Context;
 
 /// For one process, the requests that need no more searching, by their index, each with the module
 /// in which it was found.
-pub(super) type Settled = FxHashMap<usize, Loaded>;
+pub(super) type ResolvedRequests = FxHashMap<usize, ModuleInProcess>;
 
-struct Wish<'a> {
+struct HookRequest<'a> {
     hook: &'a Hook,
     /// It has been found, or the user has been told why not.
     is_answered: bool,
@@ -21,16 +21,16 @@ struct Wish<'a> {
     candidates: Option<String>,
 }
 
-pub(super) struct Wishes<'a> {
+pub(super) struct HookRequests<'a> {
     context: &'a Context,
-    requests: Vec<Wish<'a>>,
+    requests: Vec<HookRequest<'a>>,
     /// Every module that has been looked in.
-    searched: Vec<Loaded>,
+    searched: Vec<ModuleInProcess>,
 }
 
-impl<'a> Wishes<'a> {
+impl<'a> HookRequests<'a> {
     pub(super) fn new(context: &'a Context) -> Self {
-        let request = |hook| Wish {
+        let request = |hook| HookRequest {
             hook,
             is_answered: false,
             candidates: None,
@@ -48,39 +48,45 @@ impl<'a> Wishes<'a> {
         }
     }
 
-    pub(super) fn are_all_in(&self, settled: &Settled) -> bool {
+    pub(super) fn are_all_in(&self, settled: &ResolvedRequests) -> bool {
         settled.len() == self.requests.len()
     }
 
     /// Fails for a typed name that is certainly wrong, and suggests near matches for one that is
     /// probably mistyped. `is_complete` says that the program cannot load or start any other code,
     /// so that what is missing now will never turn up.
-    pub(super) fn check(&mut self, modules: &[Loaded], is_complete: bool) -> Result<(), Error> {
-        let own: Vec<Loaded> = modules
+    pub(super) fn check(
+        &mut self,
+        modules: &[ModuleInProcess],
+        is_complete: bool,
+    ) -> Result<(), HookError> {
+        let own: Vec<ModuleInProcess> = modules
             .iter()
             .filter(|loaded| !loaded.module.is_system)
             .cloned()
             .collect();
         let (mut errors, mut missing) = (Vec::new(), Vec::new());
-        for Wish {
+        for HookRequest {
             hook, is_answered, ..
         } in &mut self.requests
         {
             let mut doubt = None;
             match names::resolve(hook, modules) {
-                Resolution::Found(..) => {}
-                Resolution::Ambiguous(Fit::Part, _) if hook.may_be_scope => {}
-                Resolution::Ambiguous(Fit::Part, candidates) if !is_complete => {
+                NameResolution::Found(..) => {}
+                NameResolution::Ambiguous(NameFit::Part, _) if hook.may_be_scope => {}
+                NameResolution::Ambiguous(NameFit::Part, candidates) if !is_complete => {
                     doubt = Some(candidates)
                 }
-                Resolution::Ambiguous(_, candidates) => errors.push(candidates),
-                Resolution::Unknown if hook.may_be_scope || hook.exact && !is_complete => {}
-                Resolution::Unknown if hook.exact => {
+                NameResolution::Ambiguous(_, candidates) => errors.push(candidates),
+                NameResolution::Unknown if hook.may_be_scope || hook.exact && !is_complete => {}
+                NameResolution::Unknown if hook.exact => {
                     *is_answered = true;
                     missing.push(*hook);
                 }
-                Resolution::Unknown if is_complete => errors.push(names::unknown(hook, modules)),
-                Resolution::Unknown => {
+                NameResolution::Unknown if is_complete => {
+                    errors.push(names::unknown(hook, modules))
+                }
+                NameResolution::Unknown => {
                     doubt = names::near_matches(hook, &own)
                         .map(|near| format!("there is no `{hook}` yet; {near}"));
                 }
@@ -94,13 +100,17 @@ impl<'a> Wishes<'a> {
         if errors.is_empty() {
             Ok(())
         } else {
-            Err(Error::Name(errors.join("\n")))
+            Err(HookError::Name(errors.join("\n")))
         }
     }
 
     /// Looks in `modules` for the requests that are not yet in `settled`, and returns the functions
     /// that it finds.
-    pub(super) fn resolve(&mut self, settled: &mut Settled, modules: &[Loaded]) -> Vec<Match> {
+    pub(super) fn resolve(
+        &mut self,
+        settled: &mut ResolvedRequests,
+        modules: &[ModuleInProcess],
+    ) -> Vec<FunctionMatch> {
         for loaded in modules {
             if !self
                 .searched
@@ -116,13 +126,13 @@ impl<'a> Wishes<'a> {
                 continue;
             }
             match names::resolve(request.hook, modules) {
-                Resolution::Found(fit, matches) => {
+                NameResolution::Found(fit, matches) => {
                     request.is_answered = true;
                     let (spelling, name) = (request.hook.spelling(), &matches[0].function.name);
                     if !spelling.is_pattern() && !spelling.means(name) {
                         self.context.writer.lock().fact(&spelling.fact_key(), name);
                     }
-                    if fit == Fit::Part {
+                    if fit == NameFit::Part {
                         let message = format!("`{}` is taken to mean `{name}`", request.hook);
                         self.context.notice(Level::Info, SOURCE, &message);
                     } else if !names::is_pattern(request.hook) || request.hook.module.is_some() {
@@ -130,10 +140,10 @@ impl<'a> Wishes<'a> {
                     }
                     all.extend(matches);
                 }
-                Resolution::Ambiguous(Fit::Part, candidates) => {
+                NameResolution::Ambiguous(NameFit::Part, candidates) => {
                     request.candidates = Some(candidates)
                 }
-                Resolution::Ambiguous(_, candidates) if !request.is_answered => {
+                NameResolution::Ambiguous(_, candidates) if !request.is_answered => {
                     request.is_answered = true;
                     self.context.notice(Level::Warning, SOURCE, &candidates);
                 }
@@ -161,7 +171,7 @@ impl<'a> Wishes<'a> {
                 .map(|request| request.hook)
                 .collect::<Vec<_>>(),
         );
-        for Wish {
+        for HookRequest {
             hook, candidates, ..
         } in typed
         {

@@ -13,12 +13,12 @@ use orbit_shared_mem::{cycle_count, now_ns};
 const MAX_POINTS: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Point {
+struct ClockReading {
     cycles: u64,
     ns: u64,
 }
 
-impl Point {
+impl ClockReading {
     /// The best of a few tries, since one may be interrupted.
     fn now() -> Self {
         let read = |_| {
@@ -46,27 +46,27 @@ impl Point {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Segment {
-    from: Point,
+struct ClockSegment {
+    from: ClockReading,
     cycles: u64,
     rate: u64,
 }
 
 pub(crate) struct CycleClock {
     /// Readings of both clocks, oldest first. There is always at least one.
-    points: VecDeque<Point>,
+    points: VecDeque<ClockReading>,
     /// The latest count that was converted by extrapolating past the last reading. The next segment
     /// is made to pass through it, or a later count could get an earlier time.
-    promised: Cell<Point>,
-    recent: Cell<Segment>,
+    promised: Cell<ClockReading>,
+    recent: Cell<ClockSegment>,
 }
 
 impl CycleClock {
     pub(crate) fn new() -> Self {
-        Self::starting_at(Point::now())
+        Self::starting_at(ClockReading::now())
     }
 
-    fn starting_at(first: Point) -> Self {
+    fn starting_at(first: ClockReading) -> Self {
         Self {
             points: VecDeque::from([first]),
             promised: Cell::default(),
@@ -75,10 +75,10 @@ impl CycleClock {
     }
 
     pub(crate) fn calibrate(&mut self) {
-        self.add(Point::now());
+        self.add(ClockReading::now());
     }
 
-    fn add(&mut self, now: Point) {
+    fn add(&mut self, now: ClockReading) {
         if now.cycles < self.last().cycles {
             // Some machines restart the counter when they wake from sleep.
             *self = Self::starting_at(now);
@@ -99,13 +99,13 @@ impl CycleClock {
         self.recent.take();
     }
 
-    fn last(&self) -> Point {
+    fn last(&self) -> ClockReading {
         self.points[self.points.len() - 1]
     }
 
     #[inline]
     pub(crate) fn ns_from_cycles(&self, cycles: u64) -> u64 {
-        let Segment {
+        let ClockSegment {
             from,
             cycles: length,
             rate,
@@ -128,14 +128,14 @@ impl CycleClock {
                 .ns
                 .saturating_add(scale(cycles - last.cycles, first.rate_to(last)));
             if cycles > self.promised.get().cycles {
-                self.promised.set(Point { cycles, ns });
+                self.promised.set(ClockReading { cycles, ns });
             }
             return ns;
         }
         let next = self.points.partition_point(|point| point.cycles <= cycles);
         let (from, to) = (self.points[next - 1], self.points[next]);
         let rate = from.rate_to(to);
-        self.recent.set(Segment {
+        self.recent.set(ClockSegment {
             from,
             cycles: to.cycles - from.cycles,
             rate,
@@ -160,14 +160,14 @@ mod tests {
         // 3 GHz, and from the middle on NTP slews the clock by its maximum of 500 ppm.
         let truth = |cycles: u64| 1000 + cycles / 3 + cycles.saturating_sub(15_000_000_000) / 6000;
         let mut random = fastrand::Rng::with_seed(3);
-        let mut clock = CycleClock::starting_at(Point {
+        let mut clock = CycleClock::starting_at(ClockReading {
             cycles: 0,
             ns: truth(0),
         });
         let (mut event, mut previous) = (0, 0);
         for round in 1..5000 {
             let cycles = round * 6_000_000;
-            clock.add(Point {
+            clock.add(ClockReading {
                 cycles,
                 ns: truth(cycles) + random.u64(..40),
             });
@@ -190,16 +190,16 @@ mod tests {
 
     #[test]
     fn an_absurd_count_does_not_bend_the_clock() {
-        let mut clock = CycleClock::starting_at(Point {
+        let mut clock = CycleClock::starting_at(ClockReading {
             cycles: 1000,
             ns: 500,
         });
-        clock.add(Point {
+        clock.add(ClockReading {
             cycles: 3000,
             ns: 1500,
         });
         assert!(clock.ns_from_cycles(u64::MAX) > 1 << 62);
-        clock.add(Point {
+        clock.add(ClockReading {
             cycles: 5000,
             ns: 2500,
         });

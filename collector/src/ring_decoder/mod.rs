@@ -4,44 +4,44 @@
 mod clock;
 
 use orbit_capture::{Time, Writer};
-use orbit_shared_mem::{Malformed, Record};
+use orbit_shared_mem::{MalformedRecord, RingRecord};
 
 pub(crate) use self::clock::CycleClock;
-use crate::calls::{Calls, Thread};
+use crate::calls::{CallNester, GameThread};
 
 /// Turns the records of one ring into events of the capture. It runs while the capture's writer is
-/// locked, so it must write through [`Output::writer`]: locking the context's would deadlock.
-pub(crate) trait Decoder: Send {
+/// locked, so it must write through [`DecoderOutput::writer`]: locking the context's would deadlock.
+pub(crate) trait RingDecoder: Send {
     /// Records are in order only within a thread. An error is counted as a loss.
     fn record(
         &mut self,
-        thread: Thread,
-        record: Record<'_>,
-        out: &mut Output,
-    ) -> Result<(), Malformed>;
+        thread: GameThread,
+        record: RingRecord<'_>,
+        out: &mut DecoderOutput,
+    ) -> Result<(), MalformedRecord>;
 
     /// Records of the thread are missing here. The loss has been reported.
-    fn lost(&mut self, _thread: Thread, _out: &mut Output) {}
+    fn lost(&mut self, _thread: GameThread, _out: &mut DecoderOutput) {}
 
     /// Called after each round, in which every lane of the ring has been read once.
-    fn flush(&mut self, _out: &mut Output) {}
+    fn flush(&mut self, _out: &mut DecoderOutput) {}
 
     /// The game is gone, or the recording is over.
-    fn finish(&mut self, _out: &mut Output) {}
+    fn finish(&mut self, _out: &mut DecoderOutput) {}
 }
 
-pub(crate) struct Output<'a> {
+pub(crate) struct DecoderOutput<'a> {
     pub writer: &'a mut Writer,
-    pub calls: &'a mut Calls,
+    pub calls: &'a mut CallNester,
     /// When a round is over, every record that was finished before this time has been decoded.
     pub watermark: Time,
     /// None if the ring's ticks are nanoseconds.
     pub clock: Option<&'a CycleClock>,
 }
 
-impl<'a> Output<'a> {
+impl<'a> DecoderOutput<'a> {
     /// For a decoder's tests and for fuzzing, where ticks are nanoseconds.
-    pub(crate) fn new(writer: &'a mut Writer, calls: &'a mut Calls) -> Self {
+    pub(crate) fn new(writer: &'a mut Writer, calls: &'a mut CallNester) -> Self {
         Self {
             writer,
             calls,

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 use orbit_capture::{CallSource, Level, Time};
-use orbit_shared_mem::{Kind, now_ns};
+use orbit_shared_mem::{RingKind, now_ns};
 use rustc_hash::FxHashSet;
 
-use super::find::Found;
+use super::find::FoundRing;
 use super::handover::Handover;
 use super::kinds;
-use super::source::Source;
-use crate::calls::Calls;
-use crate::ring_decoder::{CycleClock, Output};
+use super::source::AttachedRing;
+use crate::calls::CallNester;
+use crate::ring_decoder::{CycleClock, DecoderOutput};
 use crate::sightings::Evidence;
 use crate::{Context, Stop, Target, Worker};
 
@@ -27,23 +27,23 @@ const WAIT_FOR_FEEDS_NS: u64 = 10_000_000_000;
 /// No event that reaches us is older than the recording by more than this.
 const MAX_AGE_NS: u64 = 60_000_000_000;
 
-pub(super) struct Drain {
+pub(super) struct RingDrain {
     context: Context,
     handover: Option<Handover>,
-    sources: Vec<Source>,
+    sources: Vec<AttachedRing>,
     /// The inodes of rings whose process has run another program. Each is read once more and then
     /// closed.
     replaced: FxHashSet<u64>,
     /// The inodes of all rings so far. A ring that was handed over is also found by the scanner,
     /// and must not be attached twice.
     inodes: FxHashSet<u64>,
-    kinds: FxHashSet<Kind>,
+    kinds: FxHashSet<RingKind>,
     clock: CycleClock,
-    calls: Calls,
+    calls: CallNester,
     began: Time,
 }
 
-impl Drain {
+impl RingDrain {
     pub(super) fn new(context: &Context, handover: Option<Handover>) -> Self {
         Self {
             context: context.clone(),
@@ -53,7 +53,7 @@ impl Drain {
             inodes: FxHashSet::default(),
             kinds: FxHashSet::default(),
             clock: CycleClock::new(),
-            calls: Calls::default(),
+            calls: CallNester::default(),
             began: now_ns(),
         }
     }
@@ -64,7 +64,7 @@ impl Drain {
     }
 
     /// The error is a message for the user.
-    pub(super) fn attach(&mut self, found: Found) -> Result<(), String> {
+    pub(super) fn attach(&mut self, found: FoundRing) -> Result<(), String> {
         if !self.inodes.insert(found.inode) {
             return Ok(());
         }
@@ -74,7 +74,7 @@ impl Drain {
                  out; record the game's own process with --pid"
             ));
         }
-        let source = Source::attach(&found, &self.context)?;
+        let source = AttachedRing::attach(&found, &self.context)?;
         let earlier = self
             .sources
             .iter()
@@ -86,7 +86,7 @@ impl Drain {
         Ok(())
     }
 
-    pub(super) fn run(mut self, stop: &Stop, arrivals: Receiver<Found>, mut scanner: Worker) {
+    pub(super) fn run(mut self, stop: &Stop, arrivals: Receiver<FoundRing>, mut scanner: Worker) {
         let mut pause = Duration::from_millis(2);
         while !stop.sleep(pause) {
             self.admit(&arrivals);
@@ -110,7 +110,7 @@ impl Drain {
     }
 
     /// Attaches what has been handed over or found. Returns whether there was anything.
-    fn admit(&mut self, arrivals: &Receiver<Found>) -> bool {
+    fn admit(&mut self, arrivals: &Receiver<FoundRing>) -> bool {
         let mut rings = self
             .handover
             .as_mut()
@@ -137,7 +137,7 @@ impl Drain {
             let was_replaced = self.replaced.remove(&source.inode);
             let writer = &mut *self.context.writer.lock();
             let clock = source.reader.ticks_are_cycles().then_some(&self.clock);
-            let mut out = Output {
+            let mut out = DecoderOutput {
                 writer,
                 calls: &mut self.calls,
                 watermark,
@@ -164,7 +164,7 @@ impl Drain {
         });
 
         let fed_until = self.context.feeds.deliver(&mut self.calls);
-        let own_wait = if self.kinds.contains(&Kind::Vulkan) {
+        let own_wait = if self.kinds.contains(&RingKind::Vulkan) {
             WAIT_FOR_VULKAN_NS
         } else {
             0
@@ -178,7 +178,7 @@ impl Drain {
         Duration::from_millis(match fullest {
             0.05.. => 0,
             // A container's thread can be identified only while it lives.
-            _ if fullest > 0.002 || self.sources.iter().any(Source::is_contained) => 2,
+            _ if fullest > 0.002 || self.sources.iter().any(AttachedRing::is_contained) => 2,
             _ => 5,
         })
     }

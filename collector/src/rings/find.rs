@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use crossbeam_channel::Sender;
 use orbit_process::{ProcessDir, ProcessTree, own_descriptor_path};
-use orbit_shared_mem::{Kind, OpenError, Reader};
+use orbit_shared_mem::{OpenError, RingKind, RingReader};
 use rustc_hash::FxHashSet;
 use rustix::fs::{Mode, OFlags};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::scopes::Connector;
+use crate::scopes::ModuleConnector;
 use crate::sightings::Evidence;
 use crate::{Context, Stop};
 
@@ -23,13 +23,13 @@ const SCAN_PERIOD: Duration = Duration::from_millis(100);
 const LONGEST_SCAN_PERIOD: Duration = Duration::from_secs(1);
 
 /// A file that looks like a ring, with the process that holds it. Its content has not been checked.
-pub(super) struct Found {
+pub(super) struct FoundRing {
     pub pid: u32,
     pub file: File,
     pub inode: u64,
 }
 
-impl Found {
+impl FoundRing {
     pub(super) fn new(pid: u32, file: File) -> Option<Self> {
         let inode = file.metadata().ok()?.ino();
         Some(Self { pid, file, inode })
@@ -37,20 +37,20 @@ impl Found {
 }
 
 /// The rings that the process has made, of any version.
-pub(super) fn rings_of(pid: u32) -> Vec<(Kind, Found)> {
+pub(super) fn rings_of(pid: u32) -> Vec<(RingKind, FoundRing)> {
     rings_besides(pid, &FxHashSet::default())
 }
 
-fn rings_besides(pid: u32, known_inodes: &FxHashSet<u64>) -> Vec<(Kind, Found)> {
+fn rings_besides(pid: u32, known_inodes: &FxHashSet<u64>) -> Vec<(RingKind, FoundRing)> {
     let process = ProcessDir::new(pid);
     let rings = (process.descriptors().into_iter().flatten()).filter_map(|link| {
         let kind = kind_of_link(&link)?;
         if known_inodes.contains(&fs::metadata(&link).ok()?.ino()) {
             return None;
         }
-        Some((kind, Found::new(pid, open_ring(&link)?)?))
+        Some((kind, FoundRing::new(pid, open_ring(&link)?)?))
     });
-    let is_its_own = |found: &Found| match Reader::describe(found.file.as_fd()) {
+    let is_its_own = |found: &FoundRing| match RingReader::describe(found.file.as_fd()) {
         // Between fork and exec, a child has its parent's ring open.
         Ok(ring) => process
             .thread(pid)
@@ -62,14 +62,14 @@ fn rings_besides(pid: u32, known_inodes: &FxHashSet<u64>) -> Vec<(Kind, Found)> 
     rings.filter(|(_, found)| is_its_own(found)).collect()
 }
 
-fn kind_of_link(link: &Path) -> Option<Kind> {
+fn kind_of_link(link: &Path) -> Option<RingKind> {
     let target = fs::read_link(link).ok()?;
     let name = target
         .as_os_str()
         .as_bytes()
         .strip_prefix(b"/memfd:")?
         .strip_suffix(b" (deleted)")?;
-    Kind::ALL
+    RingKind::ALL
         .into_iter()
         .find(|kind| kind.file_name().to_bytes() == name)
 }
@@ -88,39 +88,39 @@ fn open_ring(link: &Path) -> Option<File> {
 }
 
 /// Watches the recorded processes for rings that nobody hands over.
-pub(super) struct Scanner {
+pub(super) struct RingScanner {
     tree: ProcessTree,
     inodes: FxHashSet<u64>,
     /// Recorded processes that have exited. They are never scanned again, since an unrelated
     /// process may have got the same id.
     exited: FxHashSet<u32>,
-    connector: Connector,
+    connector: ModuleConnector,
 }
 
-impl Scanner {
+impl RingScanner {
     pub(super) fn new(context: &Context) -> Self {
         Self {
             tree: ProcessTree::new(context.target.pid()),
             inodes: FxHashSet::default(),
             exited: FxHashSet::default(),
-            connector: Connector::default(),
+            connector: ModuleConnector::default(),
         }
     }
 
     /// The rings that no earlier scan returned.
-    pub(super) fn scan(&mut self, context: &Context) -> Vec<Found> {
+    pub(super) fn scan(&mut self, context: &Context) -> Vec<FoundRing> {
         let pids = self.processes(context);
         self.new_rings(&pids)
     }
 
     /// As [`scan`](Self::scan), after giving a ring to each process that uses `Orbit.h`.
-    pub(super) fn connect_and_scan(&mut self, context: &Context) -> Vec<Found> {
+    pub(super) fn connect_and_scan(&mut self, context: &Context) -> Vec<FoundRing> {
         let pids = self.processes(context);
         self.connector.update(context, &pids);
         self.new_rings(&pids)
     }
 
-    fn new_rings(&mut self, pids: &[u32]) -> Vec<Found> {
+    fn new_rings(&mut self, pids: &[u32]) -> Vec<FoundRing> {
         let rings = pids
             .iter()
             .flat_map(|pid| rings_besides(*pid, &self.inodes));
@@ -149,7 +149,7 @@ impl Scanner {
         processes.into_iter().collect()
     }
 
-    pub(super) fn run(mut self, context: &Context, stop: &Stop, found: &Sender<Found>) {
+    pub(super) fn run(mut self, context: &Context, stop: &Stop, found: &Sender<FoundRing>) {
         let mut period = SCAN_PERIOD;
         while !stop.sleep(period) {
             let before = thread_time();

@@ -3,7 +3,7 @@
 use std::os::fd::AsFd;
 
 use orbit_process::{ProcessDir, other_processes};
-use orbit_shared_mem::Reader;
+use orbit_shared_mem::RingReader;
 use serde::{Deserialize, Serialize};
 
 use super::find::rings_of;
@@ -12,7 +12,7 @@ use super::kinds::marks_game;
 /// A running process that would give frames if it were recorded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Game {
+pub struct RunningGame {
     pub pid: u32,
     /// The program's file name; under Wine, that of the `.exe`.
     pub name: String,
@@ -23,20 +23,20 @@ pub struct Game {
 }
 
 /// The games that this user may record, by rising process id.
-pub fn games() -> Vec<Game> {
+pub fn games() -> Vec<RunningGame> {
     other_processes().filter_map(game).collect()
 }
 
-fn game(process: ProcessDir) -> Option<Game> {
+fn game(process: ProcessDir) -> Option<RunningGame> {
     let pid = process.pid;
     let (_, ring) = rings_of(pid)
         .into_iter()
         .find(|(kind, _)| marks_game(*kind))?;
-    Some(Game {
+    Some(RunningGame {
         pid,
         name: process.program_name()?,
         command: process.arguments().join(" "),
-        recorded: Reader::describe(ring.file.as_fd()).is_ok_and(|ring| ring.has_reader),
+        recorded: RingReader::describe(ring.file.as_fd()).is_ok_and(|ring| ring.has_reader),
     })
 }
 

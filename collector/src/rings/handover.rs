@@ -12,7 +12,7 @@ use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketFlags,
 };
 
-use super::find::Found;
+use super::find::FoundRing;
 use crate::Options;
 
 /// Connections that have sent nothing yet. Beyond this many, the oldest is closed.
@@ -58,7 +58,7 @@ impl Handover {
     }
 
     /// The rings that have arrived, oldest first. It never waits.
-    pub(super) fn collect(&mut self) -> Vec<Found> {
+    pub(super) fn collect(&mut self) -> Vec<FoundRing> {
         let accepted = std::iter::from_fn(|| net::accept_with(&self.listener, FLAGS).ok());
         let earlier = std::mem::take(&mut self.silent);
         let mut rings = Vec::new();
@@ -78,7 +78,7 @@ impl Handover {
     }
 }
 
-fn receive(connection: &OwnedFd, token: &str) -> Result<Option<Found>, Errno> {
+fn receive(connection: &OwnedFd, token: &str) -> Result<Option<FoundRing>, Errno> {
     let mut text = [0; 64];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut rights = RecvAncillaryBuffer::new(&mut space);
@@ -95,7 +95,7 @@ fn receive(connection: &OwnedFd, token: &str) -> Result<Option<Found>, Errno> {
     let is_invited = text.get(..message.bytes) == Some(token.as_bytes());
     Ok(file
         .filter(|_| is_invited)
-        .and_then(|file| Found::new(peer_pid(connection)?, file.into())))
+        .and_then(|file| FoundRing::new(peer_pid(connection)?, file.into())))
 }
 
 /// The id of the connecting process in our PID namespace, even if it has exited. This is `None`

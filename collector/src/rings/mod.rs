@@ -17,8 +17,8 @@ use orbit_capture::Level;
 use orbit_process::ProcessDir;
 
 use crate::{Context, StartError, Target, Worker};
-use drain::Drain;
-pub use games::{Game, games};
+use drain::RingDrain;
+pub use games::{RunningGame, games};
 pub use handover::Handover;
 pub(crate) use kinds::decoder;
 
@@ -27,12 +27,12 @@ pub(crate) fn start(
     context: &Context,
     handover: Option<Handover>,
 ) -> Result<Option<Worker>, StartError> {
-    let mut drain = Drain::new(context, handover);
-    let mut scanner = find::Scanner::new(context);
+    let mut drain = RingDrain::new(context, handover);
+    let mut scanner = find::RingScanner::new(context);
     if let Target::Running(pid) = context.target {
         check_access(pid)?;
         // Another recorder's game is refused before anything is loaded into it.
-        for scan in [find::Scanner::scan, find::Scanner::connect_and_scan] {
+        for scan in [find::RingScanner::scan, find::RingScanner::connect_and_scan] {
             for found in scan(&mut scanner, context) {
                 drain.attach(found).map_err(StartError)?;
             }

@@ -5,63 +5,66 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use orbit_capture::{Level, Loss, Time};
 use orbit_process::ProcessDir;
-use orbit_shared_mem::{Event, Kind, OpenError, Reader, Setting, Settings, Start, VERSION, now_ns};
+use orbit_shared_mem::{
+    LaneEvent, OpenError, ReadFrom, RingKind, RingReader, RingSetting, RingSettings, VERSION,
+    now_ns,
+};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::find::Found;
+use super::find::FoundRing;
 use super::kinds::{self, loss_source};
 use super::threads::ThreadIds;
-use crate::calls::Thread;
-use crate::ring_decoder::{Decoder, Output};
+use crate::calls::GameThread;
+use crate::ring_decoder::{DecoderOutput, RingDecoder};
 use crate::{Context, Options, Target};
 
-pub(super) fn settings(options: &Options) -> Settings {
-    let mut settings = Settings::default();
-    settings.set(Setting::MarkerDepth, options.marker_depth);
+pub(super) fn settings(options: &Options) -> RingSettings {
+    let mut settings = RingSettings::default();
+    settings.set(RingSetting::MarkerDepth, options.marker_depth);
     settings
 }
 
-pub(super) struct Source {
-    pub reader: Reader,
+pub(super) struct AttachedRing {
+    pub reader: RingReader,
     pub pid: u32,
     pub inode: u64,
     pub last_alive: Time,
     /// None on kernels before 5.3, or if the process had gone already.
     process: Option<OwnedFd>,
-    delivery: Delivery,
+    delivery: RecordDispatcher,
 }
 
 /// Passes a ring's records to its decoder, with the thread ids translated to ours, and reports its
 /// losses.
-struct Delivery {
+struct RecordDispatcher {
     context: Context,
-    kind: Kind,
+    kind: RingKind,
     pid: u32,
     ids: ThreadIds,
     /// Made when the first thread appears: many rings belong to processes that never write.
-    decoder: Option<Box<dyn Decoder>>,
+    decoder: Option<Box<dyn RingDecoder>>,
     /// The last thread that was translated, by the game's id.
-    recent: Option<(u32, Thread)>,
+    recent: Option<(u32, GameThread)>,
     began: Time,
     previous_round: Time,
 }
 
-impl Source {
+impl AttachedRing {
     /// The error is a message for the user.
-    pub(super) fn attach(found: &Found, context: &Context) -> Result<Self, String> {
-        let Found { pid, inode, .. } = *found;
+    pub(super) fn attach(found: &FoundRing, context: &Context) -> Result<Self, String> {
+        let FoundRing { pid, inode, .. } = *found;
         let explain = |error| explain(&error, pid);
-        let ring = Reader::describe(found.file.as_fd()).map_err(explain)?;
+        let ring = RingReader::describe(found.file.as_fd()).map_err(explain)?;
         let began = now_ns();
         let start = if matches!(context.target, Target::Held(_)) {
-            Start::Launch
+            ReadFrom::Launch
         } else {
-            Start::Now
+            ReadFrom::Now
         };
-        let reader = Reader::open(found.file.as_fd(), start, &settings(&context.options))
+        let reader = RingReader::open(found.file.as_fd(), start, &settings(&context.options))
             .map_err(explain)?;
-        if ring.missed_handover && start == Start::Launch {
+        if ring.missed_handover && start == ReadFrom::Launch {
             let message = "the program could not connect to the recorder, probably from a sandbox \
                            without the network; it was found through /proc instead, which can miss \
                            a process that runs only for a moment";
@@ -69,7 +72,7 @@ impl Source {
         }
         let process =
             Pid::from_raw(pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
-        let delivery = Delivery {
+        let delivery = RecordDispatcher {
             context: context.clone(),
             kind: ring.kind,
             pid,
@@ -118,7 +121,7 @@ impl Source {
     }
 
     /// Returns how full the fullest lane was, from 0 to 1.
-    pub(super) fn drain(&mut self, out: &mut Output) -> f32 {
+    pub(super) fn drain(&mut self, out: &mut DecoderOutput) -> f32 {
         let delivery = &mut self.delivery;
         let fill = self
             .reader
@@ -130,17 +133,17 @@ impl Source {
         fill
     }
 
-    pub(super) fn finish(&mut self, out: &mut Output) {
+    pub(super) fn finish(&mut self, out: &mut DecoderOutput) {
         if let Some(mut decoder) = self.delivery.decoder.take() {
             decoder.finish(out);
         }
     }
 }
 
-impl Delivery {
+impl RecordDispatcher {
     #[inline]
-    fn deliver(&mut self, tid: u32, event: Event<'_>, out: &mut Output) {
-        let Event::Record(record) = event else {
+    fn deliver(&mut self, tid: u32, event: LaneEvent<'_>, out: &mut DecoderOutput) {
+        let LaneEvent::Record(record) = event else {
             return self.deliver_rare(tid, event, out);
         };
         let thread = self.thread(tid);
@@ -158,16 +161,16 @@ impl Delivery {
     }
 
     #[cold]
-    fn deliver_rare(&mut self, tid: u32, event: Event<'_>, out: &mut Output) {
+    fn deliver_rare(&mut self, tid: u32, event: LaneEvent<'_>, out: &mut DecoderOutput) {
         let thread = (tid != 0).then(|| self.thread(tid));
         match (event, thread) {
-            (Event::ThreadStart { name }, Some(thread)) => self.introduce(thread, name, out),
-            (Event::ThreadEnd, Some(thread)) => {
+            (LaneEvent::ThreadStart { name }, Some(thread)) => self.introduce(thread, name, out),
+            (LaneEvent::ThreadEnd, Some(thread)) => {
                 out.calls.thread_exited(thread, now_ns());
                 self.ids.forget(tid);
                 self.recent = None;
             }
-            (Event::Dropped { count, during_ns }, _) => {
+            (LaneEvent::Dropped { count, during_ns }, _) => {
                 let cause = match thread {
                     Some(_) => "the game's ring was full",
                     None => "the game's ring had no room for their thread",
@@ -176,7 +179,7 @@ impl Delivery {
                 let start = during_ns.start.max(self.began.min(self.previous_round));
                 self.lose(thread, cause, count, start..during_ns.end.max(start), out);
             }
-            (Event::Damaged, _) => {
+            (LaneEvent::Damaged, _) => {
                 let message = "the game wrote over Orbit's ring, so more events are missing than \
                                could be counted; look for a stray pointer in the game";
                 out.writer.warn(loss_source(self.kind).label(), message);
@@ -188,14 +191,14 @@ impl Delivery {
     }
 
     #[inline]
-    fn thread(&mut self, tid: u32) -> Thread {
+    fn thread(&mut self, tid: u32) -> GameThread {
         match self.recent {
             Some((recent, thread)) if recent == tid => thread,
             _ => {
                 self.recent
                     .insert((
                         tid,
-                        Thread {
+                        GameThread {
                             pid: self.pid,
                             tid: self.ids.translate(tid),
                         },
@@ -205,7 +208,12 @@ impl Delivery {
         }
     }
 
-    fn introduce(&mut self, Thread { pid, tid }: Thread, first_name: &[u8], out: &mut Output) {
+    fn introduce(
+        &mut self,
+        GameThread { pid, tid }: GameThread,
+        first_name: &[u8],
+        out: &mut DecoderOutput,
+    ) {
         let process = ProcessDir::new(pid);
         let name = process
             .thread(tid)
@@ -228,11 +236,11 @@ impl Delivery {
     #[cold]
     fn lose(
         &mut self,
-        thread: Option<Thread>,
+        thread: Option<GameThread>,
         cause: &str,
         count: u64,
         during: Range<Time>,
-        out: &mut Output,
+        out: &mut DecoderOutput,
     ) {
         out.writer.loss(Loss {
             source: loss_source(self.kind),

@@ -33,7 +33,7 @@ use orbit_capture::Level;
 use self::batcher::Batcher;
 use self::plan::SamplingPlan;
 pub use self::processes::module_of;
-use self::reader::RingReader;
+use self::reader::SampleReader;
 use self::symbolizer::LiveSymbolizer;
 pub use self::symbolizer::{write_resolved, write_status};
 use self::unwinder::Unwinder;
@@ -78,7 +78,7 @@ pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
     let mut unwinder = Unwinder::new(context, to_symbolizer)?;
     let (to_batcher, drained) = crossbeam_channel::bounded(QUEUED_DRAINS);
     let (to_reader, spent) = crossbeam_channel::bounded(QUEUED_DRAINS + 1);
-    let reader = RingReader::new(context, &plan, to_batcher, spent);
+    let reader = SampleReader::new(context, &plan, to_batcher, spent);
     let batcher = Batcher::new(context, plan, to_unwinder, unwinder.has_wine());
 
     // Each stage runs until the one before it drops its sender. That earlier stage owns its worker,

@@ -32,7 +32,7 @@ pub(super) struct DrainedRecords {
     pub attached: Vec<u32>,
 }
 
-pub(super) struct RingReader {
+pub(super) struct SampleReader {
     period: Duration,
     late_attacher: LateAttacher,
     wait_stacks: RateLimiter,
@@ -42,7 +42,7 @@ pub(super) struct RingReader {
     spent: Receiver<CopiedRecords>,
 }
 
-impl RingReader {
+impl SampleReader {
     pub(super) fn new(
         context: &Context,
         plan: &SamplingPlan,

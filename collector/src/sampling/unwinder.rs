@@ -24,7 +24,7 @@ use super::spin::SpinDetector;
 use super::symbolizer::{ModuleOrigin, SymbolizerRequest, write_name};
 use super::windows_callers::{SplitStack, WindowsCallerJoiner};
 use super::{SOURCE, game_memory};
-use crate::hook_state::Snapshot;
+use crate::hook_state::StackToRestore;
 use crate::{Context, StartError, Target, Unwind};
 
 /// Stands for the frames that could not be found beyond Wine's Unix side.
@@ -212,7 +212,7 @@ impl Unwinder {
     ) -> Option<(StackStatus, StopReason)> {
         if self.context.hooks.alters_stacks() {
             let mut ip = raw.registers.pc();
-            self.context.hooks.restore_stack(Snapshot {
+            self.context.hooks.restore_stack(StackToRestore {
                 pid,
                 tid,
                 time: raw.time,

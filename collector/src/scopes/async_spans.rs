@@ -12,7 +12,7 @@ const MAX_OPEN: usize = 1 << 17;
 /// While recording, open spans are shown only up to this many.
 const MAX_SHOWN: usize = 1024;
 
-pub(super) enum Change {
+pub(super) enum AsyncChange {
     Start {
         name: NameId,
         track: TrackId,
@@ -22,7 +22,7 @@ pub(super) enum Change {
     Describe(String, u32),
 }
 
-struct Open {
+struct OpenAsyncSpan {
     start: Time,
     name: NameId,
     track: TrackId,
@@ -37,8 +37,8 @@ pub(super) struct AsyncSpans {
     pid: u32,
     tracks: FxHashMap<NameId, TrackId>,
     /// Lanes are read one after another, so a stop can be read before its start.
-    waiting: Vec<(Time, u64, Change)>,
-    open: FxHashMap<u64, Open>,
+    waiting: Vec<(Time, u64, AsyncChange)>,
+    open: FxHashMap<u64, OpenAsyncSpan>,
     advanced_until: Time,
     /// For each loss while spans were open, the time up to which nothing was missing.
     losses: Vec<Time>,
@@ -70,8 +70,8 @@ impl AsyncSpans {
         *self.tracks.entry(name).or_insert_with(define)
     }
 
-    pub(super) fn add(&mut self, time: Time, id: u64, change: Change) {
-        self.started_since_loss |= matches!(change, Change::Start { .. });
+    pub(super) fn add(&mut self, time: Time, id: u64, change: AsyncChange) {
+        self.started_since_loss |= matches!(change, AsyncChange::Start { .. });
         self.waiting.push((time, id, change));
     }
 
@@ -114,13 +114,13 @@ impl AsyncSpans {
         (self.waiting, self.advanced_until) = (waiting, watermark);
     }
 
-    fn apply(&mut self, time: Time, id: u64, change: Change, writer: &mut Writer) {
+    fn apply(&mut self, time: Time, id: u64, change: AsyncChange, writer: &mut Writer) {
         match change {
-            Change::Start { name, track } => {
+            AsyncChange::Start { name, track } => {
                 let losses_before = self
                     .losses
                     .partition_point(|loss| *loss < self.advanced_until);
-                let open = Open {
+                let open = OpenAsyncSpan {
                     start: time,
                     name,
                     track,
@@ -141,12 +141,12 @@ impl AsyncSpans {
                     self.give_up_older_half(time, writer);
                 }
             }
-            Change::Stop => {
+            AsyncChange::Stop => {
                 if let Some(open) = self.open.remove(&id) {
                     self.write(id, &open, time, Ending::Returned, writer);
                 }
             }
-            Change::Describe(text, color) => match self.open.get_mut(&id) {
+            AsyncChange::Describe(text, color) => match self.open.get_mut(&id) {
                 Some(open) if open.text.len() < MAX_NAME => {
                     open.text += if open.text.is_empty() { "" } else { "; " };
                     open.text += &text;
@@ -193,13 +193,20 @@ impl AsyncSpans {
         writer.warn("instrumentation", &message);
     }
 
-    fn known_end(&self, open: &Open, now: Time) -> Time {
+    fn known_end(&self, open: &OpenAsyncSpan, now: Time) -> Time {
         self.losses
             .get(open.losses_before)
             .map_or(now, |loss| now.min(*loss))
     }
 
-    fn write(&mut self, id: u64, open: &Open, end: Time, ending: Ending, writer: &mut Writer) {
+    fn write(
+        &mut self,
+        id: u64,
+        open: &OpenAsyncSpan,
+        end: Time,
+        ending: Ending,
+        writer: &mut Writer,
+    ) {
         self.shown_is_stale |= self.shown.remove(&id);
         let detail = match open.text.as_str() {
             "" => NameId::NONE,
@@ -239,7 +246,7 @@ impl AsyncSpans {
     }
 }
 
-impl Open {
+impl OpenAsyncSpan {
     fn call(&self, id: u64, end: Time, ending: Ending) -> Call {
         let (start, name, source) = (self.start, self.name, CallSource::Async);
         Call {

@@ -17,7 +17,7 @@ use orbit_shared_mem::scopes::{GOOGLE_TABLES_VARIABLE, LIBRARY_VARIABLE, google_
 use orbit_symbols::{Access, MapEntry};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::marks::Marks;
+use super::marks::InstrumentationMarks;
 use crate::hooks::{self, inject};
 use crate::{Context, Target};
 
@@ -39,7 +39,7 @@ pub fn prepare_launch(command: &mut Command, library: &Path) {
             let file = image.file()?;
             Some(google_entry(
                 &google_table_prefix(&file.metadata().ok()?),
-                Marks::read(file)?.google?,
+                InstrumentationMarks::read(file)?.google?,
             ))
         });
     let entries: Vec<_> = entries.collect();
@@ -55,22 +55,22 @@ fn google_entry(prefix: &str, address: u64) -> String {
 
 /// Watches the recorded processes for modules that are not connected.
 #[derive(Default)]
-pub(crate) struct Connector {
-    processes: FxHashMap<u32, Watched>,
-    files: Files,
+pub(crate) struct ModuleConnector {
+    processes: FxHashMap<u32, ConnectedProcess>,
+    files: InstrumentedFiles,
     has_looked: bool,
 }
 
 #[derive(Default)]
-struct Files {
+struct InstrumentedFiles {
     /// By inode and path: those that use neither header.
     plain: FxHashSet<(u64, PathBuf)>,
     /// By [`google_table_prefix`], which tells a file from its next build.
-    marked: FxHashMap<String, Marks>,
+    marked: FxHashMap<String, InstrumentationMarks>,
 }
 
 #[derive(Default)]
-struct Watched {
+struct ConnectedProcess {
     code_size: Option<(u64, u64)>,
     look_again: Option<Instant>,
     /// Google's functions, by address and file, and whether they have been dealt with.
@@ -78,7 +78,7 @@ struct Watched {
     has_failed: bool,
 }
 
-impl Connector {
+impl ModuleConnector {
     pub(crate) fn update(&mut self, context: &Context, pids: &[u32]) {
         let is_attaching = !self.has_looked && matches!(context.target, Target::Running(_));
         self.has_looked = true;
@@ -90,7 +90,7 @@ impl Connector {
             }
             let calls = watched.needed_calls(pid, &mut self.files, is_attaching);
             match calls.and_then(|calls| make_calls(pid, &calls, context.instrument)) {
-                Ok(()) | Err(hooks::Error::Gone) => {}
+                Ok(()) | Err(hooks::HookError::Gone) => {}
                 Err(error) => {
                     watched.has_failed = true;
                     let message = format!(
@@ -105,7 +105,7 @@ impl Connector {
     }
 }
 
-fn make_calls(pid: u32, calls: &[(&CStr, u64)], library: &[u8]) -> Result<(), hooks::Error> {
+fn make_calls(pid: u32, calls: &[(&CStr, u64)], library: &[u8]) -> Result<(), hooks::HookError> {
     if calls.is_empty() {
         return Ok(());
     }
@@ -115,7 +115,7 @@ fn make_calls(pid: u32, calls: &[(&CStr, u64)], library: &[u8]) -> Result<(), ho
         .try_for_each(|(function, address)| library.call(function, &[*address]).map(drop))
 }
 
-impl Watched {
+impl ConnectedProcess {
     /// Reading a process's mappings can hold up its threads, and reading its status cannot.
     fn is_due(&mut self, pid: u32) -> bool {
         let status = ProcessDir::new(pid).status();
@@ -128,12 +128,12 @@ impl Watched {
     fn needed_calls(
         &mut self,
         pid: u32,
-        files: &mut Files,
+        files: &mut InstrumentedFiles,
         is_attaching: bool,
-    ) -> Result<Vec<(&'static CStr, u64)>, hooks::Error> {
+    ) -> Result<Vec<(&'static CStr, u64)>, hooks::HookError> {
         self.look_again = None;
-        let access = Access::of_process(pid).map_err(|_| hooks::Error::Gone)?;
-        let maps = access.maps().map_err(|_| hooks::Error::Gone)?;
+        let access = Access::of_process(pid).map_err(|_| hooks::HookError::Gone)?;
+        let maps = access.maps().map_err(|_| hooks::HookError::Gone)?;
         let (mut calls, mut google) = (Vec::new(), FxHashMap::default());
         for mapping in maps
             .iter()
@@ -149,7 +149,7 @@ impl Watched {
                 // If we may not read the process's memory, we may not attach to it either. That is
                 // no problem if it has loaded the back end by itself.
                 if links.is_none() && is_attaching && !has_back_end(&maps) {
-                    return Err(hooks::Error::Denied(pid));
+                    return Err(hooks::HookError::Denied(pid));
                 }
                 let unconnected = links
                     .into_iter()
@@ -230,9 +230,13 @@ fn has_back_end(maps: &[MapEntry]) -> bool {
     })
 }
 
-impl Files {
+impl InstrumentedFiles {
     /// Also returns the file's prefix and the module's load bias.
-    fn marks_of(&mut self, mapping: &MapEntry, access: &Access) -> Option<(Marks, String, u64)> {
+    fn marks_of(
+        &mut self,
+        mapping: &MapEntry,
+        access: &Access,
+    ) -> Option<(InstrumentationMarks, String, u64)> {
         let key = (mapping.inode, mapping.path.clone());
         if self.plain.contains(&key) {
             return None;
@@ -244,7 +248,7 @@ impl Files {
             .marked
             .get(&prefix)
             .cloned()
-            .or_else(|| Marks::read(file))
+            .or_else(|| InstrumentationMarks::read(file))
         else {
             self.plain.insert(key);
             return None;

@@ -2,27 +2,27 @@
 
 use orbit_capture::{CallSource, Counter, NameId, Time, TrackId, TrackKind, Value, Writer, limits};
 use orbit_shared_mem::now_ns;
-use orbit_shared_mem::scopes::{self as records, Gap, Identified};
-use orbit_shared_mem::{Malformed, Record};
+use orbit_shared_mem::scopes::{self as records, ScopeGap, TimedId};
+use orbit_shared_mem::{MalformedRecord, RingRecord};
 use rustc_hash::FxHashMap;
 
-use super::async_spans::{AsyncSpans, Change};
+use super::async_spans::{AsyncChange, AsyncSpans};
 use super::color::rgba;
 use crate::Context;
-use crate::calls::Thread;
-use crate::calls::{Ending, Span};
-use crate::ring_decoder::{Decoder, Output};
+use crate::calls::GameThread;
+use crate::calls::{CallEnd, CallInfo};
+use crate::ring_decoder::{DecoderOutput, RingDecoder};
 
 /// A game that makes up new names all the time must not fill the caches for ever.
 const MAX_CACHED_BYTES: usize = 16 << 20;
 /// A record is read soon after it is written, unless the recorder is stopped for longer than this.
 const MAX_AGE_NS: u64 = 24 * 3600 * 1_000_000_000;
 
-pub(crate) fn decoder(context: &Context, pid: u32) -> Box<dyn Decoder> {
-    Box::new(Scopes {
+pub(crate) fn decoder(context: &Context, pid: u32) -> Box<dyn RingDecoder> {
+    Box::new(ScopeDecoder {
         pid,
-        names: Cache::default(),
-        counters: Cache::default(),
+        names: TextIdCache::default(),
+        counters: TextIdCache::default(),
         async_spans: AsyncSpans::new(pid),
         last_times: FxHashMap::default(),
         latest: None,
@@ -32,13 +32,13 @@ pub(crate) fn decoder(context: &Context, pid: u32) -> Box<dyn Decoder> {
 
 /// Remembers ids by the bytes and colour that the game sent, which spares decoding them again.
 #[derive(Default)]
-struct Cache<Id> {
+struct TextIdCache<Id> {
     plain: FxHashMap<Box<[u8]>, Id>,
     colored: FxHashMap<u32, FxHashMap<Box<[u8]>, Id>>,
     bytes: usize,
 }
 
-impl<Id: Copy + Default> Cache<Id> {
+impl<Id: Copy + Default> TextIdCache<Id> {
     #[inline]
     fn get(
         &mut self,
@@ -65,18 +65,18 @@ impl<Id: Copy + Default> Cache<Id> {
     }
 }
 
-struct Scopes {
+struct ScopeDecoder {
     pid: u32,
-    names: Cache<NameId>,
-    counters: Cache<TrackId>,
+    names: TextIdCache<NameId>,
+    counters: TextIdCache<TrackId>,
     async_spans: AsyncSpans,
     /// When each thread last started or stopped a scope. The busy thread's is in `latest`.
-    last_times: FxHashMap<Thread, Time>,
-    latest: Option<(Thread, Time)>,
-    hooks: Box<dyn Decoder>,
+    last_times: FxHashMap<GameThread, Time>,
+    latest: Option<(GameThread, Time)>,
+    hooks: Box<dyn RingDecoder>,
 }
 
-impl Scopes {
+impl ScopeDecoder {
     #[inline]
     fn name(&mut self, text: &[u8], color: u32, writer: &mut Writer) -> NameId {
         self.names
@@ -84,7 +84,7 @@ impl Scopes {
     }
 
     #[inline]
-    fn step_time(&mut self, thread: Thread, ticks: u64, out: &Output) -> Time {
+    fn step_time(&mut self, thread: GameThread, ticks: u64, out: &DecoderOutput) -> Time {
         let time = out.ns_from_ticks(ticks);
         if let Some((other, time)) = self
             .latest
@@ -98,7 +98,7 @@ impl Scopes {
 
     /// The ring was full, and the game has counted the scopes that it closed and opened meanwhile.
     /// This replays those, so that later stops end the right scopes.
-    fn bridge(&mut self, thread: Thread, gap: Gap, out: &mut Output) {
+    fn bridge(&mut self, thread: GameThread, gap: ScopeGap, out: &mut DecoderOutput) {
         self.last_times.extend(self.latest.take());
         let time = self
             .last_times
@@ -108,49 +108,49 @@ impl Scopes {
         let at_most = |count: u32| 0..count.min(limits::DEPTH.into());
         for _ in at_most(gap.closed) {
             out.calls
-                .end_with(thread, CallSource::Scope, time, Ending::Unknown);
+                .end_with(thread, CallSource::Scope, time, CallEnd::Unknown);
         }
         for _ in at_most(gap.opened) {
             out.calls
-                .begin(thread, Span::new(CallSource::Scope, NameId::NONE), time);
+                .begin(thread, CallInfo::new(CallSource::Scope, NameId::NONE), time);
         }
     }
 
     #[inline(never)]
     fn record_rare(
         &mut self,
-        thread: Thread,
-        record: Record<'_>,
-        out: &mut Output,
-    ) -> Result<(), Malformed> {
+        thread: GameThread,
+        record: RingRecord<'_>,
+        out: &mut DecoderOutput,
+    ) -> Result<(), MalformedRecord> {
         if record.kind == records::GAP {
             self.bridge(thread, record.parse()?.0, out);
             return Ok(());
         }
-        let (Identified { ticks, id }, text) = record.parse()?;
+        let (TimedId { ticks, id }, text) = record.parse()?;
         let time = out.ns_from_ticks(ticks);
         // Reading the clock again is for the few records that were written during this round.
         if time.saturating_add(MAX_AGE_NS) < out.watermark
             || (time > out.watermark && time > now_ns() + 100_000)
         {
-            return Err(Malformed);
+            return Err(MalformedRecord);
         }
         let change = match record.kind {
             records::START_ASYNC => {
                 let name = self.name(text, record.tag, out.writer);
                 let track = self.async_spans.track(name, text, out.writer);
-                Change::Start { name, track }
+                AsyncChange::Start { name, track }
             }
-            records::STOP_ASYNC => Change::Stop,
+            records::STOP_ASYNC => AsyncChange::Stop,
             records::ASYNC_STRING => {
-                Change::Describe(String::from_utf8_lossy(text).into(), record.tag)
+                AsyncChange::Describe(String::from_utf8_lossy(text).into(), record.tag)
             }
             kind => {
                 let value = match kind {
                     records::VALUE_SIGNED => Value::Signed(id as i64),
                     records::VALUE_UNSIGNED => Value::Unsigned(id),
                     records::VALUE_REAL => Value::Float(f64::from_bits(id)),
-                    _ => return Err(Malformed),
+                    _ => return Err(MalformedRecord),
                 };
                 // A graph is identified by its name alone, and keeps the colour of its first value.
                 let track = self.counters.get(text, 0, |name, _| {
@@ -167,13 +167,13 @@ impl Scopes {
     }
 }
 
-impl Decoder for Scopes {
+impl RingDecoder for ScopeDecoder {
     fn record(
         &mut self,
-        thread: Thread,
-        record: Record<'_>,
-        out: &mut Output,
-    ) -> Result<(), Malformed> {
+        thread: GameThread,
+        record: RingRecord<'_>,
+        out: &mut DecoderOutput,
+    ) -> Result<(), MalformedRecord> {
         let (ticks, link, text) = match record.kind {
             records::STOP => {
                 let time = self.step_time(thread, record.parse()?.0, out);
@@ -183,30 +183,30 @@ impl Decoder for Scopes {
             records::START => record.parse().map(|(ticks, text)| (ticks, 0, text))?,
             records::START_IN_GROUP => record
                 .parse()
-                .map(|(Identified { ticks, id }, text)| (ticks, id, text))?,
+                .map(|(TimedId { ticks, id }, text)| (ticks, id, text))?,
             records::KIND_LIMIT.. => return self.hooks.record(thread, record, out),
             _ => return self.record_rare(thread, record, out),
         };
-        let span = Span {
+        let span = CallInfo {
             link,
-            ..Span::new(CallSource::Scope, self.name(text, record.tag, out.writer))
+            ..CallInfo::new(CallSource::Scope, self.name(text, record.tag, out.writer))
         };
         let time = self.step_time(thread, ticks, out);
         out.calls.begin(thread, span, time);
         Ok(())
     }
 
-    fn lost(&mut self, thread: Thread, out: &mut Output) {
+    fn lost(&mut self, thread: GameThread, out: &mut DecoderOutput) {
         self.async_spans.doubt_open_spans();
         self.hooks.lost(thread, out);
     }
 
-    fn flush(&mut self, out: &mut Output) {
+    fn flush(&mut self, out: &mut DecoderOutput) {
         self.async_spans.advance(out.watermark, out.writer);
         self.hooks.flush(out);
     }
 
-    fn finish(&mut self, out: &mut Output) {
+    fn finish(&mut self, out: &mut DecoderOutput) {
         self.async_spans.finish(out.watermark, out.writer);
         self.hooks.finish(out);
     }

@@ -13,14 +13,14 @@ const MAX_TABLE_BYTES: u64 = 1 << 30;
 
 /// In file addresses.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Marks {
+pub(super) struct InstrumentationMarks {
     /// The section that holds our header's links.
     pub links: Option<Range<u64>>,
     /// The function that returns the table of Google's header.
     pub google: Option<u64>,
 }
 
-impl Marks {
+impl InstrumentationMarks {
     /// None for a module with neither, and for any file but a 64-bit ELF.
     pub(super) fn read(file: &File) -> Option<Self> {
         let data = &ReadCache::new(file);

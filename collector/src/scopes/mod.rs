@@ -6,6 +6,6 @@ mod connect;
 mod decoder;
 mod marks;
 
-pub(crate) use connect::Connector;
+pub(crate) use connect::ModuleConnector;
 pub use connect::prepare_launch;
 pub(crate) use decoder::decoder;

@@ -1,45 +1,45 @@
 //! The Vulkan calls of the game's threads.
 
 use orbit_capture::{CallSource, NameId, Writer};
-use orbit_shared_mem::Malformed;
-use orbit_shared_mem::vulkan::{Call, Function};
+use orbit_shared_mem::MalformedRecord;
+use orbit_shared_mem::vulkan::{CallRecord, VulkanFunction};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::game::Game;
-use crate::calls::Span;
-use crate::calls::Thread;
-use crate::ring_decoder::Output;
+use super::game::LayerProcess;
+use crate::calls::CallInfo;
+use crate::calls::GameThread;
+use crate::ring_decoder::DecoderOutput;
 
 const MAX_CACHED: usize = 1 << 12;
 
 #[derive(Default)]
-pub(super) struct Calls {
+pub(super) struct VulkanCalls {
     /// The name and the detail for a function and an amount.
-    texts: FxHashMap<(Function, u64), (NameId, NameId)>,
+    texts: FxHashMap<(VulkanFunction, u64), (NameId, NameId)>,
     /// The threads that are inside a call.
-    inside: FxHashSet<Thread>,
+    inside: FxHashSet<GameThread>,
 }
 
-impl Calls {
+impl VulkanCalls {
     pub(super) fn add(
         &mut self,
-        thread: Thread,
-        call: &Call,
+        thread: GameThread,
+        call: &CallRecord,
         entered: bool,
-        game: &mut Game,
-        out: &mut Output,
-    ) -> Result<(), Malformed> {
-        let function = Function::from_number(call.function).ok_or(Malformed)?;
+        game: &mut LayerProcess,
+        out: &mut DecoderOutput,
+    ) -> Result<(), MalformedRecord> {
+        let function = VulkanFunction::from_number(call.function).ok_or(MalformedRecord)?;
         game.check(
             call.start_ns,
             if entered { call.start_ns } else { call.end_ns },
         )?;
         let (name, detail) = self.texts(function, call.amount, out.writer);
-        let span = Span {
+        let span = CallInfo {
             link: game.link(call.submit),
             detail,
             result: (!entered).then_some(i64::from(call.result) as u64),
-            ..Span::new(CallSource::Vulkan, name)
+            ..CallInfo::new(CallSource::Vulkan, name)
         };
         if entered {
             // The last call never returned: the thread left it by a jump, or its id is reused.
@@ -55,11 +55,16 @@ impl Calls {
         Ok(())
     }
 
-    pub(super) fn forget(&mut self, thread: Thread) {
+    pub(super) fn forget(&mut self, thread: GameThread) {
         self.inside.remove(&thread);
     }
 
-    fn texts(&mut self, function: Function, amount: u64, writer: &mut Writer) -> (NameId, NameId) {
+    fn texts(
+        &mut self,
+        function: VulkanFunction,
+        amount: u64,
+        writer: &mut Writer,
+    ) -> (NameId, NameId) {
         if self.texts.len() == MAX_CACHED {
             self.texts.clear();
         }
@@ -70,8 +75,8 @@ impl Calls {
     }
 }
 
-fn detail(function: Function, amount: u64) -> String {
-    use Function::*;
+fn detail(function: VulkanFunction, amount: u64) -> String {
+    use VulkanFunction::*;
     let (one, several) = match function {
         _ if amount == 0 => return String::new(),
         AllocateMemory | FreeMemory | MapMemory | MapMemory2 | CreateShaderModule

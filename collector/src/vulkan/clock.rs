@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use orbit_capture::Time;
-use orbit_shared_mem::vulkan::{Calibration, Work};
+use orbit_shared_mem::vulkan::{Calibration, GpuWorkHeader};
 
 /// The rate is the median of this many intervals, so a counter that jumps does not disturb it.
 const RATES: usize = 9;
@@ -19,7 +19,7 @@ const WORST_DRIFT: f64 = 2e-3;
 const SLACK_NS: f64 = 100_000.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Basis {
+pub(super) enum ClockBasis {
     Calibrated,
     Uncalibrated,
     /// The driver's calibration would put the work before its submit, or after it was seen to be
@@ -28,9 +28,9 @@ pub(super) enum Basis {
 }
 
 /// The conversion for one submit.
-pub(super) struct Placement {
-    pub(super) basis: Basis,
-    counter: Counter,
+pub(super) struct TickConversion {
+    pub(super) basis: ClockBasis,
+    counter: GpuCounter,
     first_tick: u64,
     start: Time,
     window_ns: u64,
@@ -38,12 +38,12 @@ pub(super) struct Placement {
 }
 
 #[derive(Clone, Copy)]
-struct Counter {
+struct GpuCounter {
     valid_bits: u32,
     ns_per_tick: f64,
 }
 
-impl Counter {
+impl GpuCounter {
     /// The shorter way from one reading to another, across a wrap if need be.
     fn ticks_between(self, from: u64, to: u64) -> f64 {
         let unused = u64::BITS - self.valid_bits;
@@ -61,7 +61,7 @@ impl Counter {
     }
 }
 
-impl Placement {
+impl TickConversion {
     /// Nanoseconds since the submit's first tick, if the window has room for them.
     fn offset(&self, tick: u64) -> Option<u64> {
         let ns = self.counter.ns_between(self.first_tick, tick, -SLACK_NS);
@@ -75,7 +75,7 @@ impl Placement {
 }
 
 #[derive(Default)]
-pub(super) struct Clock {
+pub(super) struct QueueClock {
     best: Option<Calibration>,
     latest: Option<Calibration>,
     rates: VecDeque<f64>,
@@ -87,16 +87,16 @@ fn since(earlier: Time, later: Time) -> f64 {
     later.wrapping_sub(earlier) as i64 as f64
 }
 
-impl Clock {
+impl QueueClock {
     /// `ticks` are all of the submit's, among them `first_tick`. Gives `None` for a counter that
     /// cannot exist.
     pub(super) fn place(
         &mut self,
-        work: &Work,
+        work: &GpuWorkHeader,
         first_tick: u64,
         ticks: impl Iterator<Item = u64>,
-    ) -> Option<Placement> {
-        let nominal = Counter {
+    ) -> Option<TickConversion> {
+        let nominal = GpuCounter {
             valid_bits: work.valid_bits,
             ns_per_tick: work.ns_per_tick.into(),
         };
@@ -106,9 +106,9 @@ impl Clock {
             return None;
         }
         self.follow(work.calibration, nominal);
-        let mut placement = Placement {
-            basis: Basis::Uncalibrated,
-            counter: Counter {
+        let mut placement = TickConversion {
+            basis: ClockBasis::Uncalibrated,
+            counter: GpuCounter {
                 ns_per_tick: self.rate().unwrap_or(nominal.ns_per_tick),
                 ..nominal
             },
@@ -144,21 +144,21 @@ impl Clock {
                 .and_then(|anchor| Some(delay(anchor, 0.0)? - lean(anchor)))
         };
         let (basis, delay) = match calibrated {
-            Some(Some(delay)) => (Basis::Calibrated, delay),
-            Some(None) => (Basis::Contradicted, estimated().unwrap_or(0.0)),
-            None => (Basis::Uncalibrated, estimated().unwrap_or(0.0)),
+            Some(Some(delay)) => (ClockBasis::Calibrated, delay),
+            Some(None) => (ClockBasis::Contradicted, estimated().unwrap_or(0.0)),
+            None => (ClockBasis::Uncalibrated, estimated().unwrap_or(0.0)),
         };
         placement.basis = basis;
         placement.start += delay.clamp(0.0, longest_delay).round() as u64;
         self.anchor = Some((first_tick, placement.start));
-        if basis == Basis::Contradicted {
+        if basis == ClockBasis::Contradicted {
             // The counter may have jumped, so even a poor new reading is better.
             self.best = self.latest;
         }
         Some(placement)
     }
 
-    fn follow(&mut self, new: Calibration, nominal: Counter) {
+    fn follow(&mut self, new: Calibration, nominal: GpuCounter) {
         if new.time_ns == 0 || self.latest.replace(new) == Some(new) {
             return;
         }
@@ -202,21 +202,21 @@ mod tests {
 
     /// A GPU whose counter is known exactly.
     #[derive(Clone, Copy)]
-    struct Gpu {
+    struct ModelGpu {
         valid_bits: u32,
         stated_period: f32,
         true_period: f64,
         origin: u64,
     }
 
-    const PLAIN: Gpu = Gpu {
+    const PLAIN: ModelGpu = ModelGpu {
         valid_bits: 64,
         stated_period: 1.0,
         true_period: 1.0,
         origin: 1 << 60,
     };
 
-    impl Gpu {
+    impl ModelGpu {
         fn tick(self, time: Time) -> u64 {
             let ticks = self
                 .origin
@@ -236,19 +236,19 @@ mod tests {
         /// far off its start and its duration are.
         fn run(
             self,
-            clock: &mut Clock,
+            clock: &mut QueueClock,
             submit_ns: Time,
             delay: u64,
             calibration: Calibration,
-        ) -> (Basis, u64, u64) {
+        ) -> (ClockBasis, u64, u64) {
             let (start, end) = (submit_ns + delay, submit_ns + delay + 5 * MS);
-            let work = Work {
+            let work = GpuWorkHeader {
                 submit_ns,
                 seen_ns: end + 9 * MS,
                 calibration,
                 ns_per_tick: self.stated_period,
                 valid_bits: self.valid_bits,
-                ..Work::default()
+                ..GpuWorkHeader::default()
             };
             let ticks = [self.tick(start), self.tick(end)];
             let placement = clock.place(&work, ticks[0], ticks.into_iter()).unwrap();
@@ -266,7 +266,7 @@ mod tests {
         (0..6000).map(|frame| (frame, 1000 * MS + frame * 16 * MS))
     }
 
-    fn last_calibration(gpu: Gpu, now: Time) -> Calibration {
+    fn last_calibration(gpu: ModelGpu, now: Time) -> Calibration {
         gpu.calibration(now - now % (100 * MS))
     }
 
@@ -274,37 +274,37 @@ mod tests {
     fn drift_odd_periods_and_wraps_are_followed() {
         let gpus = [
             PLAIN,
-            Gpu {
+            ModelGpu {
                 true_period: 1.0005,
                 ..PLAIN
             },
-            Gpu {
+            ModelGpu {
                 origin: u64::MAX - 5000 * MS,
                 ..PLAIN
             },
-            Gpu {
+            ModelGpu {
                 valid_bits: 36,
                 stated_period: 52.0,
                 true_period: 52.083,
                 origin: (1 << 36) - 100 * MS,
             },
-            Gpu {
+            ModelGpu {
                 valid_bits: 32,
                 stated_period: 10.019,
                 true_period: 10.019,
                 origin: 7,
             },
-            Gpu {
+            ModelGpu {
                 valid_bits: 32,
                 ..PLAIN
             },
         ];
         for gpu in gpus {
-            let mut clock = Clock::default();
+            let mut clock = QueueClock::default();
             for (frame, now) in frames() {
                 let (basis, start, duration) =
                     gpu.run(&mut clock, now, 2 * MS, last_calibration(gpu, now));
-                assert_eq!(basis, Basis::Calibrated);
+                assert_eq!(basis, ClockBasis::Calibrated);
                 let allowed = if frame < 30 { 200_000 } else { 200 };
                 assert!(
                     start < allowed && duration < allowed,
@@ -316,24 +316,24 @@ mod tests {
 
     #[test]
     fn work_that_waits_through_most_of_a_wrap_is_placed_in_its_window() {
-        let gpu = Gpu {
+        let gpu = ModelGpu {
             valid_bits: 32,
             ..PLAIN
         };
         let outcome = gpu.run(
-            &mut Clock::default(),
+            &mut QueueClock::default(),
             1000 * MS,
             4000 * MS,
             gpu.calibration(8000 * MS),
         );
-        assert_eq!(outcome, (Basis::Calibrated, 0, 0));
+        assert_eq!(outcome, (ClockBasis::Calibrated, 0, 0));
     }
 
     #[test]
     fn a_counter_that_jumps_keeps_its_rate() {
-        let mut clock = Clock::default();
+        let mut clock = QueueClock::default();
         for (frame, now) in frames() {
-            let gpu = Gpu {
+            let gpu = ModelGpu {
                 origin: if frame < 3000 { 0 } else { 3 * MS },
                 ..PLAIN
             };
@@ -344,7 +344,7 @@ mod tests {
 
     #[test]
     fn a_precise_calibration_outlives_poor_ones() {
-        let mut clock = Clock::default();
+        let mut clock = QueueClock::default();
         for (frame, now) in frames().take(500) {
             let mut calibration = last_calibration(PLAIN, now);
             if frame > 0 {
@@ -352,14 +352,14 @@ mod tests {
             }
             assert_eq!(
                 PLAIN.run(&mut clock, now, 2 * MS, calibration),
-                (Basis::Calibrated, 0, 0)
+                (ClockBasis::Calibrated, 0, 0)
             );
         }
     }
 
     #[test]
     fn without_a_usable_calibration_the_window_gives_an_estimate() {
-        let shifted = |shift: u64| Gpu {
+        let shifted = |shift: u64| ModelGpu {
             origin: PLAIN.origin.wrapping_add(shift),
             ..PLAIN
         };
@@ -370,11 +370,11 @@ mod tests {
         ];
         for (reading, true_period) in readings.into_iter().zip([1.00005, 0.99995, 1.0]) {
             let (gpu, mut clock) = (
-                Gpu {
+                ModelGpu {
                     true_period,
                     ..PLAIN
                 },
-                Clock::default(),
+                QueueClock::default(),
             );
             for (frame, now) in frames() {
                 // Every tenth submit finds the GPU idle.
@@ -385,7 +385,7 @@ mod tests {
                 let (basis, start, duration) = gpu.run(&mut clock, now, delay, calibration);
                 assert_eq!(
                     basis,
-                    reading.map_or(Basis::Uncalibrated, |_| Basis::Contradicted)
+                    reading.map_or(ClockBasis::Uncalibrated, |_| ClockBasis::Contradicted)
                 );
                 assert!(
                     duration < 1000 && (frame < 10 || start < 100_000),
@@ -397,15 +397,15 @@ mod tests {
 
     #[test]
     fn a_tick_outside_the_window_has_no_time() {
-        let work = Work {
+        let work = GpuWorkHeader {
             submit_ns: MS,
             seen_ns: 3 * MS,
             ns_per_tick: 1.0,
             valid_bits: 64,
-            ..Work::default()
+            ..GpuWorkHeader::default()
         };
         let ticks = [50 * MS, 51 * MS, 0, 60 * MS];
-        let placement = Clock::default()
+        let placement = QueueClock::default()
             .place(&work, ticks[0], ticks.into_iter())
             .unwrap();
         assert_eq!(

@@ -1,24 +1,24 @@
 //! What all parts of the decoder know of the process that wrote the ring.
 
 use orbit_capture::Time;
-use orbit_shared_mem::{Malformed, now_ns};
+use orbit_shared_mem::{MalformedRecord, now_ns};
 
-use super::names::Names;
+use super::names::LabelNames;
 
 /// The layer's submit ids fit in this many bits; those above tell rings apart.
 const SUBMIT_BITS: u32 = 40;
 
-pub(super) struct Game {
+pub(super) struct LayerProcess {
     pub pid: u32,
     pub marker_depth: Option<u32>,
-    pub names: Names,
+    pub names: LabelNames,
     pub ring_number: u64,
     /// The latest reading of the clock. A record with a later time makes us read it again, and is
     /// malformed if it is still in the future.
     pub horizon: Time,
 }
 
-impl Game {
+impl LayerProcess {
     /// A submit's id in the capture.
     pub(super) fn link(&self, submit: u64) -> u64 {
         match submit % (1 << SUBMIT_BITS) {
@@ -28,12 +28,12 @@ impl Game {
     }
 
     /// Accepts a span that could have been measured by now.
-    pub(super) fn check(&mut self, start: Time, end: Time) -> Result<(), Malformed> {
+    pub(super) fn check(&mut self, start: Time, end: Time) -> Result<(), MalformedRecord> {
         if end > self.horizon {
             self.horizon = now_ns();
         }
         (0 < start && start <= end && end <= self.horizon)
             .then_some(())
-            .ok_or(Malformed)
+            .ok_or(MalformedRecord)
     }
 }

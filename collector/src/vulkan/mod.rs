@@ -18,43 +18,43 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use orbit_capture::{CallSource, Counter, Instant, Time, TrackId, TrackKind, Value, Writer};
 use orbit_shared_mem::now_ns;
 use orbit_shared_mem::vulkan::{self as records, kind, read_text};
-use orbit_shared_mem::{Malformed, Record};
+use orbit_shared_mem::{MalformedRecord, RingRecord};
 use rustc_hash::FxHashMap;
 
-use self::game::Game;
-use self::names::Names;
-use self::queue::Queue;
+use self::game::LayerProcess;
+use self::names::LabelNames;
+use self::queue::QueueDecoder;
 use crate::Context;
-use crate::calls::Thread;
-use crate::ring_decoder::{Decoder, Output};
+use crate::calls::GameThread;
+use crate::ring_decoder::{DecoderOutput, RingDecoder};
 
 /// The name under which notices and losses appear.
 const SOURCE: &str = "layer";
 /// Queues come and go with devices. Beyond this many, the oldest is forgotten.
 const MAX_QUEUES: usize = 256;
 
-pub(crate) fn decoder(context: &Context, pid: u32) -> Box<dyn Decoder> {
-    Box::new(Vulkan::new(pid, context.options.marker_depth))
+pub(crate) fn decoder(context: &Context, pid: u32) -> Box<dyn RingDecoder> {
+    Box::new(VulkanDecoder::new(pid, context.options.marker_depth))
 }
 
-struct Vulkan {
-    game: Game,
-    calls: calls::Calls,
+struct VulkanDecoder {
+    game: LayerProcess,
+    calls: calls::VulkanCalls,
     presents: presents::Presents,
-    inbox: inbox::Inbox,
-    queues: FxHashMap<u32, Queue>,
+    inbox: inbox::MessageAssembler,
+    queues: FxHashMap<u32, QueueDecoder>,
     /// For device-local and for host memory, once the game has used any.
     memory_tracks: [Option<TrackId>; 2],
 }
 
-impl Vulkan {
+impl VulkanDecoder {
     fn new(pid: u32, marker_depth: Option<u32>) -> Self {
         static RINGS: AtomicU64 = AtomicU64::new(0);
         Self {
-            game: Game {
+            game: LayerProcess {
                 pid,
                 marker_depth,
-                names: Names::default(),
+                names: LabelNames::default(),
                 ring_number: RINGS.fetch_add(1, Ordering::Relaxed),
                 horizon: 0,
             },
@@ -66,22 +66,25 @@ impl Vulkan {
         }
     }
 
-    fn queue(&mut self, id: u32) -> (&mut Queue, &mut Game) {
+    fn queue(&mut self, id: u32) -> (&mut QueueDecoder, &mut LayerProcess) {
         if self.queues.len() >= MAX_QUEUES && !self.queues.contains_key(&id) {
             let oldest = self.queues.keys().copied().min();
             self.queues.retain(|&id, _| Some(id) != oldest);
         }
-        let queue = self.queues.entry(id).or_insert_with(|| Queue::new(id));
+        let queue = self
+            .queues
+            .entry(id)
+            .or_insert_with(|| QueueDecoder::new(id));
         (queue, &mut self.game)
     }
 
     fn call(
         &mut self,
-        thread: Thread,
-        record: Record<'_>,
-        out: &mut Output,
-    ) -> Result<(), Malformed> {
-        let (call, _) = record.parse::<records::Call>()?;
+        thread: GameThread,
+        record: RingRecord<'_>,
+        out: &mut DecoderOutput,
+    ) -> Result<(), MalformedRecord> {
+        let (call, _) = record.parse::<records::CallRecord>()?;
         let entered = record.kind == kind::CALL_ENTERED;
         self.calls
             .add(thread, &call, entered, &mut self.game, out)?;
@@ -96,7 +99,11 @@ impl Vulkan {
         Ok(())
     }
 
-    fn memory(&mut self, memory: records::Memory, writer: &mut Writer) -> Result<(), Malformed> {
+    fn memory(
+        &mut self,
+        memory: records::MemoryRecord,
+        writer: &mut Writer,
+    ) -> Result<(), MalformedRecord> {
         let time = memory.time_ns;
         self.game.check(time, time)?;
         let series = [
@@ -116,7 +123,7 @@ impl Vulkan {
         Ok(())
     }
 
-    fn device_lost(&mut self, time: Time, writer: &mut Writer) -> Result<(), Malformed> {
+    fn device_lost(&mut self, time: Time, writer: &mut Writer) -> Result<(), MalformedRecord> {
         self.game.check(time, time)?;
         let track = writer.track(TrackKind::Instants, self.game.pid, 0, "Vulkan");
         let name = writer.name("device lost");
@@ -146,12 +153,12 @@ impl Vulkan {
     }
 }
 
-fn device(record: Record<'_>, writer: &mut Writer) -> Result<(), Malformed> {
-    let (device, mut texts) = record.parse::<records::Device>()?;
+fn device(record: RingRecord<'_>, writer: &mut Writer) -> Result<(), MalformedRecord> {
+    let (device, mut texts) = record.parse::<records::DeviceRecord>()?;
     for key in ["gpu", "driver"] {
         writer.fact(
             key,
-            &String::from_utf8_lossy(read_text(&mut texts).ok_or(Malformed)?),
+            &String::from_utf8_lossy(read_text(&mut texts).ok_or(MalformedRecord)?),
         );
     }
     let version = device.api_version;
@@ -160,13 +167,13 @@ fn device(record: Record<'_>, writer: &mut Writer) -> Result<(), Malformed> {
     Ok(())
 }
 
-impl Decoder for Vulkan {
+impl RingDecoder for VulkanDecoder {
     fn record(
         &mut self,
-        thread: Thread,
-        record: Record<'_>,
-        out: &mut Output,
-    ) -> Result<(), Malformed> {
+        thread: GameThread,
+        record: RingRecord<'_>,
+        out: &mut DecoderOutput,
+    ) -> Result<(), MalformedRecord> {
         match record.kind {
             kind::CALL_ENTERED | kind::CALL => self.call(thread, record, out),
             kind::PRESENT => self
@@ -184,29 +191,29 @@ impl Decoder for Vulkan {
                 notices::fault(&String::from_utf8_lossy(reason), out.writer);
                 Ok(())
             }
-            _ => Err(Malformed),
+            _ => Err(MalformedRecord),
         }
     }
 
-    fn lost(&mut self, thread: Thread, out: &mut Output) {
+    fn lost(&mut self, thread: GameThread, out: &mut DecoderOutput) {
         out.calls.abandon(thread, CallSource::Vulkan);
         self.calls.forget(thread);
         self.inbox.forget(thread.tid);
         self.presents.note_loss(now_ns());
     }
 
-    fn flush(&mut self, out: &mut Output) {
+    fn flush(&mut self, out: &mut DecoderOutput) {
         self.settle(out.writer);
     }
 
-    fn finish(&mut self, out: &mut Output) {
+    fn finish(&mut self, out: &mut DecoderOutput) {
         // Twice, because each call writes only what the call before it has seen.
         self.settle(out.writer);
         self.settle(out.writer);
         // Submits whose results never came are written as untimed, up to the end of the last frame
         // that has any results. Otherwise that frame would show only part of its GPU work, and look
         // fast. Later frames have none, which plainly reads as unknown.
-        let latest = self.queues.values().map(Queue::latest_submit).max();
+        let latest = self.queues.values().map(QueueDecoder::latest_submit).max();
         let until = self.presents.next_after(latest.unwrap_or(0));
         for queue in self.queues.values_mut() {
             queue.give_up_before(until.unwrap_or(0), &mut self.game, out.writer);

@@ -8,13 +8,13 @@ const MAX_CACHED: usize = 1 << 16;
 const NO_COLOR: [u8; 4] = [0; 4];
 
 #[derive(Default)]
-pub(super) struct Names {
+pub(super) struct LabelNames {
     /// By colour and text.
     ids: FxHashMap<Box<[u8]>, NameId>,
     key: Vec<u8>,
 }
 
-impl Names {
+impl LabelNames {
     /// `fallback` stands in for an empty text.
     pub(super) fn plain(&mut self, text: &[u8], fallback: &str, writer: &mut Writer) -> NameId {
         self.colored(

@@ -3,27 +3,27 @@
 use std::collections::VecDeque;
 
 use orbit_capture::{FrameSource, Present, Time, TrackId, Writer};
-use orbit_shared_mem::Malformed;
+use orbit_shared_mem::MalformedRecord;
 use orbit_shared_mem::vulkan as records;
 use rustc_hash::FxHashMap;
 
-use super::game::Game;
+use super::game::LayerProcess;
 
 /// More than the frames that a GPU can fall behind.
 const RECENT: usize = 256;
 const MAX_WINDOWS: usize = 4096;
 
-struct Window {
+struct PresentedWindow {
     track: TrackId,
-    last: records::Present,
+    last: records::PresentRecord,
 }
 
 #[derive(Default)]
 pub(super) struct Presents {
-    windows: FxHashMap<u64, Window>,
+    windows: FxHashMap<u64, PresentedWindow>,
     /// Presents and their threads. Any thread may present, so each waits a round in case an earlier
     /// one is still in another thread's lane.
-    waiting: Vec<(records::Present, u32)>,
+    waiting: Vec<(records::PresentRecord, u32)>,
     settled_until: Time,
     last_loss: Time,
     recent: VecDeque<Time>,
@@ -32,10 +32,10 @@ pub(super) struct Presents {
 impl Presents {
     pub(super) fn add(
         &mut self,
-        present: records::Present,
+        present: records::PresentRecord,
         tid: u32,
-        game: &mut Game,
-    ) -> Result<(), Malformed> {
+        game: &mut LayerProcess,
+    ) -> Result<(), MalformedRecord> {
         game.check(present.start_ns, present.end_ns)?;
         self.waiting.push((present, tid));
         Ok(())
@@ -54,7 +54,7 @@ impl Presents {
             .min()
     }
 
-    pub(super) fn settle(&mut self, game: &Game, writer: &mut Writer) {
+    pub(super) fn settle(&mut self, game: &LayerProcess, writer: &mut Writer) {
         let mut waiting = std::mem::take(&mut self.waiting);
         waiting.sort_by_key(|it| it.0.start_ns);
         let settled = waiting.partition_point(|it| it.0.start_ns <= self.settled_until);
@@ -65,9 +65,15 @@ impl Presents {
         self.waiting = waiting;
     }
 
-    fn write(&mut self, present: records::Present, tid: u32, game: &Game, writer: &mut Writer) {
+    fn write(
+        &mut self,
+        present: records::PresentRecord,
+        tid: u32,
+        game: &LayerProcess,
+        writer: &mut Writer,
+    ) {
         let (track, after_gap) = match self.windows.get_mut(&present.window) {
-            Some(Window { track, last }) => {
+            Some(PresentedWindow { track, last }) => {
                 let last = std::mem::replace(last, present);
                 if shape(&last) != shape(&present) {
                     describe(&present, writer);
@@ -97,7 +103,12 @@ impl Presents {
         self.recent.push_back(time);
     }
 
-    fn open(&mut self, present: records::Present, game: &Game, writer: &mut Writer) -> TrackId {
+    fn open(
+        &mut self,
+        present: records::PresentRecord,
+        game: &LayerProcess,
+        writer: &mut Writer,
+    ) -> TrackId {
         if self.windows.len() == MAX_WINDOWS {
             // The writer counts what is pushed there as lost.
             return TrackId::NONE;
@@ -111,7 +122,7 @@ impl Presents {
         let track = writer.frame_track(FrameSource::Vulkan, game.pid, id, &name);
         self.windows.insert(
             present.window,
-            Window {
+            PresentedWindow {
                 track,
                 last: present,
             },
@@ -121,11 +132,11 @@ impl Presents {
     }
 }
 
-fn shape(present: &records::Present) -> (u32, u32, i32) {
+fn shape(present: &records::PresentRecord) -> (u32, u32, i32) {
     (present.width, present.height, present.mode)
 }
 
-fn describe(present: &records::Present, writer: &mut Writer) {
+fn describe(present: &records::PresentRecord, writer: &mut Writer) {
     let mode = match present.mode {
         0 => "immediate",
         1 => "mailbox",

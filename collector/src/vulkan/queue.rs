@@ -3,40 +3,40 @@
 use std::collections::VecDeque;
 
 use orbit_capture::{GpuSpan, GpuSpanKind, Time, TrackKind, Writer};
-use orbit_shared_mem::Malformed;
-use orbit_shared_mem::vulkan::{Call, Work, read_text};
+use orbit_shared_mem::MalformedRecord;
+use orbit_shared_mem::vulkan::{CallRecord, GpuWorkHeader, read_text};
 use zerocopy::{FromBytes, U64, byteorder::NativeEndian};
 
-use super::clock::Clock;
-use super::game::Game;
-use super::inbox::Message;
-use super::script::{BUFFER_NAME, Open, Replay, Ticks, Tracks};
+use super::clock::QueueClock;
+use super::game::LayerProcess;
+use super::inbox::WorkMessage;
+use super::script::{BUFFER_NAME, OpenLabels, QueueTracks, SubmitReplay, SubmitTicks};
 
 /// More than the layer lets wait for the GPU.
 const MAX_EXPECTED: usize = 16 << 10;
 /// A submit whose message is missing gets at most this many untimed rows.
 const MAX_MISSING_ROWS: u64 = 256;
 
-struct Expected {
+struct AwaitedSubmit {
     submit: u64,
     time: Time,
     tid: u32,
     buffers: u64,
 }
 
-pub(super) struct Queue {
+pub(super) struct QueueDecoder {
     id: u32,
-    tracks: Option<Tracks>,
+    tracks: Option<QueueTracks>,
     name: Vec<u8>,
     next_sequence: u32,
     /// In the order of their ids.
-    expected: VecDeque<Expected>,
+    expected: VecDeque<AwaitedSubmit>,
     latest_submit: Time,
-    clock: Clock,
-    open: Open,
+    clock: QueueClock,
+    open: OpenLabels,
 }
 
-impl Queue {
+impl QueueDecoder {
     pub(super) fn new(id: u32) -> Self {
         Self {
             id,
@@ -45,8 +45,8 @@ impl Queue {
             next_sequence: 0,
             expected: VecDeque::new(),
             latest_submit: 0,
-            clock: Clock::default(),
-            open: Open::default(),
+            clock: QueueClock::default(),
+            open: OpenLabels::default(),
         }
     }
 
@@ -55,7 +55,13 @@ impl Queue {
         self.latest_submit
     }
 
-    pub(super) fn expect(&mut self, call: &Call, tid: u32, game: &mut Game, writer: &mut Writer) {
+    pub(super) fn expect(
+        &mut self,
+        call: &CallRecord,
+        tid: u32,
+        game: &mut LayerProcess,
+        writer: &mut Writer,
+    ) {
         if self.expected.len() == MAX_EXPECTED {
             self.give_up_first(game, writer);
         }
@@ -63,7 +69,7 @@ impl Queue {
         let (submit, time, buffers) = (call.submit, call.start_ns, call.amount);
         self.expected.insert(
             place,
-            Expected {
+            AwaitedSubmit {
                 submit,
                 time,
                 tid,
@@ -80,14 +86,19 @@ impl Queue {
     }
 
     /// Writes the submits made before `time` that have no message as untimed.
-    pub(super) fn give_up_before(&mut self, time: Time, game: &mut Game, writer: &mut Writer) {
+    pub(super) fn give_up_before(
+        &mut self,
+        time: Time,
+        game: &mut LayerProcess,
+        writer: &mut Writer,
+    ) {
         while self.expected.front().is_some_and(|it| it.time < time) {
             self.give_up_first(game, writer);
         }
     }
 
-    fn give_up_first(&mut self, game: &mut Game, writer: &mut Writer) {
-        let Some(Expected {
+    fn give_up_first(&mut self, game: &mut LayerProcess, writer: &mut Writer) {
+        let Some(AwaitedSubmit {
             submit,
             time,
             tid,
@@ -110,7 +121,7 @@ impl Queue {
         (0..buffers.min(MAX_MISSING_ROWS)).for_each(|_| writer.push(track, span));
     }
 
-    fn tracks(&mut self, game: &Game, writer: &mut Writer) -> Tracks {
+    fn tracks(&mut self, game: &LayerProcess, writer: &mut Writer) -> QueueTracks {
         *self.tracks.get_or_insert_with(|| {
             let name = if self.name.is_empty() {
                 "Queue".into()
@@ -118,7 +129,7 @@ impl Queue {
                 String::from_utf8_lossy(&self.name)
             };
             let mut track = |kind| writer.track(kind, game.pid, game.link(self.id.into()), &name);
-            Tracks {
+            QueueTracks {
                 buffers: track(TrackKind::GpuCommandBuffers),
                 markers: track(TrackKind::GpuMarkers),
             }
@@ -136,38 +147,41 @@ impl Queue {
 
     pub(super) fn decode(
         &mut self,
-        message: &Message,
-        game: &mut Game,
+        message: &WorkMessage,
+        game: &mut LayerProcess,
         writer: &mut Writer,
-    ) -> Result<(), Malformed> {
+    ) -> Result<(), MalformedRecord> {
         if message.sequence != self.next_sequence {
-            self.open = Open::default();
+            self.open = OpenLabels::default();
         }
         self.next_sequence = message.sequence.wrapping_add(1);
         let decoded = self.replay(&message.bytes, game, writer);
-        decoded.inspect_err(|_| self.open = Open::default())
+        decoded.inspect_err(|_| self.open = OpenLabels::default())
     }
 
     fn replay(
         &mut self,
         bytes: &[u8],
-        game: &mut Game,
+        game: &mut LayerProcess,
         writer: &mut Writer,
-    ) -> Result<(), Malformed> {
-        let (work, mut rest) = Work::read_from_prefix(bytes).map_err(|_| Malformed)?;
+    ) -> Result<(), MalformedRecord> {
+        let (work, mut rest) =
+            GpuWorkHeader::read_from_prefix(bytes).map_err(|_| MalformedRecord)?;
         game.check(work.submit_ns, work.seen_ns)?;
         let script = rest
             .split_off(..work.script_len as usize)
-            .ok_or(Malformed)?;
-        let mut texts = rest.split_off(..work.texts_len as usize).ok_or(Malformed)?;
-        let ticks = <[U64<NativeEndian>]>::ref_from_bytes(rest).map_err(|_| Malformed)?;
+            .ok_or(MalformedRecord)?;
+        let mut texts = rest
+            .split_off(..work.texts_len as usize)
+            .ok_or(MalformedRecord)?;
+        let ticks = <[U64<NativeEndian>]>::ref_from_bytes(rest).map_err(|_| MalformedRecord)?;
         let (stamps, brackets) = ticks
             .split_at_checked(work.stamps as usize)
-            .ok_or(Malformed)?;
+            .ok_or(MalformedRecord)?;
         if brackets.len() != work.brackets as usize {
-            return Err(Malformed);
+            return Err(MalformedRecord);
         }
-        self.rename(read_text(&mut texts).ok_or(Malformed)?, writer);
+        self.rename(read_text(&mut texts).ok_or(MalformedRecord)?, writer);
 
         while self
             .expected
@@ -184,10 +198,10 @@ impl Queue {
         let placement = brackets
             .first()
             .and_then(|first| self.clock.place(&work, first.get(), all));
-        let replay = Replay {
+        let replay = SubmitReplay {
             tracks: self.tracks(game, writer),
             tid: expected.map_or(0, |it| it.tid),
-            ticks: Ticks {
+            ticks: SubmitTicks {
                 stamps,
                 brackets,
                 placement,

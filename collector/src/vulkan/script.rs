@@ -3,12 +3,12 @@
 use orbit_capture::{
     GpuSpan, GpuSpanKind as Kind, NameId, Precision, Time, TrackId, Writer, limits,
 };
-use orbit_shared_mem::Malformed;
-use orbit_shared_mem::vulkan::{Step, Tally, Timing, Untimed, Work, read_text};
+use orbit_shared_mem::MalformedRecord;
+use orbit_shared_mem::vulkan::{GpuStep, GpuWorkHeader, StepTally, StepTiming, Untimed, read_text};
 use zerocopy::{U64, byteorder::NativeEndian};
 
-use super::clock::{Basis, Placement};
-use super::game::Game;
+use super::clock::{ClockBasis, TickConversion};
+use super::game::LayerProcess;
 use super::{SOURCE, notices};
 
 pub(super) const BUFFER_NAME: &str = "Command buffer";
@@ -16,21 +16,21 @@ const SECONDARY_NAME: &str = "Secondary command buffer";
 const MAX_DEPTH: usize = limits::DEPTH as usize;
 
 /// The time at which the GPU passed some step of a submit, if that is known.
-type Moment = Option<(Time, Precision)>;
+type GpuMoment = Option<(Time, Precision)>;
 
 /// A queue's two tracks.
 #[derive(Clone, Copy)]
-pub(super) struct Tracks {
+pub(super) struct QueueTracks {
     pub(super) buffers: TrackId,
     pub(super) markers: TrackId,
 }
 
 /// A span that has begun.
 #[derive(Clone, Copy)]
-struct Begun {
+struct OpenGpuSpan {
     /// All but its times.
     span: GpuSpan,
-    start: Moment,
+    start: GpuMoment,
     /// A serial number of the command buffer in which it began, to see whether it ends in the same
     /// one.
     buffer: u64,
@@ -38,19 +38,19 @@ struct Begun {
 
 /// Nested spans. `None` stands for one whose beginning was not seen.
 #[derive(Default)]
-struct Stack {
-    spans: Vec<Option<Begun>>,
+struct GpuSpanStack {
+    spans: Vec<Option<OpenGpuSpan>>,
     /// How many more are open than there is room for.
     excess: u32,
 }
 
-impl Stack {
+impl GpuSpanStack {
     fn depth(&self) -> usize {
         self.spans.len() + self.excess as usize
     }
 
     /// Returns whether there was room.
-    fn push(&mut self, begun: Begun) -> bool {
+    fn push(&mut self, begun: OpenGpuSpan) -> bool {
         let fits = self.spans.len() < MAX_DEPTH;
         if fits {
             self.spans.push(Some(begun));
@@ -61,7 +61,7 @@ impl Stack {
     }
 
     /// A game may close more labels than it opened.
-    fn pop(&mut self) -> Option<Begun> {
+    fn pop(&mut self) -> Option<OpenGpuSpan> {
         if self.excess > 0 {
             self.excess -= 1;
             return None;
@@ -89,55 +89,55 @@ impl Stack {
 
 /// What a queue has open between submits.
 #[derive(Default)]
-pub(super) struct Open {
-    labels: Stack,
-    queue_labels: Stack,
+pub(super) struct OpenLabels {
+    labels: GpuSpanStack,
+    queue_labels: GpuSpanStack,
     /// How many of the queue labels already hold work; the rest start with the next.
     started_queue_labels: usize,
-    last_end: Moment,
+    last_end: GpuMoment,
     buffers_begun: u64,
 }
 
-pub(super) struct Ticks<'a> {
+pub(super) struct SubmitTicks<'a> {
     pub(super) stamps: &'a [U64<NativeEndian>],
     pub(super) brackets: &'a [U64<NativeEndian>],
-    pub(super) placement: Option<Placement>,
+    pub(super) placement: Option<TickConversion>,
 }
 
-pub(super) struct Replay<'a> {
-    pub(super) work: &'a Work,
+pub(super) struct SubmitReplay<'a> {
+    pub(super) work: &'a GpuWorkHeader,
     pub(super) tid: u32,
     pub(super) texts: &'a [u8],
-    pub(super) ticks: Ticks<'a>,
-    pub(super) tracks: Tracks,
-    pub(super) open: &'a mut Open,
-    pub(super) game: &'a mut Game,
+    pub(super) ticks: SubmitTicks<'a>,
+    pub(super) tracks: QueueTracks,
+    pub(super) open: &'a mut OpenLabels,
+    pub(super) game: &'a mut LayerProcess,
     pub(super) writer: &'a mut Writer,
 }
 
 /// The state of a replay that does not carry over to the next submit.
 #[derive(Default)]
-struct Position {
-    now: Moment,
-    buffers: Stack,
-    pass: Option<Begun>,
+struct ReplayCursor {
+    now: GpuMoment,
+    buffers: GpuSpanStack,
+    pass: Option<OpenGpuSpan>,
     too_deep: u64,
     impossible_ticks: bool,
     /// A bit for each reason why something is untimed.
     reasons: u32,
 }
 
-impl Replay<'_> {
-    pub(super) fn run(mut self, mut script: &[u8]) -> Result<(), Malformed> {
+impl SubmitReplay<'_> {
+    pub(super) fn run(mut self, mut script: &[u8]) -> Result<(), MalformedRecord> {
         let open = &mut *self.open;
         if open.labels.agree(self.work.open_labels)
             | open.queue_labels.agree(self.work.open_queue_labels)
         {
             self.writer.warn(SOURCE, notices::LEAKED_LABELS);
         }
-        let mut position = Position::default();
+        let mut position = ReplayCursor::default();
         while !script.is_empty() {
-            let (step, timing) = Step::read(&mut script).ok_or(Malformed)?;
+            let (step, timing) = GpuStep::read(&mut script).ok_or(MalformedRecord)?;
             self.advance(timing, &mut position)?;
             self.apply(step, &mut position)?;
         }
@@ -145,19 +145,23 @@ impl Replay<'_> {
         Ok(())
     }
 
-    fn advance(&mut self, timing: Timing, position: &mut Position) -> Result<(), Malformed> {
+    fn advance(
+        &mut self,
+        timing: StepTiming,
+        position: &mut ReplayCursor,
+    ) -> Result<(), MalformedRecord> {
         let source = match timing {
-            Timing::Stamp => &mut self.ticks.stamps,
-            Timing::Bracket => &mut self.ticks.brackets,
-            Timing::Previous => return Ok(()),
-            Timing::Unknown => {
+            StepTiming::Stamp => &mut self.ticks.stamps,
+            StepTiming::Bracket => &mut self.ticks.brackets,
+            StepTiming::Previous => return Ok(()),
+            StepTiming::Unknown => {
                 position.now = None;
                 return Ok(());
             }
         };
-        let tick = source.split_off_first().ok_or(Malformed)?.get();
+        let tick = source.split_off_first().ok_or(MalformedRecord)?.get();
         position.now = self.ticks.placement.as_ref().and_then(|placement| {
-            let exact = placement.basis == Basis::Calibrated;
+            let exact = placement.basis == ClockBasis::Calibrated;
             Some((
                 placement.time(tick)?,
                 if exact {
@@ -171,58 +175,58 @@ impl Replay<'_> {
         Ok(())
     }
 
-    fn apply(&mut self, step: Step, position: &mut Position) -> Result<(), Malformed> {
+    fn apply(&mut self, step: GpuStep, position: &mut ReplayCursor) -> Result<(), MalformedRecord> {
         let marker_depth = self.open.queue_labels.depth() + self.open.labels.depth();
         match step {
-            Step::Point => {}
-            Step::EarlyPoint => {
+            GpuStep::Point => {}
+            GpuStep::EarlyPoint => {
                 position.now = position.now.map(|(time, _)| (time, Precision::Approximate));
                 self.writer.warn(SOURCE, notices::EARLY_START);
             }
-            Step::BufferBegin(name) => self.begin_buffer(name, position),
-            Step::BufferEnd => {
+            GpuStep::BufferBegin(name) => self.begin_buffer(name, position),
+            GpuStep::BufferEnd => {
                 let begun = position.buffers.pop();
                 self.end(begun, position.now);
                 self.open.last_end = position.now;
             }
-            Step::LabelBegin(color, name) => {
+            GpuStep::LabelBegin(color, name) => {
                 let name = self.game.names.colored(color, name, self.writer);
                 let begun = self.begin(Kind::Marker, name, marker_depth, position);
                 position.too_deep += u64::from(!self.open.labels.push(begun));
             }
-            Step::LabelEnd => {
+            GpuStep::LabelEnd => {
                 let buffer = position.buffer();
-                let shown = |begun: &Begun| {
+                let shown = |begun: &OpenGpuSpan| {
                     let limit = self.game.marker_depth.unwrap_or(u32::MAX);
                     u32::from(begun.span.depth) < limit || begun.buffer != buffer
                 };
                 let begun = self.open.labels.pop().filter(shown);
                 self.end(begun, position.now);
             }
-            Step::QueueLabelBegin(color, name) => {
+            GpuStep::QueueLabelBegin(color, name) => {
                 let name = self.game.names.colored(color, name, self.writer);
                 let depth = self.open.queue_labels.depth();
                 let begun = self.begin(Kind::QueueLabel, name, depth, position);
                 self.open.started_queue_labels = self.open.started_queue_labels.min(depth);
                 self.open.queue_labels.push(begun);
             }
-            Step::QueueLabelEnd => {
+            GpuStep::QueueLabelEnd => {
                 let holds_work = self.open.started_queue_labels >= self.open.queue_labels.depth();
                 let begun = self.open.queue_labels.pop().filter(|_| holds_work);
                 self.end(begun, self.open.last_end);
             }
-            Step::PassBegin => {
-                let name = read_text(&mut self.texts).ok_or(Malformed)?;
+            GpuStep::PassBegin => {
+                let name = read_text(&mut self.texts).ok_or(MalformedRecord)?;
                 let name = self.game.names.plain(name, "Render pass", self.writer);
                 position.pass = Some(self.begin(Kind::RenderPass, name, marker_depth, position));
             }
-            Step::PassEnd => self.end(position.pass.take(), position.now),
-            Step::Skipped(reason, tally) => self.skip(reason, tally, position),
+            GpuStep::PassEnd => self.end(position.pass.take(), position.now),
+            GpuStep::Skipped(reason, tally) => self.skip(reason, tally, position),
         }
         Ok(())
     }
 
-    fn begin_buffer(&mut self, name: &[u8], position: &mut Position) {
+    fn begin_buffer(&mut self, name: &[u8], position: &mut ReplayCursor) {
         let depth = position.buffers.depth();
         let fallback = if depth == 0 {
             BUFFER_NAME
@@ -231,7 +235,7 @@ impl Replay<'_> {
         };
         let name = self.game.names.plain(name, fallback, self.writer);
         self.open.buffers_begun += 1;
-        let begun = Begun {
+        let begun = OpenGpuSpan {
             buffer: self.open.buffers_begun,
             ..self.begin(Kind::CommandBuffer, name, depth, position)
         };
@@ -258,8 +262,14 @@ impl Replay<'_> {
         self.open.started_queue_labels = labels.len();
     }
 
-    fn begin(&self, kind: Kind, name: NameId, depth: usize, position: &Position) -> Begun {
-        Begun {
+    fn begin(
+        &self,
+        kind: Kind,
+        name: NameId,
+        depth: usize,
+        position: &ReplayCursor,
+    ) -> OpenGpuSpan {
+        OpenGpuSpan {
             span: GpuSpan {
                 start: self.work.submit_ns,
                 end: self.work.submit_ns,
@@ -276,8 +286,8 @@ impl Replay<'_> {
         }
     }
 
-    fn end(&mut self, begun: Option<Begun>, end: Moment) {
-        let Some(Begun {
+    fn end(&mut self, begun: Option<OpenGpuSpan>, end: GpuMoment) {
+        let Some(OpenGpuSpan {
             mut span, start, ..
         }) = begun
         else {
@@ -302,7 +312,7 @@ impl Replay<'_> {
         );
     }
 
-    fn skip(&mut self, reason: Untimed, tally: Tally, position: &mut Position) {
+    fn skip(&mut self, reason: Untimed, tally: StepTally, position: &mut ReplayCursor) {
         let labels = &mut self.open.labels;
         let beyond = tally.closes.min(labels.excess);
         labels.excess -= beyond;
@@ -326,7 +336,7 @@ impl Replay<'_> {
         position.reasons |= 1 << reason as u32;
     }
 
-    fn report(&mut self, position: &Position) {
+    fn report(&mut self, position: &ReplayCursor) {
         let reasons = (0..u32::BITS).filter(|bit| position.reasons >> bit & 1 == 1);
         for reason in reasons.filter_map(Untimed::from_number) {
             notices::untimed(reason, self.writer);
@@ -344,14 +354,14 @@ impl Replay<'_> {
             self.writer.warn(SOURCE, notices::IMPOSSIBLE_TICKS);
         }
         match self.ticks.placement.as_ref().map(|it| it.basis) {
-            Some(Basis::Uncalibrated) => self.writer.warn(SOURCE, notices::UNCALIBRATED),
-            Some(Basis::Contradicted) => self.writer.warn(SOURCE, notices::BAD_CALIBRATION),
+            Some(ClockBasis::Uncalibrated) => self.writer.warn(SOURCE, notices::UNCALIBRATED),
+            Some(ClockBasis::Contradicted) => self.writer.warn(SOURCE, notices::BAD_CALIBRATION),
             _ => {}
         }
     }
 }
 
-impl Position {
+impl ReplayCursor {
     fn buffer(&self) -> u64 {
         self.buffers
             .spans

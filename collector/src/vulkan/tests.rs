@@ -1,46 +1,47 @@
 //! What a real driver will not produce on demand: reordered, lost and damaged records.
 
 use orbit_capture::{Capture, GpuSpan, Precision, Present};
-use orbit_shared_mem::vulkan::Timing::{Bracket, Previous, Stamp};
+use orbit_shared_mem::vulkan::StepTiming::{Bracket, Previous, Stamp};
 use orbit_shared_mem::vulkan::{
-    Calibration, Function, Part, Step, Tally, Timing, Untimed, Work, write_text,
+    Calibration, GpuStep, GpuWorkHeader, MessagePart, StepTally, StepTiming, Untimed,
+    VulkanFunction, write_text,
 };
 use zerocopy::IntoBytes;
 
 use super::*;
-use crate::calls::Calls;
+use crate::calls::CallNester;
 
 const PLAIN: [u8; 4] = [0; 4];
 
-struct Bench {
-    decoder: Vulkan,
+struct DecoderHarness {
+    decoder: VulkanDecoder,
     writer: Writer,
-    calls: Calls,
+    calls: CallNester,
 }
 
-impl Bench {
+impl DecoderHarness {
     fn new() -> Self {
         Self {
-            decoder: Vulkan::new(1, None),
+            decoder: VulkanDecoder::new(1, None),
             writer: Writer::new(),
-            calls: Calls::default(),
+            calls: CallNester::default(),
         }
     }
 
-    fn with<R>(&mut self, work: impl FnOnce(&mut Vulkan, &mut Output) -> R) -> R {
+    fn with<R>(&mut self, work: impl FnOnce(&mut VulkanDecoder, &mut DecoderOutput) -> R) -> R {
         work(
             &mut self.decoder,
-            &mut Output::new(&mut self.writer, &mut self.calls),
+            &mut DecoderOutput::new(&mut self.writer, &mut self.calls),
         )
     }
 
-    fn record(&mut self, tid: u32, kind: u16, payload: &[u8]) -> Result<(), Malformed> {
-        let record = Record {
+    fn record(&mut self, tid: u32, kind: u16, payload: &[u8]) -> Result<(), MalformedRecord> {
+        let record = RingRecord {
             kind,
             tag: 0,
             payload,
         };
-        self.with(|decoder, out| decoder.record(Thread { pid: 1, tid }, record, out))
+        self.with(|decoder, out| decoder.record(GameThread { pid: 1, tid }, record, out))
     }
 
     fn round(&mut self) {
@@ -50,7 +51,7 @@ impl Bench {
     /// Sends a message in small parts.
     fn send(&mut self, tid: u32, sequence: u32, message: &[u8]) {
         for (offset, piece) in (0..).step_by(50).zip(message.chunks(50)) {
-            let part = Part {
+            let part = MessagePart {
                 queue: 1,
                 sequence,
                 offset,
@@ -62,11 +63,11 @@ impl Bench {
     }
 
     fn submit(&mut self, submit: u64) {
-        let call = records::Call {
+        let call = records::CallRecord {
             start_ns: submit * 1000,
             submit,
             amount: 1,
-            function: Function::QueueSubmit as u32,
+            function: VulkanFunction::QueueSubmit as u32,
             queue: 1,
             ..Default::default()
         };
@@ -74,7 +75,7 @@ impl Bench {
     }
 
     fn present(&mut self, tid: u32, number: u32, start_ns: Time) {
-        let present = records::Present {
+        let present = records::PresentRecord {
             start_ns,
             end_ns: start_ns,
             number,
@@ -90,13 +91,13 @@ impl Bench {
 }
 
 /// One command buffer around `steps`. Submit N is made at N µs, and its ticks are 10 ns apart.
-fn message(submit: u64, open_labels: u32, steps: &[(Step, Timing)]) -> Vec<u8> {
+fn message(submit: u64, open_labels: u32, steps: &[(GpuStep, StepTiming)]) -> Vec<u8> {
     let (mut script, mut texts) = (Vec::new(), Vec::new());
     let start = [
-        (Step::Point, Bracket),
-        (Step::BufferBegin(b"buffer"), Previous),
+        (GpuStep::Point, Bracket),
+        (GpuStep::BufferBegin(b"buffer"), Previous),
     ];
-    for (step, timing) in [&start, steps, &[(Step::BufferEnd, Bracket)]].concat() {
+    for (step, timing) in [&start, steps, &[(GpuStep::BufferEnd, Bracket)]].concat() {
         step.write(timing, &mut script);
     }
     write_text(b"queue", &mut texts);
@@ -105,7 +106,7 @@ fn message(submit: u64, open_labels: u32, steps: &[(Step, Timing)]) -> Vec<u8> {
     let ticks = (1..=stamps)
         .chain([0, stamps + 1])
         .map(|tick| submit_ns + tick * 10);
-    let work = Work {
+    let work = GpuWorkHeader {
         submit,
         submit_ns,
         seen_ns: submit_ns + 999,
@@ -132,11 +133,11 @@ fn message(submit: u64, open_labels: u32, steps: &[(Step, Timing)]) -> Vec<u8> {
     .concat()
 }
 
-fn begin(name: &str) -> (Step<'_>, Timing) {
-    (Step::LabelBegin(PLAIN, name.as_bytes()), Stamp)
+fn begin(name: &str) -> (GpuStep<'_>, StepTiming) {
+    (GpuStep::LabelBegin(PLAIN, name.as_bytes()), Stamp)
 }
 
-const END: (Step, Timing) = (Step::LabelEnd, Stamp);
+const END: (GpuStep, StepTiming) = (GpuStep::LabelEnd, Stamp);
 
 /// Each span as `name depth start..end`, or `name depth untimed`.
 fn spans(capture: &Capture, kind: TrackKind) -> Vec<String> {
@@ -155,7 +156,7 @@ fn spans(capture: &Capture, kind: TrackKind) -> Vec<String> {
 
 #[test]
 fn messages_that_overtake_each_other_still_pair_their_labels() {
-    let mut bench = Bench::new();
+    let mut bench = DecoderHarness::new();
     bench.send(2, 1, &message(2, 1, &[begin("inner"), END, END]));
     bench.round();
     bench.send(1, 0, &message(1, 0, &[begin("outer")]));
@@ -166,7 +167,7 @@ fn messages_that_overtake_each_other_still_pair_their_labels() {
 
 #[test]
 fn a_lost_message_is_untimed_and_no_label_pairs_across_it() {
-    let mut bench = Bench::new();
+    let mut bench = DecoderHarness::new();
     (1..=3).for_each(|submit| bench.submit(submit));
     bench.send(1, 0, &message(1, 0, &[begin("closed in the gap")]));
     bench.send(1, 2, &message(3, 1, &[begin("inner"), END, END]));
@@ -185,13 +186,16 @@ fn a_lost_message_is_untimed_and_no_label_pairs_across_it() {
 
 #[test]
 fn labels_that_were_only_counted_keep_the_depth_of_the_others() {
-    let tally = Tally {
+    let tally = StepTally {
         spans: 5,
         closes: 1,
         opens: 2,
         pass_edges: 0,
     };
-    let skipped = (Step::Skipped(Untimed::Exhausted, tally), Timing::Unknown);
+    let skipped = (
+        GpuStep::Skipped(Untimed::Exhausted, tally),
+        StepTiming::Unknown,
+    );
     let steps = [
         begin("outer"),
         begin("cut"),
@@ -202,7 +206,7 @@ fn labels_that_were_only_counted_keep_the_depth_of_the_others() {
         END,
         END,
     ];
-    let mut bench = Bench::new();
+    let mut bench = DecoderHarness::new();
     bench.send(1, 0, &message(1, 0, &steps));
     let capture = bench.finish();
     let markers = ["cut 1 untimed", "outer 0 1010..1070", "deep 3 1030..1040"];
@@ -212,7 +216,7 @@ fn labels_that_were_only_counted_keep_the_depth_of_the_others() {
 
 #[test]
 fn a_frame_whose_work_has_only_partly_arrived_gets_an_untimed_row() {
-    let mut bench = Bench::new();
+    let mut bench = DecoderHarness::new();
     (1..=3).for_each(|submit| bench.submit(submit));
     bench.present(7, 0, 2500);
     bench.present(7, 1, 3500);
@@ -223,7 +227,7 @@ fn a_frame_whose_work_has_only_partly_arrived_gets_an_untimed_row() {
 
 #[test]
 fn only_a_missing_present_breaks_the_frames() {
-    let mut bench = Bench::new();
+    let mut bench = DecoderHarness::new();
     bench.present(2, 6, 200);
     bench.round();
     bench.present(1, 5, 100);
@@ -243,22 +247,25 @@ fn only_a_missing_present_breaks_the_frames() {
 
 #[test]
 fn damaged_records_never_panic_or_give_an_impossible_time() {
-    let tally = Tally {
+    let tally = StepTally {
         spans: 1,
         closes: 1,
         opens: 1,
         pass_edges: 1,
     };
     let steps = [
-        (Step::QueueLabelBegin(PLAIN, b"frame"), Previous),
+        (GpuStep::QueueLabelBegin(PLAIN, b"frame"), Previous),
         begin("outer"),
-        (Step::BufferBegin(b""), Stamp),
-        (Step::Skipped(Untimed::NoPlace, tally), Timing::Unknown),
-        (Step::BufferEnd, Stamp),
+        (GpuStep::BufferBegin(b""), Stamp),
+        (
+            GpuStep::Skipped(Untimed::NoPlace, tally),
+            StepTiming::Unknown,
+        ),
+        (GpuStep::BufferEnd, Stamp),
         END,
-        (Step::QueueLabelEnd, Previous),
+        (GpuStep::QueueLabelEnd, Previous),
     ];
-    let (mut random, mut bench) = (fastrand::Rng::with_seed(3), Bench::new());
+    let (mut random, mut bench) = (fastrand::Rng::with_seed(3), DecoderHarness::new());
     let rounds = std::env::var("ORBIT_FUZZ_ROUNDS").map_or(0, |rounds| rounds.parse().unwrap());
     for sequence in 0..rounds.max(20_000) {
         let mut bytes = message(u64::from(sequence) + 1, 0, &steps);

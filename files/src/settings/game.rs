@@ -42,7 +42,7 @@ impl GameSettings {
 
     /// The options of this game's next capture, given those that apply to every game.
     pub(super) fn apply_to(&self, mut options: Options) -> Options {
-        options.hooks = hooks::Options::new(self.hooks.clone(), self.hook_method);
+        options.hooks = hooks::HookOptions::new(self.hooks.clone(), self.hook_method);
         for name in &self.frame_tracks {
             options.hooks.add_frame_track(name);
         }

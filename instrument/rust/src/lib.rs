@@ -27,7 +27,7 @@ mod link;
 
 use std::marker::PhantomData;
 
-use link::Note;
+use link::BackEndCall;
 
 /// Times the rest of the enclosing block: `scope!(label)` or `scope!(label, group = id)`.
 #[macro_export]
@@ -162,19 +162,19 @@ pub fn stop() {
 /// Starts a span on the track that the label names. No other open span may have the same `id`.
 #[inline]
 pub fn start_async<'a>(label: impl Into<Label<'a>>, id: u64) {
-    link::note(Note::StartAsync, label.into(), id);
+    link::note(BackEndCall::StartAsync, label.into(), id);
 }
 
 /// Adds text to an async span, from any thread.
 #[inline]
 pub fn async_string<'a>(text: impl Into<Label<'a>>, id: u64) {
-    link::note(Note::AsyncString, text.into(), id);
+    link::note(BackEndCall::AsyncString, text.into(), id);
 }
 
 /// Stops an async span, from any thread.
 #[inline]
 pub fn stop_async(id: u64) {
-    link::note(Note::StopAsync, Label::new(""), id);
+    link::note(BackEndCall::StopAsync, Label::new(""), id);
 }
 
 /// Adds a point to the graph that the label names.
@@ -186,14 +186,14 @@ pub fn value<'a>(label: impl Into<Label<'a>>, value: impl Into<Value>) {
 
 /// Any integer of up to 64 bits, or any float.
 #[derive(Clone, Copy, Debug)]
-pub struct Value(Note, u64);
+pub struct Value(BackEndCall, u64);
 
 macro_rules! values {
     ($($note:ident as $wide:ty: $($type:ty),*;)*) => {$($(
         impl From<$type> for Value {
             #[inline]
             fn from(value: $type) -> Self {
-                Self(Note::$note, u64::from_ne_bytes((value as $wide).to_ne_bytes()))
+                Self(BackEndCall::$note, u64::from_ne_bytes((value as $wide).to_ne_bytes()))
             }
         }
     )*)*};

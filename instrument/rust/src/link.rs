@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering};
 use crate::Label;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Note {
+pub(crate) enum BackEndCall {
     StartAsync = 1,
     StopAsync,
     AsyncString,
@@ -16,23 +16,23 @@ pub(crate) enum Note {
 }
 
 #[repr(C)]
-pub(crate) struct Functions {
+pub(crate) struct BackEndFunctions {
     start: unsafe extern "C" fn(*const u8, usize, u32, u64),
     stop: extern "C" fn(),
     note: unsafe extern "C" fn(*const u8, usize, u32, u64, u32),
 }
 
 #[repr(C)]
-struct Link {
+struct BackEndLink {
     state: AtomicU64,
     listening: AtomicPtr<AtomicU32>,
-    functions: AtomicPtr<Functions>,
+    functions: AtomicPtr<BackEndFunctions>,
     nobody: AtomicU32,
 }
 
 #[used]
 #[cfg_attr(target_os = "linux", unsafe(link_section = "orbit_link_v1"))]
-static LINK: Link = Link {
+static LINK: BackEndLink = BackEndLink {
     state: AtomicU64::new(0),
     listening: AtomicPtr::new((&raw const LINK.nobody).cast_mut()),
     functions: AtomicPtr::new(ptr::null_mut()),
@@ -41,7 +41,7 @@ static LINK: Link = Link {
 
 /// The back end's functions, while somebody records.
 #[inline]
-pub(crate) fn functions() -> Option<&'static Functions> {
+pub(crate) fn functions() -> Option<&'static BackEndFunctions> {
     // SAFETY: it points into `LINK`, or into the back end's ring, which is never unmapped.
     let listening = unsafe { &*LINK.listening.load(Ordering::Acquire) };
     // SAFETY: the back end, which is never unloaded, sets this before it changes `listening`.
@@ -68,7 +68,7 @@ pub(crate) fn stop() {
 }
 
 #[inline]
-pub(crate) fn note(note: Note, Label { text, color }: Label<'_>, number: u64) {
+pub(crate) fn note(note: BackEndCall, Label { text, color }: Label<'_>, number: u64) {
     if let Some(functions) = functions() {
         // SAFETY: the text is valid for its length.
         unsafe { (functions.note)(text.as_ptr(), text.len(), color.0, number, note as u32) };
@@ -79,14 +79,14 @@ pub(crate) fn note(note: Note, Label { text, color }: Label<'_>, number: u64) {
 mod constructor {
     use std::ffi::{c_char, c_int, c_void};
 
-    use super::{LINK, Link, Ordering};
+    use super::{BackEndLink, LINK, Ordering};
 
     const LAZY_BINDING: c_int = 1;
 
     unsafe extern "C" {
         fn secure_getenv(name: *const c_char) -> *const c_char;
         fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
-        fn dlsym(library: *mut c_void, name: *const c_char) -> Option<extern "C" fn(&Link)>;
+        fn dlsym(library: *mut c_void, name: *const c_char) -> Option<extern "C" fn(&BackEndLink)>;
         safe fn dlerror() -> *const c_char;
     }
 

@@ -11,13 +11,13 @@ use std::time::Duration;
 
 use orbit_shared_mem::hooks::{GATE_STARTED, GATE_VARIABLE};
 
-use super::{Activity, DIRECTORY, keeping_errno, stubs};
+use super::{DIRECTORY, WriterActivity, keeping_errno, stubs};
 
 /// How long a thread waits without a sign of life. A running collector sends a byte each second.
 /// After one timeout it is taken for stopped, and no thread waits for it again.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-type Name = [u8; 64];
+type GateName = [u8; 64];
 
 pub(super) fn wait_at_start() {
     // SAFETY: the name is a C string, and the value is copied before the game's code runs again.
@@ -27,12 +27,12 @@ pub(super) fn wait_at_start() {
             .map(|text| CStr::from_ptr(text))
     };
     let Some(value) = value else { return };
-    let mut name: Name = [0; _];
+    let mut name: GateName = [0; _];
     name.iter_mut()
         .zip(value.to_bytes())
         .for_each(|(to, from)| *to = *from);
     set_name(name);
-    stubs::thread_state().during(Activity::InLibc, || wait(GATE_STARTED));
+    stubs::thread_state().during(WriterActivity::InLibc, || wait(GATE_STARTED));
 }
 
 pub(super) fn wait(reason: u8) {
@@ -62,7 +62,7 @@ fn uncancellable<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-fn set_name(name: Name) {
+fn set_name(name: GateName) {
     // SAFETY: any bytes are valid, and readers copy them.
     unsafe { (&raw mut (*DIRECTORY.0.get()).gate).write_volatile(name) };
 }

@@ -12,16 +12,16 @@ use std::mem::offset_of;
 use std::ptr;
 
 use orbit_shared_mem::Ring;
-use orbit_shared_mem::hooks::{self as protocol, Directory, Trampoline, tag};
+use orbit_shared_mem::hooks::{self as protocol, HookDirectory, Trampoline, tag};
 
-use stubs::Saved;
+use stubs::SavedRegisters;
 
-struct SharedDirectory(UnsafeCell<Directory>);
+struct SharedDirectory(UnsafeCell<HookDirectory>);
 
 // SAFETY: it holds plain integers, which are only ever read and written whole through raw pointers.
 unsafe impl Sync for SharedDirectory {}
 
-static DIRECTORY: SharedDirectory = SharedDirectory(UnsafeCell::new(Directory {
+static DIRECTORY: SharedDirectory = SharedDirectory(UnsafeCell::new(HookDirectory {
     entry: 0,
     stubs: 0,
     originals: 0,
@@ -38,7 +38,7 @@ pub(crate) fn on_load() {
 
 /// The collector calls this on a borrowed thread, which may be anywhere in the game's code.
 #[unsafe(no_mangle)]
-extern "C" fn orbit_hooks_prepare_v1() -> *mut Directory {
+extern "C" fn orbit_hooks_prepare_v1() -> *mut HookDirectory {
     let Some(ring) = crate::ring().filter(|_| is_x86_feature_detected!("xsave")) else {
         return ptr::null_mut();
     };
@@ -71,16 +71,16 @@ fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
 
 /// Starts as zeros in each thread.
 #[repr(C)]
-struct ThreadState {
+struct HookThreadState {
     /// The ring's generation when this thread last wrote to it. The first write for a generation
     /// sets up a lane, which calls into libc.
     generation: Cell<u32>,
-    activity: Cell<Activity>,
+    activity: Cell<WriterActivity>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
-enum Activity {
+enum WriterActivity {
     #[expect(dead_code, reason = "a new thread has it, as zeros")]
     InGame = 0,
     /// The thread is writing a record. A hooked function of libc that it calls now is called by us,
@@ -92,8 +92,8 @@ enum Activity {
     InLibc,
 }
 
-impl ThreadState {
-    fn during<T>(&self, activity: Activity, work: impl FnOnce() -> T) -> T {
+impl HookThreadState {
+    fn during<T>(&self, activity: WriterActivity, work: impl FnOnce() -> T) -> T {
         let before = self.activity.replace(activity);
         std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
         let result = work();
@@ -109,9 +109,9 @@ impl ThreadState {
         };
         let generation = ring.generation();
         let activity = if self.generation.get() == generation {
-            Activity::Writing
+            WriterActivity::Writing
         } else {
-            Activity::InLibc
+            WriterActivity::InLibc
         };
         if self.during(activity, || write(ring)) {
             self.generation.set(generation);
@@ -121,7 +121,7 @@ impl ThreadState {
 
 /// # Safety
 /// `link` must be the stack address of the return address into a [`Trampoline`].
-unsafe extern "C" fn on_entry(saved: &Saved, link: *mut u64) {
+unsafe extern "C" fn on_entry(saved: &SavedRegisters, link: *mut u64) {
     // SAFETY: trampolines are never unmapped. The collector may change a tag at any moment.
     let tag = unsafe {
         let trampoline = *link as usize - Trampoline::RETURN_OFFSET;
@@ -130,7 +130,7 @@ unsafe extern "C" fn on_entry(saved: &Saved, link: *mut u64) {
     let thread = stubs::thread_state();
     let slot = link.wrapping_add(1);
     match (thread.activity.get(), tag) {
-        (Activity::InLibc, _) | (Activity::Writing, tag::IN_LIBC..) => {}
+        (WriterActivity::InLibc, _) | (WriterActivity::Writing, tag::IN_LIBC..) => {}
         // SAFETY: at a function's first instruction, the stack's top is its return address.
         (_, tag::FIRST_FUNCTION..) => thread.record(|ring| unsafe { enter(ring, tag, slot) }),
         (_, tag::LANDING_RCX | tag::LANDING_R8) => thread.record(|ring| {
@@ -141,7 +141,9 @@ unsafe extern "C" fn on_entry(saved: &Saved, link: *mut u64) {
             };
             ring.write_words(protocol::LANDING, 0, [ring.ticks(), slot as u64, to])
         }),
-        (_, tag::LOADER) => thread.during(Activity::InLibc, || gate::wait(protocol::GATE_LOADED)),
+        (_, tag::LOADER) => {
+            thread.during(WriterActivity::InLibc, || gate::wait(protocol::GATE_LOADED))
+        }
         _ => {}
     }
 }
@@ -166,7 +168,7 @@ unsafe fn enter(ring: &Ring, tag: u32, slot: *mut u64) -> bool {
     written
 }
 
-extern "C" fn on_return(_: &Saved, slot: *mut u64) {
+extern "C" fn on_return(_: &SavedRegisters, slot: *mut u64) {
     stubs::thread_state()
         .record(|ring| ring.write_words(protocol::RETURN, 0, [ring.ticks(), slot as u64]));
 }

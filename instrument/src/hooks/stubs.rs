@@ -9,11 +9,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use orbit_shared_mem::hooks::{self as protocol, STUB_BYTES, STUBS, Trampoline};
 use orbit_shared_mem::{Ring, raw};
 
-use super::{ThreadState, on_entry, on_return};
+use super::{HookThreadState, on_entry, on_return};
 
 /// The start of the registers that the assembly saves.
 #[repr(C)]
-pub(super) struct Saved {
+pub(super) struct SavedRegisters {
     pub(super) rcx: u64,
     pub(super) r8: u64,
 }
@@ -62,8 +62,8 @@ global_asm!(
     probes = const PROBES,
     stubs = const STUBS,
     stub_bytes = const STUB_BYTES,
-    activity = const offset_of!(ThreadState, activity),
-    thread_bytes = const size_of::<ThreadState>(),
+    activity = const offset_of!(HookThreadState, activity),
+    thread_bytes = const size_of::<HookThreadState>(),
     options(att_syntax),
 );
 
@@ -91,10 +91,10 @@ pub(super) fn originals() -> u64 {
 }
 
 /// `thread_local!` goes through `__tls_get_addr`, which may call a hooked `malloc`.
-pub(super) fn thread_state<'thread>() -> &'thread ThreadState {
-    let state: *const ThreadState;
+pub(super) fn thread_state<'thread>() -> &'thread HookThreadState {
+    let state: *const HookThreadState;
     // SAFETY: this is the ABI's sequence for an initial-exec variable, whose zeros are a valid
-    // `ThreadState`. That type is not `Sync`, so the reference stays on this thread.
+    // `HookThreadState`. That type is not `Sync`, so the reference stays on this thread.
     unsafe {
         asm!(
             "mov {0}, qword ptr fs:0",

@@ -7,22 +7,22 @@ use ash::vk::{self, TimeDomainKHR as Domain};
 use orbit_shared_mem::now_ns;
 use orbit_shared_mem::vulkan::Calibration;
 
-use crate::instance::Instance;
+use crate::instance::LayerInstance;
 
 /// Preemption spoils a reading, so take the best of a few; never wait for a good one.
 const TRIES: usize = 3;
 
 /// One of the two equivalent extensions for calibrated timestamps.
 #[derive(Clone, Copy)]
-pub(crate) struct Support {
+pub(crate) struct CalibrationExtension {
     pub(crate) extension: &'static CStr,
     pub(crate) function: &'static CStr,
     host: Domain,
 }
 
-impl Support {
+impl CalibrationExtension {
     pub(crate) fn find(
-        instance: &Instance,
+        instance: &LayerInstance,
         gpu: vk::PhysicalDevice,
         is_supported: impl Fn(&CStr) -> bool,
     ) -> Option<Self> {
@@ -57,17 +57,17 @@ impl Support {
     }
 }
 
-pub(crate) struct Clock {
+pub(crate) struct DeviceClock {
     device: vk::Device,
     read: vk::PFN_vkGetCalibratedTimestampsKHR,
     host: Domain,
 }
 
-impl Clock {
+impl DeviceClock {
     /// # Safety
     /// `device` must have the extension enabled, and outlive the result.
     pub(crate) unsafe fn new(
-        support: Support,
+        support: CalibrationExtension,
         device: vk::Device,
         resolver: vk::PFN_vkGetDeviceProcAddr,
     ) -> Option<Self> {

@@ -13,20 +13,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use ash::vk::{self, Handle};
-use orbit_shared_mem::vulkan::{self as records, Present, Untimed, kind};
+use orbit_shared_mem::vulkan::{self as records, PresentRecord, Untimed, kind};
 use orbit_shared_mem::{Ring, now_ns};
 use rustc_hash::FxHashMap;
 
 use self::allocations::Allocations;
-use self::queries::{Queries, Range};
-use self::signals::Signals;
+use self::queries::{QueryAllocator, QueryRange};
+use self::signals::SubmitSignals;
 use crate::ffi::NextFunctions;
-use crate::handle_map::Table;
-use crate::instance::Instance;
+use crate::handle_map::HandleMap;
+use crate::instance::LayerInstance;
 use crate::loader::SetLoaderData;
 use crate::process;
 
-pub(crate) struct Device {
+pub(crate) struct LayerDevice {
     /// The next layer's functions: for the layer's own calls, and for each hook.
     pub(crate) vk: ash::Device,
     pub(crate) next: NextFunctions,
@@ -36,18 +36,18 @@ pub(crate) struct Device {
     pub(crate) hidden: Vec<&'static CStr>,
     pub(crate) set_loader_data: Option<SetLoaderData>,
     pub(crate) reset_queries: Option<vk::PFN_vkResetQueryPool>,
-    pub(crate) instance: &'static Instance,
-    pub(crate) enabled: Enabled,
-    pub(crate) gpu: Gpu,
-    pub(crate) clock: Option<clock::Clock>,
-    pub(crate) families: Vec<Family>,
+    pub(crate) instance: &'static LayerInstance,
+    pub(crate) enabled: EnabledFeatures,
+    pub(crate) gpu: GpuProperties,
+    pub(crate) clock: Option<clock::DeviceClock>,
+    pub(crate) families: Vec<FamilyTiming>,
     pub(crate) forks: u32,
 
-    pub(crate) queries: Queries,
+    pub(crate) queries: QueryAllocator,
     /// For each multiview render pass, the view masks of its subpasses.
-    pub(crate) view_masks: Table<Vec<u32>, 64>,
-    pub(crate) objects: Mutex<objects::Objects>,
-    pub(crate) signals: Mutex<Signals>,
+    pub(crate) view_masks: HandleMap<Vec<u32>, 64>,
+    pub(crate) objects: Mutex<objects::ObjectNames>,
+    pub(crate) signals: Mutex<SubmitSignals>,
     pub(crate) swapchains: Mutex<Swapchains>,
     pub(crate) allocations: Mutex<Allocations>,
     /// The generation of the reader that has been sent this device's name and driver.
@@ -55,21 +55,21 @@ pub(crate) struct Device {
     pub(crate) lost: AtomicBool,
 }
 
-pub(crate) type Swapchains = FxHashMap<vk::SwapchainKHR, Swapchain>;
+pub(crate) type Swapchains = FxHashMap<vk::SwapchainKHR, TrackedSwapchain>;
 
-pub(crate) struct Swapchain {
+pub(crate) struct TrackedSwapchain {
     /// The record of its next present, with everything filled in but the times.
-    pub(crate) present: Present,
+    pub(crate) present: PresentRecord,
     pub(crate) images: Vec<vk::Image>,
 }
 
 /// What the game switched on.
-pub(crate) struct Enabled {
+pub(crate) struct EnabledFeatures {
     pub(crate) dynamic_rendering: bool,
     pub(crate) debug_marker: bool,
 }
 
-pub(crate) struct Gpu {
+pub(crate) struct GpuProperties {
     pub(crate) ns_per_tick: f32,
     pub(crate) memory: vk::PhysicalDeviceMemoryProperties,
     /// The driver takes a timestamp late. Lavapipe does so only at the next timestamp, and so after
@@ -82,7 +82,7 @@ pub(crate) struct Gpu {
 
 /// What can be timed on a queue family.
 #[derive(Clone, Copy)]
-pub(crate) struct Family {
+pub(crate) struct FamilyTiming {
     pub(crate) valid_bits: u32,
     /// Whether its commands can reset queries and copy their results. If not, the host does.
     pub(crate) copies: bool,
@@ -97,7 +97,7 @@ pub(crate) fn view_count(mask: u32) -> u32 {
     mask.count_ones().max(1)
 }
 
-impl Device {
+impl LayerDevice {
     /// Runs the layer's own work. Gives `None` after a fault in it, and in a forked child, where
     /// the threads that held this device's locks are gone.
     #[inline]
@@ -136,7 +136,7 @@ impl Device {
         let api_version = self.gpu.api_version;
         ring.write_reserved(
             kind::DEVICE,
-            &records::Device { api_version },
+            &records::DeviceRecord { api_version },
             &self.gpu.texts,
         );
         allocations::publish(ring);
@@ -156,11 +156,11 @@ impl Device {
         self.lost.load(Relaxed)
     }
 
-    pub(crate) fn family(&self, index: u32) -> Family {
+    pub(crate) fn family(&self, index: u32) -> FamilyTiming {
         self.families
             .get(index as usize)
             .copied()
-            .unwrap_or(Family {
+            .unwrap_or(FamilyTiming {
                 valid_bits: 0,
                 copies: false,
                 buffers_untimed: Some(Untimed::NoTimestamps),
@@ -182,7 +182,7 @@ impl Device {
     /// # Safety
     /// `buffer` must be recording where a timestamp is allowed, and run only after a reset.
     #[inline]
-    pub(crate) unsafe fn write_timestamp(&self, buffer: vk::CommandBuffer, query: Range) {
+    pub(crate) unsafe fn write_timestamp(&self, buffer: vk::CommandBuffer, query: QueryRange) {
         let stage = vk::PipelineStageFlags::BOTTOM_OF_PIPE;
         // SAFETY: the caller's promise.
         unsafe {

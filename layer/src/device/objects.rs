@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 /// A render pass as it was recorded. It is named when it is submitted, so that recording needs
 /// no lock and names given later count.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Pass {
+pub(crate) struct RecordedPass {
     pub(crate) render_pass: vk::RenderPass,
     pub(crate) framebuffer: vk::Framebuffer,
     pub(crate) extent: vk::Extent2D,
@@ -37,13 +37,13 @@ impl FromIterator<vk::ImageView> for Attachments {
 }
 
 #[derive(Default)]
-pub(crate) struct Objects {
+pub(crate) struct ObjectNames {
     names: FxHashMap<(ObjectType, u64), Box<[u8]>>,
     pub(crate) views: FxHashMap<vk::ImageView, (vk::Image, Format)>,
     pub(crate) framebuffers: FxHashMap<vk::Framebuffer, Attachments>,
 }
 
-impl Objects {
+impl ObjectNames {
     pub(crate) fn name<H: Handle>(&self, object: H) -> Option<&[u8]> {
         self.names
             .get(&(H::TYPE, object.as_raw()))
@@ -69,7 +69,7 @@ impl Objects {
     }
 
     /// Appends the name of the render pass, of its framebuffer, or of its attachments.
-    pub(crate) fn name_pass(&self, pass: &Pass, out: &mut Vec<u8>) {
+    pub(crate) fn name_pass(&self, pass: &RecordedPass, out: &mut Vec<u8>) {
         if let Some(name) = self
             .name(pass.render_pass)
             .or_else(|| self.name(pass.framebuffer))

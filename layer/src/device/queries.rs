@@ -14,19 +14,19 @@ const MAX_POOLS: usize = 128;
 
 /// Consecutive queries.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Range {
+pub(crate) struct QueryRange {
     pub(crate) pool: vk::QueryPool,
     pub(crate) first: u32,
     pub(crate) count: u32,
 }
 
 /// Most recordings have one or two, which then need no memory of their own.
-pub(crate) type Ranges = SmallVec<[Range; 2]>;
+pub(crate) type QueryRanges = SmallVec<[QueryRange; 2]>;
 
-impl Range {
+impl QueryRange {
     /// Appends this range, as part of the last one if they adjoin.
     #[inline]
-    pub(crate) fn append_to(self, ranges: &mut Ranges) {
+    pub(crate) fn append_to(self, ranges: &mut QueryRanges) {
         match ranges.last_mut() {
             Some(last) if last.pool == self.pool && last.first + last.count == self.first => {
                 last.count += self.count;
@@ -35,48 +35,48 @@ impl Range {
         }
     }
 
-    pub(crate) fn extend(ranges: &mut Ranges, more: &[Range]) {
+    pub(crate) fn extend(ranges: &mut QueryRanges, more: &[QueryRange]) {
         more.iter().for_each(|range| range.append_to(ranges));
     }
 }
 
 #[derive(Default)]
-struct Pool {
+struct TimestampPool {
     /// Null until one of its chunks is first taken.
     handle: AtomicU64,
     taken: AtomicU64,
 }
 
-pub(crate) struct Queries([Arc<Pool>; MAX_POOLS]);
+pub(crate) struct QueryAllocator([Arc<TimestampPool>; MAX_POOLS]);
 
 /// [`CHUNK_LEN`] queries, which are free again once it is dropped.
-pub(crate) struct Chunk {
-    pool: Arc<Pool>,
-    pub(crate) range: Range,
+pub(crate) struct QueryChunk {
+    pool: Arc<TimestampPool>,
+    pub(crate) range: QueryRange,
 }
 
-impl Drop for Chunk {
+impl Drop for QueryChunk {
     fn drop(&mut self) {
         let bit = 1 << (self.range.first / CHUNK_LEN);
         self.pool.taken.fetch_and(!bit, Release);
     }
 }
 
-impl Queries {
+impl QueryAllocator {
     pub(crate) fn new() -> Self {
         Self(std::array::from_fn(|_| Arc::default()))
     }
 
     /// Takes the lowest free chunk, so that successive ones tend to adjoin.
-    pub(crate) fn take(&self, vk: &ash::Device) -> Option<Chunk> {
+    pub(crate) fn take(&self, vk: &ash::Device) -> Option<QueryChunk> {
         let (pool, before) = self.0.iter().find_map(|pool| {
             let set_lowest_zero = |bits: u64| Some(bits | bits.checked_add(1)?);
             let before = pool.taken.try_update(AcqRel, Acquire, set_lowest_zero);
             Some((pool, before.ok()?))
         })?;
-        let mut chunk = Chunk {
+        let mut chunk = QueryChunk {
             pool: Arc::clone(pool),
-            range: Range {
+            range: QueryRange {
                 pool: vk::QueryPool::null(),
                 first: before.trailing_ones() * CHUNK_LEN,
                 count: CHUNK_LEN,
@@ -97,7 +97,7 @@ impl Queries {
     }
 }
 
-impl Pool {
+impl TimestampPool {
     fn get_or_create(&self, vk: &ash::Device) -> Option<vk::QueryPool> {
         let existing = self.handle.load(Acquire);
         if existing != 0 {
@@ -125,20 +125,20 @@ impl Pool {
 /// Hands out the queries of a chunk in order. Command buffers that are recorded in turn from one
 /// pool thus get adjoining queries, which a single command can reset or copy.
 #[derive(Default)]
-pub(crate) struct Cursor {
-    chunk: Option<Arc<Chunk>>,
+pub(crate) struct QueryCursor {
+    chunk: Option<Arc<QueryChunk>>,
     /// What is left of the chunk.
-    free: Range,
+    free: QueryRange,
 }
 
-impl Cursor {
+impl QueryCursor {
     /// `count` is at most 32, the number of views.
     pub(crate) fn take(
         &mut self,
-        queries: &Queries,
+        queries: &QueryAllocator,
         vk: &ash::Device,
         count: u32,
-    ) -> Option<(Range, &Arc<Chunk>)> {
+    ) -> Option<(QueryRange, &Arc<QueryChunk>)> {
         if self.free.count < count {
             self.chunk = queries.take(vk).map(Arc::new);
             self.free = self
@@ -157,7 +157,7 @@ impl Cursor {
     }
 
     /// Takes back the `unused` queries that follow `used`, unless later ones have been taken.
-    pub(crate) fn take_back(&mut self, used: Range, unused: u32) {
+    pub(crate) fn take_back(&mut self, used: QueryRange, unused: u32) {
         let end = used.first + used.count + unused;
         if (self.free.pool, self.free.first) == (used.pool, end) {
             self.free.first -= unused;
@@ -166,8 +166,8 @@ impl Cursor {
     }
 
     #[inline]
-    fn advance(&mut self, count: u32) -> Range {
-        let taken = Range { count, ..self.free };
+    fn advance(&mut self, count: u32) -> QueryRange {
+        let taken = QueryRange { count, ..self.free };
         self.free.first += count;
         self.free.count -= count;
         taken

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 /// How far a queue has come, as the ids of submits.
 #[derive(Clone, Copy)]
-pub(crate) struct Progress {
+pub(crate) struct QueueProgress {
     pub(crate) submit: u64,
     /// The latest submit up to there that had command buffers.
     pub(crate) work: u64,
@@ -18,14 +18,14 @@ pub(crate) struct Progress {
 const MAX_TIMELINE_SIGNALS: usize = 256;
 
 #[derive(Default)]
-pub(crate) struct Signals {
+pub(crate) struct SubmitSignals {
     /// The position of the queue in its device, and how far it has come when the fence signals.
-    pub(crate) fences: FxHashMap<vk::Fence, (usize, Progress)>,
+    pub(crate) fences: FxHashMap<vk::Fence, (usize, QueueProgress)>,
     timelines: VecDeque<((vk::Semaphore, u64), u64)>,
 }
 
-impl Signals {
-    pub(crate) fn add_fence(&mut self, fence: vk::Fence, queue: usize, progress: Progress) {
+impl SubmitSignals {
+    pub(crate) fn add_fence(&mut self, fence: vk::Fence, queue: usize, progress: QueueProgress) {
         self.fences.insert(fence, (queue, progress));
     }
 

@@ -3,11 +3,11 @@
 use ash::vk::{self, Handle};
 use orbit_shared_mem::vulkan::Untimed;
 
-use crate::device::queries::Cursor;
-use crate::device::{Device, view_count};
-use crate::ffi::{Chain, Opaque, array};
+use crate::device::queries::QueryCursor;
+use crate::device::{LayerDevice, view_count};
+use crate::ffi::{NextChain, Opaque, array};
 use crate::process::lock;
-use crate::recording::{BUFFERS, Buffer, Pool};
+use crate::recording::{BUFFERS, CommandBufferState, CommandPoolState};
 use crate::registry::{DeviceState, record};
 
 pub(super) unsafe extern "system" fn create_pool<const C: usize>(
@@ -22,12 +22,12 @@ pub(super) unsafe extern "system" fn create_pool<const C: usize>(
     device.on_success(result, || {
         let family = device.family(info.queue_family_index);
         let protected = info.flags.contains(vk::CommandPoolCreateFlags::PROTECTED);
-        let pool = Pool {
+        let pool = CommandPoolState {
             untimed: protected
                 .then_some(Untimed::Protected)
                 .or(family.labels_untimed),
             several_queues: family.queues > 1,
-            cursor: Cursor::default(),
+            cursor: QueryCursor::default(),
             buffers: Default::default(),
         };
         // SAFETY: success has filled in the handle.
@@ -39,7 +39,11 @@ pub(super) unsafe extern "system" fn create_pool<const C: usize>(
 ///
 /// # Safety
 /// The calling hook must have sole use of the pool.
-unsafe fn with_pool(device: &DeviceState, pool: vk::CommandPool, work: impl FnOnce(&mut Pool)) {
+unsafe fn with_pool(
+    device: &DeviceState,
+    pool: vk::CommandPool,
+    work: impl FnOnce(&mut CommandPoolState),
+) {
     if let Some(mut pool) = device.pools.get(pool.as_raw()) {
         // SAFETY: the caller's promise.
         device.guard(|| work(unsafe { pool.as_mut() }));
@@ -55,7 +59,7 @@ pub(super) unsafe extern "system" fn reset_pool<const C: usize>(
     let device = unsafe {
         let device = DeviceState::of(handle);
         with_pool(device, pool, |pool| {
-            pool.cursor = Cursor::default();
+            pool.cursor = QueryCursor::default();
             let recordings = || {
                 pool.buffers
                     .values()
@@ -98,7 +102,10 @@ pub(super) unsafe extern "system" fn allocate<const C: usize>(
         };
         // SAFETY: success has filled in the handles.
         for &buffer in unsafe { array(created, info.command_buffer_count) } {
-            let state = BUFFERS.insert(buffer.as_raw(), Buffer::new(device, pool, info.level));
+            let state = BUFFERS.insert(
+                buffer.as_raw(),
+                CommandBufferState::new(device, pool, info.level),
+            );
             // SAFETY: the call has sole use of the pool.
             unsafe { (*pool.as_ptr()).buffers.insert(buffer, state) };
         }
@@ -161,12 +168,12 @@ pub(super) unsafe extern "system" fn begin<const C: usize>(
 
 /// # Safety
 /// `info` must be valid, with its chain.
-unsafe fn inherited_views(device: &Device, info: &vk::CommandBufferInheritanceInfo) -> u32 {
+unsafe fn inherited_views(device: &LayerDevice, info: &vk::CommandBufferInheritanceInfo) -> u32 {
     if !info.render_pass.is_null() {
         return device.views(info.render_pass, info.subpass);
     }
     // SAFETY: the caller's promise.
-    let chain = unsafe { Chain::new(info.p_next) };
+    let chain = unsafe { NextChain::new(info.p_next) };
     let rendering = chain.find::<vk::CommandBufferInheritanceRenderingInfo>();
     view_count(rendering.map_or(0, |rendering| rendering.view_mask))
 }
@@ -191,7 +198,8 @@ pub(super) unsafe extern "system" fn execute<const C: usize>(
     // SAFETY: the array is valid during the call.
     for secondary in unsafe { array(secondaries, count) } {
         // SAFETY: a buffer that is being executed is live and has been recorded.
-        let other = unsafe { Buffer::of(*secondary).map(|it| (it.recording(), &it.name)) };
+        let other =
+            unsafe { CommandBufferState::of(*secondary).map(|it| (it.recording(), &it.name)) };
         let mut included = false;
         if let Some((other, name)) = other {
             // SAFETY: the game is recording this buffer.

@@ -9,11 +9,11 @@ use super::{
     swapchains, waits,
 };
 use crate::ffi::{MOST_HOOKS, NextFunctions};
-use crate::instance::Instance;
+use crate::instance::LayerInstance;
 
 /// When a device gets a hook.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Offer {
+pub(super) enum HookCondition {
     /// If the next layer has the function.
     Forwarded,
     /// Also if the game enabled `VK_EXT_debug_utils`. Old loaders resolve these through the
@@ -25,9 +25,9 @@ pub(super) enum Offer {
     Action,
 }
 
-pub(super) struct Command {
+pub(super) struct HookedCommand {
     name: &'static CStr,
-    pub(super) offer: Offer,
+    pub(super) offer: HookCondition,
     pub(super) hook: fn() -> *const (),
 }
 
@@ -36,15 +36,15 @@ pub(super) struct Command {
 macro_rules! commands {
     ($($offer:ident { $($($name:ident)|+ => $module:ident::$hook:ident,)* })*) => {
         #[allow(non_camel_case_types, clippy::enum_variant_names)]
-        enum Position { $($($($name,)+)*)* }
+        enum CommandIndex { $($($($name,)+)*)* }
 
-        const COMMANDS: &[Command] = &[$($($(Command {
+        const COMMANDS: &[HookedCommand] = &[$($($(HookedCommand {
             name: match CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
                 Ok(name) => name,
                 Err(_) => unreachable!(),
             },
-            offer: Offer::$offer,
-            hook: || $module::$hook::<{ Position::$name as usize }> as *const (),
+            offer: HookCondition::$offer,
+            hook: || $module::$hook::<{ CommandIndex::$name as usize }> as *const (),
         },)+)*)*];
     };
 }
@@ -204,15 +204,15 @@ pub(super) fn resolve_debug_utils(
     resolve: impl Fn(&CStr) -> vk::PFN_vkVoidFunction,
 ) -> NextFunctions {
     std::array::from_fn(|position| {
-        let Command { name, offer, .. } = *COMMANDS.get(position)?;
-        (offer == Offer::DebugUtils).then(|| resolve(name))?
+        let HookedCommand { name, offer, .. } = *COMMANDS.get(position)?;
+        (offer == HookCondition::DebugUtils).then(|| resolve(name))?
     })
 }
 
 /// # Safety
 /// `device` must be a live device of `instance`, and `resolver` the next layer's.
 pub(super) unsafe fn resolve_next(
-    instance: &Instance,
+    instance: &LayerInstance,
     device: vk::Device,
     resolver: vk::PFN_vkGetDeviceProcAddr,
 ) -> NextFunctions {
@@ -221,15 +221,15 @@ pub(super) unsafe fn resolve_next(
     // The loader resolves the naming functions even if nothing below it has the extension.
     let has_debug_marker = of_device(c"vkCmdDebugMarkerBeginEXT").is_some();
     std::array::from_fn(|position| {
-        let Command { name, offer, .. } = *COMMANDS.get(position)?;
+        let HookedCommand { name, offer, .. } = *COMMANDS.get(position)?;
         match offer {
-            Offer::DebugUtils => of_device(name).or(instance.debug_utils[position]),
-            Offer::DebugMarker if !has_debug_marker => None,
+            HookCondition::DebugUtils => of_device(name).or(instance.debug_utils[position]),
+            HookCondition::DebugMarker if !has_debug_marker => None,
             _ => of_device(name),
         }
     })
 }
 
-pub(super) fn find(name: &CStr) -> Option<&'static Command> {
+pub(super) fn find(name: &CStr) -> Option<&'static HookedCommand> {
     COMMANDS.iter().find(|command| command.name == name)
 }

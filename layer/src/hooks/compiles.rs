@@ -1,12 +1,12 @@
 //! Pipelines, shaders and their caches.
 
 use ash::vk::{self, PipelineCache as Cache};
-use orbit_shared_mem::vulkan::Function;
+use orbit_shared_mem::vulkan::VulkanFunction;
 
 use super::timed::timed_hooks;
 use crate::ffi::Opaque;
 use crate::registry::DeviceState;
-use crate::timer::Timer;
+use crate::timer::CallTimer;
 
 timed_hooks! {
     graphics_pipelines(handle: vk::Device, cache: Cache, count: u32, infos: Opaque,

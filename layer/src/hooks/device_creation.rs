@@ -7,23 +7,23 @@ use ash::vk;
 use orbit_shared_mem::vulkan::{Untimed, write_text};
 
 use super::commands;
-use crate::device::clock::{self, Clock};
-use crate::device::queries::Queries;
-use crate::device::{Device, Enabled, Family, Gpu};
-use crate::ffi::{Chain, Extensions, array};
-use crate::handle_map::Table;
-use crate::instance::{Instance, resolve};
+use crate::device::clock::{self, DeviceClock};
+use crate::device::queries::QueryAllocator;
+use crate::device::{EnabledFeatures, FamilyTiming, GpuProperties, LayerDevice};
+use crate::ffi::{Extensions, NextChain, array};
+use crate::handle_map::HandleMap;
+use crate::instance::{LayerInstance, resolve};
 use crate::loader::{self, dispatch_key};
 use crate::process;
-use crate::queue::Queue;
+use crate::queue::LayerQueue;
 use crate::registry::{DEVICES, DeviceState};
 
 const HOST_RESET: &CStr = c"vkResetQueryPool";
 const HOST_RESET_EXT: &CStr = c"vkResetQueryPoolEXT";
 
 /// The game's request, and the physical device's abilities.
-struct Request<'a> {
-    chain: Chain<'a>,
+struct DeviceRequest<'a> {
+    chain: NextChain<'a>,
     queues: &'a [vk::DeviceQueueCreateInfo<'a>],
     extensions: Extensions,
     hidden: Vec<&'static CStr>,
@@ -39,7 +39,7 @@ enum HostReset {
     Added,
 }
 
-impl Request<'_> {
+impl DeviceRequest<'_> {
     fn supports(&self, name: &CStr) -> bool {
         let mut supported = self.supported.iter();
         supported.any(|it| it.extension_name_as_c_str() == Ok(name))
@@ -82,12 +82,12 @@ impl Request<'_> {
         }
     }
 
-    fn enabled(&self) -> Enabled {
+    fn enabled(&self) -> EnabledFeatures {
         let alone = self
             .chain
             .find::<vk::PhysicalDeviceDynamicRenderingFeatures>();
         let core = self.chain.find::<vk::PhysicalDeviceVulkan13Features>();
-        Enabled {
+        EnabledFeatures {
             dynamic_rendering: alone.is_some_and(|it| it.dynamic_rendering != 0)
                 || core.is_some_and(|it| it.dynamic_rendering != 0)
                 || self.extensions.has(ash::khr::dynamic_rendering::NAME),
@@ -95,7 +95,7 @@ impl Request<'_> {
         }
     }
 
-    fn family(&self, index: usize, host_resets: bool) -> Family {
+    fn family(&self, index: usize, host_resets: bool) -> FamilyTiming {
         let properties = &self.families[index];
         let group = self.chain.find::<vk::DeviceGroupDeviceCreateInfo>();
         let copies = copies(properties);
@@ -107,7 +107,7 @@ impl Request<'_> {
             (!copies && !host_resets).then_some(Untimed::NoReset)
         };
         let tile_shading = self.extensions.has(c"VK_QCOM_tile_shading");
-        Family {
+        FamilyTiming {
             valid_bits: properties.timestamp_valid_bits,
             copies,
             buffers_untimed,
@@ -118,13 +118,13 @@ impl Request<'_> {
         }
     }
 
-    fn create_queues(&self) -> Vec<Queue> {
+    fn create_queues(&self) -> Vec<LayerQueue> {
         let mut queues = Vec::new();
         for info in self.queues {
             let family = self.families.get(info.queue_family_index as usize);
             let abilities = family.map(|it| it.queue_flags).unwrap_or_default();
             for index in 0..info.queue_count {
-                queues.push(Queue::new(info, index, abilities, queues.len()));
+                queues.push(LayerQueue::new(info, index, abilities, queues.len()));
             }
         }
         queues
@@ -132,7 +132,7 @@ impl Request<'_> {
 
     /// # Safety
     /// `gpu` must belong to `instance`.
-    unsafe fn describe(&self, instance: &Instance, gpu: vk::PhysicalDevice) -> Gpu {
+    unsafe fn describe(&self, instance: &LayerInstance, gpu: vk::PhysicalDevice) -> GpuProperties {
         let mut driver = vk::PhysicalDeviceDriverProperties::default();
         // SAFETY: the caller's promise, and the device knows the structure that is chained.
         let (properties, memory) = unsafe {
@@ -162,7 +162,7 @@ impl Request<'_> {
         let mut texts = Vec::new();
         write_text(name, &mut texts);
         write_text(&driver, &mut texts);
-        Gpu {
+        GpuProperties {
             ns_per_tick: properties.limits.timestamp_period,
             memory,
             stamps_late: name.starts_with(b"llvmpipe"),
@@ -201,9 +201,9 @@ unsafe fn try_create(
 ) -> Option<vk::Result> {
     // SAFETY: the physical device is live, and the create info is valid during the call.
     let (instance, mut request) = unsafe {
-        let instance = Instance::of(gpu)?;
-        let request = Request {
-            chain: Chain::new(info.p_next),
+        let instance = LayerInstance::of(gpu)?;
+        let request = DeviceRequest {
+            chain: NextChain::new(info.p_next),
             queues: array(info.p_queue_create_infos, info.queue_create_info_count),
             extensions: Extensions::new(
                 info.pp_enabled_extension_names,
@@ -229,7 +229,8 @@ unsafe fn try_create(
         )
     }?;
 
-    let calibration = clock::Support::find(instance, gpu, |name| request.supports(name));
+    let calibration =
+        clock::CalibrationExtension::find(instance, gpu, |name| request.supports(name));
     if let Some(support) = calibration {
         request.add(support.extension, support.function);
     }
@@ -254,7 +255,7 @@ unsafe fn try_create(
             .filter(|_| host_reset != HostReset::No)
             .map(|function| mem::transmute_copy(&function));
         let queues = request.create_queues();
-        let device = Device {
+        let device = LayerDevice {
             vk: ash::Device::load_with(
                 |name| function(name).map_or(ptr::null(), |it| it as _),
                 handle,
@@ -266,13 +267,13 @@ unsafe fn try_create(
             instance,
             enabled: request.enabled(),
             gpu: request.describe(instance, gpu),
-            clock: calibration.and_then(|support| Clock::new(support, handle, resolver)),
+            clock: calibration.and_then(|support| DeviceClock::new(support, handle, resolver)),
             families: (0..request.families.len())
                 .map(|index| request.family(index, reset_queries.is_some()))
                 .collect(),
             forks: process::forks(),
-            queries: Queries::new(),
-            view_masks: Table::new(),
+            queries: QueryAllocator::new(),
+            view_masks: HandleMap::new(),
             objects: Default::default(),
             signals: Default::default(),
             swapchains: Default::default(),
@@ -285,7 +286,7 @@ unsafe fn try_create(
             process::create_ring();
             device.listener();
         });
-        let pools = Table::new();
+        let pools = HandleMap::new();
         let state = DeviceState {
             device,
             queues,

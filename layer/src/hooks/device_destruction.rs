@@ -33,10 +33,10 @@ pub(super) unsafe extern "system" fn destroy<const C: usize>(
         unsafe { QUEUES.remove(queue.handle().as_raw()) };
     }
     // The driver may reuse the addresses of the game's command buffers, so forget them first.
-    struct Remains {
+    struct DestroyedDevice {
         next: NextFunctions,
     }
-    let remains = Remains { next: device.next };
+    let remains = DestroyedDevice { next: device.next };
     if device.is_inherited() {
         std::mem::forget(device);
     } else {

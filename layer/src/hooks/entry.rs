@@ -5,10 +5,10 @@ use std::mem;
 
 use ash::vk::{self, Handle};
 
-use super::commands::{Offer, find};
+use super::commands::{HookCondition, find};
 use super::{device_creation, instances, surfaces};
-use crate::instance::Instance;
-use crate::loader::Negotiation;
+use crate::instance::LayerInstance;
+use crate::loader::LayerNegotiation;
 use crate::process;
 use crate::registry::DeviceState;
 
@@ -16,7 +16,9 @@ const INTERFACE_VERSION: u32 = 2;
 
 /// The library's only export.
 #[unsafe(no_mangle)]
-extern "system" fn vkNegotiateLoaderLayerInterfaceVersion(loader: &mut Negotiation) -> vk::Result {
+extern "system" fn vkNegotiateLoaderLayerInterfaceVersion(
+    loader: &mut LayerNegotiation,
+) -> vk::Result {
     if loader.version < INTERFACE_VERSION {
         return vk::Result::ERROR_INITIALIZATION_FAILED;
     }
@@ -55,11 +57,13 @@ unsafe extern "system" fn get_instance_proc_addr(
     }
     // SAFETY: the instance is live, and the question is the caller's own.
     let (instance, next) = unsafe {
-        let instance = Instance::of(handle)?;
+        let instance = LayerInstance::of(handle)?;
         (instance, (instance.next)(handle, name))
     };
-    let provided =
-        || instance.has_debug_utils && find(wanted).is_some_and(|it| it.offer == Offer::DebugUtils);
+    let provided = || {
+        instance.has_debug_utils
+            && find(wanted).is_some_and(|it| it.offer == HookCondition::DebugUtils)
+    };
     hook.filter(|_| next.is_some() || provided())
         .map_or(next, erase)
 }
@@ -79,10 +83,10 @@ unsafe extern "system" fn get_device_proc_addr(
     // SAFETY: the question is the caller's own.
     let next = unsafe { (device.resolver)(handle, name) };
     let hooked = find(wanted).filter(|command| match command.offer {
-        Offer::Forwarded => next.is_some(),
-        Offer::DebugUtils => next.is_some() || device.instance.has_debug_utils,
-        Offer::DebugMarker => next.is_some() || device.enabled.debug_marker,
-        Offer::Action => next.is_some() && device.enabled.dynamic_rendering,
+        HookCondition::Forwarded => next.is_some(),
+        HookCondition::DebugUtils => next.is_some() || device.instance.has_debug_utils,
+        HookCondition::DebugMarker => next.is_some() || device.enabled.debug_marker,
+        HookCondition::Action => next.is_some() && device.enabled.dynamic_rendering,
     });
     hooked.map_or(next, |command| erase((command.hook)()))
 }

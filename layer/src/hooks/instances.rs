@@ -9,8 +9,8 @@ use std::ptr;
 use ash::vk::{self, Handle};
 
 use super::commands;
-use crate::ffi::{Chain, Extensions};
-use crate::instance::{INSTANCES, Instance, resolve};
+use crate::ffi::{Extensions, NextChain};
+use crate::instance::{INSTANCES, LayerInstance, resolve};
 use crate::loader::{self, dispatch_key};
 use crate::surfaces::Surfaces;
 
@@ -25,7 +25,7 @@ pub(super) unsafe extern "system" fn create(
     // SAFETY: the create info's pointers are valid during the call.
     let (chain, mut extensions, application) = unsafe {
         (
-            Chain::new(info.p_next),
+            NextChain::new(info.p_next),
             Extensions::new(
                 info.pp_enabled_extension_names,
                 info.enabled_extension_count,
@@ -65,7 +65,7 @@ pub(super) unsafe extern "system" fn create(
     unsafe {
         let handle = *created;
         let load = |name: &CStr| resolve(next, handle, name).unwrap_or(ptr::null());
-        let instance = Instance {
+        let instance = LayerInstance {
             vk: ash::Instance::load_with(load, handle),
             next,
             get_properties2: properties2.and_then(|name| resolve(next, handle, name)),
@@ -108,7 +108,7 @@ pub(super) unsafe extern "system" fn enumerate_device_extensions(
     if !unsafe { crate::ffi::text(layer) }.starts_with(LAYER_NAME) {
         // SAFETY: the game's own call, on a live physical device.
         return unsafe {
-            Instance::of(gpu).map_or(vk::Result::ERROR_INITIALIZATION_FAILED, |instance| {
+            LayerInstance::of(gpu).map_or(vk::Result::ERROR_INITIALIZATION_FAILED, |instance| {
                 let next = instance.vk.fp_v1_0().enumerate_device_extension_properties;
                 next(gpu, layer, count, properties)
             })

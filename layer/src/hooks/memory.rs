@@ -3,18 +3,18 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use ash::vk;
-use orbit_shared_mem::vulkan::Function;
+use orbit_shared_mem::vulkan::VulkanFunction;
 
 use super::timed::timed_hooks;
-use crate::device::Device;
+use crate::device::LayerDevice;
 use crate::device::allocations::{Allocations, DEVICE_LOCAL, HOST, publish};
 use crate::ffi::Opaque;
 use crate::process::lock;
 use crate::registry::DeviceState;
-use crate::timer::Timer;
+use crate::timer::CallTimer;
 
 /// Changes a device's allocations, and publishes the totals before another thread changes them.
-fn update<R>(device: &Device, change: impl FnOnce(&mut Allocations) -> R) -> R {
+fn update<R>(device: &LayerDevice, change: impl FnOnce(&mut Allocations) -> R) -> R {
     let mut allocations = lock(&device.allocations);
     let result = change(&mut allocations);
     if let Some(ring) = device.listener() {
@@ -24,7 +24,7 @@ fn update<R>(device: &Device, change: impl FnOnce(&mut Allocations) -> R) -> R {
 }
 
 /// Counts what the game leaked as freed with its device.
-pub(super) fn release_all(device: &Device) {
+pub(super) fn release_all(device: &LayerDevice) {
     update(device, |allocations| {
         for (_, (size, total)) in allocations.drain() {
             total.fetch_sub(size, Relaxed);
@@ -40,7 +40,7 @@ pub(super) unsafe extern "system" fn allocate<const C: usize>(
 ) -> vk::Result {
     // SAFETY: the device is live.
     let device = unsafe { DeviceState::of(handle) };
-    let result = Timer::start(device, Function::AllocateMemory, info.allocation_size)
+    let result = CallTimer::start(device, VulkanFunction::AllocateMemory, info.allocation_size)
         .time(|| down!(device, C(handle, info, allocator, created) -> vk::Result));
     device.on_success(result, || {
         let memory = &device.gpu.memory;
@@ -69,7 +69,7 @@ pub(super) unsafe extern "system" fn free<const C: usize>(
         Some(size)
     };
     let size = device.guard(|| update(device, release)).flatten();
-    let _ = Timer::start(device, Function::FreeMemory, size.unwrap_or(0)).time(|| {
+    let _ = CallTimer::start(device, VulkanFunction::FreeMemory, size.unwrap_or(0)).time(|| {
         down!(device, C(handle, memory, allocator));
         vk::Result::SUCCESS
     });

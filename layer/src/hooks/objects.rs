@@ -2,14 +2,14 @@
 
 use ash::vk::{self, Handle, ObjectType};
 
-use crate::device::Device;
+use crate::device::LayerDevice;
 use crate::ffi::{self, Opaque, array};
 use crate::process::lock;
-use crate::recording::Buffer;
+use crate::recording::CommandBufferState;
 use crate::registry::DeviceState;
 
 /// Drops what is known of an object that is about to be destroyed.
-pub(super) fn forget<H: Handle>(device: &Device, object: H) {
+pub(super) fn forget<H: Handle>(device: &LayerDevice, object: H) {
     device.guard(|| lock(&device.objects).forget(object));
 }
 
@@ -24,7 +24,8 @@ pub(super) unsafe extern "system" fn set_name<const C: usize>(
     device.guard(|| match info.object_type {
         ObjectType::COMMAND_BUFFER => {
             // SAFETY: the object being named is live.
-            if let Some(buffer) = unsafe { Buffer::of(Handle::from_raw(info.object_handle)) } {
+            let buffer = unsafe { CommandBufferState::of(Handle::from_raw(info.object_handle)) };
+            if let Some(buffer) = buffer {
                 name.clone_into(&mut lock(&buffer.name));
             }
         }

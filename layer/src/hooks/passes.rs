@@ -3,13 +3,13 @@
 use ash::vk::{self, Handle};
 
 use super::objects;
-use crate::device::objects::Pass;
-use crate::device::{Device, view_count};
-use crate::ffi::{Chain, Opaque, array};
-use crate::recording::Place;
+use crate::device::objects::RecordedPass;
+use crate::device::{LayerDevice, view_count};
+use crate::ffi::{NextChain, Opaque, array};
+use crate::recording::PassPosition;
 use crate::registry::{DeviceState, record};
 
-fn remember_masks(device: &Device, pass: vk::RenderPass, masks: Vec<u32>) {
+fn remember_masks(device: &LayerDevice, pass: vk::RenderPass, masks: Vec<u32>) {
     if masks.iter().any(|&mask| mask != 0) {
         device.view_masks.insert(pass.as_raw(), masks);
     }
@@ -26,7 +26,7 @@ pub(super) unsafe extern "system" fn create<const C: usize>(
     let result = down!(device, C(handle, info, allocator, created) -> vk::Result);
     // SAFETY: the create info is valid during the call, and success has filled in the handle.
     device.on_success(result, || unsafe {
-        let multiview = Chain::new(info.p_next).find::<vk::RenderPassMultiviewCreateInfo>();
+        let multiview = NextChain::new(info.p_next).find::<vk::RenderPassMultiviewCreateInfo>();
         let masks = multiview.map_or(&[][..], |it| array(it.p_view_masks, it.subpass_count));
         remember_masks(device, *created, masks.to_vec());
     })
@@ -71,13 +71,13 @@ unsafe fn begin_pass(
     handle: vk::CommandBuffer,
     info: &vk::RenderPassBeginInfo,
     contents: vk::SubpassContents,
-) -> &'static Device {
+) -> &'static LayerDevice {
     // SAFETY: the caller's promise.
     unsafe {
-        let imageless = Chain::new(info.p_next).find::<vk::RenderPassAttachmentBeginInfo>();
+        let imageless = NextChain::new(info.p_next).find::<vk::RenderPassAttachmentBeginInfo>();
         let views = imageless.map_or(&[][..], |it| array(it.p_attachments, it.attachment_count));
         record(handle, |recorder| {
-            recorder.begin_pass(Pass {
+            recorder.begin_pass(RecordedPass {
                 render_pass: info.render_pass,
                 framebuffer: info.framebuffer,
                 extent: info.render_area.extent,
@@ -135,10 +135,10 @@ pub(super) unsafe extern "system" fn begin_rendering<const C: usize>(
     let secondaries_only = has(vk::RenderingFlags::CONTENTS_SECONDARY_COMMAND_BUFFERS)
         && !has(vk::RenderingFlags::CONTENTS_INLINE_EXT);
     let place = if secondaries_only {
-        Place::SecondariesOnly
+        PassPosition::SecondariesOnly
     } else {
         let views = view_count(info.view_mask);
-        Place::Inline { views }
+        PassPosition::Inline { views }
     };
     // SAFETY: the game is recording this buffer, and the info is valid during the call.
     let device = unsafe {
@@ -148,10 +148,10 @@ pub(super) unsafe extern "system" fn begin_rendering<const C: usize>(
             if has(vk::RenderingFlags::RESUMING) {
                 recorder.resume_pass();
             } else {
-                recorder.begin_pass(Pass {
+                recorder.begin_pass(RecordedPass {
                     extent: info.render_area.extent,
                     attachments: attachments.map(|it| it.image_view).collect(),
-                    ..Pass::default()
+                    ..RecordedPass::default()
                 });
             }
             recorder.enter_rendering(place, has(vk::RenderingFlags::SUSPENDING));
@@ -162,7 +162,7 @@ pub(super) unsafe extern "system" fn begin_rendering<const C: usize>(
 
 /// # Safety
 /// The game must be recording the buffer.
-unsafe fn end_pass(handle: vk::CommandBuffer, down: impl FnOnce(&Device)) {
+unsafe fn end_pass(handle: vk::CommandBuffer, down: impl FnOnce(&LayerDevice)) {
     // SAFETY: the caller's promise.
     unsafe {
         down(record(handle, |recorder| recorder.ending_pass()));
@@ -171,13 +171,13 @@ unsafe fn end_pass(handle: vk::CommandBuffer, down: impl FnOnce(&Device)) {
 }
 
 pub(super) unsafe extern "system" fn end<const C: usize>(handle: vk::CommandBuffer) {
-    let down = |device: &Device| down!(device, C(handle));
+    let down = |device: &LayerDevice| down!(device, C(handle));
     // SAFETY: the game is recording this buffer.
     unsafe { end_pass(handle, down) }
 }
 
 pub(super) unsafe extern "system" fn end2<const C: usize>(handle: vk::CommandBuffer, info: Opaque) {
-    let down = |device: &Device| down!(device, C(handle, info));
+    let down = |device: &LayerDevice| down!(device, C(handle, info));
     // SAFETY: the game is recording this buffer.
     unsafe { end_pass(handle, down) }
 }

@@ -1,11 +1,11 @@
 //! The hooks that fetch, label and submit to a queue.
 
 use ash::vk;
-use orbit_shared_mem::vulkan::{Function, Step};
+use orbit_shared_mem::vulkan::{GpuStep, VulkanFunction};
 
 use super::labels;
 use crate::ffi::array;
-use crate::queue::{self, Batch};
+use crate::queue::{self, SubmitBatch};
 use crate::registry::DeviceState;
 
 pub(super) unsafe extern "system" fn get<const C: usize>(
@@ -36,8 +36,8 @@ pub(super) unsafe extern "system" fn get2<const C: usize>(
 
 /// # Safety
 /// The arguments must be valid for the submit function that `C` stands for.
-unsafe fn submit_batches<B: Batch, const C: usize>(
-    function: Function,
+unsafe fn submit_batches<B: SubmitBatch, const C: usize>(
+    function: VulkanFunction,
     queue: vk::Queue,
     count: u32,
     batches: *const B,
@@ -57,7 +57,7 @@ pub(super) unsafe extern "system" fn submit<const C: usize>(
     fence: vk::Fence,
 ) -> vk::Result {
     // SAFETY: the game's own arguments.
-    unsafe { submit_batches::<_, C>(Function::QueueSubmit, queue, count, batches, fence) }
+    unsafe { submit_batches::<_, C>(VulkanFunction::QueueSubmit, queue, count, batches, fence) }
 }
 
 pub(super) unsafe extern "system" fn submit2<const C: usize>(
@@ -67,7 +67,7 @@ pub(super) unsafe extern "system" fn submit2<const C: usize>(
     fence: vk::Fence,
 ) -> vk::Result {
     // SAFETY: the game's own arguments.
-    unsafe { submit_batches::<_, C>(Function::QueueSubmit2, queue, count, batches, fence) }
+    unsafe { submit_batches::<_, C>(VulkanFunction::QueueSubmit2, queue, count, batches, fence) }
 }
 
 pub(super) unsafe extern "system" fn begin_label<const C: usize>(
@@ -77,7 +77,7 @@ pub(super) unsafe extern "system" fn begin_label<const C: usize>(
     // SAFETY: the queue is live, and the label is valid during the call.
     let (device, (color, name)) = unsafe { (DeviceState::of(handle), labels::read(label)) };
     if let Some(queue) = device.queue(handle) {
-        device.guard(|| queue.label(device, Step::QueueLabelBegin(color, name)));
+        device.guard(|| queue.label(device, GpuStep::QueueLabelBegin(color, name)));
     }
     down!(device, C(handle, label))
 }
@@ -86,7 +86,7 @@ pub(super) unsafe extern "system" fn end_label<const C: usize>(handle: vk::Queue
     // SAFETY: the queue is live.
     let device = unsafe { DeviceState::of(handle) };
     if let Some(queue) = device.queue(handle) {
-        device.guard(|| queue.label(device, Step::QueueLabelEnd));
+        device.guard(|| queue.label(device, GpuStep::QueueLabelEnd));
     }
     down!(device, C(handle))
 }

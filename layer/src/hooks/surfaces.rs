@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_ulong};
 use ash::vk;
 
 use crate::ffi::Opaque;
-use crate::instance::Instance;
+use crate::instance::LayerInstance;
 use crate::surfaces::{DESTROY, FUNCTIONS};
 
 pub(super) fn hook(name: &CStr) -> Option<*const ()> {
@@ -35,7 +35,7 @@ unsafe extern "system" fn create<const C: usize, Window: Copy + Into<u64>>(
     created: *mut vk::SurfaceKHR,
 ) -> vk::Result {
     // SAFETY: the instance is live.
-    let Some(Instance { surfaces, .. }) = (unsafe { Instance::of(handle) }) else {
+    let Some(LayerInstance { surfaces, .. }) = (unsafe { LayerInstance::of(handle) }) else {
         return vk::Result::ERROR_INITIALIZATION_FAILED;
     };
     let result = down!(surfaces, C(handle, info, allocator, created) -> vk::Result);
@@ -52,7 +52,7 @@ unsafe extern "system" fn destroy(
     allocator: Opaque,
 ) {
     // SAFETY: the instance is live.
-    if let Some(Instance { surfaces, .. }) = unsafe { Instance::of(handle) } {
+    if let Some(LayerInstance { surfaces, .. }) = unsafe { LayerInstance::of(handle) } {
         surfaces.with_windows(|windows| windows.remove(&surface));
         down!(surfaces, DESTROY(handle, surface, allocator));
     }

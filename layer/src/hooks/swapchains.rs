@@ -1,26 +1,26 @@
 //! Swapchains, acquires and presents.
 
 use ash::vk::{self, Handle};
-use orbit_shared_mem::vulkan::{Function, Present, kind};
+use orbit_shared_mem::vulkan::{PresentRecord, VulkanFunction, kind};
 
 use super::objects;
 use super::timed::timed_hooks;
-use crate::device::{Device, Swapchain};
+use crate::device::{LayerDevice, TrackedSwapchain};
 use crate::ffi::{Opaque, array};
 use crate::process::lock;
 use crate::registry::DeviceState;
-use crate::timer::Timer;
+use crate::timer::CallTimer;
 
-fn remember(device: &Device, info: &vk::SwapchainCreateInfoKHR, swapchain: vk::SwapchainKHR) {
-    let present = Present {
+fn remember(device: &LayerDevice, info: &vk::SwapchainCreateInfoKHR, swapchain: vk::SwapchainKHR) {
+    let present = PresentRecord {
         window: device.instance.surfaces.window(info.surface),
         width: info.image_extent.width,
         height: info.image_extent.height,
         mode: info.present_mode.as_raw(),
-        ..Present::default()
+        ..PresentRecord::default()
     };
     let images = Vec::new();
-    lock(&device.swapchains).insert(swapchain, Swapchain { present, images });
+    lock(&device.swapchains).insert(swapchain, TrackedSwapchain { present, images });
 }
 
 pub(super) unsafe extern "system" fn create<const C: usize>(
@@ -31,7 +31,7 @@ pub(super) unsafe extern "system" fn create<const C: usize>(
 ) -> vk::Result {
     // SAFETY: the device is live.
     let device = unsafe { DeviceState::of(handle) };
-    let result = Timer::start(device, Function::CreateSwapchainKHR, 0)
+    let result = CallTimer::start(device, VulkanFunction::CreateSwapchainKHR, 0)
         .time(|| down!(device, C(handle, info, allocator, created) -> vk::Result));
     // SAFETY: success has filled in the handle.
     device.on_success(result, || remember(device, info, unsafe { *created }))
@@ -65,7 +65,7 @@ pub(super) unsafe extern "system" fn destroy<const C: usize>(
     for image in state.flatten().into_iter().flat_map(|state| state.images) {
         objects::forget(device, image);
     }
-    let _ = Timer::start(device, Function::DestroySwapchainKHR, 0).time(|| {
+    let _ = CallTimer::start(device, VulkanFunction::DestroySwapchainKHR, 0).time(|| {
         down!(device, C(handle, swapchain, allocator));
         vk::Result::SUCCESS
     });
@@ -97,12 +97,12 @@ pub(super) unsafe extern "system" fn get_images<const C: usize>(
 
 /// An acquire that only polls is shown if it gets an image.
 fn time_acquire(
-    device: &Device,
-    function: Function,
+    device: &LayerDevice,
+    function: VulkanFunction,
     timeout: u64,
     acquire: impl FnOnce() -> vk::Result,
 ) -> vk::Result {
-    let mut timer = Timer::start(device, function, 0);
+    let mut timer = CallTimer::start(device, function, 0);
     let result = if timeout == 0 {
         timer.poll(acquire)
     } else {
@@ -126,7 +126,7 @@ pub(super) unsafe extern "system" fn acquire<const C: usize>(
     let device = unsafe { DeviceState::of(handle) };
     let down =
         || down!(device, C(handle, swapchain, timeout, semaphore, fence, index) -> vk::Result);
-    time_acquire(device, Function::AcquireNextImageKHR, timeout, down)
+    time_acquire(device, VulkanFunction::AcquireNextImageKHR, timeout, down)
 }
 
 pub(super) unsafe extern "system" fn acquire2<const C: usize>(
@@ -137,7 +137,12 @@ pub(super) unsafe extern "system" fn acquire2<const C: usize>(
     // SAFETY: the device is live.
     let device = unsafe { DeviceState::of(handle) };
     let down = || down!(device, C(handle, info, index) -> vk::Result);
-    time_acquire(device, Function::AcquireNextImage2KHR, info.timeout, down)
+    time_acquire(
+        device,
+        VulkanFunction::AcquireNextImage2KHR,
+        info.timeout,
+        down,
+    )
 }
 
 pub(super) unsafe extern "system" fn present<const C: usize>(
@@ -147,7 +152,7 @@ pub(super) unsafe extern "system" fn present<const C: usize>(
     // SAFETY: the queue is live.
     let device = unsafe { DeviceState::of(queue) };
     let count = info.swapchain_count;
-    let mut timer = Timer::start(device, Function::QueuePresentKHR, count.into());
+    let mut timer = CallTimer::start(device, VulkanFunction::QueuePresentKHR, count.into());
     let result = timer.run(|| down!(device, C(queue, info) -> vk::Result));
     let (ring, call) = (timer.ring, timer.call);
     timer.finish();
@@ -157,7 +162,8 @@ pub(super) unsafe extern "system" fn present<const C: usize>(
     device.guard(|| {
         // SAFETY: the array is valid during the call.
         for handle in unsafe { array(info.p_swapchains, count) } {
-            if let Some(Swapchain { present, .. }) = lock(&device.swapchains).get_mut(handle) {
+            if let Some(TrackedSwapchain { present, .. }) = lock(&device.swapchains).get_mut(handle)
+            {
                 (present.start_ns, present.end_ns) = (call.start_ns, call.end_ns);
                 ring.write_reserved(kind::PRESENT, present, &[]);
                 present.number = present.number.wrapping_add(1);
@@ -183,7 +189,7 @@ pub(super) unsafe extern "system" fn anti_lag_update<const C: usize>(
 ) {
     // SAFETY: the device is live.
     let device = unsafe { DeviceState::of(handle) };
-    let _ = Timer::start(device, Function::AntiLagUpdateAMD, 0).time(|| {
+    let _ = CallTimer::start(device, VulkanFunction::AntiLagUpdateAMD, 0).time(|| {
         down!(device, C(handle, data));
         vk::Result::SUCCESS
     });

@@ -10,7 +10,7 @@ macro_rules! timed_hooks {
         ) -> vk::Result {
             // SAFETY: the handle is live.
             let device = unsafe { DeviceState::of($handle) };
-            Timer::start(device, Function::$function, $amount as u64)
+            CallTimer::start(device, VulkanFunction::$function, $amount as u64)
                 .time(|| down!(device, C($handle $(, $argument)*) -> vk::Result))
         }
     )*};

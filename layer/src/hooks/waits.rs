@@ -2,19 +2,19 @@
 //! cost, that the work is done.
 
 use ash::vk;
-use orbit_shared_mem::vulkan::Function;
+use orbit_shared_mem::vulkan::VulkanFunction;
 use smallvec::SmallVec;
 
-use crate::device::Device;
-use crate::device::signals::Progress;
+use crate::device::LayerDevice;
+use crate::device::signals::QueueProgress;
 use crate::ffi::{Opaque, array};
 use crate::process::lock;
 use crate::registry::DeviceState;
-use crate::timer::Timer;
+use crate::timer::CallTimer;
 
 /// The queue and the submit that will signal each of these fences. This must be read before the
 /// wait: afterwards, another thread may already have reused a fence for later work.
-fn awaited(device: &Device, fences: &[vk::Fence]) -> SmallVec<[(usize, Progress); 4]> {
+fn awaited(device: &LayerDevice, fences: &[vk::Fence]) -> SmallVec<[(usize, QueueProgress); 4]> {
     let look_up = || {
         let signals = lock(&device.signals);
         fences
@@ -29,15 +29,15 @@ fn awaited(device: &Device, fences: &[vk::Fence]) -> SmallVec<[(usize, Progress)
 /// published.
 fn wait(
     device: &DeviceState,
-    mut timer: Timer,
-    awaited: &[(usize, Progress)],
+    mut timer: CallTimer,
+    awaited: &[(usize, QueueProgress)],
     wait: impl FnOnce() -> vk::Result,
 ) -> vk::Result {
     timer.call.submit = awaited.iter().map(|it| it.1.work).max().unwrap_or(0);
     device.on_success(timer.time(wait), || reached(device, awaited))
 }
 
-fn reached(device: &DeviceState, awaited: &[(usize, Progress)]) {
+fn reached(device: &DeviceState, awaited: &[(usize, QueueProgress)]) {
     for &(queue, progress) in awaited {
         device.queues[queue].reached(progress);
     }
@@ -55,7 +55,7 @@ pub(super) unsafe extern "system" fn wait_for_fences<const C: usize>(
     let (device, handles) = unsafe { (DeviceState::of(handle), array(fences, count)) };
     // A wait for any of several fences does not say which one signalled.
     let certain = if all != 0 || count == 1 { handles } else { &[] };
-    let timer = Timer::start(device, Function::WaitForFences, count.into());
+    let timer = CallTimer::start(device, VulkanFunction::WaitForFences, count.into());
     let down = || down!(device, C(handle, count, fences, all, timeout) -> vk::Result);
     wait(
         device,
@@ -78,7 +78,7 @@ pub(super) unsafe extern "system" fn get_fence_status<const C: usize>(
 }
 
 /// Forgets which submits the fences belong to, as they have been reset, destroyed or shared.
-fn forget(device: &Device, fences: &[vk::Fence]) {
+fn forget(device: &LayerDevice, fences: &[vk::Fence]) {
     device.guard(|| {
         let mut signals = lock(&device.signals);
         for fence in fences {
@@ -144,7 +144,7 @@ pub(super) unsafe extern "system" fn wait_semaphores<const C: usize>(
             array(info.p_values, count),
         )
     };
-    let timer = Timer::start(device, Function::WaitSemaphores, count.into());
+    let timer = CallTimer::start(device, VulkanFunction::WaitSemaphores, count.into());
     let mut timer = timer.unless_polling(timeout == 0);
     let result = timer.run(|| down!(device, C(handle, info, timeout) -> vk::Result));
     // The signal may have been submitted only during the wait.
@@ -174,7 +174,7 @@ pub(super) unsafe extern "system" fn get_query_results<const C: usize>(
 ) -> vk::Result {
     // SAFETY: the device is live.
     let device = unsafe { DeviceState::of(handle) };
-    let timer = Timer::start(device, Function::GetQueryPoolResults, count.into());
+    let timer = CallTimer::start(device, VulkanFunction::GetQueryPoolResults, count.into());
     let polling = !flags.contains(vk::QueryResultFlags::WAIT);
     let down =
         || down!(device, C(handle, pool, first, count, size, data, stride, flags) -> vk::Result);
@@ -187,7 +187,7 @@ pub(super) unsafe extern "system" fn queue_wait_idle<const C: usize>(
     // SAFETY: the queue is live.
     let device = unsafe { DeviceState::of(queue) };
     let awaited = device.queue(queue).map(|it| (it.position, it.submitted()));
-    let timer = Timer::start(device, Function::QueueWaitIdle, 0);
+    let timer = CallTimer::start(device, VulkanFunction::QueueWaitIdle, 0);
     wait(
         device,
         timer,
@@ -207,7 +207,7 @@ pub(super) unsafe extern "system" fn device_wait_idle<const C: usize>(
         .map(|it| it.submitted())
         .enumerate()
         .collect();
-    let timer = Timer::start(device, Function::DeviceWaitIdle, 0);
+    let timer = CallTimer::start(device, VulkanFunction::DeviceWaitIdle, 0);
     wait(
         device,
         timer,

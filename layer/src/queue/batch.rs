@@ -6,11 +6,11 @@ use std::ptr;
 use ash::vk::{self, StructureType as Tag};
 use orbit_shared_mem::vulkan::Untimed;
 
-use crate::ffi::{Chain, Opaque, array};
+use crate::ffi::{NextChain, Opaque, array};
 
 /// Whether the layer's command buffers can go into a batch.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Shape {
+pub(crate) enum BatchShape {
     Open,
     /// It has a `pNext` structure that the layer does not know, and which might have an entry for
     /// each command buffer. So the layer's buffers go into separate batches. If it `waits` for
@@ -22,20 +22,24 @@ pub(crate) enum Shape {
 }
 
 /// Room for a copy of any structure that [`known_size`] knows.
-type Node = [u64; 16];
+type ChainNodeCopy = [u64; 16];
 
 /// All methods rely on the batch being valid, as it is during the game's call.
-pub(crate) trait Batch: Copy + Default {
-    type Entry: Copy;
+pub(crate) trait SubmitBatch: Copy + Default {
+    type BufferInfo: Copy;
 
-    fn entries(&self) -> &[Self::Entry];
-    fn buffer(entry: &Self::Entry) -> vk::CommandBuffer;
-    fn entry(buffer: vk::CommandBuffer) -> Self::Entry;
-    fn shape(&self) -> Shape;
+    fn entries(&self) -> &[Self::BufferInfo];
+    fn buffer(entry: &Self::BufferInfo) -> vk::CommandBuffer;
+    fn entry(buffer: vk::CommandBuffer) -> Self::BufferInfo;
+    fn shape(&self) -> BatchShape;
     /// The semaphores that it signals, with their values if it gives any.
     fn signals(&self) -> impl Iterator<Item = (vk::Semaphore, u64)>;
     /// The result points into `entries` and `nodes`.
-    fn with_entries(self, entries: &[Self::Entry], nodes: &mut Vec<Vec<Node>>) -> Self;
+    fn with_entries(
+        self,
+        entries: &[Self::BufferInfo],
+        nodes: &mut Vec<Vec<ChainNodeCopy>>,
+    ) -> Self;
 }
 
 fn known_size(tag: Tag) -> Option<usize> {
@@ -50,19 +54,19 @@ fn known_size(tag: Tag) -> Option<usize> {
     })
 }
 
-fn chain<'a>(batch: &'a vk::SubmitInfo) -> Chain<'a> {
+fn chain<'a>(batch: &'a vk::SubmitInfo) -> NextChain<'a> {
     // SAFETY: the batch is valid.
-    unsafe { Chain::new(batch.p_next) }
+    unsafe { NextChain::new(batch.p_next) }
 }
 
 /// A chain without its device-group structure, which has a mask for each command buffer and, on
 /// a single GPU, says nothing. The game's chain may be read-only, so what precedes it is copied.
-fn without_group(chain: Chain, nodes: &mut Vec<Vec<Node>>) -> Option<Opaque> {
+fn without_group(chain: NextChain, nodes: &mut Vec<Vec<ChainNodeCopy>>) -> Option<Opaque> {
     let mut next = chain.find::<vk::DeviceGroupSubmitInfo>()?.p_next;
     let before = chain
         .nodes()
         .take_while(|node| node.0 != Tag::DEVICE_GROUP_SUBMIT_INFO);
-    let mut copies = vec![Node::default(); chain.nodes().count()];
+    let mut copies = vec![ChainNodeCopy::default(); chain.nodes().count()];
     for ((tag, node), copy) in before.zip(&mut copies) {
         let copy = copy.as_mut_ptr();
         // SAFETY: the tag gives the structure's size, which fits, and it starts with a link.
@@ -76,23 +80,23 @@ fn without_group(chain: Chain, nodes: &mut Vec<Vec<Node>>) -> Option<Opaque> {
     Some(next)
 }
 
-impl Batch for vk::SubmitInfo<'_> {
-    type Entry = vk::CommandBuffer;
+impl SubmitBatch for vk::SubmitInfo<'_> {
+    type BufferInfo = vk::CommandBuffer;
 
-    fn entries(&self) -> &[Self::Entry] {
+    fn entries(&self) -> &[Self::BufferInfo] {
         // SAFETY: the batch is valid.
         unsafe { array(self.p_command_buffers, self.command_buffer_count) }
     }
 
-    fn buffer(entry: &Self::Entry) -> vk::CommandBuffer {
+    fn buffer(entry: &Self::BufferInfo) -> vk::CommandBuffer {
         *entry
     }
 
-    fn entry(buffer: vk::CommandBuffer) -> Self::Entry {
+    fn entry(buffer: vk::CommandBuffer) -> Self::BufferInfo {
         buffer
     }
 
-    fn shape(&self) -> Shape {
+    fn shape(&self) -> BatchShape {
         let chain = chain(self);
         let protected = chain.find::<vk::ProtectedSubmitInfo>();
         let masks = chain
@@ -108,14 +112,14 @@ impl Batch for vk::SubmitInfo<'_> {
             });
         let known = chain.nodes().all(|(tag, _)| known_size(tag).is_some());
         if protected.is_some_and(|it| it.protected_submit != 0) {
-            Shape::Untimed(Untimed::Protected)
+            BatchShape::Untimed(Untimed::Protected)
         } else if masks.iter().any(|&mask| mask != 1) || !masks.is_empty() && !known {
-            Shape::Untimed(Untimed::DeviceGroup)
+            BatchShape::Untimed(Untimed::DeviceGroup)
         } else if known {
-            Shape::Open
+            BatchShape::Open
         } else {
             let waits = self.wait_semaphore_count > 0;
-            Shape::Sealed { waits }
+            BatchShape::Sealed { waits }
         }
     }
 
@@ -136,7 +140,11 @@ impl Batch for vk::SubmitInfo<'_> {
         semaphores.iter().copied().zip(values.iter().copied())
     }
 
-    fn with_entries(self, entries: &[Self::Entry], nodes: &mut Vec<Vec<Node>>) -> Self {
+    fn with_entries(
+        self,
+        entries: &[Self::BufferInfo],
+        nodes: &mut Vec<Vec<ChainNodeCopy>>,
+    ) -> Self {
         Self {
             p_next: without_group(chain(&self), nodes).unwrap_or(self.p_next),
             p_command_buffers: entries.as_ptr(),
@@ -146,28 +154,28 @@ impl Batch for vk::SubmitInfo<'_> {
     }
 }
 
-impl<'a> Batch for vk::SubmitInfo2<'a> {
-    type Entry = vk::CommandBufferSubmitInfo<'a>;
+impl<'a> SubmitBatch for vk::SubmitInfo2<'a> {
+    type BufferInfo = vk::CommandBufferSubmitInfo<'a>;
 
-    fn entries(&self) -> &[Self::Entry] {
+    fn entries(&self) -> &[Self::BufferInfo] {
         // SAFETY: the batch is valid.
         unsafe { array(self.p_command_buffer_infos, self.command_buffer_info_count) }
     }
 
-    fn buffer(entry: &Self::Entry) -> vk::CommandBuffer {
+    fn buffer(entry: &Self::BufferInfo) -> vk::CommandBuffer {
         entry.command_buffer
     }
 
-    fn entry(buffer: vk::CommandBuffer) -> Self::Entry {
+    fn entry(buffer: vk::CommandBuffer) -> Self::BufferInfo {
         vk::CommandBufferSubmitInfo::default().command_buffer(buffer)
     }
 
     /// Whatever concerns one buffer is in that buffer's entry, so unknown structures do no harm.
-    fn shape(&self) -> Shape {
+    fn shape(&self) -> BatchShape {
         if self.flags.contains(vk::SubmitFlags::PROTECTED) {
-            Shape::Untimed(Untimed::Protected)
+            BatchShape::Untimed(Untimed::Protected)
         } else {
-            Shape::Open
+            BatchShape::Open
         }
     }
 
@@ -184,7 +192,7 @@ impl<'a> Batch for vk::SubmitInfo2<'a> {
             .map(|signal| (signal.semaphore, signal.value))
     }
 
-    fn with_entries(self, entries: &[Self::Entry], _: &mut Vec<Vec<Node>>) -> Self {
+    fn with_entries(self, entries: &[Self::BufferInfo], _: &mut Vec<Vec<ChainNodeCopy>>) -> Self {
         Self {
             p_command_buffer_infos: entries.as_ptr(),
             command_buffer_info_count: entries.len() as u32,
@@ -195,7 +203,7 @@ impl<'a> Batch for vk::SubmitInfo2<'a> {
 
 /// Where one of the layer's command buffers goes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Joint {
+pub(super) struct InsertionPoint {
     pub(super) batch: usize,
     /// How many of the game's buffers in that batch precede it.
     pub(super) position: usize,
@@ -204,38 +212,44 @@ pub(super) struct Joint {
 }
 
 /// Batches that own what they point to, apart from what the game owns.
-pub(super) struct Spliced<B: Batch> {
+pub(super) struct SplicedBatches<B: SubmitBatch> {
     pub(super) batches: Vec<B>,
-    entries: Vec<B::Entry>,
-    nodes: Vec<Vec<Node>>,
+    entries: Vec<B::BufferInfo>,
+    nodes: Vec<Vec<ChainNodeCopy>>,
 }
 
-impl<B: Batch> Spliced<B> {
-    /// `joints` are in order, and `buffers` has one for each.
-    pub(super) fn new(batches: &[B], joints: &[Joint], buffers: &[vk::CommandBuffer]) -> Self {
+impl<B: SubmitBatch> SplicedBatches<B> {
+    /// `insertions` are in order, and `buffers` has one for each.
+    pub(super) fn new(
+        batches: &[B],
+        insertions: &[InsertionPoint],
+        buffers: &[vk::CommandBuffer],
+    ) -> Self {
         let count: usize = batches.iter().map(|batch| batch.entries().len()).sum();
         let mut spliced = Self {
             batches: Vec::with_capacity(batches.len()),
             // The batches point into this, so it must never grow.
-            entries: Vec::with_capacity(count + joints.len()),
+            entries: Vec::with_capacity(count + insertions.len()),
             nodes: Vec::new(),
         };
-        let mut ours = joints
+        let mut ours = insertions
             .iter()
             .zip(buffers.iter().map(|&it| B::entry(it)))
             .peekable();
         for (index, &batch) in batches.iter().enumerate() {
-            let is_apart = |joint: &Joint| joint.batch == index && joint.apart;
+            let is_apart = |insertion: &InsertionPoint| insertion.batch == index && insertion.apart;
             if let Some((_, entry)) = ours.next_if(|it| is_apart(it.0) && it.0.position == 0) {
                 spliced.push_alone(entry);
             }
             let (start, mut copied) = (spliced.entries.len(), 0);
-            while let Some((joint, entry)) = ours.next_if(|it| it.0.batch == index && !it.0.apart) {
+            while let Some((insertion, entry)) =
+                ours.next_if(|it| it.0.batch == index && !it.0.apart)
+            {
                 spliced
                     .entries
-                    .extend_from_slice(&batch.entries()[copied..joint.position]);
+                    .extend_from_slice(&batch.entries()[copied..insertion.position]);
                 spliced.entries.push(entry);
-                copied = joint.position;
+                copied = insertion.position;
             }
             if spliced.entries.len() == start {
                 spliced.batches.push(batch);
@@ -252,7 +266,7 @@ impl<B: Batch> Spliced<B> {
         spliced
     }
 
-    fn push_alone(&mut self, entry: B::Entry) {
+    fn push_alone(&mut self, entry: B::BufferInfo) {
         self.entries.push(entry);
         self.push(B::default(), self.entries.len() - 1);
     }
@@ -282,14 +296,14 @@ mod tests {
             .push_next(&mut protected)
             .push_next(&mut group)
             .push_next(&mut timeline);
-        assert_eq!(batch.shape(), Shape::Open);
+        assert_eq!(batch.shape(), BatchShape::Open);
 
-        let joint = Joint {
+        let insertion = InsertionPoint {
             batch: 0,
             position: 1,
             apart: false,
         };
-        let spliced = Spliced::new(&[batch], &[joint], &[Handle::from_raw(7)]);
+        let spliced = SplicedBatches::new(&[batch], &[insertion], &[Handle::from_raw(7)]);
         let tags = |batch| {
             chain(batch)
                 .nodes()

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use ash::vk;
 
-use crate::device::Device;
+use crate::device::LayerDevice;
 
 #[derive(Default)]
 pub(super) struct Fences {
@@ -15,7 +15,7 @@ pub(super) struct Fences {
 
 impl Fences {
     /// An unsignalled fence, unless none would ever signal.
-    pub(super) fn take(&mut self, device: &Device) -> Option<vk::Fence> {
+    pub(super) fn take(&mut self, device: &LayerDevice) -> Option<vk::Fence> {
         if device.is_lost() {
             return None;
         }
@@ -38,7 +38,7 @@ impl Fences {
     }
 
     /// The latest submit that has just been found done, or 0.
-    pub(super) fn poll(&mut self, device: &Device) -> u64 {
+    pub(super) fn poll(&mut self, device: &LayerDevice) -> u64 {
         let mut done = 0;
         while let Some(&(submit, fence)) = self.pending.front() {
             // SAFETY: the fence is the layer's own, and is reset only once it has signalled.
@@ -62,7 +62,7 @@ impl Fences {
 
     /// # Safety
     /// The queue must be idle.
-    pub(super) unsafe fn destroy(&mut self, device: &Device) {
+    pub(super) unsafe fn destroy(&mut self, device: &LayerDevice) {
         for fence in self
             .spare
             .drain(..)

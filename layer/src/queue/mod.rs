@@ -13,18 +13,20 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, TryLockError};
 
 use ash::vk::{self, Handle};
-use orbit_shared_mem::vulkan::{Calibration, Part, Step, Timing, Work, kind, write_text};
+use orbit_shared_mem::vulkan::{
+    Calibration, GpuStep, GpuWorkHeader, MessagePart, StepTiming, kind, write_text,
+};
 use orbit_shared_mem::{MAX_PAYLOAD, Ring, now_ns};
 use zerocopy::IntoBytes;
 
-pub(crate) use self::batch::Batch;
+pub(crate) use self::batch::SubmitBatch;
 use self::plan::HEAD;
-use self::resources::{Kit, Workshop};
+use self::resources::{SubmitResourcePool, SubmitResources};
 pub(crate) use self::submit::submit;
-use crate::device::Device;
-use crate::device::objects::Pass;
-use crate::device::queries::Chunk;
-use crate::device::signals::Progress;
+use crate::device::LayerDevice;
+use crate::device::objects::RecordedPass;
+use crate::device::queries::QueryChunk;
+use crate::device::signals::QueueProgress;
 use crate::process::lock;
 
 /// Often enough to follow a clock that is being slewed.
@@ -37,14 +39,14 @@ const MAX_SPARE_ENTRIES: usize = 64;
 const MAX_SPARE_BYTES: usize = 64 << 10;
 
 /// A queue's family, flags and index.
-pub(crate) type Identity = (u32, vk::DeviceQueueCreateFlags, u32);
+pub(crate) type QueueIdentity = (u32, vk::DeviceQueueCreateFlags, u32);
 
-pub(crate) struct Queue {
+pub(crate) struct LayerQueue {
     /// Unique in the process.
     id: u32,
     /// Its place among the queues of its device.
     pub(crate) position: usize,
-    pub(crate) identity: Identity,
+    pub(crate) identity: QueueIdentity,
     default_name: String,
     /// Null until the game fetches the queue.
     handle: AtomicU64,
@@ -56,15 +58,15 @@ pub(crate) struct Queue {
     busy: AtomicBool,
     /// Held during the game's submit. Other threads only try to lock it, so a thread never waits
     /// because of a queue that it is not using.
-    state: Mutex<State>,
+    state: Mutex<QueueState>,
 }
 
-struct State {
-    workshop: Workshop,
+struct QueueState {
+    resource_pool: SubmitResourcePool,
     fences: fences::Fences,
-    plan: plan::Plan,
-    pending: VecDeque<Entry>,
-    spare: Vec<Entry>,
+    plan: plan::SubmitPlan,
+    pending: VecDeque<PendingWork>,
+    spare: Vec<PendingWork>,
     /// How many submits the game has made since the last one to which it gave a fence.
     fenceless_submits: usize,
     open_labels: u32,
@@ -78,18 +80,18 @@ struct State {
 
 /// A submit or a queue label, waiting for the GPU to get there.
 #[derive(Default)]
-struct Entry {
-    work: Work,
+struct PendingWork {
+    work: GpuWorkHeader,
     /// The generation of the reader that was listening at the submit, or 0 if none was.
     reader: u32,
     /// The message for the collector. Its header and its ticks are filled in when the GPU has
     /// finished.
     message: Vec<u8>,
-    kit: Option<Kit>,
-    chunks: Vec<Arc<Chunk>>,
+    resources: Option<SubmitResources>,
+    chunks: Vec<Arc<QueryChunk>>,
 }
 
-impl Queue {
+impl LayerQueue {
     pub(crate) fn new(
         info: &vk::DeviceQueueCreateInfo,
         index: u32,
@@ -119,8 +121,8 @@ impl Queue {
             submitted_work: AtomicU64::new(0),
             finished: AtomicU64::new(0),
             busy: AtomicBool::new(false),
-            state: Mutex::new(State {
-                workshop: Workshop::new(family),
+            state: Mutex::new(QueueState {
+                resource_pool: SubmitResourcePool::new(family),
                 fences: Default::default(),
                 plan: Default::default(),
                 pending: VecDeque::new(),
@@ -145,20 +147,20 @@ impl Queue {
         self.handle.swap(handle.as_raw(), Relaxed) == 0
     }
 
-    pub(crate) fn submitted(&self) -> Progress {
-        Progress {
+    pub(crate) fn submitted(&self) -> QueueProgress {
+        QueueProgress {
             submit: self.submitted.load(Relaxed),
             work: self.submitted_work.load(Relaxed),
         }
     }
 
     /// Notes that the GPU has been seen to come this far.
-    pub(crate) fn reached(&self, progress: Progress) {
+    pub(crate) fn reached(&self, progress: QueueProgress) {
         self.finished.fetch_max(progress.submit, Release);
     }
 
     /// Publishes finished work, unless another thread is busy with the queue.
-    pub(crate) fn try_collect(&self, device: &Device) {
+    pub(crate) fn try_collect(&self, device: &LayerDevice) {
         if !self.busy.load(Relaxed) {
             return;
         }
@@ -169,7 +171,7 @@ impl Queue {
         }
     }
 
-    fn collect(&self, device: &Device, state: &mut State) {
+    fn collect(&self, device: &LayerDevice, state: &mut QueueState) {
         let polled = state.fences.poll(device);
         if polled > 0 {
             self.finished.fetch_max(polled, Release);
@@ -179,7 +181,8 @@ impl Queue {
             self.reached(self.submitted());
         }
         let finished = self.finished.load(Acquire);
-        let is_done = |entry: &mut Entry| entry.kit.is_none() || entry.work.submit <= finished;
+        let is_done =
+            |entry: &mut PendingWork| entry.resources.is_none() || entry.work.submit <= finished;
         while let Some(mut entry) = state.pending.pop_front_if(is_done) {
             let ring = device
                 .listener()
@@ -193,16 +196,22 @@ impl Queue {
         self.busy.store(!state.pending.is_empty(), Relaxed);
     }
 
-    fn publish(&self, device: &Device, state: &mut State, entry: &mut Entry, ring: &Ring) {
-        let Entry { work, message, .. } = entry;
+    fn publish(
+        &self,
+        device: &LayerDevice,
+        state: &mut QueueState,
+        entry: &mut PendingWork,
+        ring: &Ring,
+    ) {
+        let PendingWork { work, message, .. } = entry;
         work.seen_ns = now_ns();
-        if let Some(kit) = entry.kit.as_ref().filter(|_| work.brackets > 0) {
+        if let Some(resources) = entry.resources.as_ref().filter(|_| work.brackets > 0) {
             // SAFETY: the submit has finished. If the driver fails, the message stays short of
             // its ticks, and the collector counts it as lost.
             let read = unsafe {
                 state
-                    .workshop
-                    .read(device, kit, work.stamps + work.brackets, message)
+                    .resource_pool
+                    .read(device, resources, work.stamps + work.brackets, message)
             };
             device.check(read.err().unwrap_or_default());
             work.calibration = state.calibrate(device, work.seen_ns);
@@ -212,14 +221,14 @@ impl Queue {
         if state.reader != entry.reader {
             (state.reader, state.sequence) = (entry.reader, 0);
         }
-        let mut part = Part {
+        let mut part = MessagePart {
             queue: self.id,
             sequence: state.sequence,
             offset: 0,
             message_len: message.len() as u32,
         };
         state.sequence = state.sequence.wrapping_add(1);
-        for piece in message.chunks(MAX_PAYLOAD - size_of::<Part>()) {
+        for piece in message.chunks(MAX_PAYLOAD - size_of::<MessagePart>()) {
             if !ring.write(kind::PART, &part, piece) {
                 break;
             }
@@ -229,8 +238,8 @@ impl Queue {
 
     /// Adds to a message's script all else that is known before the GPU has run: the clock's
     /// period, and the names of the queue and of the render passes.
-    fn describe(&self, device: &Device, entry: &mut Entry, passes: &[Pass]) {
-        let Entry { work, message, .. } = entry;
+    fn describe(&self, device: &LayerDevice, entry: &mut PendingWork, passes: &[RecordedPass]) {
+        let PendingWork { work, message, .. } = entry;
         work.ns_per_tick = device.gpu.ns_per_tick;
         work.valid_bits = device.family(self.identity.0).valid_bits;
         work.script_len = (message.len() - HEAD) as u32;
@@ -253,7 +262,7 @@ impl Queue {
     }
 
     /// Opens or closes a queue label.
-    pub(crate) fn label(&self, device: &Device, step: Step) {
+    pub(crate) fn label(&self, device: &LayerDevice, step: GpuStep) {
         let state = &mut *lock(&self.state);
         if let Some(ring) = device
             .listener()
@@ -261,13 +270,13 @@ impl Queue {
         {
             let mut entry = state.new_entry(0, now_ns(), Some(ring));
             entry.message.resize(HEAD, 0);
-            step.write(Timing::Unknown, &mut entry.message);
+            step.write(StepTiming::Unknown, &mut entry.message);
             self.describe(device, &mut entry, &[]);
             state.pending.push_back(entry);
             self.collect(device, state);
         }
         state.open_queue_labels = match step {
-            Step::QueueLabelEnd => state.open_queue_labels.saturating_sub(1),
+            GpuStep::QueueLabelEnd => state.open_queue_labels.saturating_sub(1),
             _ => unless_leaked(state.open_queue_labels + 1),
         };
     }
@@ -276,7 +285,7 @@ impl Queue {
     ///
     /// # Safety
     /// The device must be about to be destroyed.
-    pub(crate) unsafe fn shut_down(&self, device: &Device) {
+    pub(crate) unsafe fn shut_down(&self, device: &LayerDevice) {
         let state = &mut *lock(&self.state);
         // SAFETY: the caller has sole use of the queue. The game's work is done, so this waits
         // at most for what the layer put behind it.
@@ -289,7 +298,7 @@ impl Queue {
                 self.collect(device, state);
             }
             state.fences.destroy(device);
-            state.workshop.destroy(device);
+            state.resource_pool.destroy(device);
         }
     }
 }
@@ -302,24 +311,24 @@ fn unless_leaked(open_labels: u32) -> u32 {
     }
 }
 
-impl State {
-    fn new_entry(&mut self, submit: u64, submit_ns: u64, ring: Option<&Ring>) -> Entry {
-        Entry {
-            work: Work {
+impl QueueState {
+    fn new_entry(&mut self, submit: u64, submit_ns: u64, ring: Option<&Ring>) -> PendingWork {
+        PendingWork {
+            work: GpuWorkHeader {
                 submit,
                 submit_ns,
                 open_labels: self.open_labels,
                 open_queue_labels: self.open_queue_labels,
-                ..Work::default()
+                ..GpuWorkHeader::default()
             },
             reader: ring.map_or(0, Ring::generation),
             ..self.spare.pop().unwrap_or_default()
         }
     }
 
-    fn recycle(&mut self, device: &Device, mut entry: Entry) {
-        if let Some(kit) = entry.kit.take() {
-            self.workshop.put_back(device, kit);
+    fn recycle(&mut self, device: &LayerDevice, mut entry: PendingWork) {
+        if let Some(resources) = entry.resources.take() {
+            self.resource_pool.put_back(device, resources);
         }
         if self.spare.len() < MAX_SPARE_ENTRIES && entry.message.capacity() <= MAX_SPARE_BYTES {
             entry.message.clear();
@@ -328,7 +337,7 @@ impl State {
         }
     }
 
-    fn calibrate(&mut self, device: &Device, now_ns: u64) -> Calibration {
+    fn calibrate(&mut self, device: &LayerDevice, now_ns: u64) -> Calibration {
         if let Some(clock) = &device.clock
             && now_ns - self.calibrated_ns >= CALIBRATION_PERIOD_NS
         {

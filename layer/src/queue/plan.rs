@@ -11,25 +11,25 @@
 
 use std::sync::Arc;
 
-use orbit_shared_mem::vulkan::{Step, Tally, Timing, Untimed, Work};
+use orbit_shared_mem::vulkan::{GpuStep, GpuWorkHeader, StepTally, StepTiming, Untimed};
 
-use super::batch::{Joint, Shape};
-use crate::device::objects::Pass;
-use crate::device::queries::{Chunk, Range, Ranges};
-use crate::recording::{Place, Recording};
+use super::batch::{BatchShape, InsertionPoint};
+use crate::device::objects::RecordedPass;
+use crate::device::queries::{QueryChunk, QueryRange, QueryRanges};
+use crate::recording::{BufferRecording, PassPosition};
 
-/// The length of the [`Work`] with which each message begins.
-pub(super) const HEAD: usize = size_of::<Work>();
+/// The length of the [`GpuWorkHeader`] with which each message begins.
+pub(super) const HEAD: usize = size_of::<GpuWorkHeader>();
 
 /// A command for one of the layer's own command buffers. A *bracket* is a timestamp taken there,
 /// between the game's buffers; a *stamp* is one that the layer wrote into a buffer of the game's.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Command {
+pub(super) enum PlannedCommand {
     /// Starts the command buffer for the next insertion point.
-    Joint,
-    Reset(Range),
+    NextBuffer,
+    Reset(QueryRange),
     /// Appends these queries' results to the submit's.
-    Copy(Range),
+    Copy(QueryRange),
     ResetBrackets,
     Bracket,
     /// Appends the brackets' results, and makes all results visible to the host.
@@ -37,14 +37,14 @@ pub(super) enum Command {
 }
 
 /// One of the game's primary command buffers.
-pub(super) trait Submitted {
-    fn recording(&self) -> &Recording;
+pub(super) trait SubmittedBuffer {
+    fn recording(&self) -> &BufferRecording;
     fn write_begin(&self, script: &mut Vec<u8>);
 }
 
 /// Whether a submit is to be timed.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Mode {
+pub(super) enum TimingMode {
     Timed,
     /// The layer adds only the resets that the game's buffers need for their queries. A reader is
     /// told the reason.
@@ -52,24 +52,28 @@ pub(super) enum Mode {
 }
 
 #[derive(Default)]
-pub(super) struct Plan {
-    pub(super) joints: Vec<Joint>,
-    pub(super) commands: Vec<Command>,
+pub(super) struct SubmitPlan {
+    pub(super) insertions: Vec<InsertionPoint>,
+    pub(super) commands: Vec<PlannedCommand>,
     /// The submit's steps. They begin after [`HEAD`] free bytes, so that this can become the
     /// message without a copy.
     pub(super) script: Vec<u8>,
-    pub(super) passes: Vec<Pass>,
+    pub(super) passes: Vec<RecordedPass>,
     /// Keeps the queries from being reused before the copy has run.
-    pub(super) chunks: Vec<Arc<Chunk>>,
+    pub(super) chunks: Vec<Arc<QueryChunk>>,
     pub(super) stamps: u32,
     pub(super) brackets: u32,
-    pub(super) tally: Tally,
-    ranges: Ranges,
+    pub(super) tally: StepTally,
+    ranges: QueryRanges,
 }
 
-impl Plan {
-    pub(super) fn make<S: Submitted>(&mut self, batches: &[(Shape, &[S])], mode: Mode) {
-        self.joints.clear();
+impl SubmitPlan {
+    pub(super) fn make<S: SubmittedBuffer>(
+        &mut self,
+        batches: &[(BatchShape, &[S])],
+        mode: TimingMode,
+    ) {
+        self.insertions.clear();
         self.commands.clear();
         self.script.clear();
         self.script.resize(HEAD, 0);
@@ -78,36 +82,37 @@ impl Plan {
         (self.stamps, self.brackets, self.tally) = Default::default();
 
         let mode_of = |shape| match shape {
-            Shape::Untimed(reason) if mode == Mode::Timed => Mode::Untimed(reason),
+            BatchShape::Untimed(reason) if mode == TimingMode::Timed => TimingMode::Untimed(reason),
             _ => mode,
         };
-        let last_timed = (batches.iter())
-            .rposition(|&(shape, buffers)| !buffers.is_empty() && mode_of(shape) == Mode::Timed);
+        let last_timed = (batches.iter()).rposition(|&(shape, buffers)| {
+            !buffers.is_empty() && mode_of(shape) == TimingMode::Timed
+        });
         for (index, &(shape, buffers)) in batches.iter().enumerate() {
             if !buffers.is_empty() {
                 let end = self.add_batch(index, shape, buffers, mode_of(shape));
                 if last_timed == Some(index) {
-                    self.push(end, Command::Finish);
+                    self.push(end, PlannedCommand::Finish);
                 }
             }
         }
     }
 
-    /// Returns the joint at the batch's end.
-    fn add_batch<S: Submitted>(
+    /// Returns the insertion point at the batch's end.
+    fn add_batch<S: SubmittedBuffer>(
         &mut self,
         batch: usize,
-        shape: Shape,
+        shape: BatchShape,
         buffers: &[S],
-        mode: Mode,
-    ) -> Joint {
+        mode: TimingMode,
+    ) -> InsertionPoint {
         let apart = match shape {
-            Shape::Open => false,
+            BatchShape::Open => false,
             // A buffer listed twice needs a reset in between, whatever else the batch holds.
-            Shape::Sealed { .. } => until_repeat(buffers) == buffers.len(),
-            Shape::Untimed(_) => true,
+            BatchShape::Sealed { .. } => until_repeat(buffers) == buffers.len(),
+            BatchShape::Untimed(_) => true,
         };
-        let joint = |position| Joint {
+        let insertion = |position| InsertionPoint {
             batch,
             position,
             apart,
@@ -121,36 +126,54 @@ impl Plan {
             } else {
                 &rest[..until_repeat(rest)]
             };
-            self.add_ranges(joint(start), run, |it| &it.written, Command::Reset);
+            self.add_ranges(
+                insertion(start),
+                run,
+                |it| &it.written,
+                PlannedCommand::Reset,
+            );
             for buffer in run {
                 self.hold(buffer.recording());
             }
-            if let Mode::Untimed(reason) = mode {
+            if let TimingMode::Untimed(reason) = mode {
                 self.skip(run, reason);
                 start += run.len();
                 continue;
             }
 
             if self.brackets == 0 {
-                self.push(joint(start), Command::ResetBrackets);
+                self.push(insertion(start), PlannedCommand::ResetBrackets);
             }
-            let early = apart && shape == Shape::Sealed { waits: true };
+            let early = apart && shape == BatchShape::Sealed { waits: true };
             self.bracket(
-                joint(start),
-                if early { Step::EarlyPoint } else { Step::Point },
+                insertion(start),
+                if early {
+                    GpuStep::EarlyPoint
+                } else {
+                    GpuStep::Point
+                },
             );
             for buffer in run {
                 start += 1;
                 let reachable = !apart || start == buffers.len();
-                self.add_buffer(buffer, &mut suspended, reachable.then_some(joint(start)));
+                self.add_buffer(
+                    buffer,
+                    &mut suspended,
+                    reachable.then_some(insertion(start)),
+                );
             }
-            self.add_ranges(joint(start), run, |it| &it.stamps, Command::Copy);
+            self.add_ranges(insertion(start), run, |it| &it.stamps, PlannedCommand::Copy);
         }
-        joint(buffers.len())
+        insertion(buffers.len())
     }
 
-    /// `after` is the joint behind the buffer, if the batch can take one there.
-    fn add_buffer(&mut self, buffer: &impl Submitted, suspended: &mut bool, after: Option<Joint>) {
+    /// `after` is the insertion point behind the buffer, if the batch can take one there.
+    fn add_buffer(
+        &mut self,
+        buffer: &impl SubmittedBuffer,
+        suspended: &mut bool,
+        after: Option<InsertionPoint>,
+    ) {
         let recording = buffer.recording();
         buffer.write_begin(&mut self.script);
         self.list(recording);
@@ -160,25 +183,25 @@ impl Plan {
             .map(|range| range.count)
             .sum::<u32>();
 
-        let workless = recording.place == Place::Undecided;
+        let workless = recording.place == PassPosition::Undecided;
         if !workless {
-            *suspended = recording.place == Place::Suspended;
+            *suspended = recording.place == PassPosition::Suspended;
         }
         if recording.ends_timed || workless && *suspended {
-            Step::BufferEnd.write(Timing::Previous, &mut self.script);
-        } else if let Some(joint) = after.filter(|_| !*suspended) {
-            self.bracket(joint, Step::BufferEnd);
+            GpuStep::BufferEnd.write(StepTiming::Previous, &mut self.script);
+        } else if let Some(insertion) = after.filter(|_| !*suspended) {
+            self.bracket(insertion, GpuStep::BufferEnd);
         } else {
-            self.end_untimed(Untimed::NoPlace, Tally::default());
+            self.end_untimed(Untimed::NoPlace, StepTally::default());
         }
     }
 
-    fn end_untimed(&mut self, reason: Untimed, unlisted: Tally) {
-        Step::Skipped(reason, unlisted).write(Timing::Unknown, &mut self.script);
-        Step::BufferEnd.write(Timing::Unknown, &mut self.script);
+    fn end_untimed(&mut self, reason: Untimed, unlisted: StepTally) {
+        GpuStep::Skipped(reason, unlisted).write(StepTiming::Unknown, &mut self.script);
+        GpuStep::BufferEnd.write(StepTiming::Unknown, &mut self.script);
     }
 
-    fn hold(&mut self, recording: &Recording) {
+    fn hold(&mut self, recording: &BufferRecording) {
         self.tally.append(recording.tally);
         for chunk in &recording.chunks {
             if !self
@@ -191,11 +214,11 @@ impl Plan {
         }
     }
 
-    fn skip(&mut self, buffers: &[impl Submitted], reason: Untimed) {
+    fn skip(&mut self, buffers: &[impl SubmittedBuffer], reason: Untimed) {
         if reason == Untimed::BeforeCapture {
             return;
         }
-        Step::Point.write(Timing::Unknown, &mut self.script);
+        GpuStep::Point.write(StepTiming::Unknown, &mut self.script);
         for buffer in buffers {
             let recording = buffer.recording();
             buffer.write_begin(&mut self.script);
@@ -203,53 +226,53 @@ impl Plan {
                 self.end_untimed(reason, recording.tally);
             } else {
                 self.list(recording);
-                self.end_untimed(reason, Tally::default());
+                self.end_untimed(reason, StepTally::default());
             }
         }
     }
 
-    fn list(&mut self, recording: &Recording) {
+    fn list(&mut self, recording: &BufferRecording) {
         self.script.extend_from_slice(&recording.script);
         self.passes.extend_from_slice(&recording.passes);
     }
 
     fn add_ranges(
         &mut self,
-        joint: Joint,
-        buffers: &[impl Submitted],
-        ranges: fn(&Recording) -> &Ranges,
-        command: fn(Range) -> Command,
+        insertion: InsertionPoint,
+        buffers: &[impl SubmittedBuffer],
+        ranges: fn(&BufferRecording) -> &QueryRanges,
+        command: fn(QueryRange) -> PlannedCommand,
     ) {
         self.ranges.clear();
         for buffer in buffers {
-            Range::extend(&mut self.ranges, ranges(buffer.recording()));
+            QueryRange::extend(&mut self.ranges, ranges(buffer.recording()));
         }
         for index in 0..self.ranges.len() {
-            self.push(joint, command(self.ranges[index]));
+            self.push(insertion, command(self.ranges[index]));
         }
     }
 
-    fn bracket(&mut self, joint: Joint, step: Step) {
-        self.push(joint, Command::Bracket);
+    fn bracket(&mut self, insertion: InsertionPoint, step: GpuStep) {
+        self.push(insertion, PlannedCommand::Bracket);
         self.brackets += 1;
-        step.write(Timing::Bracket, &mut self.script);
+        step.write(StepTiming::Bracket, &mut self.script);
     }
 
-    fn push(&mut self, joint: Joint, command: Command) {
-        if self.joints.last() != Some(&joint) {
-            self.joints.push(joint);
-            self.commands.push(Command::Joint);
+    fn push(&mut self, insertion: InsertionPoint, command: PlannedCommand) {
+        if self.insertions.last() != Some(&insertion) {
+            self.insertions.push(insertion);
+            self.commands.push(PlannedCommand::NextBuffer);
         }
         self.commands.push(command);
     }
 }
 
 /// How many buffers can run before one of them would write its queries a second time.
-fn until_repeat(buffers: &[impl Submitted]) -> usize {
+fn until_repeat(buffers: &[impl SubmittedBuffer]) -> usize {
     let mut seen = rustc_hash::FxHashSet::default();
     let repeat = buffers
         .iter()
-        .map(Submitted::recording)
+        .map(SubmittedBuffer::recording)
         .position(|recording| {
             recording.simultaneous
                 && !recording.written.is_empty()
@@ -263,64 +286,65 @@ fn until_repeat(buffers: &[impl Submitted]) -> usize {
 mod tests {
     use ash::vk::{self, Handle};
 
-    use super::super::batch::{Batch, Spliced};
+    use super::super::batch::{SplicedBatches, SubmitBatch};
     use super::*;
 
-    impl Submitted for &Recording {
-        fn recording(&self) -> &Recording {
+    impl SubmittedBuffer for &BufferRecording {
+        fn recording(&self) -> &BufferRecording {
             self
         }
 
         fn write_begin(&self, script: &mut Vec<u8>) {
-            Step::BufferBegin(b"").write(Timing::Previous, script);
+            GpuStep::BufferBegin(b"").write(StepTiming::Previous, script);
         }
     }
 
     /// A recording that ends at `place`, with one stamp in query `query` unless that is `None`.
-    fn recording(place: Place, query: Option<u32>, simultaneous: bool) -> Recording {
-        let mut recording = Recording::default();
+    fn recording(place: PassPosition, query: Option<u32>, simultaneous: bool) -> BufferRecording {
+        let mut recording = BufferRecording::default();
         (recording.place, recording.simultaneous) = (place, simultaneous);
         if let Some(first) = query {
             let pool = vk::QueryPool::from_raw(1);
-            recording.stamps.push(Range {
+            recording.stamps.push(QueryRange {
                 pool,
                 first,
                 count: 1,
             });
             recording.written.clone_from(&recording.stamps);
-            Step::Point.write(Timing::Stamp, &mut recording.script);
+            GpuStep::Point.write(StepTiming::Stamp, &mut recording.script);
             recording.ends_timed = true;
         }
         recording
     }
 
-    fn plan(batches: &[(Shape, &[&Recording])], mode: Mode) -> Plan {
-        let mut plan = Plan::default();
+    fn plan(batches: &[(BatchShape, &[&BufferRecording])], mode: TimingMode) -> SubmitPlan {
+        let mut plan = SubmitPlan::default();
         plan.make(batches, mode);
         plan
     }
 
     #[test]
     fn buffers_recorded_in_turn_take_one_reset_and_one_copy() {
-        let recordings = [0, 1, 2].map(|query| recording(Place::Outside, Some(query), false));
-        let all = Range {
+        let recordings =
+            [0, 1, 2].map(|query| recording(PassPosition::Outside, Some(query), false));
+        let all = QueryRange {
             count: 3,
             ..recordings[0].stamps[0]
         };
-        let batches = [(Shape::Open, &recordings.each_ref()[..])];
-        use Command::*;
+        let batches = [(BatchShape::Open, &recordings.each_ref()[..])];
+        use PlannedCommand::*;
         let timed = [
-            Joint,
+            NextBuffer,
             Reset(all),
             ResetBrackets,
             Bracket,
-            Joint,
+            NextBuffer,
             Copy(all),
             Finish,
         ];
-        assert_eq!(plan(&batches, Mode::Timed).commands, timed);
-        let idle = plan(&batches, Mode::Untimed(Untimed::BeforeCapture));
-        assert_eq!(idle.commands, [Joint, Reset(all)]);
+        assert_eq!(plan(&batches, TimingMode::Timed).commands, timed);
+        let idle = plan(&batches, TimingMode::Untimed(Untimed::BeforeCapture));
+        assert_eq!(idle.commands, [NextBuffer, Reset(all)]);
     }
 
     /// Runs random submits on a model of a GPU that enforces Vulkan's rules for queries.
@@ -328,12 +352,12 @@ mod tests {
     fn every_plan_is_legal_and_matches_its_script() {
         const OURS: u64 = 100;
         let recordings = [
-            recording(Place::Outside, Some(0), true),
-            recording(Place::Outside, Some(1), true),
-            recording(Place::Outside, None, false),
-            recording(Place::Undecided, None, false),
-            recording(Place::Suspended, Some(2), true),
-            recording(Place::Suspended, None, true),
+            recording(PassPosition::Outside, Some(0), true),
+            recording(PassPosition::Outside, Some(1), true),
+            recording(PassPosition::Outside, None, false),
+            recording(PassPosition::Undecided, None, false),
+            recording(PassPosition::Suspended, Some(2), true),
+            recording(PassPosition::Suspended, None, true),
         ];
         let units: [&[u64]; 6] = [&[0], &[1], &[2], &[3], &[4, 3, 5, 2], &[5, 2]];
         let mut random = fastrand::Rng::with_seed(7);
@@ -347,50 +371,54 @@ mod tests {
                 let recordings = list.iter().map(|it| &recordings[it.as_raw() as usize]);
                 recordings.collect::<Vec<_>>()
             });
-            let shapes = [Shape::Open, Shape::Sealed { waits: true }];
+            let shapes = [BatchShape::Open, BatchShape::Sealed { waits: true }];
             let shaped = listed
                 .each_ref()
                 .map(|it| (shapes[random.usize(..2)], &it[..]));
             let plan = plan(
                 &shaped,
-                [Mode::Timed, Mode::Untimed(Untimed::Exhausted)][random.usize(..2)],
+                [TimingMode::Timed, TimingMode::Untimed(Untimed::Exhausted)][random.usize(..2)],
             );
             let ours: Vec<_> = (OURS..)
                 .map(Handle::from_raw)
-                .take(plan.joints.len())
+                .take(plan.insertions.len())
                 .collect();
             let batches = lists
                 .each_ref()
                 .map(|it| vk::SubmitInfo::default().command_buffers(it));
-            let spliced = Spliced::new(&batches, &plan.joints, &ours);
+            let spliced = SplicedBatches::new(&batches, &plan.insertions, &ours);
 
-            let mut joints = plan.commands.split(|it| *it == Command::Joint).skip(1);
+            let mut insertions = plan
+                .commands
+                .split(|it| *it == PlannedCommand::NextBuffer)
+                .skip(1);
             let (mut written, mut suspended, mut games) = ([true; 3], false, Vec::new());
             let (mut copied, mut brackets, mut finished) = (0, 0, false);
-            for &buffer in spliced.batches.iter().flat_map(Batch::entries) {
+            for &buffer in spliced.batches.iter().flat_map(SubmitBatch::entries) {
                 if let Some(recording) = recordings.get(buffer.as_raw() as usize) {
                     games.push(buffer);
                     for range in &recording.written {
                         assert!(!std::mem::replace(&mut written[range.first as usize], true));
                     }
-                    if recording.place != Place::Undecided {
-                        suspended = recording.place == Place::Suspended;
+                    if recording.place != PassPosition::Undecided {
+                        suspended = recording.place == PassPosition::Suspended;
                     }
                     continue;
                 }
                 assert!(!suspended && !finished);
-                for command in joints.next().unwrap() {
-                    let queries = |it: &Range| it.first as usize..(it.first + it.count) as usize;
+                for command in insertions.next().unwrap() {
+                    let queries =
+                        |it: &QueryRange| it.first as usize..(it.first + it.count) as usize;
                     match command {
-                        Command::Reset(range) => written[queries(range)].fill(false),
-                        Command::Copy(range) => {
+                        PlannedCommand::Reset(range) => written[queries(range)].fill(false),
+                        PlannedCommand::Copy(range) => {
                             assert!(written[queries(range)].iter().all(|&it| it));
                             copied += range.count;
                         }
-                        Command::Bracket => brackets += 1,
-                        Command::Finish => finished = true,
-                        Command::ResetBrackets => assert_eq!(brackets, 0),
-                        Command::Joint => unreachable!(),
+                        PlannedCommand::Bracket => brackets += 1,
+                        PlannedCommand::Finish => finished = true,
+                        PlannedCommand::ResetBrackets => assert_eq!(brackets, 0),
+                        PlannedCommand::NextBuffer => unreachable!(),
                     }
                 }
             }
@@ -400,10 +428,10 @@ mod tests {
                 (plan.stamps, plan.brackets, brackets > 0)
             );
             let mut script = &plan.script[HEAD..];
-            let steps: Vec<_> = std::iter::from_fn(|| Step::read(&mut script)).collect();
+            let steps: Vec<_> = std::iter::from_fn(|| GpuStep::read(&mut script)).collect();
             let count = |timing| steps.iter().filter(|it| it.1 == timing).count() as u32;
             assert_eq!(
-                (count(Timing::Stamp), count(Timing::Bracket)),
+                (count(StepTiming::Stamp), count(StepTiming::Bracket)),
                 (copied, brackets)
             );
         }

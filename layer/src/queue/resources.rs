@@ -7,49 +7,52 @@ use ash::prelude::VkResult;
 use ash::vk::{self, Handle};
 use zerocopy::IntoBytes;
 
-use super::plan::{Command, Plan};
-use super::results::{Results, TICK_SIZE};
-use crate::device::queries::{CHUNK_LEN, Chunk, Range};
-use crate::device::{Device, Family};
+use super::plan::{PlannedCommand, SubmitPlan};
+use super::results::{ResultBuffer, TICK_SIZE};
+use crate::device::queries::{CHUNK_LEN, QueryChunk, QueryRange};
+use crate::device::{FamilyTiming, LayerDevice};
 
 /// A game that reuses its command buffers repeats a few plans. This many spare sets keep their
 /// recorded commands, so that such a plan needs no recording.
 const KEPT_AS_RECORDED: usize = 8;
 const MAX_SPARE: usize = 64;
-/// A spare kit keeps result space for at most this many ticks.
+/// A spare resource set keeps result space for at most this many ticks.
 const MAX_SPARE_TICKS: usize = 4096;
 const EXHAUSTED: vk::Result = vk::Result::ERROR_OUT_OF_DEVICE_MEMORY;
 
+/// The *resource set* of one submit call. It is reused once that submit has finished.
 #[derive(Default)]
-pub(super) struct Kit {
+pub(super) struct SubmitResources {
     pub(super) buffers: Vec<vk::CommandBuffer>,
     /// The commands that are recorded in `buffers`.
-    commands: Vec<Command>,
+    commands: Vec<PlannedCommand>,
     /// The queries for the timestamps that the layer's own buffers take.
-    chunks: Vec<Chunk>,
+    chunks: Vec<QueryChunk>,
     ticks: std::ops::Range<u32>,
 }
 
-impl Kit {
-    fn brackets(&self, count: u32) -> impl Iterator<Item = Range> {
+impl SubmitResources {
+    fn brackets(&self, count: u32) -> impl Iterator<Item = QueryRange> {
         let starts = (0..count).step_by(CHUNK_LEN as usize);
-        starts.zip(&self.chunks).map(move |(start, chunk)| Range {
-            count: (count - start).min(CHUNK_LEN),
-            ..chunk.range
-        })
+        starts
+            .zip(&self.chunks)
+            .map(move |(start, chunk)| QueryRange {
+                count: (count - start).min(CHUNK_LEN),
+                ..chunk.range
+            })
     }
 }
 
-/// Makes and recycles a queue's [`Kit`]s. Its user holds the queue's lock, which also gives the
-/// exclusive use that Vulkan requires for the command pool.
-pub(super) struct Workshop {
+/// Makes and recycles a queue's [`SubmitResources`]. Its user holds the queue's lock, which also
+/// gives the exclusive use that Vulkan requires for the command pool.
+pub(super) struct SubmitResourcePool {
     family_index: u32,
     pool: vk::CommandPool,
-    results: Option<Results>,
-    spare: VecDeque<Kit>,
+    results: Option<ResultBuffer>,
+    spare: VecDeque<SubmitResources>,
 }
 
-impl Workshop {
+impl SubmitResourcePool {
     pub(super) fn new(family_index: u32) -> Self {
         Self {
             family_index,
@@ -59,66 +62,81 @@ impl Workshop {
         }
     }
 
-    fn family(&self, device: &Device) -> Family {
+    fn family(&self, device: &LayerDevice) -> FamilyTiming {
         device.family(self.family_index)
     }
 
     /// Resources with the plan's commands recorded. `None` if queries, memory or command buffers
     /// have run out.
-    pub(super) fn prepare(&mut self, device: &Device, plan: &Plan) -> Option<Kit> {
+    pub(super) fn prepare(
+        &mut self,
+        device: &LayerDevice,
+        plan: &SubmitPlan,
+    ) -> Option<SubmitResources> {
         let recorded = self
             .spare
             .iter()
-            .position(|kit| kit.commands == plan.commands);
+            .position(|resources| resources.commands == plan.commands);
         let reusable = recorded.or((self.spare.len() >= KEPT_AS_RECORDED).then_some(0));
-        let mut kit = reusable
+        let mut resources = reusable
             .and_then(|index| self.spare.remove(index))
             .unwrap_or_default();
         if recorded.is_none() {
-            kit.commands.clear();
+            resources.commands.clear();
             if self
-                .equip(device, &mut kit, plan)
-                .and_then(|()| self.record(device, &kit, plan))
+                .equip(device, &mut resources, plan)
+                .and_then(|()| self.record(device, &resources, plan))
                 .is_err()
             {
-                self.discard(device, kit);
+                self.discard(device, resources);
                 return None;
             }
-            kit.commands.extend_from_slice(&plan.commands);
+            resources.commands.extend_from_slice(&plan.commands);
         }
         if let Some(reset) = device.reset_queries.filter(|_| !self.family(device).copies) {
-            for range in kit.brackets(plan.brackets) {
-                // SAFETY: the feature is on, and the kit's last submit has finished.
+            for range in resources.brackets(plan.brackets) {
+                // SAFETY: the feature is on, and the resource set's last submit has finished.
                 unsafe { reset(device.vk.handle(), range.pool, range.first, range.count) };
             }
         }
-        Some(kit)
+        Some(resources)
     }
 
-    fn equip(&mut self, device: &Device, kit: &mut Kit, plan: &Plan) -> VkResult<()> {
+    fn equip(
+        &mut self,
+        device: &LayerDevice,
+        resources: &mut SubmitResources,
+        plan: &SubmitPlan,
+    ) -> VkResult<()> {
         let chunks = plan.brackets.div_ceil(CHUNK_LEN) as usize;
-        kit.chunks.truncate(chunks);
-        while kit.chunks.len() < chunks {
-            kit.chunks
+        resources.chunks.truncate(chunks);
+        while resources.chunks.len() < chunks {
+            resources
+                .chunks
                 .push(device.queries.take(&device.vk).ok_or(EXHAUSTED)?);
         }
         let ticks = plan.stamps + plan.brackets;
-        if self.family(device).copies && ticks as usize > kit.ticks.len() {
+        if self.family(device).copies && ticks as usize > resources.ticks.len() {
             if self.results.is_none() {
-                self.results = Results::new(device);
+                self.results = ResultBuffer::new(device);
             }
             let space = &mut self.results.as_mut().ok_or(EXHAUSTED)?.space;
-            space.give_back(mem::take(&mut kit.ticks));
-            kit.ticks = space.take(ticks).ok_or(EXHAUSTED)?;
+            space.give_back(mem::take(&mut resources.ticks));
+            resources.ticks = space.take(ticks).ok_or(EXHAUSTED)?;
         }
-        let missing = plan.joints.len().saturating_sub(kit.buffers.len());
+        let missing = plan
+            .insertions
+            .len()
+            .saturating_sub(resources.buffers.len());
         if missing > 0 {
-            kit.buffers.extend(self.allocate(device, missing as u32)?);
+            resources
+                .buffers
+                .extend(self.allocate(device, missing as u32)?);
         }
         Ok(())
     }
 
-    fn allocate(&mut self, device: &Device, count: u32) -> VkResult<Vec<vk::CommandBuffer>> {
+    fn allocate(&mut self, device: &LayerDevice, count: u32) -> VkResult<Vec<vk::CommandBuffer>> {
         let set_loader_data = device.set_loader_data.ok_or(EXHAUSTED)?;
         if self.pool.is_null() {
             let info = vk::CommandPoolCreateInfo::default()
@@ -139,21 +157,26 @@ impl Workshop {
         Ok(buffers)
     }
 
-    fn record(&self, device: &Device, kit: &Kit, plan: &Plan) -> VkResult<()> {
-        let mut writer = Writer {
+    fn record(
+        &self,
+        device: &LayerDevice,
+        resources: &SubmitResources,
+        plan: &SubmitPlan,
+    ) -> VkResult<()> {
+        let mut writer = PlanRecorder {
             device,
-            kit,
+            resources,
             results: self.results.as_ref().map(|results| results.buffer),
             brackets: plan.brackets,
             bracketed: 0,
-            copied: kit.ticks.start,
+            copied: resources.ticks.start,
         };
-        let joints = plan
+        let insertions = plan
             .commands
-            .split(|command| *command == Command::Joint)
+            .split(|command| *command == PlannedCommand::NextBuffer)
             .skip(1);
-        for (commands, &buffer) in joints.zip(&kit.buffers) {
-            // SAFETY: the buffer is not pending, and the kit is equipped for the plan.
+        for (commands, &buffer) in insertions.zip(&resources.buffers) {
+            // SAFETY: the buffer is not pending, and the resource set is equipped for the plan.
             unsafe {
                 device
                     .vk
@@ -170,22 +193,22 @@ impl Workshop {
     /// Appends a submit's ticks to `out`.
     ///
     /// # Safety
-    /// The kit's submit must have finished.
+    /// The resource set's submit must have finished.
     pub(super) unsafe fn read(
         &self,
-        device: &Device,
-        kit: &Kit,
+        device: &LayerDevice,
+        resources: &SubmitResources,
         count: u32,
         out: &mut Vec<u8>,
     ) -> VkResult<()> {
         if let Some(results) = &self.results {
             // SAFETY: the caller's promise.
             out.extend_from_slice(unsafe {
-                results.read(kit.ticks.start..kit.ticks.start + count)
+                results.read(resources.ticks.start..resources.ticks.start + count)
             });
             return Ok(());
         }
-        for range in kit.brackets(count) {
+        for range in resources.brackets(count) {
             let ticks = &mut [0u64; CHUNK_LEN as usize][..range.count as usize];
             let flags = vk::QueryResultFlags::TYPE_64;
             // SAFETY: the queries were reset and then written.
@@ -199,35 +222,41 @@ impl Workshop {
         Ok(())
     }
 
-    /// Takes back a kit that is not pending.
-    pub(super) fn put_back(&mut self, device: &Device, kit: Kit) {
-        if kit.ticks.len() > MAX_SPARE_TICKS || self.spare.len() >= MAX_SPARE {
-            return self.discard(device, kit);
+    /// Takes back a resource set that is not pending.
+    pub(super) fn put_back(&mut self, device: &LayerDevice, resources: SubmitResources) {
+        if resources.ticks.len() > MAX_SPARE_TICKS || self.spare.len() >= MAX_SPARE {
+            return self.discard(device, resources);
         }
-        self.spare.push_back(kit);
+        self.spare.push_back(resources);
     }
 
-    /// Frees the space that spare kits hold. Returns whether there were any.
-    pub(super) fn discard_spare(&mut self, device: &Device) -> bool {
+    /// Frees the space that spare resource sets hold. Returns whether there were any.
+    pub(super) fn discard_spare(&mut self, device: &LayerDevice) -> bool {
         let spare = mem::take(&mut self.spare);
         let any = !spare.is_empty();
-        spare.into_iter().for_each(|kit| self.discard(device, kit));
+        spare
+            .into_iter()
+            .for_each(|resources| self.discard(device, resources));
         any
     }
 
-    fn discard(&mut self, device: &Device, kit: Kit) {
+    fn discard(&mut self, device: &LayerDevice, resources: SubmitResources) {
         if let Some(results) = &mut self.results {
-            results.space.give_back(kit.ticks);
+            results.space.give_back(resources.ticks);
         }
-        if !kit.buffers.is_empty() {
+        if !resources.buffers.is_empty() {
             // SAFETY: the buffers are from this pool and not pending.
-            unsafe { device.vk.free_command_buffers(self.pool, &kit.buffers) };
+            unsafe {
+                device
+                    .vk
+                    .free_command_buffers(self.pool, &resources.buffers)
+            };
         }
     }
 
     /// # Safety
     /// The queue must be idle, and nothing may use this afterwards.
-    pub(super) unsafe fn destroy(&mut self, device: &Device) {
+    pub(super) unsafe fn destroy(&mut self, device: &LayerDevice) {
         // SAFETY: the caller's promise.
         unsafe {
             if !self.pool.is_null() {
@@ -241,9 +270,9 @@ impl Workshop {
 }
 
 /// Records a plan's commands.
-struct Writer<'a> {
-    device: &'a Device,
-    kit: &'a Kit,
+struct PlanRecorder<'a> {
+    device: &'a LayerDevice,
+    resources: &'a SubmitResources,
     /// `None` where the host resets and reads the queries.
     results: Option<vk::Buffer>,
     brackets: u32,
@@ -251,26 +280,26 @@ struct Writer<'a> {
     copied: u32,
 }
 
-impl Writer<'_> {
+impl PlanRecorder<'_> {
     /// # Safety
-    /// `buffer` must be recording, and the kit equipped for the plan that `command` is from.
-    unsafe fn write(&mut self, buffer: vk::CommandBuffer, command: Command) {
-        let (vk, kit) = (&self.device.vk, self.kit);
+    /// `buffer` must be recording, and the resource set equipped for the plan that `command` is from.
+    unsafe fn write(&mut self, buffer: vk::CommandBuffer, command: PlannedCommand) {
+        let (vk, resources) = (&self.device.vk, self.resources);
         // SAFETY: the caller's promise. A copy may wait, since the plan copies only queries that
         // earlier commands of the same submit write.
         unsafe {
             match (command, self.results) {
-                (Command::Reset(range), _) => {
+                (PlannedCommand::Reset(range), _) => {
                     vk.cmd_reset_query_pool(buffer, range.pool, range.first, range.count);
                 }
-                (Command::Bracket, _) => {
-                    let chunk = kit.chunks[(self.bracketed / CHUNK_LEN) as usize].range;
+                (PlannedCommand::Bracket, _) => {
+                    let chunk = resources.chunks[(self.bracketed / CHUNK_LEN) as usize].range;
                     let first = chunk.first + self.bracketed % CHUNK_LEN;
                     self.device
-                        .write_timestamp(buffer, Range { first, ..chunk });
+                        .write_timestamp(buffer, QueryRange { first, ..chunk });
                     self.bracketed += 1;
                 }
-                (Command::Copy(Range { pool, first, count }), Some(results)) => {
+                (PlannedCommand::Copy(QueryRange { pool, first, count }), Some(results)) => {
                     let flags = vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT;
                     let offset = u64::from(self.copied) * TICK_SIZE;
                     vk.cmd_copy_query_pool_results(
@@ -278,13 +307,15 @@ impl Writer<'_> {
                     );
                     self.copied += count;
                 }
-                (Command::ResetBrackets, Some(_)) => {
-                    kit.brackets(self.brackets)
-                        .for_each(|it| self.write(buffer, Command::Reset(it)));
+                (PlannedCommand::ResetBrackets, Some(_)) => {
+                    resources
+                        .brackets(self.brackets)
+                        .for_each(|it| self.write(buffer, PlannedCommand::Reset(it)));
                 }
-                (Command::Finish, Some(_)) => {
-                    kit.brackets(self.brackets)
-                        .for_each(|it| self.write(buffer, Command::Copy(it)));
+                (PlannedCommand::Finish, Some(_)) => {
+                    resources
+                        .brackets(self.brackets)
+                        .for_each(|it| self.write(buffer, PlannedCommand::Copy(it)));
                     let barrier = vk::MemoryBarrier::default()
                         .src_access_mask(vk::AccessFlags::TRANSFER_WRITE)
                         .dst_access_mask(vk::AccessFlags::HOST_READ);
@@ -302,7 +333,7 @@ impl Writer<'_> {
                         &[],
                     );
                 }
-                (Command::Joint, _) | (_, None) => {}
+                (PlannedCommand::NextBuffer, _) | (_, None) => {}
             }
         }
     }

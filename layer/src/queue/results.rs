@@ -5,26 +5,26 @@ use std::ops::Range;
 use ash::prelude::VkResult;
 use ash::vk::{self, MemoryPropertyFlags as Memory};
 
-use crate::device::Device;
+use crate::device::LayerDevice;
 
 /// In ticks. One allocation serves the queue, since a device allows only so many.
 pub(super) const CAPACITY: u32 = 1 << 18;
 pub(super) const TICK_SIZE: u64 = size_of::<u64>() as u64;
 
-pub(super) struct Results {
+pub(super) struct ResultBuffer {
     pub(super) buffer: vk::Buffer,
     memory: vk::DeviceMemory,
     mapped: *const u8,
-    pub(super) space: Space,
+    pub(super) space: FreeList,
 }
 
-impl Results {
-    pub(super) fn new(device: &Device) -> Option<Self> {
+impl ResultBuffer {
+    pub(super) fn new(device: &LayerDevice) -> Option<Self> {
         let mut results = Self {
             buffer: vk::Buffer::null(),
             memory: vk::DeviceMemory::null(),
             mapped: std::ptr::null(),
-            space: Space::new(CAPACITY),
+            space: FreeList::new(CAPACITY),
         };
         if results.allocate(device).is_err() {
             // SAFETY: nothing has used the buffer.
@@ -34,7 +34,7 @@ impl Results {
         Some(results)
     }
 
-    fn allocate(&mut self, device: &Device) -> VkResult<()> {
+    fn allocate(&mut self, device: &LayerDevice) -> VkResult<()> {
         let vk = &device.vk;
         let info = vk::BufferCreateInfo::default()
             .size(u64::from(CAPACITY) * TICK_SIZE)
@@ -71,7 +71,7 @@ impl Results {
 
     /// # Safety
     /// The GPU must have finished with the buffer.
-    pub(super) unsafe fn destroy(self, device: &Device) {
+    pub(super) unsafe fn destroy(self, device: &LayerDevice) {
         // SAFETY: the caller's promise; both calls accept a null handle.
         unsafe {
             device.vk.destroy_buffer(self.buffer, None);
@@ -81,7 +81,7 @@ impl Results {
 }
 
 /// Coherent memory, and cached if there is any: the host only reads it.
-fn memory_type(device: &Device, allowed: u32) -> VkResult<u32> {
+fn memory_type(device: &LayerDevice, allowed: u32) -> VkResult<u32> {
     let coherent = Memory::HOST_VISIBLE | Memory::HOST_COHERENT;
     let types = device.gpu.memory.memory_types_as_slice();
     let first_with = |wanted| {
@@ -95,9 +95,9 @@ fn memory_type(device: &Device, allowed: u32) -> VkResult<u32> {
 }
 
 /// The free parts of the buffer, in order.
-pub(super) struct Space(Vec<Range<u32>>);
+pub(super) struct FreeList(Vec<Range<u32>>);
 
-impl Space {
+impl FreeList {
     fn new(capacity: u32) -> Self {
         Self(std::iter::once(0..capacity).collect())
     }
@@ -142,7 +142,7 @@ mod tests {
     #[test]
     fn ranges_never_overlap_and_all_space_comes_back() {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut space = Space::new(1000);
+        let mut space = FreeList::new(1000);
         let mut taken: Vec<Range<u32>> = Vec::new();
         for _ in 0..5000 {
             if let Some(new) = space.take(random.u32(1..200)) {

@@ -5,15 +5,17 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ash::vk::{self, Handle};
-use orbit_shared_mem::vulkan::{Function, MAX_MESSAGE, Step, Tally, Timing, Untimed};
+use orbit_shared_mem::vulkan::{
+    GpuStep, MAX_MESSAGE, StepTally, StepTiming, Untimed, VulkanFunction,
+};
 
-use super::batch::{Batch, Spliced};
-use super::plan::{Mode, Submitted};
-use super::{Entry, MAX_PENDING, Queue, State, unless_leaked};
-use crate::device::Device;
+use super::batch::{SplicedBatches, SubmitBatch};
+use super::plan::{SubmittedBuffer, TimingMode};
+use super::{LayerQueue, MAX_PENDING, PendingWork, QueueState, unless_leaked};
+use crate::device::LayerDevice;
 use crate::process::lock;
-use crate::recording::{Buffer, Recording};
-use crate::timer::Timer;
+use crate::recording::{BufferRecording, CommandBufferState};
+use crate::timer::CallTimer;
 
 /// The game's own waits usually show what has finished. The layer adds a submit just for a fence
 /// only when this many submits, or one this old, are still unaccounted for.
@@ -22,21 +24,21 @@ const MAX_UNFENCED_NS: u64 = 100_000_000;
 
 static NEXT_SUBMIT: AtomicU64 = AtomicU64::new(1);
 
-impl Submitted for &Buffer {
-    fn recording(&self) -> &Recording {
+impl SubmittedBuffer for &CommandBufferState {
+    fn recording(&self) -> &BufferRecording {
         // SAFETY: plans are made during the call that submits the buffer.
-        unsafe { Buffer::recording(self) }
+        unsafe { CommandBufferState::recording(self) }
     }
 
     fn write_begin(&self, script: &mut Vec<u8>) {
-        Step::BufferBegin(&lock(&self.name)).write(Timing::Previous, script);
+        GpuStep::BufferBegin(&lock(&self.name)).write(StepTiming::Previous, script);
     }
 }
 
-struct Prepared<B: Batch> {
-    entry: Entry,
-    tally: Tally,
-    spliced: Option<Spliced<B>>,
+struct PreparedSubmit<B: SubmitBatch> {
+    entry: PendingWork,
+    tally: StepTally,
+    spliced: Option<SplicedBatches<B>>,
     fence: Option<vk::Fence>,
 }
 
@@ -44,16 +46,16 @@ struct Prepared<B: Batch> {
 ///
 /// # Safety
 /// The arguments must be valid for a submit.
-pub(crate) unsafe fn submit<B: Batch>(
-    device: &Device,
-    queue: Option<&Queue>,
-    function: Function,
+pub(crate) unsafe fn submit<B: SubmitBatch>(
+    device: &LayerDevice,
+    queue: Option<&LayerQueue>,
+    function: VulkanFunction,
     batches: &[B],
     fence: vk::Fence,
     down: impl FnOnce(&[B], vk::Fence) -> vk::Result,
 ) -> vk::Result {
     let count: usize = batches.iter().map(|batch| batch.entries().len()).sum();
-    let mut timer = Timer::start(device, function, count as u64);
+    let mut timer = CallTimer::start(device, function, count as u64);
     let Some(queue) = queue.filter(|_| !device.is_inherited()) else {
         return timer.time(|| down(batches, fence));
     };
@@ -92,21 +94,21 @@ pub(crate) unsafe fn submit<B: Batch>(
     result
 }
 
-impl Queue {
+impl LayerQueue {
     /// # Safety
     /// The batches must be valid for a submit.
-    unsafe fn prepare<B: Batch>(
+    unsafe fn prepare<B: SubmitBatch>(
         &self,
-        device: &Device,
-        state: &mut State,
-        timer: &Timer,
+        device: &LayerDevice,
+        state: &mut QueueState,
+        timer: &CallTimer,
         batches: &[B],
         fence: vk::Fence,
-    ) -> Prepared<B> {
-        let entries = batches.iter().flat_map(Batch::entries);
+    ) -> PreparedSubmit<B> {
+        let entries = batches.iter().flat_map(SubmitBatch::entries);
         // SAFETY: submitted buffers are live.
         let buffers: Option<Vec<_>> = entries
-            .map(|it| unsafe { Buffer::of(B::buffer(it)) })
+            .map(|it| unsafe { CommandBufferState::of(B::buffer(it)) })
             .collect();
         let buffers = buffers.expect("every command buffer is allocated through the layer");
         let mut rest = &buffers[..];
@@ -124,31 +126,35 @@ impl Queue {
             .filter(|_| state.pending.len() < 2 * MAX_PENDING && !device.is_lost());
         let script_len: usize = buffers
             .iter()
-            .map(|it| Submitted::recording(it).script.len())
+            .map(|it| SubmittedBuffer::recording(it).script.len())
             .sum();
         let mode = match device.family(self.identity.0).buffers_untimed {
-            _ if ring.is_none() => Mode::Untimed(Untimed::BeforeCapture),
+            _ if ring.is_none() => TimingMode::Untimed(Untimed::BeforeCapture),
             _ if state.pending.len() >= MAX_PENDING || script_len > MAX_MESSAGE / 4 => {
-                Mode::Untimed(Untimed::Exhausted)
+                TimingMode::Untimed(Untimed::Exhausted)
             }
-            Some(reason) => Mode::Untimed(reason),
-            None => Mode::Timed,
+            Some(reason) => TimingMode::Untimed(reason),
+            None => TimingMode::Timed,
         };
 
         let mut entry = state.new_entry(timer.call.submit, timer.call.start_ns, ring);
-        let State { plan, workshop, .. } = state;
+        let QueueState {
+            plan,
+            resource_pool,
+            ..
+        } = state;
         // If resources run out, the spare sets are freed and it is tried again. If that fails too,
         // the submit gets only its resets, and goes untimed.
-        for mode in [mode, mode, Mode::Untimed(Untimed::Exhausted)] {
+        for mode in [mode, mode, TimingMode::Untimed(Untimed::Exhausted)] {
             plan.make(&shaped, mode);
-            if plan.joints.is_empty() {
+            if plan.insertions.is_empty() {
                 break;
             }
-            entry.kit = workshop.prepare(device, plan);
-            if entry.kit.is_some() {
+            entry.resources = resource_pool.prepare(device, plan);
+            if entry.resources.is_some() {
                 break;
             }
-            workshop.discard_spare(device);
+            resource_pool.discard_spare(device);
         }
         mem::swap(&mut entry.chunks, &mut plan.chunks);
         (entry.work.stamps, entry.work.brackets) = (plan.stamps, plan.brackets);
@@ -158,15 +164,18 @@ impl Queue {
         }
 
         let spliced = entry
-            .kit
+            .resources
             .as_ref()
-            .map(|kit| Spliced::new(batches, &plan.joints, &kit.buffers));
+            .map(|resources| SplicedBatches::new(batches, &plan.insertions, &resources.buffers));
         let tally = plan.tally;
         // The layer learns that work is done from fences. If the game passes none, the layer can
         // pass its own, but that costs some system calls. Most games put a fence on one submit of
         // each frame, which shows that all earlier ones are done too.
         let game_will_tell = state.fenceless_submits < MAX_UNFENCED / 2
-            && batches.iter().flat_map(Batch::signals).all(|it| it.1 == 0);
+            && batches
+                .iter()
+                .flat_map(SubmitBatch::signals)
+                .all(|it| it.1 == 0);
         let wanted = entry.work.brackets > 0 && !game_will_tell
             || state.unfenced().count() >= MAX_UNFENCED / 2;
         state.fenceless_submits = if fence.is_null() {
@@ -177,7 +186,7 @@ impl Queue {
         let fence = (fence.is_null() && wanted)
             .then(|| state.fences.take(device))
             .flatten();
-        Prepared {
+        PreparedSubmit {
             entry,
             tally,
             spliced,
@@ -185,10 +194,10 @@ impl Queue {
         }
     }
 
-    fn note_signals<B: Batch>(
+    fn note_signals<B: SubmitBatch>(
         &self,
-        device: &Device,
-        timer: &Timer,
+        device: &LayerDevice,
+        timer: &CallTimer,
         batches: &[B],
         fence: vk::Fence,
     ) {
@@ -203,7 +212,7 @@ impl Queue {
         if timer.ring.is_some() {
             for signal in batches
                 .iter()
-                .flat_map(Batch::signals)
+                .flat_map(SubmitBatch::signals)
                 .filter(|it| it.1 > 0)
             {
                 lock(&device.signals).add_timeline(signal, progress.work);
@@ -211,16 +220,16 @@ impl Queue {
         }
     }
 
-    fn keep<B: Batch>(
+    fn keep<B: SubmitBatch>(
         &self,
-        device: &Device,
-        state: &mut State,
-        timer: &Timer,
-        prepared: Option<Prepared<B>>,
+        device: &LayerDevice,
+        state: &mut QueueState,
+        timer: &CallTimer,
+        prepared: Option<PreparedSubmit<B>>,
     ) {
-        if let Some(Prepared { entry, tally, .. }) = prepared {
+        if let Some(PreparedSubmit { entry, tally, .. }) = prepared {
             state.open_labels = unless_leaked(tally.depth_after(state.open_labels));
-            if entry.kit.is_some() || entry.reader != 0 {
+            if entry.resources.is_some() || entry.reader != 0 {
                 state.pending.push_back(entry);
             } else {
                 state.recycle(device, entry);
@@ -228,7 +237,7 @@ impl Queue {
         }
         self.collect(device, state);
 
-        let is_old = |entry: &Entry| {
+        let is_old = |entry: &PendingWork| {
             entry.reader != 0 && timer.call.start_ns > entry.work.submit_ns + MAX_UNFENCED_NS
         };
         let overdue = (1..)
@@ -244,9 +253,9 @@ impl Queue {
     }
 }
 
-impl State {
+impl QueueState {
     /// The pending submits that no fence of the layer's follows, newest first.
-    fn unfenced(&self) -> impl Iterator<Item = &Entry> {
+    fn unfenced(&self) -> impl Iterator<Item = &PendingWork> {
         let fenced = self.fences.latest();
         let submits = self
             .pending

@@ -10,38 +10,38 @@ use std::ptr::NonNull;
 use std::sync::{Arc, Mutex};
 
 use ash::vk::{self, Handle};
-use orbit_shared_mem::vulkan::{Tally, Untimed};
+use orbit_shared_mem::vulkan::{StepTally, Untimed};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-pub(crate) use self::recorder::Recorder;
-use crate::device::Device;
-use crate::device::objects::Pass;
-use crate::device::queries::{Chunk, Cursor, Ranges};
-use crate::handle_map::Table;
+pub(crate) use self::recorder::TimestampRecorder;
+use crate::device::LayerDevice;
+use crate::device::objects::RecordedPass;
+use crate::device::queries::{QueryChunk, QueryCursor, QueryRanges};
+use crate::handle_map::HandleMap;
 
-pub(crate) static BUFFERS: Table<Buffer, 4096> = Table::new();
+pub(crate) static BUFFERS: HandleMap<CommandBufferState, 4096> = HandleMap::new();
 
-pub(crate) struct Pool {
+pub(crate) struct CommandPoolState {
     /// Why no buffer of this pool may hold timestamps.
     pub(crate) untimed: Option<Untimed>,
     /// Whether two queues could run one of its buffers at once.
     pub(crate) several_queues: bool,
-    pub(crate) cursor: Cursor,
-    pub(crate) buffers: FxHashMap<vk::CommandBuffer, NonNull<Buffer>>,
+    pub(crate) cursor: QueryCursor,
+    pub(crate) buffers: FxHashMap<vk::CommandBuffer, NonNull<CommandBufferState>>,
 }
 
-pub(crate) struct Buffer {
-    pub(crate) device: &'static Device,
-    pool: NonNull<Pool>,
+pub(crate) struct CommandBufferState {
+    pub(crate) device: &'static LayerDevice,
+    pool: NonNull<CommandPoolState>,
     secondary: bool,
     pub(crate) name: Mutex<Vec<u8>>,
-    pub(crate) recording: UnsafeCell<Recording>,
+    pub(crate) recording: UnsafeCell<BufferRecording>,
 }
 
 /// Where a command buffer stands with respect to render passes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Place {
+pub(crate) enum PassPosition {
     /// It has done no work yet, and may be between the halves of a suspended render pass.
     #[default]
     Undecided,
@@ -57,25 +57,25 @@ pub(crate) enum Place {
 
 /// What one recording of a command buffer leaves for its submits.
 #[derive(Default)]
-pub(crate) struct Recording {
+pub(crate) struct BufferRecording {
     /// Its steps, with those of the secondary buffers that it executes.
     pub(crate) script: Vec<u8>,
     /// The render passes that the script begins.
-    pub(crate) passes: Vec<Pass>,
+    pub(crate) passes: Vec<RecordedPass>,
     /// The queries that hold the script's stamps, in order.
-    pub(crate) stamps: Ranges,
+    pub(crate) stamps: QueryRanges,
     /// All queries that it writes. They need a reset before every submit, capture or no capture.
-    pub(crate) written: Ranges,
-    pub(crate) chunks: SmallVec<[Arc<Chunk>; 2]>,
-    pub(crate) tally: Tally,
-    pub(crate) place: Place,
+    pub(crate) written: QueryRanges,
+    pub(crate) chunks: SmallVec<[Arc<QueryChunk>; 2]>,
+    pub(crate) tally: StepTally,
+    pub(crate) place: PassPosition,
     pub(crate) simultaneous: bool,
     /// Whether its script's last time is that of its end.
     pub(crate) ends_timed: bool,
-    progress: recorder::Progress,
+    progress: recorder::RecorderState,
 }
 
-impl Recording {
+impl BufferRecording {
     /// Reads a little of everything that clearing it will touch.
     pub(crate) fn warm(&self) {
         let chunk = self.chunks.first().map(Arc::strong_count);
@@ -103,10 +103,10 @@ impl Recording {
     }
 }
 
-impl Buffer {
+impl CommandBufferState {
     pub(crate) fn new(
-        device: &'static Device,
-        pool: NonNull<Pool>,
+        device: &'static LayerDevice,
+        pool: NonNull<CommandPoolState>,
         level: vk::CommandBufferLevel,
     ) -> Self {
         Self {
@@ -129,7 +129,7 @@ impl Buffer {
     /// # Safety
     /// The buffer must not be recorded or reset while the result lives, as holds during a call
     /// that submits or executes it.
-    pub(crate) unsafe fn recording(&self) -> &Recording {
+    pub(crate) unsafe fn recording(&self) -> &BufferRecording {
         // SAFETY: the caller's promise.
         unsafe { &*self.recording.get() }
     }
@@ -137,10 +137,10 @@ impl Buffer {
     /// # Safety
     /// The calling hook must have sole use of the buffer and of its pool while the result lives.
     #[inline(always)]
-    pub(crate) unsafe fn recorder(&self, handle: vk::CommandBuffer) -> Recorder<'_> {
+    pub(crate) unsafe fn recorder(&self, handle: vk::CommandBuffer) -> TimestampRecorder<'_> {
         // SAFETY: the caller's promise.
         unsafe {
-            Recorder {
+            TimestampRecorder {
                 handle,
                 secondary: self.secondary,
                 device: self.device,
@@ -151,7 +151,7 @@ impl Buffer {
     }
 }
 
-impl Drop for Pool {
+impl Drop for CommandPoolState {
     fn drop(&mut self) {
         for buffer in self.buffers.keys() {
             // SAFETY: buffers end with their pool.

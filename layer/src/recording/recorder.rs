@@ -5,27 +5,27 @@ use std::mem;
 use std::sync::Arc;
 
 use ash::vk;
-use orbit_shared_mem::Setting;
-use orbit_shared_mem::vulkan::{Step, Tally, Timing, Untimed};
+use orbit_shared_mem::RingSetting;
+use orbit_shared_mem::vulkan::{GpuStep, StepTally, StepTiming, Untimed};
 
-use super::{Place, Pool, Recording};
-use crate::device::Device;
-use crate::device::objects::Pass;
-use crate::device::queries::Range;
+use super::{BufferRecording, CommandPoolState, PassPosition};
+use crate::device::LayerDevice;
+use crate::device::objects::RecordedPass;
+use crate::device::queries::QueryRange;
 use crate::process;
 
 /// The most steps in one recording; what follows is only counted.
 const MAX_STEPS: usize = 1 << 15;
 
-const NOTHING: Tally = tally(0, 0, 0, 0);
-const BUFFER_BEGIN: Tally = tally(1, 0, 0, 0);
-const LABEL_BEGIN: Tally = tally(1, 0, 1, 0);
-const LABEL_END: Tally = tally(0, 1, 0, 0);
-const PASS_BEGIN: Tally = tally(1, 0, 0, 1);
-const PASS_END: Tally = tally(0, 0, 0, 1);
+const NOTHING: StepTally = tally(0, 0, 0, 0);
+const BUFFER_BEGIN: StepTally = tally(1, 0, 0, 0);
+const LABEL_BEGIN: StepTally = tally(1, 0, 1, 0);
+const LABEL_END: StepTally = tally(0, 1, 0, 0);
+const PASS_BEGIN: StepTally = tally(1, 0, 0, 1);
+const PASS_END: StepTally = tally(0, 0, 0, 1);
 
-const fn tally(spans: u32, closes: u32, opens: u32, pass_edges: u32) -> Tally {
-    Tally {
+const fn tally(spans: u32, closes: u32, opens: u32, pass_edges: u32) -> StepTally {
+    StepTally {
         spans,
         closes,
         opens,
@@ -36,16 +36,16 @@ const fn tally(spans: u32, closes: u32, opens: u32, pass_edges: u32) -> Tally {
 /// State that is needed while a command buffer is being recorded, and by a primary buffer that
 /// executes it, but not at its submit.
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct RecorderState {
     steps: usize,
     /// Once set, no more timestamps are written.
     untimed: Option<Untimed>,
     /// The labels and render passes that were only counted, and have no step in the script.
-    skipped: Tally,
+    skipped: StepTally,
     /// A recorder was listening when the game began this buffer.
     began_in_capture: bool,
     /// The latest stamps, each a single query, which are not in the recording's lists yet.
-    run: Range,
+    run: QueryRange,
     /// How many queries after `run` are reserved for it. While there are any, a step takes the
     /// quick path of `mark`: it is known to fit in the script, and to be at a place that allows a
     /// plain timestamp.
@@ -63,15 +63,15 @@ pub(super) struct Progress {
     subpass: u32,
 }
 
-pub(crate) struct Recorder<'a> {
+pub(crate) struct TimestampRecorder<'a> {
     pub(super) handle: vk::CommandBuffer,
     pub(crate) secondary: bool,
-    pub(super) device: &'static Device,
-    pub(super) pool: &'a mut Pool,
-    pub(crate) recording: &'a mut Recording,
+    pub(super) device: &'static LayerDevice,
+    pub(super) pool: &'a mut CommandPoolState,
+    pub(crate) recording: &'a mut BufferRecording,
 }
 
-impl Recorder<'_> {
+impl TimestampRecorder<'_> {
     /// `inherited_views` is set for a secondary buffer that continues a render pass.
     pub(crate) fn begin(
         &mut self,
@@ -90,21 +90,21 @@ impl Recorder<'_> {
 
         self.recording.simultaneous = simultaneous;
         self.recording.place = match inherited_views {
-            Some(views) => Place::Inline { views },
-            None if self.device.enabled.dynamic_rendering => Place::Undecided,
-            None => Place::Outside,
+            Some(views) => PassPosition::Inline { views },
+            None if self.device.enabled.dynamic_rendering => PassPosition::Undecided,
+            None => PassPosition::Outside,
         };
-        self.recording.progress = Progress {
+        self.recording.progress = RecorderState {
             untimed: (unwanted.then_some(Untimed::BeforeCapture))
                 .or(self.pool.untimed)
                 .or(may_collide.then_some(Untimed::SimultaneousUse)),
             began_in_capture: listener.is_some(),
             hidden_depth: listener
                 .filter(|_| one_time)
-                .and_then(|ring| ring.option(Setting::MarkerDepth))
+                .and_then(|ring| ring.option(RingSetting::MarkerDepth))
                 .unwrap_or(u32::MAX),
             continues_pass: inherited_views.is_some(),
-            ..Progress::default()
+            ..RecorderState::default()
         };
         if let Some(views) = inherited_views {
             self.recording.progress.starts_stamped = self.stamp(views);
@@ -116,9 +116,10 @@ impl Recorder<'_> {
         // has to be timed later, that is done from outside.
         let recording = &*self.recording;
         let wanted = recording.progress.began_in_capture && !self.secondary;
-        let stamp_end = !recording.chunks.is_empty() || wanted && recording.place == Place::Outside;
+        let stamp_end =
+            !recording.chunks.is_empty() || wanted && recording.place == PassPosition::Outside;
         if stamp_end {
-            self.mark(Step::Point, NOTHING);
+            self.mark(GpuStep::Point, NOTHING);
         }
         self.end_run();
         self.flush_skipped();
@@ -128,8 +129,8 @@ impl Recorder<'_> {
 
     #[inline]
     pub(crate) fn act(&mut self) {
-        if self.recording.place == Place::Undecided {
-            self.recording.place = Place::Outside;
+        if self.recording.place == PassPosition::Undecided {
+            self.recording.place = PassPosition::Outside;
         }
     }
 
@@ -140,7 +141,7 @@ impl Recorder<'_> {
             return self.count(LABEL_BEGIN);
         }
         let (color, name) = read();
-        self.mark(Step::LabelBegin(color, name), LABEL_BEGIN);
+        self.mark(GpuStep::LabelBegin(color, name), LABEL_BEGIN);
     }
 
     #[inline(always)]
@@ -150,26 +151,31 @@ impl Recorder<'_> {
         }
         // Only now is it clear that a deep label does not span buffers, which would keep it.
         let hidden = self.recording.tally.opens > self.recording.progress.hidden_depth;
-        if hidden && matches!(self.recording.place, Place::Outside | Place::Inline { .. }) {
-            self.add(Step::LabelEnd, Some(Timing::Unknown), LABEL_END);
+        if hidden
+            && matches!(
+                self.recording.place,
+                PassPosition::Outside | PassPosition::Inline { .. }
+            )
+        {
+            self.add(GpuStep::LabelEnd, Some(StepTiming::Unknown), LABEL_END);
         } else {
-            self.mark(Step::LabelEnd, LABEL_END);
+            self.mark(GpuStep::LabelEnd, LABEL_END);
         }
     }
 
     /// Before a render pass begins, unless it resumes.
-    pub(crate) fn begin_pass(&mut self, pass: Pass) {
-        self.move_to(Place::Outside);
+    pub(crate) fn begin_pass(&mut self, pass: RecordedPass) {
+        self.move_to(PassPosition::Outside);
         self.recording.progress.render_pass = pass.render_pass;
         self.recording.progress.subpass = 0;
-        if self.mark(Step::PassBegin, PASS_BEGIN) {
+        if self.mark(GpuStep::PassBegin, PASS_BEGIN) {
             self.recording.passes.push(pass);
             self.hasten_stamp(1);
         }
     }
 
     pub(crate) fn resume_pass(&mut self) {
-        if self.recording.place != Place::Undecided {
+        if self.recording.place != PassPosition::Undecided {
             return;
         }
         self.recording.progress.starts_resuming = true;
@@ -179,7 +185,7 @@ impl Recorder<'_> {
         }
     }
 
-    pub(crate) fn enter_rendering(&mut self, place: Place, will_suspend: bool) {
+    pub(crate) fn enter_rendering(&mut self, place: PassPosition, will_suspend: bool) {
         self.move_to(place);
         self.recording.progress.will_suspend = will_suspend;
     }
@@ -187,8 +193,8 @@ impl Recorder<'_> {
     pub(crate) fn enter_subpass(&mut self, contents: vk::SubpassContents) {
         let progress = &self.recording.progress;
         let place = match contents {
-            vk::SubpassContents::SECONDARY_COMMAND_BUFFERS => Place::SecondariesOnly,
-            _ => Place::Inline {
+            vk::SubpassContents::SECONDARY_COMMAND_BUFFERS => PassPosition::SecondariesOnly,
+            _ => PassPosition::Inline {
                 views: self.device.views(progress.render_pass, progress.subpass),
             },
         };
@@ -198,7 +204,7 @@ impl Recorder<'_> {
     /// Before the next subpass begins.
     pub(crate) fn next_subpass(&mut self, contents: vk::SubpassContents) {
         if contents == vk::SubpassContents::SECONDARY_COMMAND_BUFFERS {
-            self.mark(Step::Point, NOTHING);
+            self.mark(GpuStep::Point, NOTHING);
         }
         self.recording.progress.subpass += 1;
         self.enter_subpass(contents);
@@ -207,16 +213,16 @@ impl Recorder<'_> {
     /// Before a render pass ends: the last chance for a timestamp, if it is to be suspended.
     pub(crate) fn ending_pass(&mut self) {
         if self.recording.progress.will_suspend {
-            self.mark(Step::Point, NOTHING);
+            self.mark(GpuStep::Point, NOTHING);
         }
     }
 
     pub(crate) fn ended_pass(&mut self) {
         if mem::take(&mut self.recording.progress.will_suspend) {
-            self.move_to(Place::Suspended);
+            self.move_to(PassPosition::Suspended);
         } else {
-            self.move_to(Place::Outside);
-            self.mark(Step::PassEnd, PASS_END);
+            self.move_to(PassPosition::Outside);
+            self.mark(GpuStep::PassEnd, PASS_END);
         }
     }
 
@@ -225,72 +231,72 @@ impl Recorder<'_> {
     pub(crate) fn brackets_secondaries(&self) -> bool {
         let in_pass = matches!(
             self.recording.place,
-            Place::Inline { .. } | Place::SecondariesOnly
+            PassPosition::Inline { .. } | PassPosition::SecondariesOnly
         );
         !in_pass && self.recording.progress.untimed.is_none()
     }
 
     /// Before `other` is executed. Returns whether its steps were taken over.
-    pub(crate) fn begin_secondary(&mut self, other: &Recording, name: &[u8]) -> bool {
+    pub(crate) fn begin_secondary(&mut self, other: &BufferRecording, name: &[u8]) -> bool {
         if other.progress.starts_resuming {
             self.resume_pass();
         }
         let timing = match (other.progress.starts_stamped, other.progress.continues_pass) {
-            (true, _) => Some(Timing::Stamp),
-            (false, true) => Some(Timing::Unknown),
+            (true, _) => Some(StepTiming::Stamp),
+            (false, true) => Some(StepTiming::Unknown),
             (false, false) => None,
         };
         self.has_room(other.progress.steps + 2);
-        let included = self.add(Step::BufferBegin(name), timing, BUFFER_BEGIN);
+        let included = self.add(GpuStep::BufferBegin(name), timing, BUFFER_BEGIN);
 
         self.end_run();
         let recording = &mut *self.recording;
-        Range::extend(&mut recording.written, &other.written);
+        QueryRange::extend(&mut recording.written, &other.written);
         recording.chunks.extend(other.chunks.iter().cloned());
         recording.tally.append(other.tally);
         if included {
             recording.progress.steps += other.progress.steps;
             recording.script.extend_from_slice(&other.script);
             recording.passes.extend_from_slice(&other.passes);
-            Range::extend(&mut recording.stamps, &other.stamps);
+            QueryRange::extend(&mut recording.stamps, &other.stamps);
         } else {
             recording.progress.skipped.append(other.tally);
         }
-        if !other.progress.continues_pass && other.place != Place::Undecided {
+        if !other.progress.continues_pass && other.place != PassPosition::Undecided {
             recording.place = other.place;
         }
         included
     }
 
     /// After a secondary buffer whose steps were taken over.
-    pub(crate) fn end_secondary(&mut self, other: &Recording) {
+    pub(crate) fn end_secondary(&mut self, other: &BufferRecording) {
         let timing = match self.recording.place {
-            _ if other.ends_timed => Some(Timing::Previous),
-            Place::Outside | Place::Undecided => None,
-            _ if other.place == Place::Undecided => None,
-            _ => Some(Timing::Unknown),
+            _ if other.ends_timed => Some(StepTiming::Previous),
+            PassPosition::Outside | PassPosition::Undecided => None,
+            _ if other.place == PassPosition::Undecided => None,
+            _ => Some(StepTiming::Unknown),
         };
-        if !self.add(Step::BufferEnd, timing, NOTHING) {
-            Step::BufferEnd.write(Timing::Unknown, &mut self.recording.script);
+        if !self.add(GpuStep::BufferEnd, timing, NOTHING) {
+            GpuStep::BufferEnd.write(StepTiming::Unknown, &mut self.recording.script);
         }
     }
 
     #[inline(always)]
-    fn count(&mut self, tally: Tally) {
+    fn count(&mut self, tally: StepTally) {
         self.recording.tally.append(tally);
         self.recording.progress.skipped.append(tally);
     }
 
     /// Adds a step with the best time that its place allows. Returns whether it was listed.
     #[inline(always)]
-    fn mark(&mut self, step: Step, tally: Tally) -> bool {
+    fn mark(&mut self, step: GpuStep, tally: StepTally) -> bool {
         let recording = &mut *self.recording;
         let progress = &mut recording.progress;
         if progress.ahead == 0 {
             return self.add(step, None, tally);
         }
         let first = progress.run.first + progress.run.count;
-        let query = Range {
+        let query = QueryRange {
             first,
             ..progress.run
         };
@@ -298,14 +304,14 @@ impl Recorder<'_> {
         progress.ahead -= 1;
         progress.steps += 1;
         recording.tally.append(tally);
-        step.write(Timing::Stamp, &mut recording.script);
+        step.write(StepTiming::Stamp, &mut recording.script);
         self.write_timestamp(query);
         true
     }
 
     /// The general case of [`Self::mark`], which can also be given the timing.
     #[inline(never)]
-    fn add(&mut self, step: Step, timing: Option<Timing>, tally: Tally) -> bool {
+    fn add(&mut self, step: GpuStep, timing: Option<StepTiming>, tally: StepTally) -> bool {
         self.recording.tally.append(tally);
         let timing = match timing {
             _ if !self.has_room(1) => None,
@@ -322,19 +328,19 @@ impl Recorder<'_> {
         timing.is_some()
     }
 
-    fn time(&mut self) -> Option<Timing> {
+    fn time(&mut self) -> Option<StepTiming> {
         let views = match self.recording.place {
-            Place::Outside => 1,
-            Place::Inline { views } => views,
+            PassPosition::Outside => 1,
+            PassPosition::Inline { views } => views,
             // No timestamp is allowed here, but nor can there be work since the last step.
-            Place::Undecided | Place::SecondariesOnly | Place::Suspended => {
-                return Some(Timing::Previous);
+            PassPosition::Undecided | PassPosition::SecondariesOnly | PassPosition::Suspended => {
+                return Some(StepTiming::Previous);
             }
         };
         if self.stamp(views) {
-            return Some(Timing::Stamp);
+            return Some(StepTiming::Stamp);
         }
-        self.is_listing().then_some(Timing::Unknown)
+        self.is_listing().then_some(StepTiming::Unknown)
     }
 
     fn stamp(&mut self, views: u32) -> bool {
@@ -350,10 +356,10 @@ impl Recorder<'_> {
             self.recording.progress.run = range;
         } else {
             // With multiview, only the first query is sure to hold a time.
-            Range { count: 1, ..range }.append_to(&mut self.recording.stamps);
+            QueryRange { count: 1, ..range }.append_to(&mut self.recording.stamps);
             range.append_to(&mut self.recording.written);
         }
-        if self.recording.place != Place::Outside && self.device.gpu.stamps_late {
+        if self.recording.place != PassPosition::Outside && self.device.gpu.stamps_late {
             self.hasten_stamp(views);
         } else if views == 1 {
             let room = MAX_STEPS.saturating_sub(self.recording.progress.steps + 1);
@@ -362,7 +368,7 @@ impl Recorder<'_> {
         true
     }
 
-    fn move_to(&mut self, place: Place) {
+    fn move_to(&mut self, place: PassPosition) {
         self.end_run();
         self.recording.place = place;
     }
@@ -390,7 +396,7 @@ impl Recorder<'_> {
         }
     }
 
-    fn take_queries(&mut self, count: u32) -> Option<Range> {
+    fn take_queries(&mut self, count: u32) -> Option<QueryRange> {
         self.end_run();
         let (range, chunk) = self
             .pool
@@ -404,7 +410,7 @@ impl Recorder<'_> {
     }
 
     #[inline(always)]
-    fn write_timestamp(&self, query: Range) {
+    fn write_timestamp(&self, query: QueryRange) {
         // SAFETY: the buffer is recording at a place that allows a timestamp, and the layer
         // resets its queries before each submit.
         unsafe { self.device.write_timestamp(self.handle, query) };
@@ -435,7 +441,7 @@ impl Recorder<'_> {
     }
 
     fn flush_skipped(&mut self) {
-        let Recording {
+        let BufferRecording {
             progress,
             script,
             tally,
@@ -444,7 +450,7 @@ impl Recorder<'_> {
         // A buffer with nothing inside misses nothing if it can be timed from outside.
         let missed = *tally != NOTHING || progress.continues_pass;
         if let Some(reason) = progress.untimed.filter(|_| missed) {
-            Step::Skipped(reason, progress.skipped).write(Timing::Unknown, script);
+            GpuStep::Skipped(reason, progress.skipped).write(StepTiming::Unknown, script);
         }
     }
 }

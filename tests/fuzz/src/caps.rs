@@ -24,13 +24,13 @@ static ROUND: AtomicU64 = AtomicU64::new(0);
 static DEADLINE: AtomicU64 = AtomicU64::new(u64::MAX);
 static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
 
-struct Counting;
+struct CountingAllocator;
 
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 // SAFETY: it passes each call on to the system's allocator, or reports a failure.
-unsafe impl GlobalAlloc for Counting {
+unsafe impl GlobalAlloc for CountingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let held = HELD.fetch_add(layout.size(), Relaxed) + layout.size();
         PEAK.fetch_max(held, Relaxed);
@@ -84,14 +84,14 @@ pub(crate) fn take_turn() -> MutexGuard<'static, ()> {
 
 #[track_caller]
 pub(crate) fn measure<T>(round: u64, work: impl FnOnce() -> T) -> T {
-    struct Watched;
-    impl Drop for Watched {
+    struct ClearsDeadline;
+    impl Drop for ClearsDeadline {
         fn drop(&mut self) {
             DEADLINE.store(u64::MAX, Relaxed);
         }
     }
 
-    let (before, _watched) = (HELD.load(Relaxed), Watched);
+    let (before, _watched) = (HELD.load(Relaxed), ClearsDeadline);
     PEAK.store(before, Relaxed);
     ROUND.store(round, Relaxed);
     DEADLINE.store(cpu_seconds() + MOST_CPU_SECONDS, Relaxed);

@@ -6,9 +6,9 @@
 use std::sync::LazyLock;
 use std::{env, fs, panic, process};
 
-use orbit_fuzz::parsers::{ALL, Parser};
+use orbit_fuzz::parsers::{ALL, FuzzTarget};
 
-static PARSER: LazyLock<&Parser> = LazyLock::new(|| {
+static PARSER: LazyLock<&FuzzTarget> = LazyLock::new(|| {
     let Ok(name) = env::var("ORBIT_FUZZ_PARSER") else {
         ALL.iter().for_each(|parser| println!("{}", parser.name));
         process::exit(0);

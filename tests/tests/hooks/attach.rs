@@ -13,12 +13,12 @@ with_each_method!(
 );
 
 /// `tests/programs/hooks/busy.cpp`, running.
-struct Game {
+struct BusyGame {
     process: Running,
     commands: usize,
 }
 
-impl Game {
+impl BusyGame {
     fn start(sandbox: &Sandbox) -> Self {
         let mut process = sandbox
             .command(Program::new("hooks/busy.cpp").build(sandbox))
@@ -79,7 +79,7 @@ fn stop(mut recorder: Running) -> String {
 
 fn calls_are_exact_and_the_code_is_restored(method: &str) {
     let sandbox = sandbox_for(method);
-    let mut game = Game::start(&sandbox);
+    let mut game = BusyGame::start(&sandbox);
     let recorder = attach(
         &sandbox,
         game.process.pid(),
@@ -101,7 +101,7 @@ fn calls_are_exact_and_the_code_is_restored(method: &str) {
 
 fn the_game_outlives_a_killed_collector(method: &str) {
     let sandbox = sandbox_for(method);
-    let mut game = Game::start(&sandbox);
+    let mut game = BusyGame::start(&sandbox);
     let mut recorder = attach(
         &sandbox,
         game.process.pid(),
@@ -124,13 +124,13 @@ fn the_game_outlives_a_killed_collector(method: &str) {
     game.finish();
     assert_eq!(
         counts(&sandbox.capture("a")),
-        Counts::from([(("h_step".into(), 0), 1000)])
+        CallCounts::from([(("h_step".into(), 0), 1000)])
     );
 }
 
 fn a_call_that_outlasts_the_recording_returns(method: &str) {
     let sandbox = sandbox_for(method);
-    let mut game = Game::start(&sandbox);
+    let mut game = BusyGame::start(&sandbox);
     let recorder = attach(
         &sandbox,
         game.process.pid(),
@@ -178,7 +178,7 @@ fn hooking_over_and_over_is_harmless(method: &str) {
         .and_then(|rounds| rounds.parse().ok());
     let rounds = asked.unwrap_or(if method == "uprobes" { 10 } else { 200 });
     let sandbox = sandbox_for(method);
-    let mut game = Game::start(&sandbox);
+    let mut game = BusyGame::start(&sandbox);
     let pid = game.process.pid();
     let mut options = options(
         method,
@@ -230,7 +230,7 @@ fn waits_in_progress_end_when_they_would_have() {
 fn no_uprobe_goes_onto_the_jump_that_a_killed_collector_left() {
     orbit_tests::require!(orbit_tests::is_root(), "uprobes need root");
     let sandbox = Sandbox::new();
-    let mut game = Game::start(&sandbox);
+    let mut game = BusyGame::start(&sandbox);
     let pid = game.process.pid();
     let mut killed = attach(&sandbox, pid, &options("user-space", &["h_step"]), "killed");
     killed.signal(libc::SIGKILL);
@@ -246,7 +246,7 @@ fn a_collector_may_die_while_it_injects() {
     let sandbox = sandbox_for("user-space");
     let program = Program::new("hooks/busy.cpp").build(&sandbox);
     for round in 0..12 {
-        let mut game = Game {
+        let mut game = BusyGame {
             process: sandbox.command(&program).start(),
             commands: 0,
         };

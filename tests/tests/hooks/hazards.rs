@@ -264,7 +264,7 @@ fn what_a_jump_would_break_is_refused_with_the_reason() {
     let capture = record_unchanged(&sandbox, &options, &mut sandbox.command(game));
     assert_eq!(
         counts(&capture),
-        Counts::from([(("h_ordinary".into(), 0), 20)])
+        CallCounts::from([(("h_ordinary".into(), 0), 20)])
     );
     for refusal in [
         "`h_loop_at_2`, `h_entered_from_afar`: code jumps to its byte 2",

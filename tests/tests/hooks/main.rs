@@ -28,7 +28,7 @@ macro_rules! with_each_method {
 pub(crate) use with_each_method;
 
 /// The number of calls of each name at each depth.
-type Counts = BTreeMap<(String, i64), usize>;
+type CallCounts = BTreeMap<(String, i64), usize>;
 
 /// User-space hooks must work without root, so that is how they are tested.
 fn sandbox_for(method: &str) -> Sandbox {
@@ -70,8 +70,8 @@ fn events<E: orbit_capture::Event>(
         .collect()
 }
 
-fn counts(capture: &Capture<'_>) -> Counts {
-    let mut counts = Counts::new();
+fn counts(capture: &Capture<'_>) -> CallCounts {
+    let mut counts = CallCounts::new();
     for row in hooked_calls(capture).iter() {
         *counts
             .entry((row.text("name").into(), row.int("depth")))
@@ -81,8 +81,8 @@ fn counts(capture: &Capture<'_>) -> Counts {
 }
 
 /// Reads a program's lines `call NAME DEPTH COUNT`.
-fn truth(stdout: &str) -> Counts {
-    let mut counts = Counts::new();
+fn truth(stdout: &str) -> CallCounts {
+    let mut counts = CallCounts::new();
     for line in stdout.lines().filter_map(|line| line.strip_prefix("call ")) {
         let words: Vec<&str> = line.split(' ').collect();
         *counts

@@ -26,7 +26,7 @@ fn several_presets_apply_what_they_can_before_and_after_a_rebuild() {
             (("update_all".into(), 0), 6),
             (("world::step_physics(int)".into(), 0), 3),
         ];
-        assert_eq!(counts(&capture), Counts::from(expected));
+        assert_eq!(counts(&capture), CallCounts::from(expected));
         assert_eq!(
             capture.table("frames").texts("track"),
             ["world::step_physics(int)"; 2]

@@ -27,7 +27,7 @@ fn owned(scopes: &[(&str, i64)]) -> Vec<(String, i64)> {
 
 /// What the tables leave out.
 #[derive(Debug)]
-struct Span {
+struct StoredSpan {
     name: String,
     color: Option<[u8; 4]>,
     detail: String,
@@ -50,13 +50,13 @@ fn lost_scopes(capture: &Capture) -> u64 {
         .sum()
 }
 
-fn spans(capture: &Capture, kind: TrackKind) -> Vec<Span> {
+fn spans(capture: &Capture, kind: TrackKind) -> Vec<StoredSpan> {
     let capture = open(capture);
     let calls = capture
         .tracks_of(kind)
         .flat_map(|track| track.events::<Call>(&ALL_TIME));
     let mut spans: Vec<_> = calls
-        .map(|call| Span {
+        .map(|call| StoredSpan {
             name: capture.text(call.name).to_owned(),
             color: capture.name(call.name).color,
             detail: capture.text(call.detail).to_owned(),
@@ -67,7 +67,7 @@ fn spans(capture: &Capture, kind: TrackKind) -> Vec<Span> {
     spans
 }
 
-fn named<'a>(spans: &'a [Span], name: &str) -> &'a Span {
+fn named<'a>(spans: &'a [StoredSpan], name: &str) -> &'a StoredSpan {
     spans
         .iter()
         .find(|span| span.name == name)

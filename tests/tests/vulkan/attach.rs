@@ -4,10 +4,10 @@ use std::process::Command;
 
 use orbit_tests::{LAYER_ONLY, Run, monotonic_ns, wait_until};
 
-use crate::case::{Case, Recording};
+use crate::case::{CaseRunner, RecordedCase};
 
 /// The case's command, with the layer on and nobody listening.
-pub(crate) fn with_installed_layer(case: &Case) -> Command {
+pub(crate) fn with_installed_layer(case: &CaseRunner) -> Command {
     case.sandbox.orbit().arg("install").succeeds();
     let mut command = case.command();
     command.env("ENABLE_ORBIT_VULKAN_LAYER", "1");
@@ -16,7 +16,7 @@ pub(crate) fn with_installed_layer(case: &Case) -> Command {
 
 on_each_driver! {
     fn buffers_recorded_before_each_attach_are_timed(driver) {
-        let case = Case::new("on-request", driver);
+        let case = CaseRunner::new("on-request", driver);
         let mut game = with_installed_layer(&case).start();
         game.wait_for_stdout("ready");
         let pid = game.pid().to_string();
@@ -40,7 +40,7 @@ on_each_driver! {
                 assert_eq!(outcome.code(), 0, "{outcome}");
                 let truth = case.truth().filter(|row| row.int("call_entry_ns") > attached_ns);
                 assert_eq!(truth.with("name", "old label").len(), 5);
-                Recording::of(case.sandbox.capture(path), truth).assert_exact();
+                RecordedCase::of(case.sandbox.capture(path), truth).assert_exact();
             }
         }
 

@@ -2,20 +2,20 @@
 
 use orbit_tests::{Driver, LAYER_ONLY, Outcome, Run, require};
 
-use crate::case::Case;
+use crate::case::CaseRunner;
 
 /// Half a run's labels are 4,800 KiB of text, so a leak of those or of its buffers exceeds this.
 const ALLOWED_GROWTH_KIB: i64 = 512;
 
 on_each_driver! {
     fn unbalanced_labels(driver) {
-        let case = Case::new("unbalanced-labels", driver).hiding_labels_from_the_driver();
+        let case = CaseRunner::new("unbalanced-labels", driver).hiding_labels_from_the_driver();
         case.record().compare().may_be_untimed(&["never ended"]).assert();
     }
 
     fn null_huge_and_broken_labels(driver) {
         // Validation would refuse the null label, and not pass it on.
-        let case = Case::new("odd-labels", driver).layers(&[]);
+        let case = CaseRunner::new("odd-labels", driver).layers(&[]);
         let recording = case.record();
         recording.assert_exact();
         let markers = recording.gpu.with("kind", "marker");
@@ -28,7 +28,7 @@ on_each_driver! {
     }
 
     fn structures_that_nobody_knows(driver) {
-        let case = Case::new("unknown-structures", driver);
+        let case = CaseRunner::new("unknown-structures", driver);
         let recording = case.record();
         recording.compare().may_be_untimed(&["extended"]).assert();
         let timed = recording.gpu.filter(|row| !row.text("duration_ns").is_empty());
@@ -37,11 +37,11 @@ on_each_driver! {
     }
 
     fn arguments_that_vulkan_ignores(driver) {
-        Case::new("ignored-arguments", driver).record().assert_exact();
+        CaseRunner::new("ignored-arguments", driver).record().assert_exact();
     }
 
     fn a_driver_with_no_query_pools_to_spare(driver) {
-        let case = Case::new("plain", driver).faults("query-pools=0");
+        let case = CaseRunner::new("plain", driver).faults("query-pools=0");
         let recording = case.record();
         recording.compare().may_be_untimed(&[""]).assert();
         assert!(recording.gpu.iter().all(|row| row.text("duration_ns").is_empty()));
@@ -50,12 +50,12 @@ on_each_driver! {
 
     fn a_submit_that_fails(driver) {
         // Validation takes the refused buffers for pending ones, and then refuses their retry.
-        Case::new("failed-submit", driver).layers(&[]).faults("").record().assert_exact();
+        CaseRunner::new("failed-submit", driver).layers(&[]).faults("").record().assert_exact();
     }
 
     fn a_lost_device(driver) {
         // Debian's validation does not know that work on a lost device counts as finished.
-        let case = Case::new("lost-device", driver);
+        let case = CaseRunner::new("lost-device", driver);
         let case = if driver != Driver::New { case.layers(&[]) } else { case }.faults("");
         let mut recording = case.record();
         recording.assert_says("lost its Vulkan device");
@@ -67,7 +67,7 @@ on_each_driver! {
 
     fn a_forked_child_adds_nothing(driver) {
         // A child would inherit the locks of validation's own threads.
-        let case = Case::new("fork", driver).layers(&[]);
+        let case = CaseRunner::new("fork", driver).layers(&[]);
         let recording = case.record();
         recording.assert_exact();
         let calls = recording.capture.table("calls");
@@ -75,11 +75,11 @@ on_each_driver! {
     }
 
     fn the_library_is_closed_and_opened_again(driver) {
-        Case::new("reload", driver).record().assert_exact();
+        CaseRunner::new("reload", driver).record().assert_exact();
     }
 
     fn an_exit_with_work_in_flight(driver) {
-        let case = Case::new("exit-while-busy", driver).layers(&[]);
+        let case = CaseRunner::new("exit-while-busy", driver).layers(&[]);
         let mut recording = case.record();
         let submitted_last = recording.truth.ints("done_ns").into_iter().max();
         recording.gpu = recording.gpu.filter(|row| row.optional_int("submit_ns") < submitted_last);
@@ -90,7 +90,7 @@ on_each_driver! {
 #[test]
 fn a_hundred_thousand_labels_in_a_frame_are_timed_or_counted() {
     require!(Driver::Debian.is_installed(), "lavapipe is not installed");
-    let case = Case::new("label-flood", Driver::Debian).layers(&[]);
+    let case = CaseRunner::new("label-flood", Driver::Debian).layers(&[]);
     let mut recording = case.record();
     let shown = recording.gpu.with("name", "drop").len() as u64;
     let lost = recording.report["lost_events"].as_u64().expect("a count");
@@ -108,7 +108,7 @@ fn a_hundred_thousand_labels_in_a_frame_are_timed_or_counted() {
 #[test]
 fn a_game_runs_to_its_end_past_a_stopped_recorder_and_what_it_dropped_is_counted() {
     require!(Driver::Debian.is_installed(), "lavapipe is not installed");
-    let case = Case::new("soak", Driver::Debian)
+    let case = CaseRunner::new("soak", Driver::Debian)
         .layers(&[])
         .hiding_labels_from_the_driver();
     let mut shell = case.sandbox.command("sh");
@@ -144,7 +144,7 @@ fn assert_flat_memory(outcome: &Outcome) {
 #[test]
 fn memory_stays_flat_with_a_collector() {
     require!(Driver::Debian.is_installed(), "lavapipe is not installed");
-    let case = Case::new("soak", Driver::Debian)
+    let case = CaseRunner::new("soak", Driver::Debian)
         .layers(&[])
         .hiding_labels_from_the_driver();
     let capture = case.sandbox.record(&LAYER_ONLY, &case.command());
@@ -154,7 +154,7 @@ fn memory_stays_flat_with_a_collector() {
 #[test]
 fn memory_stays_flat_without_a_collector() {
     require!(Driver::Debian.is_installed(), "lavapipe is not installed");
-    let case = Case::new("soak", Driver::Debian)
+    let case = CaseRunner::new("soak", Driver::Debian)
         .layers(&[])
         .hiding_labels_from_the_driver();
     assert_flat_memory(&crate::attach::with_installed_layer(&case).succeeds());

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use orbit_tests::{Driver, Run};
 
-use crate::case::{Case, Recording};
+use crate::case::{CaseRunner, RecordedCase};
 
 const MIB: f64 = 1_048_576.0;
 
@@ -38,7 +38,7 @@ const OPTIONAL: [&str; 10] = [
 
 /// Asserts that each logged call has one row, on its thread and within its times.
 #[track_caller]
-pub(crate) fn assert_calls_match(recording: &Recording) {
+pub(crate) fn assert_calls_match(recording: &RecordedCase) {
     let captured = recording.capture.table("calls").with("source", "vulkan");
     let logged = recording.truth.with("kind", "call");
     assert!(!logged.is_empty());
@@ -76,7 +76,7 @@ on_each_driver! {
     fn calls_that_cause_hitches_are_timed_on_their_threads(driver) {
         // Validation layers from before late 2024 can miss a host signal that ends a host wait, and
         // time out: KhronosGroup/Vulkan-ValidationLayers#8519.
-        let case = Case::new("slow-calls", driver);
+        let case = CaseRunner::new("slow-calls", driver);
         let case = if driver == Driver::New { case } else { case.layers(&[]) };
         let case = case.faults("slow-allocation-ms=15");
         let recording = case.record();
@@ -96,7 +96,7 @@ on_each_driver! {
     }
 
     fn draws_go_straight_to_the_driver_and_missing_functions_stay_missing(driver) {
-        let case = Case::new("functions", driver).minor_version(1).layers(&[]);
+        let case = CaseRunner::new("functions", driver).minor_version(1).layers(&[]);
         let mut plain = libraries(&mut case.command());
         let mut with_orbit = libraries(&mut crate::attach::with_installed_layer(&case));
         assert_ne!(plain.remove("vkQueueSubmit"), with_orbit.remove("vkQueueSubmit"));

@@ -9,11 +9,11 @@ use orbit_tests::{
 };
 use serde_json::Value;
 
-use crate::spans::Comparison;
+use crate::spans::SpanComparison;
 
 const LOG: &str = "truth.csv";
 
-pub(crate) struct Case {
+pub(crate) struct CaseRunner {
     pub(crate) sandbox: Sandbox,
     arguments: Vec<String>,
     layers: Vec<&'static str>,
@@ -21,7 +21,7 @@ pub(crate) struct Case {
     options: Vec<&'static str>,
 }
 
-impl Case {
+impl CaseRunner {
     pub(crate) fn new(name: &str, driver: Driver) -> Self {
         Self {
             sandbox: Sandbox::new().unprivileged().headless(driver),
@@ -81,16 +81,16 @@ impl Case {
 
     /// Records the case, and asserts that validation has nothing to say about Orbit's work.
     #[track_caller]
-    pub(crate) fn record(&self) -> Recording<'_> {
+    pub(crate) fn record(&self) -> RecordedCase<'_> {
         let recording = self.record_unchecked();
         self.assert_no_added_messages(recording.capture.outcome());
         recording
     }
 
     #[track_caller]
-    pub(crate) fn record_unchecked(&self) -> Recording<'_> {
+    pub(crate) fn record_unchecked(&self) -> RecordedCase<'_> {
         let capture = self.sandbox.record(&self.options, &self.command());
-        Recording::of(capture, self.truth())
+        RecordedCase::of(capture, self.truth())
     }
 
     #[track_caller]
@@ -104,14 +104,14 @@ impl Case {
     }
 }
 
-pub(crate) struct Recording<'a> {
+pub(crate) struct RecordedCase<'a> {
     pub(crate) capture: Capture<'a>,
     pub(crate) truth: Table,
     pub(crate) gpu: Table,
     pub(crate) report: Value,
 }
 
-impl<'a> Recording<'a> {
+impl<'a> RecordedCase<'a> {
     pub(crate) fn of(capture: Capture<'a>, truth: Table) -> Self {
         Self {
             gpu: capture.table("gpu"),
@@ -122,8 +122,8 @@ impl<'a> Recording<'a> {
     }
 
     /// A comparison of the capture with the log, to be adjusted and then asserted.
-    pub(crate) fn compare(&self) -> Comparison<'_> {
-        Comparison::of(&self.truth, &self.gpu)
+    pub(crate) fn compare(&self) -> SpanComparison<'_> {
+        SpanComparison::of(&self.truth, &self.gpu)
     }
 
     /// Every span is there, exactly, and the capture has nothing to confess.

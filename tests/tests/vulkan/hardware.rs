@@ -2,13 +2,13 @@
 
 use orbit_tests::{FAULT_LAYER, LAYER_ONLY, VALIDATION_LAYER};
 
-use crate::case::Case;
+use crate::case::CaseRunner;
 
 const FORWARDED: &str = "fault layer saw labels: 10 begun, 10 ended, 3 inserted";
 
 on_each_driver! {
     fn each_family_is_timed_as_far_as_it_can_be(driver) {
-        let case = Case::new("families", driver).minor_version(2).faults("many-queues");
+        let case = CaseRunner::new("families", driver).minor_version(2).faults("many-queues");
         let recording = case.record();
         let untimed = ["on transfer label", "on no timestamps"];
         recording.compare().may_be_untimed(&untimed).assert();
@@ -19,21 +19,21 @@ on_each_driver! {
 
     /// Only the host can reset that queue's queries, and the game's own features rule that out.
     fn a_transfer_queue_that_cannot_be_timed_says_so(driver) {
-        let case = Case::new("families", driver).faults("many-queues");
+        let case = CaseRunner::new("families", driver).faults("many-queues");
         let recording = case.record();
         recording.compare().may_be_untimed(&["on transfer", "on no timestamps"]).assert();
         recording.assert_says("hostQueryReset");
     }
 
     fn one_buffer_on_two_queues_at_once(driver) {
-        let case = Case::new("simultaneous-on-two-queues", driver).faults("many-queues");
+        let case = CaseRunner::new("simultaneous-on-two-queues", driver).faults("many-queues");
         let recording = case.record();
         recording.compare().may_be_untimed(&["shared label"]).assert();
         recording.assert_says("SIMULTANEOUS_USE");
     }
 
     fn a_flagged_queue_is_timed_but_its_protected_work_is_not(driver) {
-        let case = Case::new("protected", driver).minor_version(1).faults("protected-queues");
+        let case = CaseRunner::new("protected", driver).minor_version(1).faults("protected-queues");
         let recording = case.record();
         recording.compare().may_be_untimed(&["protected"]).assert();
         recording.assert_says("protected");
@@ -42,39 +42,39 @@ on_each_driver! {
 
     fn a_short_counter_with_an_odd_period_wraps(driver) {
         let faults = "valid-bits=36,period=52.083,wrap-ms=700";
-        Case::new("steady", driver).faults(faults).record().assert_exact();
+        CaseRunner::new("steady", driver).faults(faults).record().assert_exact();
     }
 
     fn a_counter_that_wraps_at_64_bits(driver) {
         let faults = "period=0.833,wrap-ms=700";
-        Case::new("steady", driver).faults(faults).record().assert_exact();
+        CaseRunner::new("steady", driver).faults(faults).record().assert_exact();
     }
 
     /// By the end, a conversion that trusted the period would be 600 µs out.
     fn drift_is_followed(driver) {
         let faults = "period=10.019,drift-ppm=500";
-        Case::new("steady", driver).faults(faults).record().assert_exact();
+        CaseRunner::new("steady", driver).faults(faults).record().assert_exact();
     }
 
     fn calibration_against_the_raw_clock_alone(driver) {
-        let case = Case::new("plain", driver).faults("raw-clock-only,period=40");
+        let case = CaseRunner::new("plain", driver).faults("raw-clock-only,period=40");
         case.record().assert_exact();
     }
 
     fn a_calibration_that_never_gets_precise_again(driver) {
-        Case::new("steady", driver).faults("poor-calibration").record().assert_exact();
+        CaseRunner::new("steady", driver).faults("poor-calibration").record().assert_exact();
     }
 
     fn without_calibration_durations_hold_and_places_are_estimates(driver) {
         let faults = "no-calibration,valid-bits=32,period=10.019,wrap-ms=700";
-        let case = Case::new("steady", driver).faults(faults);
+        let case = CaseRunner::new("steady", driver).faults(faults);
         let recording = case.record();
         recording.compare().estimated().assert();
         recording.assert_says("estimate");
     }
 
     fn a_calibration_on_another_clock_is_flagged(driver) {
-        let case = Case::new("plain", driver).faults("shift-ms=12000");
+        let case = CaseRunner::new("plain", driver).faults("shift-ms=12000");
         let recording = case.record();
         recording.compare().estimated().assert();
         recording.assert_says("calibration");
@@ -82,7 +82,7 @@ on_each_driver! {
 
     fn labels_reach_a_driver_that_has_them(driver) {
         for (name, faults) in [("plain", ""), ("debug-marker", "debug-marker")] {
-            let case = Case::new(name, driver).faults(faults);
+            let case = CaseRunner::new(name, driver).faults(faults);
             let recording = case.record();
             recording.assert_exact();
             let outcome = recording.capture.outcome();
@@ -92,13 +92,13 @@ on_each_driver! {
 
     fn labels_work_on_a_driver_that_lacks_them(driver) {
         for name in ["plain", "queue-labels", "debug-marker"] {
-            Case::new(name, driver).layers(&[]).faults("no-debug").record().assert_exact();
+            CaseRunner::new(name, driver).layers(&[]).faults("no-debug").record().assert_exact();
         }
     }
 
     /// The fault layer, like RenderDoc's, gives no function without a real instance.
     fn other_layers_may_be_on_both_sides(driver) {
-        let case = Case::new("plain", driver).layers(&[]).faults("");
+        let case = CaseRunner::new("plain", driver).layers(&[]).faults("");
         case.sandbox.validate_above_orbit();
         case.record().assert_exact();
 
@@ -110,7 +110,7 @@ on_each_driver! {
     }
 
     fn the_games_features_may_be_read_only(driver) {
-        let case = Case::new("read-only-features", driver).faults("many-queues");
+        let case = CaseRunner::new("read-only-features", driver).faults("many-queues");
         case.record().assert_exact();
     }
 }

@@ -10,16 +10,16 @@ const SLACK_NS: i64 = 100_000;
 const KINDS: [&str; 4] = ["command-buffer", "marker", "render-pass", "queue-label"];
 
 /// The executions of one kind and name on one queue: those logged, and those captured.
-type Group<'a> = (Vec<&'a Row>, Vec<&'a Row>);
+type SpanGroup<'a> = (Vec<&'a Row>, Vec<&'a Row>);
 
-pub(crate) struct Comparison<'a> {
+pub(crate) struct SpanComparison<'a> {
     truth: &'a Table,
     gpu: &'a Table,
     may_be_untimed: &'a [&'a str],
     is_estimated: bool,
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> SpanComparison<'a> {
     pub(crate) fn of(truth: &'a Table, gpu: &'a Table) -> Self {
         Self {
             truth,
@@ -65,8 +65,8 @@ impl<'a> Comparison<'a> {
         assert!(faults.is_empty(), "\n{}", faults.join("\n"));
     }
 
-    fn groups(&self) -> BTreeMap<(&'a str, &'a str, &'a str), Group<'a>> {
-        let mut groups = BTreeMap::<_, Group>::new();
+    fn groups(&self) -> BTreeMap<(&'a str, &'a str, &'a str), SpanGroup<'a>> {
+        let mut groups = BTreeMap::<_, SpanGroup>::new();
         for row in (self.truth.iter()).filter(|row| KINDS.contains(&row.text("kind"))) {
             let key = (row.text("kind"), row.text("name"), row.text("queue"));
             groups.entry(key).or_default().0.push(row);
@@ -93,7 +93,7 @@ impl<'a> Comparison<'a> {
         groups
     }
 
-    fn check(&self, (logged, captured): &Group) -> Result<(), String> {
+    fn check(&self, (logged, captured): &SpanGroup) -> Result<(), String> {
         if logged.len() != captured.len() {
             return Err(format!("{} ran, {} captured", logged.len(), captured.len()));
         }
@@ -116,7 +116,7 @@ impl<'a> Comparison<'a> {
         Ok(())
     }
 
-    fn check_leniently(&self, (logged, captured): &Group) -> Result<(), String> {
+    fn check_leniently(&self, (logged, captured): &SpanGroup) -> Result<(), String> {
         let mut candidates = logged.iter();
         for row in captured {
             if !candidates.any(|logged| self.fault(logged, row).is_none()) {

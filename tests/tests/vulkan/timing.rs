@@ -2,58 +2,58 @@
 
 use orbit_tests::{Driver, Run};
 
-use crate::case::{Case, Recording};
+use crate::case::{CaseRunner, RecordedCase};
 
 on_each_driver! {
     fn every_version_of_vulkan(driver) {
         let newest = if driver == Driver::New { 4 } else { 3 };
         for minor in 0..=newest {
-            Case::new("plain", driver).minor_version(minor).record().assert_exact();
+            CaseRunner::new("plain", driver).minor_version(minor).record().assert_exact();
         }
     }
 
     fn vulkan_1_0_with_no_extension(driver) {
-        Case::new("no-extensions", driver).minor_version(0).record().assert_exact();
+        CaseRunner::new("no-extensions", driver).minor_version(0).record().assert_exact();
     }
 
     fn a_recording_submitted_a_thousand_times(driver) {
-        let case = Case::new("reuse", driver);
+        let case = CaseRunner::new("reuse", driver);
         let recording = case.record();
         recording.assert_exact();
         assert_eq!(recording.gpu.with("name", "in child").len(), 1000);
     }
 
     fn simultaneous_use(driver) {
-        Case::new("simultaneous", driver).record().assert_exact();
+        CaseRunner::new("simultaneous", driver).record().assert_exact();
     }
 
     fn secondary_buffers(driver) {
-        Case::new("secondaries", driver).record().assert_exact();
+        CaseRunner::new("secondaries", driver).record().assert_exact();
     }
 
     fn a_simultaneous_secondary_is_untimed_and_says_so(driver) {
-        let case = Case::new("simultaneous-secondary", driver);
+        let case = CaseRunner::new("simultaneous-secondary", driver);
         let recording = case.record();
         recording.compare().may_be_untimed(&["twice"]).assert();
         recording.assert_says("SIMULTANEOUS_USE");
     }
 
     fn secondary_buffers_inside_render_passes(driver) {
-        let case = Case::new("secondaries-in-passes", driver);
+        let case = CaseRunner::new("secondaries-in-passes", driver);
         case.record().compare().may_be_untimed(&["edge"]).assert();
     }
 
     fn markers_that_span_buffers_and_submits(driver) {
-        let case = Case::new("spanning-labels", driver).hiding_labels_from_the_driver();
+        let case = CaseRunner::new("spanning-labels", driver).hiding_labels_from_the_driver();
         case.record().assert_exact();
     }
 
     fn queue_labels(driver) {
-        Case::new("queue-labels", driver).record().assert_exact();
+        CaseRunner::new("queue-labels", driver).record().assert_exact();
     }
 
     fn render_passes_are_named_after_themselves_or_their_attachments(driver) {
-        let case = Case::new("render-passes", driver);
+        let case = CaseRunner::new("render-passes", driver);
         let recording = case.record();
         recording.assert_exact();
         let passes = recording.gpu.with("kind", "render-pass");
@@ -62,47 +62,47 @@ on_each_driver! {
     }
 
     fn multiview(driver) {
-        Case::new("multiview", driver).record().assert_exact();
+        CaseRunner::new("multiview", driver).record().assert_exact();
     }
 
     fn suspended_rendering(driver) {
-        let case = Case::new("suspended-rendering", driver).hiding_labels_from_the_driver();
+        let case = CaseRunner::new("suspended-rendering", driver).hiding_labels_from_the_driver();
         case.record().compare().may_be_untimed(&["edge"]).assert();
     }
 
     fn empty_and_several_batches(driver) {
-        Case::new("batches", driver).record().assert_exact();
+        CaseRunner::new("batches", driver).record().assert_exact();
     }
 
     fn submit2(driver) {
-        Case::new("submit2", driver).record().assert_exact();
+        CaseRunner::new("submit2", driver).record().assert_exact();
     }
 
     fn a_timeline_wait_before_its_signal(driver) {
-        Case::new("wait-before-signal", driver).record().assert_exact();
+        CaseRunner::new("wait-before-signal", driver).record().assert_exact();
     }
 
     fn pools_that_are_reset_trimmed_and_destroyed(driver) {
-        Case::new("pools", driver).record().assert_exact();
+        CaseRunner::new("pools", driver).record().assert_exact();
     }
 
     fn several_threads(driver) {
-        Case::new("threads", driver).record().assert_exact();
+        CaseRunner::new("threads", driver).record().assert_exact();
     }
 
     fn several_devices_and_instances(driver) {
-        Case::new("devices", driver).record().assert_exact();
+        CaseRunner::new("devices", driver).record().assert_exact();
     }
 
     fn a_compute_program_that_never_presents(driver) {
-        let case = Case::new("compute", driver);
+        let case = CaseRunner::new("compute", driver);
         let recording = case.record();
         recording.assert_exact();
         assert!(recording.capture.table("frames").is_empty());
     }
 
     fn each_window_has_its_own_frames(driver) {
-        let case = Case::new("swapchains", driver).with_display(driver);
+        let case = CaseRunner::new("swapchains", driver).with_display(driver);
         let recording = case.record();
         recording.assert_exact();
         crate::calls::assert_calls_match(&recording);
@@ -110,7 +110,7 @@ on_each_driver! {
     }
 
     fn marker_depth_keeps_markers_that_span_buffers(driver) {
-        let case = Case::new("deep-labels", driver).hiding_labels_from_the_driver();
+        let case = CaseRunner::new("deep-labels", driver).hiding_labels_from_the_driver();
         let case = case.options(&["--marker-depth", "2"]);
         let mut recording = case.record();
         let is_too_deep = |name: &str| ["depth 2", "depth 3"].contains(&name);
@@ -121,15 +121,15 @@ on_each_driver! {
 
     fn debug_marker_is_offered_where_the_driver_lacks_it(driver) {
         // Validation offers the extension too, and the newer lavapipe has it.
-        let alone = Case::new("debug-marker", driver).layers(&[]);
+        let alone = CaseRunner::new("debug-marker", driver).layers(&[]);
         assert!(driver == Driver::New || alone.command().run().code() != 0, "the driver has it");
         alone.record().assert_exact();
-        Case::new("debug-marker", driver).record().assert_exact();
+        CaseRunner::new("debug-marker", driver).record().assert_exact();
     }
 }
 
 #[track_caller]
-fn assert_each_window_has_a_track(recording: &Recording) {
+fn assert_each_window_has_a_track(recording: &RecordedCase) {
     let frames = recording.capture.table("frames");
     assert_eq!(
         recording.report["frame_tracks"].as_array().map(Vec::len),

@@ -10,9 +10,9 @@ use libc::user_regs_struct;
 use orbit_symbols::MapEntry;
 use zerocopy::IntoBytes;
 
-use super::process::Process;
-use super::ptrace::{self, Tracee};
-use crate::hooks::Error;
+use super::process::RemoteProcess;
+use super::ptrace::{self, StoppedThread};
+use crate::hooks::HookError;
 use crate::hooks::libraries::{file_name, is_library, libraries};
 
 const PAGE: u64 = 4096;
@@ -31,7 +31,7 @@ const CALL: [u8; 15] = [
 
 /// What the borrowed thread is to run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::hooks) enum Work {
+pub(in crate::hooks) enum InjectedWork {
     /// Only what a signal handler could, so any thread will do.
     SignalSafe,
     /// Code that may allocate and take libc's locks.
@@ -40,19 +40,19 @@ pub(in crate::hooks) enum Work {
 
 /// Lends a thread to `job` while the others run on.
 pub(in crate::hooks) fn borrow_thread<T: Send>(
-    process: &Process,
-    work: Work,
-    job: impl FnOnce(&mut Borrowed) -> Result<T, Error> + Send,
-) -> Result<T, Error> {
+    process: &RemoteProcess,
+    work: InjectedWork,
+    job: impl FnOnce(&mut BorrowedThread) -> Result<T, HookError> + Send,
+) -> Result<T, HookError> {
     ptrace::as_tracer(|| {
         let maps = process.maps()?;
         let gadgets = Gadgets::find(process, &maps)?;
         let tracee = pick_thread(process, &maps, work)?;
         process.check_unchanged()?;
-        let mut thread = Borrowed::new(process, tracee, gadgets)?;
+        let mut thread = BorrowedThread::new(process, tracee, gadgets)?;
         let result = job(&mut thread);
         // After a timeout the thread is still running our call, and restores itself.
-        if !matches!(result, Err(Error::Timeout(_))) {
+        if !matches!(result, Err(HookError::Timeout(_))) {
             thread.give_back()?;
         }
         result
@@ -60,23 +60,23 @@ pub(in crate::hooks) fn borrow_thread<T: Send>(
 }
 
 fn pick_thread<'a>(
-    process: &'a Process,
+    process: &'a RemoteProcess,
     maps: &[MapEntry],
-    work: Work,
-) -> Result<Tracee<'a>, Error> {
+    work: InjectedWork,
+) -> Result<StoppedThread<'a>, HookError> {
     let deadline = Instant::now() + TIMEOUT;
     while Instant::now() < deadline {
         let mut alive = false;
         // The newest thread is tried first, since the main thread is the likeliest to be making a
         // frame.
         for thread in process.threads().into_iter().rev() {
-            let tracee = match Tracee::stop(process, thread) {
-                Err(Error::Gone) => continue,
+            let tracee = match StoppedThread::stop(process, thread) {
+                Err(HookError::Gone) => continue,
                 other => other?,
             };
             alive = true;
             // Neither the allocator nor the loader makes a timed wait.
-            if work == Work::SignalSafe
+            if work == InjectedWork::SignalSafe
                 || tracee.is_in_timed_wait()
                 || holds_no_lock(&tracee.registers()?, maps)
             {
@@ -84,11 +84,11 @@ fn pick_thread<'a>(
             }
         }
         if !alive {
-            return Err(Error::Gone);
+            return Err(HookError::Gone);
         }
         std::thread::sleep(Duration::from_millis(1));
     }
-    Err(Error::Timeout("a thread to come out of the C library"))
+    Err(HookError::Timeout("a thread to come out of the C library"))
 }
 
 /// Whether the thread is at a point where it cannot be inside the allocator or the loader.
@@ -162,7 +162,7 @@ struct Gadgets {
 }
 
 impl Gadgets {
-    fn find(process: &Process, maps: &[MapEntry]) -> Result<Self, Error> {
+    fn find(process: &RemoteProcess, maps: &[MapEntry]) -> Result<Self, HookError> {
         let search = |code: Range<u64>| {
             let bytes =
                 process.read_up_to(code.start, (code.end - code.start).min(8 << 20) as usize);
@@ -180,15 +180,15 @@ impl Gadgets {
     }
 }
 
-pub(super) fn needs_glibc() -> Error {
-    Error::Unsupported(
+pub(super) fn needs_glibc() -> HookError {
+    HookError::Unsupported(
         "the program is not a 64-bit one that is dynamically linked with glibc".into(),
     )
 }
 
-pub(in crate::hooks) struct Borrowed<'a> {
-    process: &'a Process,
-    tracee: Tracee<'a>,
+pub(in crate::hooks) struct BorrowedThread<'a> {
+    process: &'a RemoteProcess,
+    tracee: StoppedThread<'a>,
     gadgets: Gadgets,
     registers: user_regs_struct,
     vector_state: Vec<u8>,
@@ -199,8 +199,12 @@ pub(in crate::hooks) struct Borrowed<'a> {
     scratch: Option<u64>,
 }
 
-impl<'a> Borrowed<'a> {
-    fn new(process: &'a Process, tracee: Tracee<'a>, gadgets: Gadgets) -> Result<Self, Error> {
+impl<'a> BorrowedThread<'a> {
+    fn new(
+        process: &'a RemoteProcess,
+        tracee: StoppedThread<'a>,
+        gadgets: Gadgets,
+    ) -> Result<Self, HookError> {
         let mut thread = Self {
             process,
             gadgets,
@@ -216,7 +220,7 @@ impl<'a> Borrowed<'a> {
     }
 
     /// Lays out the kernel's `rt_sigframe` under the red zone, where a signal would put it.
-    fn write_signal_frame(&mut self) -> Result<(), Error> {
+    fn write_signal_frame(&mut self) -> Result<(), HookError> {
         const SOFTWARE_BYTES: usize = 464;
         // Up to the protection keys; a frame that claims room for AMX tiles would be rejected.
         let mut vectors = self.vector_state[..self.vector_state.len().min(2696)].to_vec();
@@ -272,7 +276,7 @@ impl<'a> Borrowed<'a> {
 
     /// Points the thread at `registers`, and holds back signals, whose handlers belong to the code
     /// that was interrupted.
-    fn start(&self, mut registers: user_regs_struct) -> Result<Instant, Error> {
+    fn start(&self, mut registers: user_regs_struct) -> Result<Instant, HookError> {
         const DIRECTION_FLAG: u64 = 1 << 10;
         registers.orig_rax = u64::MAX;
         registers.eflags &= !DIRECTION_FLAG;
@@ -285,7 +289,7 @@ impl<'a> Borrowed<'a> {
         &self,
         number: i64,
         arguments: [u64; 6],
-    ) -> Result<std::io::Result<u64>, Error> {
+    ) -> Result<std::io::Result<u64>, HookError> {
         let mut r = self.registers;
         [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9] = arguments;
         (r.rax, r.rip, r.rsp) = (number as u64, self.gadgets.syscall_ret, self.context - 8);
@@ -305,7 +309,7 @@ impl<'a> Borrowed<'a> {
         address: u64,
         len: u64,
         protection: i32,
-    ) -> Result<u64, Error> {
+    ) -> Result<u64, HookError> {
         let placement = if address == 0 {
             0
         } else {
@@ -316,10 +320,10 @@ impl<'a> Borrowed<'a> {
             libc::SYS_mmap,
             [address, len, protection as u64, flags as u64, u64::MAX, 0],
         )?
-        .map_err(|error| Error::Io("map memory in the process", error))
+        .map_err(|error| HookError::Io("map memory in the process", error))
     }
 
-    fn scratch(&mut self) -> Result<u64, Error> {
+    fn scratch(&mut self) -> Result<u64, HookError> {
         if let Some(scratch) = self.scratch {
             return Ok(scratch);
         }
@@ -329,12 +333,12 @@ impl<'a> Borrowed<'a> {
             .write(scratch, &[&CALL[..], &SIGRETURN].concat())?;
         let executable = (libc::PROT_READ | libc::PROT_EXEC) as u64;
         self.system_call(libc::SYS_mprotect, [scratch, PAGE, executable, 0, 0, 0])?
-            .map_err(|error| Error::Io("make code executable in the process", error))?;
+            .map_err(|error| HookError::Io("make code executable in the process", error))?;
         Ok(scratch)
     }
 
     /// Copies a string into the process, where it lasts until the next one.
-    pub(super) fn put_text(&mut self, text: &str) -> Result<u64, Error> {
+    pub(super) fn put_text(&mut self, text: &str) -> Result<u64, HookError> {
         let address = self.scratch()? + PAGE;
         self.process
             .write(address, &[text.as_bytes(), &[0]].concat())?;
@@ -346,7 +350,7 @@ impl<'a> Borrowed<'a> {
         &mut self,
         function: u64,
         arguments: &[u64],
-    ) -> Result<u64, Error> {
+    ) -> Result<u64, HookError> {
         let scratch = self.scratch()?;
         let mut r = self.registers;
         [r.rdi, r.rsi, r.rdx, r.rcx, r.r8, r.r9] =
@@ -368,7 +372,7 @@ impl<'a> Borrowed<'a> {
         Ok(r.rdi)
     }
 
-    fn give_back(mut self) -> Result<(), Error> {
+    fn give_back(mut self) -> Result<(), HookError> {
         if let Some(scratch) = self.scratch {
             let _ =
                 self.system_call(libc::SYS_munmap, [scratch, PAGE + STACK_BYTES, 0, 0, 0, 0])?;

@@ -10,31 +10,37 @@ use std::ffi::CStr;
 
 use std::io::Write;
 
-pub(super) use borrow::{Work, borrow_thread};
-pub(super) use process::Process;
-pub(super) use ptrace::{Tracee, as_tracer, stop_all};
+pub(super) use borrow::{InjectedWork, borrow_thread};
+pub(super) use process::RemoteProcess;
+pub(super) use ptrace::{StoppedThread, as_tracer, stop_all};
 
-use super::Error;
+use super::HookError;
 use super::libraries::{is_library, libraries};
-use borrow::Borrowed;
+use borrow::BorrowedThread;
 
 const LIBRARY: &str = "libOrbitInstrument.so";
 
 /// The instrumentation library in another process.
-pub(crate) struct Library {
-    process: Process,
+pub(crate) struct InjectedLibrary {
+    process: RemoteProcess,
     base: u64,
 }
 
-impl Library {
+impl InjectedLibrary {
     /// Runs one of its exported functions on a thread that holds none of libc's locks.
-    pub(crate) fn call(&self, name: &CStr, arguments: &[u64]) -> Result<u64, Error> {
-        self.call_as(Work::Anything, name, arguments)
+    pub(crate) fn call(&self, name: &CStr, arguments: &[u64]) -> Result<u64, HookError> {
+        self.call_as(InjectedWork::Anything, name, arguments)
     }
 
-    pub(super) fn call_as(&self, work: Work, name: &CStr, arguments: &[u64]) -> Result<u64, Error> {
+    pub(super) fn call_as(
+        &self,
+        work: InjectedWork,
+        name: &CStr,
+        arguments: &[u64],
+    ) -> Result<u64, HookError> {
         let function = self.process.export(self.base, name);
-        let function = function.ok_or_else(|| Error::Load(format!("it exports no {name:?}")))?;
+        let function =
+            function.ok_or_else(|| HookError::Load(format!("it exports no {name:?}")))?;
         borrow_thread(&self.process, work, |thread| {
             thread.call(function, arguments)
         })
@@ -42,11 +48,11 @@ impl Library {
 }
 
 /// Has the process load the library whose file is `image`, unless it has already.
-pub(crate) fn load_library(pid: u32, image: &[u8]) -> Result<Library, Error> {
-    let process = Process::open(pid)?;
+pub(crate) fn load_library(pid: u32, image: &[u8]) -> Result<InjectedLibrary, HookError> {
+    let process = RemoteProcess::open(pid)?;
     if find_loaded(&process, image)?.is_none() {
-        let loader = Loader::find(&process)?;
-        borrow_thread(&process, Work::Anything, |thread| {
+        let loader = LoaderFunctions::find(&process)?;
+        borrow_thread(&process, InjectedWork::Anything, |thread| {
             // Another part of the collector may have had its turn first.
             if find_loaded(&process, image)?.is_some() {
                 return Ok(());
@@ -58,12 +64,12 @@ pub(crate) fn load_library(pid: u32, image: &[u8]) -> Result<Library, Error> {
         })?;
     }
     let base = find_loaded(&process, image)?;
-    let base = base.ok_or_else(|| Error::Load("it is not among its mappings".into()))?;
-    Ok(Library { process, base })
+    let base = base.ok_or_else(|| HookError::Load("it is not among its mappings".into()))?;
+    Ok(InjectedLibrary { process, base })
 }
 
 /// A library's first page holds its build id, which tells ours from another version's.
-fn find_loaded(process: &Process, image: &[u8]) -> Result<Option<u64>, Error> {
+fn find_loaded(process: &RemoteProcess, image: &[u8]) -> Result<Option<u64>, HookError> {
     let head = &image[..image.len().min(1024)];
     let maps = process.maps()?;
     let mut bases = libraries(&maps, |name| name.contains(LIBRARY)).map(|(base, _)| base);
@@ -71,14 +77,14 @@ fn find_loaded(process: &Process, image: &[u8]) -> Result<Option<u64>, Error> {
 }
 
 /// Functions of the process's C library.
-struct Loader {
+struct LoaderFunctions {
     dlopen: u64,
     dlerror: Option<u64>,
     errno_location: u64,
 }
 
-impl Loader {
-    fn find(process: &Process) -> Result<Self, Error> {
+impl LoaderFunctions {
+    fn find(process: &RemoteProcess) -> Result<Self, HookError> {
         let maps = process.maps()?;
         let export = |name: &CStr| {
             libraries(&maps, |file| {
@@ -100,8 +106,13 @@ impl Loader {
 
     /// The file is a memfd of the process's own: it is reachable in any container, and no other
     /// user can write it. It stays open, so that no other library can get the same path.
-    fn load(&self, process: &Process, thread: &mut Borrowed, image: &[u8]) -> Result<(), Error> {
-        let failed = |error| Error::Io("hand the library to the process", error);
+    fn load(
+        &self,
+        process: &RemoteProcess,
+        thread: &mut BorrowedThread,
+        image: &[u8],
+    ) -> Result<(), HookError> {
+        let failed = |error| HookError::Io("hand the library to the process", error);
         let name = thread.put_text(LIBRARY)?;
         let flags = libc::MFD_CLOEXEC.into();
         let fd = thread
@@ -127,6 +138,6 @@ impl Loader {
             Some(dlerror) => process.read_text(thread.call(dlerror, &[])?),
             None => "dlopen failed".to_owned(),
         };
-        Err(Error::Load(reason))
+        Err(HookError::Load(reason))
     }
 }

@@ -10,26 +10,26 @@ use orbit_process::{ProcessDir, ThreadDir, own_descriptor_path};
 use orbit_symbols::MapEntry;
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::hooks::Error;
+use crate::hooks::HookError;
 
 /// One program image of a process: after an `exec`, reads and writes fail.
-pub(in crate::hooks) struct Process {
+pub(in crate::hooks) struct RemoteProcess {
     pub pid: u32,
     memory: File,
     /// What the kernel passed to the program, which differs from one to the next.
     auxiliary_vector: Vec<u8>,
 }
 
-impl Process {
-    pub(in crate::hooks) fn open(pid: u32) -> Result<Self, Error> {
+impl RemoteProcess {
+    pub(in crate::hooks) fn open(pid: u32) -> Result<Self, HookError> {
         let auxiliary_vector = ProcessDir::new(pid).read("auxv").unwrap_or_default();
         let memory = File::options()
             .read(true)
             .write(true)
             .open(ProcessDir::new(pid).path("mem"));
         let memory = memory.map_err(|error| match error.kind() {
-            ErrorKind::PermissionDenied => Error::Denied(pid),
-            _ => Error::io("open the process's memory")(error),
+            ErrorKind::PermissionDenied => HookError::Denied(pid),
+            _ => HookError::io("open the process's memory")(error),
         })?;
         Ok(Self {
             pid,
@@ -44,12 +44,12 @@ impl Process {
     }
 
     /// Fails if it has run another program since, whose threads our addresses mean nothing to.
-    pub(in crate::hooks) fn check_unchanged(&self) -> Result<(), Error> {
+    pub(in crate::hooks) fn check_unchanged(&self) -> Result<(), HookError> {
         let now = ProcessDir::new(self.pid).read("auxv").unwrap_or_default();
         if now == self.auxiliary_vector {
             Ok(())
         } else {
-            Err(Error::Gone)
+            Err(HookError::Gone)
         }
     }
 
@@ -77,18 +77,22 @@ impl Process {
     pub(in crate::hooks) fn read<T: FromBytes + IntoBytes>(
         &self,
         address: u64,
-    ) -> Result<T, Error> {
+    ) -> Result<T, HookError> {
         let mut value = T::new_zeroed();
         self.read_into(address, value.as_mut_bytes())?;
         Ok(value)
     }
 
-    pub(in crate::hooks) fn read_into(&self, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
+    pub(in crate::hooks) fn read_into(
+        &self,
+        address: u64,
+        bytes: &mut [u8],
+    ) -> Result<(), HookError> {
         self.memory
             .read_exact_at(bytes, address)
             .map_err(|error| match error.kind() {
-                ErrorKind::UnexpectedEof => Error::Gone,
-                _ => Error::Io("read the process's memory", error),
+                ErrorKind::UnexpectedEof => HookError::Gone,
+                _ => HookError::Io("read the process's memory", error),
             })
     }
 
@@ -107,18 +111,18 @@ impl Process {
     }
 
     /// Writes to read-only pages too.
-    pub(in crate::hooks) fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Error> {
+    pub(in crate::hooks) fn write(&self, address: u64, bytes: &[u8]) -> Result<(), HookError> {
         self.memory
             .write_all_at(bytes, address)
             .map_err(|error| match error.kind() {
-                ErrorKind::WriteZero => Error::Gone,
-                _ => Error::Io("write to the process's memory", error),
+                ErrorKind::WriteZero => HookError::Gone,
+                _ => HookError::Io("write to the process's memory", error),
             })
     }
 
-    pub(in crate::hooks) fn maps(&self) -> Result<Vec<MapEntry>, Error> {
+    pub(in crate::hooks) fn maps(&self) -> Result<Vec<MapEntry>, HookError> {
         let text = ProcessDir::new(self.pid).read("maps");
-        let text = text.map_err(Error::io("read the process's mappings"))?;
+        let text = text.map_err(HookError::io("read the process's mappings"))?;
         Ok(String::from_utf8_lossy(&text)
             .lines()
             .filter_map(MapEntry::parse)

@@ -9,7 +9,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use rustix::time::{ClockId, clock_gettime};
 
 /// One sleep of a thread, from when it blocked until it next runs.
-pub(super) struct Sleep {
+pub(super) struct ThreadSleep {
     /// How many times the thread has blocked, which tells this sleep from the next.
     pub number: u64,
     cpu: usize,
@@ -17,7 +17,7 @@ pub(super) struct Sleep {
     last_ran: Duration,
 }
 
-impl Sleep {
+impl ThreadSleep {
     /// `None` if the thread is awake, or the kernel keeps no such statistics.
     pub(super) fn of(thread: ThreadDir) -> Option<Self> {
         let (number, last_ran) = statistics(&thread.path("sched"))?;

@@ -18,15 +18,15 @@ use rustix::net::sockopt;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use zerocopy::IntoBytes;
 
-use super::process::Process;
-use super::sleep::Sleep;
+use super::process::RemoteProcess;
+use super::sleep::ThreadSleep;
 use crate::hooks::code::{branch_target, decode};
 
 /// The kernel's "restart this system call, unless a signal handler runs".
 const ERESTARTNOHAND: i64 = 514;
 const SYS_IO_PGETEVENTS: i64 = 333;
 
-/// The deadlines of the waits that we have shortened, by thread and [`Sleep::number`]. Hooking stops
+/// The deadlines of the waits that we have shortened, by thread and [`ThreadSleep::number`]. Hooking stops
 /// a thread several times, and by the next stop its timeout reads as it did before we shortened it.
 static DEADLINES: Mutex<BTreeMap<(u32, u64), Instant>> = Mutex::new(BTreeMap::new());
 
@@ -44,7 +44,7 @@ pub(super) fn undo_eintr(registers: &mut user_regs_struct) -> bool {
 }
 
 /// Where a system call takes its timeout from.
-enum Timeout {
+enum TimeoutLocation {
     /// The fourth argument, as for `epoll_wait`.
     MillisecondsInR10,
     /// The `timespec` at this address.
@@ -58,40 +58,44 @@ enum Timeout {
 
 /// A wait with a timeout, in which we have stopped a thread.
 pub(super) struct TimedWait {
-    timeout: Timeout,
+    timeout: TimeoutLocation,
     length: Duration,
     /// The registers at the stop.
     call: user_regs_struct,
     stopped: Instant,
     /// `None` if the wait began just before the stop, or if the kernel does not tell.
-    sleep: Option<Sleep>,
+    sleep: Option<ThreadSleep>,
 }
 
 impl TimedWait {
     /// The wait of a stopped thread, if the kernel would not keep its deadline and we can. `sleep`
     /// is what the thread was doing just before it was interrupted.
     pub(super) fn of(
-        process: &Process,
+        process: &RemoteProcess,
         thread: ThreadDir,
         call: &user_regs_struct,
-        sleep: Option<Sleep>,
+        sleep: Option<ThreadSleep>,
     ) -> Option<Self> {
         if call.rax as i64 != -ERESTARTNOHAND {
             return None;
         }
-        let timeout = Timeout::of(process, thread, call)?;
+        let timeout = TimeoutLocation::of(process, thread, call)?;
         let read = |address: u64, unit_ns: u32| {
             let [seconds, fraction] = process.read::<[u64; 2]>(address).ok()?;
             let fraction = Duration::from_nanos(fraction.checked_mul(unit_ns.into())?);
             Duration::from_secs(seconds).checked_add(fraction)
         };
         let length = match &timeout {
-            Timeout::MillisecondsInR10 => Duration::from_millis((call.r10 as i32).try_into().ok()?),
-            Timeout::Timespec(address) => read(*address, 1)?,
-            Timeout::Socket(socket, option) => sockopt::socket_timeout(socket, *option).ok()??,
-            Timeout::Countdown { address, unit_ns } => read(*address, *unit_ns)?,
+            TimeoutLocation::MillisecondsInR10 => {
+                Duration::from_millis((call.r10 as i32).try_into().ok()?)
+            }
+            TimeoutLocation::Timespec(address) => read(*address, 1)?,
+            TimeoutLocation::Socket(socket, option) => {
+                sockopt::socket_timeout(socket, *option).ok()??
+            }
+            TimeoutLocation::Countdown { address, unit_ns } => read(*address, *unit_ns)?,
         };
-        let counts_down = matches!(timeout, Timeout::Countdown { .. });
+        let counts_down = matches!(timeout, TimeoutLocation::Countdown { .. });
         Some(Self {
             timeout,
             length,
@@ -108,12 +112,12 @@ impl TimedWait {
 
     /// Whether the kernel itself overwrites the timeout, so that there is nothing to restore.
     pub(super) fn counts_down(&self) -> bool {
-        matches!(self.timeout, Timeout::Countdown { .. })
+        matches!(self.timeout, TimeoutLocation::Countdown { .. })
     }
 
     /// `None` for a timeout so long that it means "never".
     pub(super) fn deadline(&self, tid: u32) -> Option<Instant> {
-        let known = |sleep: &Sleep| DEADLINES.lock().remove(&(tid, sleep.number));
+        let known = |sleep: &ThreadSleep| DEADLINES.lock().remove(&(tid, sleep.number));
         let began = || self.sleep.as_ref()?.began();
         (self.sleep.as_ref().and_then(known))
             .or_else(|| began().unwrap_or(self.stopped).checked_add(self.length))
@@ -122,14 +126,14 @@ impl TimedWait {
     /// Makes the call end at `deadline`, by a change to the process or to `registers`.
     pub(super) fn shorten(
         &self,
-        process: &Process,
+        process: &RemoteProcess,
         registers: &mut user_regs_struct,
         deadline: Instant,
     ) {
         // To a socket, a timeout of zero means none.
         let left = deadline.saturating_duration_since(Instant::now());
         let left = left.min(self.length).max(Duration::from_micros(1));
-        if let Timeout::MillisecondsInR10 = self.timeout {
+        if let TimeoutLocation::MillisecondsInR10 = self.timeout {
             registers.r10 = left.as_micros().div_ceil(1000) as u64;
         }
         self.store(process, left);
@@ -138,9 +142,9 @@ impl TimedWait {
     /// Puts the game's own timeout back, once the thread has gone to `sleep` or left the call.
     pub(super) fn restore(
         &self,
-        process: &Process,
+        process: &RemoteProcess,
         tid: u32,
-        sleep: Option<Sleep>,
+        sleep: Option<ThreadSleep>,
         deadline: Instant,
     ) {
         self.store(process, self.length);
@@ -150,26 +154,26 @@ impl TimedWait {
     }
 
     /// A failure means that the process has gone.
-    fn store(&self, process: &Process, length: Duration) {
+    fn store(&self, process: &RemoteProcess, length: Duration) {
         let write = |address: u64, unit_ns: u32| {
             let words = [length.as_secs(), (length.subsec_nanos() / unit_ns).into()];
             _ = process.write(address, words.as_bytes());
         };
         match &self.timeout {
-            Timeout::MillisecondsInR10 => {}
-            Timeout::Timespec(address) => write(*address, 1),
-            Timeout::Countdown { address, unit_ns } => write(*address, *unit_ns),
-            Timeout::Socket(socket, option) => {
+            TimeoutLocation::MillisecondsInR10 => {}
+            TimeoutLocation::Timespec(address) => write(*address, 1),
+            TimeoutLocation::Countdown { address, unit_ns } => write(*address, *unit_ns),
+            TimeoutLocation::Socket(socket, option) => {
                 _ = sockopt::set_socket_timeout(socket, *option, Some(length));
             }
         }
     }
 }
 
-impl Timeout {
+impl TimeoutLocation {
     /// A null address is let through, since reading it fails.
     #[expect(non_upper_case_globals, reason = "libc's names of system calls")]
-    fn of(process: &Process, thread: ThreadDir, call: &user_regs_struct) -> Option<Self> {
+    fn of(process: &RemoteProcess, thread: ThreadDir, call: &user_regs_struct) -> Option<Self> {
         use libc::*;
         let countdown = |address, unit_ns| Self::Countdown { address, unit_ns };
         let socket = |option| Some(Self::Socket(descriptor(thread, call.rdi)?, option));
@@ -202,7 +206,7 @@ fn descriptor(thread: ThreadDir, fd: u64) -> Option<OwnedFd> {
 }
 
 /// The last field of `io_uring_getevents_arg`, if the call has one and the time is relative.
-fn io_uring_timespec(process: &Process, call: &user_regs_struct) -> Option<u64> {
+fn io_uring_timespec(process: &RemoteProcess, call: &user_regs_struct) -> Option<u64> {
     const EXT_ARG: u64 = 1 << 3;
     const ABS_TIMER: u64 = 1 << 5;
     const EXT_ARG_REG: u64 = 1 << 6;
@@ -215,7 +219,7 @@ fn io_uring_timespec(process: &Process, call: &user_regs_struct) -> Option<u64> 
 ///
 /// A register cannot be put back while its thread is blocked. The C library's wrappers do not look at
 /// it again, but a system call leaves it as it was, so a loop around an inlined one may.
-fn is_r10_dead(process: &Process, start: u64) -> bool {
+fn is_r10_dead(process: &RemoteProcess, start: u64) -> bool {
     const MOST_INSTRUCTIONS: usize = 256;
     const LONGEST_INSTRUCTION: usize = 15;
     let (mut pending, mut seen) = (vec![start], BTreeSet::new());
@@ -256,7 +260,7 @@ mod tests {
 
     #[test]
     fn r10_is_changed_only_where_nothing_reads_it_again() {
-        let process = Process::open(std::process::id()).unwrap();
+        let process = RemoteProcess::open(std::process::id()).unwrap();
         let is_dead = |code: &[u8]| is_r10_dead(&process, code.as_ptr() as u64);
         // js +1; ret; neg eax; ret
         assert!(is_dead(&[0x78, 1, 0xc3, 0xf7, 0xd8, 0xc3]));

@@ -15,8 +15,8 @@ use orbit_process::{ProcessDir, own_descriptor_path};
 use orbit_shared_mem::now_ns;
 use zerocopy::FromBytes;
 
-use super::sites::{Exit, Plan, Site};
-use crate::hooks::Error;
+use super::sites::{ExitProbe, ModuleProbes, ProbeSite};
+use crate::hooks::HookError;
 use crate::kernel::Tracefs;
 use crate::perf::{PerfBuffer, PerfError, PerfEvent, PerfEventKind, PerfSession, PerfTarget};
 
@@ -27,7 +27,7 @@ const BUFFER_BYTES: usize = 32 << 20;
 /// What follows the common fields in the record of an ordinary probe.
 #[derive(Clone, Copy, FromBytes)]
 #[repr(C)]
-pub(super) struct Hit {
+pub(super) struct ProbeHit {
     pub ip: u64,
     pub site: u64,
     pub sp: u64,
@@ -40,27 +40,27 @@ pub(super) struct Hit {
 /// The same for a return probe.
 #[derive(Clone, Copy, FromBytes)]
 #[repr(C)]
-pub(super) struct Returned {
+pub(super) struct ReturnProbeHit {
     _addresses: [u64; 2],
     pub sp: u64,
     pub value: u64,
 }
 
-pub(super) struct Batch {
-    pub sites: Arc<[Site]>,
+pub(super) struct ProbeBatch {
+    pub sites: Arc<[ProbeSite]>,
     /// From when all its events are on. Before that, an entry could lack its return.
     pub since: u64,
-    /// Its first event gives [`Hit`]s, and any second one [`Returned`]s.
+    /// Its first event gives [`ProbeHit`]s, and any second one [`ReturnProbeHit`]s.
     pub session: PerfSession,
     /// Last, since a definition cannot be removed while it is in use.
-    pub definitions: Definitions,
+    pub definitions: ProbeDefinitions,
 }
 
-pub(super) fn open_tracefs() -> Result<(Tracefs, File), Error> {
-    let tracefs =
-        Tracefs::open().map_err(|error| Error::Uprobes(format!("{error}; {}", error.remedy())))?;
+pub(super) fn open_tracefs() -> Result<(Tracefs, File), HookError> {
+    let tracefs = Tracefs::open()
+        .map_err(|error| HookError::Uprobes(format!("{error}; {}", error.remedy())))?;
     let list = tracefs.uprobe_events().map_err(|error| {
-        Error::Uprobes(match error.kind() {
+        HookError::Uprobes(match error.kind() {
             io::ErrorKind::NotFound => {
                 "this kernel was built without them; use one with CONFIG_UPROBE_EVENTS=y".into()
             }
@@ -92,25 +92,25 @@ pub(super) fn remove_stale(mut list: &File) {
 }
 
 /// Our lines of the machine's list of uprobes, which are removed when this is dropped.
-pub(super) struct Definitions {
+pub(super) struct ProbeDefinitions {
     list: File,
     group: String,
 }
 
-impl Definitions {
-    fn add(&mut self, kind: char, line: &str) -> Result<(), Error> {
+impl ProbeDefinitions {
+    fn add(&mut self, kind: char, line: &str) -> Result<(), HookError> {
         let written = self
             .list
             .write_all(format!("{kind}:{}/{kind} {line}\n", self.group).as_bytes());
         written.map_err(|error| {
-            Error::Uprobes(format!(
+            HookError::Uprobes(format!(
                 "the kernel refused a probe ({error}); use Linux 5.4 or newer"
             ))
         })
     }
 }
 
-impl Drop for Definitions {
+impl Drop for ProbeDefinitions {
     fn drop(&mut self) {
         for kind in ['p', 'r'] {
             // A thread that is exiting holds its inherited event a moment longer.
@@ -129,12 +129,12 @@ impl Drop for Definitions {
     }
 }
 
-impl Batch {
+impl ProbeBatch {
     /// `None` if the plans have no probes.
     pub(super) fn open<'a>(
-        plans: impl Iterator<Item = &'a Plan>,
+        plans: impl Iterator<Item = &'a ModuleProbes>,
         target: PerfTarget,
-    ) -> Result<Option<Self>, Error> {
+    ) -> Result<Option<Self>, HookError> {
         static BATCHES: AtomicU32 = AtomicU32::new(0);
         let (tracefs, list) = open_tracefs()?;
         // The time tells us from a process of the same number in another PID namespace.
@@ -144,7 +144,7 @@ impl Batch {
             std::process::id(),
             now_ns()
         );
-        let mut definitions = Definitions { list, group };
+        let mut definitions = ProbeDefinitions { list, group };
         let mut sites = Vec::new();
         for plan in plans {
             // The descriptor names the very file that is mapped, wherever that is and whatever its name.
@@ -172,20 +172,20 @@ impl Batch {
         let event = |kind| {
             let format = tracefs
                 .format(&definitions.group, kind)
-                .map_err(|error| Error::Uprobes(error.to_string()))?;
+                .map_err(|error| HookError::Uprobes(error.to_string()))?;
             Ok(PerfEvent::new(PerfEventKind::Tracepoint(format.id.into())))
         };
         let events = ["p", "r"]
             .into_iter()
             .take(1 + usize::from(has_returns))
             .map(event)
-            .collect::<Result<_, Error>>()?;
+            .collect::<Result<_, HookError>>()?;
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let bytes = (BUFFER_BYTES / cores).max(2 << 20);
         let session = PerfSession::open(target, &[PerfBuffer { bytes, events }]).map_err(
             |error| match error {
-                PerfError::Gone(_) => Error::Gone,
-                error => Error::Uprobes(format!("{error}; {}", error.remedy())),
+                PerfError::Gone(_) => HookError::Gone,
+                error => HookError::Uprobes(format!("{error}; {}", error.remedy())),
             },
         )?;
         Ok(Some(Self {
@@ -197,12 +197,12 @@ impl Batch {
     }
 }
 
-/// The fields of [`Hit`] after `ip`, which the kernel adds.
-fn fetches(index: usize, site: &Site) -> String {
+/// The fields of [`ProbeHit`] after `ip`, which the kernel adds.
+fn fetches(index: usize, site: &ProbeSite) -> String {
     let value = match site.exit {
-        Some(Exit::Landing(Register::R8)) => "r8",
-        Some(Exit::Landing(_)) => "cx",
-        Some(Exit::Departure(condition)) if condition != ConditionCode::None => "flags",
+        Some(ExitProbe::Landing(Register::R8)) => "r8",
+        Some(ExitProbe::Landing(_)) => "cx",
+        Some(ExitProbe::Departure(condition)) if condition != ConditionCode::None => "flags",
         _ => "ax",
     };
     let mut line = format!("site=\\{index} sp=%sp value=%{value} top=$stack0");

@@ -12,8 +12,8 @@ use iced_x86::{
 use orbit_symbols::Function;
 use rustc_hash::FxHashMap;
 
-use crate::hooks::code::{self, Refusal, branch_target};
-use crate::hooks::module::{Module, extent_of};
+use crate::hooks::code::{self, RefusalReason, branch_target};
+use crate::hooks::module::{HookableModule, extent_of};
 
 /// How many functions are followed from one, by calls or by tail calls.
 const MOST_FOLLOWED: usize = 32;
@@ -64,7 +64,7 @@ pub(super) struct Departure {
 }
 
 #[derive(Default)]
-pub(super) struct Probes {
+pub(super) struct FunctionProbes {
     /// The first instruction, or one soon after with the same stack and arguments.
     pub entry: u64,
     /// A return probe at `entry` sees every end, and nothing below is needed.
@@ -77,7 +77,7 @@ pub(super) struct Probes {
     pub loops_to_entry: bool,
 }
 
-impl Probes {
+impl FunctionProbes {
     pub(super) fn addresses(&self) -> impl Iterator<Item = u64> {
         let departures = self.departures.iter().map(|it| it.instruction.ip());
         departures
@@ -86,8 +86,8 @@ impl Probes {
     }
 }
 
-pub(super) struct Planner<'a> {
-    module: &'a Module,
+pub(super) struct ProbePlanner<'a> {
+    module: &'a HookableModule,
     /// Neither this module nor the executable has a frame that an exception could be heading for.
     is_plain_c: bool,
     /// `pthread_cancel` unwinds from within any call of glibc that can block.
@@ -95,9 +95,9 @@ pub(super) struct Planner<'a> {
     self_contained: FxHashMap<u64, bool>,
 }
 
-impl<'a> Planner<'a> {
-    pub(super) fn new(module: &'a Module, program: &Module) -> Self {
-        let is_plain_c = |module: &Module| {
+impl<'a> ProbePlanner<'a> {
+    pub(super) fn new(module: &'a HookableModule, program: &HookableModule) -> Self {
+        let is_plain_c = |module: &HookableModule| {
             !module.imports_any(&UNWIND_OR_SWITCH) && code::landings(module).is_empty()
         };
         Self {
@@ -110,12 +110,12 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub(super) fn plan(&mut self, function: &Function) -> Result<Probes, Refusal> {
+    pub(super) fn plan(&mut self, function: &Function) -> Result<FunctionProbes, RefusalReason> {
         let own = extent_of(function);
         let body = code::instructions(self.module, own.clone());
-        let mut probes = Probes {
+        let mut probes = FunctionProbes {
             entry: entry_probe(&body)?,
-            ..Probes::default()
+            ..FunctionProbes::default()
         };
         let to_entry = |jump: &Instruction| {
             jump.mnemonic() != Mnemonic::Call
@@ -165,7 +165,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Follows the function's cold part and the functions that it jumps to, whose `ret` is its own.
-    fn find_ends(&self, own: Range<u64>, probes: &mut Probes) -> Result<(), Refusal> {
+    fn find_ends(&self, own: Range<u64>, probes: &mut FunctionProbes) -> Result<(), RefusalReason> {
         let mut parts = vec![own];
         let mut next = 0;
         while let Some(part) = parts.get(next).cloned() {
@@ -295,7 +295,7 @@ pub(super) fn can_probe(instruction: &Instruction) -> bool {
 }
 
 /// Prefers an instruction that the kernel emulates: any other takes a second trap to step over.
-fn entry_probe(body: &[Instruction]) -> Result<u64, Refusal> {
+fn entry_probe(body: &[Instruction]) -> Result<u64, RefusalReason> {
     use Register::{R8, R9, RCX, RDI, RDX, RSI, RSP};
     let mut factory = InstructionInfoFactory::new();
     let mut can_skip = |instruction: &Instruction| {
@@ -336,7 +336,7 @@ fn entry_probe(body: &[Instruction]) -> Result<u64, Refusal> {
 mod tests {
     use super::*;
 
-    fn entry(bytes: &[u8]) -> Result<u64, Refusal> {
+    fn entry(bytes: &[u8]) -> Result<u64, RefusalReason> {
         entry_probe(&code::decode(bytes, 0))
     }
 

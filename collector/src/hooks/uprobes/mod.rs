@@ -13,50 +13,51 @@ use crossbeam_channel::Sender;
 use orbit_capture::Level;
 use rustc_hash::FxHashMap;
 
-use super::module::{FileId, Module};
-use super::order::{Order, Refused};
-use super::{Error, SOURCE};
-use crate::calls::Feed;
-use crate::hook_state::Hooked;
+use super::module::{FileId, HookableModule};
+use super::order::{HookOrder, RefusedFunction};
+use super::{HookError, SOURCE};
+use crate::calls::CallFeed;
+use crate::hook_state::HookedFunction;
 use crate::perf::{self, PerfEvent, PerfEventKind, PerfTarget};
 use crate::{Context, Worker};
-use batch::Batch;
-use reader::Command;
-use sites::Plan;
+use batch::ProbeBatch;
+use reader::ProbeReaderCommand;
+use sites::ModuleProbes;
 
 /// Whether we may use uprobes.
-pub(super) fn check() -> Result<(), Error> {
+pub(super) fn check() -> Result<(), HookError> {
     batch::open_tracefs()?;
     let in_kernel = PerfEvent {
         in_kernel: true,
         ..PerfEvent::new(PerfEventKind::CpuClock)
     };
-    perf::check(&in_kernel).map_err(|error| Error::Uprobes(format!("{error}; {}", error.remedy())))
+    perf::check(&in_kernel)
+        .map_err(|error| HookError::Uprobes(format!("{error}; {}", error.remedy())))
 }
 
-struct Probed {
-    module: Rc<Module>,
-    plan: Plan,
+struct ProbedModule {
+    module: Rc<HookableModule>,
+    plan: ModuleProbes,
     /// The number of the batch that its probes are in.
     batch: usize,
 }
 
 pub(super) struct Uprobes {
-    modules: Vec<Probed>,
+    modules: Vec<ProbedModule>,
     batches: usize,
-    commands: Sender<Command>,
+    commands: Sender<ProbeReaderCommand>,
     _reader: Worker,
 }
 
 impl Uprobes {
-    pub(super) fn start(context: &Context) -> Result<Self, Error> {
+    pub(super) fn start(context: &Context) -> Result<Self, HookError> {
         batch::remove_stale(&batch::open_tracefs()?.1);
         let (commands, received) = crossbeam_channel::bounded(16);
-        let feed = Feed::new(&context.feeds);
+        let feed = CallFeed::new(&context.feeds);
         let reader = Worker::spawn(context, "uprobes", move |context, stop| {
             reader::run(context, stop, feed, &received)
         });
-        let _reader = reader.map_err(|error| Error::Unsupported(error.0))?;
+        let _reader = reader.map_err(|error| HookError::Unsupported(error.0))?;
         Ok(Self {
             modules: Vec::new(),
             batches: 0,
@@ -65,12 +66,12 @@ impl Uprobes {
         })
     }
 
-    pub(super) fn has(&self, hooked: &Hooked) -> bool {
+    pub(super) fn has(&self, hooked: &HookedFunction) -> bool {
         self.modules.iter().any(|probed| probed.plan.has(hooked))
     }
 
     /// The file addresses of a module's probes.
-    pub(super) fn addresses(&self, module: &Module) -> BTreeSet<u64> {
+    pub(super) fn addresses(&self, module: &HookableModule) -> BTreeSet<u64> {
         let plans = self.modules.iter().filter(|it| it.module.id == module.id);
         plans.flat_map(|it| it.plan.sites().into_keys()).collect()
     }
@@ -81,29 +82,29 @@ impl Uprobes {
         &mut self,
         context: &Context,
         target: PerfTarget,
-        program: &Module,
-        orders: &[Order],
+        program: &HookableModule,
+        orders: &[HookOrder],
         jumps: Option<&FxHashMap<FileId, BTreeSet<u64>>>,
-    ) -> Result<Vec<Refused>, Error> {
+    ) -> Result<Vec<RefusedFunction>, HookError> {
         let (mut refused, mut changed) = (Vec::new(), Vec::new());
         let new_batch = self.batches;
-        for Order { loaded, functions } in orders {
+        for HookOrder { loaded, functions } in orders {
             let module = &loaded.module;
             let known = self
                 .modules
                 .iter()
                 .position(|probed| Rc::ptr_eq(&probed.module, module));
             if known.is_none() {
-                self.modules.push(Probed {
+                self.modules.push(ProbedModule {
                     module: module.clone(),
-                    plan: Plan::new(module),
+                    plan: ModuleProbes::new(module),
                     batch: new_batch,
                 });
                 self.batches = new_batch + 1;
             }
             let index = known.unwrap_or(self.modules.len() - 1);
-            let Probed { plan, batch, .. } = &mut self.modules[index];
-            let is_new = |(_, hooked): &&(_, std::sync::Arc<Hooked>)| !plan.has(hooked);
+            let ProbedModule { plan, batch, .. } = &mut self.modules[index];
+            let is_new = |(_, hooked): &&(_, std::sync::Arc<HookedFunction>)| !plan.has(hooked);
             let new: Vec<_> = functions.iter().filter(is_new).cloned().collect();
             if !new.is_empty() {
                 let jumps = jumps.map(|all| all.get(&module.id).cloned().unwrap_or_default());
@@ -120,7 +121,7 @@ impl Uprobes {
         &mut self,
         context: &Context,
         target: PerfTarget,
-    ) -> Result<(), Error> {
+    ) -> Result<(), HookError> {
         let changed = self.modules.iter_mut().filter_map(|probed| {
             probed
                 .plan
@@ -137,7 +138,7 @@ impl Uprobes {
         context: &Context,
         mut numbers: Vec<usize>,
         target: PerfTarget,
-    ) -> Result<(), Error> {
+    ) -> Result<(), HookError> {
         numbers.sort_unstable();
         numbers.dedup();
         for number in numbers {
@@ -148,8 +149,9 @@ impl Uprobes {
                 .map(|probed| &probed.plan);
             // If the reader has failed, it has said so.
             let send = |command| drop(self.commands.send(command));
-            send(Command::Hold);
-            let batch = Batch::open(plans, target).inspect_err(|_| send(Command::Resume))?;
+            send(ProbeReaderCommand::Hold);
+            let batch = ProbeBatch::open(plans, target)
+                .inspect_err(|_| send(ProbeReaderCommand::Resume))?;
             for shortfall in batch.iter().flat_map(|batch| batch.session.shortfalls()) {
                 context.notice(
                     Level::Warning,
@@ -157,7 +159,7 @@ impl Uprobes {
                     &format!("{shortfall}; {}", shortfall.remedy()),
                 );
             }
-            send(Command::Set(number, batch.map(Box::new)));
+            send(ProbeReaderCommand::Set(number, batch.map(Box::new)));
         }
         Ok(())
     }

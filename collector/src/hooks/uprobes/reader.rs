@@ -10,11 +10,11 @@ use orbit_shared_mem::now_ns;
 use rustc_hash::FxHashMap;
 use zerocopy::FromBytes;
 
-use super::batch::{Batch, Hit, Returned};
-use super::sites::{self, Entry, Exit, Site};
-use crate::calls::{Ending, Feed, Thread};
-use crate::hooks::heat::{self, Timed};
-use crate::hooks::nesting::{Open, Stacks};
+use super::batch::{ProbeBatch, ProbeHit, ReturnProbeHit};
+use super::sites::{self, EntryProbe, ExitProbe, ProbeSite};
+use crate::calls::{CallEnd, CallFeed, GameThread};
+use crate::hooks::heat::{self, CallRateMeter};
+use crate::hooks::nesting::{HookStacks, OpenHookCall};
 use crate::hooks::{SOURCE, TOO_DEEP};
 use crate::perf::{PerfData, PerfRecord};
 use crate::{Context, Stop};
@@ -23,79 +23,84 @@ const PERIOD: Duration = Duration::from_millis(10);
 /// The bytes of a tracepoint's record that are the same for all.
 const COMMON_FIELDS: usize = 8;
 
-pub(super) enum Command {
+pub(super) enum ProbeReaderCommand {
     /// A batch is about to be opened. It will record events before it reaches the reader, so the
     /// reader must not move its watermark until `Set` or `Resume` arrives.
     Hold,
     /// Replaces the batch of this number, if there is one.
-    Set(usize, Option<Box<Batch>>),
+    Set(usize, Option<Box<ProbeBatch>>),
     /// The batch announced by `Hold` could not be opened.
     Resume,
 }
 
-struct Step {
+struct ProbeEvent {
     time: Time,
-    thread: Thread,
-    what: What,
+    thread: GameThread,
+    what: ProbeEventKind,
 }
 
-enum What {
-    Hit(Hit, Label),
-    Returned(Returned),
+enum ProbeEventKind {
+    Hit(ProbeHit, BatchInfo),
+    Returned(ReturnProbeHit),
     Lost { count: u64, until: Time },
 }
 
 /// A batch of probes whose perf events are being read.
-struct Source {
-    label: Label,
-    batch: Box<Batch>,
+struct OpenBatch {
+    label: BatchInfo,
+    batch: Box<ProbeBatch>,
 }
 
 /// What is needed to interpret a batch's hits, which may be handled after the batch has been
 /// closed.
 #[derive(Clone)]
-struct Label {
+struct BatchInfo {
     number: usize,
     serial: u64,
     since: Time,
-    sites: Arc<[Site]>,
+    sites: Arc<[ProbeSite]>,
 }
 
 /// What is remembered of an open call.
 #[derive(Clone, Copy)]
-struct Call {
+struct ProbedCall {
     tag: u32,
     calls_tail: bool,
     /// Its caller has a probe after the call.
     is_awaited: bool,
 }
 
-pub(super) fn run(context: &Context, stop: &Stop, feed: Feed, commands: &Receiver<Command>) {
-    let mut reader = Reader {
+pub(super) fn run(
+    context: &Context,
+    stop: &Stop,
+    feed: CallFeed,
+    commands: &Receiver<ProbeReaderCommand>,
+) {
+    let mut reader = ProbeReader {
         context,
         feed,
-        stacks: Stacks::new(),
+        stacks: HookStacks::new(),
         functions: FxHashMap::default(),
         own_code: FxHashMap::default(),
         newest: FxHashMap::default(),
         too_deep: 0,
     };
-    let (mut sources, mut steps) = (Vec::<Source>::new(), Vec::new());
+    let (mut sources, mut steps) = (Vec::<OpenBatch>::new(), Vec::new());
     let (mut watermark, mut serial, mut is_held) = (0, 0, false);
     loop {
         let is_last = stop.sleep(PERIOD);
         let now = now_ns();
         for command in commands.try_iter() {
-            is_held = matches!(command, Command::Hold);
-            let Command::Set(number, batch) = command else {
+            is_held = matches!(command, ProbeReaderCommand::Hold);
+            let ProbeReaderCommand::Set(number, batch) = command else {
                 continue;
             };
             sources
                 .extract_if(.., |source| source.label.number == number)
                 .for_each(|source| source.finish(&mut steps));
             serial += 1;
-            sources.extend(batch.map(|batch| Source {
-                label: Label {
+            sources.extend(batch.map(|batch| OpenBatch {
+                label: BatchInfo {
                     number,
                     serial,
                     since: batch.since,
@@ -104,7 +109,7 @@ pub(super) fn run(context: &Context, stop: &Stop, feed: Feed, commands: &Receive
                 batch,
             }));
         }
-        let drain = |Source { label, batch }: &mut Source| {
+        let drain = |OpenBatch { label, batch }: &mut OpenBatch| {
             batch
                 .session
                 .drain(|record| steps.extend(label.step(&record)))
@@ -120,7 +125,7 @@ pub(super) fn run(context: &Context, stop: &Stop, feed: Feed, commands: &Receive
         } else if !is_held {
             watermark = reached.max(watermark);
         }
-        steps.sort_by_key(|step: &Step| step.time);
+        steps.sort_by_key(|step: &ProbeEvent| step.time);
         let due = steps.partition_point(|step| step.time <= watermark);
         steps.drain(..due).for_each(|step| reader.apply(step));
         reader.end_round(watermark, is_last);
@@ -130,9 +135,9 @@ pub(super) fn run(context: &Context, stop: &Stop, feed: Feed, commands: &Receive
     }
 }
 
-impl Source {
-    fn finish(self, steps: &mut Vec<Step>) {
-        let Batch {
+impl OpenBatch {
+    fn finish(self, steps: &mut Vec<ProbeEvent>) {
+        let ProbeBatch {
             session,
             definitions,
             ..
@@ -142,18 +147,18 @@ impl Source {
     }
 }
 
-impl Label {
-    fn step(&self, record: &PerfRecord<'_>) -> Option<Step> {
-        let thread = Thread {
+impl BatchInfo {
+    fn step(&self, record: &PerfRecord<'_>) -> Option<ProbeEvent> {
+        let thread = GameThread {
             pid: record.pid,
             tid: record.tid,
         };
         let what = match record.data {
             PerfData::Lost { count, since } => {
-                return Some(Step {
+                return Some(ProbeEvent {
                     time: since,
                     thread,
-                    what: What::Lost {
+                    what: ProbeEventKind::Lost {
                         count,
                         until: record.time,
                     },
@@ -162,13 +167,16 @@ impl Label {
             PerfData::Sample(ref sample) if record.time >= self.since => {
                 let fields = sample.raw.get(COMMON_FIELDS..)?;
                 match sample.event {
-                    0 => What::Hit(Hit::read_from_prefix(fields).ok()?.0, self.clone()),
-                    _ => What::Returned(Returned::read_from_prefix(fields).ok()?.0),
+                    0 => ProbeEventKind::Hit(
+                        ProbeHit::read_from_prefix(fields).ok()?.0,
+                        self.clone(),
+                    ),
+                    _ => ProbeEventKind::Returned(ReturnProbeHit::read_from_prefix(fields).ok()?.0),
                 }
             }
             _ => return None,
         };
-        Some(Step {
+        Some(ProbeEvent {
             time: record.time,
             thread,
             what,
@@ -176,11 +184,11 @@ impl Label {
     }
 }
 
-struct Reader<'a> {
+struct ProbeReader<'a> {
     context: &'a Context,
-    feed: Feed,
-    stacks: Stacks<Call>,
-    functions: FxHashMap<u32, Timed>,
+    feed: CallFeed,
+    stacks: HookStacks<ProbedCall>,
+    functions: FxHashMap<u32, CallRateMeter>,
     /// By process; read anew each round.
     own_code: FxHashMap<u32, Vec<Range<u64>>>,
     /// For each thread and batch number, the newest batch that it has hit. A batch and its
@@ -189,12 +197,12 @@ struct Reader<'a> {
     too_deep: u64,
 }
 
-impl Reader<'_> {
-    fn apply(&mut self, Step { time, thread, what }: Step) {
+impl ProbeReader<'_> {
+    fn apply(&mut self, ProbeEvent { time, thread, what }: ProbeEvent) {
         match what {
-            What::Hit(
+            ProbeEventKind::Hit(
                 hit,
-                Label {
+                BatchInfo {
                     number,
                     serial,
                     sites,
@@ -207,27 +215,29 @@ impl Reader<'_> {
                     self.hit(thread, time, site, &hit);
                 }
             }
-            What::Returned(Returned { sp, value, .. }) => {
+            ProbeEventKind::Returned(ReturnProbeHit { sp, value, .. }) => {
                 self.stacks.of(thread).leave(
                     sp.wrapping_sub(8),
-                    Ending::Returned(Some(value)),
+                    CallEnd::Returned(Some(value)),
                     time,
                     &mut self.feed,
                 );
             }
-            What::Lost { count, until } => {
+            ProbeEventKind::Lost { count, until } => {
                 // Which thread's they were is not known, and a lost return would join two calls.
                 self.stacks.abandon(&mut self.feed);
-                self.functions.values_mut().for_each(Timed::note_loss);
+                self.functions
+                    .values_mut()
+                    .for_each(CallRateMeter::note_loss);
                 self.lose("the kernel's buffer was full", count, time..until);
             }
         }
     }
 
-    fn hit(&mut self, thread: Thread, time: Time, site: &Site, hit: &Hit) {
+    fn hit(&mut self, thread: GameThread, time: Time, site: &ProbeSite, hit: &ProbeHit) {
         if site.follows_call {
-            let has_flags = matches!(site.exit, Some(Exit::Departure(_)));
-            let ending = Ending::Returned((!has_flags).then_some(hit.value));
+            let has_flags = matches!(site.exit, Some(ExitProbe::Departure(_)));
+            let ending = CallEnd::Returned((!has_flags).then_some(hit.value));
             self.stacks
                 .of(thread)
                 .leave(hit.sp.wrapping_sub(8), ending, time, &mut self.feed);
@@ -237,21 +247,21 @@ impl Reader<'_> {
         }
         let stack = self.stacks.of(thread);
         match site.exit {
-            Some(Exit::Return) => stack.leave(
+            Some(ExitProbe::Return) => stack.leave(
                 hit.sp,
-                Ending::Returned(Some(hit.value)),
+                CallEnd::Returned(Some(hit.value)),
                 time,
                 &mut self.feed,
             ),
-            Some(Exit::Landing(_)) => stack.land(hit.sp, hit.value, time, &mut self.feed),
-            Some(Exit::Departure(condition)) if sites::holds(condition, hit.value) => {
-                if let Some(&Call {
+            Some(ExitProbe::Landing(_)) => stack.land(hit.sp, hit.value, time, &mut self.feed),
+            Some(ExitProbe::Departure(condition)) if sites::holds(condition, hit.value) => {
+                if let Some(&ProbedCall {
                     tag,
                     is_awaited: false,
                     ..
                 }) = stack.holder(hit.sp)
                 {
-                    stack.leave(hit.sp, Ending::Unknown, time, &mut self.feed);
+                    stack.leave(hit.sp, CallEnd::Unknown, time, &mut self.feed);
                     self.warn_of_departure(tag);
                 }
             }
@@ -259,7 +269,7 @@ impl Reader<'_> {
         }
     }
 
-    fn enter(&mut self, thread: Thread, time: Time, entry: &Entry, hit: &Hit) {
+    fn enter(&mut self, thread: GameThread, time: Time, entry: &EntryProbe, hit: &ProbeHit) {
         let (context, tag) = (self.context, entry.hooked.tag);
         // After a tail call from under a return probe, the kernel's trampoline is there already.
         if entry.is_overwritten && !hit.stack_top.is_multiple_of(4096) {
@@ -279,7 +289,7 @@ impl Reader<'_> {
             return;
         }
         let new = || {
-            Timed::new(
+            CallRateMeter::new(
                 entry.hooked.clone(),
                 &heat::UPROBES,
                 &mut context.writer.lock(),
@@ -294,9 +304,9 @@ impl Reader<'_> {
             || entry
                 .probed_callers
                 .contains(&hit.stack_top.wrapping_sub(hit.ip));
-        let call = Open {
+        let call = OpenHookCall {
             slot: hit.sp,
-            data: Call {
+            data: ProbedCall {
                 tag,
                 calls_tail: entry.calls_tail,
                 is_awaited,

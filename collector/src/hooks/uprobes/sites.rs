@@ -6,19 +6,19 @@ use std::sync::Arc;
 use iced_x86::{ConditionCode, Mnemonic, Register};
 use orbit_symbols::{Function, Image};
 
-use super::exits::{self, Planner, Probes};
-use crate::hook_state::Hooked;
+use super::exits::{self, FunctionProbes, ProbePlanner};
+use crate::hook_state::HookedFunction;
 use crate::hooks::code::{self, JUMP_BYTES, branch_target};
-use crate::hooks::module::Module;
-use crate::hooks::order::Refused;
+use crate::hooks::module::HookableModule;
+use crate::hooks::order::RefusedFunction;
 
 /// The callers of one function that get a probe after their call.
 const MOST_CALLERS: usize = 64;
 
 /// A function's entry.
 #[derive(Clone)]
-pub(super) struct Entry {
-    pub hooked: Arc<Hooked>,
+pub(super) struct EntryProbe {
+    pub hooked: Arc<HookedFunction>,
     pub calls_tail: bool,
     pub loops_to_entry: bool,
     /// The kernel may overwrite the call's return address for a return probe, so sampling must be
@@ -29,7 +29,7 @@ pub(super) struct Entry {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Exit {
+pub(super) enum ExitProbe {
     Return,
     /// A jump after which the call's end cannot be seen, if the condition holds.
     Departure(ConditionCode),
@@ -40,29 +40,29 @@ pub(super) enum Exit {
 /// What a probe on one instruction stands for. It can be several of these at once, and they then
 /// happen in the order of the fields.
 #[derive(Clone, Default)]
-pub(super) struct Site {
+pub(super) struct ProbeSite {
     /// A call has just returned here.
     pub follows_call: bool,
-    pub entry: Option<Entry>,
-    pub exit: Option<Exit>,
+    pub entry: Option<EntryProbe>,
+    pub exit: Option<ExitProbe>,
     pub has_return_probe: bool,
 }
 
-impl Site {
+impl ProbeSite {
     pub(super) fn has_probe(&self) -> bool {
         self.follows_call || self.entry.is_some() || self.exit.is_some()
     }
 }
 
 /// The probes of one module.
-pub(super) struct Plan {
+pub(super) struct ModuleProbes {
     pub image: Arc<Image>,
-    functions: Vec<(Arc<Hooked>, Probes, Vec<u64>)>,
+    functions: Vec<(Arc<HookedFunction>, FunctionProbes, Vec<u64>)>,
     landings: Vec<code::Landing>,
 }
 
-impl Plan {
-    pub(super) fn new(module: &Module) -> Self {
+impl ModuleProbes {
+    pub(super) fn new(module: &HookableModule) -> Self {
         Self {
             image: module.image.clone(),
             functions: Vec::new(),
@@ -70,7 +70,7 @@ impl Plan {
         }
     }
 
-    pub(super) fn has(&self, hooked: &Hooked) -> bool {
+    pub(super) fn has(&self, hooked: &HookedFunction) -> bool {
         self.functions
             .iter()
             .any(|(other, ..)| other.tag == hooked.tag)
@@ -80,11 +80,11 @@ impl Plan {
     /// functions that they have patched, and no probe is put within one of their jumps.
     pub(super) fn add(
         &mut self,
-        module: &Module,
-        program: &Module,
-        functions: &[(Function, Arc<Hooked>)],
+        module: &HookableModule,
+        program: &HookableModule,
+        functions: &[(Function, Arc<HookedFunction>)],
         mut jumps: Option<BTreeSet<u64>>,
-    ) -> Vec<Refused> {
+    ) -> Vec<RefusedFunction> {
         if let Some(jumps) = &mut jumps {
             jumps.extend(self.landings.iter().map(|landing| landing.address));
         }
@@ -93,22 +93,22 @@ impl Plan {
             let starts = address.saturating_sub(JUMP_BYTES as u64 - 1)..=address;
             jumps.range(starts).next().is_some()
         };
-        let mut planner = Planner::new(module, program);
+        let mut planner = ProbePlanner::new(module, program);
         let (mut planned, mut refused) = (Vec::new(), Vec::new());
         for (function, hooked) in functions {
             match planner.plan(function) {
                 Ok(probes) if probes.addresses().chain([function.address]).any(is_in_jump) => {
                     let reason = "it needs a uprobe where a user-space hook has its jump; \
                                   try `--hook-method uprobes`";
-                    refused.push(Refused::new(hooked, reason));
+                    refused.push(RefusedFunction::new(hooked, reason));
                 }
                 Ok(probes) => planned.push((function.address, hooked.clone(), probes)),
-                Err(refusal) => refused.push(Refused::new(hooked, refusal)),
+                Err(refusal) => refused.push(RefusedFunction::new(hooked, refusal)),
             }
         }
         // Where neither a `ret` nor a return probe shows the end, the caller's next instruction can.
         let is_blind =
-            |probes: &Probes| probes.departures.iter().any(|departure| !departure.is_safe);
+            |probes: &FunctionProbes| probes.departures.iter().any(|departure| !departure.is_safe);
         let blind = planned.iter().filter(|(.., probes)| is_blind(probes));
         let calls = code::branches_to(
             module,
@@ -138,7 +138,7 @@ impl Plan {
     }
 
     /// Returns whether there were any.
-    pub(super) fn remove(&mut self, is_unwanted: impl Fn(&Hooked) -> bool) -> bool {
+    pub(super) fn remove(&mut self, is_unwanted: impl Fn(&HookedFunction) -> bool) -> bool {
         self.functions
             .extract_if(.., |(hooked, ..)| is_unwanted(hooked))
             .count()
@@ -146,12 +146,12 @@ impl Plan {
     }
 
     /// By file address.
-    pub(super) fn sites(&self) -> BTreeMap<u64, Site> {
-        let mut sites = BTreeMap::<u64, Site>::new();
+    pub(super) fn sites(&self) -> BTreeMap<u64, ProbeSite> {
+        let mut sites = BTreeMap::<u64, ProbeSite>::new();
         for (hooked, probes, callers) in &self.functions {
             let site = sites.entry(probes.entry).or_default();
             site.has_return_probe |= probes.is_self_contained;
-            site.entry = Some(Entry {
+            site.entry = Some(EntryProbe {
                 hooked: hooked.clone(),
                 calls_tail: probes.calls_tail,
                 loops_to_entry: probes.loops_to_entry,
@@ -166,7 +166,7 @@ impl Plan {
                 sites.entry(address).or_default().follows_call = true;
             }
             for &address in &probes.returns {
-                sites.entry(address).or_default().exit = Some(Exit::Return);
+                sites.entry(address).or_default().exit = Some(ExitProbe::Return);
             }
             for departure in probes
                 .departures
@@ -177,13 +177,15 @@ impl Plan {
                 match departure.is_safe {
                     true => site.has_return_probe = true,
                     false => {
-                        site.exit = Some(Exit::Departure(departure.instruction.condition_code()))
+                        site.exit =
+                            Some(ExitProbe::Departure(departure.instruction.condition_code()))
                     }
                 }
             }
         }
         for landing in &self.landings {
-            sites.entry(landing.previous).or_default().exit = Some(Exit::Landing(landing.register));
+            sites.entry(landing.previous).or_default().exit =
+                Some(ExitProbe::Landing(landing.register));
         }
         sites
     }

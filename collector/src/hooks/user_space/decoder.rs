@@ -6,19 +6,19 @@ use std::sync::Arc;
 use orbit_capture::{Loss, LossSource, Time};
 use orbit_process::ProcessDir;
 use orbit_shared_mem::hooks::{self as protocol, tag};
-use orbit_shared_mem::{Malformed, Record};
+use orbit_shared_mem::{MalformedRecord, RingRecord};
 use rustc_hash::FxHashMap;
 
 use crate::Context;
-use crate::calls::Ending;
-use crate::calls::Thread;
-use crate::hook_state::Shared;
-use crate::hooks::heat::{self, Timed};
-use crate::hooks::nesting::{Open, Stacks};
-use crate::ring_decoder::{Decoder, Output};
+use crate::calls::CallEnd;
+use crate::calls::GameThread;
+use crate::hook_state::HookState;
+use crate::hooks::heat::{self, CallRateMeter};
+use crate::hooks::nesting::{HookStacks, OpenHookCall};
+use crate::ring_decoder::{DecoderOutput, RingDecoder};
 
 /// The decoder of one process's hook records.
-pub(crate) fn decoder(context: &Context, pid: u32) -> Box<dyn Decoder> {
+pub(crate) fn decoder(context: &Context, pid: u32) -> Box<dyn RingDecoder> {
     if let Some(parent) = ProcessDir::new(pid).parent() {
         context.hooks.inherit(pid, parent);
     }
@@ -27,7 +27,7 @@ pub(crate) fn decoder(context: &Context, pid: u32) -> Box<dyn Decoder> {
         pid,
         own_code: context.hooks.own_code(pid),
         functions: FxHashMap::default(),
-        stacks: Stacks::new(),
+        stacks: HookStacks::new(),
         without_stub: 0,
         too_deep: 0,
         reported_until: 0,
@@ -35,11 +35,11 @@ pub(crate) fn decoder(context: &Context, pid: u32) -> Box<dyn Decoder> {
 }
 
 struct HookDecoder {
-    shared: Arc<Shared>,
+    shared: Arc<HookState>,
     pid: u32,
     own_code: Vec<Range<u64>>,
-    functions: FxHashMap<u32, Timed>,
-    stacks: Stacks<()>,
+    functions: FxHashMap<u32, CallRateMeter>,
+    stacks: HookStacks<()>,
     without_stub: u64,
     too_deep: u64,
     reported_until: Time,
@@ -48,10 +48,10 @@ struct HookDecoder {
 impl HookDecoder {
     fn enter(
         &mut self,
-        thread: Thread,
-        record: Record<'_>,
-        out: &mut Output,
-    ) -> Result<(), Malformed> {
+        thread: GameThread,
+        record: RingRecord<'_>,
+        out: &mut DecoderOutput,
+    ) -> Result<(), MalformedRecord> {
         let ([ticks, slot, caller], _) = record.parse::<[u64; 3]>()?;
         let tag = record.tag & !tag::IN_LIBC;
         if !self.functions.contains_key(&tag) {
@@ -60,8 +60,10 @@ impl HookDecoder {
             let Some(hooked) = self.shared.function(tag) else {
                 return Ok(());
             };
-            self.functions
-                .insert(tag, Timed::new(hooked, &heat::USER_SPACE, out.writer));
+            self.functions.insert(
+                tag,
+                CallRateMeter::new(hooked, &heat::USER_SPACE, out.writer),
+            );
         }
         let time = out.ns_from_ticks(ticks);
         let is_tail = record.kind == protocol::TAIL_ENTER;
@@ -72,7 +74,7 @@ impl HookDecoder {
             && function.admit(time)
         {
             let kept = self.stacks.of(thread).enter(
-                Open { slot, data: () },
+                OpenHookCall { slot, data: () },
                 is_tail,
                 function.name,
                 time,
@@ -84,20 +86,20 @@ impl HookDecoder {
     }
 }
 
-impl Decoder for HookDecoder {
+impl RingDecoder for HookDecoder {
     fn record(
         &mut self,
-        thread: Thread,
-        record: Record<'_>,
-        out: &mut Output,
-    ) -> Result<(), Malformed> {
+        thread: GameThread,
+        record: RingRecord<'_>,
+        out: &mut DecoderOutput,
+    ) -> Result<(), MalformedRecord> {
         match record.kind {
             protocol::ENTER | protocol::TAIL_ENTER => self.enter(thread, record, out)?,
             protocol::RETURN => {
                 let ([ticks, slot], _) = record.parse::<[u64; 2]>()?;
                 self.stacks.of(thread).leave(
                     slot,
-                    Ending::Returned(None),
+                    CallEnd::Returned(None),
                     out.ns_from_ticks(ticks),
                     out.calls,
                 );
@@ -109,19 +111,21 @@ impl Decoder for HookDecoder {
                     .land(from, to, out.ns_from_ticks(ticks), out.calls);
             }
             protocol::UNTIMED => self.without_stub += 1,
-            _ => return Err(Malformed),
+            _ => return Err(MalformedRecord),
         }
         Ok(())
     }
 
     /// If a call's entry record is dropped, the game does not swap its return address, so no return
     /// is recorded either. Only calls that were already open can lose their returns.
-    fn lost(&mut self, thread: Thread, _: &mut Output) {
+    fn lost(&mut self, thread: GameThread, _: &mut DecoderOutput) {
         self.stacks.of(thread).doubt();
-        self.functions.values_mut().for_each(Timed::note_loss);
+        self.functions
+            .values_mut()
+            .for_each(CallRateMeter::note_loss);
     }
 
-    fn flush(&mut self, out: &mut Output) {
+    fn flush(&mut self, out: &mut DecoderOutput) {
         self.own_code = self.shared.own_code(self.pid);
         self.functions
             .values_mut()
@@ -149,7 +153,7 @@ impl Decoder for HookDecoder {
         }
     }
 
-    fn finish(&mut self, out: &mut Output) {
+    fn finish(&mut self, out: &mut DecoderOutput) {
         self.functions
             .values_mut()
             .for_each(|function| function.report(true, out.writer));

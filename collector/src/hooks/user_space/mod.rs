@@ -15,18 +15,18 @@ pub(crate) use decoder::decoder;
 use patcher::{Patch, Patcher};
 use relocate::Displaced;
 
-use super::Error;
-use super::code::{self, JUMP_BYTES, Refusal};
+use super::HookError;
+use super::code::{self, JUMP_BYTES, RefusalReason};
 use super::libraries::is_library;
-use super::module::Loaded;
-use super::order::{Order, Refused};
+use super::module::ModuleInProcess;
+use super::order::{HookOrder, RefusedFunction};
 use crate::Context;
-use crate::hook_state::Hooked;
+use crate::hook_state::HookedFunction;
 
 /// The user-space hooks of one process.
 pub(super) struct Patches {
     patcher: Patcher,
-    hooked: Vec<Arc<Hooked>>,
+    hooked: Vec<Arc<HookedFunction>>,
 }
 
 impl Patches {
@@ -35,7 +35,7 @@ impl Patches {
         slot: &'a mut Option<Self>,
         context: &Context,
         pid: u32,
-    ) -> Result<&'a mut Self, Error> {
+    ) -> Result<&'a mut Self, HookError> {
         Ok(match slot {
             Some(patches) => patches,
             none => none.insert(Self {
@@ -49,15 +49,15 @@ impl Patches {
     pub(super) fn hook(
         &mut self,
         context: &Context,
-        orders: &[Order],
-    ) -> Result<Vec<Refused>, Error> {
+        orders: &[HookOrder],
+    ) -> Result<Vec<RefusedFunction>, HookError> {
         self.patcher.wait_for_reader()?;
         context
             .hooks
             .set_detours(self.patcher.pid(), self.patcher.detours.clone());
         self.patcher.forget_unloaded();
         let (mut patches, mut by_site, mut refused) = (Vec::new(), Vec::new(), Vec::new());
-        for Order { loaded, functions } in orders {
+        for HookOrder { loaded, functions } in orders {
             let site = |address: u64| address.wrapping_add(loaded.bias);
             let plans = relocate::plan(
                 &loaded.module,
@@ -79,7 +79,7 @@ impl Patches {
                         by_site.push((site(function.address), hooked));
                         self.hooked.push(hooked.clone());
                     }
-                    Err(refusal) => refused.push(Refused::new(hooked, refusal)),
+                    Err(refusal) => refused.push(RefusedFunction::new(hooked, refusal)),
                 }
             }
             for landing in code::landings(&loaded.module) {
@@ -102,15 +102,19 @@ impl Patches {
         patches.retain(|patch| !self.patcher.has_patched(patch.site));
         for (site, refusal) in self.patcher.install(&patches)? {
             let function = by_site.iter().find(|(other, _)| *other == site);
-            refused.extend(function.map(|(_, hooked)| Refused::new(hooked, refusal)));
+            refused.extend(function.map(|(_, hooked)| RefusedFunction::new(hooked, refusal)));
         }
         Ok(refused)
     }
 
     /// Makes the process wait at `gate` whenever it has loaded or unloaded a library.
-    pub(super) fn watch_loader(&mut self, gate: &str, modules: &[Loaded]) -> Result<(), Error> {
-        let unsupported = |cause: Refusal| {
-            Error::Unsupported(format!("its dynamic loader cannot be watched: {cause}"))
+    pub(super) fn watch_loader(
+        &mut self,
+        gate: &str,
+        modules: &[ModuleInProcess],
+    ) -> Result<(), HookError> {
+        let unsupported = |cause: RefusalReason| {
+            HookError::Unsupported(format!("its dynamic loader cannot be watched: {cause}"))
         };
         let loader = modules
             .iter()
@@ -122,7 +126,7 @@ impl Patches {
                 loader.module.functions().find("_dl_debug_state").pop()?,
             ))
         });
-        let (Loaded { module, bias }, function) =
+        let (ModuleInProcess { module, bias }, function) =
             found.ok_or_else(|| unsupported("it is not glibc's".into()))?;
         let displaced =
             Displaced::at(module, function.address, function.size).map_err(unsupported)?;
@@ -138,7 +142,7 @@ impl Patches {
             .map_or(Ok(()), |(_, refusal)| Err(unsupported(refusal)))
     }
 
-    pub(super) fn remove_too_hot(&mut self) -> Result<(), Error> {
+    pub(super) fn remove_too_hot(&mut self) -> Result<(), HookError> {
         let hot: Vec<_> = self
             .hooked
             .extract_if(.., |hooked| hooked.too_hot.load(Relaxed))
@@ -150,7 +154,7 @@ impl Patches {
             .remove(|tag| hot.iter().any(|hooked| hooked.tag == tag & !tag::IN_LIBC))
     }
 
-    pub(super) fn remove_all(mut self) -> Result<(), Error> {
+    pub(super) fn remove_all(mut self) -> Result<(), HookError> {
         self.patcher.remove(|_| true)
     }
 }

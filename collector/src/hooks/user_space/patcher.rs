@@ -8,16 +8,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use orbit_process::ProcessDir;
-use orbit_shared_mem::hooks::{Directory, ORIGINALS, PREPARE, Trampoline, tag};
+use orbit_shared_mem::hooks::{HookDirectory, ORIGINALS, PREPARE, Trampoline, tag};
 use orbit_symbols::MapEntry;
 use parking_lot::Mutex;
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::relocate::Displaced;
 use crate::hook_state::Detours;
-use crate::hooks::Error;
-use crate::hooks::code::{ALREADY_PATCHED, JUMP_BYTES, Refusal};
-use crate::hooks::inject::{self, Library, Process, Tracee, Work};
+use crate::hooks::HookError;
+use crate::hooks::code::{ALREADY_PATCHED, JUMP_BYTES, RefusalReason};
+use crate::hooks::inject::{self, InjectedLibrary, InjectedWork, RemoteProcess, StoppedThread};
 
 const TRAMPOLINE_BYTES: u64 = size_of::<Trampoline>() as u64;
 const ARENA_BYTES: u64 = 64 << 10;
@@ -32,10 +32,10 @@ pub(super) struct Patch {
 }
 
 pub(super) struct Patcher {
-    library: Library,
-    process: Process,
+    library: InjectedLibrary,
+    process: RemoteProcess,
     directory_at: u64,
-    directory: Directory,
+    directory: HookDirectory,
     /// Every trampoline of every arena by its address, the free ones and earlier collectors' too.
     trampolines: BTreeMap<u64, Trampoline>,
     /// The trampoline of each site that we have patched.
@@ -44,7 +44,7 @@ pub(super) struct Patcher {
 }
 
 /// A patch whose trampoline is in the process, and which only lacks its jump.
-struct Ready {
+struct PreparedPatch {
     site: u64,
     trampoline: u64,
     /// The address of each instruction that the jump will cut in two or cover, with that of its
@@ -54,21 +54,21 @@ struct Ready {
 
 impl Patcher {
     /// Loads the library if need be, and takes out the jumps that a dead collector left.
-    pub(super) fn attach(pid: u32, library: &[u8]) -> Result<Self, Error> {
+    pub(super) fn attach(pid: u32, library: &[u8]) -> Result<Self, HookError> {
         if ProcessDir::new(pid).has_shadow_stack() {
-            return Err(Error::Unsupported(
+            return Err(HookError::Unsupported(
                 "the process has a shadow stack, which forbids user-space hooks; \
                  collect as root (--sudo), for uprobes"
                     .into(),
             ));
         }
         let library = inject::load_library(pid, library)?;
-        let directory_at = library.call_as(Work::SignalSafe, PREPARE, &[])?;
+        let directory_at = library.call_as(InjectedWork::SignalSafe, PREPARE, &[])?;
         if directory_at == 0 {
-            return Err(Error::Load("it could not set up shared memory".into()));
+            return Err(HookError::Load("it could not set up shared memory".into()));
         }
-        let process = Process::open(pid)?;
-        let directory: Directory = process.read(directory_at)?;
+        let process = RemoteProcess::open(pid)?;
+        let directory: HookDirectory = process.read(directory_at)?;
         let detours = Detours {
             stubs: directory.stubs,
             originals: process
@@ -99,7 +99,7 @@ impl Patcher {
         Ok(patcher)
     }
 
-    fn read_arena(&mut self, arena: u64) -> Result<(), Error> {
+    fn read_arena(&mut self, arena: u64) -> Result<(), HookError> {
         let mut all = vec![Trampoline::new_zeroed(); (ARENA_BYTES / TRAMPOLINE_BYTES) as usize];
         self.process.read_into(arena, all.as_mut_bytes())?;
         self.trampolines
@@ -112,22 +112,25 @@ impl Patcher {
     }
 
     /// Gives the collector time to find the ring of a library that has only just been loaded.
-    pub(super) fn wait_for_reader(&self) -> Result<(), Error> {
+    pub(super) fn wait_for_reader(&self) -> Result<(), HookError> {
         let deadline = Instant::now() + Duration::from_secs(10);
-        let is_heard_at = self.directory_at + offset_of!(Directory, is_heard) as u64;
+        let is_heard_at = self.directory_at + offset_of!(HookDirectory, is_heard) as u64;
         while self.process.read::<u64>(is_heard_at)? == 0 {
             if Instant::now() > deadline {
-                return Err(Error::Timeout("the ring of Orbit's library to be found"));
+                return Err(HookError::Timeout(
+                    "the ring of Orbit's library to be found",
+                ));
             }
             std::thread::sleep(Duration::from_millis(20));
-            self.library.call_as(Work::SignalSafe, PREPARE, &[])?;
+            self.library
+                .call_as(InjectedWork::SignalSafe, PREPARE, &[])?;
         }
         Ok(())
     }
 
     /// Tells the process where to wait when it has loaded a library.
-    pub(super) fn set_gate(&self, name: &str) -> Result<(), Error> {
-        let address = self.directory_at + offset_of!(Directory, gate) as u64;
+    pub(super) fn set_gate(&self, name: &str) -> Result<(), HookError> {
+        let address = self.directory_at + offset_of!(HookDirectory, gate) as u64;
         self.process
             .write(address, &[name.as_bytes(), &[0]].concat())
     }
@@ -155,7 +158,7 @@ impl Patcher {
             .is_ok_and(|bytes: [u8; JUMP_BYTES]| bytes == jump(site, self.patched[&site]))
     }
 
-    fn switch_off(&mut self, site: u64) -> Result<(), Error> {
+    fn switch_off(&mut self, site: u64) -> Result<(), HookError> {
         let Some(address) = self.patched.remove(&site) else {
             return Ok(());
         };
@@ -169,7 +172,10 @@ impl Patcher {
     }
 
     /// Puts all the patches in during one stop of the process. Returns those refused, by site.
-    pub(super) fn install(&mut self, patches: &[Patch]) -> Result<Vec<(u64, Refusal)>, Error> {
+    pub(super) fn install(
+        &mut self,
+        patches: &[Patch],
+    ) -> Result<Vec<(u64, RefusalReason)>, HookError> {
         let (mut ready, mut refused) = (Vec::new(), Vec::new());
         for patch in patches {
             match self.write_trampoline(patch)? {
@@ -195,7 +201,7 @@ impl Patcher {
             threads
                 .iter()
                 .try_for_each(|thread| self.move_out(thread, &moves))?;
-            for Ready {
+            for PreparedPatch {
                 site, trampoline, ..
             } in &ready
             {
@@ -206,7 +212,10 @@ impl Patcher {
         })
     }
 
-    fn write_trampoline(&mut self, patch: &Patch) -> Result<Result<Ready, Refusal>, Error> {
+    fn write_trampoline(
+        &mut self,
+        patch: &Patch,
+    ) -> Result<Result<PreparedPatch, RefusalReason>, HookError> {
         let (site, bytes) = (patch.site, &patch.displaced.bytes);
         if self.process.read_up_to(site, bytes.len()) != *bytes {
             return Ok(Err(ALREADY_PATCHED.into()));
@@ -221,7 +230,7 @@ impl Patcher {
             };
             trampoline.original.copy_from_slice(&bytes[..JUMP_BYTES]);
             trampoline.code[..relocated.code.len()].copy_from_slice(&relocated.code);
-            Ok::<_, Refusal>((address, trampoline, relocated.origins))
+            Ok::<_, RefusalReason>((address, trampoline, relocated.origins))
         };
         // An earlier recording's trampoline serves again, so hooking over and over takes no memory.
         let near = || {
@@ -257,19 +266,19 @@ impl Patcher {
         self.detours.lock().trampolines.extend(copies.clone());
         let moves =
             copies.filter(|&(_, origin)| origin > site && origin < site + JUMP_BYTES as u64);
-        Ok(Ok(Ready {
+        Ok(Ok(PreparedPatch {
             site,
             trampoline: address,
             moves: moves.map(|(copy, origin)| (origin, copy)).collect(),
         }))
     }
 
-    fn add_arena(&mut self, site: u64) -> Result<bool, Error> {
+    fn add_arena(&mut self, site: u64) -> Result<bool, HookError> {
         let Some(index) = self.directory.arenas.iter().position(|&arena| arena == 0) else {
             return Ok(false);
         };
         let process = &self.process;
-        let mapped = inject::borrow_thread(process, Work::SignalSafe, |thread| {
+        let mapped = inject::borrow_thread(process, InjectedWork::SignalSafe, |thread| {
             // Another thread may take a place first.
             let mut places = places_near(&process.maps()?, site).into_iter().take(8);
             Ok(places.find_map(|place| {
@@ -282,14 +291,18 @@ impl Patcher {
             return Ok(false);
         };
         self.directory.arenas[index] = arena;
-        let listed_at = self.directory_at + (offset_of!(Directory, arenas) + 8 * index) as u64;
+        let listed_at = self.directory_at + (offset_of!(HookDirectory, arenas) + 8 * index) as u64;
         self.process.write(listed_at, arena.as_bytes())?;
         self.read_arena(arena).map(|()| true)
     }
 
     /// Moves a thread that is between two displaced instructions into their trampoline, and likewise
     /// one that will go back there when its signal handler returns.
-    fn move_out(&self, thread: &Tracee, moves: &BTreeMap<u64, u64>) -> Result<(), Error> {
+    fn move_out(
+        &self,
+        thread: &StoppedThread,
+        moves: &BTreeMap<u64, u64>,
+    ) -> Result<(), HookError> {
         const HANDLER_STACK_BYTES: usize = 256 << 10;
         const USER_CODE_SEGMENT: u16 = 0x33;
         let mut registers = thread.registers()?;
@@ -312,7 +325,7 @@ impl Patcher {
 
     /// Takes out the patches that `is_unwanted` picks by tag. Their trampolines stay, for
     /// the threads that are in them.
-    pub(super) fn remove(&mut self, is_unwanted: impl Fn(u32) -> bool) -> Result<(), Error> {
+    pub(super) fn remove(&mut self, is_unwanted: impl Fn(u32) -> bool) -> Result<(), HookError> {
         let unwanted = self
             .patched
             .iter()

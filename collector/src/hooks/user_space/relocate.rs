@@ -7,8 +7,8 @@ use iced_x86::{Code, Encoder, FlowControl, Instruction, Mnemonic, OpKind, Regist
 use orbit_shared_mem::hooks::Trampoline;
 use orbit_symbols::Function;
 
-use crate::hooks::code::{self, JUMP_BYTES, Refusal, branch_target};
-use crate::hooks::module::{Module, extent_of};
+use crate::hooks::code::{self, JUMP_BYTES, RefusalReason, branch_target};
+use crate::hooks::module::{HookableModule, extent_of};
 
 /// The most that the jump can displace: four bytes, and then the longest instruction.
 const MOST_DISPLACED: u64 = 19;
@@ -55,7 +55,7 @@ fn continues(instruction: &Instruction) -> bool {
 
 impl Displaced {
     /// Checks the instructions at the start of `bytes`, of which `size` belong to the function.
-    pub(super) fn new(bytes: &[u8], size: usize) -> Result<Self, Refusal> {
+    pub(super) fn new(bytes: &[u8], size: usize) -> Result<Self, RefusalReason> {
         let too_short = || format!("the jump needs {JUMP_BYTES} bytes, and it has {size}");
         let (mut end, mut is_padding) = (0, false);
         for instruction in code::decode(bytes, 0)
@@ -104,7 +104,11 @@ impl Displaced {
     }
 
     /// At an address that nothing branches into.
-    pub(super) fn at(module: &Module, address: u64, size: u64) -> Result<Self, Refusal> {
+    pub(super) fn at(
+        module: &HookableModule,
+        address: u64,
+        size: u64,
+    ) -> Result<Self, RefusalReason> {
         Self::new(
             &module.read(address..address.saturating_add(MOST_DISPLACED)),
             size as usize,
@@ -112,7 +116,7 @@ impl Displaced {
     }
 
     /// The code of the trampoline at `trampoline`, for these instructions at `site`.
-    pub(super) fn relocate(&self, site: u64, trampoline: u64) -> Result<Relocated, Refusal> {
+    pub(super) fn relocate(&self, site: u64, trampoline: u64) -> Result<Relocated, RefusalReason> {
         let start = trampoline + std::mem::offset_of!(Trampoline, code) as u64;
         let to_entry =
             std::mem::offset_of!(Trampoline, entry) as i32 - Trampoline::RETURN_OFFSET as i32;
@@ -146,7 +150,7 @@ impl Displaced {
 }
 
 impl Relocated {
-    fn push(&mut self, instruction: &Instruction, start: u64) -> Result<(), Refusal> {
+    fn push(&mut self, instruction: &Instruction, start: u64) -> Result<(), RefusalReason> {
         let mut encoder = Encoder::new(64);
         let encoded = encoder.encode(instruction, start + self.code.len() as u64);
         encoded
@@ -157,7 +161,7 @@ impl Relocated {
 
     /// Pushes the call's own return address and jumps. A return address in the trampoline would end
     /// any exception that met it, having no unwind table.
-    fn push_call(&mut self, mut call: Instruction, start: u64) -> Result<(), Refusal> {
+    fn push_call(&mut self, mut call: Instruction, start: u64) -> Result<(), RefusalReason> {
         let return_address = call.next_ip();
         self.code.extend([0xff, 0x35, 0, 0, 0, 0]);
         let after_push = self.code.len();
@@ -186,7 +190,10 @@ fn covered(start: u64) -> Range<u64> {
 }
 
 /// Checks each of `functions` against all of their module.
-pub(super) fn plan(module: &Module, functions: &[&Function]) -> Vec<Result<Displaced, Refusal>> {
+pub(super) fn plan(
+    module: &HookableModule,
+    functions: &[&Function],
+) -> Vec<Result<Displaced, RefusalReason>> {
     let covered_by_any: Vec<_> = functions
         .iter()
         .map(|function| covered(function.address))
@@ -199,10 +206,10 @@ pub(super) fn plan(module: &Module, functions: &[&Function]) -> Vec<Result<Displ
 }
 
 fn plan_one(
-    module: &Module,
+    module: &HookableModule,
     function: &Function,
     from_afar: &[Instruction],
-) -> Result<Displaced, Refusal> {
+) -> Result<Displaced, RefusalReason> {
     if code::is_one_of(function, &ASK_WHO_CALLS) {
         return Err("what it does depends on its return address".into());
     }
@@ -251,7 +258,7 @@ fn plan_one(
 }
 
 /// The functions from which a short jump can reach `address`.
-fn neighbours(module: &Module, address: u64) -> Vec<Range<u64>> {
+fn neighbours(module: &HookableModule, address: u64) -> Vec<Range<u64>> {
     const REACH: u64 = 134;
     let (mut found, mut at) = (Vec::new(), address.saturating_sub(REACH));
     while at < address.saturating_add(REACH) {

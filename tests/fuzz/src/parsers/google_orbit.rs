@@ -7,14 +7,14 @@ use orbit_tests::test_data;
 use crate::mutate::{take_varint, varint};
 
 #[derive(Clone)]
-pub enum Field {
+pub enum ProtobufField {
     Number(u64, u64),
-    Message(u64, Vec<Field>),
+    Message(u64, Vec<ProtobufField>),
     Bytes(u64, Vec<u8>),
     /// Its key and its four or eight bytes.
     Fixed(u64, Vec<u8>),
 }
-use Field::*;
+use ProtobufField::*;
 
 fn take_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     let len = take_varint(bytes)?;
@@ -22,7 +22,7 @@ fn take_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 }
 
 /// Whatever can be read as a message is taken for one.
-fn parse(mut bytes: &[u8]) -> Option<Vec<Field>> {
+fn parse(mut bytes: &[u8]) -> Option<Vec<ProtobufField>> {
     let mut fields = Vec::new();
     while !bytes.is_empty() {
         let key = take_varint(&mut bytes)?;
@@ -44,7 +44,7 @@ fn sized(bytes: &[u8]) -> Vec<u8> {
     [&varint(bytes.len() as u64), bytes].concat()
 }
 
-fn encode(field: &Field) -> Vec<u8> {
+fn encode(field: &ProtobufField) -> Vec<u8> {
     let (key, value) = match field {
         Number(tag, value) => (tag << 3, varint(*value)),
         Message(tag, fields) => (
@@ -58,7 +58,7 @@ fn encode(field: &Field) -> Vec<u8> {
 }
 
 /// A file of these events, with these ids of functions as its frame tracks.
-pub fn file(events: &[Field], frame_tracks: &[u8]) -> Vec<u8> {
+pub fn file(events: &[ProtobufField], frame_tracks: &[u8]) -> Vec<u8> {
     let section = Vec::from_iter(events.iter().flat_map(|event| sized(&encode(event))));
     let user_data = sized(&encode(&Message(1, vec![Bytes(2, frame_tracks.to_vec())])));
     let list_at = 24 + section.len() as u64;
@@ -75,7 +75,7 @@ pub fn file(events: &[Field], frame_tracks: &[u8]) -> Vec<u8> {
 }
 
 /// The first few events of each kind, with their lists cut short.
-fn few_events(file: &[u8]) -> Vec<Field> {
+fn few_events(file: &[u8]) -> Vec<ProtobufField> {
     let (mut section, mut seen) = (&file[24..], BTreeMap::new());
     let events = std::iter::from_fn(|| parse(take_sized(&mut section)?)?.pop());
     let keep = |event| {
@@ -91,7 +91,7 @@ fn few_events(file: &[u8]) -> Vec<Field> {
 }
 
 /// Memory, presents and GPU work, which the real capture lacks.
-fn other_events() -> Vec<Field> {
+fn other_events() -> Vec<ProtobufField> {
     let numbers = |tag, values: &[u64]| {
         Message(
             tag,
@@ -117,7 +117,7 @@ fn other_events() -> Vec<Field> {
 }
 
 /// Some events of each kind. `None` without the real capture in `ORBIT_TEST_DATA`.
-pub fn events() -> Option<Vec<Field>> {
+pub fn events() -> Option<Vec<ProtobufField>> {
     let real = test_data()?.join("google-orbit/OrbitTest_capture.orbit");
     let mut events = few_events(&std::fs::read(real).unwrap());
     events.splice(1..1, other_events());

@@ -12,7 +12,7 @@ pub mod tracing;
 
 use orbit_service::link::fuzzing as protocol;
 
-pub struct Parser {
+pub struct FuzzTarget {
     pub name: &'static str,
     /// Parses the input and uses the result. Returns whether the input was accepted.
     pub parse: fn(&[u8]) -> bool,
@@ -22,8 +22,8 @@ pub struct Parser {
 
 macro_rules! parsers {
     ($($constant:ident: $name:literal, $parse:expr, $seeds:expr;)*) => {
-        $(pub const $constant: Parser = Parser { name: $name, parse: $parse, seeds: $seeds };)*
-        pub const ALL: &[Parser] = &[$($constant),*];
+        $(pub const $constant: FuzzTarget = FuzzTarget { name: $name, parse: $parse, seeds: $seeds };)*
+        pub const ALL: &[FuzzTarget] = &[$($constant),*];
     };
 }
 

@@ -1,8 +1,8 @@
 //! The records that the collector reads: the kernel's, the layer's, and those of scopes and hooks.
 
 use orbit_collector::fuzzing::{RingEvent, decode_ring, parse_perf_record};
-use orbit_shared_mem::vulkan::{self, Function, Step, Timing, kind, write_text};
-use orbit_shared_mem::{Kind, Record, hooks, scopes};
+use orbit_shared_mem::vulkan::{self, GpuStep, StepTiming, VulkanFunction, kind, write_text};
+use orbit_shared_mem::{RingKind, RingRecord, hooks, scopes};
 use zerocopy::IntoBytes;
 
 use super::commands::exercise;
@@ -26,12 +26,12 @@ pub(super) fn perf_seeds() -> Vec<Vec<u8>> {
 
 /// Each part is a thread, a kind, a tag and a payload. One that is too short for that ends a round
 /// of reading if it is empty, and is a loss otherwise.
-fn decode(ring: Kind, input: &[u8]) -> bool {
+fn decode(ring: RingKind, input: &[u8]) -> bool {
     let events = split(input).map(|part| match *part {
         [] => RingEvent::EndOfRound,
         [tid, low, high, tag, ref payload @ ..] => {
             let (kind, tag) = (u16::from_le_bytes([low, high]), tag.into());
-            RingEvent::Record(tid.into(), Record { kind, tag, payload })
+            RingEvent::Record(tid.into(), RingRecord { kind, tag, payload })
         }
         [tid, ..] => RingEvent::Lost(tid.into()),
     });
@@ -45,7 +45,7 @@ fn part(kind: u16, payload: &[&[u8]]) -> Vec<u8> {
 }
 
 pub(super) fn parse_layer(input: &[u8]) -> bool {
-    decode(Kind::Vulkan, input)
+    decode(RingKind::Vulkan, input)
 }
 
 /// What the GPU did for the submit that was made at `submit` microseconds.
@@ -53,28 +53,28 @@ pub(super) fn parse_layer(input: &[u8]) -> bool {
 fn gpu_work(submit: u64, is_calibrated: bool) -> Vec<u8> {
     let (mut script, mut texts, submit_ns) = (Vec::new(), Vec::new(), submit * 1000);
     for (step, timing) in [
-        (Step::Point, Timing::Bracket),
-        (Step::QueueLabelBegin([0; 4], b"frame"), Timing::Previous),
-        (Step::BufferBegin(b"buffer"), Timing::Previous),
-        (Step::LabelBegin([1; 4], b"label"), Timing::Stamp),
-        (Step::PassBegin, Timing::Stamp),
-        (Step::PassEnd, Timing::Stamp),
-        (Step::LabelEnd, Timing::Stamp),
-        (Step::BufferEnd, Timing::Bracket),
-        (Step::QueueLabelEnd, Timing::Previous),
+        (GpuStep::Point, StepTiming::Bracket),
+        (GpuStep::QueueLabelBegin([0; 4], b"frame"), StepTiming::Previous),
+        (GpuStep::BufferBegin(b"buffer"), StepTiming::Previous),
+        (GpuStep::LabelBegin([1; 4], b"label"), StepTiming::Stamp),
+        (GpuStep::PassBegin, StepTiming::Stamp),
+        (GpuStep::PassEnd, StepTiming::Stamp),
+        (GpuStep::LabelEnd, StepTiming::Stamp),
+        (GpuStep::BufferEnd, StepTiming::Bracket),
+        (GpuStep::QueueLabelEnd, StepTiming::Previous),
     ] {
         step.write(timing, &mut script);
     }
     [&b"queue"[..], b"pass"].iter().for_each(|text| write_text(text, &mut texts));
     let ticks = [1, 2, 3, 4, 0, 5].map(|tick| submit_ns + 10 * tick);
-    let work = vulkan::Work {
+    let work = vulkan::GpuWorkHeader {
         submit, submit_ns, seen_ns: submit_ns + 900, ns_per_tick: 1.0, valid_bits: 64,
         calibration: vulkan::Calibration { ticks: 1, time_ns: is_calibrated.into(), error_ns: 0 },
         script_len: script.len() as u32, texts_len: texts.len() as u32, stamps: 4, brackets: 2,
         ..Default::default()
     };
     let message = [work.as_bytes(), &script, &texts, ticks.as_bytes()].concat();
-    let head = vulkan::Part { queue: 1, sequence: submit as u32 - 1, offset: 0, message_len: message.len() as u32 };
+    let head = vulkan::MessagePart { queue: 1, sequence: submit as u32 - 1, offset: 0, message_len: message.len() as u32 };
     part(kind::PART, &[head.as_bytes(), &message])
 }
 
@@ -84,8 +84,8 @@ pub(super) fn layer_seeds() -> Vec<Vec<u8>> {
         let mut parts = vec![part(kind::DEVICE, &[&[0; 4], b"\x03gpu\x06driver"])];
         for submit in 1..5 {
             let (start_ns, end_ns) = (submit * 1000, submit * 1000 + 5);
-            let call = vulkan::Call { start_ns, end_ns, submit, amount: 1, function: Function::QueueSubmit as u32, result: 0, queue: 1 };
-            let present = vulkan::Present { start_ns: end_ns, end_ns, number: submit as u32, ..Default::default() };
+            let call = vulkan::CallRecord { start_ns, end_ns, submit, amount: 1, function: VulkanFunction::QueueSubmit as u32, result: 0, queue: 1 };
+            let present = vulkan::PresentRecord { start_ns: end_ns, end_ns, number: submit as u32, ..Default::default() };
             parts.extend([
                 part(kind::CALL_ENTERED, &[call.as_bytes()]),
                 part(kind::CALL, &[call.as_bytes()]),
@@ -101,7 +101,7 @@ pub(super) fn layer_seeds() -> Vec<Vec<u8>> {
 }
 
 pub(super) fn parse_instrument(input: &[u8]) -> bool {
-    decode(Kind::Instrument, input)
+    decode(RingKind::Instrument, input)
 }
 
 pub(super) fn instrument_seeds() -> Vec<Vec<u8>> {

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
 
 use fastrand::Rng;
-use orbit_shared_mem::{Event, Geometry, Kind, Reader, Ring, Settings, Start};
+use orbit_shared_mem::{Geometry, LaneEvent, ReadFrom, Ring, RingKind, RingReader, RingSettings};
 
 use crate::mutate::extreme;
 
@@ -22,7 +22,7 @@ static RING: LazyLock<(&Ring, File)> = LazyLock::new(|| {
         lanes: 2,
         lane_bytes: 128 << 10,
     };
-    let ring = Ring::with_geometry(Kind::Vulkan, geometry).unwrap();
+    let ring = Ring::with_geometry(RingKind::Vulkan, geometry).unwrap();
     (ring, ring.fd().try_clone_to_owned().unwrap().into())
 });
 
@@ -53,7 +53,7 @@ pub(super) fn parse(input: &[u8]) -> bool {
     let Some((first, rest)) = input.as_chunks().0.split_first() else {
         return false;
     };
-    let open = || Reader::open(file.as_fd(), Start::Now, &Settings::default());
+    let open = || RingReader::open(file.as_fd(), ReadFrom::Now, &RingSettings::default());
     let Ok(mut reader) = while_damaged(first, open) else {
         return false;
     };
@@ -65,7 +65,7 @@ pub(super) fn parse(input: &[u8]) -> bool {
             }
         });
         while_damaged(reading, || {
-            reader.drain(|_, event| any |= matches!(event, Event::Record(_)))
+            reader.drain(|_, event| any |= matches!(event, LaneEvent::Record(_)))
         });
     }
     any

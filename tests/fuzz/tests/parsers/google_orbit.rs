@@ -1,12 +1,12 @@
 //! Google's `.orbit`. Its messages nest by length, so they are changed as trees.
 
 use orbit_fuzz::parsers::GOOGLE_CAPTURE;
-use orbit_fuzz::parsers::google_orbit::Field::{self, *};
+use orbit_fuzz::parsers::google_orbit::ProtobufField::{self, *};
 use orbit_fuzz::parsers::google_orbit::{events, file};
 use orbit_fuzz::{Rng, extreme, fuzz, mutate};
 use orbit_tests::skip;
 
-fn change(fields: &mut Vec<Field>, rng: &mut Rng) {
+fn change(fields: &mut Vec<ProtobufField>, rng: &mut Rng) {
     if fields.is_empty() {
         return;
     }

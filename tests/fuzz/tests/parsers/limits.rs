@@ -7,7 +7,7 @@ use orbit_files::Settings;
 use orbit_files::presets::Preset;
 use orbit_formats::{google_orbit, trace_dat};
 use orbit_fuzz::parsers::capture::forge;
-use orbit_fuzz::parsers::google_orbit::Field::{Bytes, Message, Number};
+use orbit_fuzz::parsers::google_orbit::ProtobufField::{Bytes, Message, Number};
 use orbit_fuzz::parsers::tracing::{VERSION_6, VERSION_7_ZSTD};
 use orbit_fuzz::{varint, within_caps};
 use orbit_user::Dirs;

@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use orbit_fuzz::parsers::{self, Parser};
+use orbit_fuzz::parsers::{self, FuzzTarget};
 use orbit_fuzz::{Rng, fuzz, mutate, within_caps};
 use orbit_tests::{repository, skip};
 
-fn check(parser: &Parser, quick_rounds: u64) {
+fn check(parser: &FuzzTarget, quick_rounds: u64) {
     let findings = repository().join("tests/fuzz/findings").join(parser.name);
     for finding in fs::read_dir(findings).into_iter().flatten() {
         let input = fs::read(finding.unwrap().path()).unwrap();
