@@ -120,7 +120,7 @@ impl JobFields {
     }
 }
 
-enum EventLayout {
+enum TracepointLayout {
     Switch {
         prev: TaskFields,
         state: TracepointField,
@@ -144,7 +144,7 @@ enum EventLayout {
     Marker(TracepointField),
 }
 
-impl EventLayout {
+impl TracepointLayout {
     /// Events are told by name alone: no two systems share one of these.
     fn new(format: &TracepointFormat, release: &str) -> Result<Option<Self>, FormatError> {
         let old_job = || JobFields::scheduler(format, KeyFields::address(format)?);
@@ -238,7 +238,7 @@ impl EventLayout {
 /// Decodes the records of one kernel.
 pub struct TracepointDecoder {
     release: String,
-    layouts: FxHashMap<u16, EventLayout>,
+    layouts: FxHashMap<u16, TracepointLayout>,
 }
 
 impl TracepointDecoder {
@@ -252,7 +252,7 @@ impl TracepointDecoder {
 
     /// Learns an event's layout. Returns whether it is one that has a meaning here.
     pub fn add(&mut self, format: &TracepointFormat) -> Result<bool, FormatError> {
-        let Some(layout) = EventLayout::new(format, &self.release)? else {
+        let Some(layout) = TracepointLayout::new(format, &self.release)? else {
             return Ok(false);
         };
         self.layouts.insert(format.id, layout);

@@ -16,7 +16,7 @@ const SHORT: usize = 256;
 
 /// Of the instructions traced, how many gave a whole stack.
 #[derive(Debug, Default)]
-struct Tally {
+struct UnwindCounts {
     steps: usize,
     dwarf: usize,
     /// Those before the program first calls another module.
@@ -105,7 +105,7 @@ impl Checker {
     }
 }
 
-fn trace(command: &str, source: &str, arch: Arch) -> Tally {
+fn trace(command: &str, source: &str, arch: Arch) -> UnwindCounts {
     let folder = tempfile::tempdir().unwrap();
     trace_built(
         &common::build(command, source, &folder.path().join("program")),
@@ -114,7 +114,7 @@ fn trace(command: &str, source: &str, arch: Arch) -> Tally {
     )
 }
 
-fn trace_built(program: &Path, command: &str, arch: Arch) -> Tally {
+fn trace_built(program: &Path, command: &str, arch: Arch) -> UnwindCounts {
     let tracee = Tracee::start(program, arch);
     let mut checker = Checker {
         space: tracee.space(),
@@ -134,7 +134,7 @@ fn trace_built(program: &Path, command: &str, arch: Arch) -> Tally {
     );
     checker.outer = frames[1..].iter().map(|frame| frame.pc).collect();
 
-    let mut tally = Tally::default();
+    let mut tally = UnwindCounts::default();
     while checker.tracee.step() {
         let chain = checker.tracee.chain();
         let dwarf = checker.check(UnwindMode::Dwarf, WHOLE, &[]).status;
@@ -178,7 +178,7 @@ fn trace_built(program: &Path, command: &str, arch: Arch) -> Tally {
     tally
 }
 
-fn whole_everywhere(command: &str) -> Tally {
+fn whole_everywhere(command: &str) -> UnwindCounts {
     let tally = trace(command, "calls.c", Arch::X86_64);
     assert_eq!(tally.dwarf, tally.steps, "{command}");
     tally

@@ -16,7 +16,7 @@ fn incomplete(capture: &Capture) -> u64 {
 #[test]
 fn a_job_starts_when_the_one_before_it_on_its_timeline_ends() {
     for family in [AMDGPU, OLD, NEW] {
-        let mut machine = Machine::file();
+        let mut machine = FakeKernel::file();
         machine.whole_job(family, job(1), [10, 20, 100]);
         machine.whole_job(
             family,
@@ -41,7 +41,7 @@ fn a_job_starts_when_the_one_before_it_on_its_timeline_ends() {
 
 #[test]
 fn the_kernels_own_job_is_not_charged_to_the_next() {
-    let mut machine = Machine::file();
+    let mut machine = FakeKernel::file();
     machine.job(10, 70, AMDGPU[1], job(1));
     machine.job(100, 0, AMDGPU[2], job(1));
     machine.whole_job(AMDGPU, job(2), [20, 30, 150]);
@@ -59,7 +59,7 @@ fn events_may_come_in_any_order_and_twice() {
             [2, 0, 1],
             [2, 1, 0],
         ] {
-            let mut machine = Machine::file();
+            let mut machine = FakeKernel::file();
             for stage in order.into_iter().flat_map(|stage| [stage; 2]).chain(order) {
                 machine.job([10, 20, 50][stage], 11, family[stage], job(1));
             }
@@ -78,7 +78,7 @@ fn events_may_come_in_any_order_and_twice() {
 fn a_job_that_lacks_an_event_is_counted_and_not_invented() {
     for family in [AMDGPU, OLD, NEW] {
         for missing in 0..3 {
-            let mut machine = Machine::file();
+            let mut machine = FakeKernel::file();
             for stage in (0..3).filter(|&stage| stage != missing) {
                 machine.job([10, 20, 50][stage], 11, family[stage], job(1));
             }
@@ -104,7 +104,7 @@ fn a_job_that_lacks_an_event_is_counted_and_not_invented() {
 
 #[test]
 fn an_address_does_not_join_two_jobs_across_a_gap() {
-    let mut machine = Machine::file();
+    let mut machine = FakeKernel::file();
     machine.job(10, 11, OLD[0], job(1));
     machine.kernel.gpu_gap(50);
     machine.job(60, 70, OLD[1], job(1));
@@ -114,7 +114,7 @@ fn an_address_does_not_join_two_jobs_across_a_gap() {
 
 #[test]
 fn two_gpus_with_one_ring_name_have_a_timeline_each() {
-    let mut machine = Machine::file();
+    let mut machine = FakeKernel::file();
     let second = Job {
         device: "0000:07:00.0",
         ..job(2)
@@ -139,7 +139,7 @@ fn two_gpus_with_one_ring_name_have_a_timeline_each() {
 #[test]
 fn a_job_that_never_finishes_is_reported_unless_its_end_may_be_lost() {
     let notices = |end: u64, gap_until: u64| {
-        let mut machine = Machine::file();
+        let mut machine = FakeKernel::file();
         machine.job(10, 11, AMDGPU[0], job(1));
         machine.job(20, 70, AMDGPU[1], job(1));
         machine.kernel.gpu_gap(gap_until);
@@ -163,7 +163,7 @@ fn a_job_that_never_finishes_is_reported_unless_its_end_may_be_lost() {
 
 #[test]
 fn a_long_job_outlives_a_flood_of_other_signals() {
-    let mut machine = Machine::file();
+    let mut machine = FakeKernel::file();
     machine.job(10, 11, AMDGPU[0], job(0));
     machine.job(20, 70, AMDGPU[1], job(0));
     let mut signal = encode(&plain_formats()[8], &[("context", Int(40))]);

@@ -46,13 +46,13 @@ fn kernels() -> Vec<(String, Vec<String>)> {
     kernels
 }
 
-fn machine((release, formats): &(String, Vec<String>)) -> Machine {
+fn machine((release, formats): &(String, Vec<String>)) -> FakeKernel {
     let setup = TraceSetup {
         thread_states: true,
         monotonic: true,
         ..TraceSetup::default()
     };
-    Machine::new(formats.clone(), release, &setup)
+    FakeKernel::new(formats.clone(), release, &setup)
 }
 
 #[test]
@@ -239,7 +239,7 @@ fn a_renamed_field_is_named_and_a_short_record_is_counted() {
     );
 
     let record = encode(&formats[6], &[("timeline", Text("gfx"))]);
-    let mut machine = Machine::file();
+    let mut machine = FakeKernel::file();
     for length in 0..record.len() {
         machine.raw(5, 0, 11, &record[..length]);
     }

@@ -8,11 +8,11 @@ use orbit_tracepoints::{
 };
 
 #[derive(Clone, Copy)]
-pub(crate) enum Value<'a> {
+pub(crate) enum FakeField<'a> {
     Int(u64),
     Text(&'a str),
 }
-pub(crate) use Value::{Int, Text};
+pub(crate) use FakeField::{Int, Text};
 
 pub(crate) const HARD_IRQ: u64 = 0x08;
 
@@ -56,7 +56,7 @@ pub(crate) fn plain_formats() -> Vec<String> {
 
 /// Reads the format with none of the crate's code. Values for fields that it lacks are dropped, and
 /// fields without a value are filled with ones.
-pub(crate) fn encode(format: &str, values: &[(&str, Value<'_>)]) -> Vec<u8> {
+pub(crate) fn encode(format: &str, values: &[(&str, FakeField<'_>)]) -> Vec<u8> {
     let number = |text: &str, key: &str| -> usize {
         let digits = text.split_once(key).unwrap().1.trim_start();
         digits.split([';', '\n']).next().unwrap().parse().unwrap()
@@ -101,7 +101,7 @@ pub(crate) fn encode(format: &str, values: &[(&str, Value<'_>)]) -> Vec<u8> {
     record
 }
 
-pub(crate) struct Machine {
+pub(crate) struct FakeKernel {
     formats: HashMap<String, String>,
     pub kernel: TraceInterpreter,
     pub out: Writer,
@@ -109,7 +109,7 @@ pub(crate) struct Machine {
     pub ids: fn(u32) -> Option<TaskIds>,
 }
 
-impl Machine {
+impl FakeKernel {
     pub(crate) fn new(formats: Vec<String>, release: &str, setup: &TraceSetup<'_>) -> Self {
         let mut decoder = TracepointDecoder::new(release);
         let mut add = |text: String| {
@@ -172,7 +172,7 @@ impl Machine {
         &mut self,
         (time, cpu, task): (u64, u32, u32),
         event: &str,
-        values: &[(&str, Value<'_>)],
+        values: &[(&str, FakeField<'_>)],
     ) {
         let values = [values, &[("common_pid", Int(task.into()))]].concat();
         self.raw(time, cpu, task, &encode(&self.formats[event], &values));

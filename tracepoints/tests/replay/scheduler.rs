@@ -19,7 +19,7 @@ fn causes(capture: &Capture, tid: u32) -> Vec<(Wakeup, Option<u32>, Option<u32>)
 
 #[test]
 fn a_threads_life_has_its_states_and_wakers() {
-    let mut machine = Machine::live();
+    let mut machine = FakeKernel::live();
     machine.wake((5, 1, 12), "sched_wakeup_new", 11, 0);
     machine.switch(10, 0, 0, 0, 11);
     machine.switch(20, 0, 11, PREEMPTED, 21);
@@ -83,7 +83,7 @@ fn a_threads_life_has_its_states_and_wakers() {
 
 #[test]
 fn a_wakeup_that_races_the_sleep_is_kept_and_a_stale_one_is_not() {
-    let mut machine = Machine::file();
+    let mut machine = FakeKernel::file();
     machine.switch(10, 0, 0, 0, 11);
     machine.wake((19, 1, 12), WAKING, 11, 0);
     machine.switch(20, 0, 11, SLEEP, 0);
@@ -110,7 +110,7 @@ fn a_wakeup_that_races_the_sleep_is_kept_and_a_stale_one_is_not() {
 
 #[test]
 fn a_wait_that_is_under_way_at_the_end_is_written() {
-    let mut machine = Machine::live();
+    let mut machine = FakeKernel::live();
     machine.switch(10, 0, 0, 0, 11);
     machine.wake((15, 1, 12), WAKING, 11, 0);
     machine.switch(20, 0, 11, SLEEP, 0);
@@ -122,7 +122,7 @@ fn a_wait_that_is_under_way_at_the_end_is_written() {
 
 #[test]
 fn nothing_is_said_of_a_gap() {
-    let mut machine = Machine::live();
+    let mut machine = FakeKernel::live();
     machine.switch(10, 0, 11, SLEEP, 12);
     machine.switch(10, 1, 0, 0, 13);
     machine.emit((15, 0, 12), "hrtimer_expire_entry", &[]);
@@ -150,7 +150,7 @@ fn nothing_is_said_of_a_gap() {
 
 #[test]
 fn a_missing_switch_is_counted_and_a_repeated_one_is_ignored() {
-    let mut machine = Machine::file();
+    let mut machine = FakeKernel::file();
     machine.switch(10, 0, 0, 0, 11);
     machine.switch(30, 0, 12, SLEEP, 13);
     machine.switch(30, 0, 12, SLEEP, 13);
@@ -166,7 +166,7 @@ fn a_missing_switch_is_counted_and_a_repeated_one_is_ignored() {
 
 #[test]
 fn a_thread_that_follows_an_unreported_one_keeps_its_states() {
-    let mut machine = Machine::live();
+    let mut machine = FakeKernel::live();
     machine.switch(10, 0, 11, PREEMPTED, 91);
     machine
         .kernel
@@ -184,7 +184,7 @@ fn a_thread_that_follows_an_unreported_one_keeps_its_states() {
 
 #[test]
 fn a_reused_thread_id_starts_afresh() {
-    let mut machine = Machine::live();
+    let mut machine = FakeKernel::live();
     machine.switch(10, 0, 11, SLEEP, 0);
     // The exit of the game's thread 11 is missed, and another process gets that id.
     machine.ids = |tid| Some(TaskIds { pid: 90, tid });
@@ -196,7 +196,7 @@ fn a_reused_thread_id_starts_afresh() {
 
 #[test]
 fn children_are_followed_and_strangers_with_their_pids_are_not() {
-    let mut machine = Machine::live();
+    let mut machine = FakeKernel::live();
     for (parent, pid) in [(10, 20), (20, 30), (90, 30)] {
         machine.kernel.scheduler.forked(parent, pid);
     }
@@ -218,7 +218,7 @@ fn in_a_container_threads_have_their_own_namespaces_ids() {
         in_container: true,
         monotonic: true,
     };
-    let mut machine = Machine::new(plain_formats(), "", &setup);
+    let mut machine = FakeKernel::new(plain_formats(), "", &setup);
     machine.ids = |task| {
         (task > 5000).then(|| TaskIds {
             pid: 1,
@@ -247,7 +247,7 @@ fn a_thread_that_lives_for_one_slice_is_identified_by_its_exit() {
             in_container,
             monotonic: true,
         };
-        let mut machine = Machine::new(plain_formats(), "", &setup);
+        let mut machine = FakeKernel::new(plain_formats(), "", &setup);
         machine.ids = |_| None;
         machine.wake((5, 1, 12), "sched_wakeup_new", task, 0);
         machine.switch(10, 0, 0, 0, task);
@@ -270,7 +270,7 @@ fn whatever_is_lost_no_state_is_invented() {
     const STEPS: u64 = 400;
     for seed in 0..40 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut machine = Machine::live();
+        let mut machine = FakeKernel::live();
         let mut now: [State; 17] = [Sleeping; 17];
         let (mut on_core, mut blind_until, mut truth) = ([0u32; 3], [0; 3], vec![now]);
         for time in 1..STEPS {
