@@ -22,7 +22,7 @@ pub enum FunctionKind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Function {
+pub struct FunctionSymbol {
     /// Demangled.
     pub name: String,
     pub linkage_name: String,
@@ -175,10 +175,10 @@ impl Functions {
 
     /// # Panics
     /// If `index` is not below [`Self::len`].
-    pub fn get(&self, index: usize) -> Function {
+    pub fn get(&self, index: usize) -> FunctionSymbol {
         let entry = &self.entries[index];
         let linkage_name = entry.name(&self.names);
-        Function {
+        FunctionSymbol {
             name: demangle(linkage_name).into_owned(),
             linkage_name: linkage_name.to_owned(),
             address: entry.address,
@@ -215,7 +215,7 @@ impl Functions {
 
     /// The functions that `name` means: those that match exactly or, failing that, without their parameters, without
     /// their namespace, or as a specialised copy. Several results mean that it is ambiguous.
-    pub fn find(&self, name: &str) -> Vec<Function> {
+    pub fn find(&self, name: &str) -> Vec<FunctionSymbol> {
         let name = name.trim();
         // Most identifiers appear in the mangled name as they are, which saves demangling the others.
         let identifier = names::last_identifier(name);

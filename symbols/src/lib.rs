@@ -38,7 +38,7 @@ pub use access::Access;
 pub use build_id::BuildId;
 pub use error::SymbolError;
 pub use export::ExportedFile;
-pub use functions::{Function, FunctionKind, Functions};
+pub use functions::{FunctionKind, FunctionSymbol, Functions};
 pub use image::Image;
 pub use map_entry::MapEntry;
 pub use names::{best_matches, demangle, nearest, without_parameters};

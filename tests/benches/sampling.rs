@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use orbit_capture::{ALL_TIME, EventKind, Sample, TrackKind};
-use orbit_tests::{Capture, Driver, Run, Sandbox, has_program, percentile};
+use orbit_tests::{Driver, Run, Sandbox, TestCapture, has_program, percentile};
 
 const ROUNDS: usize = 3;
 const OPENARENA: &str = "/usr/games/openarena";
@@ -86,7 +86,7 @@ fn cost_of(command: &mut Command) -> CommandTimes {
 }
 
 /// The size of a capture without the events that are not samples. All definitions count.
-fn sampling_bytes(capture: &Capture) -> f64 {
+fn sampling_bytes(capture: &TestCapture) -> f64 {
     let file = fs::read(capture.path()).unwrap();
     let chunks = orbit_capture::chunks(&file);
     let kept = chunks.filter(|it| it.event_kind().is_none_or(|kind| kind == EventKind::Sample));
@@ -231,7 +231,7 @@ fn largest(counts: &SamplesByName) -> impl Iterator<Item = String> {
 }
 
 /// Samples by module, and by function with all that is inlined into it.
-fn our_functions(capture: &Capture) -> [SamplesByName; 2] {
+fn our_functions(capture: &TestCapture) -> [SamplesByName; 2] {
     let capture = orbit_capture::read(&fs::read(capture.path()).unwrap()).unwrap();
     let [mut modules, mut functions] = [SamplesByName::new(), SamplesByName::new()];
     for track in capture.tracks_of(TrackKind::Samples) {
@@ -248,7 +248,7 @@ fn our_functions(capture: &Capture) -> [SamplesByName; 2] {
     [modules, functions]
 }
 
-fn perfs_functions(sandbox: &Sandbox, capture: &Capture) -> [SamplesByName; 2] {
+fn perfs_functions(sandbox: &Sandbox, capture: &TestCapture) -> [SamplesByName; 2] {
     // perf also sampled Orbit's own threads.
     let tids = BTreeSet::from_iter(capture.table("samples").ints("tid"));
     let mut perf = sandbox.command("perf");

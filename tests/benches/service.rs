@@ -12,7 +12,7 @@ use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use orbit_tests::{
-    Driver, Run, Sandbox, Service, Table, has_program, monotonic_ns, percentile, summary_row,
+    Driver, Run, Sandbox, Table, TestService, has_program, monotonic_ns, percentile, summary_row,
 };
 use x11rb::protocol::xproto::{ConnectionExt, ImageFormat};
 
@@ -90,7 +90,7 @@ fn delays(options: &[String], sandbox: &Sandbox) -> Vec<f64> {
 }
 
 /// A port that leads to the service, and the count of the bytes that pass either way.
-fn meter(service: &Service) -> (u16, Arc<AtomicU64>) {
+fn meter(service: &TestService) -> (u16, Arc<AtomicU64>) {
     let (listener, bytes) = (
         TcpListener::bind("127.0.0.1:0").unwrap(),
         Arc::new(AtomicU64::new(0)),
@@ -124,7 +124,7 @@ fn meter(service: &Service) -> (u16, Arc<AtomicU64>) {
 }
 
 /// What the viewer's link carries in a second of `game`, with root's sources on.
-fn bandwidth(game: &mut std::process::Command, sandbox: &Sandbox, service: &Service) -> f64 {
+fn bandwidth(game: &mut std::process::Command, sandbox: &Sandbox, service: &TestService) -> f64 {
     const SECONDS: u64 = 15;
     let _game = game.env("ENABLE_ORBIT_VULKAN_LAYER", "1").start();
     sleep(Duration::from_secs(8));
@@ -146,7 +146,7 @@ fn bandwidth(game: &mut std::process::Command, sandbox: &Sandbox, service: &Serv
 fn main() {
     let sandbox = Sandbox::new().unprivileged().graphical(Driver::Debian);
     sandbox.orbit().arg("install").succeeds();
-    let service = Service::start_as_root(&sandbox);
+    let service = TestService::start_as_root(&sandbox);
 
     println!(
         "| from a present to its bar on the screen | median | worst of {FRAMES} |\n|---|---|---|"

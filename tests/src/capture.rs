@@ -29,7 +29,7 @@ impl Sandbox {
 
     /// Records `game` to its end, and asserts that it exits with status 0.
     #[track_caller]
-    pub fn record(&self, options: &[&str], game: &Command) -> Capture<'_> {
+    pub fn record(&self, options: &[&str], game: &Command) -> TestCapture<'_> {
         static RECORDINGS: AtomicU32 = AtomicU32::new(0);
         let number = RECORDINGS.fetch_add(1, Ordering::Relaxed);
         let mut capture = self.capture(format!("recording-{number}.orbitcap"));
@@ -38,8 +38,8 @@ impl Sandbox {
     }
 
     /// An existing file, by an absolute path or one inside the sandbox.
-    pub fn capture(&self, path: impl AsRef<Path>) -> Capture<'_> {
-        Capture {
+    pub fn capture(&self, path: impl AsRef<Path>) -> TestCapture<'_> {
+        TestCapture {
             sandbox: self,
             path: self.path(path),
             outcome: None,
@@ -48,13 +48,13 @@ impl Sandbox {
 }
 
 /// A file that `orbit` can open.
-pub struct Capture<'a> {
+pub struct TestCapture<'a> {
     sandbox: &'a Sandbox,
     path: PathBuf,
     outcome: Option<Outcome>,
 }
 
-impl Capture<'_> {
+impl TestCapture<'_> {
     /// Where the file is.
     pub fn path(&self) -> &Path {
         &self.path

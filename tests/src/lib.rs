@@ -1,7 +1,7 @@
 //! The harness of the end-to-end tests and benchmarks, which use the `orbit` binary as a user does.
 //!
 //! A test makes a [`Sandbox`], builds a [`Program`] or picks a sample, records it, and reads the
-//! [`Capture`]'s tables and report. Every failure is a panic that shows what the programs printed.
+//! [`TestCapture`]'s tables and report. Every failure is a panic that shows what the programs printed.
 
 mod artifacts;
 mod capture;
@@ -19,7 +19,7 @@ mod sshd;
 mod stalls;
 mod table;
 
-pub use capture::{Capture, LAYER_ONLY};
+pub use capture::{LAYER_ONLY, TestCapture};
 pub use display::Driver;
 pub use layers::{FAULT_LAYER, VALIDATION_LAYER, validation_messages};
 pub use machine::{fault_rounds, has_program, is_root, report_skip, repository, test_data};
@@ -28,7 +28,7 @@ pub use measure::{monotonic_ns, percentile, summary_row, thread_cpu_ns};
 pub use process::{Outcome, Run, Running, wait_until};
 pub use program::Program;
 pub use sandbox::Sandbox;
-pub use service::Service;
+pub use service::TestService;
 pub use sshd::Host;
 pub use stalls::{
     Grade, HELD_OUT_PROGRAMS, StallGame, StallPlan, StallProgram, StallRecording, StallScore,

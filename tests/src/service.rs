@@ -5,13 +5,13 @@ use std::process::Command;
 
 use crate::{Run, Running, Sandbox};
 
-pub struct Service {
+pub struct TestService {
     pub process: Running,
     pub port: u16,
     pub token_file: PathBuf,
 }
 
-impl Service {
+impl TestService {
     /// The sandbox's user serves itself.
     pub fn start(sandbox: &Sandbox) -> Self {
         Self::run(sandbox.orbit().arg("serve"), sandbox)

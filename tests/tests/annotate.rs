@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use orbit_tests::{Capture, Program, Run, Sandbox, has_program, repository, require};
+use orbit_tests::{Program, Run, Sandbox, TestCapture, has_program, repository, require};
 use serde_json::Value;
 
 /// A sandbox with a copy of the sources in `src`.
@@ -27,7 +27,7 @@ fn build(sandbox: &Sandbox, compiler: &str, flags: &[&str]) -> PathBuf {
         .build(sandbox)
 }
 
-fn annotate(capture: &Capture<'_>, arguments: &[&str]) -> Value {
+fn annotate(capture: &TestCapture<'_>, arguments: &[&str]) -> Value {
     serde_json::from_str(
         &capture
             .orbit("annotate")

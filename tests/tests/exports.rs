@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use orbit_tests::{Capture, Driver, Run, Sandbox, has_program, repository, require};
+use orbit_tests::{Driver, Run, Sandbox, TestCapture, has_program, repository, require};
 use serde_json::{Value, json};
 
 const TABLES: [&str; 10] = [
@@ -19,13 +19,13 @@ const TABLES: [&str; 10] = [
     "capture",
 ];
 
-fn record(sandbox: &Sandbox) -> Capture<'_> {
+fn record(sandbox: &Sandbox) -> TestCapture<'_> {
     let mut game = sandbox.sample();
     game.args(["--size", "64x36", "--frames", "90", "--hitch-every", "20"]);
     sandbox.record(&["--memory"], &game)
 }
 
-fn export(capture: &Capture<'_>, format: &str, more: &[&str], file: &str) {
+fn export(capture: &TestCapture<'_>, format: &str, more: &[&str], file: &str) {
     capture
         .orbit("export")
         .args(["--format", format, "-o", file])

@@ -5,7 +5,7 @@ use std::fs;
 
 use orbit_capture::{ALL_TIME, Sample, TrackKind};
 use orbit_tests::{
-    Capture, Program, Row, Run, Sandbox, Table, is_root, monotonic_ns, require, wait_until,
+    Program, Row, Run, Sandbox, Table, TestCapture, is_root, monotonic_ns, require, wait_until,
 };
 
 const WAITS: [&str; 4] = ["sleeping", "uninterruptible", "stopped", "blocked"];
@@ -13,7 +13,7 @@ const NO_STACKS: [&str; 2] = ["--frequency", "0"];
 
 /// A recording of `waits.c`, and what the program said of itself.
 struct Waits<'a> {
-    capture: Capture<'a>,
+    capture: TestCapture<'a>,
     episodes: Table,
     states: Table,
     /// Time that the hypervisor took, which counts as running and which `/proc` leaves out.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use orbit_tests::{
-    Capture, Driver, LAYER_ONLY, Program, Run, Sandbox, Table, has_program, require, wait_until,
+    Driver, LAYER_ONLY, Program, Run, Sandbox, Table, TestCapture, has_program, require, wait_until,
 };
 use serde_json::Value;
 
@@ -135,7 +135,7 @@ fn sample(sandbox: &Sandbox, presents: u32) -> Command {
 
 /// Starts the sample with nothing but the variable, and attaches until `is_enough` likes a capture.
 /// Returns that, and the game's memory map.
-fn attach(sandbox: &Sandbox, is_enough: fn(&Capture) -> bool) -> (Capture<'_>, String) {
+fn attach(sandbox: &Sandbox, is_enough: fn(&TestCapture) -> bool) -> (TestCapture<'_>, String) {
     let mut game = sample(sandbox, 1_000_000);
     let game = game.env("ENABLE_ORBIT_VULKAN_LAYER", "1").start();
     let pid = game.pid().to_string();

@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use orbit_tests::{Capture, Program, Run, Sandbox, has_program, repository, require};
+use orbit_tests::{Program, Run, Sandbox, TestCapture, has_program, repository, require};
 use serde_json::Value;
 
 /// Each sample's status, and its stack from the root.
-fn stacks(capture: &Capture<'_>) -> Vec<(String, String)> {
+fn stacks(capture: &TestCapture<'_>) -> Vec<(String, String)> {
     let table = capture.table("samples");
     table
         .iter()

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::process::Command;
 
 use orbit_tests::{
-    Capture, Driver, LAYER_ONLY, Outcome, Run, Sandbox, has_program, require, validation_messages,
-    wait_until,
+    Driver, LAYER_ONLY, Outcome, Run, Sandbox, TestCapture, has_program, require,
+    validation_messages, wait_until,
 };
 
 const MPV_FRAMES: usize = 30;
@@ -16,7 +16,7 @@ fn sandbox(driver: Driver) -> Sandbox {
 
 /// Asserts that nothing was lost and that every frame has a GPU time. Returns the number of frames.
 #[track_caller]
-fn assert_whole(capture: &Capture) -> usize {
+fn assert_whole(capture: &TestCapture) -> usize {
     let report = capture.report();
     assert_eq!(report["complete"], true);
     assert_eq!(report["lost_events"], 0, "{}", report["losses"]);
@@ -42,7 +42,7 @@ fn mpv(sandbox: &Sandbox) -> Command {
 }
 
 #[track_caller]
-fn assert_mpv_labels(capture: &Capture) {
+fn assert_mpv_labels(capture: &TestCapture) {
     assert!(assert_whole(capture) >= MPV_FRAMES - 1);
     let (markers, mut counts) = (capture.table("gpu").with("kind", "marker"), BTreeMap::new());
     for marker in &markers {
@@ -137,7 +137,7 @@ fn mpv_shows_five_labels_a_frame_on_the_new_lavapipe() {
 
 /// Records with MangoHud on. The loader's own log shows that it is in the chain.
 #[track_caller]
-fn record_with_mangohud(sandbox: &Sandbox, mut command: Command) -> Capture<'_> {
+fn record_with_mangohud(sandbox: &Sandbox, mut command: Command) -> TestCapture<'_> {
     command.env("MANGOHUD", "1").env("VK_LOADER_DEBUG", "layer");
     let capture = sandbox.record(&LAYER_ONLY, &command);
     let is_inserted =

@@ -5,7 +5,7 @@ mod snapshot;
 use orbit_capture::{Capture, LocationId, Module, ModuleId, Writer};
 use orbit_collector::sampling::{write_resolved, write_status};
 use orbit_symbols::{Attempt, BuildId, Quality, Recorded, Resolved, Symbols};
-pub use orbit_symbols::{Function, FunctionKind, Functions, Search};
+pub use orbit_symbols::{FunctionKind, FunctionSymbol, Functions, Search};
 use serde::Serialize;
 pub use snapshot::{Unwound, UnwoundFrame, unwind_snapshot};
 

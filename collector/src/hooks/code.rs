@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use orbit_symbols::frames::{Cfa, Recovery, Scratch};
-use orbit_symbols::{Function, FunctionKind};
+use orbit_symbols::{FunctionKind, FunctionSymbol};
 
 use super::module::HookableModule;
 
@@ -61,7 +61,7 @@ pub(super) fn is_frameless_at(module: &HookableModule, address: u64) -> Option<b
 /// Refuses what neither method can time.
 pub(super) fn check_callable(
     module: &HookableModule,
-    function: &Function,
+    function: &FunctionSymbol,
 ) -> Result<(), RefusalReason> {
     let refusal = if module.linkage.is_go {
         "it is part of a Go program, whose stacks move"
@@ -101,7 +101,7 @@ pub(super) const SWITCH_CONTEXT: [&str; 12] = [
     "co_switch",
 ];
 
-pub(super) fn is_one_of(function: &Function, names: &[&str]) -> bool {
+pub(super) fn is_one_of(function: &FunctionSymbol, names: &[&str]) -> bool {
     names.contains(&function.linkage_name.trim_start_matches('_'))
 }
 

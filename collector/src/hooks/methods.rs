@@ -9,7 +9,7 @@
 use std::collections::BTreeSet;
 
 use orbit_capture::Level;
-use orbit_symbols::{Access, Function};
+use orbit_symbols::{Access, FunctionSymbol};
 use rustc_hash::FxHashMap;
 
 use super::code::{ALREADY_PATCHED, JUMP_BYTES};
@@ -225,7 +225,7 @@ impl<'a> MethodChooser<'a> {
 
 /// Whether an overlay, a mod loader or a recorder that was killed has written a jump over the start
 /// of a function. The kernel would run the file's first instruction, and go on within that jump.
-fn is_patched(access: &Access, loaded: &ModuleInProcess, function: &Function) -> bool {
+fn is_patched(access: &Access, loaded: &ModuleInProcess, function: &FunctionSymbol) -> bool {
     const BREAKPOINT: u8 = 0xcc;
     let (start, mut now) = (function.address, [0; JUMP_BYTES]);
     let len = access.read_memory(start.wrapping_add(loaded.bias), &mut now);

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use object::read::elf::{Dyn, ElfFile64};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, ReadCache, SectionKind, elf};
-use orbit_symbols::{Access, Arch, Function, Functions, Image, MapEntry, Search, Symbols};
+use orbit_symbols::{Access, Arch, FunctionSymbol, Functions, Image, MapEntry, Search, Symbols};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Hook;
@@ -45,7 +45,7 @@ pub(super) enum NameFit {
 }
 
 /// How well a name fits, and the functions that it fits so.
-type NameMatches = (NameFit, Vec<Function>);
+type NameMatches = (NameFit, Vec<FunctionSymbol>);
 
 /// What a module says about itself to the dynamic loader.
 #[derive(Default)]
@@ -126,7 +126,7 @@ impl HookableModule {
         })
     }
 
-    pub(super) fn function_at(&self, address: u64) -> Option<Function> {
+    pub(super) fn function_at(&self, address: u64) -> Option<FunctionSymbol> {
         Some(self.functions().get(self.functions().containing(address)?))
     }
 
@@ -168,7 +168,7 @@ impl HookableModule {
     }
 }
 
-pub(super) fn extent_of(function: &Function) -> Range<u64> {
+pub(super) fn extent_of(function: &FunctionSymbol) -> Range<u64> {
     function.address..function.address.saturating_add(function.size)
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use orbit_symbols::{Function, FunctionKind, fits_pattern, without_parameters};
+use orbit_symbols::{FunctionKind, FunctionSymbol, fits_pattern, without_parameters};
 
 use super::Hook;
 use super::code::RefusalReason;
@@ -15,7 +15,7 @@ const LISTED: usize = 12;
 #[derive(Clone)]
 pub(super) struct FunctionMatch {
     pub loaded: ModuleInProcess,
-    pub function: Function,
+    pub function: FunctionSymbol,
 }
 
 pub(super) enum NameResolution {
@@ -80,7 +80,7 @@ pub(super) fn is_pattern(hook: &Hook) -> bool {
     !hook.exact && hook.spelling().is_pattern()
 }
 
-fn look_in(hook: &Hook, module: &HookableModule) -> Option<(NameFit, Vec<Function>)> {
+fn look_in(hook: &Hook, module: &HookableModule) -> Option<(NameFit, Vec<FunctionSymbol>)> {
     let name = hook.function.as_str();
     if name.is_empty() {
         return None;
@@ -101,7 +101,7 @@ fn look_in(hook: &Hook, module: &HookableModule) -> Option<(NameFit, Vec<Functio
         return None;
     }
     let functions = module.functions();
-    let is_visible = |function: &Function| {
+    let is_visible = |function: &FunctionSymbol| {
         function.kind != FunctionKind::Stub
             && (!only_exports || exports.contains(&function.linkage_name))
     };
@@ -113,7 +113,7 @@ fn look_in(hook: &Hook, module: &HookableModule) -> Option<(NameFit, Vec<Functio
         found.filter(|function| is_visible(function) && function.kind == FunctionKind::Plain)
     };
 
-    let (fit, mut found): (NameFit, Vec<Function>) = if is_pattern(hook) {
+    let (fit, mut found): (NameFit, Vec<FunctionSymbol>) = if is_pattern(hook) {
         let found = containing(&name.replace('*', " "));
         (
             NameFit::Exact,
@@ -122,12 +122,12 @@ fn look_in(hook: &Hook, module: &HookableModule) -> Option<(NameFit, Vec<Functio
                 .collect(),
         )
     } else {
-        let found: Vec<Function> = functions
+        let found: Vec<FunctionSymbol> = functions
             .find(name)
             .into_iter()
             .filter(is_visible)
             .collect();
-        let is_exact = |function: &Function| {
+        let is_exact = |function: &FunctionSymbol| {
             [
                 &function.linkage_name,
                 &function.name,
@@ -163,13 +163,13 @@ fn look_in(hook: &Hook, module: &HookableModule) -> Option<(NameFit, Vec<Functio
 }
 
 /// Reads `game+0x1a40`, as reports call a function that has no symbol.
-fn by_address(name: &str, module: &HookableModule) -> Option<Function> {
+fn by_address(name: &str, module: &HookableModule) -> Option<FunctionSymbol> {
     let address =
         u64::from_str_radix(name.strip_prefix(module.name())?.strip_prefix("+0x")?, 16).ok()?;
     let extent = module
         .extent(address)
         .filter(|extent| extent.start == address)?;
-    Some(module.function_at(address).unwrap_or(Function {
+    Some(module.function_at(address).unwrap_or(FunctionSymbol {
         name: name.to_owned(),
         linkage_name: name.to_owned(),
         address,

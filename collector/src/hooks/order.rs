@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use orbit_symbols::Function;
+use orbit_symbols::FunctionSymbol;
 use rustc_hash::FxHashSet;
 
 use super::code::RefusalReason;
@@ -15,7 +15,7 @@ use crate::hook_state::HookedFunction;
 #[derive(Clone)]
 pub(super) struct HookOrder {
     pub loaded: ModuleInProcess,
-    pub functions: Vec<(Function, Arc<HookedFunction>)>,
+    pub functions: Vec<(FunctionSymbol, Arc<HookedFunction>)>,
 }
 
 impl HookOrder {

@@ -131,7 +131,7 @@ impl Drop for RunningProgram {
 }
 
 /// The one function of this name.
-pub(crate) fn only(symbols: &Symbols, name: &str) -> orbit_symbols::Function {
+pub(crate) fn only(symbols: &Symbols, name: &str) -> orbit_symbols::FunctionSymbol {
     let found = symbols.functions().find(name);
     assert_eq!(found.len(), 1, "{name}: {found:?}, {:?}", symbols.report());
     found[0].clone()

@@ -2,13 +2,13 @@
 
 use std::fs;
 
-use orbit_tests::{Capture, Driver, Program, Run, Sandbox, require};
+use orbit_tests::{Driver, Program, Run, Sandbox, TestCapture, require};
 
 use crate::wine::{self, CLANG, MINGW, Wine, assert_frames_and_markers};
 use crate::{assert_whole, holding, shell};
 
 #[track_caller]
-fn assert_warns(capture: &Capture<'_>, parts: &[&str]) {
+fn assert_warns(capture: &TestCapture<'_>, parts: &[&str]) {
     let report = capture.report();
     let mut notices = report["notices"].as_array().unwrap().iter();
     let says_all = |text: &str| parts.iter().all(|part| text.contains(part));
@@ -27,7 +27,7 @@ fn a_pdb_of_another_build_and_a_corrupt_pe_file() {
     );
     let sandbox = Sandbox::new().unprivileged().graphical(Driver::Debian);
     let wine = Wine::start(&sandbox);
-    let assert_rest_is_unharmed = |capture: &Capture<'_>, name: &str| {
+    let assert_rest_is_unharmed = |capture: &TestCapture<'_>, name: &str| {
         assert_frames_and_markers(capture, name, 30);
         let samples = capture.table("samples");
         assert!(holding(&samples, "step_physics").is_empty());

@@ -5,7 +5,7 @@ use std::fs;
 use std::process::Command;
 
 use orbit_tests::{
-    Capture, Driver, LAYER_ONLY, Run, Sandbox, Table, has_program, require, wait_until,
+    Driver, LAYER_ONLY, Run, Sandbox, Table, TestCapture, has_program, require, wait_until,
 };
 
 use crate::{attach, holding, named};
@@ -56,7 +56,7 @@ const SLOW: [&str; 2] = [
     "orbit_sample::hitch::decompress_sector",
 ];
 
-fn look(sandbox: &Sandbox, capture: &Capture<'_>) -> Look {
+fn look(sandbox: &Sandbox, capture: &TestCapture<'_>) -> Look {
     let log = Table::parse(&fs::read_to_string(sandbox.path("run/log.csv")).unwrap());
     let (frames, presents) = (capture.table("frames"), log.with("event", "present"));
     let first = presents
@@ -142,7 +142,7 @@ fn a_hidden_layer_is_told_from_a_hidden_recorder_and_the_flatpak_recipe_works() 
         sandbox.record(&LAYER_ONLY, contained(&sandbox, options).arg("--frames=60"))
     };
     let (never_loaded, cut_off) = ("layer never loaded", "could not connect");
-    let says = |capture: &Capture<'_>| {
+    let says = |capture: &TestCapture<'_>| {
         [never_loaded, cut_off].map(|it| capture.outcome().stderr.contains(it))
     };
 

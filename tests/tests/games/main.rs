@@ -7,7 +7,7 @@ mod wine;
 
 use std::process::Command;
 
-use orbit_tests::{Capture, Row, Run, Running, Sandbox, Table, wait_until};
+use orbit_tests::{Row, Run, Running, Sandbox, Table, TestCapture, wait_until};
 use serde_json::Value;
 
 /// A PDB file gives parameter lists even to C functions.
@@ -41,7 +41,7 @@ fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
 }
 
 /// Starts `orbit record` with `arguments`, and waits until it records.
-fn attach<'a>(sandbox: &'a Sandbox, arguments: &[&str]) -> (Capture<'a>, Running) {
+fn attach<'a>(sandbox: &'a Sandbox, arguments: &[&str]) -> (TestCapture<'a>, Running) {
     let capture = sandbox.capture("attached.orbitcap");
     let mut orbit: Command = sandbox.orbit();
     orbit.args(["record", "-o"]).arg(capture.path());

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use orbit_tests::{Capture, Driver, Run, Sandbox, Table, has_program, repository, require};
+use orbit_tests::{Driver, Run, Sandbox, Table, TestCapture, has_program, repository, require};
 
 use crate::{assert_whole, attach, holding, named, shell, stack_of};
 
@@ -50,7 +50,7 @@ impl<'a> Wine<'a> {
         command
     }
 
-    pub(crate) fn record(&self, name: &str, presents: usize) -> Capture<'a> {
+    pub(crate) fn record(&self, name: &str, presents: usize) -> TestCapture<'a> {
         let mut game = self.command("wine");
         self.0.record(&[], game.arg(name).arg(presents.to_string()))
     }
@@ -63,7 +63,7 @@ impl Drop for Wine<'_> {
 }
 
 #[track_caller]
-pub(crate) fn assert_frames_and_markers(capture: &Capture<'_>, name: &str, presents: usize) {
+pub(crate) fn assert_frames_and_markers(capture: &TestCapture<'_>, name: &str, presents: usize) {
     assert_eq!(
         capture.table("frames").texts("track"),
         vec![name; presents - 1]
@@ -77,7 +77,7 @@ pub(crate) fn assert_frames_and_markers(capture: &Capture<'_>, name: &str, prese
     }
 }
 
-fn assert_names(capture: &Capture<'_>, name: &str, samples: &Table) {
+fn assert_names(capture: &TestCapture<'_>, name: &str, samples: &Table) {
     let report = capture.report();
     let pid = &report["frame_tracks"][0]["pid"];
     let processes = report["processes"].as_array().unwrap();
@@ -93,7 +93,7 @@ fn assert_names(capture: &Capture<'_>, name: &str, samples: &Table) {
 }
 
 /// The samples from the first present to the last.
-fn while_playing(capture: &Capture<'_>) -> Table {
+fn while_playing(capture: &TestCapture<'_>) -> Table {
     let frames = capture.table("frames");
     let played = frames[0].int("start_ns")..frames.last().unwrap().end_ns();
     (capture.table("samples")).filter(|row| played.contains(&row.int("time_ns")))
@@ -113,7 +113,7 @@ fn share_at_root(samples: &Table, status: &str) -> f64 {
     whole.filter(|row| is_root(row.text("stack"))).len() as f64 / samples.len() as f64
 }
 
-fn assert_stacks(capture: &Capture<'_>) {
+fn assert_stacks(capture: &TestCapture<'_>) {
     let samples = while_playing(capture);
     let [complete, guessed] = ["complete", GUESSED].map(|it| share_at_root(&samples, it));
     println!("while playing: {complete:.3} complete, {guessed:.3} guessed");
@@ -159,7 +159,7 @@ fn assert_stacks(capture: &Capture<'_>) {
     }
 }
 
-fn assert_hitches_are_traced(capture: &Capture<'_>) {
+fn assert_hitches_are_traced(capture: &TestCapture<'_>) {
     let explained = capture.orbit("explain").arg("--json").succeeds().json();
     let hitches = explained["hitches"].as_array().unwrap();
     for (frame, function) in [(60, "plan_route"), (120, "wait_for_autosave")] {
@@ -202,7 +202,7 @@ fn check_launched(compiler: &str) {
     let wine = Wine::start(&sandbox);
     wine.build(compiler, "game.exe");
     // A starved recorder loses the hitches' samples, and counts them.
-    let was_starved = |capture: &Capture<'_>| {
+    let was_starved = |capture: &TestCapture<'_>| {
         let losses = capture.report()["losses"].as_array().unwrap().clone();
         let is_overflow = |cause: &str| cause.starts_with("the kernel's buffer");
         (losses.iter()).any(|it| is_overflow(it["cause"].as_str().unwrap()))

@@ -19,7 +19,7 @@ fn is_clean(sandbox: &Sandbox, capture: &str) -> bool {
 #[test]
 fn the_game_gets_its_credentials_and_the_capture_does_not() {
     let sandbox = Sandbox::new().unprivileged();
-    let service = Service::start(&sandbox);
+    let service = TestService::start(&sandbox);
     let game = ["sh", "-c", "echo \"$2\"; read -r _ || true", "game"];
     let mut running = sandbox
         .command("sh")

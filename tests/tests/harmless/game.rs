@@ -3,14 +3,14 @@ use orbit_tests::{is_root, require, wait_until};
 use super::*;
 
 /// No options, and those that lead through `service`.
-fn routes(service: &Service) -> [Vec<String>; 2] {
+fn routes(service: &TestService) -> [Vec<String>; 2] {
     [Vec::new(), service.options().into()]
 }
 
 #[test]
 fn after_a_duration_the_capture_is_saved_and_the_game_is_waited_for() {
     let sandbox = Sandbox::new().unprivileged();
-    let service = Service::start(&sandbox);
+    let service = TestService::start(&sandbox);
     let game = [
         "--",
         "sh",
@@ -45,7 +45,7 @@ fn after_a_duration_the_capture_is_saved_and_the_game_is_waited_for() {
 #[test]
 fn quit_ends_the_program_and_says_so_and_also_a_game_that_its_launcher_has_left_behind() {
     let sandbox = Sandbox::new().unprivileged();
-    let service = Service::start(&sandbox);
+    let service = TestService::start(&sandbox);
     let game = "trap 'touch saved; exit' TERM; touch ready; while :; do sleep 0.05; done";
     let launcher = "sh -c \"$0\" & until rm ready 2>/dev/null; do sleep 0.05; done";
     for route in routes(&service) {
@@ -91,7 +91,7 @@ fn with_habits(sandbox: &Sandbox, command: &Command) -> Command {
 }
 
 /// A service whose own umask, limits, signals and descriptors are nobody's wish for a game.
-fn strict_service(sandbox: &Sandbox, arguments: &[&str]) -> Service {
+fn strict_service(sandbox: &Sandbox, arguments: &[&str]) -> TestService {
     let script = "umask 077; ulimit -S -n 333; trap '' HUP QUIT; exec \"$@\" 8</dev/null";
     let mut shell = Command::new("sh");
     shell
@@ -99,7 +99,7 @@ fn strict_service(sandbox: &Sandbox, arguments: &[&str]) -> Service {
         .arg(sandbox.orbit().get_program())
         .arg("serve")
         .args(arguments);
-    Service::run(
+    TestService::run(
         shell.env("XDG_CACHE_HOME", sandbox.home().join(".cache")),
         sandbox,
     )

@@ -7,7 +7,7 @@ mod game;
 use std::fs;
 use std::process::Command;
 
-use orbit_tests::{LAYER_ONLY, Run, Sandbox, Service};
+use orbit_tests::{LAYER_ONLY, Run, Sandbox, TestService};
 
 /// `orbit record`, without the sources that these tests have no use for.
 fn record(sandbox: &Sandbox, arguments: &[&str]) -> Command {

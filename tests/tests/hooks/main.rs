@@ -9,7 +9,7 @@ mod presets;
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use orbit_tests::{Capture, Run, Sandbox, Table};
+use orbit_tests::{Run, Sandbox, Table, TestCapture};
 
 /// Makes a module of tests for each method from functions that take one.
 macro_rules! with_each_method {
@@ -51,12 +51,12 @@ fn options<'a>(method: &'a str, hooks: &[&'a str]) -> Vec<&'a str> {
     options
 }
 
-fn hooked_calls(capture: &Capture<'_>) -> Table {
+fn hooked_calls(capture: &TestCapture<'_>) -> Table {
     capture.table("calls").with("source", "hook")
 }
 
 /// For what no table shows.
-fn stored(capture: &Capture<'_>) -> orbit_capture::Capture {
+fn stored(capture: &TestCapture<'_>) -> orbit_capture::Capture {
     orbit_capture::read(&std::fs::read(capture.path()).unwrap()).unwrap()
 }
 
@@ -70,7 +70,7 @@ fn events<E: orbit_capture::Event>(
         .collect()
 }
 
-fn counts(capture: &Capture<'_>) -> CallCounts {
+fn counts(capture: &TestCapture<'_>) -> CallCounts {
     let mut counts = CallCounts::new();
     for row in hooked_calls(capture).iter() {
         *counts
@@ -95,14 +95,18 @@ fn truth(stdout: &str) -> CallCounts {
 
 /// Records the program, and checks that it prints what it does without hooks.
 #[track_caller]
-fn record_unchanged<'a>(sandbox: &'a Sandbox, options: &[&str], game: &mut Command) -> Capture<'a> {
+fn record_unchanged<'a>(
+    sandbox: &'a Sandbox,
+    options: &[&str],
+    game: &mut Command,
+) -> TestCapture<'a> {
     let capture = sandbox.record(options, game);
     assert_eq!(capture.outcome().stdout, game.succeeds().stdout);
     capture
 }
 
 #[track_caller]
-fn assert_exact(capture: &Capture<'_>) {
+fn assert_exact(capture: &TestCapture<'_>) {
     capture.assert_nothing_lost();
     let (outcome, mut seen) = (capture.outcome(), counts(capture));
     let mut expected = truth(&outcome.stdout);

@@ -11,7 +11,7 @@ with_each_method!(
     hooks_land_in_each_linkers_layout
 );
 
-fn totals(capture: &Capture<'_>) -> Vec<(String, usize)> {
+fn totals(capture: &TestCapture<'_>) -> Vec<(String, usize)> {
     counts(capture)
         .into_iter()
         .map(|((name, _), count)| (name, count))

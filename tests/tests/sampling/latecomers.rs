@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use orbit_tests::{Capture, Program, Run, Running, Sandbox, has_program, is_root, require};
+use orbit_tests::{Program, Run, Running, Sandbox, TestCapture, has_program, is_root, require};
 
 use crate::{ATTACHED, assert_whole, holding};
 
@@ -23,7 +23,7 @@ fn wait_until_attached(said: String, recorder: &mut Running) -> String {
 }
 
 /// Each sample and each nap is there, and there only once.
-fn assert_recorded_once(capture: &Capture, pid: &str) {
+fn assert_recorded_once(capture: &TestCapture, pid: &str) {
     let samples = capture.table("samples");
     assert_whole(&samples, "simulate", "main;simulate");
     let count = holding(&samples, "simulate").len() as u64;

@@ -13,14 +13,14 @@ mod waits;
 use std::path::PathBuf;
 use std::process::Command;
 
-use orbit_tests::{Capture, Outcome, Program, Run, Running, Sandbox, Table, wait_until};
+use orbit_tests::{Outcome, Program, Run, Running, Sandbox, Table, TestCapture, wait_until};
 
 fn scenes(sandbox: &Sandbox) -> PathBuf {
     Program::new("sampling/scenes.c").build(sandbox)
 }
 
 /// Records some scenes of `scenes.c`.
-fn play<'a>(sandbox: &'a Sandbox, options: &[&str], played: &[&str]) -> Capture<'a> {
+fn play<'a>(sandbox: &'a Sandbox, options: &[&str], played: &[&str]) -> TestCapture<'a> {
     sandbox.record(options, sandbox.command(scenes(sandbox)).args(played))
 }
 
@@ -56,7 +56,11 @@ fn attach(sandbox: &Sandbox, mut orbit: Command, pid: u32) -> Running {
 const ATTACHED: &str = "attached.orbitcap";
 
 /// Records a program that has printed `ready` and waits for a line, from there to its end.
-fn resume<'a>(sandbox: &'a Sandbox, orbit: Command, mut game: Running) -> (Capture<'a>, Outcome) {
+fn resume<'a>(
+    sandbox: &'a Sandbox,
+    orbit: Command,
+    mut game: Running,
+) -> (TestCapture<'a>, Outcome) {
     let mut recorder = attach(sandbox, orbit, game.pid());
     game.send_line("");
     assert_eq!(game.wait().code(), 0);

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use orbit_tests::{Capture, Program, Run, Sandbox, wait_until};
+use orbit_tests::{Program, Run, Sandbox, TestCapture, wait_until};
 
 use crate::{assert_whole, holding, play, resume, scenes, started};
 
 /// How many threads were sampled in `worker`, and in how many samples.
-pub(crate) fn workers(capture: &Capture) -> (usize, usize) {
+pub(crate) fn workers(capture: &TestCapture) -> (usize, usize) {
     let samples = holding(&capture.table("samples"), "worker;busy");
     (
         BTreeSet::from_iter(samples.ints("tid")).len(),
@@ -16,7 +16,7 @@ pub(crate) fn workers(capture: &Capture) -> (usize, usize) {
 }
 
 /// Threads are sampled once each, and those that are missing were counted as lost.
-pub(crate) fn assert_all_workers(capture: &Capture, count: usize) {
+pub(crate) fn assert_all_workers(capture: &TestCapture, count: usize) {
     let lost = capture.report()["lost_events"].as_u64().unwrap() as usize;
     let (threads, samples) = workers(capture);
     assert!(

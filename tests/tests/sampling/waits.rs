@@ -1,15 +1,15 @@
 //! Where threads blocked, and who woke them.
 
-use orbit_tests::{Capture, Program, Sandbox, is_root, require};
+use orbit_tests::{Program, Sandbox, TestCapture, is_root, require};
 use serde_json::Value;
 
-fn record<'a>(sandbox: &'a Sandbox, options: &[&str], rallies: &str) -> Capture<'a> {
+fn record<'a>(sandbox: &'a Sandbox, options: &[&str], rallies: &str) -> TestCapture<'a> {
     let program = Program::new("sampling/waits.c").build(sandbox);
     sandbox.record(options, sandbox.command(program).arg(rallies))
 }
 
 /// The number of waits under a function, and their milliseconds.
-fn waited(capture: &Capture, function: &str) -> (u64, u64) {
+fn waited(capture: &TestCapture, function: &str) -> (u64, u64) {
     let report = capture.report_with(&["--waiting"]);
     let mut functions = report["waits"]["functions"].as_array().unwrap().iter();
     let found = functions
@@ -20,7 +20,7 @@ fn waited(capture: &Capture, function: &str) -> (u64, u64) {
 }
 
 /// Five naps and five levels of 60 ms each, of which a busy machine may hide some from a peek.
-fn assert_long_waits(capture: &Capture, least: u64) {
+fn assert_long_waits(capture: &TestCapture, least: u64) {
     for function in ["nap", "sys_clock_nanosleep", "await_level"] {
         let (waits, milliseconds) = waited(capture, function);
         assert!((least..=5).contains(&waits), "{function}: {waits}");

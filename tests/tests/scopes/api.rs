@@ -10,7 +10,7 @@ use crate::*;
 
 const RED: Option<[u8; 4]> = Some([0xf4, 0x43, 0x36, 0xff]);
 
-fn values(capture: &Capture) -> BTreeMap<String, String> {
+fn values(capture: &TestCapture) -> BTreeMap<String, String> {
     let table = capture.table("counters");
     table
         .iter()
@@ -25,7 +25,7 @@ fn plugin(sandbox: &Sandbox) -> String {
     format!("plugin={}", library.build(sandbox).display())
 }
 
-fn check_everything(capture: &Capture, stdout: &str, first: &[(&str, i64)]) {
+fn check_everything(capture: &TestCapture, stdout: &str, first: &[(&str, i64)]) {
     let expected = [
         ("timed", 0),
         ("red", 0),
@@ -340,7 +340,7 @@ fn scopes_that_a_stopped_recorder_loses_are_counted_and_the_rest_nest_rightly() 
     assert_eq!(calls.len() as u64 + lost, 2 * (PAIRS + 1) + 2);
 }
 
-fn check_google(capture: &Capture) {
+fn check_google(capture: &TestCapture) {
     assert_eq!(scopes(capture), owned(&[("outer", 0), ("(unnamed)", 1)]));
     let outer = &spans(capture, TrackKind::Calls)[0];
     assert_eq!((outer.color, outer.call.link), (RED, 5));
@@ -418,7 +418,7 @@ fn rust_example(sandbox: &Sandbox) -> PathBuf {
 fn the_rust_crate_is_recorded_launched_and_attached() {
     let sandbox = Sandbox::new();
     let example = rust_example(&sandbox);
-    let check = |capture: &Capture| {
+    let check = |capture: &TestCapture| {
         let frame = [("frame", 0), ("enemy 1", 1), ("enemy 2", 1), ("enemy 3", 1)];
         assert_eq!(scopes(capture), owned(&frame.repeat(10)));
         let enemy = &spans(capture, TrackKind::Calls)[2];

@@ -6,12 +6,12 @@ mod rings;
 use std::path::PathBuf;
 
 use orbit_capture::{ALL_TIME, Call, Loss, TrackKind};
-use orbit_tests::{Capture, Program, Run, Running, Sandbox, wait_until};
+use orbit_tests::{Program, Run, Running, Sandbox, TestCapture, wait_until};
 
 const NO_SAMPLES: [&str; 2] = ["--frequency", "0"];
 
 /// The names and depths of the scopes, in time order.
-fn scopes(capture: &Capture) -> Vec<(String, i64)> {
+fn scopes(capture: &TestCapture) -> Vec<(String, i64)> {
     let rows = capture.table("calls").with("source", "scope");
     rows.iter()
         .map(|row| (row.text("name").to_owned(), row.int("depth")))
@@ -34,12 +34,12 @@ struct StoredSpan {
     call: Call,
 }
 
-fn open(capture: &Capture) -> orbit_capture::Capture {
+fn open(capture: &TestCapture) -> orbit_capture::Capture {
     orbit_capture::read(&std::fs::read(capture.path()).unwrap()).unwrap()
 }
 
 /// For a test that makes the game lose scopes, and checks that each one is counted.
-fn lost_scopes(capture: &Capture) -> u64 {
+fn lost_scopes(capture: &TestCapture) -> u64 {
     let capture = open(capture);
     let is_ours = |loss: &&Loss| ["instrumentation", "calls"].contains(&loss.source.label());
     capture
@@ -50,7 +50,7 @@ fn lost_scopes(capture: &Capture) -> u64 {
         .sum()
 }
 
-fn spans(capture: &Capture, kind: TrackKind) -> Vec<StoredSpan> {
+fn spans(capture: &TestCapture, kind: TrackKind) -> Vec<StoredSpan> {
     let capture = open(capture);
     let calls = capture
         .tracks_of(kind)

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::wire::{Wire, frame, hello, token_of};
 use super::*;
 
-fn assert_carries_on(service: &Service) {
+fn assert_carries_on(service: &TestService) {
     let listing = Wire::request(service, &json!({"type": "processes"})).message();
     assert_eq!(listing["type"], "processes");
 }
@@ -21,7 +21,7 @@ fn an_ordinary_user_gets_roots_reach_and_another_gets_nothing() {
         "it needs root, to serve one user and not another"
     );
     let sandbox = Sandbox::new().unprivileged();
-    let (service, game) = (Service::start_as_root(&sandbox), build_game(&sandbox));
+    let (service, game) = (TestService::start_as_root(&sandbox), build_game(&sandbox));
     let token = service.token_file.metadata().unwrap();
     assert_eq!((token.uid(), token.mode() & 0o777), (65534, 0o600));
 
@@ -86,7 +86,7 @@ fn an_ordinary_user_gets_roots_reach_and_another_gets_nothing() {
 #[test]
 fn nothing_is_told_or_done_before_the_token() {
     let sandbox = Sandbox::new().unprivileged();
-    let service = Service::start(&sandbox);
+    let service = TestService::start(&sandbox);
     let silent = Vec::from_iter((0..100).map(|_| Wire::raw(&service, b"")));
     let stalled = Wire::raw(&service, b"ORBITSERV");
     assert_carries_on(&service);
@@ -125,7 +125,7 @@ fn nothing_is_told_or_done_before_the_token() {
 #[test]
 fn a_bad_message_is_refused_and_the_service_carries_on() {
     let sandbox = Sandbox::new().unprivileged();
-    let service = Service::start(&sandbox);
+    let service = TestService::start(&sandbox);
     let after_hello = |bytes: &[u8]| {
         let mut wire = Wire::admitted(&service);
         wire.0.write_all(bytes).unwrap();
@@ -173,7 +173,7 @@ fn a_bad_message_is_refused_and_the_service_carries_on() {
 #[test]
 fn only_the_modules_of_a_target_are_served() {
     let sandbox = Sandbox::new().unprivileged();
-    let (service, game) = (Service::start(&sandbox), Game::start(&sandbox));
+    let (service, game) = (TestService::start(&sandbox), Game::start(&sandbox));
     let ask = |request| Wire::request(&service, &request);
     let listed = ask(json!({"type": "processes", "name": "GAME"})).message();
     assert!(
@@ -229,7 +229,7 @@ fn only_the_modules_of_a_target_are_served() {
 #[test]
 fn a_service_that_cannot_start_says_why_and_spoils_nothing() {
     let sandbox = Sandbox::new().unprivileged();
-    let service = Service::start(&sandbox);
+    let service = TestService::start(&sandbox);
     let token = token_of(&service);
     let serve = |options: &[&str]| sandbox.orbit().arg("serve").args(options).run();
     assert_refused(

@@ -28,7 +28,7 @@ fn hook(sandbox: &Sandbox, connection: [String; 4], game: &Game, name: &str) -> 
 }
 
 /// Records a little, to the end and with hooks.
-fn assert_usable(sandbox: &Sandbox, service: &Service, game: &mut Game) {
+fn assert_usable(sandbox: &Sandbox, service: &TestService, game: &mut Game) {
     let mut orbit = hook(sandbox, service.options(), game, "last");
     orbit.wait_for_stderr("Ctrl-C stops");
     assert!(game.is_patched());
@@ -44,7 +44,7 @@ fn assert_usable(sandbox: &Sandbox, service: &Service, game: &mut Game) {
 #[test]
 fn a_link_cut_at_any_moment_harms_neither_game_nor_service_nor_file() {
     let (sandbox, mut rng) = (Sandbox::new().unprivileged(), fastrand::Rng::with_seed(9));
-    let (service, mut game) = (Service::start(&sandbox), Game::start(&sandbox));
+    let (service, mut game) = (TestService::start(&sandbox), Game::start(&sandbox));
     let mut with_events = 0;
     for round in 0..fault_rounds(50) {
         let (proxy, name) = (Proxy::to(service.port), format!("{round}.orbitcap"));
@@ -89,7 +89,7 @@ fn a_link_cut_at_any_moment_harms_neither_game_nor_service_nor_file() {
 #[test]
 fn a_link_that_falls_silent_is_given_up_at_both_ends() {
     let sandbox = Sandbox::new().unprivileged();
-    let (service, mut game) = (Service::start(&sandbox), Game::start(&sandbox));
+    let (service, mut game) = (TestService::start(&sandbox), Game::start(&sandbox));
     let proxy = Proxy::to(service.port);
     let mut orbit = hook(&sandbox, service.options_through(proxy.port), &game, "out");
     orbit.wait_for_stderr("Ctrl-C stops");
@@ -111,7 +111,7 @@ fn a_link_that_falls_silent_is_given_up_at_both_ends() {
 fn a_slow_link_drops_and_counts_and_the_game_does_not_wait() {
     let sandbox = Sandbox::new().unprivileged();
     let (service, game) = (
-        Service::start(&sandbox),
+        TestService::start(&sandbox),
         Program::new("service/flood.c").build(&sandbox),
     );
     let proxy = Proxy::to(service.port);
@@ -156,7 +156,7 @@ fn a_slow_link_drops_and_counts_and_the_game_does_not_wait() {
 #[test]
 fn a_service_that_is_stopped_takes_its_hooks_out_and_closes_the_capture() {
     let sandbox = Sandbox::new().unprivileged();
-    let (mut service, mut game) = (Service::start(&sandbox), Game::start(&sandbox));
+    let (mut service, mut game) = (TestService::start(&sandbox), Game::start(&sandbox));
     let mut orbit = hook(&sandbox, service.options(), &game, "out");
     orbit.wait_for_stderr("Ctrl-C stops");
     service.process.signal(libc::SIGTERM);
@@ -171,7 +171,7 @@ fn a_service_killed_at_any_moment_harms_neither_the_game_nor_the_file() {
     let (sandbox, mut rng) = (Sandbox::new().unprivileged(), fastrand::Rng::with_seed(11));
     let mut game = Game::start(&sandbox);
     for round in 0..fault_rounds(8) {
-        let (mut service, name) = (Service::start(&sandbox), format!("{round}.orbitcap"));
+        let (mut service, name) = (TestService::start(&sandbox), format!("{round}.orbitcap"));
         let mut orbit = hook(&sandbox, service.options(), &game, &name);
         sleep(Duration::from_millis(
             rng.u64(..if round % 2 == 1 { 800 } else { 150 }),
@@ -183,13 +183,13 @@ fn a_service_killed_at_any_moment_harms_neither_the_game_nor_the_file() {
             assert_eq!(sandbox.capture(&name).report()["complete"], false);
         }
     }
-    assert_usable(&sandbox, &Service::start(&sandbox), &mut game);
+    assert_usable(&sandbox, &TestService::start(&sandbox), &mut game);
 }
 
 #[test]
 fn a_second_signal_does_not_wait_for_a_dead_link() {
     let sandbox = Sandbox::new().unprivileged();
-    let (service, game) = (Service::start(&sandbox), Game::start(&sandbox));
+    let (service, game) = (TestService::start(&sandbox), Game::start(&sandbox));
     let proxy = Proxy::to(service.port);
     let mut orbit = hook(&sandbox, service.options_through(proxy.port), &game, "out");
     orbit.wait_for_stderr("Ctrl-C stops");

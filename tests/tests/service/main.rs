@@ -13,7 +13,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use orbit_tests::{Capture, Outcome, Program, Run, Running, Sandbox, Service};
+use orbit_tests::{Outcome, Program, Run, Running, Sandbox, TestCapture, TestService};
 
 /// `tests/programs/service/game.c`.
 fn build_game(sandbox: &Sandbox) -> PathBuf {
@@ -63,7 +63,7 @@ impl Game {
 }
 
 /// `orbit record -o out.orbitcap` through the service.
-fn record(sandbox: &Sandbox, service: &Service) -> Command {
+fn record(sandbox: &Sandbox, service: &TestService) -> Command {
     let mut orbit = sandbox.orbit();
     orbit
         .args(["record", "-o", "out.orbitcap"])
@@ -86,12 +86,12 @@ fn running(text: impl AsRef<Path>) -> Vec<(u32, String)> {
         .collect()
 }
 
-fn calls_of(capture: &Capture<'_>, function: &str) -> usize {
+fn calls_of(capture: &TestCapture<'_>, function: &str) -> usize {
     capture.table("calls").with("name", function).len()
 }
 
 /// How many samples have these frames, given from the root inwards.
-fn samples_in(capture: &Capture<'_>, frames: &str) -> usize {
+fn samples_in(capture: &TestCapture<'_>, frames: &str) -> usize {
     capture
         .table("samples")
         .iter()

@@ -9,7 +9,7 @@ use super::*;
 #[test]
 fn a_launched_program_has_our_folder_environment_streams_and_status() {
     let sandbox = Sandbox::new().unprivileged();
-    let service = Service::start(&sandbox);
+    let service = TestService::start(&sandbox);
     build_game(&sandbox);
     let outcome = record(&sandbox, &service)
         .env("LEVEL", "7")
@@ -73,7 +73,7 @@ fn a_launched_program_has_our_folder_environment_streams_and_status() {
 #[test]
 fn a_signal_is_passed_on_and_a_program_that_is_left_running_outlives_the_service() {
     let sandbox = Sandbox::new().unprivileged();
-    let service = Service::start(&sandbox);
+    let service = TestService::start(&sandbox);
     let script = "trap 'echo ending; exit 3' TERM; touch started; while [ ! -e stop ]; do sleep 0.05; done; seq 500000 && seq 500000 >&2 && touch stopped";
     let mut orbit = record(&sandbox, &service)
         .args(["--", "sh", "-c", script])
@@ -106,7 +106,7 @@ fn a_signal_is_passed_on_and_a_program_that_is_left_running_outlives_the_service
 #[test]
 fn frames_and_gpu_work_arrive_whole() {
     let sandbox = Sandbox::new().unprivileged().graphical(Driver::Debian);
-    let service = Service::start(&sandbox);
+    let service = TestService::start(&sandbox);
     let mut game = sandbox.sample();
     game.args([
         "--frames",
@@ -133,7 +133,7 @@ fn frames_and_gpu_work_arrive_whole() {
         served.table("frames").len(),
         log.with("event", "present").len() - 1
     );
-    let names = |capture: &Capture<'_>, table| {
+    let names = |capture: &TestCapture<'_>, table| {
         let mut names = Vec::from_iter(
             capture
                 .table(table)
@@ -151,7 +151,7 @@ fn frames_and_gpu_work_arrive_whole() {
 #[test]
 fn a_stripped_game_is_hooked_and_named_with_the_clients_symbols() {
     let sandbox = Sandbox::new().unprivileged();
-    let (service, game) = (Service::start(&sandbox), build_game(&sandbox));
+    let (service, game) = (TestService::start(&sandbox), build_game(&sandbox));
     fs::create_dir(sandbox.path("private")).unwrap();
     fs::rename(
         split_debug_file(&sandbox),
@@ -176,7 +176,7 @@ fn a_stripped_game_is_hooked_and_named_with_the_clients_symbols() {
 #[test]
 fn failed_unwinds_are_saved_on_the_clients_side() {
     let sandbox = Sandbox::new().unprivileged();
-    let (service, game) = (Service::start(&sandbox), build_game(&sandbox));
+    let (service, game) = (TestService::start(&sandbox), build_game(&sandbox));
     let mut orbit = record(&sandbox, &service);
     orbit
         .args([
@@ -213,7 +213,7 @@ fn failed_unwinds_are_saved_on_the_clients_side() {
 #[test]
 fn a_client_written_from_the_specification_gets_a_capture() {
     let sandbox = Sandbox::new().unprivileged();
-    let (service, game) = (Service::start(&sandbox), build_game(&sandbox));
+    let (service, game) = (TestService::start(&sandbox), build_game(&sandbox));
     let hooks = json!({"functions": [{"function": "step", "module": null, "exact": false}]});
     let request = json!({"type": "record", "launch": {"program": game, "arguments": ["25", "3"]}, "options": {"hooks": hooks}});
     let (mut wire, mut file, mut told) = (
@@ -247,7 +247,7 @@ fn a_client_written_from_the_specification_gets_a_capture() {
 #[test]
 fn output_that_comes_too_fast_is_counted_where_it_is_left_out() {
     let sandbox = Sandbox::new().unprivileged();
-    let service = Service::start(&sandbox);
+    let service = TestService::start(&sandbox);
     let mut orbit = record(&sandbox, &service);
     let output = orbit
         .args([
@@ -275,7 +275,7 @@ fn output_that_comes_too_fast_is_counted_where_it_is_left_out() {
 #[test]
 fn a_second_client_of_a_process_is_refused_and_launches_that_fail_together_leave_nothing() {
     let sandbox = Sandbox::new().unprivileged();
-    let (service, game) = (Service::start(&sandbox), Game::start(&sandbox));
+    let (service, game) = (TestService::start(&sandbox), Game::start(&sandbox));
     let mut first = Wire::request(
         &service,
         &json!({"type": "record", "pid": game.process.pid()}),

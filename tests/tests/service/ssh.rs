@@ -47,7 +47,7 @@ fn it_deploys_records_with_hooks_and_fetches_symbols_as_if_it_were_here() {
     let (game, debug_file) = (build_game(&sandbox), split_debug_file(&sandbox));
     let hooks = ["--hook", "step", "--hook", "mix", "--frame-track", "step"];
     let local = sandbox.record(&hooks, sandbox.command(&game).arg("150"));
-    let annotate = |capture: &Capture<'_>| {
+    let annotate = |capture: &TestCapture<'_>| {
         let listing = capture
             .orbit("annotate")
             .args(["simulate", "--json"])
@@ -83,7 +83,7 @@ fn it_deploys_records_with_hooks_and_fetches_symbols_as_if_it_were_here() {
         "{outcome}"
     );
     let remote = sandbox.capture("out.orbitcap");
-    let calls = |capture: &Capture<'_>| {
+    let calls = |capture: &TestCapture<'_>| {
         Vec::from_iter(
             capture
                 .table("calls")

@@ -4,12 +4,12 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
-use orbit_tests::Service;
+use orbit_tests::TestService;
 use serde_json::Value;
 
 pub(crate) struct Wire(pub(crate) TcpStream);
 
-pub(crate) fn token_of(service: &Service) -> Vec<u8> {
+pub(crate) fn token_of(service: &TestService) -> Vec<u8> {
     let text = std::fs::read_to_string(&service.token_file).unwrap();
     Vec::from_iter((0..32).map(|at| u8::from_str_radix(&text[2 * at..][..2], 16).unwrap()))
 }
@@ -30,7 +30,7 @@ impl Drop for Wire {
 
 impl Wire {
     /// Connects and sends these bytes.
-    pub(crate) fn raw(service: &Service, bytes: &[u8]) -> Self {
+    pub(crate) fn raw(service: &TestService, bytes: &[u8]) -> Self {
         let mut stream = TcpStream::connect(("127.0.0.1", service.port)).unwrap();
         stream
             .set_read_timeout(Some(Duration::from_secs(120)))
@@ -39,13 +39,13 @@ impl Wire {
         Self(stream)
     }
 
-    pub(crate) fn admitted(service: &Service) -> Self {
+    pub(crate) fn admitted(service: &TestService) -> Self {
         let mut wire = Self::raw(service, &hello(1, &token_of(service)));
         assert_eq!(wire.message()["type"], "welcome");
         wire
     }
 
-    pub(crate) fn request(service: &Service, request: &Value) -> Self {
+    pub(crate) fn request(service: &TestService, request: &Value) -> Self {
         let mut wire = Self::admitted(service);
         wire.send(request);
         let mut heart = wire.0.try_clone().unwrap();

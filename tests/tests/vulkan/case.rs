@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use orbit_tests::{
-    Capture, Driver, FAULT_LAYER, LAYER_ONLY, Outcome, Run, Sandbox, Table, VALIDATION_LAYER,
+    Driver, FAULT_LAYER, LAYER_ONLY, Outcome, Run, Sandbox, Table, TestCapture, VALIDATION_LAYER,
     validation_messages,
 };
 use serde_json::Value;
@@ -105,14 +105,14 @@ impl CaseRunner {
 }
 
 pub(crate) struct RecordedCase<'a> {
-    pub(crate) capture: Capture<'a>,
+    pub(crate) capture: TestCapture<'a>,
     pub(crate) truth: Table,
     pub(crate) gpu: Table,
     pub(crate) report: Value,
 }
 
 impl<'a> RecordedCase<'a> {
-    pub(crate) fn of(capture: Capture<'a>, truth: Table) -> Self {
+    pub(crate) fn of(capture: TestCapture<'a>, truth: Table) -> Self {
         Self {
             gpu: capture.table("gpu"),
             report: capture.report(),

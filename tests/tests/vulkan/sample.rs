@@ -4,8 +4,8 @@ use std::fs;
 use std::process::Command;
 
 use orbit_tests::{
-    Capture, Driver, FAULT_LAYER, LAYER_ONLY, Run, Sandbox, Table, VALIDATION_LAYER, has_program,
-    percentile, repository, require, validation_messages,
+    Driver, FAULT_LAYER, LAYER_ONLY, Run, Sandbox, Table, TestCapture, VALIDATION_LAYER,
+    has_program, percentile, repository, require, validation_messages,
 };
 
 const LABELS: [(&str, i64); 10] = [
@@ -42,7 +42,7 @@ fn log(sandbox: &Sandbox) -> Table {
 }
 
 #[track_caller]
-fn assert_frames_start_at_presents(capture: &Capture, log: &Table) {
+fn assert_frames_start_at_presents(capture: &TestCapture, log: &Table) {
     let (frames, presents) = (capture.table("frames"), log.with("event", "present"));
     assert_eq!(frames.len(), presents.len() - 1);
     let mut delays = Vec::new();

@@ -3,13 +3,13 @@
 use egui::Key;
 use orbit_capture::{ALL_TIME, Call, State, ThreadState, TrackKind};
 use orbit_files::Document;
-use orbit_tests::{Program, Run, Sandbox, Service, is_root, require};
+use orbit_tests::{Program, Run, Sandbox, TestService, is_root, require};
 use orbit_user::Dirs;
 
 use crate::driver::Viewer;
 use crate::synthetic::game;
 
-fn connect(viewer: &mut Viewer, service: &Service) {
+fn connect(viewer: &mut Viewer, service: &TestService) {
     viewer.click("Service");
     viewer.type_into("localhost:44765", &format!("localhost:{}", service.port));
     viewer.type_into(
@@ -38,7 +38,7 @@ fn has_calls_and_states(viewer: &Viewer) -> bool {
 fn a_process_is_picked_hooked_and_recorded_through_roots_service() {
     require!(is_root(), "the service is root's");
     let sandbox = Sandbox::new().unprivileged();
-    let mut service = Service::start_as_root(&sandbox);
+    let mut service = TestService::start_as_root(&sandbox);
     let mut game = sandbox
         .command(Program::new("viewer/ticker.c").build(&sandbox))
         .start();
@@ -77,7 +77,7 @@ fn a_process_is_picked_hooked_and_recorded_through_roots_service() {
 #[test]
 fn a_connection_that_fails_says_why_and_changes_nothing() {
     let sandbox = Sandbox::new();
-    let service = Service::start(&sandbox);
+    let service = TestService::start(&sandbox);
     std::fs::write(&service.token_file, "0".repeat(64)).unwrap();
     let mut viewer = Viewer::new();
     connect(&mut viewer, &service);
@@ -147,7 +147,7 @@ fn a_dropped_capture_is_opened_listed_and_renamed_but_replaces_nothing() {
 #[test]
 fn a_program_that_a_service_launched_is_not_launched_again_after_it() {
     let sandbox = Sandbox::new();
-    let (mut service, mut viewer) = (Service::start(&sandbox), Viewer::new());
+    let (mut service, mut viewer) = (TestService::start(&sandbox), Viewer::new());
     let log = viewer.home.path().join("starts");
     let script = format!(
         "sh -c 'echo >> {0}; while [ -e {0} ]; do sleep 0.1; done'",

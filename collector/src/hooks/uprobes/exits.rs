@@ -9,7 +9,7 @@ use std::ops::Range;
 use iced_x86::{
     FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
 };
-use orbit_symbols::Function;
+use orbit_symbols::FunctionSymbol;
 use rustc_hash::FxHashMap;
 
 use crate::hooks::code::{self, RefusalReason, branch_target};
@@ -110,7 +110,10 @@ impl<'a> ProbePlanner<'a> {
         }
     }
 
-    pub(super) fn plan(&mut self, function: &Function) -> Result<FunctionProbes, RefusalReason> {
+    pub(super) fn plan(
+        &mut self,
+        function: &FunctionSymbol,
+    ) -> Result<FunctionProbes, RefusalReason> {
         let own = extent_of(function);
         let body = code::instructions(self.module, own.clone());
         let mut probes = FunctionProbes {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use iced_x86::{ConditionCode, Mnemonic, Register};
-use orbit_symbols::{Function, Image};
+use orbit_symbols::{FunctionSymbol, Image};
 
 use super::exits::{self, FunctionProbes, ProbePlanner};
 use crate::hook_state::HookedFunction;
@@ -82,7 +82,7 @@ impl ModuleProbes {
         &mut self,
         module: &HookableModule,
         program: &HookableModule,
-        functions: &[(Function, Arc<HookedFunction>)],
+        functions: &[(FunctionSymbol, Arc<HookedFunction>)],
         mut jumps: Option<BTreeSet<u64>>,
     ) -> Vec<RefusedFunction> {
         if let Some(jumps) = &mut jumps {

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use iced_x86::Register;
 use orbit_shared_mem::hooks::tag;
-use orbit_symbols::Function;
+use orbit_symbols::FunctionSymbol;
 
 pub(crate) use decoder::decoder;
 use patcher::{Patch, Patcher};
@@ -61,7 +61,10 @@ impl Patches {
             let site = |address: u64| address.wrapping_add(loaded.bias);
             let plans = relocate::plan(
                 &loaded.module,
-                &functions.iter().map(|it| &it.0).collect::<Vec<&Function>>(),
+                &functions
+                    .iter()
+                    .map(|it| &it.0)
+                    .collect::<Vec<&FunctionSymbol>>(),
             );
             for ((function, hooked), plan) in functions.iter().zip(plans) {
                 let in_libc = if loaded.module.is_glibc() {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use iced_x86::{Code, Encoder, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use orbit_shared_mem::hooks::Trampoline;
-use orbit_symbols::Function;
+use orbit_symbols::FunctionSymbol;
 
 use crate::hooks::code::{self, JUMP_BYTES, RefusalReason, branch_target};
 use crate::hooks::module::{HookableModule, extent_of};
@@ -192,7 +192,7 @@ fn covered(start: u64) -> Range<u64> {
 /// Checks each of `functions` against all of their module.
 pub(super) fn plan(
     module: &HookableModule,
-    functions: &[&Function],
+    functions: &[&FunctionSymbol],
 ) -> Vec<Result<Displaced, RefusalReason>> {
     let covered_by_any: Vec<_> = functions
         .iter()
@@ -207,7 +207,7 @@ pub(super) fn plan(
 
 fn plan_one(
     module: &HookableModule,
-    function: &Function,
+    function: &FunctionSymbol,
     from_afar: &[Instruction],
 ) -> Result<Displaced, RefusalReason> {
     if code::is_one_of(function, &ASK_WHO_CALLS) {
