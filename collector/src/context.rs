@@ -8,7 +8,7 @@ use orbit_symbols::Search;
 use parking_lot::RwLock;
 
 use crate::Options;
-use crate::sightings::{Evidence, SightingBroadcast, SightingInbox};
+use crate::sightings::{SightedBy, SightingBroadcast, SightingInbox};
 
 /// The process that is recorded, with its descendants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,9 +73,9 @@ impl Context {
 
     /// Notes a process of the recording that was found without perf, so that each source can
     /// attach to it if it has not inherited that source's events.
-    pub(crate) fn process_sighted(&self, pid: u32, evidence: Evidence) {
+    pub(crate) fn process_sighted(&self, pid: u32, sighted_by: SightedBy) {
         self.add_process(pid);
-        self.sightings.send(pid, evidence);
+        self.sightings.send(pid, sighted_by);
     }
 
     /// The sightings from now on.

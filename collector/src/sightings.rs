@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 /// How a process is known to belong to the recording.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Evidence {
+pub(crate) enum SightedBy {
     /// Its ring has arrived, so it is a game.
     Ring,
     /// It was found in `/proc`, where it is found again at every scan.
@@ -23,7 +23,7 @@ pub(crate) enum Evidence {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sighting {
     pub pid: u32,
-    pub evidence: Evidence,
+    pub sighted_by: SightedBy,
     time: Time,
 }
 
@@ -43,10 +43,10 @@ impl SightingBroadcast {
         }
     }
 
-    pub(crate) fn send(&self, pid: u32, evidence: Evidence) {
+    pub(crate) fn send(&self, pid: u32, sighted_by: SightedBy) {
         let sighting = Sighting {
             pid,
-            evidence,
+            sighted_by,
             time: now_ns(),
         };
         let mut subscribers = self.subscribers.lock();

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{PerfError, PerfSession, SOURCE};
 use crate::Context;
-use crate::sightings::{Evidence, Sighting, SightingInbox};
+use crate::sightings::{SightedBy, Sighting, SightingInbox};
 
 pub(crate) struct LateAttacher {
     context: Context,
@@ -73,10 +73,15 @@ impl LateAttacher {
     }
 
     /// A wrapper such as gamescope is sighted at every scan, and refuses for as long as it runs.
-    fn is_worth_trying(&self, Sighting { pid, evidence, .. }: Sighting) -> bool {
+    fn is_worth_trying(
+        &self,
+        Sighting {
+            pid, sighted_by, ..
+        }: Sighting,
+    ) -> bool {
         match self.refusals.get(&pid).map(|refusal| &refusal.error) {
             None => true,
-            _ if evidence == Evidence::Ring => true,
+            _ if sighted_by == SightedBy::Ring => true,
             // It may have run an ordinary program since. Reading this link takes the same right.
             Some(PerfError::NotOurs(_) | PerfError::Gone(_)) => {
                 ProcessDir::new(pid).executable().is_ok()
@@ -85,14 +90,20 @@ impl LateAttacher {
         }
     }
 
-    fn refused(&mut self, Sighting { pid, evidence, .. }: Sighting, error: PerfError) {
+    fn refused(
+        &mut self,
+        Sighting {
+            pid, sighted_by, ..
+        }: Sighting,
+        error: PerfError,
+    ) {
         let has_exited = matches!(error, PerfError::Gone(_));
         let mut refusal = AttachRefusal {
             error,
             name: ProcessDir::new(pid).program_name().unwrap_or_default(),
             is_reported: has_exited,
         };
-        if evidence == Evidence::Ring && !has_exited {
+        if sighted_by == SightedBy::Ring && !has_exited {
             refusal.report(Level::Warning, &self.context);
             refusal.is_reported = true;
         }

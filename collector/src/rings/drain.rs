@@ -14,7 +14,7 @@ use super::kinds;
 use super::source::AttachedRing;
 use crate::calls::CallNester;
 use crate::ring_decoder::{CycleClock, DecoderOutput};
-use crate::sightings::Evidence;
+use crate::sightings::SightedBy;
 use crate::{Context, Stop, Target, Worker};
 
 /// Each ring takes a thread, a descriptor and address space.
@@ -80,7 +80,7 @@ impl RingDrain {
             .iter()
             .filter(|old| old.was_replaced_by(&source));
         self.replaced.extend(earlier.map(|old| old.inode));
-        self.context.process_sighted(found.pid, Evidence::Ring);
+        self.context.process_sighted(found.pid, SightedBy::Ring);
         self.kinds.insert(source.reader.kind());
         self.sources.push(source);
         Ok(())

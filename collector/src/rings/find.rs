@@ -15,7 +15,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::scopes::ModuleConnector;
-use crate::sightings::Evidence;
+use crate::sightings::SightedBy;
 use crate::{Context, Stop};
 
 /// Scans are at least this far apart, and further if they would take over 0.3% of a core.
@@ -144,7 +144,7 @@ impl RingScanner {
         }
         processes.remove(&std::process::id());
         for &pid in &processes {
-            context.process_sighted(pid, Evidence::Scan);
+            context.process_sighted(pid, SightedBy::Scan);
         }
         processes.into_iter().collect()
     }
