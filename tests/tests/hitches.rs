@@ -11,7 +11,7 @@ use orbit_tests::{
 };
 
 /// How often a stall is planted again when the machine starved its recording.
-const MOST_STARVED_RUNS: usize = 3;
+const MOST_STARVED_RUNS: usize = 5;
 
 /// Two of these programs at once would stall each other.
 static ONE_GAME_AT_A_TIME: Mutex<()> = Mutex::new(());

@@ -25,7 +25,10 @@ struct PathTimes {
     /// Spins that yield or pause. They are a limiter if they also read the clock, and otherwise
     /// wait for work on other threads.
     spinning: f64,
-    spins_on_clock: bool,
+    /// Short sleeps. They are a limiter if frames are even, and otherwise poll for other threads.
+    napping: f64,
+    /// The part of the spins that reads the clock.
+    spinning_in_clock: f64,
 }
 
 impl PathTimes {
@@ -43,12 +46,16 @@ impl PathTimes {
                 .is_some_and(|end| *end <= activity.range.end)
         };
         let share = match (activity.class, activity.basis) {
+            (Sleep, _) if length(&activity.range) < LONGEST_NAP => &mut self.napping,
             (Sleep, _) | (Running, Basis::Sample(Some(Polling::Clock))) => &mut self.limiter,
             (Running, Basis::Sample(Some(Polling::Thread))) => {
-                self.spins_on_clock |= activity
+                if activity
                     .stack
                     .as_ref()
-                    .is_some_and(|it| it.polling == Some(Polling::Clock));
+                    .is_some_and(|it| it.polling == Some(Polling::Clock))
+                {
+                    self.spinning_in_clock += activity.ns;
+                }
                 &mut self.spinning
             }
             (Gpu, Basis::Sample(_)) => &mut self.gpu,
@@ -68,9 +75,15 @@ impl PathTimes {
         *share += activity.ns;
     }
 
-    /// Counts the spinning as what it turned out to be.
-    fn settled(mut self) -> Self {
-        let share = if self.spins_on_clock {
+    /// Counts the spinning and napping as what they turned out to be.
+    fn settled(mut self, frames_are_even: bool) -> Self {
+        let share = if frames_are_even {
+            &mut self.limiter
+        } else {
+            &mut self.cpu
+        };
+        *share += std::mem::take(&mut self.napping);
+        let share = if self.spinning_in_clock > CLOCK_SHARE_OF_LIMITER * self.spinning {
             &mut self.limiter
         } else {
             &mut self.cpu
@@ -122,7 +135,8 @@ pub(super) fn of(subject: &Subject<'_>, frames: &[Frame]) -> (Bound, Headroom) {
         .iter()
         .map(|it| length(&it.range()) as f64)
         .sum::<f64>();
-    let times = presenter.settled().max(game.settled());
+    let are_even = keeps_to_a_refresh(frames);
+    let times = presenter.settled(are_even).max(game.settled(are_even));
     let share = |ns: f64| ns / total.max(1.0);
     let bound = if share(gpu_busy.unwrap_or(0.0)) >= SATURATED_SHARE {
         Bound::Gpu
@@ -130,7 +144,7 @@ pub(super) fn of(subject: &Subject<'_>, frames: &[Frame]) -> (Bound, Headroom) {
         Bound::Cpu
     } else if share(times.limiter) >= PACED_SHARE && times.limiter >= times.display {
         Bound::Limiter
-    } else if share(times.display) >= PACED_SHARE && keeps_to_a_refresh(frames) {
+    } else if share(times.display) >= PACED_SHARE && are_even {
         Bound::Presentation
     } else if share(times.cpu + times.gpu) < 1.0 / 3.0 {
         Bound::Unknown

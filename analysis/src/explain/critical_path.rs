@@ -173,8 +173,17 @@ impl<'a> PathTracer<'a> {
         if waker.is_none() && time > thread.no_waker_until {
             return None;
         }
-        let waits = self.wait_loop(thread, timeline, index, waker);
-        let since = waits.last()?.range.start.max(thread.until);
+        let capture = self.window.subject.capture;
+        let mut calls =
+            thread_events::<Call>(capture, TrackKind::Calls, thread.tid, &(time - 1..time));
+        let vulkan_call = calls.find(|call| call.source == CallSource::Vulkan);
+        // Inside a Vulkan call, the GPU's timestamps and the compiler's samples say more than a guess.
+        if waker.is_none() && vulkan_call.is_some() {
+            return None;
+        }
+        let earliest = vulkan_call.map_or(0, |call| call.start).max(thread.until);
+        let waits = self.wait_loop(thread, timeline, index, earliest, waker);
+        let since = waits.last()?.range.start.max(earliest);
         if let Some(tid) = waker {
             return Some(AwaitedThread {
                 tid,
@@ -184,20 +193,16 @@ impl<'a> PathTracer<'a> {
             });
         }
         thread.no_waker_until = since;
-        // Inside a Vulkan call, the GPU's timestamps and the compiler's samples are better evidence.
-        let capture = self.window.subject.capture;
-        let mut calls =
-            thread_events::<Call>(capture, TrackKind::Calls, thread.tid, &(time - 1..time));
-        if calls.any(|call| call.source == CallSource::Vulkan) {
-            return None;
-        }
-        let (dependency, handoff) = self.handoff(&waits)?;
+        let (dependency, mut handoff) = self.handoff(&waits)?;
+        // A thread that loses its core as it polls sees that the work is done only when it is back.
+        let noticed = next_work(timeline, index).max(time);
+        handoff.delay = handoff.delay.saturating_add(noticed - time);
         let habits = self.habits.filter(|_| {
             time - since >= SHORTEST_INFERRED_WAIT && self.inferences < MOST_INFERENCES
         })?;
         self.inferences += 1;
         let waiting = Vec::from_iter(hops(&thread.chain).map(|hop| hop.tid).chain([thread.tid]));
-        let unusual = habits.awaited_thread(self.window, &waiting, &(since..time), handoff);
+        let unusual = habits.awaited_thread(self.window, &waiting, &(since..noticed), handoff);
         // A relay waits for the game, even if all that the game did meanwhile was to wait in turn.
         let feeder = self.window.subject.frame_threads.feeder_of(thread.tid);
         let tid = unusual
@@ -228,13 +233,14 @@ impl<'a> PathTracer<'a> {
         thread: &FollowedThread,
         timeline: &'t ThreadTimeline,
         last: usize,
+        earliest: Time,
         waker: Option<u32>,
     ) -> Vec<&'t ThreadSpan> {
         let mut waits = vec![&timeline.spans[last]];
         let (mut place, mut ran) = (timeline.spans[last].stack(), 0);
         let earlier = timeline.spans[..last].iter().rev();
         for span in earlier
-            .take_while(|it| it.range.end > thread.until)
+            .take_while(|it| it.range.end > earliest)
             .take(MOST_LOOP_WAITS)
         {
             let belongs = match &span.doing {
@@ -260,6 +266,17 @@ impl<'a> PathTracer<'a> {
             }
             waits.push(span);
             ran = 0;
+        }
+        // A wait without a stack may follow a long one by chance, and one turn makes no loop.
+        let mut placed = waits
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.stack().is_some());
+        if let (Some((alone @ 1.., _)), None) = (placed.next(), placed.next())
+            && length(&waits[alone].range)
+                > SHORTEST_INFERRED_WAIT.max(2 * (waits[0].range.end - waits[alone].range.end))
+        {
+            waits.truncate(alone);
         }
         waits
     }
@@ -329,4 +346,17 @@ impl<'a> PathTracer<'a> {
             _ => Some((Dependency::Blocked, woken_by_somebody)),
         }
     }
+}
+
+/// When a thread, after span `index`, next has a core for long enough to do anything.
+fn next_work(timeline: &ThreadTimeline, index: usize) -> Time {
+    let held_up = timeline.spans[index + 1..]
+        .iter()
+        .take_while(|span| match span.doing {
+            Doing::Running => length(&span.range) <= 2 * LOOP_BODY,
+            Doing::Runnable(_) => true,
+            _ => false,
+        });
+    let runnable = held_up.filter(|span| matches!(span.doing, Doing::Runnable(_)));
+    runnable.last().map_or(0, |span| span.range.end)
 }

@@ -67,6 +67,12 @@ pub(super) const LOOP_BODY: u64 = 500 * US;
 pub(super) const MOST_LOOP_WAITS: usize = 4_000;
 /// A sample is part of a spin if most of the samples within this many on either side poll.
 pub(super) const SPIN_NEIGHBOURS: usize = 2;
+/// A function is a spin loop if this share of its samples pause or yield.
+pub(super) const SPIN_FUNCTION_SHARE: f64 = 0.4;
+/// A thread yields if it loses its core this many times in a row after running for no longer than
+/// this. The scheduler's own time slices are most of a millisecond at least.
+pub(super) const FEWEST_YIELDS: usize = 4;
+pub(super) const LONGEST_YIELD: u64 = 100 * US;
 /// Shorter waits are not worth a search for the thread that ended them.
 pub(super) const SHORTEST_INFERRED_WAIT: u64 = MS;
 /// One critical path makes no more of those searches than this, since each looks at every thread.
@@ -138,6 +144,10 @@ pub(super) const RECURRING_HITCHES: usize = 4;
 pub(super) const SATURATED_SHARE: f64 = 0.85;
 /// A limiter or the display sets the pace if it takes this share of ordinary frames.
 pub(super) const PACED_SHARE: f64 = 0.1;
+/// A spin is a limiter if this share of it reads the clock, which takes far less time than a yield.
+pub(super) const CLOCK_SHARE_OF_LIMITER: f64 = 0.03;
+/// A shorter sleep may be one turn of a polling loop, which commonly sleeps for a millisecond.
+pub(super) const LONGEST_NAP: u64 = 1500 * US;
 /// No display refreshes faster than this, 500 times a second.
 pub(super) const SHORTEST_REFRESH: u64 = 2 * MS;
 /// Frames keep to a display's refresh if their median deviation is within this share of the median.

@@ -5,9 +5,12 @@ use std::rc::Rc;
 use orbit_capture::{
     Capture, Event, Sample, State, ThreadState, Time, TimeRange, TrackKind, Wakeup,
 };
+use rustc_hash::FxHashMap;
 
-use super::thresholds::{LOOP_BODY, SPIN_NEIGHBOURS};
-use crate::call_stack::{CallStack, CallStacks, Polling};
+use super::thresholds::{
+    FEWEST_YIELDS, LONGEST_YIELD, LOOP_BODY, SPIN_FUNCTION_SHARE, SPIN_NEIGHBOURS,
+};
+use crate::call_stack::{CallStack, CallStacks, Polling, Step};
 use crate::samples::wait_stack;
 use crate::selection::{clip, length};
 use crate::system_calls::KernelReason;
@@ -144,6 +147,7 @@ impl ThreadTimeline {
             timeline.push(range, doing);
         }
         timeline.push(reached..window.end, Doing::Unobserved);
+        mark_yields(&mut timeline.spans);
         share_stacks_within_bursts(timeline.spans.iter_mut());
         share_stacks_within_bursts(timeline.spans.iter_mut().rev());
         timeline
@@ -214,6 +218,28 @@ impl ThreadTimeline {
     }
 }
 
+/// A thread that yields to another on the same core runs too little to be sampled. Its states give
+/// it away: again and again it gets the core and gives it up at once, which no scheduler makes it do.
+fn mark_yields(spans: &mut [ThreadSpan]) {
+    let is_part = |span: &ThreadSpan| match span.doing {
+        Doing::Running => length(&span.range) <= LONGEST_YIELD,
+        Doing::Runnable(_) | Doing::Spinning(Polling::Thread, _) => true,
+        _ => false,
+    };
+    for run in spans.chunk_by_mut(|a, b| is_part(a) && is_part(b)) {
+        let turns = Vec::from_iter(
+            run.iter_mut()
+                .filter(|it| matches!(it.doing, Doing::Running)),
+        );
+        if turns.len() >= FEWEST_YIELDS {
+            let unknown_place = Rc::new(CallStack::default());
+            for turn in turns {
+                turn.doing = Doing::Spinning(Polling::Thread, unknown_place.clone());
+            }
+        }
+    }
+}
+
 /// Reading a large file makes hundreds of short waits, and the budget for stacks covers only some of
 /// them. Those that follow one with a stack, with next to no work between, are at the same place.
 fn share_stacks_within_bursts<'a>(spans: impl Iterator<Item = &'a mut ThreadSpan>) {
@@ -255,6 +281,26 @@ fn wait_end(
     }
 }
 
+/// A function that often pauses or yields is a spin loop in its other samples too, where it may be
+/// counting its turns or looking through a queue.
+fn mark_spin_functions(samples: &mut [CpuSample]) {
+    let mut counts: FxHashMap<Option<Step>, (f64, f64)> = FxHashMap::default();
+    for sample in samples.iter() {
+        let (spinning, all) = counts
+            .entry(sample.stack.innermost_game_step())
+            .or_default();
+        *spinning += f64::from(u8::from(sample.spin == Some(Polling::Thread)));
+        *all += 1.0;
+    }
+    for sample in samples {
+        let function = sample.stack.innermost_game_step();
+        let (spinning, all) = counts[&function];
+        if function.is_some() && spinning > SPIN_FUNCTION_SHARE * all {
+            sample.spin.get_or_insert(Polling::Thread);
+        }
+    }
+}
+
 /// A loop that polls spends some time between its calls, and work reads the clock now and then. So
 /// a sample is part of a spin if most of its neighbours poll, whether or not it does itself.
 fn cpu_samples(
@@ -274,6 +320,7 @@ fn cpu_samples(
     };
     let mut samples =
         Vec::from_iter(thread_events(capture, TrackKind::Samples, tid, window).map(read));
+    mark_spin_functions(&mut samples);
     let polls = Vec::from_iter(samples.iter().map(|sample| sample.spin));
     for (index, sample) in samples.iter_mut().enumerate() {
         let near = &polls
