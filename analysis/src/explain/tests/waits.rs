@@ -216,3 +216,33 @@ fn a_thread_that_is_always_busy_is_blamed_once_it_is_waited_for() {
     });
     assert_verdict(&story.explained(), CauseKind::Lock, "stream_terrain");
 }
+
+#[test]
+fn a_thread_that_yields_its_core_to_the_worker_is_waiting_though_it_has_no_samples() {
+    let explanation = waiting_for_worker(Recorder::Root, |story| {
+        for _ in 0..10 {
+            story.lose_core(MAIN, 4, WORKER);
+            story.run_briefly(MAIN);
+        }
+    });
+    assert_verdict(&explanation, CauseKind::Lock, "decompress < worker");
+}
+
+#[test]
+fn a_short_wait_without_a_stack_is_not_part_of_the_long_one_before_it() {
+    let story = Story::of_frames(Recorder::User, |story, special| {
+        story.run(MAIN, 8, "update < main");
+        if special {
+            story.sleep(MAIN, 40 * MS, "retry < main");
+            story.wait(
+                MAIN,
+                MS,
+                "sys_futex < play_sound",
+                Wakeup::Thread,
+                Some(AUDIO),
+            );
+        }
+        story.present(MAIN);
+    });
+    assert_verdict(&story.explained(), CauseKind::Sleep, "retry");
+}
