@@ -38,7 +38,7 @@ fn parse_percent(text: &str) -> Result<f64, &'static str> {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct CompareArgs {
     /// A capture or log, or a folder with one for each run
     #[arg(id = "BEFORE", required_unless_present_all = ["before", "after"], requires = "AFTER")]
     first: Option<PathBuf>,
@@ -116,7 +116,7 @@ fn runs<'a>(
     Ok(runs)
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(args: CompareArgs) -> anyhow::Result<ExitCode> {
     let before = runs(args.first.iter().chain(&args.before), &args.part)?;
     let after = runs(args.second.iter().chain(&args.after), &args.part)?;
     let comparison = compare(&before, &after);

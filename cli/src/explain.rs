@@ -13,7 +13,7 @@ use crate::input::CaptureArgs;
 use crate::text::{TextTable, print, print_json};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct ExplainArgs {
     #[command(flatten)]
     input: CaptureArgs,
     /// Explain this frame, slow or not; frames count from 0
@@ -30,7 +30,7 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: ExplainArgs) -> anyhow::Result<()> {
     let (capture, selection) = args.input.open()?;
     if selection.threads.is_some() {
         bail!("a hitch is followed across threads; leave out --thread");

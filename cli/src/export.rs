@@ -26,7 +26,7 @@ fn one_of<T: Copy + Send + Sync + 'static>(
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct ExportArgs {
     #[command(flatten)]
     input: CaptureArgs,
     #[arg(long, ignore_case = true)]
@@ -41,7 +41,7 @@ pub(crate) struct Args {
     output: Option<PathBuf>,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: ExportArgs) -> anyhow::Result<()> {
     if args.table.is_some() && !args.format.has_tables() {
         bail!("this format has no tables; leave out --table");
     }

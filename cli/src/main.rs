@@ -43,15 +43,15 @@ enum OrbitCommand {
     /// Start a program and record it, or record one that is running
     Record(Box<record::RecordArgs>),
     /// Print frame statistics, GPU passes, the hottest functions, calls and losses
-    Report(report::Args),
+    Report(report::ReportArgs),
     /// Say why each slow frame was slow
-    Explain(explain::Args),
+    Explain(explain::ExplainArgs),
     /// Say what changed between runs, and whether it is more than noise
-    Compare(compare::Args),
+    Compare(compare::CompareArgs),
     /// Print a function's source and disassembly, with sample counts
     Annotate(annotate::AnnotateArgs),
     /// Write a capture, or one of its tables, in another format
-    Export(export::Args),
+    Export(export::ExportArgs),
     /// List the modules of a capture, and add symbols to it
     Symbols(symbols::SymbolsArgs),
     /// Unwind a saved stack snapshot

@@ -9,7 +9,7 @@ use orbit_capture::{
 };
 
 use crate::context::ViewContext;
-use crate::links::WaitEnd;
+use crate::links::WakeupLink;
 use crate::selection::{AnyEvent, FrameRef, IteratorSubject, PickedEvent, ViewAction};
 use crate::{theme, units, widgets};
 
@@ -395,7 +395,7 @@ fn of_state(
     if let Some(cpu) = state.cpu {
         said.add("Core", cpu.to_string());
     }
-    let waking = WaitEnd::around(capture, picked.track, state);
+    let waking = WakeupLink::around(capture, picked.track, state);
     let runnable = waking.runnable.unwrap_or_default();
     let waker = runnable.waker.map(|waker| thread_label(capture, waker));
     match (runnable.wakeup, &waker) {

@@ -17,13 +17,13 @@ const MOST_STATES: usize = 150;
 const MOST_BUFFERS: usize = 200;
 
 /// The end of a wait, or a preemption.
-pub(crate) struct WaitEnd {
+pub(crate) struct WakeupLink {
     pub(crate) wait: Option<ThreadState>,
     /// It says who or what ended the wait.
     pub(crate) runnable: Option<ThreadState>,
 }
 
-impl WaitEnd {
+impl WakeupLink {
     /// The one that ends `state` if that is a wait, or that begins it if it is runnable.
     pub(crate) fn around(capture: &Capture, track: TrackId, state: &ThreadState) -> Self {
         let track = capture.track(track);
@@ -63,7 +63,7 @@ impl WaitEnd {
 pub(crate) fn wakeup(capture: &Capture, picked: &PickedEvent) -> Highlight {
     let mut highlight = Highlight::default();
     if let AnyEvent::State(state) = &picked.event {
-        let waking = WaitEnd::around(capture, picked.track, state);
+        let waking = WakeupLink::around(capture, picked.track, state);
         highlight.arrows.extend(waking.arrow(capture, picked.track));
     }
     highlight
@@ -75,7 +75,7 @@ pub(crate) fn wakeups_in(capture: &Capture, tid: u32, range: &TimeRange) -> High
     if let Some(track) = capture.thread_track(TrackKind::ThreadStates, tid) {
         let states: Vec<ThreadState> = track.events(range).take(MOST_STATES).collect();
         let runnable = states.iter().filter(|state| state.state == State::Runnable);
-        let wakings = runnable.map(|state| WaitEnd::around(capture, track.id(), state));
+        let wakings = runnable.map(|state| WakeupLink::around(capture, track.id(), state));
         if states.len() < MOST_STATES {
             (highlight.arrows).extend(wakings.filter_map(|w| w.arrow(capture, track.id())));
         }

@@ -12,7 +12,7 @@ use super::critical_path::{Hop, PathSegment, hops};
 use super::thresholds::*;
 use super::timeline::{CpuSample, Doing, WaitEnd, thread_events};
 use super::verdict::Dependency;
-use super::window::TimeWindow;
+use super::window::CaptureWindow;
 use crate::call_stack::{CallStack, Polling, Step};
 use crate::code::CodeOrigin;
 use crate::selection::{clip, length};
@@ -68,14 +68,14 @@ pub(super) fn heaviest<K: Ord>(weights: impl Iterator<Item = (K, f64)>) -> Optio
 }
 
 /// The activities along a critical path. Time that the capture does not show is left out.
-pub(super) fn of_path(window: &TimeWindow<'_>, path: &[PathSegment]) -> Vec<Activity> {
+pub(super) fn of_path(window: &CaptureWindow<'_>, path: &[PathSegment]) -> Vec<Activity> {
     let mut reader = ActivityReader::new(window);
     path.iter().for_each(|segment| reader.add_segment(segment));
     reader.finish()
 }
 
 /// What one thread did itself during `range`, without its waits for other threads or for a core.
-pub(super) fn of_thread(window: &TimeWindow<'_>, tid: u32, range: &TimeRange) -> Vec<Activity> {
+pub(super) fn of_thread(window: &CaptureWindow<'_>, tid: u32, range: &TimeRange) -> Vec<Activity> {
     let mut reader = ActivityReader::new(window);
     for (range, span) in window.timeline(tid).spans_in(range) {
         let is_own = match &span.doing {
@@ -99,7 +99,7 @@ pub(super) fn of_thread(window: &TimeWindow<'_>, tid: u32, range: &TimeRange) ->
 }
 
 struct ActivityReader<'a> {
-    window: &'a TimeWindow<'a>,
+    window: &'a CaptureWindow<'a>,
     found: Vec<Activity>,
     /// The time on a core that is too short to tell whether a sample is missing from it. Most of
     /// these stays have no sample, and the samples that they do have stand for all of them.
@@ -107,7 +107,7 @@ struct ActivityReader<'a> {
 }
 
 impl<'a> ActivityReader<'a> {
-    fn new(window: &'a TimeWindow<'a>) -> Self {
+    fn new(window: &'a CaptureWindow<'a>) -> Self {
         Self {
             window,
             found: Vec::new(),
@@ -172,7 +172,7 @@ impl<'a> ActivityReader<'a> {
 
     fn add_running(&mut self, segment: &PathSegment) {
         let period = self.window.subject.sampling_period;
-        if period.is_some_and(|period| length(&segment.range) < 2 * period) {
+        if period.is_some_and(|period| length(&segment.range) / 2 < period) {
             return self.short_stays.push(segment.clone());
         }
         let first = self.found.len();
@@ -324,7 +324,7 @@ impl<'a> ActivityReader<'a> {
     fn finish(mut self) -> Vec<Activity> {
         let (stays, first) = (std::mem::take(&mut self.short_stays), self.found.len());
         stays.iter().for_each(|stay| _ = self.add_samples(stay));
-        let ran = stays.iter().map(|it| length(&it.range)).sum::<u64>() as f64;
+        let ran = stays.iter().map(|it| length(&it.range) as f64).sum::<f64>();
         let sampled = total_ns(&self.found[first..]);
         // The count of samples varies by its square root. A greater lack is time in the kernel, or on
         // threads that ended before their first sample.

@@ -23,7 +23,7 @@ use super::excess::{self, Excess};
 use super::gpu::{self, GpuGrowth};
 use super::habits::Habits;
 use super::thresholds::*;
-use super::window::{Subject, TimeWindow};
+use super::window::{CaptureWindow, Subject};
 use crate::call_stack::{CallStacks, Step};
 use crate::frames::Frame;
 use crate::selection::length;
@@ -102,7 +102,7 @@ fn runs(frames: &[Frame]) -> Vec<Frame> {
 }
 
 /// The activities on the critical paths of ordinary frames, as seen from thread `tid`.
-pub(super) fn ordinary_path(window: &TimeWindow<'_>, tid: u32) -> Vec<Activity> {
+pub(super) fn ordinary_path(window: &CaptureWindow<'_>, tid: u32) -> Vec<Activity> {
     activity::of_path(
         window,
         &PathTracer::new(window, None, 0).trace(tid, &window.range),
@@ -110,12 +110,12 @@ pub(super) fn ordinary_path(window: &TimeWindow<'_>, tid: u32) -> Vec<Activity> 
 }
 
 /// Some slow frames beside typical ones.
-struct Comparison<'a> {
+struct PathComparison<'a> {
     subject: &'a Subject<'a>,
     slow: &'a [Frame],
-    slow_windows: &'a [TimeWindow<'a>],
+    slow_windows: &'a [CaptureWindow<'a>],
     typical: &'a [Frame],
-    typical_windows: &'a [TimeWindow<'a>],
+    typical_windows: &'a [CaptureWindow<'a>],
     typical_ns: u64,
     /// The activities on the slow frames' critical paths, and on the typical frames'.
     slow_path: Vec<Activity>,
@@ -128,10 +128,10 @@ fn with_comparison<T>(
     slow: &[Frame],
     typical: &[Frame],
     typical_ns: u64,
-    judge: impl FnOnce(&Comparison<'_>) -> T,
+    judge: impl FnOnce(&PathComparison<'_>) -> T,
 ) -> T {
     let stacks: CallStacks<'_> = subject.stacks();
-    let window = |range| TimeWindow::new(subject, &stacks, range);
+    let window = |range| CaptureWindow::new(subject, &stacks, range);
     let typical_runs = runs(typical);
     let typical_windows = Vec::from_iter(typical_runs.iter().map(|run| window(run.range())));
     let typical_paths = (typical_runs.iter().zip(&typical_windows))
@@ -148,7 +148,7 @@ fn with_comparison<T>(
         let path = PathTracer::new(window, habits, typical_ns).trace(frame.tid, &frame.range());
         activity::of_path(window, &path)
     });
-    judge(&Comparison {
+    judge(&PathComparison {
         subject,
         slow,
         slow_windows: &slow_windows,
@@ -194,7 +194,7 @@ pub(super) fn of_whole(
     })
 }
 
-impl Comparison<'_> {
+impl PathComparison<'_> {
     fn divide_excess(&self) -> Blame {
         let excess: f64 = self
             .slow

@@ -8,7 +8,7 @@ use super::classify::ActivityClass;
 use super::gpu;
 use super::thresholds::*;
 use super::verdict::{Bound, Headroom};
-use super::window::{Subject, TimeWindow};
+use super::window::{CaptureWindow, Subject};
 use crate::call_stack::Polling;
 use crate::frames::Frame;
 use crate::selection::{clip, length};
@@ -120,7 +120,7 @@ pub(super) fn of(subject: &Subject<'_>, frames: &[Frame]) -> (Bound, Headroom) {
                 covered(busy.into_iter().map(|it| clip(it, &frame.range()))) as f64;
         }
         let gpu_ends = Sorted::from_iter(buffers.map(|(_, it)| it.end));
-        let window = TimeWindow::new(subject, &stacks, frame.range());
+        let window = CaptureWindow::new(subject, &stacks, frame.range());
         let game_thread =
             Some(subject.frame_threads.game_thread(frame)).filter(|tid| *tid != frame.tid);
         for (times, tid) in [(&mut presenter, Some(frame.tid)), (&mut game, game_thread)] {

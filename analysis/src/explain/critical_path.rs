@@ -13,7 +13,7 @@ use super::habits::{Habits, Handoff};
 use super::thresholds::*;
 use super::timeline::{Doing, ThreadSpan, ThreadTimeline, Wait, WaitEnd, thread_events};
 use super::verdict::Dependency;
-use super::window::TimeWindow;
+use super::window::CaptureWindow;
 use crate::call_stack::{CallStack, Polling};
 use crate::selection::length;
 use crate::system_calls::KernelReason;
@@ -71,7 +71,7 @@ struct AwaitedThread {
 
 /// Finds critical paths in one window.
 pub(super) struct PathTracer<'a> {
-    window: &'a TimeWindow<'a>,
+    window: &'a CaptureWindow<'a>,
     /// `None` for typical frames, in which nothing is unusual.
     habits: Option<&'a Habits<'a>>,
     typical_frame_ns: u64,
@@ -80,7 +80,7 @@ pub(super) struct PathTracer<'a> {
 
 impl<'a> PathTracer<'a> {
     pub(super) fn new(
-        window: &'a TimeWindow<'a>,
+        window: &'a CaptureWindow<'a>,
         habits: Option<&'a Habits<'a>>,
         typical_frame_ns: u64,
     ) -> Self {
@@ -244,7 +244,7 @@ impl<'a> PathTracer<'a> {
             .take(MOST_LOOP_WAITS)
         {
             let belongs = match &span.doing {
-                Doing::Running if ran + length(&span.range) <= LOOP_BODY => {
+                Doing::Running if length(&span.range) <= LOOP_BODY - ran => {
                     ran += length(&span.range);
                     continue;
                 }
@@ -273,8 +273,8 @@ impl<'a> PathTracer<'a> {
             .enumerate()
             .filter(|(_, it)| it.stack().is_some());
         if let (Some((alone @ 1.., _)), None) = (placed.next(), placed.next())
-            && length(&waits[alone].range)
-                > SHORTEST_INFERRED_WAIT.max(2 * (waits[0].range.end - waits[alone].range.end))
+            && length(&waits[alone].range) / 2
+                > SHORTEST_INFERRED_WAIT.max(waits[0].range.end - waits[alone].range.end)
         {
             waits.truncate(alone);
         }

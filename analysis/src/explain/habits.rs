@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::thresholds::{NOTICE_DELAY, UNUSUAL_SHARE};
 use super::timeline::{Doing, ThreadTimeline, Wait, WaitEnd};
-use super::window::TimeWindow;
+use super::window::CaptureWindow;
 use crate::call_stack::{CallStack, Polling, Step};
 use crate::selection::length;
 use crate::system_calls::KernelReason;
@@ -159,13 +159,13 @@ pub(super) struct Handoff {
 }
 
 pub(super) struct Habits<'a> {
-    typical: &'a [TimeWindow<'a>],
+    typical: &'a [CaptureWindow<'a>],
     /// By thread: its occupations for each nanosecond of typical frames.
     shares: RefCell<FxHashMap<u32, Rc<Occupations>>>,
 }
 
 impl<'a> Habits<'a> {
-    pub(super) fn new(typical: &'a [TimeWindow<'a>]) -> Self {
+    pub(super) fn new(typical: &'a [CaptureWindow<'a>]) -> Self {
         let shares = RefCell::default();
         Self { typical, shares }
     }
@@ -181,10 +181,8 @@ impl<'a> Habits<'a> {
                     &mut shares,
                 );
             }
-            let total: u64 = self.typical.iter().map(|it| length(&it.range)).sum();
-            shares
-                .values_mut()
-                .for_each(|it| it.ns /= total.max(1) as f64);
+            let total: f64 = self.typical.iter().map(|it| length(&it.range) as f64).sum();
+            shares.values_mut().for_each(|it| it.ns /= total.max(1.0));
             Rc::new(shares)
         };
         self.shares
@@ -196,7 +194,7 @@ impl<'a> Habits<'a> {
 
     fn unusual_work(
         &self,
-        window: &TimeWindow<'_>,
+        window: &CaptureWindow<'_>,
         tid: u32,
         range: &TimeRange,
     ) -> Option<UnusualWork> {
@@ -233,7 +231,12 @@ impl<'a> Habits<'a> {
     }
 
     /// Whether a thread did nothing during `range` that it does not do in typical frames.
-    pub(super) fn is_routine(&self, window: &TimeWindow<'_>, tid: u32, range: &TimeRange) -> bool {
+    pub(super) fn is_routine(
+        &self,
+        window: &CaptureWindow<'_>,
+        tid: u32,
+        range: &TimeRange,
+    ) -> bool {
         let unusual = self.unusual_work(window, tid, range);
         unusual.is_none_or(|it| it.ns < UNUSUAL_SHARE * length(range) as f64)
     }
@@ -241,7 +244,7 @@ impl<'a> Habits<'a> {
     /// The thread for which the threads `waiting` most likely waited during `wait`.
     pub(super) fn awaited_thread(
         &self,
-        window: &TimeWindow<'_>,
+        window: &CaptureWindow<'_>,
         waiting: &[u32],
         wait: &TimeRange,
         handoff: Handoff,
@@ -275,7 +278,7 @@ impl<'a> Habits<'a> {
 }
 
 /// Whether a thread was still at its unusual work after `time`.
-fn goes_on(window: &TimeWindow<'_>, work: &UnusualWork, time: Time) -> bool {
+fn goes_on(window: &CaptureWindow<'_>, work: &UnusualWork, time: Time) -> bool {
     let after = time..time.saturating_add(NOTICE_DELAY);
     let timeline = window.timeline(work.tid);
     let mut next = Occupations::new();

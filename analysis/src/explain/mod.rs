@@ -1,4 +1,4 @@
-//! Finds the frames that took too long, and says why. `docs/hitches.md` describes the method.
+//! Finds the frames that took too long, and says why. `docs/internals/explain.md` has the method.
 //!
 //! A verdict passes through these modules, in order:
 //!

@@ -99,7 +99,7 @@ impl<'a> Subject<'a> {
 }
 
 /// A range of time, in which each thread's timeline is read when it is first needed.
-pub(super) struct TimeWindow<'a> {
+pub(super) struct CaptureWindow<'a> {
     pub(super) subject: &'a Subject<'a>,
     pub(super) stacks: &'a CallStacks<'a>,
     pub(super) range: TimeRange,
@@ -107,7 +107,7 @@ pub(super) struct TimeWindow<'a> {
     threads: OnceCell<Vec<u32>>,
 }
 
-impl<'a> TimeWindow<'a> {
+impl<'a> CaptureWindow<'a> {
     pub(super) fn new(
         subject: &'a Subject<'a>,
         stacks: &'a CallStacks<'a>,

@@ -129,7 +129,7 @@ fn write_track(summary: &TrackSummary, out: &mut dyn Write) -> io::Result<()> {
     if known.iter().any(Option::is_some) {
         table.row([
             "CPU a frame",
-            &format!("{cpu_busy} busy, {cpu_wait} waiting (the frame's own thread)"),
+            &format!("{cpu_busy} busy, {cpu_wait} waiting (the game's thread)"),
         ]);
         table.row(["GPU a frame", &format!("{gpu_busy} busy, {gpu_idle} idle")]);
         table.row([

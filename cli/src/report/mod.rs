@@ -18,7 +18,7 @@ use crate::input::CaptureArgs;
 use crate::text::{print, print_json, say};
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(crate) struct ReportArgs {
     #[command(flatten)]
     input: CaptureArgs,
     /// Print JSON
@@ -73,7 +73,7 @@ fn text(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()> {
     overview::losses_and_notices(request, out)
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) fn run(args: ReportArgs) -> anyhow::Result<()> {
     let (capture, selection) = args.input.open()?;
     // The report lists the other caveats itself, as losses and notices.
     if !capture.is_complete() {

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::jit::{GeneratedCode, JIT};
 use super::roots::StackRoots;
-use super::symbolizer::ModuleOrigin;
+use super::symbolizer::SymbolSource;
 use crate::Context;
 
 pub(super) struct SampledProcess {
@@ -86,11 +86,11 @@ pub(super) struct MappedModule {
 }
 
 impl MappedModule {
-    pub(super) fn origin(&self, access: &Access) -> ModuleOrigin {
+    pub(super) fn origin(&self, access: &Access) -> SymbolSource {
         match (self.image.upgrade(), &self.failure) {
-            (Some(image), _) => ModuleOrigin::Image(image, access.clone()),
-            (None, Some(failure)) => ModuleOrigin::Unreadable(failure.clone()),
-            (None, None) => ModuleOrigin::Generated,
+            (Some(image), _) => SymbolSource::Image(image, access.clone()),
+            (None, Some(failure)) => SymbolSource::Unreadable(failure.clone()),
+            (None, None) => SymbolSource::Generated,
         }
     }
 }

@@ -14,7 +14,7 @@ const PAUSE: [u8; 2] = [0xf3, 0x90];
 const SAMPLES_BEFORE_READING: u8 = 2;
 
 #[derive(Clone, Copy)]
-enum SampledCode {
+enum CodeAtAddress {
     /// Not read yet, with the number of samples so far.
     Unread(u8),
     Pause,
@@ -25,7 +25,7 @@ enum SampledCode {
 #[derive(Default)]
 pub(super) struct SpinDetector {
     /// By location id.
-    code: Vec<SampledCode>,
+    code: Vec<CodeAtAddress>,
 }
 
 impl SpinDetector {
@@ -52,24 +52,24 @@ impl SpinDetector {
     ) -> bool {
         if self.code.len() <= location.index() {
             self.code
-                .resize(location.index() + 1, SampledCode::Unread(0));
+                .resize(location.index() + 1, CodeAtAddress::Unread(0));
         }
         let code = &mut self.code[location.index()];
         *code = match *code {
-            SampledCode::Unread(samples) if samples + 1 < SAMPLES_BEFORE_READING => {
-                SampledCode::Unread(samples + 1)
+            CodeAtAddress::Unread(samples) if samples + 1 < SAMPLES_BEFORE_READING => {
+                CodeAtAddress::Unread(samples + 1)
             }
-            SampledCode::Unread(_) if registers.arch() != Arch::Arm64 => {
+            CodeAtAddress::Unread(_) if registers.arch() != Arch::Arm64 => {
                 // The interrupt arrives either just before the instruction or just after it.
                 let mut bytes = [0; 4];
                 game.read_memory(registers.pc().wrapping_sub(2), &mut bytes);
                 match bytes.starts_with(&PAUSE) || bytes.ends_with(&PAUSE) {
-                    true => SampledCode::Pause,
-                    false => SampledCode::Other,
+                    true => CodeAtAddress::Pause,
+                    false => CodeAtAddress::Other,
                 }
             }
             known => known,
         };
-        matches!(code, SampledCode::Pause)
+        matches!(code, CodeAtAddress::Pause)
     }
 }

@@ -12,7 +12,7 @@ use super::kernel_entry::{KernelEntry, KernelNames};
 use crate::Context;
 
 /// Where a module's code came from.
-pub(super) enum ModuleOrigin {
+pub(super) enum SymbolSource {
     Image(Arc<Image>, Access),
     /// Its file could not be read, for this reason.
     Unreadable(Arc<str>),
@@ -21,7 +21,7 @@ pub(super) enum ModuleOrigin {
 
 pub(super) enum SymbolizerRequest {
     /// Comes before the module's first location.
-    Module(ModuleId, Module, ModuleOrigin),
+    Module(ModuleId, Module, SymbolSource),
     Location(LocationId, ModuleId, u64),
     Kernel(LocationId, ModuleId, KernelEntry),
 }
@@ -76,14 +76,14 @@ impl<'a> LiveSymbolizer<'a> {
         }
     }
 
-    fn load(&mut self, id: ModuleId, module: &Module, origin: ModuleOrigin) {
+    fn load(&mut self, id: ModuleId, module: &Module, origin: SymbolSource) {
         let names = match origin {
-            ModuleOrigin::Image(image, access) => {
+            SymbolSource::Image(image, access) => {
                 let symbols = Symbols::load(image, &access, &self.context.search);
                 write_status(&mut self.context.writer.lock(), id, &symbols);
                 ModuleNames::Symbols(Box::new(symbols))
             }
-            ModuleOrigin::Unreadable(reason) => {
+            SymbolSource::Unreadable(reason) => {
                 let tried = format!("{}: {reason}", module.path);
                 let mut writer = self.context.writer.lock();
                 writer.warn(SOURCE, &format!("no names or unwind tables for {tried}"));
@@ -94,7 +94,7 @@ impl<'a> LiveSymbolizer<'a> {
                 writer.symbol_status(id, status);
                 ModuleNames::Offsets(module.name().into())
             }
-            ModuleOrigin::Generated => ModuleNames::Single(module.name().into()),
+            SymbolSource::Generated => ModuleNames::Single(module.name().into()),
         };
         self.modules.insert(id, names);
     }

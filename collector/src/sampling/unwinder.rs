@@ -21,7 +21,7 @@ use super::kernel_entry::KernelEntry;
 use super::processes::{ExecProgress, MappedModule, SampledProcesses};
 use super::snapshots::{FailedUnwindSaver, blank};
 use super::spin::SpinDetector;
-use super::symbolizer::{ModuleOrigin, SymbolizerRequest, write_name};
+use super::symbolizer::{SymbolSource, SymbolizerRequest, write_name};
 use super::windows_callers::{SplitStack, WindowsCallerJoiner};
 use super::{SOURCE, game_memory};
 use crate::hook_state::StackToRestore;
@@ -414,7 +414,7 @@ impl LocationInterner {
                     None => SymbolizerRequest::Module(
                         module,
                         Module::default(),
-                        ModuleOrigin::Generated,
+                        SymbolSource::Generated,
                     ),
                 });
             }

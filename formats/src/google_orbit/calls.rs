@@ -18,7 +18,7 @@ struct ThreadSpans {
 }
 
 #[derive(Default)]
-pub(super) struct CallNester {
+pub(super) struct ImportedCalls {
     threads: BTreeMap<u32, ThreadSpans>,
     open_async: FxHashMap<u64, (TrackId, Call)>,
     /// Stops whose starts came before the capture's.
@@ -37,7 +37,7 @@ fn unfinished(call: Call, end: u64) -> Call {
     }
 }
 
-impl CallNester {
+impl ImportedCalls {
     pub(super) fn add(&mut self, pid: u32, tid: u32, call: Call) {
         self.thread(pid, tid).ended.push(call);
     }

@@ -11,7 +11,7 @@ use orbit_tracepoints::{
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use super::calls::CallNester;
+use super::calls::ImportedCalls;
 use super::definitions::{ImportedDefinitions, known_id};
 use super::messages::{self, CaptureEvent, DoubleValue, FloatValue, SignedValue, UnsignedValue};
 use super::{SOURCE, gpu, names, text};
@@ -36,7 +36,7 @@ const HAS_STACK: i32 = 2;
 pub(super) struct EventImporter {
     definitions: ImportedDefinitions,
     out: Writer,
-    calls: CallNester,
+    calls: ImportedCalls,
     memory: MemoryTracks,
     /// When each thread last stopped running.
     run_ends: FxHashMap<u32, u64>,
@@ -53,7 +53,7 @@ impl EventImporter {
             end: definitions.start,
             definitions,
             out,
-            calls: CallNester::default(),
+            calls: ImportedCalls::default(),
             memory: MemoryTracks::default(),
             run_ends: FxHashMap::default(),
             submits: 0,

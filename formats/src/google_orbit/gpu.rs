@@ -2,7 +2,7 @@
 
 use orbit_capture::{Call, CallSource, GpuJob, GpuSpan, GpuSpanKind, Precision, TrackKind, Writer};
 
-use super::calls::CallNester;
+use super::calls::ImportedCalls;
 use super::definitions::{ImportedDefinitions, known_id};
 use super::messages::{self, Submission};
 
@@ -39,7 +39,7 @@ pub(super) fn add_submission(
     submission: Submission,
     id: u64,
     definitions: &ImportedDefinitions,
-    calls: &mut CallNester,
+    calls: &mut ImportedCalls,
     out: &mut Writer,
 ) -> u64 {
     let call = submission.call.unwrap_or_default();

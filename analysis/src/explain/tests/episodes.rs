@@ -5,7 +5,7 @@ use super::*;
 
 /// Each frame runs 5 ms of `update`, and what `extra` adds for its number.
 fn play(frames: usize, extra: impl Fn(&mut Story, usize)) -> Story {
-    let mut story = Story::new(Recorder::Root);
+    let mut story = Story::new(RecordedBy::Root);
     story.present(MAIN);
     for number in 0..frames {
         story.run(MAIN, 5, "update < main");
@@ -93,7 +93,7 @@ fn a_slow_stretch_has_all_its_causes_and_keeps_its_hitches() {
 
 #[test]
 fn play_after_a_fast_loading_screen_is_no_slowdown() {
-    let mut story = Story::new(Recorder::Root);
+    let mut story = Story::new(RecordedBy::Root);
     for (frames, ms, function) in [(1000, 2, "draw_spinner < main"), (200, 25, "update < main")] {
         for _ in 0..frames {
             story.run(MAIN, ms, function);

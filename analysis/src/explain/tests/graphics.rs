@@ -9,7 +9,7 @@ const IN_DRIVER: &str =
     "sys_ioctl < libvulkan_radeon.so!wait < libOrbitVulkanLayer.so!call < draw < main";
 
 /// The special frame spends 40 ms more inside its present, as `inside` tells.
-fn slow_present(recorder: Recorder, inside: impl Fn(&mut Story)) -> Explanation {
+fn slow_present(recorder: RecordedBy, inside: impl Fn(&mut Story)) -> Explanation {
     let story = Story::of_frames(recorder, |story, special| {
         story.run(MAIN, 8, "update < main");
         if special {
@@ -22,7 +22,7 @@ fn slow_present(recorder: Recorder, inside: impl Fn(&mut Story)) -> Explanation 
 
 #[test]
 fn a_wait_for_the_display_server_is_the_swapchain() {
-    let explanation = slow_present(Recorder::Root, |story| {
+    let explanation = slow_present(RecordedBy::Root, |story| {
         story.wait(MAIN, 40 * MS, IN_DRIVER, Wakeup::Thread, Some(OUTSIDER));
     });
     assert_verdict(&explanation, CauseKind::Present, "vkQueuePresentKHR");
@@ -31,9 +31,11 @@ fn a_wait_for_the_display_server_is_the_swapchain() {
 #[test]
 fn an_overlays_work_inside_the_present_is_not_the_swapchain() {
     let overlay = "libhud.so!read_sensor < libOrbitVulkanLayer.so!present < main";
-    let works = slow_present(Recorder::Root, |story| story.run(MAIN, 40, overlay));
+    let works = slow_present(RecordedBy::Root, |story| story.run(MAIN, 40, overlay));
     assert_verdict(&works, CauseKind::Cpu, "read_sensor");
-    let sleeps = slow_present(Recorder::Root, |story| story.sleep(MAIN, 40 * MS, overlay));
+    let sleeps = slow_present(RecordedBy::Root, |story| {
+        story.sleep(MAIN, 40 * MS, overlay)
+    });
     assert_verdict(&sleeps, CauseKind::Sleep, "read_sensor");
 }
 
@@ -59,7 +61,7 @@ fn a_compile_on_a_drivers_thread_is_not_the_swapchain() {
 
 #[test]
 fn a_drivers_thread_without_a_core_is_not_the_swapchain() {
-    let explanation = slow_present(Recorder::Root, |story| {
+    let explanation = slow_present(RecordedBy::Root, |story| {
         story.wait_for(DRIVER, MAIN, "libvulkan_lvp.so!queue");
         story.lose_core(DRIVER, 40, OUTSIDER);
         story.run_briefly(DRIVER);
@@ -70,7 +72,7 @@ fn a_drivers_thread_without_a_core_is_not_the_swapchain() {
 
 #[test]
 fn a_wait_beside_new_work_is_unknown_and_says_what_was_seen() {
-    let explanation = slow_present(Recorder::Root, |story| {
+    let explanation = slow_present(RecordedBy::Root, |story| {
         story.wait_for(WORKER, MAIN, "next_job < worker");
         story.run(WORKER, 38, "upload_textures < worker");
         story.wait(MAIN, 40 * MS, IN_DRIVER, Wakeup::Interrupt, None);
@@ -124,7 +126,7 @@ fn bound(
     gpu_ms: u64,
     waits: impl Fn(&mut Story),
 ) -> (Bound, Option<u64>, Option<u64>) {
-    let story = Story::of_frames(Recorder::Root, |story, _| {
+    let story = Story::of_frames(RecordedBy::Root, |story, _| {
         story.run(MAIN, cpu_ms, "update < main");
         story.submit(MAIN, &[("scene", gpu_ms)]);
         story.present(MAIN);

@@ -9,7 +9,7 @@ mod waits;
 use self::story::*;
 use super::{Cause, CauseKind, Confidence, Explanation};
 
-const BOTH_RECORDERS: [Recorder; 2] = [Recorder::Root, Recorder::User];
+const BOTH_RECORDERS: [RecordedBy; 2] = [RecordedBy::Root, RecordedBy::User];
 
 /// The causes of the one hitch, which must add up to its excess.
 #[track_caller]
@@ -50,7 +50,7 @@ fn in_brief(causes: &[Cause]) -> Vec<(CauseKind, u64, &str)> {
 
 #[test]
 fn work_of_every_frame_is_never_blamed_and_two_causes_are_told_apart() {
-    let story = Story::of_frames(Recorder::Root, |story, special| {
+    let story = Story::of_frames(RecordedBy::Root, |story, special| {
         story.run(MAIN, 30, "physics < update < main");
         if special {
             story.run(MAIN, 14, "libc.so.6!memcpy < find_path < update < main");
@@ -77,7 +77,7 @@ fn work_of_every_frame_is_never_blamed_and_two_causes_are_told_apart() {
 
 #[test]
 fn a_sleep_that_replaces_the_limiters_is_found() {
-    let story = Story::of_frames(Recorder::Root, |story, special| {
+    let story = Story::of_frames(RecordedBy::Root, |story, special| {
         story.run(MAIN, 2, "update < main");
         let (ms, caller) = if special {
             (22, "autosave < main")
@@ -93,9 +93,9 @@ fn a_sleep_that_replaces_the_limiters_is_found() {
 #[test]
 fn work_that_misses_a_refresh_is_the_cause_and_not_the_wait_for_the_next() {
     for (recorder, waits_first) in [
-        (Recorder::Root, false),
-        (Recorder::Root, true),
-        (Recorder::User, false),
+        (RecordedBy::Root, false),
+        (RecordedBy::Root, true),
+        (RecordedBy::User, false),
     ] {
         let story = Story::of_frames(recorder, |story, special| {
             if waits_first {
@@ -116,7 +116,7 @@ fn work_that_misses_a_refresh_is_the_cause_and_not_the_wait_for_the_next() {
 
 #[test]
 fn a_scope_tells_apart_what_one_function_does() {
-    let story = Story::of_frames(Recorder::Root, |story, special| {
+    let story = Story::of_frames(RecordedBy::Root, |story, special| {
         let interpret = |ms| move |story: &mut Story| story.run(MAIN, ms, "interpret < main");
         story.inside(MAIN, "Animate", interpret(10));
         if special {
@@ -130,7 +130,7 @@ fn a_scope_tells_apart_what_one_function_does() {
 #[test]
 fn whoever_had_the_core_is_named() {
     let preempted_by = |holder| {
-        let story = Story::of_frames(Recorder::Root, |story, special| {
+        let story = Story::of_frames(RecordedBy::Root, |story, special| {
             story.run(MAIN, 10, "update < main");
             if special {
                 story.wait_for(WORKER, MAIN, "next_job");
@@ -152,7 +152,7 @@ fn whoever_had_the_core_is_named() {
 
 #[test]
 fn without_evidence_the_cause_is_unknown() {
-    let story = Story::of_frames(Recorder::Root, |story, special| {
+    let story = Story::of_frames(RecordedBy::Root, |story, special| {
         story.skip(MAIN, if special { 50 } else { 8 });
         story.present(MAIN);
     });
@@ -163,7 +163,7 @@ fn without_evidence_the_cause_is_unknown() {
 
 #[test]
 fn a_frame_that_is_asked_for_is_broken_down_whole() {
-    let story = Story::of_frames(Recorder::Root, |story, _| {
+    let story = Story::of_frames(RecordedBy::Root, |story, _| {
         story.run(MAIN, 6, "physics < main");
         story.run(MAIN, 3, "draw < main");
         story.sleep(MAIN, 7 * MS, "limit < main");

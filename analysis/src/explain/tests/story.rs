@@ -27,7 +27,7 @@ const BYSTANDERS: std::ops::Range<u32> = 100..112;
 
 /// Who recorded the capture.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Recorder {
+pub(super) enum RecordedBy {
     Root,
     /// Has no wakers, no samples in the kernel, and stacks only for long waits.
     User,
@@ -35,14 +35,14 @@ pub(super) enum Recorder {
 
 pub(super) struct Story {
     writer: Writer,
-    recorder: Recorder,
+    recorder: RecordedBy,
     clocks: std::collections::BTreeMap<u32, Time>,
 }
 
 impl Story {
-    pub(super) fn new(recorder: Recorder) -> Self {
+    pub(super) fn new(recorder: RecordedBy) -> Self {
         let mut writer = Writer::new();
-        let covers = if recorder == Recorder::Root {
+        let covers = if recorder == RecordedBy::Root {
             "user and kernel"
         } else {
             "user"
@@ -65,7 +65,7 @@ impl Story {
     }
 
     /// Eighty frames. `tell` is told whether a frame is the special one, and ends with a present.
-    pub(super) fn of_frames(recorder: Recorder, tell: impl Fn(&mut Self, bool)) -> Self {
+    pub(super) fn of_frames(recorder: RecordedBy, tell: impl Fn(&mut Self, bool)) -> Self {
         let mut story = Self::new(recorder);
         (0..=2 * SPECIAL).for_each(|presents| tell(&mut story, presents == SPECIAL + 1));
         story
@@ -207,7 +207,7 @@ impl Story {
         wakeup: Wakeup,
         waker: Option<u32>,
     ) {
-        let is_root = self.recorder == Recorder::Root;
+        let is_root = self.recorder == RecordedBy::Root;
         let state = if is_root {
             State::Sleeping
         } else {

@@ -7,7 +7,7 @@ use crate::breakdown::breakdowns;
 use crate::frames::frame_tracks;
 
 /// The main thread hands a worker 40 ms of decompression in the special frame, and `wait`s for it.
-fn waiting_for_worker(recorder: Recorder, wait: impl Fn(&mut Story)) -> Explanation {
+fn waiting_for_worker(recorder: RecordedBy, wait: impl Fn(&mut Story)) -> Explanation {
     let story = Story::of_frames(recorder, |story, special| {
         story.run(MAIN, 8, "update < main");
         if special {
@@ -35,7 +35,7 @@ fn a_wait_is_followed_whatever_the_call() {
                 waiting_for_worker(recorder, |story| story.wait_in(MAIN, WORKER, &stack));
             let cause = assert_verdict(&explanation, CauseKind::Lock, "decompress < worker");
             let is_measured = cause.confidence == Confidence::Measured;
-            assert_eq!(is_measured, recorder == Recorder::Root);
+            assert_eq!(is_measured, recorder == RecordedBy::Root);
             assert_eq!(
                 (cause.tid, &cause.waiting_tids[..]),
                 (Some(WORKER), &[MAIN][..])
@@ -73,7 +73,7 @@ fn a_thread_that_naps_or_yields_until_another_is_done_is_waiting() {
 
 #[test]
 fn naps_that_end_long_before_the_other_work_await_nothing() {
-    let explanation = waiting_for_worker(Recorder::Root, |story| {
+    let explanation = waiting_for_worker(RecordedBy::Root, |story| {
         (0..20).for_each(|_| story.sleep(MAIN, MS, "retry < main"));
     });
     assert_verdict(&explanation, CauseKind::Sleep, "retry");
@@ -81,7 +81,7 @@ fn naps_that_end_long_before_the_other_work_await_nothing() {
 
 #[test]
 fn a_short_wait_for_a_sleepy_thread_does_not_take_the_blame() {
-    let story = Story::of_frames(Recorder::Root, |story, special| {
+    let story = Story::of_frames(RecordedBy::Root, |story, special| {
         story.run(
             MAIN,
             if special { 48 } else { 8 },
@@ -100,7 +100,7 @@ fn a_short_wait_for_a_sleepy_thread_does_not_take_the_blame() {
 
 #[test]
 fn a_wait_is_followed_through_a_server_that_serves_others_meanwhile() {
-    let story = Story::of_frames(Recorder::Root, |story, special| {
+    let story = Story::of_frames(RecordedBy::Root, |story, special| {
         let serve = |story: &mut Story, client| {
             story.wait_in(SERVER, client, "sys_epoll_wait < wineserver!main_loop")
         };
@@ -158,7 +158,7 @@ fn many_short_lived_threads_are_added_up() {
 }
 
 /// As under DXVK: the game feeds a command stream, which feeds the thread that presents.
-fn relayed(recorder: Recorder, stall: impl Fn(&mut Story)) -> Story {
+fn relayed(recorder: RecordedBy, stall: impl Fn(&mut Story)) -> Story {
     Story::of_frames(recorder, |story, special| {
         story.run(MAIN, 5, "update < main");
         if special {
@@ -206,7 +206,7 @@ fn a_relayed_frames_busy_time_is_the_game_threads() {
 
 #[test]
 fn a_thread_that_is_always_busy_is_blamed_once_it_is_waited_for() {
-    let story = Story::of_frames(Recorder::Root, |story, special| {
+    let story = Story::of_frames(RecordedBy::Root, |story, special| {
         story.run(MAIN, 8, "update < main");
         story.run(WORKER, if special { 48 } else { 8 }, "stream_terrain");
         if special {
@@ -219,7 +219,7 @@ fn a_thread_that_is_always_busy_is_blamed_once_it_is_waited_for() {
 
 #[test]
 fn a_thread_that_yields_its_core_to_the_worker_is_waiting_though_it_has_no_samples() {
-    let explanation = waiting_for_worker(Recorder::Root, |story| {
+    let explanation = waiting_for_worker(RecordedBy::Root, |story| {
         for _ in 0..10 {
             story.lose_core(MAIN, 4, WORKER);
             story.run_briefly(MAIN);
@@ -230,7 +230,7 @@ fn a_thread_that_yields_its_core_to_the_worker_is_waiting_though_it_has_no_sampl
 
 #[test]
 fn a_short_wait_without_a_stack_is_not_part_of_the_long_one_before_it() {
-    let story = Story::of_frames(Recorder::User, |story, special| {
+    let story = Story::of_frames(RecordedBy::User, |story, special| {
         story.run(MAIN, 8, "update < main");
         if special {
             story.sleep(MAIN, 40 * MS, "retry < main");
