@@ -48,7 +48,10 @@ impl PerfMap {
         let mut garbled = 0;
         let failure = tail.read(open, |bytes| {
             let whole = memchr::memrchr(b'\n', bytes).map_or(0, |last| last + 1);
-            let text = encoding_rs::UTF_8.decode(&bytes[..whole]).0;
+            // Always UTF-8: a garbled line may begin like the byte order mark of UTF-16.
+            let text = encoding_rs::UTF_8
+                .decode_with_bom_removal(&bytes[..whole])
+                .0;
             for line in text.lines().map(str::trim).filter(|line| !line.is_empty()) {
                 match parse(line) {
                     Some((start, end, name)) => {
