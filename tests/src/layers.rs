@@ -79,5 +79,7 @@ pub fn validation_messages(outcome: &Outcome) -> BTreeSet<String> {
         let (_, rest) = line.split_once("Validation ")?.1.split_once(": [ ")?;
         Some(rest.split_once(" ]")?.0.to_owned())
     });
-    kinds.collect()
+    // Debian's validation layer follows queues on a thread of its own. When that thread is late, it
+    // prints this, and says itself that the fault is its own.
+    (kinds.filter(|kind| kind != "UNASSIGNED-VkSemaphore-state-timeout")).collect()
 }

@@ -117,7 +117,11 @@ fn mpv_with_labels(driver: Driver) {
     let mut mpv = mpv(&sandbox);
     let capture = sandbox.record(&LAYER_ONLY, mpv.arg("--gpu-debug"));
     assert_mpv_labels(&capture);
-    let complaints = |outcome: &Outcome| outcome.stdout.matches("libplacebo] vk").count();
+    // As it quits, mpv destroys its own semaphore "swapchain out". Now and then validation's queue
+    // thread has not yet seen the last submit end, and takes the semaphore to be in use.
+    let is_complaint =
+        |line: &&str| line.contains("libplacebo] vk") && !line.contains("swapchain out");
+    let complaints = |outcome: &Outcome| outcome.stdout.lines().filter(is_complaint).count();
     let outcome = capture.outcome();
     assert!(
         complaints(outcome) == 0 || complaints(outcome) <= complaints(&mpv.run()),
