@@ -151,6 +151,18 @@ impl<'a> ActivityReader<'a> {
                 let context =
                     self.context(segment, segment.range.start.midpoint(segment.range.end));
                 let (class, is_assumed) = context.class_of_wait(wait);
+                if let (ActivityClass::Swapchain, WaitEnd::Thread(_)) = (class, wait.end)
+                    && let Some(process) = self.holder_of_every_core(&segment.range)
+                {
+                    // We have no states of the display server, but it cannot have had a core.
+                    self.add(
+                        segment,
+                        ActivityClass::Preempted,
+                        vec![Step::Process(process)],
+                        Basis::Assumed,
+                    );
+                    return;
+                }
                 let path = context.path(class, wait.stack.as_deref());
                 let basis = if is_assumed {
                     Basis::Assumed
@@ -319,6 +331,35 @@ impl<'a> ActivityReader<'a> {
             self.add(segment, ActivityClass::Preempted, Vec::new(), basis)
                 .ns = unheld as f64;
         }
+    }
+
+    /// Another program that kept all the cores busy during `range`, if one did.
+    fn holder_of_every_core(&self, range: &TimeRange) -> Option<u32> {
+        let subject = self.window.subject;
+        let cores = subject
+            .cores
+            .values()
+            .filter(|_| length(range) >= SHORTEST_INFERRED_WAIT);
+        let slices =
+            cores.flat_map(|core| subject.capture.track(*core).events_touching::<Slice>(range));
+        let held = slices
+            .filter(|it| it.pid != 0 && !subject.is_recorded(it.tid))
+            .map(|it| {
+                (
+                    subject.namesake(it.pid),
+                    length(&clip(it.start..it.end, range)) as f64,
+                )
+            });
+        let held = Vec::from_iter(held);
+        let process = heaviest(held.iter().copied())?;
+        let ns: f64 = held
+            .iter()
+            .filter(|it| it.0 == process)
+            .map(|it| it.1)
+            .sum();
+        (subject.cores.len() > 1
+            && ns >= HOG_SHARE * length(range) as f64 * subject.cores.len() as f64)
+            .then_some(process)
     }
 
     fn finish(mut self) -> Vec<Activity> {

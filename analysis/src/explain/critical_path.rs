@@ -174,8 +174,9 @@ impl<'a> PathTracer<'a> {
             return None;
         }
         let capture = self.window.subject.capture;
-        let mut calls =
-            thread_events::<Call>(capture, TrackKind::Calls, thread.tid, &(time - 1..time));
+        // A spin's end is known only to within a sample, and may reach into the call that follows it.
+        let begun = span.range.start..span.range.start + 1;
+        let mut calls = thread_events::<Call>(capture, TrackKind::Calls, thread.tid, &begun);
         let vulkan_call = calls.find(|call| call.source == CallSource::Vulkan);
         // Inside a Vulkan call, the GPU's timestamps and the compiler's samples say more than a guess.
         if waker.is_none() && vulkan_call.is_some() {

@@ -84,6 +84,8 @@ pub(super) const UNUSUAL_SHARE: f64 = 0.3;
 pub(super) const NOTICE_DELAY: u64 = 3 * MS;
 /// A wait for a core that is shorter is the scheduler's ordinary latency, and nobody's doing.
 pub(super) const SHORTEST_PREEMPTION: u64 = 50 * US;
+/// A program that has this share of all cores keeps even the display server from running.
+pub(super) const HOG_SHARE: f64 = 0.7;
 /// With frames in flight, a cause can lie this many frames before the one that it delays.
 pub(super) const FRAMES_IN_FLIGHT: u64 = 2;
 

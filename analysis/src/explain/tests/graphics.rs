@@ -186,3 +186,13 @@ fn an_uncapped_game_is_bound_by_its_busier_side() {
     };
     assert_eq!(bound(4, 10, waits), (Bound::Gpu, Some(6), Some(0)));
 }
+
+#[test]
+fn a_display_server_without_a_core_is_not_the_swapchain() {
+    let explanation = slow_present(RecordedBy::Root, |story| {
+        story.fill_cores(MAIN, 40, OUTSIDER);
+        story.wait(MAIN, 40 * MS, IN_DRIVER, Wakeup::Thread, Some(OUTSIDER + 1));
+    });
+    let cause = assert_verdict(&explanation, CauseKind::Preempted, "backup");
+    assert_eq!(cause.confidence, Confidence::Inferred);
+}

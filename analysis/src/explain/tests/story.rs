@@ -312,6 +312,23 @@ impl Story {
         );
     }
 
+    /// Process `pid` has four cores for the next `ms` of thread `tid`.
+    pub(super) fn fill_cores(&mut self, tid: u32, ms: u64, pid: u32) {
+        let start = self.now(tid);
+        for core in 0..4 {
+            let track = self.writer.track(TrackKind::Cpu, 0, core, "");
+            self.writer.push(
+                track,
+                Slice {
+                    start,
+                    end: start + ms * MS,
+                    pid,
+                    tid: pid,
+                },
+            );
+        }
+    }
+
     /// What `tell` makes thread `tid` do happens inside a Vulkan call, or inside a scope.
     pub(super) fn inside(&mut self, tid: u32, name: &str, tell: impl FnOnce(&mut Self)) {
         let start = self.now(tid);
