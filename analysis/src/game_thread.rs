@@ -148,7 +148,12 @@ impl FrameThreads {
     /// Whether work on thread `tid` is part of making `frame`, as opposed to work elsewhere that
     /// the frame had to wait for.
     pub(crate) fn contains(&self, frame: &Frame, tid: u32) -> bool {
-        tid == frame.tid || Some(tid) == self.game || self.others.contains(&tid)
+        tid == frame.tid || self.has_part(tid)
+    }
+
+    /// Whether thread `tid` takes part in making every frame.
+    pub(crate) fn has_part(&self, tid: u32) -> bool {
+        tid == self.presenter || Some(tid) == self.game || self.others.contains(&tid)
     }
 }
 

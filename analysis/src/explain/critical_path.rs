@@ -59,6 +59,18 @@ struct FollowedThread {
     chain: Option<Rc<Hop>>,
     /// Back to this time lies a loop of waits for which no waker was found.
     no_waker_until: Time,
+    /// Whether it only passes messages on between processes, as wineserver does.
+    is_server: bool,
+}
+
+impl FollowedThread {
+    /// It, and the threads that wait for it.
+    fn waiting_threads(&self) -> Vec<u32> {
+        hops(&self.chain)
+            .map(|hop| hop.tid)
+            .chain([self.tid])
+            .collect()
+    }
 }
 
 /// A wait, or a loop of waits, and the thread that it was for.
@@ -99,6 +111,7 @@ impl<'a> PathTracer<'a> {
             until: range.start,
             chain: None,
             no_waker_until: Time::MAX,
+            is_server: false,
         }];
         let (mut path, mut time) = (Vec::new(), range.end);
         // Damaged data can name threads that woke each other at the same moment.
@@ -115,7 +128,14 @@ impl<'a> PathTracer<'a> {
                 _ => self.awaited(&timeline, index, time, thread),
             };
             let Some(awaited) = awaited else {
-                let start = span.range.start.max(thread.until);
+                // A server that answers after a timeout was keeping time for its client all along.
+                let is_timeout = thread.is_server
+                    && matches!(&span.doing, Doing::Waiting(it) if it.end == WaitEnd::Timer);
+                let start = if is_timeout {
+                    thread.until
+                } else {
+                    span.range.start.max(thread.until)
+                };
                 path.push(PathSegment {
                     tid: thread.tid,
                     range: start..time,
@@ -134,7 +154,12 @@ impl<'a> PathTracer<'a> {
                 stack: span.stack().cloned(),
                 previous: thread.chain.clone(),
             };
-            match followed.iter().position(|it| it.tid == awaited.tid) {
+            let is_server = self.is_server(awaited.tid, &hop);
+            // A server may be on the path twice, each time for another client.
+            match followed
+                .iter()
+                .position(|it| it.tid == awaited.tid && !it.is_server)
+            {
                 // A worker waited for its job from the very thread that then waited for the result.
                 Some(earlier) => followed.truncate(earlier + 1),
                 None => followed.push(FollowedThread {
@@ -142,6 +167,7 @@ impl<'a> PathTracer<'a> {
                     until: awaited.since,
                     chain: Some(Rc::new(hop)),
                     no_waker_until: Time::MAX,
+                    is_server,
                 }),
             }
         }
@@ -173,6 +199,9 @@ impl<'a> PathTracer<'a> {
         if waker.is_none() && time > thread.no_waker_until {
             return None;
         }
+        if thread.is_server && matches!(span.doing, Doing::Waiting(_)) {
+            return self.client_behind(thread, time, waker);
+        }
         let capture = self.window.subject.capture;
         // A spin's end is known only to within a sample, and may reach into the call that follows it.
         let begun = span.range.start..span.range.start + 1;
@@ -202,7 +231,7 @@ impl<'a> PathTracer<'a> {
             time - since >= SHORTEST_INFERRED_WAIT && self.inferences < MOST_INFERENCES
         })?;
         self.inferences += 1;
-        let waiting = Vec::from_iter(hops(&thread.chain).map(|hop| hop.tid).chain([thread.tid]));
+        let waiting = thread.waiting_threads();
         let unusual = habits.awaited_thread(self.window, &waiting, &(since..noticed), handoff);
         // A relay waits for the game, even if all that the game did meanwhile was to wait in turn.
         let feeder = self.window.subject.frame_threads.feeder_of(thread.tid);
@@ -217,6 +246,69 @@ impl<'a> PathTracer<'a> {
         })
     }
 
+    /// Whether thread `tid` of another process mostly waited for requests while `client` waited for it.
+    fn is_server(&self, tid: u32, client: &Hop) -> bool {
+        let pid = |tid| self.window.subject.capture.thread(tid).map(|it| it.pid);
+        if pid(tid) == pid(client.tid) || length(&client.range) < SHORTEST_INFERRED_WAIT {
+            return false;
+        }
+        let (mut waits, mut idle, mut elsewhere) = (0, 0, 0);
+        for (during, span) in self.window.timeline(tid).spans_in(&client.range) {
+            match &span.doing {
+                // A wait too short to have a stack is taken to be at the same place.
+                Doing::Waiting(wait)
+                    if matches!(wait.reason(), Some(KernelReason::Poll) | None)
+                        && !wait.is_uninterruptible =>
+                {
+                    (waits, idle) = (waits + 1, idle + length(&during));
+                }
+                Doing::Runnable(_) => {}
+                _ => elsewhere += length(&during),
+            }
+        }
+        waits > 0 && idle > elsewhere
+    }
+
+    /// The thread for which a server's client was really waiting. The server answered as soon as
+    /// `waker` sent a request, so whatever else it served meanwhile had no part in the wait.
+    fn client_behind(
+        &mut self,
+        server: &FollowedThread,
+        time: Time,
+        waker: Option<u32>,
+    ) -> Option<AwaitedThread> {
+        let (wait, waiting) = (server.until..time, server.waiting_threads());
+        // A server that is already running is not woken, so the waker may be another of its clients.
+        let is_doubtful = |habits: &&Habits<'_>| {
+            waker.is_none_or(|tid| {
+                !waiting.contains(&tid)
+                    && !self.window.subject.frame_threads.has_part(tid)
+                    && habits.is_routine(self.window, tid, &wait)
+            })
+        };
+        let habits = self
+            .habits
+            .filter(|_| self.inferences < MOST_INFERENCES)
+            .filter(is_doubtful);
+        self.inferences += usize::from(habits.is_some());
+        let handoff = Handoff {
+            delay: 2 * NOTICE_DELAY,
+            must_finish: true,
+        };
+        let inferred =
+            habits.and_then(|it| it.awaited_thread(self.window, &waiting, &wait, handoff));
+        Some(AwaitedThread {
+            tid: inferred.or(waker)?,
+            since: server.until,
+            dependency: if inferred.is_some() {
+                Dependency::Blocked
+            } else {
+                Dependency::Woken
+            },
+            is_inferred: inferred.is_some(),
+        })
+    }
+
     fn recorded_waker(&self, wait: &Wait) -> Option<u32> {
         match wait.end {
             WaitEnd::Thread(tid) if self.window.subject.is_recorded(tid) => Some(tid),
@@ -227,8 +319,7 @@ impl<'a> PathTracer<'a> {
     /// The wait or spin at `last`, and the earlier turns of the same loop, latest first.
     ///
     /// A loop of timed waits is one wait, and only its last turn tells what it was for. The same
-    /// goes for a server such as wineserver: the requests that it served meanwhile, for threads that
-    /// were going about their routine, had no part in the answer that ended the wait.
+    /// goes for a thread that is also woken by others, which are going about their routine.
     fn wait_loop<'t>(
         &self,
         thread: &FollowedThread,

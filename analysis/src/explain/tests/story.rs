@@ -56,6 +56,7 @@ impl Story {
         ] {
             writer.thread(MAIN, tid, name);
         }
+        writer.thread(SERVER, SERVER, "wineserver");
         writer.process(OUTSIDER, "backup", false);
         Self {
             writer,

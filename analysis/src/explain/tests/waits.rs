@@ -246,3 +246,36 @@ fn a_short_wait_without_a_stack_is_not_part_of_the_long_one_before_it() {
     });
     assert_verdict(&story.explained(), CauseKind::Sleep, "retry");
 }
+
+#[test]
+fn a_server_may_be_on_the_path_twice_and_keeps_time_for_other_clients() {
+    let story = Story::of_frames(RecordedBy::Root, |story, special| {
+        let idle = "sys_epoll_wait < wineserver!main_loop";
+        let answer = |story: &mut Story, client, caller: &str| {
+            story.wait_in(
+                client,
+                SERVER,
+                &format!("sys_read < libc.so.6!read < {caller}"),
+            );
+        };
+        story.run(MAIN, 8, "update < main");
+        if special {
+            story.wait_for(WORKER, MAIN, "next_job < worker");
+            story.run(WORKER, 40, "decompress < worker");
+            for turn in 0..8 {
+                story.wait(SERVER, 2 * MS, idle, Wakeup::Timer, None);
+                story.wait(SERVER, 2 * MS, idle, Wakeup::Thread, Some(100 + turn));
+                story.run(SERVER, 1, "wineserver!serve");
+            }
+            story.wait_in(SERVER, WORKER, idle);
+            answer(story, MAIN, "join < main");
+        }
+        story.run_briefly(MAIN);
+        story.wait_in(SERVER, MAIN, idle);
+        answer(story, RENDER, "next_frame < render");
+        story.present(RENDER);
+    });
+    let explanation = story.explained();
+    let cause = assert_verdict(&explanation, CauseKind::Lock, "decompress < worker");
+    assert_eq!(cause.waiting_tids, [RENDER, SERVER, MAIN, SERVER]);
+}
