@@ -13,10 +13,10 @@ pub static HELD_OUT_PROGRAMS: &[StallProgram] = &[
     StallProgram::engine("outpost", |it| build::engine(it, "held-out/outpost.cpp")),
     StallProgram::engine("lantern", |it| build::engine(it, "held-out/lantern.cpp")),
     StallProgram {
-        name: "citadel",
+        name: "harbour",
         is_third_party: false,
         is_installed: dxvk::is_installed,
-        prepare: |it| dxvk::game(it, "held-out/citadel.cpp"),
+        prepare: |it| dxvk::game(it, "held-out/harbour.cpp"),
     },
     StallProgram {
         name: "openarena",

@@ -19,6 +19,12 @@ pub static TUNING_PROGRAMS: &[StallProgram] = &[
         prepare: |it| dxvk::game(it, "tuning/direct3d.cpp"),
     },
     StallProgram {
+        name: "citadel",
+        is_third_party: false,
+        is_installed: dxvk::is_installed,
+        prepare: |it| dxvk::game(it, "tuning/citadel.cpp"),
+    },
+    StallProgram {
         name: "warzone",
         is_third_party: true,
         is_installed: || Path::new(WARZONE).exists(),
