@@ -28,6 +28,7 @@ pub struct Writer {
     processes: FxHashMap<u32, Process>,
     threads: FxHashMap<u32, Thread>,
     notices: FxHashSet<Notice>,
+    facts: FxHashMap<String, String>,
     /// The names of the calls and markers that define frames.
     frame_names: Vec<String>,
     /// For each track: the type of its events and, for each nesting depth, 1 plus the index of the
@@ -230,7 +231,13 @@ impl Writer {
     /// States a fact about the capture, such as `gpu` or `driver`. The last value of a key wins.
     pub fn fact(&mut self, key: &str, value: &str) {
         let (key, value) = (cut(key).to_owned(), cut(value).to_owned());
+        self.facts.insert(key.clone(), value.clone());
         self.batch.notes.push(Note::Fact { key, value });
+    }
+
+    /// The value last stated for a fact, by any source.
+    pub fn stated_fact(&self, key: &str) -> Option<&str> {
+        self.facts.get(key).map(String::as_str)
     }
 
     /// Tells the user something, once however often it is repeated.

@@ -1,5 +1,6 @@
 //! `orbit explain`.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use anyhow::bail;
@@ -64,13 +65,23 @@ pub(crate) fn run(args: ExplainArgs) -> anyhow::Result<()> {
         if args.frame.is_none() {
             write_summary(&explanation, usize::MAX, out)?;
         }
+        // The summary has the remedies of all but minor causes, so the hitches repeat none.
+        let mut given = BTreeSet::new();
+        if args.frame.is_none() {
+            given.extend(
+                explanation
+                    .groups
+                    .iter()
+                    .filter_map(|it| it.remedy.as_deref()),
+            );
+        }
         let mut worst = Vec::from_iter(&explanation.hitches);
         worst.sort_by_key(|hitch| std::cmp::Reverse(hitch.excess()));
         worst.truncate(args.limit);
         worst.sort_by_key(|hitch| hitch.frame);
         for hitch in &worst {
             writeln!(out)?;
-            write_hitch(hitch, start, out)?;
+            write_hitch(hitch, start, &mut given, out)?;
         }
         if worst.len() < explanation.hitches.len() {
             writeln!(
@@ -83,7 +94,7 @@ pub(crate) fn run(args: ExplainArgs) -> anyhow::Result<()> {
     })
 }
 
-/// The hitches by cause, the episodes, and what paces ordinary frames.
+/// The best remedy, the hitches by cause, the episodes, the set-up, and what paces ordinary frames.
 pub(crate) fn write_summary(
     explanation: &Explanation,
     limit: usize,
@@ -100,6 +111,10 @@ pub(crate) fn write_summary(
         count(explanation.frames, "frame"),
         printable(&explanation.track),
     );
+    if let Some(best) = explanation.describe_best_remedy() {
+        writeln!(out, "{}", printable(&best))?;
+    }
+    let mut given = BTreeSet::from_iter(explanation.best_remedy.iter().map(|it| &*it.remedy));
     match explanation.describe_findings() {
         None => writeln!(out, "No hitches in {frames} of {track}")?,
         Some(found) => {
@@ -122,17 +137,33 @@ pub(crate) fn write_summary(
             group.kind.label().to_owned(),
             format!("{}{period}", group.title),
         ]);
+        if let Some(remedy) = group.remedy.as_deref().filter(|it| given.insert(it)) {
+            table.row(["", "", "", &remedy_line(remedy)]);
+        }
     }
     table.write(out)?;
     for episode in explanation.costliest_episodes(limit) {
         writeln!(out, "{}", episode.describe())?;
-        write_causes(&episode.causes, out)?;
+        write_causes(&episode.causes, &mut given, out)?;
+    }
+    for finding in &explanation.findings {
+        writeln!(out, "Set-up: {}.", printable(&finding.summary))?;
+        writeln!(out, "{}", printable(&remedy_line(&finding.remedy)))?;
     }
     writeln!(out, "{}", explanation.describe_bound())
 }
 
-/// A line for each cause, and beneath it its source line and the threads that waited for it.
-fn write_causes(causes: &[Cause], out: &mut dyn Write) -> io::Result<()> {
+fn remedy_line(remedy: &str) -> String {
+    format!("  remedy: {remedy}")
+}
+
+/// A line for each cause, and beneath it its source line, the threads that waited for it, and its
+/// remedy unless that is among those already `given`.
+fn write_causes<'a>(
+    causes: &'a [Cause],
+    given: &mut BTreeSet<&'a str>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut table = TextTable::new(&["", "<", "<"]);
     for (cause, details) in Cause::worth_showing(causes) {
         let excess = units::duration(cause.excess_ns);
@@ -140,11 +171,19 @@ fn write_causes(causes: &[Cause], out: &mut dyn Write) -> io::Result<()> {
         details
             .iter()
             .for_each(|it| table.row(["", "", &format!("  {it}")]));
+        if given.insert(&cause.remedy) {
+            table.row(["", "", &remedy_line(&cause.remedy)]);
+        }
     }
     table.write(out)
 }
 
-fn write_hitch(hitch: &Hitch, capture_start: Time, out: &mut dyn Write) -> io::Result<()> {
+fn write_hitch<'a>(
+    hitch: &'a Hitch,
+    capture_start: Time,
+    given: &mut BTreeSet<&'a str>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let [took, typical, at] = [
         hitch.duration_ns,
         hitch.typical_ns,
@@ -156,7 +195,7 @@ fn write_hitch(hitch: &Hitch, capture_start: Time, out: &mut dyn Write) -> io::R
         "Frame {} took {took} (typical: {typical}), at {at}",
         hitch.frame
     )?;
-    write_causes(&hitch.causes, out)?;
+    write_causes(&hitch.causes, given, out)?;
     if !hitch.breakdown.is_empty() {
         writeln!(out, "The whole frame, along its critical path:")?;
         let mut table = TextTable::new(&["", "<", "<"]);

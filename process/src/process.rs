@@ -9,8 +9,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use procfs_core::process::{Stat, Status};
-use procfs_core::{ProcessCGroup, ProcessCGroups};
+use procfs_core::process::{Io, Stat, Status};
+use procfs_core::{FromRead, ProcessCGroup, ProcessCGroups};
 
 use crate::files::{numbered_entries, parse_lines, parse_stat};
 use crate::names;
@@ -93,6 +93,13 @@ impl ProcessDir {
         let tick_ns = 1_000_000_000 / rustix::param::clock_ticks_per_second();
         let ticks = stat.utime + stat.stime;
         Some(Duration::from_nanos(ticks.saturating_mul(tick_ns)))
+    }
+
+    /// The bytes that it has read from disks and written to them, with those of the children that it
+    /// has waited for. It takes the right to trace the process.
+    pub fn disk_bytes(self) -> Option<u64> {
+        let io = Io::from_read(&*fs::read(self.folder().join("io")).ok()?).ok()?;
+        Some(io.read_bytes.saturating_add(io.write_bytes))
     }
 
     /// That of [`live_thread`](Self::live_thread), so the process's own ids are `tgid` and `nstgid`.

@@ -77,6 +77,21 @@ impl Access {
         view.user.run(|| reopen(&view.resolve(path)?))
     }
 
+    /// A handle to a folder on which the process's user has `rights`. It can be listed through
+    /// [`own_descriptor_path`], but the files in it must be opened with [`Self::open`].
+    pub fn open_folder(
+        &self,
+        path: &Path,
+        rights: rustix::fs::Access,
+    ) -> Result<File, SymbolError> {
+        let view = self.0.as_ref().ok_or(SymbolError::NotFound)?.view();
+        view.user.run(|| {
+            let handle = view.resolve(path)?;
+            rustix::fs::accessat(&handle, ".", rights, rustix::fs::AtFlags::EACCESS)?;
+            Ok(handle.into())
+        })
+    }
+
     /// Opens what a link under `/proc/PID` leads to, such as `exe`. That works for deleted files too.
     pub(crate) fn open_link(&self, link: &str) -> Result<File, SymbolError> {
         let process = self.0.as_ref().ok_or(SymbolError::NotFound)?;

@@ -5,7 +5,7 @@ use super::cause::CauseFacts;
 use super::thresholds::*;
 use super::verdict::{Cause, FramePart};
 use super::window::Subject;
-use super::{notes, wording};
+use super::{notes, remedies, wording};
 use crate::frames::Frame;
 
 /// The frames nearest to number `near` that took about `typical_ns`, by number.
@@ -41,7 +41,9 @@ fn in_words(subject: &Subject<'_>, frame: &Frame, blame: &Blame) -> Vec<Cause> {
     let cause = |finding| {
         let own = facts(finding)?;
         let meanwhile = own.finding.meanwhile.as_deref().and_then(facts);
-        Some(wording::cause(subject, &own, meanwhile.as_ref()))
+        let mut cause = wording::cause(subject, &own, meanwhile.as_ref());
+        cause.remedy = remedies::of(subject, &own, &cause);
+        Some(cause)
     };
     blame.findings.iter().filter_map(cause).collect()
 }
@@ -98,11 +100,10 @@ pub(super) fn summed_up(
     match causes.first_mut() {
         // No more than rounding.
         Some(largest) if rest < 1000 => largest.excess_ns += rest,
-        _ if rest > 0 => causes.push(wording::unexplained(
-            frame.tid,
-            rest,
-            notes::why_unexplained(subject, frame),
-        )),
+        _ if rest > 0 => causes.push(Cause {
+            remedy: remedies::for_unknown(subject),
+            ..wording::unexplained(frame.tid, rest, notes::why_unexplained(subject, frame))
+        }),
         _ => {}
     }
     largest_first(&mut causes);

@@ -35,6 +35,7 @@ pub(super) fn of(hitches: &[Hitch]) -> Vec<HitchGroup> {
             kind,
             title: title.to_owned(),
             culprit: worst.and_then(|hitch| hitch.causes.first()?.culprit.clone()),
+            remedy: worst.and_then(|hitch| Some(hitch.causes.first()?.remedy.clone())),
             frames: hitches.iter().map(|hitch| hitch.frame).collect(),
             lost_ns: hitches
                 .iter()

@@ -10,7 +10,8 @@
 //! | `activity`, `classify` | say what the thread at the end of the chain was doing |
 //! | `excess`, `gpu`, `blame` | compare that with typical frames, and divide the time lost |
 //! | `cause`, `culprit`, `files` | decide each part's kind, culprit and confidence |
-//! | `wording` | puts it into words |
+//! | `wording`, `remedies` | put it into words, and say what to change |
+//! | `setup` | adds what is wrong with the set-up as a whole |
 //!
 //! Every number that they judge by is in `thresholds`.
 
@@ -30,6 +31,8 @@ mod gpu;
 mod groups;
 mod habits;
 mod notes;
+mod remedies;
+mod setup;
 #[cfg(test)]
 mod tests;
 mod thresholds;
@@ -106,9 +109,11 @@ impl<'a> Explainer<'a> {
 
         let lone = hitches
             .iter()
-            .filter(|it| !slow_frames.is_in_episode(it.frame))
-            .map(Hitch::excess);
+            .filter(|it| !slow_frames.is_in_episode(it.frame));
+        let of_episodes = episodes.iter().flat_map(|it| &it.causes);
+        let causes = Vec::from_iter(lone.clone().flat_map(|it| &it.causes).chain(of_episodes));
         let lost_ns = lone
+            .map(Hitch::excess)
             .chain(episodes.iter().map(|it| it.lost_ns))
             .fold(0, u64::saturating_add);
         let (bound, headroom) = bound::of(subject, &self.ordinary_frames(numbers.clone()));
@@ -116,6 +121,8 @@ impl<'a> Explainer<'a> {
             track: subject.track.name.clone(),
             frames: numbers.len(),
             groups: groups::of(&hitches),
+            best_remedy: remedies::best(causes.iter().copied()),
+            findings: setup::findings(subject, &causes),
             hitches,
             episodes,
             lost_ns,

@@ -138,6 +138,12 @@ pub(super) const CONTRADICTING_SHARE: f64 = 0.5;
 pub(super) const SHORTEST_CAUSE: u64 = MS;
 pub(super) const SMALLEST_CAUSE_SHARE: f64 = 0.05;
 
+// Causes outside the game, and the set-up.
+
+/// wineserver needs a few microseconds for a request, so this share of a core is dozens of them in
+/// each frame. Without a game it uses next to nothing.
+pub(super) const BUSY_WINESERVER_SHARE: f64 = 0.02;
+
 // What the frames have in common.
 
 /// Hitches recur if there are this many, and three gaps in four are within a tenth of the median.

@@ -43,6 +43,14 @@ labelled! {
         GpuMemory = "gpu-memory",
         Gpu = "gpu",
         Present = "present",
+        /// The same work ran slower, because a clock dropped or a quota ran out.
+        Throttled = "throttled",
+        /// Memory or video memory ran short, and the game's was taken away.
+        MemoryPressure = "memory-pressure",
+        /// A signal or a debugger stopped the game.
+        Stopped = "stopped",
+        /// The kernel made a thread wait for an atomic operation across two cache lines.
+        SplitLock = "split-lock",
         Unknown = "unknown",
     }
 }
@@ -99,6 +107,36 @@ labelled! {
     }
 }
 
+labelled! {
+    /// What is wrong with a set-up.
+    SetupKind {
+        SoftwareRendering = "software-rendering",
+        IntegratedGpu = "integrated-gpu",
+        ValidationLayer = "validation-layer",
+        PowerSaving = "power-saving",
+        WineSync = "wine-sync",
+        ShaderCacheOff = "shader-cache-off",
+        ShaderCacheFull = "shader-cache-full",
+        ShaderCacheUnwritable = "shader-cache-unwritable",
+    }
+}
+
+/// Something about the set-up that costs time in the whole capture.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct SetupFinding {
+    pub kind: SetupKind,
+    pub summary: String,
+    pub remedy: String,
+}
+
+/// The one change that would win back most time.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct BestRemedy {
+    pub remedy: String,
+    /// The time lost to the causes that it is the remedy for.
+    pub lost_ns: u64,
+}
+
 /// Where on the timeline a claim can be checked.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Evidence {
@@ -133,6 +171,8 @@ pub struct Cause {
     pub culprit: Option<String>,
     /// The verdict, in one line.
     pub summary: String,
+    /// What to change, in one or two sentences.
+    pub remedy: String,
     pub confidence: Confidence,
     /// `file:line` in the game's own source, where lines are known.
     pub location: Option<String>,
@@ -140,6 +180,10 @@ pub struct Cause {
     pub file: Option<String>,
     /// For `io` and `page-faults`, what was done: `read`, `fsync`, `mapped file`, `swap` and so on.
     pub operation: Option<String>,
+    /// The file name of an overlay, a layer or a preloaded library in which the time was spent.
+    pub library: Option<String>,
+    /// Another process that took the cores, the disk or the GPU, or that stopped the game.
+    pub process: Option<String>,
     /// The threads that waited for it, the frame's own first.
     pub waiting_tids: Vec<u32>,
     /// The same threads, with how each one waited.
@@ -222,6 +266,8 @@ pub struct HitchGroup {
     pub title: String,
     /// The culprit of its worst hitch.
     pub culprit: Option<String>,
+    /// The remedy for that hitch's largest cause.
+    pub remedy: Option<String>,
     pub frames: Vec<usize>,
     /// The whole excess of its hitches.
     pub lost_ns: u64,
@@ -252,6 +298,9 @@ pub struct Explanation {
     pub groups: Vec<HitchGroup>,
     /// The time lost to hitches and episodes together, with each frame counted once.
     pub lost_ns: u64,
+    pub best_remedy: Option<BestRemedy>,
+    /// What is wrong with the set-up.
+    pub findings: Vec<SetupFinding>,
     pub bound: Bound,
     pub headroom: Headroom,
     /// Evidence that the capture lacks, and how to get it.

@@ -259,6 +259,9 @@ pub(super) fn cause(
         tid: Some(facts.tid),
         summary: summary(subject, facts, &action.did),
         culprit: action.culprit,
+        remedy: String::new(),
+        library: None,
+        process: None,
         confidence: facts.confidence,
         location: facts.location.clone(),
         file: facts.file.as_ref().and_then(|it| it.path.clone()),
@@ -282,6 +285,9 @@ pub(super) fn unexplained(tid: u32, excess_ns: u64, why: &str) -> Cause {
         tid: Some(tid).filter(|tid| *tid != 0),
         culprit: None,
         summary: why.to_owned(),
+        remedy: String::new(),
+        library: None,
+        process: None,
         confidence: Confidence::Inferred,
         location: None,
         file: None,
@@ -338,6 +344,13 @@ impl Explanation {
         let found = counts.into_iter().filter(|(count, _)| *count > 0);
         let found = Vec::from_iter(found.map(|(count, noun)| units::counted(count as u64, noun)));
         (!found.is_empty()).then(|| found.join(" and "))
+    }
+
+    /// The change that would win back most time, as the first sentences of a summary.
+    pub fn describe_best_remedy(&self) -> Option<String> {
+        let BestRemedy { remedy, lost_ns } = self.best_remedy.as_ref()?;
+        let gain = units::duration(*lost_ns);
+        Some(format!("One change would win back {gain}. {remedy}"))
     }
 
     /// What sets the pace of ordinary frames and how much headroom they have, as a sentence.

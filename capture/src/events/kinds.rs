@@ -7,6 +7,7 @@ use super::columns::{Cell, ColumnInfo, TrackIdentity, Unit, known};
 use super::field::TranslateIds;
 use super::kernel::*;
 use super::layout::{FieldInfo, RowLayout, Timing};
+use super::machine::*;
 use super::registry::{Drawing, LossScope, TrackOwner, event_types, track_kinds};
 use super::samples::*;
 use super::values::*;
@@ -26,6 +27,8 @@ event_types! {
     Counter = 40,
     Instant = 41,
     FileAccess = 42,
+    ProcessUsage = 56,
+    Holdup = 57,
 }
 
 // `TrackDeclaration` says what each line means.
@@ -157,6 +160,22 @@ track_kinds! {
         table: "instants",
         drawing: Special,
         lost_with: [Instrumentation, Kernel],
+    }
+    /// The busiest processes of the machine, with what each used.
+    ProcessUsage {
+        events: ProcessUsage,
+        owner: Process,
+        table: "process-usage",
+        drawing: Default,
+        lost_with: [],
+    }
+    /// Stops of the game, and slow readings of sensors.
+    Holdups {
+        events: Holdup,
+        owner: Process,
+        table: "holdups",
+        drawing: Default,
+        lost_with: [],
     }
     /// The files that a thread was blocked on.
     FileAccesses {

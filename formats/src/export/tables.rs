@@ -153,6 +153,9 @@ const HITCH_COLUMNS: &[ColumnInfo] = &[
     ColumnInfo::new("location", Unit::Text),
     ColumnInfo::new("file", Unit::Text),
     ColumnInfo::new("operation", Unit::Text),
+    ColumnInfo::new("library", Unit::Text),
+    ColumnInfo::new("process", Unit::Text),
+    ColumnInfo::new("remedy", Unit::Text),
 ];
 
 /// A row for each cause of each hitch of one frame track. The largest cause has rank 0.
@@ -181,6 +184,9 @@ fn hitches(capture: &Capture, selection: &Selection, visit: &mut VisitRow<'_>) -
                 cause.location.as_deref(),
                 cause.file.as_deref(),
                 cause.operation.as_deref(),
+                cause.library.as_deref(),
+                cause.process.as_deref(),
+                &*cause.remedy,
             ])?;
         }
     }

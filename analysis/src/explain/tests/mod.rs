@@ -19,6 +19,7 @@ fn causes(explanation: &Explanation) -> &[Cause] {
     };
     let total: u64 = hitch.causes.iter().map(|cause| cause.excess_ns).sum();
     assert_eq!(total, hitch.excess());
+    assert!(hitch.causes.iter().all(|it| !it.remedy.is_empty()));
     &hitch.causes
 }
 
@@ -73,6 +74,9 @@ fn work_of_every_frame_is_never_blamed_and_two_causes_are_told_apart() {
         (Confidence::Measured, Some("find_path.cc:7"))
     );
     assert_eq!(io.operation.as_deref(), Some("read"));
+    assert!(cpu.remedy.contains("find_path") && io.remedy.contains("load"));
+    let best = explanation.best_remedy.as_ref().unwrap();
+    assert_eq!((&best.remedy, best.lost_ns), (&cpu.remedy, cpu.excess_ns));
 }
 
 #[test]

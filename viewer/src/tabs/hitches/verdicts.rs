@@ -23,6 +23,10 @@ pub(super) fn color_of(kind: CauseKind) -> Color32 {
         CauseKind::Preempted => Color32::from_rgb(0x7f, 0xd8, 0xf0),
         CauseKind::Pipeline | CauseKind::GpuMemory => Color32::from_rgb(0xf0, 0x7c, 0xc0),
         CauseKind::Gpu => theme::PURPLE,
+        CauseKind::Throttled
+        | CauseKind::MemoryPressure
+        | CauseKind::Stopped
+        | CauseKind::SplitLock => theme::GPU,
         CauseKind::Unknown => theme::WARNING,
     }
 }
