@@ -8,17 +8,19 @@ use std::{env, fs, io};
 
 const LAYER: Library = ("orbit-layer", "libOrbitVulkanLayer");
 const INSTRUMENT: Library = ("orbit-instrument", "libOrbitInstrument");
+const OPENGL: Library = ("orbit-opengl", "libOrbitOpenGL");
 
 const I686: &str = "i686-unknown-linux-gnu";
 /// Names a sysroot with the 32-bit standard library, for a compiler whose own has none.
 const I686_SYSROOT: &str = "ORBIT_I686_SYSROOT";
 
 /// Cargo's dependency files list sources only.
-const MANIFESTS: [&str; 5] = [
+const MANIFESTS: [&str; 6] = [
     "Cargo.lock",
     "Cargo.toml",
     "instrument/Cargo.toml",
     "layer/Cargo.toml",
+    "opengl/Cargo.toml",
     "shared-mem/Cargo.toml",
 ];
 
@@ -34,26 +36,28 @@ fn main() -> Result<()> {
     let nested = out_dir.ancestors().nth(4).unwrap_or(&out_dir);
     let nested = nested.join("in-game-build");
 
-    let [layer, instrument] = build(
+    let [layer, instrument, opengl] = build(
         &root,
         &nested,
         &env::var("TARGET")?,
         "",
-        [LAYER, INSTRUMENT],
+        [LAYER, INSTRUMENT, OPENGL],
     )?;
-    let layer_32 = match i686_flags()? {
-        Some(flags) => build(&root, &nested, I686, &flags, [LAYER]).unwrap_or_else(|_| {
+    let [layer_32, opengl_32] = match i686_flags()? {
+        Some(flags) => build(&root, &nested, I686, &flags, [LAYER, OPENGL]).unwrap_or_else(|_| {
             // The target is often there without the C libraries that linking needs.
             println!(
                 "cargo::warning=the layer for 32-bit games did not build, so it is left out; \
                  install gcc-multilib, then run `cargo clean -p orbit-embedded` and build again"
             );
-            [Vec::new()]
+            Default::default()
         }),
-        None => [Vec::new()],
+        None => Default::default(),
     };
     write_if_changed(&out_dir.join("layer.so"), &layer)?;
-    write_if_changed(&out_dir.join("layer-32.so"), &layer_32[0])?;
+    write_if_changed(&out_dir.join("layer-32.so"), &layer_32)?;
+    write_if_changed(&out_dir.join("opengl.so"), &opengl)?;
+    write_if_changed(&out_dir.join("opengl-32.so"), &opengl_32)?;
     write_if_changed(&out_dir.join("instrument.so"), &instrument)?;
     for manifest in MANIFESTS {
         println!("cargo::rerun-if-changed={}", root.join(manifest).display());

@@ -1,7 +1,7 @@
 //! Where each frame's time went, on the CPU and on the GPU.
 
 use orbit_capture::{
-    Capture, GpuSpan, GpuSpanKind, Precision, State, ThreadState, Time, TimeRange, TrackKind,
+    Capture, GpuSpan, GpuSpanKind, State, ThreadState, Time, TimeRange, TrackKind,
 };
 use serde::Serialize;
 
@@ -95,7 +95,7 @@ pub fn breakdowns(capture: &Capture, track: &FrameTrack, frames: &[Frame]) -> Ve
         };
         let submitted_before = |time| buffers.partition_point(|span| span.submit_time < time);
         let own = &buffers[submitted_before(frame.start)..submitted_before(frame.end)];
-        if lossy || own.is_empty() || own.iter().any(|s| s.precision == Precision::Untimed) {
+        if lossy || own.is_empty() || own.iter().any(|s| !s.precision.is_busy_time()) {
             return breakdown;
         }
         let mut ranges: Vec<TimeRange> = own.iter().map(|span| span.start..span.end).collect();
@@ -141,7 +141,7 @@ fn busy_during(busy: &[TimeRange], range: &TimeRange) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use orbit_capture::{Present, Writer};
+    use orbit_capture::{Precision, Present, Writer};
 
     use super::*;
     use crate::frames::frame_tracks;

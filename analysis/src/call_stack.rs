@@ -78,6 +78,8 @@ const POLLING_FUNCTIONS: [(Polling, &[&str]); 3] = [
             "get_query_results",
             "GetSemaphoreCounterValue",
             "GetEventStatus",
+            // Orbit's own function, through which OpenGL's polls of syncs and queries pass.
+            "poll_gpu_status",
         ],
     ),
     (

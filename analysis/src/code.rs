@@ -21,7 +21,7 @@ pub(crate) enum CodeOrigin {
     ShaderCompiler,
     /// A Vulkan layer or a preloaded library that draws over the game or watches it.
     Overlay,
-    /// Orbit's own Vulkan layer.
+    /// Orbit's own Vulkan layer, or its library for OpenGL.
     OrbitLayer,
     Kernel,
     /// Code that was generated at run time and has no name, such as a software GPU's shaders.
@@ -42,7 +42,13 @@ const MODULES: &[(CodeOrigin, &[ModulePattern])] = {
     &[
         (Kernel, &[NameStarts("[kernel]")]),
         (Generated, &[NameStarts("[jit]")]),
-        (OrbitLayer, &[NameStarts("liborbitvulkanlayer")]),
+        (
+            OrbitLayer,
+            &[
+                NameStarts("liborbitvulkanlayer"),
+                NameStarts("liborbitopengl"),
+            ],
+        ),
         (
             ShaderCompiler,
             &[
@@ -60,7 +66,11 @@ const MODULES: &[(CodeOrigin, &[ModulePattern])] = {
         ),
         (
             SoftwareGpu,
-            &[NameStarts("libvulkan_lvp"), NameStarts("libvk_swiftshader")],
+            &[
+                NameStarts("libvulkan_lvp"),
+                NameStarts("libvk_swiftshader"),
+                NameEnds("swrast_dri.so"),
+            ],
         ),
         (
             Driver,
@@ -119,6 +129,8 @@ const MODULES: &[(CodeOrigin, &[ModulePattern])] = {
                 NameStarts("libwinpthread"),
                 NameStarts("libvulkan"),
                 NameStarts("libsdl"),
+                NameStarts("libglfw"),
+                NameStarts("liblwjgl"),
                 NameStarts("liborbitinstrument"),
                 NameStarts("ld-"),
                 NameStarts("msvcp"),

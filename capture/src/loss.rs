@@ -111,6 +111,8 @@ loss_sources! {
     Excerpt = "excerpt" loses AllButFrames,
     /// The Vulkan layer.
     Layer = "layer" loses Graphics,
+    /// The library that is preloaded for OpenGL.
+    OpenGl = "opengl" loses Graphics,
     /// The ring of `Orbit.h` and of user-space hooks.
     Instrumentation = "instrumentation" loses Instrumentation,
     Hooks = "hooks" loses Instrumentation,

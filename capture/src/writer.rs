@@ -122,6 +122,11 @@ impl Writer {
         })
     }
 
+    /// Whether a process has a track of frames from this source.
+    pub fn has_frame_track(&self, source: FrameSource, pid: u32) -> bool {
+        (self.tracks.ids.keys()).any(|info| info.pid == pid && info.frames == Some(source))
+    }
+
     pub(crate) fn define_track(&mut self, info: TrackInfo) -> TrackId {
         let most = match info.tid() {
             _ if info.kind == TrackKind::Presents => limits::TRACKS,

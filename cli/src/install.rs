@@ -41,12 +41,15 @@ fn list(verb: &str, files: &[PathBuf]) -> anyhow::Result<()> {
 }
 
 pub(crate) fn install(args: InstallArgs) -> anyhow::Result<()> {
-    list("installed", &args.installation()?.install()?)?;
+    let installation = args.installation()?;
+    list("installed", &installation.install()?)?;
     if args.destdir.is_none() {
-        say(
+        say(format_args!(
             "start a game with ENABLE_ORBIT_VULKAN_LAYER=1, then run `orbit`\n       \
-             in Steam, the launch option is: ENABLE_ORBIT_VULKAN_LAYER=1 %command%",
-        );
+             in Steam, the launch option is: ENABLE_ORBIT_VULKAN_LAYER=1 %command%\n       \
+             for an OpenGL game it is: LD_PRELOAD='{}':\"$LD_PRELOAD\" %command%",
+            installation.opengl().display()
+        ));
     }
     Ok(())
 }

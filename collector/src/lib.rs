@@ -8,6 +8,7 @@ mod hook_state;
 pub mod hooks;
 pub mod kernel;
 mod memory;
+pub mod opengl;
 mod options;
 mod perf;
 mod ring_decoder;

@@ -1,4 +1,4 @@
-//! Puts the layer and its manifest where the Vulkan loader looks.
+//! Puts the in-game libraries on disk, and the layer's manifest where the Vulkan loader looks.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
@@ -9,6 +9,8 @@ use std::time::{Duration, SystemTime};
 use orbit_user::output::place;
 use orbit_user::{Dirs, Error, Result, User, as_caller, cause};
 use rustix::fs::StatVfsMountFlags;
+
+use crate::opengl;
 
 const MANIFEST: &str = include_str!("../../manifests/VkLayer_Orbit_implicit.json");
 pub const MANIFEST_PATH: &str = "vulkan/implicit_layer.d/VkLayer_Orbit_implicit.json";
@@ -54,6 +56,11 @@ impl Installation {
         }
     }
 
+    /// As [`UnpackedLibraries::opengl`].
+    pub fn opengl(&self) -> PathBuf {
+        opengl::preload_entry(&self.libraries)
+    }
+
     pub fn staged_in(self, root: Option<PathBuf>) -> Self {
         Self { root, ..self }
     }
@@ -67,7 +74,7 @@ impl Installation {
 
     /// Each file with its bytes, if this build has it. The libraries come first, so that a manifest
     /// never names one that is not there yet.
-    fn files(&self) -> io::Result<[(PathBuf, Option<Vec<u8>>); 5]> {
+    fn files(&self) -> io::Result<Vec<(PathBuf, Option<Vec<u8>>)>> {
         let naming = |template: &str, library: &Path| {
             let quoted = serde_json::to_string(library)
                 .map_err(|_| io::Error::other("a manifest cannot name a path that is not UTF-8"))?;
@@ -94,7 +101,12 @@ impl Installation {
                 orbit_embedded::LAYER_32.and(Some(manifest_32.as_bytes())),
             ),
         ];
-        Ok(files.map(|(path, bytes)| (self.staged(path), bytes.map(Vec::from))))
+        let files = files.map(|(path, bytes)| (path, bytes.map(Vec::from)));
+        let opengl = opengl::files(&self.libraries).map(|(path, bytes)| (path, Some(bytes)));
+        let all = opengl.chain(files);
+        Ok(all
+            .map(|(path, bytes)| (self.staged(path), bytes))
+            .collect())
     }
 
     /// Does `change` to each file, and returns those for which it said `true`.
@@ -155,6 +167,7 @@ fn remove(path: &Path) -> io::Result<bool> {
     let ours = |folder: &&Path| {
         ["implicit_layer.d", "vulkan", "orbit", FOLDER_32]
             .iter()
+            .chain(&opengl::PLATFORMS_64)
             .any(|name| folder.ends_with(name))
     };
     for folder in path.ancestors().skip(1).take(2).take_while(ours) {
@@ -216,6 +229,8 @@ impl UnpackedLibraries {
             orbit_embedded::LAYER,
             orbit_embedded::LAYER_32.unwrap_or_default(),
             orbit_embedded::INSTRUMENT,
+            orbit_embedded::OPENGL,
+            orbit_embedded::OPENGL_32.unwrap_or_default(),
             MANIFEST.as_bytes(),
         ];
         let folder = base.join(String::from_iter(
@@ -231,6 +246,11 @@ impl UnpackedLibraries {
 
     pub fn instrument(&self) -> PathBuf {
         self.folder.join(INSTRUMENT)
+    }
+
+    /// The entry for `LD_PRELOAD` that gives each program the OpenGL library of its word size.
+    pub fn opengl(&self) -> PathBuf {
+        opengl::preload_entry(&self.folder)
     }
 }
 

@@ -4,6 +4,7 @@ mod command;
 mod game_id;
 mod inheritance;
 pub mod install;
+mod opengl;
 mod program;
 mod wrappers;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crossbeam_channel::Receiver;
 use orbit_capture::secrets;
 use orbit_collector::rings::Handover;
-use orbit_collector::{Options, Session, Target, hooks};
+use orbit_collector::{Options, Session, Target, hooks, opengl};
 use orbit_launch::install::UnpackedLibraries;
 use orbit_launch::{GameId, HeldChild, Launch, LaunchedProgram};
 use orbit_symbols::peer::Client;
@@ -43,7 +43,7 @@ pub struct Recorder {
 impl Recorder {
     pub fn start(
         subject: &RecordingSubject,
-        options: Options,
+        mut options: Options,
         for_client: ClientOptions,
         dirs: &Dirs,
     ) -> Result<Self> {
@@ -57,6 +57,7 @@ impl Recorder {
             }
             RecordingSubject::Attach(pid) => {
                 let process = processes::check(*pid)?;
+                opengl::prepare_attach(*pid, &mut options);
                 let session =
                     start_session(Target::Running(*pid), options.clone(), None, for_client)?;
                 (session, RootProcess::Attached(process))
@@ -133,6 +134,9 @@ fn start_launched(
     hooks::prepare_launch(&mut options.hooks, &mut command, &libraries.instrument())
         .map_err(Error::new)?;
     orbit_collector::scopes::prepare_launch(&mut command, &libraries.instrument());
+    if launch.variable(opengl::DISABLE).is_none() {
+        opengl::prepare_launch(&mut command, &libraries.opengl()).map_err(Error::new)?;
+    }
     let held = HeldChild::fork(launch, command, handover.environment())?;
     let session = start_session(
         Target::Held(held.program.pid()),

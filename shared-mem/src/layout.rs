@@ -24,16 +24,18 @@ const SETTING_SLOTS: usize = 16;
 pub enum RingKind {
     Vulkan = 1,
     Instrument = 2,
+    OpenGl = 3,
 }
 
 impl RingKind {
-    pub const ALL: [Self; 2] = [Self::Vulkan, Self::Instrument];
+    pub const ALL: [Self; 3] = [Self::Vulkan, Self::Instrument, Self::OpenGl];
 
     /// The name of the memfd, by which a collector finds it in `/proc/PID/fd`.
     pub fn file_name(self) -> &'static CStr {
         match self {
             Self::Vulkan => c"orbit-ring-vulkan",
             Self::Instrument => c"orbit-ring-instrument",
+            Self::OpenGl => c"orbit-ring-opengl",
         }
     }
 }
@@ -73,7 +75,7 @@ impl Geometry {
     pub(crate) fn roomy(kind: RingKind) -> Self {
         let (lanes, lane_bytes) = match kind {
             _ if usize::BITS < 64 => return Self::modest(),
-            RingKind::Vulkan => (1024, 2 << 20),
+            RingKind::Vulkan | RingKind::OpenGl => (1024, 2 << 20),
             RingKind::Instrument => (512, 16 << 20),
         };
         Self { lanes, lane_bytes }

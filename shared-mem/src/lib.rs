@@ -11,6 +11,7 @@ mod lane;
 mod layout;
 mod lease;
 mod memory;
+pub mod opengl;
 mod reader;
 mod record;
 mod ring;

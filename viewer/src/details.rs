@@ -308,6 +308,7 @@ fn of_call(capture: &Capture, call: &Call, tid: Option<u32>) -> EventDescription
             CallSource::Hook => "hooked function",
             CallSource::Async => "async span",
             CallSource::Vulkan => "Vulkan call",
+            CallSource::OpenGl => "OpenGL call",
         },
     );
     if !capture.text(call.detail).is_empty() {
@@ -348,6 +349,9 @@ fn of_gpu_span(mut said: EventDescription, capture: &Capture, span: &GpuSpan) ->
         match span.precision {
             Precision::Exact => duration,
             Precision::Approximate => format!("{duration}; its place in time is an estimate"),
+            Precision::Elapsed => {
+                format!("at most {duration}; the GPU may have waited for the game")
+            }
             Precision::Untimed => "unknown; it is drawn at its submit".into(),
         },
     );

@@ -114,7 +114,10 @@ pub(super) fn of(subject: &Subject<'_>, frames: &[Frame]) -> (Bound, Headroom) {
         let buffers = buffers
             .iter()
             .filter(|(_, it)| it.kind == GpuSpanKind::CommandBuffer);
-        let busy: Vec<TimeRange> = merged(buffers.clone().map(|(_, it)| it.start..it.end));
+        let working = buffers
+            .clone()
+            .filter(|(_, it)| it.precision.is_busy_time());
+        let busy: Vec<TimeRange> = merged(working.map(|(_, it)| it.start..it.end));
         if !busy.is_empty() {
             *gpu_busy.get_or_insert(0.0) +=
                 covered(busy.into_iter().map(|it| clip(it, &frame.range()))) as f64;

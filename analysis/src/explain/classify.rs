@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use orbit_capture::{Call, CallSource, Capture, NameId, Time, TrackKind};
+use orbit_capture::{Call, Capture, NameId, Time, TrackKind};
 
 use super::critical_path::{Hop, hops};
 use super::timeline::{Wait, WaitEnd, thread_events};
@@ -76,10 +76,12 @@ impl CallContext {
         let waiting = hops(chain).take_while(|hop| hop.dependency != Dependency::Preempted);
         let mut inherited =
             waiting.filter_map(|hop| calls(hop.tid).find_map(|it| vulkan_call(&it, false)));
-        let scopes = own.iter().filter(|call| call.source != CallSource::Vulkan);
+        let scopes = own.iter().filter(|call| !call.source.is_graphics());
         Self {
             scopes: scopes.map(|call| Step::Scope(call.name)).collect(),
-            vulkan: (own.iter().find_map(|it| vulkan_call(it, true))).or_else(|| inherited.next()),
+            // Under zink, a Vulkan call inside an OpenGL call tells more exactly what it waits for.
+            vulkan: (own.iter().rev().find_map(|it| vulkan_call(it, true)))
+                .or_else(|| inherited.next()),
             holds_core: chain
                 .as_ref()
                 .is_some_and(|it| it.dependency == Dependency::Preempted),
@@ -127,7 +129,12 @@ impl CallContext {
                 || self.vulkan.is_some() && stack.has(CodeOrigin::Generated))
             && !is_called.iter().any(|origin| stack.has(*origin));
         match (self.class_in_call(Some(stack)), stack.kernel) {
-            (Some(ActivityClass::Swapchain) | None, _) if is_software_gpu => ActivityClass::Gpu,
+            // A map or an upload of OpenGL waits for the GPU if that still uses the memory.
+            (Some(ActivityClass::Swapchain | ActivityClass::DeviceMemory) | None, _)
+                if is_software_gpu =>
+            {
+                ActivityClass::Gpu
+            }
             (Some(class), _) => class,
             _ if spin == Some(Polling::Gpu) => ActivityClass::Gpu,
             (_, Some(KernelReason::PageFault)) => ActivityClass::PageFault,

@@ -7,7 +7,7 @@
 
 use std::rc::Rc;
 
-use orbit_capture::{Call, CallSource, Time, TimeRange, TrackKind};
+use orbit_capture::{Call, Time, TimeRange, TrackKind};
 
 use super::habits::{Habits, Handoff};
 use super::thresholds::*;
@@ -206,7 +206,7 @@ impl<'a> PathTracer<'a> {
         // A spin's end is known only to within a sample, and may reach into the call that follows it.
         let begun = span.range.start..span.range.start + 1;
         let mut calls = thread_events::<Call>(capture, TrackKind::Calls, thread.tid, &begun);
-        let vulkan_call = calls.find(|call| call.source == CallSource::Vulkan);
+        let vulkan_call = calls.find(|call| call.source.is_graphics());
         // Inside a Vulkan call, the GPU's timestamps and the compiler's samples say more than a guess.
         if waker.is_none() && vulkan_call.is_some() {
             return None;

@@ -65,7 +65,7 @@ pub(super) fn missing_evidence(subject: &Subject<'_>) -> Vec<String> {
         ),
         (
             !has(TrackKind::ThreadStates),
-            "there are no thread states, so only waits inside Vulkan calls are seen",
+            "there are no thread states, so only waits inside Vulkan and OpenGL calls are seen",
         ),
         (
             !subject.samples_kernel,

@@ -5,8 +5,7 @@
 //! stays unlinked.
 
 use orbit_capture::{
-    ALL_TIME, Call, CallSource, Capture, GpuJob, GpuSpan, Precision, Time, TimeRange, Track,
-    TrackId, TrackKind,
+    ALL_TIME, Call, Capture, GpuJob, GpuSpan, Precision, Time, TimeRange, Track, TrackId, TrackKind,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -187,7 +186,7 @@ fn is_inside_vulkan_call(capture: &Capture, job: &GpuJob) -> bool {
     calls.is_some_and(|calls| {
         calls
             .events_touching::<Call>(&moment)
-            .any(|it| it.source == CallSource::Vulkan)
+            .any(|it| it.source.is_graphics())
     })
 }
 

@@ -1,4 +1,4 @@
-//! Spans of a thread's time: Vulkan calls, scopes and hooked functions.
+//! Spans of a thread's time: Vulkan and OpenGL calls, scopes and hooked functions.
 
 use super::columns::{ChosenColumns, columns, known};
 use super::field::labelled_enum;
@@ -13,6 +13,14 @@ labelled_enum! {
         Hook = "hook",
         Async = "async",
         Vulkan = "vulkan",
+        OpenGl = "opengl",
+    }
+}
+
+impl CallSource {
+    /// Whether it is a call of a graphics API, rather than something that the game or the user named.
+    pub fn is_graphics(self) -> bool {
+        matches!(self, Self::Vulkan | Self::OpenGl)
     }
 }
 

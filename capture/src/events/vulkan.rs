@@ -41,6 +41,16 @@ labelled_enum! {
         /// It ran, but could not be timed: its start and end are the time of its submit.
         #[default]
         Untimed = "untimed",
+        /// The GPU began before the game had issued all of it, so the duration includes any time
+        /// that the GPU waited for the rest.
+        Elapsed = "elapsed",
+    }
+}
+
+impl Precision {
+    /// Whether the GPU was at work for all of such a span.
+    pub fn is_busy_time(self) -> bool {
+        matches!(self, Self::Exact | Self::Approximate)
     }
 }
 

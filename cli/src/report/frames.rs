@@ -65,7 +65,7 @@ pub(super) fn text(request: &ReportRequest, out: &mut dyn Write) -> io::Result<(
     if summaries.is_empty() {
         return writeln!(
             out,
-            "\nNo frames: nothing was presented through Vulkan with the layer on.\n  \
+            "\nNo frames: Orbit saw no Vulkan present and no OpenGL swap.\n  \
              --frame-track takes frames from a hooked function, a scope or a marker."
         );
     }

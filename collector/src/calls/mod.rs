@@ -84,10 +84,17 @@ enum StepStream {
     UserHooks,
     Probes,
     Vulkan,
+    OpenGl,
 }
 
 impl StepStream {
-    const ALL: [Self; 4] = [Self::Scopes, Self::UserHooks, Self::Probes, Self::Vulkan];
+    const ALL: [Self; 5] = [
+        Self::Scopes,
+        Self::UserHooks,
+        Self::Probes,
+        Self::Vulkan,
+        Self::OpenGl,
+    ];
 }
 
 impl From<CallSource> for StepStream {
@@ -97,6 +104,7 @@ impl From<CallSource> for StepStream {
             CallSource::Scope | CallSource::Async => Self::Scopes,
             CallSource::Hook => Self::UserHooks,
             CallSource::Vulkan => Self::Vulkan,
+            CallSource::OpenGl => Self::OpenGl,
         }
     }
 }

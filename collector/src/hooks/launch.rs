@@ -70,6 +70,17 @@ pub(crate) fn preload(command: &mut Command, library: &Path) -> Result<(), HookE
     Ok(())
 }
 
+/// As [`preload`], ahead of the libraries that the user preloads.
+pub(crate) fn preload_first(command: &mut Command, library: &Path) -> Result<(), HookError> {
+    let others = variable(command, "LD_PRELOAD");
+    command.env("LD_PRELOAD", "");
+    let preloaded = preload(command, library);
+    if !others.is_empty() {
+        append(command, "LD_PRELOAD", &others);
+    }
+    preloaded
+}
+
 /// A program and the libraries that it links.
 pub(crate) fn linked_images(command: &Command) -> Vec<Arc<Image>> {
     let found = forecast(

@@ -22,7 +22,7 @@ use orbit_process::machine;
 pub use crate::hook_options::{Hook, HookOptions, Method};
 pub use error::HookError;
 pub use launch::prepare_launch;
-pub(crate) use launch::{linked_images, preload};
+pub(crate) use launch::{linked_images, preload, preload_first};
 pub(crate) use user_space::decoder;
 
 use crate::{Context, StartError, Worker};

@@ -99,9 +99,10 @@ impl RingDrain {
         drop(arrivals);
         self.round(true);
         if matches!(self.context.target, Target::Held(_)) && !self.has_seen_game() {
-            let message = "the Vulkan layer never loaded, so there are no presents or GPU times; if \
-                           the program uses Vulkan, a sandbox or wrapper hid the layer from it, or \
-                           it is a 32-bit program: see `orbit doctor`";
+            let message = "the Vulkan layer never loaded and no OpenGL context was seen, so there are no \
+                           frames or GPU times; if the program draws with either, a sandbox hid \
+                           Orbit's libraries from it, a wrapper replaced LD_PRELOAD, or it is a \
+                           32-bit program: see `orbit doctor`";
             self.context.notice(Level::Info, "layer", message);
         }
         let plausible = self.plausible_times();
@@ -145,7 +146,12 @@ impl RingDrain {
             };
             fullest = fullest.max(source.drain(&mut out));
             if was_replaced {
-                for calls in [CallSource::Scope, CallSource::Hook, CallSource::Vulkan] {
+                for calls in [
+                    CallSource::Scope,
+                    CallSource::Hook,
+                    CallSource::Vulkan,
+                    CallSource::OpenGl,
+                ] {
                     out.calls.abandon_process(source.pid, calls);
                 }
             } else if !has_exited {
@@ -164,7 +170,7 @@ impl RingDrain {
         });
 
         let fed_until = self.context.feeds.deliver(&mut self.calls);
-        let own_wait = if self.kinds.contains(&RingKind::Vulkan) {
+        let own_wait = if self.has_seen_game() {
             WAIT_FOR_VULKAN_NS
         } else {
             0

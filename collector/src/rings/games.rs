@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::find::rings_of;
 use super::kinds::marks_game;
+use crate::opengl;
 
 /// A running process that would give frames if it were recorded.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +48,9 @@ pub(super) fn why_no_frames(pid: u32) -> String {
     let value_of = |wanted: &str| Some(&environment.iter().find(|(name, _)| name == wanted)?.1);
     let maps = process.read("maps").unwrap_or_default();
     let maps = String::from_utf8_lossy(&maps);
+    if let Some(message) = opengl::why_not_preloaded(pid) {
+        return message;
+    }
     let reason = if maps.contains("libOrbitVulkanLayer") {
         "it has loaded the layer, but has no Vulkan instance yet or has closed the layer's file; \
          frames will appear if it makes one"

@@ -4,12 +4,13 @@ use orbit_capture::{FrameSource, LossSource};
 use orbit_shared_mem::RingKind;
 
 use crate::ring_decoder::RingDecoder;
-use crate::{Context, scopes, vulkan};
+use crate::{Context, opengl, scopes, vulkan};
 
 /// The source of the frames that a ring carries, whether or not the user has named a frame track.
 fn frame_source(kind: RingKind) -> Option<FrameSource> {
     match kind {
         RingKind::Vulkan => Some(FrameSource::Vulkan),
+        RingKind::OpenGl => Some(FrameSource::OpenGl),
         RingKind::Instrument => None,
     }
 }
@@ -23,6 +24,7 @@ pub(super) fn marks_game(kind: RingKind) -> bool {
 pub(super) fn loss_source(kind: RingKind) -> LossSource {
     match kind {
         RingKind::Vulkan => LossSource::Layer,
+        RingKind::OpenGl => LossSource::OpenGl,
         RingKind::Instrument => LossSource::Instrumentation,
     }
 }
@@ -30,6 +32,7 @@ pub(super) fn loss_source(kind: RingKind) -> LossSource {
 pub(crate) fn decoder(kind: RingKind, context: &Context, pid: u32) -> Box<dyn RingDecoder> {
     match kind {
         RingKind::Vulkan => vulkan::decoder(context, pid),
+        RingKind::OpenGl => opengl::decoder(context, pid),
         RingKind::Instrument => scopes::decoder(context, pid),
     }
 }

@@ -1,6 +1,6 @@
 //! The Vulkan calls of the game's threads.
 
-use orbit_capture::{CallSource, NameId, Writer};
+use orbit_capture::{CallSource, NameId, Time, Writer};
 use orbit_shared_mem::MalformedRecord;
 use orbit_shared_mem::vulkan::{CallRecord, VulkanFunction};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -16,8 +16,40 @@ const MAX_CACHED: usize = 1 << 12;
 pub(super) struct VulkanCalls {
     /// The name and the detail for a function and an amount.
     texts: FxHashMap<(VulkanFunction, u64), (NameId, NameId)>,
-    /// The threads that are inside a call.
-    inside: FxHashSet<GameThread>,
+    entered: EnteredCalls,
+}
+
+/// The threads that are inside a call. One that can block is reported as it starts and as it ends,
+/// and any other only as it ends.
+#[derive(Default)]
+pub(crate) struct EnteredCalls(FxHashSet<GameThread>);
+
+impl EnteredCalls {
+    /// `end` is `None` for a call that has only started.
+    pub(crate) fn add(
+        &mut self,
+        thread: GameThread,
+        span: CallInfo,
+        start: Time,
+        end: Option<Time>,
+        out: &mut DecoderOutput,
+    ) {
+        match end {
+            None => {
+                // The last call never returned: the thread left it by a jump, or its id is reused.
+                if !self.0.insert(thread) {
+                    out.calls.abandon(thread, span.source);
+                }
+                out.calls.begin(thread, span, start);
+            }
+            Some(end) if self.0.remove(&thread) => out.calls.end_as(thread, span, end),
+            Some(end) => out.calls.complete(thread, span, start, end),
+        }
+    }
+
+    pub(crate) fn forget(&mut self, thread: GameThread) {
+        self.0.remove(&thread);
+    }
 }
 
 impl VulkanCalls {
@@ -41,22 +73,13 @@ impl VulkanCalls {
             result: (!entered).then_some(i64::from(call.result) as u64),
             ..CallInfo::new(CallSource::Vulkan, name)
         };
-        if entered {
-            // The last call never returned: the thread left it by a jump, or its id is reused.
-            if !self.inside.insert(thread) {
-                out.calls.abandon(thread, CallSource::Vulkan);
-            }
-            out.calls.begin(thread, span, call.start_ns);
-        } else if self.inside.remove(&thread) {
-            out.calls.end_as(thread, span, call.end_ns);
-        } else {
-            out.calls.complete(thread, span, call.start_ns, call.end_ns);
-        }
+        let end = (!entered).then_some(call.end_ns);
+        self.entered.add(thread, span, call.start_ns, end, out);
         Ok(())
     }
 
     pub(super) fn forget(&mut self, thread: GameThread) {
-        self.inside.remove(&thread);
+        self.entered.forget(thread);
     }
 
     fn texts(
@@ -99,7 +122,7 @@ fn detail(function: VulkanFunction, amount: u64) -> String {
 }
 
 /// Rounded, so that a game that streams does not make a new name for each allocation.
-fn size(bytes: u64) -> String {
+pub(crate) fn size(bytes: u64) -> String {
     match bytes {
         ..10_240 => format!("{bytes} B"),
         10_240..10_485_760 => format!("{:.0} KiB", bytes as f64 / 1024.0),

@@ -19,7 +19,7 @@ const WORST_DRIFT: f64 = 2e-3;
 const SLACK_NS: f64 = 100_000.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum ClockBasis {
+pub(crate) enum ClockBasis {
     Calibrated,
     Uncalibrated,
     /// The driver's calibration would put the work before its submit, or after it was seen to be
@@ -28,8 +28,8 @@ pub(super) enum ClockBasis {
 }
 
 /// The conversion for one submit.
-pub(super) struct TickConversion {
-    pub(super) basis: ClockBasis,
+pub(crate) struct TickConversion {
+    pub(crate) basis: ClockBasis,
     counter: GpuCounter,
     first_tick: u64,
     start: Time,
@@ -69,13 +69,13 @@ impl TickConversion {
         (ns <= room).then(|| ns.round() as u64)
     }
 
-    pub(super) fn time(&self, tick: u64) -> Option<Time> {
+    pub(crate) fn time(&self, tick: u64) -> Option<Time> {
         Some(self.start.saturating_add(self.offset(tick)?).min(self.seen))
     }
 }
 
 #[derive(Default)]
-pub(super) struct QueueClock {
+pub(crate) struct QueueClock {
     best: Option<Calibration>,
     latest: Option<Calibration>,
     rates: VecDeque<f64>,
@@ -90,7 +90,7 @@ fn since(earlier: Time, later: Time) -> f64 {
 impl QueueClock {
     /// `ticks` are all of the submit's, among them `first_tick`. Gives `None` for a counter that
     /// cannot exist.
-    pub(super) fn place(
+    pub(crate) fn place(
         &mut self,
         work: &GpuWorkHeader,
         first_tick: u64,

@@ -1,19 +1,17 @@
 //! Turns the layer's records into frames, calls and GPU spans. The game wrote them, so every
 //! length, time and count is checked.
 
-mod calls;
-mod clock;
-mod game;
+pub(crate) mod calls;
+pub(crate) mod clock;
+pub(crate) mod game;
 mod inbox;
-mod names;
+pub(crate) mod names;
 mod notices;
-mod presents;
+pub(crate) mod presents;
 mod queue;
 mod script;
 #[cfg(test)]
 mod tests;
-
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use orbit_capture::{CallSource, Counter, Instant, Time, TrackId, TrackKind, Value, Writer};
 use orbit_shared_mem::now_ns;
@@ -22,7 +20,6 @@ use orbit_shared_mem::{MalformedRecord, RingRecord};
 use rustc_hash::FxHashMap;
 
 use self::game::LayerProcess;
-use self::names::LabelNames;
 use self::queue::QueueDecoder;
 use crate::Context;
 use crate::calls::GameThread;
@@ -49,15 +46,8 @@ struct VulkanDecoder {
 
 impl VulkanDecoder {
     fn new(pid: u32, marker_depth: Option<u32>) -> Self {
-        static RINGS: AtomicU64 = AtomicU64::new(0);
         Self {
-            game: LayerProcess {
-                pid,
-                marker_depth,
-                names: LabelNames::default(),
-                ring_number: RINGS.fetch_add(1, Ordering::Relaxed),
-                horizon: 0,
-            },
+            game: LayerProcess::new(pid, marker_depth),
             calls: Default::default(),
             presents: Default::default(),
             inbox: Default::default(),

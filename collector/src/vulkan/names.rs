@@ -8,7 +8,7 @@ const MAX_CACHED: usize = 1 << 16;
 const NO_COLOR: [u8; 4] = [0; 4];
 
 #[derive(Default)]
-pub(super) struct LabelNames {
+pub(crate) struct LabelNames {
     /// By colour and text.
     ids: FxHashMap<Box<[u8]>, NameId>,
     key: Vec<u8>,
@@ -16,7 +16,7 @@ pub(super) struct LabelNames {
 
 impl LabelNames {
     /// `fallback` stands in for an empty text.
-    pub(super) fn plain(&mut self, text: &[u8], fallback: &str, writer: &mut Writer) -> NameId {
+    pub(crate) fn plain(&mut self, text: &[u8], fallback: &str, writer: &mut Writer) -> NameId {
         self.colored(
             NO_COLOR,
             if text.is_empty() {

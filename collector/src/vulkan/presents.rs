@@ -19,7 +19,8 @@ struct PresentedWindow {
 }
 
 #[derive(Default)]
-pub(super) struct Presents {
+pub(crate) struct Presents {
+    source: FrameSource,
     windows: FxHashMap<u64, PresentedWindow>,
     /// Presents and their threads. Any thread may present, so each waits a round in case an earlier
     /// one is still in another thread's lane.
@@ -30,7 +31,14 @@ pub(super) struct Presents {
 }
 
 impl Presents {
-    pub(super) fn add(
+    pub(crate) fn new(source: FrameSource) -> Self {
+        Self {
+            source,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn add(
         &mut self,
         present: records::PresentRecord,
         tid: u32,
@@ -41,7 +49,7 @@ impl Presents {
         Ok(())
     }
 
-    pub(super) fn note_loss(&mut self, now: Time) {
+    pub(crate) fn note_loss(&mut self, now: Time) {
         self.last_loss = now;
     }
 
@@ -54,7 +62,7 @@ impl Presents {
             .min()
     }
 
-    pub(super) fn settle(&mut self, game: &LayerProcess, writer: &mut Writer) {
+    pub(crate) fn settle(&mut self, game: &LayerProcess, writer: &mut Writer) {
         let mut waiting = std::mem::take(&mut self.waiting);
         waiting.sort_by_key(|it| it.0.start_ns);
         let settled = waiting.partition_point(|it| it.0.start_ns <= self.settled_until);
@@ -119,7 +127,7 @@ impl Presents {
         }
         // A process that runs another program gets a new ring, and its windows are new ones.
         let id = game.link(self.windows.len() as u64 + 1);
-        let track = writer.frame_track(FrameSource::Vulkan, game.pid, id, &name);
+        let track = writer.frame_track(self.source, game.pid, id, &name);
         self.windows.insert(
             present.window,
             PresentedWindow {
@@ -137,6 +145,10 @@ fn shape(present: &records::PresentRecord) -> (u32, u32, i32) {
 }
 
 fn describe(present: &records::PresentRecord, writer: &mut Writer) {
+    // An OpenGL window has no swapchain.
+    if present.width == 0 {
+        return;
+    }
     let mode = match present.mode {
         0 => "immediate",
         1 => "mailbox",

@@ -1,7 +1,7 @@
 //! A game that writes well-framed records with anything in them. The test plays the game.
 
 use orbit_fuzz::{Rng, extreme, rounds};
-use orbit_shared_mem::{Ring, RingKind, hooks, scopes, vulkan};
+use orbit_shared_mem::{Ring, RingKind, hooks, opengl, scopes, vulkan};
 use orbit_tests::{LAYER_ONLY, Run, Sandbox, wait_until};
 
 const RECORDS_A_ROUND: usize = 100;
@@ -28,6 +28,10 @@ fn the_recorder_takes_any_record() {
     let of_instrument = (0..=scopes::VALUE_REAL + 1).chain(hooks::ENTER..=hooks::UNTIMED + 1);
     let rings = [
         (RingKind::Instrument, Vec::from_iter(of_instrument)),
+        (
+            RingKind::OpenGl,
+            Vec::from_iter(0..=opengl::kind::FAULT + 1),
+        ),
         (
             RingKind::Vulkan,
             Vec::from_iter(0..=vulkan::kind::FAULT + 1),
