@@ -13,6 +13,7 @@ check_rust
 packages=(
   shellcheck xdotool glslang-tools vulkan-tools vulkan-validationlayers libvulkan-dev libxcb1-dev
   libgl1-mesa-dri mangohud mpv glmark2-x11 vkd3d-demos
+  libgl-dev libegl-dev libx11-dev glmark2-es2-x11 apitrace iproute2
   clang lld mold llvm dwz xz-utils gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
   g++-mingw-w64-x86-64-win32 wine wine64 debootstrap debian-archive-keyring
   "$perf_package" strace trace-cmd bubblewrap openssh-client openssh-server sudo golang-go python3-venv
@@ -43,8 +44,8 @@ fi
 
 provide_i686
 
-# Unpacks the distribution's i386 loader, lavapipe and validation layer, with all that they need but
-# glibc. It has an apt state of its own, so the system gains no architecture.
+# Unpacks the distribution's i386 loader, lavapipe, validation layer and OpenGL, with all that they need
+# but glibc. It has an apt state of its own, so the system gains no architecture.
 unpack_i386_vulkan() (
   umask 022
   mkdir -p "$1"/apt/{lists,archives}/partial
@@ -55,7 +56,7 @@ unpack_i386_vulkan() (
   )
   "${apt[@]}" update &&
     "${apt[@]}" install --download-only --no-install-recommends \
-      libvulkan1 mesa-vulkan-drivers vulkan-validationlayers >/dev/null || exit
+      libvulkan1 mesa-vulkan-drivers vulkan-validationlayers libgl1 libgl1-mesa-dri >/dev/null || exit
   for package in "$1"/apt/archives/{lib,zlib,mesa-,vulkan-}*.deb; do
     [[ $package == */libc6_* ]] || dpkg-deb --extract "$package" "$1" || exit
   done
@@ -66,7 +67,8 @@ unpack_i386_vulkan() (
 if [[ -z ${ORBIT_TEST_I386_LAVAPIPE:-} ]] && command -v apt-get >/dev/null; then
   prefix=/var/tmp/orbit-test-i386-$EUID
   [[ ! -e $prefix || -O $prefix ]] || fail "$prefix belongs to another user; remove it"
-  if [[ -e $prefix/complete ]] || { rm -rf "$prefix" && unpack_i386_vulkan "$prefix"; }; then
+  if [[ -e $prefix/complete && -e $prefix/usr/lib/i386-linux-gnu/libGL.so.1 ]] ||
+    { rm -rf "$prefix" && unpack_i386_vulkan "$prefix"; }; then
     export ORBIT_TEST_I386_LAVAPIPE=$prefix
   else
     echo "The i386 Vulkan packages could not be fetched, so the tests of 32-bit games will skip." >&2

@@ -163,7 +163,7 @@ pub(crate) fn destroy(api: Api, call: &Invocation) -> u64 {
     calls::always(call, Operand::None)
 }
 
-/// Makes a call that sends the context's commands to the GPU.
+/// Makes a call that may send the context's commands to the GPU.
 pub(crate) fn flushing(call: impl FnOnce() -> u64) -> u64 {
     time(Timestamps::before_flush);
     let result = call();

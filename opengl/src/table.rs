@@ -65,6 +65,7 @@ static HOOKS: &[Hook] = &[
 
     // Waits for the GPU, and read-backs.
     hook(&[c"glFlush"], 0, |it| flushing(|| frequent(it, Operand::None))),
+    hook(&[c"glFenceSync", c"glFenceSyncAPPLE"], 2, |it| flushing(|| it.forward())),
     hook(&[c"glFinish"], 0, |it| flushing(|| plain(it))),
     hook(&[c"glXWaitGL"], 0, |it| flushing(|| plain(it))),
     hook(&[c"eglWaitClient", c"eglWaitGL"], 0, |it| flushing(|| plain(it))),
@@ -77,10 +78,10 @@ static HOOKS: &[Hook] = &[
     hook(&[c"glGetQueryObjectui64v", c"glGetQueryObjectui64vEXT"], 3, poll_gpu_status),
     hook(&[c"glReadPixels"], 7, |it| flushing(|| frequent(it, pixels(it, 2)))),
     hook(&[c"glReadnPixels", c"glReadnPixelsARB", c"glReadnPixelsKHR"], 8, |it| flushing(|| frequent(it, pixels(it, 2)))),
-    hook(&[c"glGetTexImage"], 5, read_back),
-    hook(&[c"glGetTextureImage"], 6, read_back),
-    hook(&[c"glGetTextureSubImage"], 12, read_back),
-    hook(&[c"glGetCompressedTexImage", c"glGetCompressedTexImageARB"], 3, read_back),
+    hook(&[c"glGetTexImage"], 5, gpu_wait),
+    hook(&[c"glGetTextureImage"], 6, gpu_wait),
+    hook(&[c"glGetTextureSubImage"], 12, gpu_wait),
+    hook(&[c"glGetCompressedTexImage", c"glGetCompressedTexImageARB"], 3, gpu_wait),
     hook(&[c"glGetBufferSubData", c"glGetBufferSubDataARB"], 4, |it| frequent(it, bytes(it, 2))),
     hook(&[c"glGetNamedBufferSubData", c"glGetNamedBufferSubDataEXT"], 4, |it| frequent(it, bytes(it, 2))),
 
@@ -173,7 +174,7 @@ fn present(api: Api, call: &Invocation) -> u64 {
 fn wait_for_sync(call: &Invocation, timeout_at: usize) -> u64 {
     match call.words[timeout_at..][..WIDE] == [0; WIDE] {
         true => poll_gpu_status(call),
-        false => frequent(call, Operand::None),
+        false => gpu_wait(call),
     }
 }
 
@@ -181,7 +182,7 @@ fn plain(call: &Invocation) -> u64 {
     always(call, Operand::None)
 }
 
-fn read_back(call: &Invocation) -> u64 {
+fn gpu_wait(call: &Invocation) -> u64 {
     flushing(|| frequent(call, Operand::None))
 }
 

@@ -148,7 +148,7 @@ impl Timestamps {
         }
     }
 
-    /// Called before a call that sends the batch to the GPU, and [`Self::after_flush`] after it.
+    /// Called before a call that may send the batch to the GPU, and [`Self::after_flush`] after it.
     pub(crate) fn before_flush(&mut self) {
         let frame = process::frame();
         let earlier = if self.flushes.0 == frame {
@@ -157,8 +157,8 @@ impl Timestamps {
             0
         };
         self.flushes = (frame, earlier.saturating_add(1));
-        if earlier < MOST_FLUSHES_PER_FRAME {
-            self.end_batch();
+        if earlier < MOST_FLUSHES_PER_FRAME && self.batch.is_some() {
+            self.send_batch();
         }
     }
 
@@ -170,12 +170,23 @@ impl Timestamps {
         self.begin_batch();
     }
 
-    /// A tiled driver's timestamp tells the truth only at the end of a batch, so one ends here.
-    fn after_group_stamp(&mut self) {
-        if self.common.flags & span_flag::TILED != 0 {
-            self.end_batch();
+    fn is_tiled(&self) -> bool {
+        self.common.flags & span_flag::TILED != 0
+    }
+
+    /// On a tiled driver, a batch is taken to begin when it is closed. So it must really begin then.
+    fn send_batch(&mut self) {
+        self.end_batch();
+        if self.is_tiled() && listener().is_some() {
             // SAFETY: the function has no arguments, and changes no state.
             unsafe { (self.gl.flush)() };
+        }
+    }
+
+    /// A tiled driver's timestamp tells the truth only at the end of a batch, so one ends here.
+    fn after_group_stamp(&mut self) {
+        if self.is_tiled() {
+            self.send_batch();
             self.begin_batch();
         }
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use orbit_tests::{Driver, LAYER_ONLY, Outcome, Program, Run, Sandbox, Table, percentile};
+use orbit_tests::{Driver, LAYER_ONLY, Outcome, Program, Run, Sandbox, Table, added, percentile};
 
 const VKCUBE_ROUNDS: usize = 15;
 
@@ -63,17 +63,6 @@ fn run(sandbox: &Sandbox, mut command: Command, tool: Tool) -> Outcome {
         );
     }
     outcome
-}
-
-/// The median, and the quartiles, of the differences within each round.
-fn added(values: &[f64], baseline: &[f64], unit: f64) -> String {
-    let differences: Vec<_> = values
-        .iter()
-        .zip(baseline)
-        .map(|(a, b)| (a - b) / unit)
-        .collect();
-    let [low, median, high] = [0.25, 0.5, 0.75].map(|share| percentile(&differences, share));
-    format!("{median:+.1} [{low:+.1}, {high:+.1}]")
 }
 
 fn vkcube(sandbox: &Sandbox, frame_clock: &Path, tool: Tool) -> [f64; 2] {

@@ -39,3 +39,14 @@ pub fn summary_row(subject: &str, target: &str, measured: &str) {
         writeln!(file, "| {subject} | {target} | {measured} |").expect("add to the summary");
     }
 }
+
+/// The median, and the quartiles, of the differences within each round.
+pub fn added(values: &[f64], baseline: &[f64], unit: f64) -> String {
+    let differences: Vec<_> = values
+        .iter()
+        .zip(baseline)
+        .map(|(a, b)| (a - b) / unit)
+        .collect();
+    let [low, median, high] = [0.25, 0.5, 0.75].map(|share| percentile(&differences, share));
+    format!("{median:+.1} [{low:+.1}, {high:+.1}]")
+}

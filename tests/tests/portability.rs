@@ -16,6 +16,8 @@ const SIZE_BUDGET: u64 = 1280 << 10;
 
 const LAYER: &str = ".local/share/orbit/libOrbitVulkanLayer.so";
 const LAYER_32: &str = ".local/share/orbit/i686/libOrbitVulkanLayer.so";
+const OPENGL: &str = ".local/share/orbit/x86_64/libOrbitOpenGL.so";
+const OPENGL_32: &str = ".local/share/orbit/i686/libOrbitOpenGL.so";
 const INSTRUMENT: &str = ".local/share/orbit/libOrbitInstrument.so";
 const MANIFESTS: &str = ".local/share/vulkan/implicit_layer.d";
 const MANIFEST: &str = "VkLayer_Orbit_implicit.json";
@@ -31,9 +33,20 @@ fn libraries(sandbox: &Sandbox) -> Vec<(PathBuf, &'static [&'static str])> {
         "orbit_connect_v1",
         "orbit_hooks_prepare_v1",
     ];
-    let mut libraries = vec![(LAYER, layer), (INSTRUMENT, instrument)];
+    let opengl: &[&str] = &[
+        "dlsym",
+        "eglGetProcAddress",
+        "eglMakeCurrent",
+        "eglSwapBuffers",
+        "glXGetProcAddress",
+        "glXGetProcAddressARB",
+        "glXMakeContextCurrent",
+        "glXMakeCurrent",
+        "glXSwapBuffers",
+    ];
+    let mut libraries = vec![(LAYER, layer), (INSTRUMENT, instrument), (OPENGL, opengl)];
     if Driver::I386.is_installed() || sandbox.home().join(LAYER_32).exists() {
-        libraries.push((LAYER_32, layer));
+        libraries.extend([(LAYER_32, layer), (OPENGL_32, opengl)]);
     }
     let at_home = |(path, exports)| (sandbox.home().join(path), exports);
     libraries.into_iter().map(at_home).collect()

@@ -38,7 +38,7 @@ fn common_object(sandbox: &Sandbox, name: &str) -> PathBuf {
     object
 }
 
-fn linux_program(sandbox: &Sandbox, source: &str) -> Program {
+pub(super) fn linux_program(sandbox: &Sandbox, source: &str) -> Program {
     program(source).args(["plan", "host"].map(|name| common_object(sandbox, name)))
 }
 

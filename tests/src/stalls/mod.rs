@@ -8,6 +8,7 @@ mod build;
 mod dxvk;
 mod game;
 mod held_out;
+mod opengl;
 mod score;
 mod tuning;
 

@@ -4,8 +4,19 @@ use std::path::Path;
 use std::process::Command;
 
 use super::game::StallProgram;
-use super::{build, dxvk};
-use crate::{Sandbox, has_program};
+use super::{build, dxvk, opengl};
+use crate::{OpenGlGame, Sandbox, has_program};
+
+macro_rules! opengl_game {
+    ($name:literal, $game:ident) => {
+        StallProgram {
+            name: $name,
+            is_third_party: true,
+            is_installed: || OpenGlGame::$game.is_installed(),
+            prepare: |it| opengl::game(it, OpenGlGame::$game),
+        }
+    };
+}
 
 pub static TUNING_PROGRAMS: &[StallProgram] = &[
     StallProgram::engine("arcade", |it| build::engine(it, "tuning/arcade.c")),
@@ -36,6 +47,12 @@ pub static TUNING_PROGRAMS: &[StallProgram] = &[
         is_installed: || has_program("mpv"),
         prepare: mpv,
     },
+    opengl_game!("glmark2-gl", Glmark2),
+    opengl_game!("openarena-gl", OpenArena),
+    opengl_game!("godot-gl", Godot),
+    opengl_game!("minetest-gl", Minetest),
+    opengl_game!("warzone-gl", Warzone),
+    opengl_game!("lwjgl-gl", Lwjgl),
 ];
 
 const WARZONE: &str = "/usr/games/warzone2100";
