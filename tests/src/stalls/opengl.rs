@@ -10,13 +10,13 @@ const FRAMES: u32 = 100_000;
 
 pub(super) fn game(sandbox: &Sandbox, game: OpenGlGame) -> Command {
     let (once_a_frame, loading_frames) = match game {
-        OpenGlGame::Glmark2 | OpenGlGame::Glmark2Es => ("XPending", 100),
+        OpenGlGame::Glmark2 | OpenGlGame::Glmark2Es | OpenGlGame::Lwjgl => ("XPending", 100),
         OpenGlGame::OpenArena | OpenGlGame::Warzone => ("SDL_GL_SwapWindow", 200),
-        OpenGlGame::Godot | OpenGlGame::Lwjgl => ("glXSwapBuffers", 100),
+        OpenGlGame::Godot => ("glXSwapBuffers", 100),
         OpenGlGame::Minetest => ("glXSwapBuffers", 400),
     };
     let library = build::linux_program(sandbox, "tuning/opengl.c")
-        .args(["-shared", "-fPIC"])
+        .args(["-shared", "-fPIC", "-Wl,--no-as-needed", "-lX11"])
         .args([format!("-DONCE_A_FRAME={once_a_frame}")])
         .args([format!("-DLOADING_FRAMES={loading_frames}")])
         .name("libopengl_mod.so")

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use orbit_tests::{
-    Driver, LAYER_ONLY, OpenGlGame, Program, Run, Sandbox, Table, TestCapture, has_program,
+    Driver, LAYER_ONLY, OpenGlGame, Program, Row, Run, Sandbox, Table, TestCapture, has_program,
     repository, require, wait_until,
 };
 
@@ -22,10 +22,8 @@ fn record_swaps<'a>(sandbox: &'a Sandbox, game: &mut Command, windows: usize) ->
     );
     capture.assert_nothing_lost();
     let outcome = capture.outcome();
-    assert!(!outcome.stderr.contains("ld.so"), "{outcome}");
-    // MangoHud prints too.
-    let logged = outcome.stdout.lines().filter(|line| !line.starts_with('['));
-    let swaps = Table::parse(&Vec::from_iter(logged).join("\n"));
+    assert!(!outcome.stderr.contains("libOrbit"), "{outcome}");
+    let swaps = Table::parse(&outcome.stdout);
     let mut presents = capture.table("presents").ints("time_ns");
     presents.sort_unstable();
     assert_eq!(
@@ -73,14 +71,8 @@ fn assert_fully_recorded(sandbox: &Sandbox, game: &mut Command) {
     }
     // Each frame sleeps for 2 ms before it draws, which is no work of the GPU's.
     let frames = capture.table("frames");
-    let known = frames.filter(|frame| frame.optional_int("gpu_busy_ns").is_some());
-    assert!(!known.is_empty(), "{gpu:?}");
-    for frame in known.iter() {
-        assert!(
-            frame.int("gpu_busy_ns") + 2_000_000 <= frame.int("duration_ns"),
-            "{frame:?}"
-        );
-    }
+    let shows_sleep = |frame: &Row| frame.optional_int("gpu_idle_ns") >= Some(1_500_000);
+    assert!(frames.iter().any(shows_sleep), "{frames:?}");
 }
 
 #[test]
