@@ -14,4 +14,5 @@ func _initialize():
 func _idle(seconds):
 	cube.rotate_y(seconds)
 	frames_left -= 1
-	return frames_left <= 0
+	if frames_left == 0:
+		quit()

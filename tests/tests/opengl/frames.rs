@@ -213,7 +213,7 @@ fn glmark2_has_as_many_presents_as_apitrace_has_swaps() {
 /// Records a running game until it has ten frames, and asserts that the game goes on afterwards.
 #[track_caller]
 fn attach<'a>(sandbox: &'a Sandbox, game: &mut Command, name: &str) -> TestCapture<'a> {
-    let mut game = game.arg("0").start();
+    let game = game.arg("0").start();
     wait_until("the first swaps", || game.stdout().lines().count() > 3);
     let capture = sandbox.capture(name);
     let mut orbit = sandbox.orbit();
