@@ -16,9 +16,11 @@ packages=(
   libgl-dev libegl-dev libx11-dev glmark2-es2-x11 apitrace iproute2
   clang lld mold llvm dwz xz-utils gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
   g++-mingw-w64-x86-64-win32 wine wine64 debootstrap debian-archive-keyring
+  mono-runtime-sgen mono-runtime-boehm mono-mcs libgc-dev
   "$perf_package" strace trace-cmd bubblewrap openssh-client openssh-server sudo golang-go python3-venv
 )
 command -v node >/dev/null || packages+=(nodejs)
+command -v javac >/dev/null || packages+=(default-jdk-headless)
 had_sshd=$(compgen -G /usr/sbin/sshd || true)
 install_packages "${packages[@]}"
 # Tests start an sshd of their own. The package also switches on one for the whole network.
@@ -40,6 +42,18 @@ if [[ -z ${ORBIT_TEST_NEW_LAVAPIPE:-} ]] && command -v micromamba >/dev/null; th
   export ORBIT_TEST_NEW_LAVAPIPE=$prefix
 elif [[ -z ${ORBIT_TEST_NEW_LAVAPIPE:-} ]]; then
   echo "micromamba is not on the PATH, so the tests on a newer lavapipe will skip." >&2
+fi
+
+# .NET, which Debian does not have.
+if [[ -z ${ORBIT_TEST_DOTNET:-} ]] && command -v micromamba >/dev/null; then
+  prefix=/var/tmp/orbit-test-dotnet-$EUID
+  [[ ! -e $prefix || -O $prefix ]] || fail "$prefix belongs to another user; remove it"
+  if [[ ! -e $prefix/complete ]]; then
+    rm -rf "$prefix"
+    (umask 022 && micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge dotnet-runtime)
+    touch "$prefix/complete"
+  fi
+  export ORBIT_TEST_DOTNET=$prefix/lib/dotnet/dotnet
 fi
 
 provide_i686

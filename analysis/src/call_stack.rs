@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use orbit_capture::{Capture, FunctionId, LocationId, NameId, StackId};
+use orbit_capture::{Capture, FunctionId, LocationId, ModuleId, NameId, StackId};
+use orbit_symbols::RuntimeWork;
 use rustc_hash::FxHashMap;
 
 use crate::code::{CodeOrigin, CodeOrigins};
@@ -33,6 +34,20 @@ impl Step {
 
     pub(crate) fn is_game_code(self) -> bool {
         self.origin() == Some(CodeOrigin::Game)
+    }
+
+    /// The module of a step that is code.
+    pub(crate) fn module(self, capture: &Capture) -> Option<ModuleId> {
+        match self {
+            Self::Function(id, _) => Some(capture.function(id).module),
+            Self::Address(id, _) => Some(capture.location(id).module),
+            _ => None,
+        }
+    }
+
+    /// Whether it is code that goes by its address, for want of symbols.
+    pub(crate) fn is_unnamed(self, capture: &Capture) -> bool {
+        self.origin().is_some() && orbit_symbols::is_unnamed(&self.name(capture))
     }
 
     pub(crate) fn name(self, capture: &Capture) -> Cow<'_, str> {
@@ -118,6 +133,8 @@ pub(crate) struct CallStack {
     pub(crate) kernel: Option<KernelReason>,
     /// Whether the innermost functions are ones that a polling loop calls.
     pub(crate) polling: Option<Polling>,
+    /// What a managed runtime was doing below the game's code.
+    pub(crate) runtime: Option<RuntimeWork>,
 }
 
 impl CallStack {
@@ -143,6 +160,7 @@ impl CallStack {
             }
         }
         mark_unknown_layers(capture, &mut steps);
+        let runtime = mark_runtime_work(capture, origins, &mut steps);
         let below_game = steps.iter().take_while(|step| !step.is_game_code());
         let called = Vec::from_iter(below_game.map(|step| step.name(capture)));
         let calls = |part: &&str| called.iter().any(|name| name.contains(part));
@@ -157,6 +175,7 @@ impl CallStack {
             polling: polls.map(|it| it.0).or(yields),
             steps,
             kernel,
+            runtime,
         }
     }
 
@@ -201,11 +220,7 @@ fn mark_unknown_layers(capture: &Capture, steps: &mut [Step]) {
     else {
         return;
     };
-    let module = |step: &Step| match *step {
-        Step::Function(id, _) => Some(capture.function(id).module),
-        Step::Address(id, _) => Some(capture.location(id).module),
-        _ => None,
-    };
+    let module = |step: &Step| step.module(capture);
     let (called, callers) = steps.split_at_mut(layer);
     for step in called.iter_mut().filter(|step| step.is_game_code()) {
         let is_callback = callers.iter().any(|caller| module(caller) == module(step));
@@ -213,6 +228,35 @@ fn mark_unknown_layers(capture: &Capture, steps: &mut [Step]) {
             *origin = CodeOrigin::Overlay;
         }
     }
+}
+
+/// The innermost work of a runtime in a stack, unless the runtime has called the game back. One that
+/// is linked into the game's own module ceases to count as the game. `steps` are innermost first.
+fn mark_runtime_work(
+    capture: &Capture,
+    origins: &CodeOrigins<'_>,
+    steps: &mut [Step],
+) -> Option<RuntimeWork> {
+    let work_of = |step: &Step| match *step {
+        Step::Function(id, _) => origins.runtime_work(id),
+        _ => None,
+    };
+    let innermost = steps.iter().position(|it| work_of(it).is_some())?;
+    let (work, module) = (work_of(&steps[innermost]), steps[innermost].module(capture));
+    let is_callback = |step: &Step| step.is_game_code() && step.module(capture) != module;
+    let before_callback = steps.iter().position(is_callback).unwrap_or(steps.len());
+    let outermost = steps[..before_callback]
+        .iter()
+        .rposition(|it| work_of(it) == work)?;
+    for step in steps[..=outermost]
+        .iter_mut()
+        .filter(|it| it.is_game_code())
+    {
+        if let Step::Function(_, origin) | Step::Address(_, origin) = step {
+            *origin = CodeOrigin::Library;
+        }
+    }
+    work
 }
 
 /// Reads each stack of a capture once, however many samples share it.
@@ -229,6 +273,10 @@ impl<'a> CallStacks<'a> {
             origins,
             known: RefCell::default(),
         }
+    }
+
+    pub(crate) fn origins(&self) -> &CodeOrigins<'a> {
+        self.origins
     }
 
     pub(crate) fn get(&self, id: StackId) -> Rc<CallStack> {

@@ -1,8 +1,13 @@
 //! What kind of code a module or a function is: the game's own, a driver's, a runtime's, and so on.
 //!
-//! This is the one place that recognises modules by name. Everything else asks for a [`CodeOrigin`].
+//! Besides `roles`, which knows engines and runtimes, this is the one place that recognises modules by
+//! name. Everything else asks for a [`CodeOrigin`].
 
-use orbit_capture::{Capture, LocationId, Module, SourceFrame};
+use orbit_capture::{Capture, FunctionId, LocationId, Module, SourceFrame, TrackKind};
+use orbit_symbols::RuntimeWork;
+use rustc_hash::FxHashMap;
+
+use crate::roles::{Role, module_role};
 
 /// Whose code something is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,7 +36,6 @@ pub(crate) enum CodeOrigin {
 /// How a module is recognised. Paths are compared in lower case, since Windows ignores case.
 enum ModulePattern {
     NameStarts(&'static str),
-    NameEnds(&'static str),
     InFolder(&'static str),
 }
 
@@ -59,31 +63,20 @@ const MODULES: &[(CodeOrigin, &[ModulePattern])] = {
                 NameStarts("libshaderc"),
                 NameStarts("libglslang"),
                 NameStarts("libspirv-tools"),
-                NameStarts("libvkd3d-shader"),
                 NameStarts("libdxcompiler"),
                 NameStarts("d3dcompiler_"),
             ],
         ),
-        (
-            SoftwareGpu,
-            &[
-                NameStarts("libvulkan_lvp"),
-                NameStarts("libvk_swiftshader"),
-                NameEnds("swrast_dri.so"),
-            ],
-        ),
+        (SoftwareGpu, &[NameStarts("libvk_swiftshader")]),
         (
             Driver,
             &[
-                NameStarts("libvulkan_"),
-                NameStarts("libgallium"),
                 NameStarts("libnvidia"),
                 NameStarts("libglx_"),
                 NameStarts("libegl_"),
                 NameStarts("libdrm"),
                 NameStarts("libmali"),
                 NameStarts("amdvlk"),
-                NameEnds("_dri.so"),
                 // Mesa's layer that chooses the device is part of every Mesa installation.
                 NameStarts("libvklayer_mesa_device_select"),
             ],
@@ -98,20 +91,6 @@ const MODULES: &[(CodeOrigin, &[ModulePattern])] = {
                 NameStarts("librenderdoc"),
                 NameStarts("gameoverlayrenderer"),
                 NameStarts("steamoverlayvulkanlayer"),
-            ],
-        ),
-        (
-            Translator,
-            &[
-                NameStarts("d3d8."),
-                NameStarts("d3d9."),
-                NameStarts("d3d10"),
-                NameStarts("d3d11."),
-                NameStarts("d3d12"),
-                NameStarts("dxgi."),
-                NameStarts("wined3d."),
-                NameStarts("libdxvk"),
-                NameStarts("libvkd3d"),
             ],
         ),
         (
@@ -131,15 +110,20 @@ const MODULES: &[(CodeOrigin, &[ModulePattern])] = {
                 NameStarts("libsdl"),
                 NameStarts("libglfw"),
                 NameStarts("liblwjgl"),
+                NameStarts("libz."),
+                NameStarts("zlib1."),
+                NameStarts("libzstd"),
+                NameStarts("liblz4"),
+                NameStarts("libpng"),
+                NameStarts("libjpeg"),
+                NameStarts("libvorbis"),
+                NameStarts("libfreetype"),
                 NameStarts("liborbitinstrument"),
                 NameStarts("ld-"),
                 NameStarts("msvcp"),
                 NameStarts("vcruntime"),
                 NameStarts("ucrtbase"),
                 // Wine, and what Proton adds to it, wherever they are installed.
-                NameStarts("wineserver"),
-                NameStarts("wine64"),
-                NameStarts("wine-preloader"),
                 InFolder("/x86_64-windows/"),
                 InFolder("/x86_64-unix/"),
                 InFolder("/i386-windows/"),
@@ -187,10 +171,17 @@ const COMPILER_FUNCTIONS: [&str; 6] = [
 
 impl CodeOrigin {
     pub(crate) fn of_module(module: &Module) -> Self {
+        match module_role(module).map(|it| it.role) {
+            Some(Role::Runtime) => return Self::Library,
+            Some(Role::Translation) => return Self::Translator,
+            Some(Role::Driver) => return Self::Driver,
+            Some(Role::SoftwareGpu) => return Self::SoftwareGpu,
+            Some(Role::ShaderCompiler) => return Self::ShaderCompiler,
+            _ => {}
+        }
         let (path, name) = (module.path.to_lowercase(), module.name().to_lowercase());
         let matches = |pattern: &ModulePattern| match *pattern {
             ModulePattern::NameStarts(start) => name.starts_with(start),
-            ModulePattern::NameEnds(end) => name.ends_with(end),
             ModulePattern::InFolder(folder) => path.contains(folder),
         };
         let known = MODULES.iter().find(|(_, it)| it.iter().any(matches));
@@ -215,6 +206,9 @@ pub(crate) struct CodeOrigins<'a> {
     capture: &'a Capture,
     /// By module id.
     modules: Vec<CodeOrigin>,
+    /// The few functions that stand for work of a managed runtime.
+    runtime_work: FxHashMap<FunctionId, RuntimeWork>,
+    has_gc_pauses: bool,
 }
 
 impl<'a> CodeOrigins<'a> {
@@ -222,7 +216,29 @@ impl<'a> CodeOrigins<'a> {
         let known = capture.modules().map(|(_, it)| CodeOrigin::of_module(it));
         // The first id stands for addresses outside every module.
         let modules = [CodeOrigin::Generated].into_iter().chain(known).collect();
-        Self { capture, modules }
+        let work = |id: FunctionId| {
+            let module = capture.module(capture.function(id).module).name();
+            let texts = capture.function_clues(id).map_or(&[][..], |it| &it.texts);
+            Some((
+                id,
+                RuntimeWork::of(module, capture.function_name(id), texts)?,
+            ))
+        };
+        let functions = (0..capture.function_count() as u32).map(FunctionId);
+        Self {
+            capture,
+            modules,
+            runtime_work: functions.filter_map(work).collect(),
+            has_gc_pauses: capture.tracks_of(TrackKind::GcPauses).next().is_some(),
+        }
+    }
+
+    pub(crate) fn runtime_work(&self, function: FunctionId) -> Option<RuntimeWork> {
+        self.runtime_work.get(&function).copied()
+    }
+
+    pub(crate) fn has_gc_pauses(&self) -> bool {
+        self.has_gc_pauses
     }
 
     /// Whether any stack of the capture passes through code of this origin.
@@ -245,6 +261,7 @@ impl<'a> CodeOrigins<'a> {
             CodeOrigin::Game if is_library_code(name, self.capture.text(frame.file)) => {
                 CodeOrigin::Library
             }
+            CodeOrigin::Generated if is_managed_library(name) => CodeOrigin::Library,
             // A JIT that names its code is running the game, as the JVM and Mono do.
             CodeOrigin::Generated if !name.starts_with('[') => CodeOrigin::Game,
             CodeOrigin::Driver | CodeOrigin::SoftwareGpu
@@ -257,6 +274,49 @@ impl<'a> CodeOrigins<'a> {
     }
 }
 
+/// Whether a runtime generated this code to get from one method to another.
+pub(crate) fn is_generated_stub(name: &str) -> bool {
+    const STARTS: [&str; 7] = [
+        "[jvm",
+        "(wrapper ",
+        "(null)",
+        "stub ",
+        "stub<",
+        "ILStubClass::",
+        "dynamicClass::",
+    ];
+    // A method's name has its class, and a colon after that.
+    let is_glue = ["trampoline", "Stub", "_invoke_"]
+        .iter()
+        .any(|it| name.contains(it));
+    STARTS.iter().any(|it| name.starts_with(it))
+        || name.contains("$$Lambda")
+        || is_glue && !name.contains([':', '.'])
+}
+
+/// Whether a Java or C# method is its platform's, or that of a binding to native libraries.
+fn is_managed_library(name: &str) -> bool {
+    const NAMESPACES: [&str; 16] = [
+        "java.",
+        "javax.",
+        "jdk.",
+        "sun.",
+        "com.sun.",
+        "kotlin.",
+        "scala.",
+        "org.lwjgl.",
+        "System.",
+        "Microsoft.",
+        "Mono.",
+        "Internal.",
+        "Interop",
+        "OpenTK.",
+        "string:",
+        "object:",
+    ];
+    NAMESPACES.iter().any(|it| name.starts_with(it)) || is_generated_stub(name)
+}
+
 /// Whether a function in a game's module comes from a standard library. `source` is its source
 /// file, or empty if that is unknown.
 fn is_library_code(name: &str, source: &str) -> bool {
@@ -264,7 +324,8 @@ fn is_library_code(name: &str, source: &str) -> bool {
         return true;
     }
     // C and C++ reserve these names for their own libraries, wherever the headers lie.
-    const RESERVED: [&str; 3] = ["std::", "__", "_start"];
+    // Boehm's collector is often linked in too.
+    const RESERVED: [&str; 4] = ["std::", "__", "_start", "GC_"];
     // A C++ template's name begins with its return type, and a Rust trait method's with `<`.
     let before_arguments =
         (name.trim_start_matches(['<', '&']).split(['(', '<']).next()).unwrap_or(name);

@@ -12,6 +12,8 @@ pub mod frames;
 mod game_thread;
 pub mod gaps;
 pub mod kernel;
+pub mod names;
+pub mod roles;
 pub mod samples;
 mod selection;
 pub mod spans;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::*;
 
@@ -12,6 +12,8 @@ struct CaptureCopier<'a> {
     names: FxHashMap<NameId, NameId>,
     stacks: FxHashMap<StackId, StackId>,
     locations: FxHashMap<LocationId, LocationId>,
+    /// The functions whose clues have been copied.
+    with_clues: FxHashSet<FunctionId>,
 }
 
 impl TranslateIds for CaptureCopier<'_> {
@@ -46,7 +48,11 @@ impl CaptureCopier<'_> {
         for frame in &mut frames {
             let function = from.function(frame.function);
             let module = self.to.module(from.module(function.module));
+            let clues = from.function_clues(frame.function);
             frame.function = self.to.function(module, from.text(function.name));
+            if let Some(clues) = clues.filter(|_| self.with_clues.insert(frame.function)) {
+                self.to.function_clues(frame.function, clues.clone());
+            }
             frame.file = self.name(frame.file);
         }
         if !frames.is_empty() {
@@ -184,6 +190,7 @@ fn write(capture: &Capture, excerpt: Option<&Excerpt>, out: &mut dyn Write) -> i
         names: FxHashMap::default(),
         stacks: FxHashMap::default(),
         locations: FxHashMap::default(),
+        with_clues: FxHashSet::default(),
     };
     out.write_all(&FILE_HEADER)?;
     let context = excerpt.map_or(&ALL_TIME, |excerpt| &excerpt.context);

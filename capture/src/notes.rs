@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::definitions::{Module, ModuleId, NameId, TrackId};
+use crate::definitions::{FunctionId, Module, ModuleId, NameId, TrackId};
 use crate::loss::Loss;
 use crate::track_info::TrackInfo;
 
@@ -36,6 +36,16 @@ pub struct SymbolStatus {
     pub tried: Vec<String>,
 }
 
+/// What the instructions of a function without a name tell about its purpose.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FunctionClues {
+    /// The texts that it refers to, such as log messages.
+    pub texts: Vec<String>,
+    /// The named functions that it calls.
+    pub calls: Vec<String>,
+}
+
 /// How much a [`Notice`] matters.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -64,16 +74,41 @@ pub struct Notice {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Note {
-    Track { id: TrackId, info: TrackInfo },
-    TrackName { id: TrackId, name: NameId },
-    Module { id: ModuleId, module: Module },
-    Symbols { id: ModuleId, status: SymbolStatus },
+    Track {
+        id: TrackId,
+        info: TrackInfo,
+    },
+    TrackName {
+        id: TrackId,
+        name: NameId,
+    },
+    Module {
+        id: ModuleId,
+        module: Module,
+    },
+    Symbols {
+        id: ModuleId,
+        status: SymbolStatus,
+    },
+    Clues {
+        id: FunctionId,
+        clues: FunctionClues,
+    },
     Process(Process),
     Thread(Thread),
-    Fact { key: String, value: String },
+    Fact {
+        key: String,
+        value: String,
+    },
     Notice(Notice),
     Loss(Loss),
     FrameTracks(Vec<String>),
-    Covers { start: Time, end: Time },
-    Excerpt { start: Time, end: Time },
+    Covers {
+        start: Time,
+        end: Time,
+    },
+    Excerpt {
+        start: Time,
+        end: Time,
+    },
 }

@@ -201,6 +201,10 @@ impl Writer {
         self.batch.notes.push(Note::Symbols { id, status });
     }
 
+    pub fn function_clues(&mut self, id: FunctionId, clues: FunctionClues) {
+        self.batch.notes.push(Note::Clues { id, clues });
+    }
+
     /// Names a process. Once it has been stated as `recorded`, a later call cannot take that back.
     pub fn process(&mut self, pid: u32, name: &str, recorded: bool) {
         let (known, name) = (self.processes.get(&pid), cut(name));

@@ -13,6 +13,7 @@ mod options;
 mod perf;
 mod ring_decoder;
 pub mod rings;
+pub mod runtimes;
 pub mod sampling;
 pub mod scopes;
 mod session;

@@ -20,6 +20,8 @@ pub(crate) struct LayerInstance {
     /// Of the EXT extension, then of the KHR one.
     pub(crate) get_time_domains:
         [Option<vk::PFN_vkGetPhysicalDeviceCalibrateableTimeDomainsKHR>; 2],
+    /// The highest version of Vulkan that the game said it would use.
+    pub(crate) api_version: u32,
     pub(crate) has_debug_utils: bool,
     pub(crate) debug_utils: NextFunctions,
     pub(crate) surfaces: Surfaces,

@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 
 use procfs_core::process::{Stat, Status};
-use rustix::fs::{AtFlags, Mode, OFlags, open, openat, statat};
+use rustix::fs::{AtFlags, Dir, DirEntry, Mode, OFlags, open, openat, readlinkat, statat};
 
 use crate::files::{parse_lines, parse_stat};
 use crate::process::ProcessDir;
@@ -40,6 +41,20 @@ impl PinnedProcessDir {
     /// The content of a file that all threads share, such as `maps`.
     pub fn read(&self, file: &str) -> io::Result<Vec<u8>> {
         read_to_end(self.open(file)?)
+    }
+
+    /// Its open files: each one's descriptor and its path.
+    pub fn descriptors(&self) -> io::Result<Vec<(u32, PathBuf)>> {
+        let folder = self.open_in_live_thread("fd", READ)?;
+        let descriptor = |entry: DirEntry| {
+            let path = readlinkat(&folder, entry.file_name(), Vec::new()).ok()?;
+            let number = entry.file_name().to_str().ok()?.parse().ok()?;
+            Some((number, PathBuf::from(&*path.to_string_lossy())))
+        };
+        Ok(Dir::read_from(&folder)?
+            .flatten()
+            .filter_map(descriptor)
+            .collect())
     }
 
     /// As [`ProcessDir::status`].

@@ -137,6 +137,7 @@ fn start_launched(
     if launch.variable(opengl::DISABLE).is_none() {
         opengl::prepare_launch(&mut command, &libraries.opengl()).map_err(Error::new)?;
     }
+    orbit_collector::runtimes::prepare_launch(&options, &mut command, |it| launch.variable(it));
     let held = HeldChild::fork(launch, command, handover.environment())?;
     let session = start_session(
         Target::Held(held.program.pid()),

@@ -12,6 +12,7 @@ mod layout;
 mod lease;
 mod memory;
 pub mod opengl;
+pub mod pipelines;
 mod reader;
 mod record;
 mod ring;

@@ -27,6 +27,10 @@ pub mod kind {
     pub const DEVICE_LOST: u16 = 7;
     /// The body is the time, followed by the reason why the layer switched itself off.
     pub const FAULT: u16 = 8;
+    /// See [`crate::pipelines`].
+    pub const PIPELINE: u16 = 20;
+    /// The body is a pipeline's handle, followed by the debug name that it was given.
+    pub const PIPELINE_NAME: u16 = 21;
 }
 
 /// The longest text; longer labels are cut.
@@ -359,7 +363,7 @@ pub fn read_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
     bytes.split_off(..usize::from(len))
 }
 
-fn take<T: FromBytes>(bytes: &mut &[u8]) -> Option<T> {
+pub(crate) fn take<T: FromBytes>(bytes: &mut &[u8]) -> Option<T> {
     let (value, rest) = T::read_from_prefix(bytes).ok()?;
     *bytes = rest;
     Some(value)

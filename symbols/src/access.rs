@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use orbit_process::{PinnedProcessDir, Status, machine, own_descriptor_path};
 use parking_lot::Mutex;
-use rustix::fs::{FileType, Gid, Mode, OFlags, ResolveFlags, Uid};
+use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, ResolveFlags, Uid};
 use rustix::io::Errno;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -97,6 +98,45 @@ impl Access {
         let process = self.0.as_ref().ok_or(SymbolError::NotFound)?;
         let handle = process.directory.link_target(link)?;
         process.view().user.run(|| reopen(&handle))
+    }
+
+    /// The process's open files: each one's descriptor and its path.
+    pub(crate) fn descriptors(&self) -> Vec<(u32, PathBuf)> {
+        let listed = self
+            .0
+            .as_ref()
+            .and_then(|it| it.directory.descriptors().ok());
+        listed.unwrap_or_default()
+    }
+
+    /// Deletes a file in the process's root, with its user's rights.
+    pub(crate) fn remove(&self, path: &Path) -> Result<(), SymbolError> {
+        let view = self.0.as_ref().ok_or(SymbolError::NotFound)?.view();
+        let (folder, name) = (path.parent().zip(path.file_name())).ok_or(SymbolError::NotFound)?;
+        (view.user).run(|| {
+            Ok(rustix::fs::unlinkat(
+                view.resolve(folder)?,
+                name,
+                AtFlags::empty(),
+            )?)
+        })
+    }
+
+    /// Connects to a socket in the process's root, with its user's rights.
+    pub fn connect(&self, path: &Path) -> Result<UnixStream, SymbolError> {
+        use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+        let view = self.0.as_ref().ok_or(SymbolError::NotFound)?.view();
+        view.user.run(|| {
+            let handle = view.resolve(path)?;
+            // A listener that never accepts must not keep us waiting.
+            let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+            let socket =
+                rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+            rustix::net::connect(&socket, &SocketAddrUnix::new(own_descriptor_path(&handle))?)?;
+            let stream = UnixStream::from(socket);
+            stream.set_nonblocking(false)?;
+            Ok(stream)
+        })
     }
 
     /// Copies the process's memory into `buffer`, and returns how much of it could be read.
@@ -219,10 +259,10 @@ impl Credentials {
 
     /// Runs `open` with this user's rights. Linux keeps credentials per thread, so a short-lived
     /// thread takes them on and the rest of Orbit keeps its own.
-    fn run(
+    fn run<T: Send>(
         &self,
-        open: impl FnOnce() -> Result<File, SymbolError> + Send,
-    ) -> Result<File, SymbolError> {
+        open: impl FnOnce() -> Result<T, SymbolError> + Send,
+    ) -> Result<T, SymbolError> {
         if self.uid == 0 || !rustix::process::geteuid().is_root() {
             return open();
         }

@@ -59,3 +59,6 @@ impl From<gimli::Error> for SymbolError {
 pub(crate) fn damaged(what: &str) -> SymbolError {
     SymbolError::Damaged(what.to_owned())
 }
+
+/// The format that [`SymbolError::Unsupported`] names for a ReadyToRun library.
+pub const PRECOMPILED_DOTNET: &str = "precompiled .NET code";

@@ -10,8 +10,9 @@ const LONGEST_MSVC_NAME: usize = 400;
 
 /// The readable form of a Rust or C++ name, the latter with its parameter list. Other names come back unchanged.
 pub fn demangle(name: &str) -> Cow<'_, str> {
-    if let Some(target) = name.strip_suffix("@plt") {
-        return format!("{}@plt", demangle_one(target)).into();
+    // A stub's `@plt`, or the symbol's version. Microsoft's names have an `@` of their own.
+    if let Some(at) = name.find('@').filter(|_| name.starts_with('_')) {
+        return format!("{}{}", demangle_one(&name[..at]), &name[at..]).into();
     }
     demangle_one(name)
 }
@@ -36,14 +37,38 @@ fn demangle_one(name: &str) -> Cow<'_, str> {
     if let Ok(rust) = rustc_demangle::try_demangle(name) {
         return format!("{rust:#}").into();
     }
+    let readable = demangle_cpp(name).or_else(|| demangle_cpp_start(name));
+    readable.map_or(name.into(), Cow::Owned)
+}
+
+fn demangle_cpp(name: &str) -> Option<String> {
     let options = cpp_demangle::DemangleOptions::new().no_return_type();
     let mut text = BoundedString(String::new());
-    match cpp_demangle::Symbol::new(name)
-        .map(|symbol| symbol.structured_demangle(&mut text, &options))
-    {
-        Ok(Ok(())) => text.0.into(),
-        _ => name.into(),
+    let symbol = cpp_demangle::Symbol::new(name).ok()?;
+    symbol.structured_demangle(&mut text, &options).ok()?;
+    Some(text.0)
+}
+
+/// The start of a C++ name whose types the demangler cannot read, as with some `enable_if`s and
+/// concepts. A mangled name has its scope and its function first, and those are valid alone.
+fn demangle_cpp_start(name: &str) -> Option<String> {
+    const LONGEST_START: usize = 2048;
+    let ends = (1..=name.len().min(LONGEST_START)).filter(|end| name.is_char_boundary(*end));
+    let mut starts = ends.map(|end| name.split_at(end));
+    // A nested name ends with `E`, and template arguments begin with `I`.
+    let mut whole_names = starts
+        .clone()
+        .filter(|(start, _)| start.ends_with('E') || !name.starts_with("_ZN"));
+    if let Some(function) = whole_names.find_map(|(start, _)| demangle_cpp(start)) {
+        return Some(format!("{function}(...)"));
     }
+    let before_arguments = |(start, rest): (&str, &str)| {
+        rest.starts_with('I')
+            .then(|| demangle_cpp(&format!("{start}E")))?
+    };
+    starts
+        .find_map(before_arguments)
+        .map(|scope| format!("{scope}<...>"))
 }
 
 struct BoundedString(String);
@@ -187,6 +212,12 @@ mod tests {
             ("_Znwm@plt", "operator new(unsigned long)@plt"),
             ("_ZN4game4step17h0123456789abcdefE", "game::step"),
             ("_RNvCs1234_4game4step", "game::step"),
+            ("_Z4drawv@@GAME_1", "draw()@@GAME_1"),
+            (
+                "_ZSt4swapIiENSt9enable_ifIXsrSt6__and_IJSt6__not_ISt15__is_tuple_likeIT_EESt21is_move_constructibleIS4_ESt18is_move_assignableIS4_EEE5valueEvE4typeERS4_SE_",
+                "std::swap(...)",
+            ),
+            ("_ZN4game4stepI$$EEvv", "game::step<...>"),
             ("_Z", "_Z"),
             ("_ZN4cut", "_ZN4cut"),
         ] {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::clues::{Clues, Reference};
 use crate::dwarf::{Dwarf, SplitFiles};
 use crate::elf::{self, Import, SymbolTableKind};
 use crate::functions::{Binding, RawSymbol};
@@ -167,6 +168,20 @@ impl Symbols {
                 .unwrap_or_default()
         });
         Some(crate::demangle(&import_name(imports.get(&address)?, &self.functions)?).into_owned())
+    }
+
+    /// What the instructions of the function at these addresses tell about it.
+    pub fn clues(&self, function: Range<u64>) -> Clues {
+        let callee = |call| match call {
+            Reference::Call(target) => {
+                let symbol = self.functions.get(self.functions.containing(target)?);
+                Some(symbol.name.trim_end_matches("@plt").to_owned())
+            }
+            Reference::CallThrough(slot) => self.slot_target(slot),
+            Reference::Data(_) => None,
+        };
+        let read = |image: &Image| Clues::read(image, function, callee);
+        self.image.as_deref().map(read).unwrap_or_default()
     }
 
     /// Describes the instruction at `address`. For a return address, pass the address before it.

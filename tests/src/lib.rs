@@ -33,7 +33,7 @@ pub use sandbox::Sandbox;
 pub use service::TestService;
 pub use sshd::Host;
 pub use stalls::{
-    Grade, HELD_OUT_PROGRAMS, StallGame, StallPlan, StallProgram, StallRecording, StallScore,
-    StallVerdict, SteadyHitch, TUNING_PROGRAMS, steady_game, tuning_program,
+    CSharpRuntime, Grade, HELD_OUT_PROGRAMS, StallGame, StallPlan, StallProgram, StallRecording,
+    StallScore, StallVerdict, SteadyHitch, TUNING_PROGRAMS, steady_game, tuning_program,
 };
 pub use table::{Row, Table};

@@ -14,6 +14,7 @@ mod end;
 mod expression;
 mod frame;
 mod idioms;
+mod java;
 mod maps;
 mod registers;
 mod rule;

@@ -1,6 +1,7 @@
 //! What is known of a thread at one moment.
 
 use orbit_symbols::Access;
+use orbit_symbols::hotspot::HotSpot;
 
 use crate::{Arch, Registers, StopReason};
 
@@ -33,6 +34,8 @@ pub struct StackSample<'a> {
     /// past the end of the copy, for as long as the unwind tables confirm that each function keeps a frame pointer.
     pub chain: &'a [u64],
     pub code: Option<&'a dyn CodeReader>,
+    /// Describes the frames of Java code, if the process is a JVM.
+    pub jvm: Option<&'a HotSpot>,
 }
 
 impl<'a> StackSample<'a> {
@@ -44,6 +47,7 @@ impl<'a> StackSample<'a> {
             stack_is_cut: true,
             chain: &[],
             code: None,
+            jvm: None,
         }
     }
 

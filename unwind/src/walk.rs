@@ -9,7 +9,7 @@ use crate::site::{UnwindSiteCache, UnwindStep};
 use crate::untabled::{CurrentFrame, ReturnAddressSource, UntabledUnwinder};
 use crate::{
     Arch, CodeKind, CodeMapping, CodeReader, Registers, StackBytes, StackFrame, StackSample,
-    StopReason, UnwindEnd, UnwindStatus, WindowsCall, idioms, wine,
+    StopReason, UnwindEnd, UnwindStatus, WindowsCall, idioms, java, wine,
 };
 
 /// The largest stack copy holds no more frames than this, so only a loop reaches it.
@@ -261,6 +261,13 @@ impl StackWalk<'_> {
             Some(CodeKind::Uprobes) => UnwindStatus::InUprobe,
             Some(CodeKind::Trampoline) => UnwindStatus::InUserHook,
             _ => {
+                let left = java::leave(self.at, self.untabled, &mut self.registers, frame.address);
+                if let Some(address) = left {
+                    self.frames.push(StackFrame { address, ..frame });
+                    // The kernel's chain took whatever compiled Java keeps in the frame pointer.
+                    self.chain = &[];
+                    return self.arrive(false);
+                }
                 self.frames.push(frame);
                 // An emulator may keep the return from signal handlers in a page of its own.
                 let arch = self.registers.arch();

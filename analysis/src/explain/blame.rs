@@ -87,6 +87,8 @@ pub(super) struct Blame {
     pub(super) findings: Vec<Finding>,
     /// The functions and scopes that typical frames pass through, and that so tell the least.
     pub(super) routine_steps: FxHashSet<Step>,
+    /// Those of them that are most of typical frames.
+    pub(super) trunk_steps: FxHashSet<Step>,
 }
 
 /// Joins neighbouring frames of one thread, since one long path costs less than many short ones.
@@ -252,6 +254,7 @@ impl PathComparison<'_> {
         });
         Blame {
             routine_steps: stacks.copied().collect(),
+            trunk_steps: super::unnamed::trunk(&usual),
             findings: found,
         }
     }
@@ -307,7 +310,7 @@ impl PathComparison<'_> {
             use ActivityClass::*;
             matches!(
                 it.class,
-                Running | PageFault | Io | Compile | DeviceMemory | Sleep
+                Running | PageFault | Io | Compile | DeviceMemory | Sleep | Gc | Jit
             )
         });
         let mut found = self.findings(&work, usual, FRAMES_IN_FLIGHT as f64);

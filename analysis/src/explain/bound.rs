@@ -67,9 +67,10 @@ impl PathTimes {
                 &mut self.gpu
             }
             (Gpu | Swapchain, _) => &mut self.display,
-            (Running | Unsampled | PageFault | Preempted | Compile | DeviceMemory, _) => {
-                &mut self.cpu
-            }
+            (
+                Running | Unsampled | PageFault | Preempted | Compile | DeviceMemory | Gc | Jit,
+                _,
+            ) => &mut self.cpu,
             (Io | OutsideLock | Blocked | Stopped, _) => return,
         };
         *share += activity.ns;

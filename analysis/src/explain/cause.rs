@@ -3,17 +3,19 @@
 
 use std::rc::Rc;
 
-use orbit_capture::{Capture, Sample, TimeRange, TrackKind};
-use rustc_hash::FxHashSet;
+use orbit_capture::{Capture, ModuleId, Sample, TimeRange, TrackKind};
 
 use super::activity::{Activity, Basis, heaviest, total_ns};
-use super::blame::Finding;
+use super::blame::{Blame, Finding};
 use super::classify::ActivityClass;
 use super::critical_path::{Hop, hops};
 use super::culprit::{self, CodeCulprit};
 use super::files::{self, FileUse};
+use super::pipelines::PipelineFacts;
+use super::runtimes::{self, Collections};
 use super::thresholds::{BLOCKED_IO_SHARE, CORE_HOLDER_SHARE};
 use super::timeline::thread_events;
+use super::unnamed::{self, CodeClues};
 use super::verdict::{CauseKind, Confidence};
 use super::window::Subject;
 use crate::call_stack::{CallStack, CallStacks, Polling, Step};
@@ -38,6 +40,13 @@ pub(super) struct CauseFacts<'a> {
     /// The code at the end of the chain or, for a Vulkan call, the game's function that made it.
     pub(super) code: Option<CodeCulprit>,
     pub(super) location: Option<String>,
+    /// If the code has no names: its module, and what else is known of it.
+    pub(super) unnamed_module: Option<ModuleId>,
+    pub(super) clues: Option<CodeClues>,
+    pub(super) collections: Option<Collections>,
+    /// The largest method that a runtime compiled.
+    pub(super) compiled_method: Option<String>,
+    pub(super) pipelines: PipelineFacts,
     pub(super) file: Option<FileUse>,
     /// Whether `tid` is the thread that ended the frame, which needs no mention.
     pub(super) is_on_frames_thread: bool,
@@ -50,7 +59,7 @@ impl<'a> CauseFacts<'a> {
         stacks: &CallStacks<'_>,
         frame: &Frame,
         finding: &'a Finding,
-        routine: &FxHashSet<Step>,
+        blame: &Blame,
     ) -> Option<Self> {
         let capture = subject.capture;
         let holds_core = finding.share(Activity::holds_core) >= CORE_HOLDER_SHARE;
@@ -93,6 +102,8 @@ impl<'a> CauseFacts<'a> {
             ActivityClass::DeviceMemory => CauseKind::GpuMemory,
             ActivityClass::Swapchain => CauseKind::Present,
             ActivityClass::Gpu => CauseKind::Gpu,
+            ActivityClass::Gc => CauseKind::Gc,
+            ActivityClass::Jit => CauseKind::Jit,
             ActivityClass::Blocked | ActivityClass::Stopped => CauseKind::Unknown,
         };
 
@@ -125,22 +136,44 @@ impl<'a> CauseFacts<'a> {
             },
             tid,
             other_threads: threads.len() - 1,
+            collections: (kind == CauseKind::Gc).then(|| {
+                let lost_ns = (!holds_core).then(|| total_ns(&finding.activities) as u64);
+                Collections::find(capture, stacks, (tid, &range), lost_ns)
+            }),
+            compiled_method: (kind == CauseKind::Jit)
+                .then(|| {
+                    runtimes::largest_compiled(
+                        capture,
+                        tid,
+                        &(range.start..range.end.max(frame.end)),
+                    )
+                })
+                .flatten(),
+            pipelines: match kind {
+                CauseKind::Pipeline => PipelineFacts::of(subject, &finding.activities, &range),
+                _ => PipelineFacts::default(),
+            },
             range,
             chain,
             code: None,
             location: None,
+            unnamed_module: None,
+            clues: None,
             file: matches!(kind, CauseKind::Io | CauseKind::PageFaults)
                 .then(|| files::of(capture, finding))
                 .flatten(),
             is_on_frames_thread: tid == frame.tid,
         };
-        facts.find_code(capture, stacks, routine);
+        facts.find_code(capture, stacks, blame);
         Some(facts)
     }
 
-    fn find_code(&mut self, capture: &Capture, stacks: &CallStacks<'_>, routine: &FxHashSet<Step>) {
+    fn find_code(&mut self, capture: &Capture, stacks: &CallStacks<'_>, blame: &Blame) {
         use ActivityClass::*;
-        let finding = self.finding;
+        let (finding, routine, trunk) = (self.finding, &blame.routine_steps, &blame.trunk_steps);
+        let is_blameless = |step: &Step| trunk.contains(step) && step.is_unnamed(capture);
+        // The innermost function of the game, if it is not to be blamed.
+        let mut spared = None;
         let own = finding
             .activities
             .iter()
@@ -155,6 +188,16 @@ impl<'a> CauseFacts<'a> {
         let calling;
         self.code = match finding.excess.class {
             Preempted | Stopped => None,
+            Gc => {
+                let triggers = self.collections.iter().flat_map(|it| &it.triggers);
+                calling = Vec::from_iter(triggers.map(|(_, stack)| stack.clone()));
+                weighed = calling.iter().map(|stack| (&**stack, 1.0)).collect();
+                let paths = calling.iter().map(|stack| {
+                    let own = stack.steps.iter().copied().filter(|it| it.is_game_code());
+                    (Vec::from_iter(own), 1.0)
+                });
+                heaviest(paths).and_then(|it| CodeCulprit::choose(capture, &it, routine, false))
+            }
             Compile | DeviceMemory | Swapchain | Gpu => {
                 // A driver's thread has none of the game's code, but a thread that waits for it has.
                 calling = self.stacks_of_callers(capture, stacks);
@@ -169,14 +212,28 @@ impl<'a> CauseFacts<'a> {
                 let with_library =
                     matches!(class, Running | PageFault) || self.kind == CauseKind::Cpu;
                 let waiting = waiting.filter(|_| self.kind != CauseKind::Preempted);
-                let code =
-                    CodeCulprit::choose(capture, &self.path_to_name(), routine, with_library);
+                let mut path = self.path_to_name();
+                let innermost = path.iter().rposition(|it| it.is_game_code());
+                if let Some(at) = innermost.filter(|at| is_blameless(&path[*at])) {
+                    let branch = unnamed::beyond_trunk(&finding.activities, trunk);
+                    spared = branch.is_none().then_some(path[at]);
+                    // What is left is the library function that it called, if it did.
+                    let called = path[at + 1..].iter().find(|it| !it.is_unnamed(capture));
+                    path = branch.unwrap_or(Vec::from_iter(called.copied()));
+                }
+                path.retain(|step| !is_blameless(step));
+                let waiting = waiting.filter(|step| !is_blameless(step));
+                let code = CodeCulprit::choose(capture, &path, routine, with_library);
                 let in_waiter = || CodeCulprit::choose(capture, &[waiting?], routine, false);
                 code.map(|it| it.waited_for_in(waiting)).or_else(in_waiter)
             }
         };
-        weighed.extend(waits.map(|stack| (stack, f64::MIN_POSITIVE)));
         let headline = self.code.as_ref().map(|code| code.headline);
+        let unnamed = spared.or(headline.filter(|it| it.is_unnamed(capture)));
+        self.unnamed_module = unnamed.and_then(|step| step.module(capture));
+        weighed.retain(|(stack, _)| stack.innermost_game_step().is_some());
+        weighed.extend(waits.map(|stack| (stack, f64::MIN_POSITIVE)));
+        self.clues = unnamed.map(|_| CodeClues::of(capture, &weighed, routine, trunk));
         self.location =
             headline.and_then(|it| culprit::source_line(capture, it, weighed.into_iter()));
     }

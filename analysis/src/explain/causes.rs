@@ -37,7 +37,7 @@ fn frames_numbered(subject: &Subject<'_>, numbers: &[usize]) -> Vec<Frame> {
 
 fn in_words(subject: &Subject<'_>, frame: &Frame, blame: &Blame) -> Vec<Cause> {
     let stacks = subject.stacks();
-    let facts = |finding| CauseFacts::of(subject, &stacks, frame, finding, &blame.routine_steps);
+    let facts = |finding| CauseFacts::of(subject, &stacks, frame, finding, blame);
     let cause = |finding| {
         let own = facts(finding)?;
         let meanwhile = own.finding.meanwhile.as_deref().and_then(facts);

@@ -6,6 +6,7 @@
 use std::rc::Rc;
 
 use orbit_capture::{Call, Capture, NameId, Time, TrackKind};
+use orbit_symbols::RuntimeWork;
 
 use super::critical_path::{Hop, hops};
 use super::timeline::{Wait, WaitEnd, thread_events};
@@ -35,6 +36,19 @@ pub(super) enum ActivityClass {
     DeviceMemory,
     Swapchain,
     Gpu,
+    /// Collecting garbage, or held still for that.
+    Gc,
+    /// A managed runtime prepares code for its first use.
+    Jit,
+}
+
+impl ActivityClass {
+    fn of_runtime(work: RuntimeWork) -> Self {
+        match work {
+            RuntimeWork::Collection | RuntimeWork::Suspension => Self::Gc,
+            RuntimeWork::Compilation | RuntimeWork::ClassLoading => Self::Jit,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -117,6 +131,9 @@ impl CallContext {
         stack: &CallStack,
         spin: Option<Polling>,
     ) -> ActivityClass {
+        if let Some(work) = stack.runtime {
+            return ActivityClass::of_runtime(work);
+        }
         let is_called = [
             CodeOrigin::Game,
             CodeOrigin::Translator,
@@ -147,6 +164,10 @@ impl CallContext {
     pub(super) fn class_of_wait(&self, wait: &Wait) -> (ActivityClass, bool) {
         use {ActivityClass as Class, KernelReason as Reason};
         let stack = wait.stack.as_deref();
+        if wait.end == WaitEnd::Runtime {
+            let work = stack.and_then(|it| it.runtime);
+            return (work.map_or(Class::Gc, Class::of_runtime), false);
+        }
         let is_unseen = matches!(wait.end, WaitEnd::Unknown | WaitEnd::Never);
         if let Some(class) = self.class_in_call(stack) {
             // Without the waker, a driver thread may as well have compiled, or had no core.
@@ -203,7 +224,7 @@ impl CallContext {
         match class {
             ActivityClass::Compile => call(|purpose| purpose == Purpose::Compile),
             ActivityClass::DeviceMemory | ActivityClass::Swapchain => call(|_| true),
-            ActivityClass::Gpu => Vec::new(),
+            ActivityClass::Gpu | ActivityClass::Gc => Vec::new(),
             _ => [&self.scopes[..], stack.map_or(&[][..], |it| &it.steps)].concat(),
         }
     }

@@ -192,6 +192,7 @@ impl<'a> PathTracer<'a> {
                     is_inferred: false,
                 });
             }
+            Doing::Waiting(wait) if wait.end == WaitEnd::Runtime => return None,
             Doing::Waiting(wait) => self.recorded_waker(wait),
             Doing::Spinning(..) => None,
             _ => return None,

@@ -1,7 +1,5 @@
 //! Chooses the few functions of a long stack that a developer needs to see, and their source line.
 
-use std::borrow::Cow;
-
 use orbit_capture::Capture;
 use rustc_hash::FxHashSet;
 
@@ -36,7 +34,7 @@ impl CodeCulprit {
         routine: &FxHashSet<Step>,
         with_library: bool,
     ) -> Option<Self> {
-        let is_named = |at: &usize| !matches!(path[*at], Step::Address(..));
+        let is_named = |at: &usize| !path[*at].is_unnamed(capture);
         let own = Vec::from_iter((0..path.len()).rev().filter(|at| is_own(path[*at])));
         let Some(&innermost) = own.first() else {
             let named = (0..path.len()).rev().filter(is_named).take(1);
@@ -53,8 +51,8 @@ impl CodeCulprit {
             });
         };
         let is_main = |at: &usize| {
-            let name = path[*at].name(capture);
-            name == "main" || name.ends_with("::main")
+            let name = short_name(capture, path[*at]);
+            matches!(name.rsplit([':', '.']).next(), Some("main" | "Main"))
         };
         let callers = own[1..].iter().copied().filter(|at| !is_main(at));
         let (new, usual): (Vec<usize>, Vec<usize>) =
@@ -87,7 +85,6 @@ impl CodeCulprit {
             .into_iter()
             .chain(scope)
             .for_each(|at| choose(*at, MOST_NAMES + 2));
-        chosen.sort_by_key(|at| std::cmp::Reverse(*at));
 
         let innermost_new = own.iter().filter(|at| !routine.contains(&path[**at]));
         let headline = innermost_new
@@ -95,9 +92,12 @@ impl CodeCulprit {
             .copied()
             .find(is_named)
             .or(innermost_new.copied().next());
+        let headline = headline.unwrap_or(innermost);
+        choose(headline, usize::MAX);
+        chosen.sort_by_key(|at| std::cmp::Reverse(*at));
         Some(Self {
             steps: chosen.into_iter().map(|at| path[at]).collect(),
-            headline: path[headline.unwrap_or(innermost)],
+            headline: path[headline],
         })
     }
 
@@ -121,36 +121,20 @@ impl CodeCulprit {
         Vec::from_iter(self.steps.iter().map(|step| step.name(capture))).join(" < ")
     }
 
-    /// The same for people to read.
-    pub(super) fn short_names(&self, capture: &Capture) -> String {
-        Vec::from_iter(self.steps.iter().map(|step| short_name(capture, *step))).join(" < ")
+    /// The steps that the headline calls, and those that call it. Both are innermost first.
+    pub(super) fn around_headline(&self) -> (&[Step], &[Step]) {
+        let at = self.steps.iter().position(|it| *it == self.headline);
+        at.map_or((&[], &[]), |at| (&self.steps[..at], &self.steps[at + 1..]))
     }
 }
 
 /// A function's name without its parameters and template arguments, which can fill several lines.
-pub(super) fn short_name(capture: &Capture, step: Step) -> Cow<'_, str> {
+pub(super) fn short_name(capture: &Capture, step: Step) -> String {
     let name = step.name(capture);
     match step {
-        Step::Function(..) => {
-            without_template_arguments(orbit_symbols::without_parameters(&name)).into()
-        }
-        _ => name,
+        Step::Function(..) => orbit_symbols::short_name(&name).into_owned(),
+        _ => name.into_owned(),
     }
-}
-
-fn without_template_arguments(name: &str) -> String {
-    let (mut short, mut depth) = (String::new(), 0);
-    for character in name.chars() {
-        // Rust's `<Type as Trait>::method` and C++'s `operator<` begin no arguments.
-        let follows_name = short.ends_with(char::is_alphanumeric) && !short.ends_with("operator");
-        match character {
-            '<' if depth > 0 || follows_name => depth += 1,
-            '>' if depth > 0 => depth -= 1,
-            _ if depth == 0 => short.push(character),
-            _ => {}
-        }
-    }
-    if depth == 0 { short } else { name.to_owned() }
 }
 
 /// The line at which most of some stacks stand in the game's function `function`, as `file:line`.
@@ -172,24 +156,4 @@ pub(super) fn source_line<'a>(
     let (file, line) = heaviest(lines)?;
     let file = capture.text(file);
     (!file.is_empty()).then(|| format!("{file}:{line}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_template_arguments_are_left_out() {
-        for (name, short) in [
-            ("Pool<Job<int>, 4>::run<float>", "Pool::run"),
-            (
-                "<game::World as core::ops::Drop>::drop",
-                "<game::World as core::ops::Drop>::drop",
-            ),
-            ("Vec3::operator<", "Vec3::operator<"),
-            ("Stream<char>::operator>>", "Stream::operator>>"),
-        ] {
-            assert_eq!(without_template_arguments(name), short);
-        }
-    }
 }

@@ -10,17 +10,20 @@
 //! | `activity`, `classify` | say what the thread at the end of the chain was doing |
 //! | `excess`, `gpu`, `blame` | compare that with typical frames, and divide the time lost |
 //! | `cause`, `culprit`, `files` | decide each part's kind, culprit and confidence |
-//! | `wording`, `remedies` | put it into words, and say what to change |
-//! | `setup` | adds what is wrong with the set-up as a whole |
+//! | `runtimes`, `pipelines`, `unnamed` | add what is known of a collection, a compile, or code without symbols |
+//! | `wording`, `code_wording`, `remedies` | put it into words, and say what to change |
+//! | `setup`, `symbol_advice` | add what is wrong with the set-up as a whole |
 //!
 //! Every number that they judge by is in `thresholds`.
 
 mod activity;
+mod awaited;
 mod blame;
 mod bound;
 mod cause;
 mod causes;
 mod classify;
+mod code_wording;
 mod critical_path;
 mod culprit;
 mod detect;
@@ -31,12 +34,16 @@ mod gpu;
 mod groups;
 mod habits;
 mod notes;
+mod pipelines;
 mod remedies;
+mod runtimes;
 mod setup;
+mod symbol_advice;
 #[cfg(test)]
 mod tests;
 mod thresholds;
 mod timeline;
+mod unnamed;
 mod verdict;
 mod window;
 mod wording;
@@ -46,6 +53,7 @@ use std::ops::Range;
 use orbit_capture::Capture;
 use rayon::prelude::*;
 
+pub use self::awaited::AwaitedCompiles;
 pub use self::detect::SlowFrames;
 pub use self::thresholds::FEWEST_FRAMES;
 use self::thresholds::SAMPLED_FRAMES;
@@ -117,6 +125,9 @@ impl<'a> Explainer<'a> {
             .chain(episodes.iter().map(|it| it.lost_ns))
             .fold(0, u64::saturating_add);
         let (bound, headroom) = bound::of(subject, &self.ordinary_frames(numbers.clone()));
+        let of_hitches = hitches.iter().flat_map(|it| it.causes.first());
+        let largest = of_hitches.chain(episodes.iter().flat_map(|it| it.causes.first()));
+        let advice = symbol_advice::notes(subject.capture, largest);
         Explanation {
             track: subject.track.name.clone(),
             frames: numbers.len(),
@@ -128,7 +139,17 @@ impl<'a> Explainer<'a> {
             lost_ns,
             bound,
             headroom,
-            notes: notes::missing_evidence(subject),
+            notes: [notes::missing_evidence(subject), advice].concat(),
+        }
+    }
+
+    /// Tells which compiles the frames waited for.
+    pub fn awaited_compiles(&self) -> AwaitedCompiles<'_> {
+        let hitches = self.slow_frames.hitches.par_iter();
+        AwaitedCompiles {
+            subject: &self.subject,
+            hitches: hitches.map(|it| self.compare_with_typical(*it)).collect(),
+            paths: Default::default(),
         }
     }
 

@@ -144,6 +144,19 @@ pub(super) const SMALLEST_CAUSE_SHARE: f64 = 0.05;
 /// each frame. Without a game it uses next to nothing.
 pub(super) const BUSY_WINESERVER_SHARE: f64 = 0.02;
 
+// Managed runtimes, and code without symbols.
+
+/// A wait was for the collector if its pauses cover this share of the wait, and the last ended within
+/// this long of the wait's end. The collector may be off its core, and so unsampled, for part of it.
+pub(super) const PAUSE_SHARE: f64 = 0.5;
+pub(super) const PAUSE_SLACK: u64 = 5 * MS;
+/// The recorder sees a compiled method within this long, even on a busy machine.
+pub(super) const JIT_NOTICE_DELAY: u64 = 200 * MS;
+/// A function's clues describe a cause if it was on the stack for this share of the cause's time.
+pub(super) const CLUE_SHARE: f64 = 0.125;
+/// With fewer samples in typical frames, no function is known to be most of them.
+pub(super) const FEWEST_TRUNK_SAMPLES: usize = 8;
+
 // What the frames have in common.
 
 /// Hitches recur if there are this many, and three gaps in four are within a tenth of the median.

@@ -7,6 +7,7 @@ use orbit_capture::{
 };
 use rustc_hash::FxHashMap;
 
+use super::runtimes::RuntimeWaits;
 use super::thresholds::{
     FEWEST_YIELDS, LONGEST_YIELD, LOOP_BODY, SPIN_FUNCTION_SHARE, SPIN_NEIGHBOURS,
 };
@@ -22,6 +23,8 @@ pub(super) enum WaitEnd {
     Timer,
     /// A device, such as a disk or a GPU. Packets over loopback arrive as interrupts too.
     Interrupt,
+    /// A managed runtime, which had been collecting garbage or compiling.
+    Runtime,
     /// The kernel did not say, as is always so without root.
     Unknown,
     /// The wait outlasted the window.
@@ -150,6 +153,14 @@ impl ThreadTimeline {
         mark_yields(&mut timeline.spans);
         share_stacks_within_bursts(timeline.spans.iter_mut());
         share_stacks_within_bursts(timeline.spans.iter_mut().rev());
+        let runtime_waits = RuntimeWaits::read(capture, stacks, tid, window);
+        for span in &mut timeline.spans {
+            if let Doing::Waiting(wait) = &mut span.doing
+                && runtime_waits.include(&span.range, wait.stack.as_deref())
+            {
+                wait.end = WaitEnd::Runtime;
+            }
+        }
         timeline
     }
 

@@ -1,6 +1,6 @@
 //! What `explain` finds, as data. The fields are those of its JSON.
 
-use orbit_capture::{Time, TimeRange, TrackId};
+use orbit_capture::{ModuleId, Time, TimeRange, TrackId};
 use serde::{Serialize, Serializer};
 
 /// Declares an enum whose variants are written, in JSON and in text, as the given labels.
@@ -51,6 +51,10 @@ labelled! {
         Stopped = "stopped",
         /// The kernel made a thread wait for an atomic operation across two cache lines.
         SplitLock = "split-lock",
+        /// Garbage collection.
+        Gc = "gc",
+        /// A managed runtime compiled or loaded code that was about to run.
+        Jit = "jit",
         Unknown = "unknown",
     }
 }
@@ -160,6 +164,16 @@ pub struct ChainLink {
     pub summary: String,
 }
 
+/// A pipeline, a shader object or an OpenGL program that was compiled.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct CompiledPipeline {
+    pub name: String,
+    pub shaders: String,
+    /// What the game's pipeline cache did for it.
+    pub cache: &'static str,
+    pub duration_ns: Option<u64>,
+}
+
 /// One part of the time that a frame or an episode lost.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Cause {
@@ -188,6 +202,15 @@ pub struct Cause {
     pub waiting_tids: Vec<u32>,
     /// The same threads, with how each one waited.
     pub chain: Vec<ChainLink>,
+    /// For `gc`, how long the game was held still.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause_ns: Option<u64>,
+    /// For `pipeline`, the costliest of those that were compiled.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pipelines: Vec<CompiledPipeline>,
+    /// The culprit's module, if that has no symbols for it.
+    #[serde(skip)]
+    pub unnamed_module: Option<ModuleId>,
     /// What it has in common with the like causes of other frames.
     #[serde(skip)]
     pub title: String,

@@ -1,16 +1,22 @@
 //! Puts the facts of a cause into words. Nothing is decided here.
 
-use orbit_capture::{Capture, GpuSpanKind};
+use orbit_capture::{Capture, GpuSpanKind, PipelineCompile};
+use orbit_symbols::RuntimeWork;
 
 use super::cause::CauseFacts;
 use super::classify::ActivityClass;
+use super::code_wording;
 use super::critical_path::Hop;
 use super::culprit::short_name;
 use super::gpu::GpuGrowth;
 use super::verdict::*;
 use super::window::Subject;
-use crate::call_stack::Step;
+use crate::call_stack::{CallStack, Step};
+use crate::roles::thread_role;
 use crate::units;
+
+/// A cause lists no more pipelines than this. The `pipelines` table has them all.
+const MOST_PIPELINES: usize = 8;
 
 /// Such as `thread "audio"`, with its process if that is not the game's first.
 fn thread_name(subject: &Subject<'_>, tid: u32) -> String {
@@ -19,11 +25,13 @@ fn thread_name(subject: &Subject<'_>, tid: u32) -> String {
         return format!("thread {tid}");
     };
     let process = Step::Process(thread.pid).name(capture);
+    let role = thread_role(capture, tid).filter(|it| it.owner.is_some());
+    let role = role.map_or(String::new(), |it| format!(" ({it})"));
     match (thread.pid == subject.track.pid, thread.pid == tid) {
         (true, true) => "the main thread".to_owned(),
         // A thread that was given no name has its creator's.
         (true, false) if process == thread.name => format!("thread {tid}"),
-        (true, false) => format!("thread \"{}\"", thread.name),
+        (true, false) => format!("thread \"{}\"{role}", thread.name),
         (false, true) => format!("process \"{process}\""),
         (false, false) => format!("thread \"{}\" of process \"{process}\"", thread.name),
     }
@@ -46,8 +54,8 @@ struct Action {
 fn action(subject: &Subject<'_>, facts: &CauseFacts<'_>) -> Action {
     let (capture, finding) = (subject.capture, facts.finding);
     let code = facts.code.as_ref();
-    let names = code.map(|code| code.short_names(capture));
-    let headline = code.map(|code| short_name(capture, code.headline));
+    let names = code_wording::code(capture, facts);
+    let headline = code_wording::title(capture, facts);
     let (place, short_place) = (
         phrase("in", names.as_ref()),
         phrase("in", headline.as_ref()),
@@ -62,10 +70,10 @@ fn action(subject: &Subject<'_>, facts: &CauseFacts<'_>) -> Action {
         .path
         .first()
         .map(|it| it.name(capture).into_owned());
-    let under = phrase("under", headline.as_ref());
+    let under = phrase("under", code_wording::headline(capture, facts));
     let in_call = |did: &str, title: &str| Action {
         did: format!("{did}{}{under}", phrase("in", step.as_ref())),
-        title: format!("{title}{under}"),
+        title: format!("{title}{}", phrase("under", headline.as_ref())),
         culprit: step.clone(),
     };
     let without_culprit = |did: String, title: String| Action {
@@ -140,14 +148,66 @@ fn action(subject: &Subject<'_>, facts: &CauseFacts<'_>) -> Action {
             title: format!("no free core{}", phrase("beside", step.as_ref())),
             culprit: step,
         },
-        ActivityClass::Compile if step.is_none() => Action {
-            culprit: Some("the driver's shader compiler".to_owned()),
-            ..in_call(
-                "compiled shaders in the driver",
-                "shaders compiled by the driver",
-            )
-        },
-        ActivityClass::Compile => in_call("compiled", "pipelines compiled"),
+        ActivityClass::Compile => {
+            let compiles = &facts.pipelines.compiles;
+            let which = code_wording::pipelines(capture, compiles);
+            let (did, title) = match (&step, facts.pipelines.is_by_timing) {
+                (Some(_), false) => (
+                    format!("compiled{}", phrase("the", which)),
+                    "pipelines compiled",
+                ),
+                (Some(_), true) => ("compiled".to_owned(), "pipelines compiled"),
+                (None, _) => (
+                    format!(
+                        "compiled shaders in the driver{}",
+                        phrase("soon after creating the", which)
+                    ),
+                    "shaders compiled by the driver",
+                ),
+            };
+            let is_named = step.is_none() || !facts.pipelines.is_by_timing;
+            let name = compiles
+                .first()
+                .filter(|_| is_named)
+                .map(|it| capture.text(it.name));
+            let compiler = step.as_deref().unwrap_or("the driver's shader compiler");
+            Action {
+                culprit: Some(Vec::from_iter(name.into_iter().chain([compiler])).join(" < ")),
+                ..in_call(&did, title)
+            }
+        }
+        ActivityClass::Gc => {
+            let mut triggers = facts.collections.iter().flat_map(|it| &it.triggers);
+            let elsewhere = triggers.next().filter(|(tid, _)| *tid != facts.tid);
+            let thread = phrase("on", elsewhere.map(|(tid, _)| thread_name(subject, *tid)));
+            let trigger = names
+                .as_ref()
+                .map(|it| format!(", triggered{thread} by {it}"));
+            Action {
+                did: code_wording::collection(facts) + &trigger.unwrap_or_default(),
+                title: "garbage collection".to_owned(),
+                ..in_code("", "")
+            }
+        }
+        ActivityClass::Jit => {
+            let loads = |stack: &CallStack| stack.runtime == Some(RuntimeWork::ClassLoading);
+            let method = facts.compiled_method.as_deref();
+            let did = match method.map(orbit_symbols::short_name) {
+                _ if finding.share(|it| it.stack.as_deref().is_some_and(loads)) > 0.5 => {
+                    "loaded classes on their first use".to_owned()
+                }
+                Some(method) => {
+                    format!("JIT-compiled methods on their first call (the largest: {method})")
+                }
+                None => "waited for the JIT compiler".to_owned(),
+            };
+            let action = in_code(&did, "code compiled or loaded on first use");
+            let names = Vec::from_iter(method.into_iter().chain(action.culprit.as_deref()));
+            Action {
+                culprit: (!names.is_empty()).then(|| names.join(" < ")),
+                ..action
+            }
+        }
         ActivityClass::DeviceMemory => in_call(
             "allocated, mapped or freed device memory",
             "device memory allocated",
@@ -190,7 +250,7 @@ fn summary(subject: &Subject<'_>, facts: &CauseFacts<'_>, did: &str) -> String {
     let actors = actors(subject, facts);
     match facts.kind {
         // The driver's own threads mean nothing to the game's developer.
-        CauseKind::Gpu | CauseKind::Present => did.to_owned(),
+        CauseKind::Gpu | CauseKind::Present | CauseKind::Gc => did.to_owned(),
         CauseKind::Lock if !facts.chain.is_empty() => format!("waited for {actors}, which {did}"),
         CauseKind::Preempted if facts.finding.excess.class != ActivityClass::Preempted => {
             format!("had to wait for a core while {actors} {did}")
@@ -216,6 +276,15 @@ fn link(subject: &Subject<'_>, hop: &Hop, next: u32) -> ChainLink {
         tid: hop.tid,
         dependency: hop.dependency,
         summary,
+    }
+}
+
+fn compiled_pipeline(capture: &Capture, compile: &PipelineCompile) -> CompiledPipeline {
+    CompiledPipeline {
+        name: capture.text(compile.name).to_owned(),
+        shaders: capture.text(compile.shaders).to_owned(),
+        cache: compile.cache.label(),
+        duration_ns: compile.compile,
     }
 }
 
@@ -270,6 +339,11 @@ pub(super) fn cause(
         chain: (facts.chain.iter().zip(nexts))
             .map(|(hop, next)| link(subject, hop, next))
             .collect(),
+        pause_ns: facts.collections.as_ref().and_then(|it| it.pause_ns),
+        pipelines: (facts.pipelines.compiles.iter().take(MOST_PIPELINES))
+            .map(|it| compiled_pipeline(subject.capture, it))
+            .collect(),
+        unnamed_module: facts.unnamed_module,
         title: action.title,
         evidence: evidence
             .map(|(track, range)| Evidence { track, range })
@@ -294,6 +368,9 @@ pub(super) fn unexplained(tid: u32, excess_ns: u64, why: &str) -> Cause {
         operation: None,
         waiting_tids: Vec::new(),
         chain: Vec::new(),
+        pause_ns: None,
+        pipelines: Vec::new(),
+        unnamed_module: None,
         title: "unexplained".to_owned(),
         evidence: Vec::new(),
     }

@@ -36,6 +36,14 @@ impl StackLabel {
         }
     }
 
+    /// The name for people to read: a function's is without template arguments and parameters.
+    pub fn short_name(self, capture: &Capture) -> Cow<'_, str> {
+        match self {
+            Self::Function(function) => orbit_symbols::short_name(capture.function_name(function)),
+            _ => self.name(capture),
+        }
+    }
+
     /// The file name of the module, for a label of code.
     pub fn module(self, capture: &Capture) -> Option<&str> {
         let module = match self {

@@ -8,7 +8,9 @@ use super::field::TranslateIds;
 use super::kernel::*;
 use super::layout::{FieldInfo, RowLayout, Timing};
 use super::machine::*;
+use super::pipelines::*;
 use super::registry::{Drawing, LossScope, TrackOwner, event_types, track_kinds};
+use super::runtimes::*;
 use super::samples::*;
 use super::values::*;
 use super::vulkan::*;
@@ -27,6 +29,9 @@ event_types! {
     Counter = 40,
     Instant = 41,
     FileAccess = 42,
+    GcPause = 43,
+    JitCompile = 44,
+    PipelineCompile = 45,
     ProcessUsage = 56,
     Holdup = 57,
 }
@@ -184,6 +189,30 @@ track_kinds! {
         table: "file-accesses",
         drawing: Default,
         lost_with: [Samples],
+    }
+    /// The pauses of a garbage collector.
+    GcPauses {
+        events: GcPause,
+        owner: Process,
+        table: "gc-pauses",
+        drawing: Default,
+        lost_with: [Samples],
+    }
+    /// The methods that Mono or .NET compiled.
+    JitCompiles {
+        events: JitCompile,
+        owner: Process,
+        table: "jit-compiles",
+        drawing: Default,
+        lost_with: [],
+    }
+    /// The pipelines, shader objects and OpenGL programs that a thread created.
+    Pipelines {
+        events: PipelineCompile,
+        owner: Thread,
+        table: "pipelines",
+        drawing: Default,
+        lost_with: [Graphics],
     }
 }
 

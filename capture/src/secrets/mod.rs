@@ -53,6 +53,7 @@ pub(crate) fn mask_note(note: &mut Note) -> bool {
         Note::Symbols { status, .. } => {
             Vec::from_iter(status.loaded_from.iter_mut().chain(&mut status.tried))
         }
+        Note::Clues { clues, .. } => Vec::from_iter(&mut clues.texts),
         _ => return false,
     };
     let mut has_changed = false;

@@ -205,6 +205,9 @@ impl Builder {
             Note::Symbols { id, status } => {
                 Arc::make_mut(&mut capture.symbol_status).insert(id, status);
             }
+            Note::Clues { id, clues } => {
+                Arc::make_mut(&mut capture.clues).insert(id, Arc::new(clues));
+            }
             Note::Process(process) => {
                 Arc::make_mut(&mut capture.processes).insert(process.pid, process);
             }

@@ -23,6 +23,7 @@ pub struct Capture {
     pub(crate) functions: PagedVec<Function>,
     pub(super) symbols: PagedVec<Option<Arc<[SourceFrame]>>>,
     pub(super) symbol_status: Arc<FxHashMap<ModuleId, SymbolStatus>>,
+    pub(super) clues: Arc<FxHashMap<FunctionId, Arc<FunctionClues>>>,
     pub(super) thread_tracks: Arc<FxHashMap<(TrackKind, u32), TrackId>>,
     pub(super) processes: Arc<BTreeMap<u32, Process>>,
     pub(super) threads: Arc<BTreeMap<u32, Thread>>,
@@ -144,6 +145,11 @@ impl Capture {
 
     pub fn function_name(&self, id: FunctionId) -> &str {
         self.text(self.function(id).name)
+    }
+
+    /// For a function without a name, what its instructions tell, if anything.
+    pub fn function_clues(&self, id: FunctionId) -> Option<&FunctionClues> {
+        self.clues.get(&id).map(|clues| &**clues)
     }
 
     /// Function ids are below this.

@@ -1,6 +1,6 @@
 //! The OpenGL calls of the game's threads.
 
-use orbit_capture::CallSource;
+use orbit_capture::{CallSource, PipelineCompile, PipelineKind, Writer};
 use orbit_shared_mem::opengl::{CallRecord, Operand, kind};
 use orbit_shared_mem::vulkan::MAX_TEXT;
 use orbit_shared_mem::{MalformedRecord, RingRecord};
@@ -10,6 +10,7 @@ use crate::calls::{CallInfo, GameThread};
 use crate::ring_decoder::DecoderOutput;
 use crate::vulkan::calls::{EnteredCalls, size};
 use crate::vulkan::game::LayerProcess;
+use crate::vulkan::pipelines::Pipelines;
 
 const MOST_LABELS: usize = 1 << 16;
 
@@ -18,6 +19,7 @@ pub(super) struct OpenGlCalls {
     entered: EnteredCalls,
     /// Programs and shaders share one space of names.
     labels: FxHashMap<u32, String>,
+    pub(super) compiles: Pipelines,
 }
 
 impl OpenGlCalls {
@@ -42,6 +44,26 @@ impl OpenGlCalls {
             )
         };
         let end = (record.kind == kind::CALL).then_some(call.end_ns);
+        let compiled = match operand {
+            Operand::Program(object) => Some((object, PipelineKind::GlProgram)),
+            Operand::Shader(object) => Some((object, PipelineKind::ShaderObject)),
+            _ => None,
+        };
+        // A driver may put a compile off until its result is asked for, so a slow query counts too.
+        if let (Some(end), Some((object, kind))) = (end, compiled)
+            && !function.starts_with(b"glGetProgramBinary")
+        {
+            let compile = PipelineCompile {
+                start: call.start_ns,
+                end,
+                name: span.detail,
+                kind,
+                compile: Some(end - call.start_ns),
+                call: span.name,
+                ..PipelineCompile::default()
+            };
+            (self.compiles).hold((game.pid, thread.tid), object.into(), compile, out.writer);
+        }
         self.entered.add(thread, span, call.start_ns, end, out);
         Ok(())
     }
@@ -50,10 +72,15 @@ impl OpenGlCalls {
         self.entered.forget(thread);
     }
 
-    pub(super) fn label(&mut self, record: RingRecord<'_>) -> Result<(), MalformedRecord> {
+    pub(super) fn label(
+        &mut self,
+        record: RingRecord<'_>,
+        writer: &mut Writer,
+    ) -> Result<(), MalformedRecord> {
         let (object, label) = record.parse::<u32>()?;
         self.labels.remove(&object);
         if (1..=MAX_TEXT).contains(&label.len()) && self.labels.len() < MOST_LABELS {
+            self.compiles.rename(object.into(), label, writer);
             self.labels
                 .insert(object, String::from_utf8_lossy(label).into());
         }

@@ -79,6 +79,7 @@ impl OpenGlDecoder {
             let _ = self.presents.add(present, tid, &mut self.game);
         }
         self.presents.settle(&self.game, writer);
+        self.calls.compiles.settle(now, self.game.pid, writer);
     }
 }
 
@@ -107,7 +108,7 @@ impl RingDecoder for OpenGlDecoder {
                 self.over_vulkan.hold(present, thread.tid, out.watermark);
             }
             kind::GPU_SPAN => self.spans.add(record, thread.tid, game, out.writer)?,
-            kind::LABEL => self.calls.label(record)?,
+            kind::LABEL => self.calls.label(record, out.writer)?,
             kind::RENDERER => describe_renderer(record.payload, out.writer)?,
             kind::NO_TIMESTAMPS => out.writer.notice(Level::Info, SOURCE, NO_TIMESTAMPS),
             kind::CALLS_LEFT_OUT => {

@@ -15,6 +15,7 @@ use super::jit::{GeneratedCode, JIT};
 use super::roots::StackRoots;
 use super::symbolizer::SymbolSource;
 use crate::Context;
+use crate::runtimes::Runtimes;
 
 pub(super) struct SampledProcess {
     pub access: Access,
@@ -100,6 +101,8 @@ pub(super) struct SampledProcesses {
     pub by_pid: FxHashMap<u32, SampledProcess>,
     pub regions: Vec<(MappedModule, Module)>,
     region_ids: FxHashMap<(ModuleId, u64), u32>,
+    /// It is dropped after the processes, which read their perf maps a last time then.
+    runtimes: Runtimes,
 }
 
 impl SampledProcesses {
@@ -109,6 +112,7 @@ impl SampledProcesses {
             by_pid: FxHashMap::default(),
             regions: Vec::new(),
             region_ids: FxHashMap::default(),
+            runtimes: Runtimes::default(),
         }
     }
 
@@ -303,6 +307,7 @@ impl SampledProcesses {
             }
             if let CodeKind::Image(image) = &code {
                 process.generated.notice(&entry, Some(image));
+                (self.runtimes).notice(&self.context, (pid, &process.access), &entry, image);
             }
             process.space.map(CodeMapping {
                 entry,

@@ -3,13 +3,17 @@
 use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
-use orbit_capture::{LocationId, Module, ModuleId, SourceFrame, SymbolStatus, Writer};
-use orbit_symbols::{Access, Image, Resolved, Symbols};
+use orbit_capture::{
+    FunctionClues, LocationId, Module, ModuleId, Sample, SourceFrame, StackStatus, SymbolStatus,
+    TrackKind, Writer,
+};
+use orbit_symbols::{Access, Clues, Image, Resolved, ResolvedFrame, RuntimeWork, Symbols, hotspot};
 use rustc_hash::FxHashMap;
 
 use super::SOURCE;
 use super::kernel_entry::{KernelEntry, KernelNames};
 use crate::Context;
+use crate::runtimes::{PauseFinder, SampledStack};
 
 /// Where a module's code came from.
 pub(super) enum SymbolSource {
@@ -24,6 +28,30 @@ pub(super) enum SymbolizerRequest {
     Module(ModuleId, Module, SymbolSource),
     Location(LocationId, ModuleId, u64),
     Kernel(LocationId, ModuleId, KernelEntry),
+    /// Comes after its locations, whose names tell whether a garbage collector is at work in it.
+    Stack(SampledStack),
+}
+
+impl SymbolizerRequest {
+    pub(super) fn stack(
+        (pid, tid): (u32, u32),
+        track: TrackKind,
+        sample: &Sample,
+        locations: &[LocationId],
+    ) -> Self {
+        Self::Stack(SampledStack {
+            pid,
+            tid,
+            time: sample.time,
+            cpu_ns: if track == TrackKind::Samples {
+                sample.weight
+            } else {
+                0
+            },
+            is_complete: sample.status == StackStatus::Complete,
+            locations: locations.to_vec(),
+        })
+    }
 }
 
 enum ModuleNames {
@@ -38,6 +66,9 @@ pub(super) struct LiveSymbolizer<'a> {
     context: &'a Context,
     modules: FxHashMap<ModuleId, ModuleNames>,
     kernel: KernelNames,
+    /// For each function without a name whose clues are written, by its start: its runtime's work.
+    unnamed: FxHashMap<(ModuleId, u64), Option<RuntimeWork>>,
+    pauses: PauseFinder,
 }
 
 impl<'a> LiveSymbolizer<'a> {
@@ -46,6 +77,8 @@ impl<'a> LiveSymbolizer<'a> {
             context,
             modules: FxHashMap::default(),
             kernel: KernelNames::default(),
+            unnamed: FxHashMap::default(),
+            pauses: PauseFinder::new(context.writer.clone()),
         }
     }
 
@@ -59,7 +92,9 @@ impl<'a> LiveSymbolizer<'a> {
                 SymbolizerRequest::Kernel(location, module, entry) => {
                     let name = self.kernel.name(entry);
                     write_name(&mut self.context.writer.lock(), location, module, &name);
+                    self.pauses.add_location(location, false);
                 }
+                SymbolizerRequest::Stack(stack) => self.pauses.add_stack(&stack),
             }
         }
         self.finish();
@@ -86,7 +121,10 @@ impl<'a> LiveSymbolizer<'a> {
             SymbolSource::Unreadable(reason) => {
                 let tried = format!("{}: {reason}", module.path);
                 let mut writer = self.context.writer.lock();
-                writer.warn(SOURCE, &format!("no names or unwind tables for {tried}"));
+                // .NET's precompiled libraries never have either, and their stacks are whole even so.
+                if !reason.contains(orbit_symbols::PRECOMPILED_DOTNET) {
+                    writer.warn(SOURCE, &format!("no names or unwind tables for {tried}"));
+                }
                 let status = SymbolStatus {
                     tried: vec![tried],
                     ..SymbolStatus::default()
@@ -99,12 +137,27 @@ impl<'a> LiveSymbolizer<'a> {
         self.modules.insert(id, names);
     }
 
-    fn name(&self, location: LocationId, module: ModuleId, address: u64) {
+    fn name(&mut self, location: LocationId, module: ModuleId, address: u64) {
         let writer = &self.context.writer;
+        let mut work = None;
         match self.modules.get(&module) {
             Some(ModuleNames::Symbols(symbols)) => {
                 let resolved = symbols.resolve(address);
                 write_resolved(&mut writer.lock(), location, module, &resolved);
+                let file = symbols.image().map_or("", |image| image.name());
+                let mut names = resolved.frames.iter().map(|frame| &frame.function);
+                work = match resolved.function.clone().filter(|_| !resolved.named) {
+                    Some(code) => *self.unnamed.entry((module, code.start)).or_insert_with(|| {
+                        let name = names.next_back().map_or("", String::as_str);
+                        let clues = symbols.clues(code);
+                        let work = RuntimeWork::of(file, name, &clues.texts);
+                        write_clues(&mut writer.lock(), module, name, clues);
+                        work
+                    }),
+                    None => names.find_map(|name| RuntimeWork::of(file, name, &[])),
+                };
+                // The JVM times its pauses itself.
+                work = work.filter(|_| file != hotspot::LIBRARY);
             }
             Some(ModuleNames::Offsets(file)) => {
                 write_name(
@@ -119,6 +172,14 @@ impl<'a> LiveSymbolizer<'a> {
             }
             None => {}
         }
+        (self.pauses).add_location(location, work == Some(RuntimeWork::Collection));
+    }
+}
+
+fn write_clues(writer: &mut Writer, module: ModuleId, function: &str, clues: Clues) {
+    if clues != Clues::default() {
+        let (function, Clues { texts, calls }) = (writer.function(module, function), clues);
+        writer.function_clues(function, FunctionClues { texts, calls });
     }
 }
 
@@ -137,7 +198,16 @@ pub fn write_resolved(
     module: ModuleId,
     names: &Resolved,
 ) {
-    let frames = names.frames.iter().map(|frame| SourceFrame {
+    write_frames(writer, location, module, &names.frames);
+}
+
+pub(super) fn write_frames(
+    writer: &mut Writer,
+    location: LocationId,
+    module: ModuleId,
+    frames: &[ResolvedFrame],
+) {
+    let frames = frames.iter().map(|frame| SourceFrame {
         function: writer.function(module, &frame.function),
         file: writer.name(frame.file.as_deref().unwrap_or_default()),
         line: frame.line,

@@ -249,14 +249,15 @@ impl Unwinder {
             code: Some(&process.access),
             ..orbit_unwind::StackSample::new(&raw.registers, &stack)
         };
-        let mut ending = process.space.unwind(mode, &sample, &mut self.frames);
+        let mut ending =
+            (process.generated).unwind(&mut process.space, mode, sample, &mut self.frames);
         let regions = &self.processes.regions;
         let is_jit =
             |frame: &StackFrame| frame.module.is_some_and(|it| regions[it as usize].0.is_jit);
         if self.frames.iter().any(is_jit)
             && process.generated.catch_up(raw.time, &mut process.space)
         {
-            ending = process.space.unwind(mode, &sample, &mut self.frames);
+            ending = (process.generated).unwind(&mut process.space, mode, sample, &mut self.frames);
         }
         let mut status = status_of(ending.status);
 
@@ -361,6 +362,8 @@ impl Unwinder {
             tracks.push_mut((raw.track, track)).1
         });
         writer.push(track, sample);
+        let request = SymbolizerRequest::stack((pid, tid), raw.track, &sample, &self.stack);
+        self.locations.requests.push(request);
         Some(())
     }
 }

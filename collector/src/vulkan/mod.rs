@@ -7,6 +7,7 @@ pub(crate) mod game;
 mod inbox;
 pub(crate) mod names;
 mod notices;
+pub(crate) mod pipelines;
 pub(crate) mod presents;
 mod queue;
 mod script;
@@ -37,6 +38,7 @@ pub(crate) fn decoder(context: &Context, pid: u32) -> Box<dyn RingDecoder> {
 struct VulkanDecoder {
     game: LayerProcess,
     calls: calls::VulkanCalls,
+    pipelines: pipelines::Pipelines,
     presents: presents::Presents,
     inbox: inbox::MessageAssembler,
     queues: FxHashMap<u32, QueueDecoder>,
@@ -49,6 +51,7 @@ impl VulkanDecoder {
         Self {
             game: LayerProcess::new(pid, marker_depth),
             calls: Default::default(),
+            pipelines: Default::default(),
             presents: Default::default(),
             inbox: Default::default(),
             queues: Default::default(),
@@ -173,6 +176,12 @@ impl RingDecoder for VulkanDecoder {
                 let (part, piece) = record.parse()?;
                 self.inbox.add(thread.tid, part, piece)
             }
+            kind::PIPELINE => (self.pipelines).add(thread.tid, record, &mut self.game, out.writer),
+            kind::PIPELINE_NAME => {
+                let (handle, name) = record.parse()?;
+                self.pipelines.rename(handle, name, out.writer);
+                Ok(())
+            }
             kind::MEMORY => self.memory(record.parse()?.0, out.writer),
             kind::DEVICE => device(record, out.writer),
             kind::DEVICE_LOST => self.device_lost(record.parse()?.0, out.writer),
@@ -193,10 +202,12 @@ impl RingDecoder for VulkanDecoder {
     }
 
     fn flush(&mut self, out: &mut DecoderOutput) {
+        self.pipelines.settle(now_ns(), self.game.pid, out.writer);
         self.settle(out.writer);
     }
 
     fn finish(&mut self, out: &mut DecoderOutput) {
+        self.pipelines.settle(Time::MAX, self.game.pid, out.writer);
         // Twice, because each call writes only what the call before it has seen.
         self.settle(out.writer);
         self.settle(out.writer);

@@ -22,6 +22,9 @@ pub enum ExportTable {
     Events(&'static str),
 }
 
+/// This table of events has two more columns, which are computed.
+const PIPELINES: &str = "pipelines";
+
 macro_rules! row {
     ($($cell:expr),* $(,)?) => { &[$(Cell::from($cell)),*] };
 }
@@ -78,6 +81,7 @@ impl ExportTable {
             Self::Events(name) => declarations(name)
                 .take(1)
                 .flat_map(|it| it.columns())
+                .chain(WAIT_COLUMNS.iter().filter(|_| name == PIPELINES).cloned())
                 .collect(),
         }
     }
@@ -93,6 +97,7 @@ impl ExportTable {
             Self::Frames => frames(capture, selection, visit),
             Self::Hitches => hitches(capture, selection, visit),
             Self::Capture => facts::row(capture, selection, visit),
+            Self::Events(PIPELINES) => pipelines(capture, selection, visit),
             Self::Events(name) => {
                 let kinds = declarations(name).map(|it| it.kind);
                 let mut row = Vec::new();
@@ -191,4 +196,29 @@ fn hitches(capture: &Capture, selection: &Selection, visit: &mut VisitRow<'_>) -
         }
     }
     Ok(())
+}
+
+const WAIT_COLUMNS: &[ColumnInfo] = &[
+    ColumnInfo::new("frame_waited", Unit::Integer),
+    ColumnInfo::new("frame", Unit::Integer),
+];
+
+/// A row for each compile, with the frame that waited for it. Without frames, that is unknown.
+fn pipelines(capture: &Capture, selection: &Selection, visit: &mut VisitRow<'_>) -> io::Result<()> {
+    let mut compiles = selected_events(capture, [TrackKind::Pipelines], selection).peekable();
+    let chosen = compiles
+        .peek()
+        .and_then(|_| choose_track(capture, selection).ok());
+    let track = chosen.map(|it| it.track).filter(|it| !it.frames.is_empty());
+    let explainer = track.as_ref().map(|it| Explainer::new(capture, it, None));
+    let awaited = explainer.as_ref().map(Explainer::awaited_compiles);
+    compiles.try_for_each(|(thread, event)| {
+        let (start, end, _) = event.place();
+        let frame = (awaited.as_ref()).map(|it| it.waiting_frame(thread.id as u32, &(start..end)));
+        let mut row = Vec::new();
+        thread.write_row(&event, &mut row);
+        let waited = frame.map(|it| u64::from(it.is_some()));
+        row.extend([waited, frame.flatten().map(|it| it as u64)].map(Cell::from));
+        visit(&row)
+    })
 }

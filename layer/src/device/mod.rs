@@ -5,6 +5,7 @@ pub(crate) mod allocations;
 pub(crate) mod clock;
 pub(crate) mod objects;
 pub(crate) mod queries;
+pub(crate) mod shaders;
 pub(crate) mod signals;
 
 use std::ffi::CStr;
@@ -47,6 +48,7 @@ pub(crate) struct LayerDevice {
     /// For each multiview render pass, the view masks of its subpasses.
     pub(crate) view_masks: HandleMap<Vec<u32>, 64>,
     pub(crate) objects: Mutex<objects::ObjectNames>,
+    pub(crate) shaders: Mutex<shaders::KnownShaders>,
     pub(crate) signals: Mutex<SubmitSignals>,
     pub(crate) swapchains: Mutex<Swapchains>,
     pub(crate) allocations: Mutex<Allocations>,
@@ -67,6 +69,8 @@ pub(crate) struct TrackedSwapchain {
 pub(crate) struct EnabledFeatures {
     pub(crate) dynamic_rendering: bool,
     pub(crate) debug_marker: bool,
+    /// Whether the driver may be asked how the creation of a pipeline went.
+    pub(crate) pipeline_feedback: bool,
 }
 
 pub(crate) struct GpuProperties {

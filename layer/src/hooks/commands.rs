@@ -5,8 +5,8 @@ use std::ffi::CStr;
 use ash::vk;
 
 use super::{
-    actions, buffers, compiles, device_destruction, labels, memory, objects, passes, queues,
-    swapchains, waits,
+    actions, buffers, compiles, device_destruction, labels, memory, objects, passes, pipelines,
+    queues, swapchains, waits,
 };
 use crate::ffi::{MOST_HOOKS, NextFunctions};
 use crate::instance::LayerInstance;
@@ -114,12 +114,14 @@ commands! {
         vkMapMemory2 | vkMapMemory2KHR => memory::map2,
         vkQueueBindSparse => memory::bind_sparse,
 
-        vkCreateGraphicsPipelines => compiles::graphics_pipelines,
-        vkCreateComputePipelines => compiles::compute_pipelines,
-        vkCreateRayTracingPipelinesKHR => compiles::ray_tracing_pipelines,
+        vkCreateGraphicsPipelines => pipelines::graphics,
+        vkCreateComputePipelines => pipelines::compute,
+        vkCreateRayTracingPipelinesKHR => pipelines::ray_tracing,
         vkCreateRayTracingPipelinesNV => compiles::ray_tracing_pipelines_nv,
-        vkCreateShaderModule => compiles::shader_module,
-        vkCreateShadersEXT => compiles::shaders,
+        vkCreateShaderModule => pipelines::create_module,
+        vkCreateShadersEXT => pipelines::shader_objects,
+        vkDestroyShaderModule => pipelines::destroy_module,
+        vkDestroyPipeline => pipelines::destroy_pipeline,
         vkCreatePipelineBinariesKHR => compiles::pipeline_binaries,
         vkDeferredOperationJoinKHR => compiles::join_deferred,
         vkCreatePipelineCache => compiles::create_cache,

@@ -82,7 +82,7 @@ impl DeviceRequest<'_> {
         }
     }
 
-    fn enabled(&self) -> EnabledFeatures {
+    fn enabled(&self, api_version: u32) -> EnabledFeatures {
         let alone = self
             .chain
             .find::<vk::PhysicalDeviceDynamicRenderingFeatures>();
@@ -92,6 +92,8 @@ impl DeviceRequest<'_> {
                 || core.is_some_and(|it| it.dynamic_rendering != 0)
                 || self.extensions.has(ash::khr::dynamic_rendering::NAME),
             debug_marker: self.extensions.has(ash::ext::debug_marker::NAME),
+            pipeline_feedback: api_version >= vk::API_VERSION_1_3
+                || (self.extensions).has(ash::ext::pipeline_creation_feedback::NAME),
         }
     }
 
@@ -255,6 +257,7 @@ unsafe fn try_create(
             .filter(|_| host_reset != HostReset::No)
             .map(|function| mem::transmute_copy(&function));
         let queues = request.create_queues();
+        let properties = request.describe(instance, gpu);
         let device = LayerDevice {
             vk: ash::Device::load_with(
                 |name| function(name).map_or(ptr::null(), |it| it as _),
@@ -265,8 +268,8 @@ unsafe fn try_create(
             set_loader_data: loader::data_callback(request.chain),
             reset_queries,
             instance,
-            enabled: request.enabled(),
-            gpu: request.describe(instance, gpu),
+            enabled: request.enabled(properties.api_version.min(instance.api_version)),
+            gpu: properties,
             clock: calibration.and_then(|support| DeviceClock::new(support, handle, resolver)),
             families: (0..request.families.len())
                 .map(|index| request.family(index, reset_queries.is_some()))
@@ -275,6 +278,7 @@ unsafe fn try_create(
             queries: QueryAllocator::new(),
             view_masks: HandleMap::new(),
             objects: Default::default(),
+            shaders: Default::default(),
             signals: Default::default(),
             swapchains: Default::default(),
             allocations: Default::default(),

@@ -74,6 +74,7 @@ pub(super) unsafe extern "system" fn create(
                 c"vkGetPhysicalDeviceCalibrateableTimeDomainsKHR",
             ]
             .map(|name| resolve(next, handle, name)),
+            api_version: application.map_or(0, |it| it.api_version),
             has_debug_utils: extensions.has(ash::ext::debug_utils::NAME),
             debug_utils: commands::resolve_debug_utils(|name| resolve(next, handle, name)),
             surfaces: Surfaces::new(|name| resolve(next, handle, name)),

@@ -13,6 +13,8 @@ mod labels;
 mod memory;
 mod objects;
 mod passes;
+mod pipeline_infos;
+mod pipelines;
 mod queues;
 mod surfaces;
 mod swapchains;

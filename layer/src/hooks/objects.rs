@@ -36,6 +36,9 @@ pub(super) unsafe extern "system" fn set_name<const C: usize>(
         | ObjectType::IMAGE => {
             lock(&device.objects).set_name(info.object_type, info.object_handle, name);
         }
+        ObjectType::SHADER_MODULE | ObjectType::PIPELINE | ObjectType::SHADER_EXT => {
+            super::pipelines::set_name(device, info.object_type, info.object_handle, name);
+        }
         _ => {}
     });
     down!(device, C(handle, info) -> vk::Result)

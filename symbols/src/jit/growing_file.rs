@@ -1,5 +1,6 @@
 //! Reading a file that its process keeps adding to.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -27,6 +28,13 @@ impl GrowingFile {
         }
     }
 
+    pub(super) fn opened(path: PathBuf, file: File) -> Self {
+        Self {
+            file: Some(file),
+            ..Self::new(path)
+        }
+    }
+
     /// Offers what is new to `parse`, which returns how many bytes it has dealt with; that may be more than it saw.
     /// After a failure, of which the message is returned, the file is left alone.
     pub(super) fn read(
@@ -46,11 +54,42 @@ impl GrowingFile {
             Err(SymbolError::NotFound) => return None,
             Err(error) => error.to_string(),
         };
+        Some(self.fail(&problem))
+    }
+
+    /// After [`Self::read`], offers `parse` what the process has printed beyond the file's end, which
+    /// `buffered` reads. It is not offered again when it reaches the file.
+    pub(super) fn read_ahead(
+        &mut self,
+        buffered: impl FnOnce() -> Option<Vec<u8>>,
+        parse: impl FnOnce(&[u8]) -> Result<u64, String>,
+    ) -> Option<()> {
+        let file = self.file.as_ref().filter(|_| !self.has_failed)?;
+        let len = || Some(file.metadata().ok()?.len());
+        let (end, buffered) = (len()?, buffered()?);
+        let start = self.position.min(end.saturating_sub(buffered.len() as u64));
+        let mut text = vec![0; Some(end - start).filter(|it| *it <= PIECE)? as usize];
+        file.read_exact_at(&mut text, start).ok()?;
+        // For a moment, the same bytes are both in the file and in the buffer.
+        if len()? != end || text.ends_with(&buffered) {
+            return None;
+        }
+        text.extend(buffered);
+        self.position += parse(text.get((self.position - start) as usize..)?).ok()?;
+        Some(())
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.file.is_some()
+    }
+
+    /// Leaves the file alone from now on, and returns the warning that says why.
+    pub(super) fn fail(&mut self, problem: &str) -> String {
         self.has_failed = true;
-        Some(format!(
+        format!(
             "some JIT code has no name: {}: {problem}",
             self.path.display()
-        ))
+        )
     }
 
     pub(super) fn open(&self, access: &Access) -> Result<File, SymbolError> {
@@ -81,4 +120,12 @@ impl GrowingFile {
         }
         Ok(())
     }
+}
+
+/// The lines of `bytes` that have their end, and how many bytes those are.
+pub(super) fn whole_lines(bytes: &[u8]) -> (Cow<'_, str>, u64) {
+    let whole = memchr::memrchr(b'\n', bytes).map_or(0, |last| last + 1);
+    // Always UTF-8: a garbled line may begin like the byte order mark of UTF-16.
+    let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(&bytes[..whole]);
+    (text, whole as u64)
 }

@@ -1,4 +1,4 @@
-//! Names for code that a process generates, from perf maps, jitdump files and GDB's JIT interface.
+//! Names for code that a process generates, from perf maps, jitdump files, Unity's maps and GDB's JIT interface.
 //!
 //! A JIT reuses its memory, so a name belongs to an address only for a time. Times are `CLOCK_MONOTONIC` nanoseconds.
 
@@ -7,12 +7,15 @@ mod gdb;
 mod growing_file;
 mod history;
 mod perf_map;
+mod stdio;
+mod unity;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use gdb::{JitChanges, Object};
 pub use history::JitFunction;
+pub use perf_map::{PerfMap, PerfMapEntry};
 
 use self::growing_file::GrowingFile;
 use self::history::{JitHistory, TimeBounds};
@@ -21,7 +24,9 @@ use crate::{Access, Image, MapEntry};
 /// Follows what one process says about the code that it generates.
 pub struct Jit {
     access: Access,
-    perf_map: perf_map::PerfMap,
+    perf_map: PerfMap,
+    /// Only for a Windows program.
+    unity: Option<unity::UnityMaps>,
     dumps: Vec<dump::JitDump>,
     /// Modules that have not been searched for GDB's descriptor yet, with their bias.
     modules: Vec<(Arc<Image>, u64)>,
@@ -37,7 +42,8 @@ impl Jit {
     /// Make it while the process runs. Nothing is read until the first refresh.
     pub fn new(access: Access) -> Self {
         Self {
-            perf_map: perf_map::PerfMap::new(&access),
+            perf_map: PerfMap::new(&access),
+            unity: None,
             access,
             dumps: Vec::new(),
             modules: Vec::new(),
@@ -58,6 +64,9 @@ impl Jit {
             self.modules
                 .retain(|(known, _)| known.path() != image.path());
             self.modules.push((image.clone(), bias));
+            if image.is_windows() {
+                self.unity.get_or_insert_default();
+            }
         }
         let path = PathBuf::from(mapping.plain_path());
         let name = crate::object_file::file_name(&path);
@@ -79,8 +88,15 @@ impl Jit {
             earliest: std::mem::replace(&mut self.last_refresh, now),
             latest: now,
         };
-        news.warnings
-            .extend(self.perf_map.read(&self.access, period, &mut self.mapped));
+        news.warnings.extend(self.perf_map.read(&self.access, |it| {
+            (self.mapped).add(it.name(), it.code, Vec::new(), period);
+        }));
+        if self.mapped.is_full() {
+            (news.warnings).extend(self.perf_map.abandon("it names too many functions"));
+        }
+        if let Some(unity) = &mut self.unity {
+            (news.warnings).extend(unity.read(&self.access, period, &mut self.mapped));
+        }
         for dump in &mut self.dumps {
             news.warnings
                 .extend(dump.read(&self.access, period, &mut self.dumped));

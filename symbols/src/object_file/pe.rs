@@ -33,6 +33,12 @@ fn headers_of<Nt: ImageNtHeaders>(
     let arch = match file.machine.get(LE) {
         pe::IMAGE_FILE_MACHINE_AMD64 => Arch::X86_64,
         pe::IMAGE_FILE_MACHINE_I386 => Arch::X86,
+        // .NET for Linux marks its own code by changing the number of the machine.
+        machine if machine.0 ^ pe::IMAGE_FILE_MACHINE_AMD64.0 == 0x7b79 => {
+            return Err(SymbolError::Unsupported(
+                crate::error::PRECOMPILED_DOTNET.to_owned(),
+            ));
+        }
         machine => {
             return Err(SymbolError::Unsupported(format!(
                 "PE machine {:#x}",

@@ -55,20 +55,25 @@ pub(super) fn neighbour(sandbox: &Sandbox) -> Command {
     sandbox.command(neighbour.name("file-indexer").build(sandbox))
 }
 
-/// A program of our own that presents through Vulkan, with an overlay layer beneath Orbit's.
-pub(super) fn engine(sandbox: &Sandbox, source: &str) -> Command {
+/// A program or library of our own that presents through Vulkan.
+pub(super) fn vulkan_program(sandbox: &Sandbox, source: &str) -> Program {
     Command::new("glslangValidator")
         .args(["-V", "--vn", "material_code", "-o"])
         .arg(sandbox.path("material.h"))
         .arg(source_path("common/material.comp"))
         .succeeds();
+    linux_program(sandbox, source)
+        .args([common_object(sandbox, "gfx")])
+        .args(["-lvulkan", "-lxcb"])
+}
+
+/// Such a program, with an overlay layer beneath Orbit's.
+pub(super) fn engine(sandbox: &Sandbox, source: &str) -> Command {
     shared_library(sandbox, "common/overlay.c", "liboverlay.so");
     let manifest = sandbox.path("overlay.json");
     fs::copy(source_path("common/overlay.json"), &manifest).expect("copy the overlay's manifest");
 
-    let engine = linux_program(sandbox, source)
-        .args([common_object(sandbox, "gfx")])
-        .args(["-fopenmp", "-lvulkan", "-lxcb"]);
+    let engine = vulkan_program(sandbox, source).args(["-fopenmp"]);
     let mut engine = sandbox.command(engine.build(sandbox));
     engine
         .env("VK_LAYER_PATH", manifest)

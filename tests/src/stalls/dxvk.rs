@@ -27,7 +27,7 @@ pub(super) fn game(sandbox: &Sandbox, source: &str) -> Command {
     build::program(source)
         .compiler(CPP_COMPILER)
         .args([plan])
-        .args(["-static", "-ld3d11", "-ldxgi"])
+        .args(["-static", "-ld3d11", "-ldxgi", "-ld3dcompiler"])
         .name("game.exe")
         .build(sandbox);
     let libraries = root().expect("ask `is_installed` first");

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::game::StallProgram;
+use super::managed::{self, CSharpRuntime};
 use super::{build, dxvk, opengl};
 use crate::{OpenGlGame, Sandbox, has_program};
 
@@ -34,6 +35,47 @@ pub static TUNING_PROGRAMS: &[StallProgram] = &[
         is_third_party: false,
         is_installed: dxvk::is_installed,
         prepare: |it| dxvk::game(it, "tuning/citadel.cpp"),
+    },
+    StallProgram {
+        name: "shaders",
+        is_third_party: false,
+        is_installed: dxvk::is_installed,
+        prepare: |it| {
+            let mut game = dxvk::game(it, "tuning/shaders.cpp");
+            game.env("DXVK_SHADER_DUMP_PATH", ".");
+            game.env("MESA_SHADER_CACHE_DISABLE", "true");
+            game
+        },
+    },
+    StallProgram {
+        name: "java",
+        is_third_party: false,
+        is_installed: || managed::can_draw() && has_program("javac"),
+        prepare: managed::java,
+    },
+    StallProgram {
+        name: "mono-sgen",
+        is_third_party: false,
+        is_installed: || managed::can_draw() && CSharpRuntime::MonoWithSgen.is_installed(),
+        prepare: |it| managed::c_sharp(it, CSharpRuntime::MonoWithSgen),
+    },
+    StallProgram {
+        name: "mono-boehm",
+        is_third_party: false,
+        is_installed: || managed::can_draw() && CSharpRuntime::MonoWithBoehm.is_installed(),
+        prepare: |it| managed::c_sharp(it, CSharpRuntime::MonoWithBoehm),
+    },
+    StallProgram {
+        name: "dotnet",
+        is_third_party: false,
+        is_installed: || managed::can_draw() && CSharpRuntime::DotNet.is_installed(),
+        prepare: |it| managed::c_sharp(it, CSharpRuntime::DotNet),
+    },
+    StallProgram {
+        name: "boehm",
+        is_third_party: false,
+        is_installed: managed::has_boehm,
+        prepare: managed::boehm,
     },
     StallProgram {
         name: "warzone",

@@ -271,3 +271,20 @@ fn an_ordinary_user_attaches_by_exe_name_however_the_code_is_mapped() {
         fs::remove_file(capture.path()).unwrap();
     }
 }
+
+#[test]
+fn unitys_map_names_generated_code() {
+    require!(is_installed(), "Wine or MinGW is not installed");
+    let sandbox = Sandbox::new().graphical(Driver::Debian);
+    let wine = Wine::start(&sandbox);
+    let source = repository().join("tests/programs/runtimes/unity.c");
+    shell(
+        &sandbox,
+        &format!("{MINGW} -O2 \"$0\" -o unity.exe"),
+        source,
+    );
+    let capture = sandbox.record(&[], wine.command("wine").arg("unity.exe"));
+    let samples = capture.table("samples");
+    let named = samples.filter(|row| row.text("stack").ends_with("main;Enemy:Think (int)"));
+    assert!(named.len() >= 10, "{:#?}", samples.texts("stack"));
+}

@@ -46,6 +46,12 @@ fn assert_fully_recorded(sandbox: &Sandbox, game: &mut Command) {
     let capture = record_swaps(sandbox, game, 2);
     assert_eq!(capture.table("frames").len(), 2 * SWAPS - 1);
 
+    let linked = capture.table("pipelines").with("call", "glLinkProgram");
+    assert_eq!(
+        linked.with("kind", "gl-program").texts("name"),
+        ["red paint"; 2]
+    );
+
     let calls = capture.table("calls").with("source", "opengl");
     for (function, detail, count) in [
         ("glLinkProgram", "red paint", 1),

@@ -5,6 +5,7 @@ mod table;
 use std::collections::BTreeMap;
 
 use orbit_capture::Capture;
+use orbit_symbols::hotspot;
 
 pub(super) use self::table::Remedy;
 use super::cause::CauseFacts;
@@ -94,6 +95,22 @@ pub(super) fn of(subject: &Subject<'_>, facts: &CauseFacts<'_>, cause: &Cause) -
             None if subject.origins.has(CodeOrigin::Translator) => Remedy::UpdateTranslator,
             None => Remedy::CompileAhead,
         },
+        CauseKind::Gc => match facts.collections.as_ref().filter(|it| it.is_exact) {
+            // Only the JVM times its collections.
+            Some(jvm) if jvm.reason.as_deref() == Some("System.gc()") => {
+                Remedy::DropExplicitCollection
+            }
+            Some(_) => Remedy::UseConcurrentJvmCollector,
+            None => Remedy::AllocateLess,
+        },
+        CauseKind::Jit
+            if capture
+                .modules()
+                .any(|(_, it)| it.name() == hotspot::LIBRARY) =>
+        {
+            Remedy::WarmUpJava
+        }
+        CauseKind::Jit => Remedy::WarmUpMethods,
         CauseKind::GpuMemory => Remedy::PoolDeviceMemory,
         CauseKind::Gpu if cause.culprit.as_ref().is_some_and(|it| !it.is_empty()) => {
             Remedy::LightenPass

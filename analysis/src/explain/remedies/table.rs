@@ -42,6 +42,13 @@ remedies! {
     LightenGpu => "Lower the resolution or the render scale, since the frame waited for the GPU. Debug labels in the game would show which pass grew.", "None.";
     BypassCompositor => "The display server held the frame back: play in full screen, where a compositor can step aside, and close programs that record or share the screen.", "The window manager specification, `_NET_WM_BYPASS_COMPOSITOR`.";
 
+    // Managed runtimes.
+    DropExplicitCollection => "Start the JVM with `-XX:+ExplicitGCInvokesConcurrent`, which makes `System.gc()` pause only briefly under G1. The developer can take that call out of {code}.", "The `java` manual page.";
+    UseConcurrentJvmCollector => "Start the JVM with `-XX:+UseZGC` (Java 15 or later) and a larger `-Xmx`, so that it collects while the game runs. The developer can allocate less in {code}.", "The `java` manual page.";
+    AllocateLess => "For the developer: allocate less in {code}, by reusing objects, and ask for a collection only while loading.", "None.";
+    WarmUpMethods => "For the developer: run {code} once while loading, or compile it ahead of time, with `PublishReadyToRun` for .NET or `mono --aot`.", "Microsoft's \"ReadyToRun deployment overview\"; mono(1).";
+    WarmUpJava => "For the developer: run {code} once while loading, so that its classes are ready. If the JVM is started with `-Xbatch` or `-Xcomp`, take that out.", "The `java` manual page.";
+
     // Code that is not the game's.
     UnloadPreloaded => "Start the game without {library}: take it out of `LD_PRELOAD`, in the launch options or the launcher, or out of `/etc/ld.so.preload`.", "ld.so(8).";
     DisableLayer => "Start the game without the Vulkan layer {layer} ({library}): take it out of `VK_INSTANCE_LAYERS`, or set `VK_LOADER_LAYERS_DISABLE={layer}`.", "The Vulkan loader's LoaderLayerInterface.md.";

@@ -3,6 +3,7 @@
 
 mod episodes;
 mod graphics;
+mod names;
 mod story;
 mod waits;
 

@@ -395,6 +395,53 @@ impl Story {
         start - submit_time
     }
 
+    /// Gives a function of the game the texts that it refers to.
+    pub(super) fn clues(&mut self, function: &str, texts: &[&str]) {
+        let module = self.writer.module(&Module {
+            path: "/games/game".into(),
+            ..Module::default()
+        });
+        let clues = FunctionClues {
+            texts: texts.iter().map(|it| it.to_string()).collect(),
+            calls: Vec::new(),
+        };
+        let function = self.writer.function(module, function);
+        self.writer.function_clues(function, clues);
+    }
+
+    /// What `tell` makes thread `tid` do is a pause of the garbage collector.
+    pub(super) fn paused(&mut self, tid: u32, tell: impl FnOnce(&mut Self)) {
+        let start = self.now(tid);
+        tell(self);
+        let (end, track) = (
+            self.now(tid),
+            self.writer.track(TrackKind::GcPauses, MAIN, 0, ""),
+        );
+        self.writer.push(
+            track,
+            GcPause {
+                start,
+                end,
+                ..GcPause::default()
+            },
+        );
+    }
+
+    /// What `tell` makes thread `tid` do is the creation of a pipeline that was in no cache.
+    pub(super) fn creating_pipeline(&mut self, tid: u32, name: &str, tell: impl FnOnce(&mut Self)) {
+        let start = self.now(tid);
+        self.inside(tid, "vkCreateGraphicsPipelines", tell);
+        let compile = PipelineCompile {
+            start,
+            end: self.now(tid),
+            name: self.writer.name(name),
+            cache: PipelineCacheUse::Miss,
+            ..PipelineCompile::default()
+        };
+        let track = self.writer.thread_track(TrackKind::Pipelines, MAIN, tid);
+        self.writer.push(track, compile);
+    }
+
     /// Lets time pass of which the capture has nothing.
     pub(super) fn skip(&mut self, tid: u32, ms: u64) {
         self.clocks.insert(tid, self.now(tid) + ms * MS);

@@ -40,7 +40,11 @@ pub(super) fn write_track(
     };
     let mut spans = track.dyn_events(range).map(|event| {
         let (start, end, depth) = event.place();
-        let label = event.label().and_then(|label| text_of(capture, label));
+        let mut label = event.label().and_then(|label| text_of(capture, label));
+        // A pipeline often has the name of the GPU marker that uses it, and queries go by names.
+        if track.kind() == orbit_capture::TrackKind::Pipelines {
+            label = label.map(|name| format!("compile {name}").into());
+        }
         PerfettoSpan {
             start,
             end,

@@ -21,6 +21,7 @@ pub(super) fn color_of(kind: CauseKind) -> Color32 {
         CauseKind::Sleep | CauseKind::Present => theme::SAMPLE,
         CauseKind::Io | CauseKind::PageFaults => Color32::from_rgb(0xd9, 0xa5, 0x7a),
         CauseKind::Preempted => Color32::from_rgb(0x7f, 0xd8, 0xf0),
+        CauseKind::Gc | CauseKind::Jit => Color32::from_rgb(0xb8, 0xd8, 0x58),
         CauseKind::Pipeline | CauseKind::GpuMemory => Color32::from_rgb(0xf0, 0x7c, 0xc0),
         CauseKind::Gpu => theme::PURPLE,
         CauseKind::Throttled
