@@ -11,7 +11,7 @@ fi
 
 check_rust
 packages=(
-  shellcheck xdotool glslang-tools vulkan-tools vulkan-validationlayers libvulkan-dev libxcb1-dev
+  shellcheck xdotool chromium fontconfig fonts-droid-fallback glslang-tools vulkan-tools vulkan-validationlayers libvulkan-dev libxcb1-dev
   libgl1-mesa-dri mangohud mpv glmark2-x11 vkd3d-demos
   libgl-dev libegl-dev libx11-dev glmark2-es2-x11 apitrace iproute2
   clang lld mold llvm dwz xz-utils gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user

@@ -317,10 +317,15 @@ fn is_managed_library(name: &str) -> bool {
     NAMESPACES.iter().any(|it| name.starts_with(it)) || is_generated_stub(name)
 }
 
+/// Whether a source file belongs to a standard library, or to another that is compiled into games.
+pub fn is_library_source(path: &str) -> bool {
+    LIBRARY_SOURCES.iter().any(|it| path.contains(it))
+}
+
 /// Whether a function in a game's module comes from a standard library. `source` is its source
 /// file, or empty if that is unknown.
 fn is_library_code(name: &str, source: &str) -> bool {
-    if name.ends_with("@plt") || LIBRARY_SOURCES.iter().any(|it| source.contains(it)) {
+    if name.ends_with("@plt") || is_library_source(source) {
         return true;
     }
     // C and C++ reserve these names for their own libraries, wherever the headers lie.

@@ -13,6 +13,7 @@ mod game_thread;
 pub mod gaps;
 pub mod kernel;
 pub mod names;
+pub mod own_code;
 pub mod roles;
 pub mod samples;
 mod selection;

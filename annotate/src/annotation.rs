@@ -1,5 +1,6 @@
 //! A function's source and disassembly, with the samples that fell on each line and instruction.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -34,6 +35,9 @@ pub struct AnnotatedLine {
     pub exclusive: u64,
     /// In code that was inlined here, and that belongs to other lines.
     pub inlined_samples: u64,
+    /// With this as the innermost of the game's own lines: library code that was inlined here counts.
+    #[serde(skip)]
+    pub own_samples: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -84,12 +88,70 @@ pub struct SourceFile {
     pub warning: Option<String>,
 }
 
+/// A line of a function, or of one that was inlined into it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct InlineLevel<'a> {
+    pub function: &'a str,
+    pub file: &'a str,
+    pub line: u32,
+}
+
 impl Annotation {
+    /// The hottest of the game's own lines, rather than one of a library that was inlined into it.
     pub fn hottest_line(&self) -> Option<&AnnotatedLine> {
-        self.lines
-            .iter()
-            .filter(|line| line.samples > 0)
-            .max_by_key(|line| line.samples)
+        let sampled = self.lines.iter().filter(|line| line.own_samples > 0);
+        sampled.max_by_key(|line| line.own_samples)
+    }
+
+    /// The hottest line of the code that was inlined at a line.
+    pub fn step_into(&self, file: &str, line: u32) -> Option<InlineLevel<'_>> {
+        self.hottest_step(|[inner, outer]| {
+            ((outer.file, outer.line) == (file, line)).then_some(inner)
+        })
+    }
+
+    /// The hottest of the lines at which a line was inlined.
+    pub fn step_out_of(&self, file: &str, line: u32) -> Option<InlineLevel<'_>> {
+        self.hottest_step(|[inner, outer]| {
+            ((inner.file, inner.line) == (file, line)).then_some(outer)
+        })
+    }
+
+    /// `choose` sees each inlined line with the line that called it.
+    fn hottest_step<'a>(
+        &'a self,
+        choose: impl Fn([InlineLevel<'a>; 2]) -> Option<InlineLevel<'a>>,
+    ) -> Option<InlineLevel<'a>> {
+        let mut heat: BTreeMap<InlineLevel<'a>, u64> = BTreeMap::new();
+        for instruction in self.instructions.iter().filter(|it| !it.inlined.is_empty()) {
+            let calls = instruction.inlined.iter();
+            let places = calls.clone().map(|it| (&it.call_file, it.call_line));
+            let places = [(&instruction.file, instruction.line)]
+                .into_iter()
+                .chain(places);
+            let functions = calls.map(|it| &it.function).chain([&self.function]);
+            let levels =
+                Vec::from_iter(
+                    places
+                        .zip(functions)
+                        .map(|((file, line), function)| InlineLevel {
+                            function,
+                            file: file.as_deref().unwrap_or_default(),
+                            line,
+                        }),
+                );
+            for chosen in levels
+                .array_windows()
+                .filter_map(|pair| choose(*pair))
+                .filter(|it| it.line != 0)
+            {
+                *heat.entry(chosen).or_default() += instruction.samples;
+            }
+        }
+        heat.into_iter()
+            .rev()
+            .max_by_key(|(_, samples)| *samples)
+            .map(|(level, _)| level)
     }
 
     /// The text of a line, if its file was found.

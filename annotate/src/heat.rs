@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use orbit_analysis::Selection;
+use orbit_analysis::own_code::is_library_source;
 use orbit_capture::{Capture, LocationId, Sample, StackId, TrackKind};
 use rustc_hash::FxHashMap;
 
@@ -15,6 +16,8 @@ struct SampleHit {
     instruction: Option<usize>,
     line: Option<usize>,
     inlined_at: Vec<usize>,
+    /// The innermost of those lines that is not a library's.
+    own_line: Option<usize>,
 }
 
 #[derive(Default)]
@@ -44,10 +47,14 @@ impl LineCounts {
             .inlined
             .iter()
             .filter_map(|call| self.index(&call.call_file, call.call_line));
+        let inlined_at = Vec::from_iter(inlined_at);
+        let mut outwards = line.iter().chain(&inlined_at).copied();
+        let own_line = outwards.find(|&index| !is_library_source(&self.lines[index].file));
         SampleHit {
             instruction: index,
             line,
-            inlined_at: inlined_at.collect(),
+            own_line: own_line.or(line),
+            inlined_at,
         }
     }
 }
@@ -66,7 +73,7 @@ impl FunctionListing {
             // Sets, since a function that recurses has the same call on the stack many times.
             let (mut on_stack, mut own_lines, mut inlining_lines) =
                 (Vec::new(), Vec::new(), Vec::new());
-            let mut is_in_function = false;
+            let (mut is_in_function, mut innermost_own) = (false, None);
             // A sample in a system call has the kernel's frame on top, and the time is the calling instruction's own.
             let locations = capture
                 .stack(stack)
@@ -82,6 +89,7 @@ impl FunctionListing {
                     continue;
                 };
                 is_in_function = true;
+                innermost_own = innermost_own.or(hit.own_line);
                 on_stack.extend(hit.instruction);
                 own_lines.extend(hit.line);
                 inlining_lines.extend(&hit.inlined_at);
@@ -93,6 +101,7 @@ impl FunctionListing {
                 }
             }
             samples += count * u64::from(is_in_function);
+            innermost_own.inspect(|&index: &usize| lines.lines[index].own_samples += count);
             distinct(on_stack).for_each(|index| instructions[index].samples += count);
             distinct(own_lines).for_each(|index| lines.lines[index].samples += count);
             distinct(inlining_lines).for_each(|index| lines.lines[index].inlined_samples += count);

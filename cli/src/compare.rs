@@ -1,33 +1,31 @@
 //! `orbit compare`.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::bail;
 use orbit_analysis::compare::{
-    ComparedRun, Comparison, ItemChange, Statistic, TimeChange, compare,
+    CauseChange, ComparedRun, Comparison, FixedLimit, Gate, GateVerdict, ItemChange, Statistic,
+    TimeChange, compare,
 };
 use orbit_analysis::frames::choose_track;
 use orbit_analysis::units::{self, printable};
+use orbit_files::library::runs_in;
 use serde_json::json;
 
 use crate::input::SelectionArgs;
 use crate::text::{TextTable, print, print_json, say};
 
-const STATISTICS: [(&str, Statistic); 4] = [
-    ("mean", Statistic::Mean),
-    ("p50", Statistic::P50),
-    ("p95", Statistic::P95),
-    ("p99", Statistic::P99),
-];
-
-fn parse_statistic(text: &str) -> Result<Statistic, &'static str> {
-    let mut known = STATISTICS.into_iter();
-    let found = known.find(|(name, _)| name.eq_ignore_ascii_case(text));
-    found
-        .map(|(_, statistic)| statistic)
-        .ok_or("choose mean, p50, p95 or p99")
+fn parse_statistic(text: &str) -> Result<Statistic, String> {
+    let mut known = Statistic::ALL.into_iter();
+    let found = known.find(|it| it.name().eq_ignore_ascii_case(text.trim()));
+    found.ok_or_else(|| {
+        format!(
+            "choose among {}",
+            Statistic::ALL.map(Statistic::name).join(", ")
+        )
+    })
 }
 
 fn parse_percent(text: &str) -> Result<f64, &'static str> {
@@ -40,7 +38,7 @@ fn parse_percent(text: &str) -> Result<f64, &'static str> {
 #[derive(clap::Args)]
 pub(crate) struct CompareArgs {
     /// A capture or log, or a folder with one for each run
-    #[arg(id = "BEFORE", required_unless_present_all = ["before", "after"], requires = "AFTER")]
+    #[arg(id = "BEFORE", required_unless_present_any = ["before", "after"])]
     first: Option<PathBuf>,
     /// The same, after the change
     #[arg(id = "AFTER")]
@@ -51,12 +49,16 @@ pub(crate) struct CompareArgs {
     /// Runs after the change, or more of them
     #[arg(long, num_args = 1.., value_name = "FILE")]
     after: Vec<PathBuf>,
-    /// Exit with 1 if frames got slower by more than this (5%), and by more than noise
+    /// Exit with 1 if frame time, CPU time, GPU time or time lost to hitches grew by more than this
+    /// (5%), and by more than noise
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
     fail_above: Option<f64>,
-    /// The frame time that --fail-above judges: mean, p50, p95 or p99
-    #[arg(long, default_value = "mean", value_parser = parse_statistic)]
-    statistic: Statistic,
+    /// Have --fail-above judge only these: mean, p50, p95, p99, cpu-busy, cpu-work, gpu-busy, hitches
+    #[arg(long, value_delimiter = ',', value_parser = parse_statistic)]
+    statistic: Vec<Statistic>,
+    /// Exit with 1 if the later runs, or the only ones, exceed this: p99=20ms, hitches=3 (repeatable)
+    #[arg(long, value_name = "FIGURE=LIMIT", value_delimiter = ',')]
+    max: Vec<FixedLimit>,
     #[command(flatten)]
     part: SelectionArgs,
     /// The most rows of each list in the text
@@ -67,36 +69,13 @@ pub(crate) struct CompareArgs {
     json: bool,
 }
 
-/// The files that a path stands for. MangoHud leaves a summary beside each log.
-fn files_of(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let entries = path
-        .read_dir()
-        .map_err(|error| orbit_user::Error::reading(path, &error))?;
-    let is_run = |file: &PathBuf| {
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        file.is_file() && !name.starts_with('.') && !name.ends_with("_summary.csv")
-    };
-    let mut files = Vec::from_iter(entries.flatten().map(|entry| entry.path()).filter(is_run));
-    if files.is_empty() {
-        bail!(
-            "{} has no files; put a capture of each run in it",
-            path.display()
-        );
-    }
-    files.sort();
-    Ok(files)
-}
-
 fn runs<'a>(
     paths: impl Iterator<Item = &'a PathBuf>,
     part: &SelectionArgs,
 ) -> anyhow::Result<Vec<ComparedRun>> {
     let mut runs = Vec::new();
     for path in paths {
-        for file in files_of(path)? {
+        for file in runs_in(path)? {
             let (capture, selection) = part.open(&file)?;
             let chosen = choose_track(&capture, &selection)?;
             if chosen.track.frames_in(&selection.range).is_empty() {
@@ -117,30 +96,58 @@ fn runs<'a>(
 }
 
 pub(crate) fn run(args: CompareArgs) -> anyhow::Result<ExitCode> {
-    let before = runs(args.first.iter().chain(&args.before), &args.part)?;
-    let after = runs(args.second.iter().chain(&args.after), &args.part)?;
-    let comparison = compare(&before, &after);
-    let gated = &comparison.frame_time[&args.statistic];
-    if args.fail_above.is_some() && gated.interval_ns.is_none() {
+    let has_both_sides = (args.first.is_some() || !args.before.is_empty())
+        && (args.second.is_some() || !args.after.is_empty());
+    if !has_both_sides && (args.max.is_empty() || args.fail_above.is_some()) {
         bail!(
-            "--fail-above cannot judge these runs: {}",
-            comparison.notes[0]
+            "name the runs before and those after; to hold one run to a fixed limit, give only --max, as in --max p99=20ms"
         );
     }
-    let failed = args
-        .fail_above
-        .is_some_and(|percent| gated.exceeds(percent));
-    if args.json {
-        let mut json = serde_json::to_value(&comparison)?;
-        json["failed"] = json!(failed);
-        print_json(&json)?;
-    } else {
-        print(|out| write_text(&comparison, args.limit, out))?;
+    let before = runs(args.first.iter().chain(&args.before), &args.part)?;
+    let after = runs(args.second.iter().chain(&args.after), &args.part)?;
+    let comparison = has_both_sides.then(|| compare(&before, &after));
+    let mut gate = Gate::default();
+    if let (Some(comparison), Some(percent)) = (&comparison, args.fail_above) {
+        gate.limit_change([&before, &after], comparison, percent, &args.statistic)?;
     }
-    if let (true, Some(limit), Some(change)) = (failed, args.fail_above, gated.change_percent) {
-        say(format_args!(
-            "failed: frames take {change:.1}% longer, and the limit is {limit}%"
-        ));
+    let latest = if after.is_empty() { &before } else { &after };
+    for &limit in &args.max {
+        gate.limit_runs(latest, limit)?;
+    }
+    let (is_gated, failed) = (
+        !gate.checks.is_empty(),
+        gate.verdict() == GateVerdict::Failed,
+    );
+    let caveats = Vec::from_iter(latest.iter().flat_map(|run| run.caveats.clone()));
+    if args.json {
+        let mut json = match &comparison {
+            Some(comparison) => serde_json::to_value(comparison)?,
+            None => json!({ "notes": caveats }),
+        };
+        json["failed"] = json!(failed);
+        json["gate"] = json!(is_gated.then(|| json!({
+            "verdict": gate.verdict(),
+            "summary": gate.to_string(),
+            "culprit": gate.culprit,
+            "more_runs": gate.more_runs(),
+            "checks": gate.checks,
+        })));
+        print_json(&json)?;
+        is_gated.then(|| say(&gate));
+    } else {
+        print(|out| {
+            match &comparison {
+                Some(comparison) => write_text(comparison, args.limit, out)?,
+                None => {
+                    (gate.checks.iter()).try_for_each(|it| writeln!(out, "  {}", it.summary))?;
+                    write_notes(&caveats, out)?;
+                }
+            }
+            match is_gated {
+                true => writeln!(out, "\n{gate}"),
+                false => Ok(()),
+            }
+        })?;
     }
     Ok(if failed {
         ExitCode::FAILURE
@@ -199,11 +206,21 @@ fn write_text(comparison: &Comparison, limit: usize, out: &mut dyn Write) -> io:
     };
     writeln!(out, "Frame time: {} before, {} after", side(0), side(1))?;
     let mut table = TextTable::new(&HEADINGS);
-    for (name, statistic) in STATISTICS {
+    for (statistic, change) in &comparison.frame_time {
         table.row(
-            cells(&comparison.frame_time[&statistic], true)
+            cells(change, true)
                 .into_iter()
-                .chain([name.to_owned()]),
+                .chain([statistic.name().to_owned()]),
+        );
+    }
+    table.write(out)?;
+    writeln!(out, "\nTime a frame")?;
+    let mut table = TextTable::new(&HEADINGS);
+    for (statistic, change) in &comparison.load {
+        table.row(
+            cells(change, false)
+                .into_iter()
+                .chain([statistic.title().to_owned()]),
         );
     }
     table.write(out)?;
@@ -213,8 +230,25 @@ fn write_text(comparison: &Comparison, limit: usize, out: &mut dyn Write) -> io:
         writeln!(out, "Most of the change is in {name}: {change} a frame.")?;
     }
 
-    let functions =
-        |kind| Vec::from_iter(comparison.functions.iter().filter(|item| item.kind == kind));
+    write_causes(
+        "New causes of hitches",
+        &comparison.new_causes,
+        1,
+        limit,
+        out,
+    )?;
+    write_causes(
+        "Vanished causes of hitches",
+        &comparison.vanished_causes,
+        0,
+        limit,
+        out,
+    )?;
+
+    let functions = |kind| {
+        let listed = comparison.functions.iter().filter(|it| !it.is_plumbing());
+        Vec::from_iter(listed.filter(|item| item.kind == kind))
+    };
     let lists: [(&str, Vec<&ItemChange>); 4] = [
         ("GPU time a frame", comparison.gpu.iter().collect()),
         (
@@ -239,5 +273,32 @@ fn write_text(comparison: &Comparison, limit: usize, out: &mut dyn Write) -> io:
         }
         table.write(out)?;
     }
-    (comparison.notes.iter()).try_for_each(|note| writeln!(out, "\nNote: {}.", printable(note)))
+    write_notes(&comparison.notes, out)
+}
+
+fn write_notes(notes: &[String], out: &mut dyn Write) -> io::Result<()> {
+    (notes.iter()).try_for_each(|note| writeln!(out, "\nNote: {}.", printable(note)))
+}
+
+/// `side` is the one that has the causes: 0 before the change, and 1 after it.
+fn write_causes(
+    title: &str,
+    causes: &[CauseChange],
+    side: usize,
+    limit: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    if causes.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "\n{title}")?;
+    let mut table = TextTable::new(&["hitches a run", "lost a run", "<", "<"]);
+    for cause in causes.iter().take(limit) {
+        let (hitches, lost) = (
+            format!("{:.1}", cause.hitches[side]),
+            units::duration(cause.lost_ns[side] as u64),
+        );
+        table.row([&hitches, &lost, cause.kind.label(), &cause.title]);
+    }
+    table.write(out)
 }

@@ -61,6 +61,9 @@ pub(crate) fn run(args: ExportArgs) -> anyhow::Result<()> {
     if args.format == Format::Orbitcap && selection.threads.is_some() {
         bail!("a capture keeps all its threads; leave out --thread");
     }
+    if args.format.is_report() && selection.threads.is_some() {
+        bail!("a report follows hitches across threads; leave out --thread");
+    }
     let table = args.table.unwrap_or(ExportTable::Frames);
     for caveat in args.format.caveats(&capture, table, &selection) {
         say(format_args!("warning: {caveat}"));

@@ -7,6 +7,9 @@ use std::path::PathBuf;
 pub(crate) struct ViewArgs {
     /// A capture to open
     file: Option<PathBuf>,
+    /// Open on this frame, instead of the worst hitch; frames count from 0
+    #[arg(long, value_name = "N", requires = "file")]
+    frame: Option<usize>,
     /// Draw the window to a PNG file, and exit
     #[arg(long, value_name = "OUT.png")]
     screenshot: Option<PathBuf>,
@@ -25,6 +28,7 @@ pub(crate) fn run(args: ViewArgs) -> anyhow::Result<()> {
     }
     let startup = orbit_viewer::Startup {
         file: args.file,
+        frame: args.frame,
         screenshot: args.screenshot,
         place: args.connection.place(),
     };

@@ -5,6 +5,7 @@ pub mod kinds;
 pub mod library;
 pub mod presets;
 mod settings;
+pub mod summaries;
 
 pub use document::Document;
 pub use settings::{GameSettings, Settings};

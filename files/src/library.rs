@@ -14,15 +14,35 @@ const MOST_RECENT: usize = 30;
 
 /// The local time, as `2026-01-31_18-05-09`.
 pub fn local_time() -> String {
-    // SAFETY: `time` may be given null.
-    let now = unsafe { libc::time(std::ptr::null_mut()) };
+    let [year, month, day, hour, minute, second] = local_calendar(SystemTime::now());
+    format!("{year}-{month:02}-{day:02}_{hour:02}-{minute:02}-{second:02}")
+}
+
+/// A moment in local time, as `2026-01-31 18:05`.
+pub fn local_date(time: SystemTime) -> String {
+    let [year, month, day, hour, minute, _] = local_calendar(time);
+    format!("{year}-{month:02}-{day:02} {hour:02}:{minute:02}")
+}
+
+/// From the year to the second.
+fn local_calendar(time: SystemTime) -> [i32; 6] {
+    let since_1970 = time
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default();
+    let now = since_1970.as_secs() as libc::time_t;
     // SAFETY: all zeros is a valid `tm`.
     let mut parts: libc::tm = unsafe { std::mem::zeroed() };
     // SAFETY: both pointers are to live locals.
     unsafe { libc::localtime_r(&now, &mut parts) };
-    let (year, month, day) = (parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday);
-    let (hour, minute, second) = (parts.tm_hour, parts.tm_min, parts.tm_sec);
-    format!("{year}-{month:02}-{day:02}_{hour:02}-{minute:02}-{second:02}")
+    let (year, month) = (parts.tm_year.saturating_add(1900), parts.tm_mon + 1);
+    [
+        year,
+        month,
+        parts.tm_mday,
+        parts.tm_hour,
+        parts.tm_min,
+        parts.tm_sec,
+    ]
 }
 
 /// A path in `folder`, made of a game's name and the time. A recording adds a number if it is taken.
@@ -140,4 +160,31 @@ pub fn recent(dirs: &Dirs) -> Vec<RecentCapture> {
     others.sort_by_key(|recent| std::cmp::Reverse(recent.modified));
     let all = remembered.into_iter().filter_map(describe).chain(others);
     all.take(MOST_RECENT).collect()
+}
+
+/// The runs that a path stands for: a file, or those in a folder. The summaries that MangoHud leaves
+/// beside its logs, and the reports that Orbit leaves beside captures, are no runs.
+pub fn runs_in(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries = path
+        .read_dir()
+        .map_err(|error| Error::reading(path, &error))?;
+    let is_run = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let is_summary = ["_summary.csv", ".html", ".md"]
+            .iter()
+            .any(|it| name.ends_with(it));
+        file.is_file() && !name.starts_with('.') && !is_summary
+    };
+    let mut files = Vec::from_iter(entries.flatten().map(|entry| entry.path()).filter(is_run));
+    if files.is_empty() {
+        let path = path.display();
+        return Err(Error::new(format!(
+            "{path} has no files; put a capture of each run in it"
+        )));
+    }
+    files.sort();
+    Ok(files)
 }

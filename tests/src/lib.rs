@@ -34,6 +34,7 @@ pub use service::TestService;
 pub use sshd::Host;
 pub use stalls::{
     CSharpRuntime, Grade, HELD_OUT_PROGRAMS, StallGame, StallPlan, StallProgram, StallRecording,
-    StallScore, StallVerdict, SteadyHitch, TUNING_PROGRAMS, steady_game, tuning_program,
+    StallScore, StallVerdict, SteadyHitch, TUNING_PROGRAMS, capped_game, steady_game,
+    tuning_program,
 };
 pub use table::{Row, Table};

@@ -45,6 +45,13 @@ fn the_gate_fails_only_for_a_real_change_above_its_limit() {
         ("base/0.csv few/0.csv --fail-above 5%", 2),
         ("base slower --fail-above lots", 2),
         ("base", 2),
+        ("base/0.csv --max p99=12ms,hitches=0", 0),
+        ("slower --max p99=12ms --max hitches=0", 1),
+        ("base slower --max mean=11ms", 1),
+        ("base --max p99=12", 2),
+        ("base --max gpu-busy=5ms", 2),
+        ("base --max p99=12ms --fail-above 5%", 2),
+        ("base slower --fail-above 5% --statistic cpu-busy", 2),
     ];
     for (arguments, code) in cases {
         let outcome = sandbox
@@ -53,6 +60,19 @@ fn the_gate_fails_only_for_a_real_change_above_its_limit() {
             .args(arguments.split(' '))
             .run();
         assert_eq!(outcome.code(), code, "{arguments}: {}", outcome.stderr);
+    }
+    for (after, verdict) in [
+        ("again", "passed: "),
+        ("slower", "failed: mean frame time went from"),
+    ] {
+        let gated = sandbox
+            .orbit()
+            .args(["compare", "base", after, "--fail-above", "5%"])
+            .run();
+        assert!(
+            gated.stdout.lines().last().unwrap().starts_with(verdict),
+            "{gated}"
+        );
     }
     let json = sandbox
         .orbit()

@@ -20,7 +20,7 @@ fn a_screenshot_shows_the_capture_and_the_viewer_never_loads_the_layer() {
     let mut view = sandbox.orbit();
     view.arg("view")
         .arg(capture.path())
-        .args(["--screenshot", "window.png"]);
+        .args(["--frame", "7", "--screenshot", "window.png"]);
     view.env("ENABLE_ORBIT_VULKAN_LAYER", "1")
         .env("LD_DEBUG", "files");
     let loaded = view.succeeds().stderr;

@@ -1,10 +1,12 @@
 //! The one thing that every view is given: what there is to show, and a way to ask for changes.
 
 use std::cell::RefCell;
+use std::path::Path;
 use std::sync::Arc;
 
 use egui::Color32;
 use orbit_analysis::breakdown::Breakdown;
+use orbit_analysis::explain::Hitch;
 use orbit_analysis::frames::FrameTrack;
 use orbit_capture::{ALL_TIME, Capture};
 use orbit_control::Machine;
@@ -13,10 +15,12 @@ use orbit_launch::GameId;
 use orbit_user::Dirs;
 
 use crate::frames::{FrameGrade, FrameSet};
+use crate::hitches::{Explained, FrameVerdict};
 use crate::jobs::JobRunner;
 use crate::links::EventLinks;
 use crate::search::Matches;
-use crate::selection::{FrameRef, FrameTints, Highlight, IteratorStop, ViewAction, ViewSelection};
+use crate::selection::{CriticalPath, FrameRef, IteratorStop, ViewAction, ViewSelection};
+use crate::theme;
 
 /// The part of a [`ViewContext`] that outlives any one capture.
 #[derive(Clone, Copy)]
@@ -30,6 +34,8 @@ pub(crate) struct AppState<'a> {
     /// it only in a background job.
     pub(crate) machine: &'a Machine,
     pub(crate) dirs: &'a Dirs,
+    /// The capture's file.
+    pub(crate) file: Option<&'a Path>,
 }
 
 /// Lent to the frame strip, the timeline and the tabs for one pass. Views change nothing themselves:
@@ -59,13 +65,16 @@ pub(crate) struct ViewContext<'a> {
     pub(crate) added_frame_tracks: &'a [String],
     /// In nanoseconds a frame.
     pub(crate) budget: u64,
-    pub(crate) tints: &'a FrameTints,
+    /// The hitches of the frame graph's track, once they are known.
+    pub(crate) explained: Option<&'a Explained>,
+    /// The verdict on the selected frame, once it is known.
+    pub(crate) verdict: Option<&'a FrameVerdict>,
 
     pub(crate) selection: &'a ViewSelection,
     /// What the selected event is linked to.
     pub(crate) chain: &'a EventLinks,
-    /// What a tab has asked to point out.
-    pub(crate) highlight: &'a Highlight,
+    /// That of the hitch that was selected last.
+    pub(crate) path: Option<&'a CriticalPath>,
     /// What the search box has found.
     pub(crate) matches: Option<&'a Matches>,
     /// Where the iterators rest, in time order.
@@ -114,12 +123,10 @@ impl<'a> ViewContext<'a> {
         self.workers.is_growing() && !self.is_live
     }
 
-    /// Use this in place of `workers` for a costly job. During a recording the job then runs again
-    /// only once a second, so that the game keeps its cores.
+    /// Use this in place of `workers` for a costly job: see [`JobRunner::unhurried`].
     pub(crate) fn unhurried(&self) -> JobRunner {
-        let second = self.capture.range().end / 1_000_000_000;
         match self.is_live {
-            true => self.workers.for_snapshot(second, true),
+            true => self.workers.unhurried(self.capture.range().end),
             false => self.workers.clone(),
         }
     }
@@ -130,16 +137,17 @@ impl<'a> ViewContext<'a> {
         (!self.is_live).then_some(self.frames_version)
     }
 
-    /// The colour that a tab has given to a frame, and its meaning.
-    pub(crate) fn tint(&self, track: &str, index: usize) -> Option<&(Color32, String)> {
-        let tint = self.tints.frames.get(&index);
-        tint.filter(|_| *self.tints.track == *track)
+    /// The hitch at a frame of the frame track with this name.
+    pub(crate) fn hitch(&self, track: &str, index: usize) -> Option<&'a Hitch> {
+        let explained = self.explained.filter(|it| it.track.name == track)?;
+        explained.explanation.hitch(index)
     }
 
     pub(crate) fn frame_fill(&self, set: &FrameSet, index: usize) -> Color32 {
-        let by_grade = || set.grade(index, self.budget).color();
-        self.tint(set.name(), index)
-            .map_or_else(by_grade, |tint| tint.0)
+        match self.hitch(set.name(), index) {
+            Some(hitch) => theme::cause_fill(hitch.kind()),
+            None => set.grade(index, self.budget).color(),
+        }
     }
 
     pub(crate) fn grade(&self, frame: &FrameRef) -> FrameGrade {

@@ -1,7 +1,9 @@
 //! What is said about an event or a frame, in its tooltip and in the Selection tab.
 
 use egui::{Color32, RichText, Ui};
-use orbit_analysis::samples::{failure_advice, failure_name, system_call, wait_stack, waker_stack};
+use orbit_analysis::samples::{
+    StackLabel, failure_advice, failure_name, system_call, wait_stack, waker_stack,
+};
 use orbit_capture::{
     Call, CallArguments, CallSource, Capture, Cell, DynEvent, Ending, GpuJob, GpuSpan, Precision,
     Sample, StackStatus, ThreadState, Time, TimeRange, Timing, TrackDeclaration, TrackKind, Unit,
@@ -11,7 +13,7 @@ use orbit_capture::{
 use crate::context::ViewContext;
 use crate::links::WakeupLink;
 use crate::selection::{AnyEvent, FrameRef, IteratorSubject, PickedEvent, ViewAction};
-use crate::{theme, units, widgets};
+use crate::{functions, theme, units, widgets};
 
 /// A tooltip shows no more frames than this, of all its stacks together.
 const TOOLTIP_FRAMES: usize = 20;
@@ -45,14 +47,14 @@ impl EventDescription {
         widgets::section(ui, &widgets::shortened(&self.title, letters));
     }
 
-    pub(crate) fn tooltip_ui(&self, ui: &mut Ui, capture: &Capture) {
+    pub(crate) fn tooltip_ui(&self, ui: &mut Ui, context: &ViewContext<'_>) {
         ui.horizontal(|ui| self.title_ui(ui, 80));
         widgets::facts(ui, "facts", &self.facts);
         for (heading, sample) in &self.stacks {
             ui.add_space(4.0);
             stack_ui(
                 ui,
-                capture,
+                context,
                 heading,
                 sample,
                 TOOLTIP_FRAMES / self.stacks.len(),
@@ -64,7 +66,7 @@ impl EventDescription {
 /// Lists up to `most` frames of a stack, innermost first.
 pub(crate) fn stack_ui(
     ui: &mut Ui,
-    capture: &Capture,
+    context: &ViewContext<'_>,
     heading: &str,
     sample: &Sample,
     most: usize,
@@ -72,15 +74,21 @@ pub(crate) fn stack_ui(
     ui.spacing_mut().item_spacing.y = 1.0;
     ui.spacing_mut().interact_size.y = 14.0;
     ui.weak(heading);
+    let capture = context.capture;
     let mut frames = capture.stack(sample.stack).flat_map(|location| {
-        let module = capture.module(capture.location(location).module).name();
-        capture
-            .location_names(location)
-            .map(move |name| (name, module))
+        let named = capture.source_frames(location);
+        let unnamed = named.is_empty().then_some(StackLabel::Address(location));
+        named
+            .iter()
+            .map(|it| StackLabel::Function(it.function))
+            .chain(unnamed)
     });
-    for (name, module) in frames.by_ref().take(most) {
+    for label in frames.by_ref().take(most) {
+        let (name, module) = (label.name(capture), label.module(capture).unwrap_or(""));
         ui.horizontal(|ui| {
-            ui.label(RichText::new(widgets::shortened(&name, 72)).size(11.5));
+            let text = egui::Label::new(RichText::new(widgets::shortened(&name, 72)).size(11.5));
+            (ui.add(text.sense(egui::Sense::CLICK)))
+                .context_menu(|ui| functions::label_menu(ui, label, context));
             if !name.starts_with(module) {
                 ui.label(RichText::new(widgets::shortened(module, 28)).small().weak());
             }
@@ -163,9 +171,9 @@ pub(crate) fn stages(job: &GpuJob) -> [DriverJobStage; 3] {
 
 pub(crate) fn of_frame(context: &ViewContext<'_>, frame: &FrameRef) -> EventDescription {
     let duration = frame.range.end - frame.range.start;
-    let tint = context.tint(&frame.track, frame.index);
+    let hitch = context.hitch(&frame.track, frame.index);
     let grade = context.grade(frame);
-    let color = tint.map_or(grade.color(), |tint| tint.0);
+    let color = hitch.map_or(grade.color(), |it| theme::cause_fill(it.kind()));
     let mut said =
         EventDescription::new(format!("Frame {} of {}", frame.index, frame.track), color);
     said.add("Duration", units::duration(duration));
@@ -175,8 +183,11 @@ pub(crate) fn of_frame(context: &ViewContext<'_>, frame: &FrameRef) -> EventDesc
             units::duration(duration.saturating_sub(context.budget)),
         );
     }
-    if let Some((_, meaning)) = tint {
-        said.add("Cause", meaning);
+    if let Some(cause) = hitch.and_then(|it| it.causes.first()) {
+        said.add(
+            "Cause",
+            format!("{}: {}", cause.kind.label(), cause.summary),
+        );
     }
     if let Some(breakdown) = context.breakdown(frame) {
         let names = [
@@ -453,6 +464,7 @@ pub(crate) fn event_buttons(ui: &mut Ui, context: &ViewContext<'_>, picked: &Pic
         return;
     };
     let name = subject.name.clone();
+    functions::call_entries(ui, &subject, context);
     if ui.button("Add iterator").clicked() {
         context.request(ViewAction::AddIterator(IteratorSubject::Spans(subject)));
     }

@@ -110,7 +110,7 @@ pub(crate) fn graph_ui<'a>(
                 let share = || format!("{:.1}%", block.share * 100.0);
                 canvas.label(
                     rect,
-                    &block.label.name(capture),
+                    &block.label.short_name(capture),
                     share,
                     theme::text_on(fill),
                 );

@@ -20,24 +20,17 @@ pub(crate) enum FrameGrade {
     Good,
     /// Over budget, as [`over_budget`] decides.
     Slow,
-    /// More than twice the budget.
-    VerySlow,
 }
 
 impl FrameGrade {
-    pub(crate) fn of(duration: u64, budget: u64, is_over: bool) -> Self {
-        match is_over {
-            true if duration > budget.saturating_mul(2) => Self::VerySlow,
-            true => Self::Slow,
-            false => Self::Good,
-        }
+    pub(crate) fn of(is_over: bool) -> Self {
+        if is_over { Self::Slow } else { Self::Good }
     }
 
     pub(crate) fn color(self) -> Color32 {
         match self {
-            Self::Good => theme::BLUE,
-            Self::Slow => theme::WARNING,
-            Self::VerySlow => theme::TROUBLE,
+            Self::Good => theme::FRAME,
+            Self::Slow => theme::SLOW_FRAME,
         }
     }
 }
@@ -112,7 +105,7 @@ impl FrameSet {
         let mut known = self.over_budget.borrow_mut();
         known.take_if(|(known, _)| *known != budget);
         let (_, over) = known.get_or_insert_with(|| (budget, over_budget(self.frames(), budget)));
-        FrameGrade::of(self.duration(index), budget, over[index])
+        FrameGrade::of(over[index])
     }
 
     pub(crate) fn frame_ref(&self, index: usize) -> FrameRef {
@@ -153,7 +146,7 @@ impl FrameSets {
         // The job nearly always ends within this time. Without the wait, the frames of a live capture
         // would be drawn one snapshot behind its events.
         if workers.is_growing() {
-            self.sets.wait(std::time::Duration::from_millis(3));
+            self.sets.wait(workers.pace() / 30);
         }
         let Some(set) = self.active() else { return };
         let (name, track) = (set.name().clone(), set.track().clone());
@@ -184,6 +177,11 @@ impl FrameSets {
 
     pub(crate) fn version(&self) -> u64 {
         self.sets.version()
+    }
+
+    /// Whether the sets are those of the latest snapshot.
+    pub(crate) fn is_settled(&self) -> bool {
+        !self.sets.is_running()
     }
 
     /// The track that the user chose, or else the first.

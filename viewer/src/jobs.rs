@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 /// While a capture grows, a job rests this many times as long as it took before it runs again.
 const REST: u32 = 4;
+/// How often a growing capture is drawn, unless the user does something.
+const USUAL_PACE: Duration = Duration::from_millis(100);
 
 /// Starts background work, and wakes the window when some of it ends.
 #[derive(Clone)]
@@ -16,6 +18,7 @@ pub(crate) struct JobRunner {
     /// The version of the snapshot that jobs are to work on.
     version: u64,
     is_growing: bool,
+    pace: Duration,
 }
 
 /// Reports the end of a piece of work, also when the work panicked.
@@ -26,8 +29,10 @@ impl Drop for RunningJobGuard {
         // The repaint is requested before the count drops. Otherwise a screenshot could be taken
         // between the two, when nothing is running but the result is not drawn yet. While a capture
         // grows, the repaint can wait, since the next snapshot brings one anyway.
-        let delay = if self.0.is_growing { 0.1 } else { 0.0 };
-        self.0.ctx.request_repaint_after_secs(delay);
+        match self.0.is_growing {
+            true => self.0.wake_at_pace(),
+            false => self.0.wake(),
+        }
         self.0.running.fetch_sub(1, Ordering::SeqCst);
     }
 }
@@ -39,6 +44,7 @@ impl JobRunner {
             running: Arc::default(),
             version: 0,
             is_growing: false,
+            pace: USUAL_PACE,
         }
     }
 
@@ -59,6 +65,25 @@ impl JobRunner {
     /// Asks for another pass, from any thread.
     pub(crate) fn wake(&self) {
         self.ctx.request_repaint();
+    }
+
+    /// Asks for a pass that shows news of a growing capture. Such news share one pass.
+    pub(crate) fn wake_at_pace(&self) {
+        self.ctx.request_repaint_after(self.pace);
+    }
+
+    pub(crate) fn pace(&self) -> Duration {
+        self.pace
+    }
+
+    pub(crate) fn set_pace(&mut self, pace: Duration) {
+        self.pace = pace;
+    }
+
+    /// The workers for a costly job during a recording that has reached `time`. The job then runs
+    /// again only once a second, so that the game keeps its cores.
+    pub(crate) fn unhurried(&self, time: u64) -> Self {
+        self.for_snapshot(time / 1_000_000_000, true)
     }
 
     pub(crate) fn is_idle(&self) -> bool {

@@ -9,14 +9,20 @@ mod app;
 mod canvas;
 mod context;
 mod details;
+mod export;
 mod flame;
+mod fonts;
 mod frame_strip;
 mod frames;
+mod functions;
 mod histogram;
+mod hitches;
 mod iterators;
 mod jobs;
 mod keys;
+mod legend;
 mod links;
+mod panels;
 mod picker;
 mod search;
 mod selection;
@@ -40,6 +46,8 @@ pub use window::run;
 pub struct Startup {
     /// A capture to open, in any format that Orbit reads.
     pub file: Option<PathBuf>,
+    /// The frame of it to open on, instead of its worst hitch.
+    pub frame: Option<usize>,
     /// Draw the window to this PNG file once everything has loaded, then exit.
     pub screenshot: Option<PathBuf>,
     /// A service to connect to.
@@ -59,7 +67,7 @@ pub enum ViewerError {
          mesa-vulkan-drivers has a software one)"
     )]
     Window(String),
-    /// The file for a screenshot could not be read.
+    /// The file for a screenshot could not be read, or lacks the frame.
     #[error("{0}")]
     Open(String),
     #[error(transparent)]

@@ -69,13 +69,21 @@ pub(crate) fn wakeup(capture: &Capture, picked: &PickedEvent) -> Highlight {
     highlight
 }
 
-/// The arrows to a thread from all that woke it in `range`, unless there are too many to read.
-pub(crate) fn wakeups_in(capture: &Capture, tid: u32, range: &TimeRange) -> Highlight {
+/// The arrows to a thread from all that woke it in `range` from a wait of `least_ns` or more,
+/// unless there are too many to read.
+pub(crate) fn wakeups_in(
+    capture: &Capture,
+    tid: u32,
+    range: &TimeRange,
+    least_ns: u64,
+) -> Highlight {
     let mut highlight = Highlight::default();
     if let Some(track) = capture.thread_track(TrackKind::ThreadStates, tid) {
         let states: Vec<ThreadState> = track.events(range).take(MOST_STATES).collect();
         let runnable = states.iter().filter(|state| state.state == State::Runnable);
         let wakings = runnable.map(|state| WakeupLink::around(capture, track.id(), state));
+        let wakings =
+            wakings.filter(|it| it.wait.map_or(0, |wait| wait.end - wait.start) >= least_ns);
         if states.len() < MOST_STATES {
             (highlight.arrows).extend(wakings.filter_map(|w| w.arrow(capture, track.id())));
         }

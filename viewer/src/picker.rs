@@ -23,6 +23,8 @@ pub(crate) struct FilePicker {
     typed: String,
     listing: BackgroundJob<PathBuf, Result<Vec<FolderEntry>, String>>,
     wants_focus: bool,
+    /// Whether it has a button that chooses the folder in view.
+    takes_folders: bool,
 }
 
 impl FilePicker {
@@ -32,6 +34,14 @@ impl FilePicker {
             typed: typed.display().to_string(),
             listing: BackgroundJob::default(),
             wants_focus: true,
+            takes_folders: false,
+        }
+    }
+
+    pub(crate) fn taking_folders(self) -> Self {
+        Self {
+            takes_folders: true,
+            ..self
         }
     }
 
@@ -71,6 +81,9 @@ impl FilePicker {
             }
             _ => (typed, String::new()),
         };
+        if self.takes_folders && ui.button("Take every file of this folder").clicked() {
+            return Some(folder);
+        }
         let listing = self
             .listing
             .update(workers, folder.clone(), || move || list(&folder));
@@ -84,7 +97,10 @@ impl FilePicker {
         });
         let chosen = chosen?;
         if chosen.is_dir() {
-            *self = Self::new(&chosen.join(""));
+            *self = Self {
+                takes_folders: self.takes_folders,
+                ..Self::new(&chosen.join(""))
+            };
             return None;
         }
         Some(chosen)

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use egui::Color32;
+use orbit_analysis::explain::{Cause, CauseKind, Evidence, EvidenceTrack};
+use orbit_analysis::samples::StackLabel;
 use orbit_analysis::spans::{self, SpanOrigin};
 use orbit_annotate::TargetFunction;
 use orbit_capture::{
@@ -10,7 +12,7 @@ use orbit_capture::{
     Time, TimeRange, TrackId, TrackKind,
 };
 use orbit_files::{Document, Settings};
-use rustc_hash::FxHashMap;
+use orbit_formats::export::Format;
 
 /// An event of any type that the timeline draws.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -147,7 +149,18 @@ pub(crate) struct ViewSelection {
     pub(crate) thread: Option<u32>,
     pub(crate) event: Option<PickedEvent>,
     /// The function whose source is shown.
-    pub(crate) function: Option<TargetFunction>,
+    pub(crate) source: Option<SourceRequest>,
+    /// The function whose callers the Bottom-up tab shows.
+    pub(crate) callee: Option<StackLabel>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SourceRequest {
+    pub(crate) function: TargetFunction,
+    /// The file and the line to open at. `None` is the hottest.
+    pub(crate) line: Option<(String, u32)>,
+    /// Counts the requests, so that asking again goes back to the line.
+    pub(crate) serial: u64,
 }
 
 impl ViewSelection {
@@ -186,11 +199,49 @@ pub(crate) struct Highlight {
     pub(crate) arrows: Vec<[(TimelineRows, Time); 2]>,
 }
 
-/// Colours for single frames of one frame track, by frame index, each with its meaning.
-#[derive(Debug, Default)]
-pub(crate) struct FrameTints {
-    pub(crate) track: Arc<str>,
-    pub(crate) frames: FxHashMap<usize, (Color32, String)>,
+/// The way from a slow frame's thread to a cause. The timeline puts its rows first.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct CriticalPath {
+    pub(crate) kind: CauseKind,
+    /// The time of the frame, or of the episode.
+    pub(crate) range: TimeRange,
+    /// The frame's own thread first.
+    pub(crate) rows: Vec<TimelineRows>,
+    pub(crate) highlight: Highlight,
+}
+
+impl CriticalPath {
+    /// It has an arrow from each step to the one that waited for it.
+    pub(crate) fn of(cause: &Cause, range: TimeRange) -> Self {
+        let mark_of = |evidence: &Evidence| Mark {
+            place: match evidence.track {
+                EvidenceTrack::Thread(tid) => TimelineRows::Thread(tid),
+                EvidenceTrack::GpuQueue(track) => TimelineRows::Track(track),
+            },
+            range: evidence.range.clone(),
+        };
+        let marks = Vec::from_iter(cause.evidence.iter().map(mark_of));
+        let hops = marks
+            .windows(2)
+            .filter(|pair| pair[0].place != pair[1].place);
+        let arrows =
+            hops.map(|pair| [&pair[1], &pair[0]].map(|mark| (mark.place.clone(), mark.range.end)));
+        let arrows = arrows.collect();
+        let rows = marks.iter().map(|mark| mark.place.clone());
+        Self {
+            kind: cause.kind,
+            range,
+            rows: rows
+                .chain(
+                    cause
+                        .tid
+                        .filter(|_| marks.is_empty())
+                        .map(TimelineRows::Thread),
+                )
+                .collect(),
+            highlight: Highlight { marks, arrows },
+        }
+    }
 }
 
 /// What an iterator steps through.
@@ -200,6 +251,10 @@ pub(crate) enum IteratorSubject {
     Frames(Arc<str>),
     /// The calls, scopes or GPU work of one name.
     Spans(spans::SpanSubject),
+    /// The stretches in which samples found the function of this name.
+    Sampled(String),
+    /// The hitches whose largest cause has this title.
+    Cause(String),
 }
 
 /// Where an iterator rests.
@@ -223,6 +278,11 @@ pub(crate) enum ViewAction {
     SelectThread(Option<u32>),
     SelectFrame(FrameRef),
     SelectEvent(Option<PickedEvent>),
+    /// Selects a frame of the frame graph's track, by its number, and zooms to it.
+    GoToFrame(usize),
+    /// Goes to the previous (-1) or the next (1) hitch.
+    StepHitch(isize),
+    GoToWorstHitch,
     /// Goes to the previous (-1) or the next (1) frame, or slow frame.
     StepFrame {
         step: isize,
@@ -244,19 +304,24 @@ pub(crate) enum ViewAction {
     RemoveFrameTrack(String),
     /// Types a text into the search box.
     Search(String),
-    /// Replaces the boxes and arrows that a tab has asked for. Esc clears them.
-    Highlight(Highlight),
-    TintFrames(Arc<FrameTints>),
+    /// Draws this path in place of the last. Esc clears it.
+    ShowPath(CriticalPath),
     /// Brings the tab with this title to the front.
     ShowTab(&'static str),
-    /// Brings it to the front only in place of the Selection tab, so as not to disturb the user.
-    OfferTab(&'static str),
-    /// Opens the Source tab on a function.
-    ShowSource(TargetFunction),
+    /// Opens the Source tab on a function, at a file's line or else at its hottest.
+    ShowSource(TargetFunction, Option<(String, u32)>),
+    /// Opens the Bottom-up tab on the callers of a function, or with `None` on all functions.
+    ShowCallers(Option<StackLabel>),
+    /// Opens the dialog that exports.
+    Export(Format),
+    /// Puts the short form of the report on the clipboard.
+    CopyReport,
     /// The change is saved.
     EditSettings(Box<dyn FnOnce(&mut Settings)>),
     /// Changes the open document, as soon as it is neither being recorded nor loaded.
     Change(DocumentChange),
     /// Shows a problem under the toolbar.
     Report(String),
+    /// Shows news there.
+    Remark(String),
 }

@@ -1,7 +1,8 @@
 //! Colours, fonts and spacing.
 //!
 //! The hues come from the Okabe–Ito and Tol palettes, which stay apart under the common kinds of
-//! colour blindness. Red is kept for trouble and always comes with a second cue.
+//! colour blindness. Red is kept for trouble and always comes with a second cue. Each kind of cause
+//! has a colour and a shape of its own, which the reports share.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use egui::{
     Color32, CornerRadius, FontData, FontDefinitions, FontFamily, FontId, FontTweak, Margin,
     Shadow, Stroke, TextStyle, vec2,
 };
+use orbit_analysis::explain::CauseKind;
 use orbit_analysis::vulkan::Purpose;
 use orbit_capture::{Call, Capture, Name, State};
 
@@ -39,6 +41,9 @@ pub(crate) const TROUBLE: Color32 = rgb(0xf25f4c);
 pub(crate) const HIGHLIGHT: Color32 = rgb(0xf0e442);
 pub(crate) const GREY: Color32 = rgb(0x5c6370);
 pub(crate) const BLUE: Color32 = rgb(0x4a8fd1);
+/// Frames are dull, so that the colours of causes stand out among them.
+pub(crate) const FRAME: Color32 = rgb(0x527aa6);
+pub(crate) const SLOW_FRAME: Color32 = rgb(0x8f9db3);
 pub(crate) const GREEN: Color32 = rgb(0x2fae86);
 pub(crate) const PURPLE: Color32 = rgb(0xb483d6);
 pub(crate) const GPU: Color32 = rgb(0x7ff0c3);
@@ -97,13 +102,17 @@ pub(crate) fn thread_fill(tid: u32) -> Color32 {
     FILLS[tid as usize % FILLS.len()]
 }
 
+pub(crate) fn cause_fill(kind: CauseKind) -> Color32 {
+    rgb(kind.color())
+}
+
 pub(crate) fn state_fill(state: State) -> Color32 {
     match state {
         State::Running => GREEN,
         State::Runnable => rgb(0x4f7df0),
         State::Sleeping | State::Blocked => rgb(0x343945),
         State::Uninterruptible => WARNING,
-        State::Stopped => TROUBLE,
+        State::Stopped => rgb(0xe8e2d0),
         State::Traced => PURPLE,
         State::Idle | State::Parked => rgb(0x6b5545),
         State::Dead | State::Zombie => Color32::BLACK,
@@ -140,6 +149,7 @@ pub(crate) fn bold(size: f32) -> FontId {
 /// Sets the fonts and the style. They take effect at the context's next pass.
 pub(crate) fn install(ctx: &egui::Context) {
     ctx.set_fonts(fonts());
+    ctx.set_font_providers(vec![Arc::new(crate::fonts::SystemFonts::default())]);
     ctx.set_theme(egui::Theme::Dark);
     // With software rendering beside a busy game, a pass can fall between a press and its release.
     ctx.options_mut(|options| options.input_options.max_click_duration = 10.0);

@@ -212,6 +212,11 @@ pub(crate) fn paint_truncated(
     at + vec2(size.x, 0.0)
 }
 
+/// The last part of a path of Linux or of Windows.
+pub(crate) fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
 /// Whether `name` holds every word of `query`, in any letter case.
 pub(crate) fn has_words(name: &str, query: &str) -> bool {
     let name = name.to_lowercase();

@@ -14,6 +14,11 @@ use crate::{App, Startup, ViewerError, theme};
 
 /// Layout, fonts and easing settle within this many passes in which nothing else happens.
 const SETTLING_PASSES: u32 = 4;
+/// In points. The least is that of a Steam Deck's screen at twice the scale, less its panels.
+const USUAL_SIZE: [f32; 2] = [1440.0, 900.0];
+const LEAST_SIZE: [f32; 2] = [600.0, 340.0];
+/// A window that takes more of the screen than this leaves no room for its frame and the desktop's panels.
+const MOST_OF_SCREEN: f32 = 0.92;
 
 /// Opens the window and returns when it is closed. Call it before the process starts any thread: it
 /// switches Orbit's own layer off for this process, through the environment.
@@ -55,15 +60,23 @@ fn show(startup: &Startup, renderer: RendererChoice) -> eframe::Result<Result<()
     let create = Box::new(|creation: &eframe::CreationContext<'_>| {
         let mut app = App::new(&creation.egui_ctx, orbit_user::Dirs::from_env());
         if let Some(state) = &creation.wgpu_render_state {
-            app.set_renderer(describe(&state.adapter.get_info()));
+            let adapter = state.adapter.get_info();
+            app.set_renderer(
+                describe(&adapter),
+                adapter.device_type == wgpu::DeviceType::Cpu,
+            );
         }
         if let Some(file) = &startup.file {
-            app.open(file.clone());
+            app.open_at(file.clone(), startup.frame);
         }
         if let Some(place) = &startup.place {
             app.connect(place.clone());
         }
-        Ok(Box::new(NativeWindow { app, screenshot }) as Box<dyn eframe::App>)
+        Ok(Box::new(NativeWindow {
+            app,
+            screenshot,
+            is_fitted: false,
+        }) as Box<dyn eframe::App>)
     });
     eframe::run_native("Orbit", options(renderer), create)?;
     Ok(match outcomes.try_recv() {
@@ -82,8 +95,8 @@ fn options(renderer: RendererChoice) -> eframe::NativeOptions {
     let mut options = eframe::NativeOptions {
         viewport: egui::ViewportBuilder::default()
             .with_app_id("orbit")
-            .with_inner_size([1440.0, 900.0])
-            .with_min_inner_size([800.0, 500.0])
+            .with_inner_size(USUAL_SIZE)
+            .with_min_inner_size(LEAST_SIZE)
             .with_clamp_size_to_monitor_size(true),
         dithering: false,
         ..eframe::NativeOptions::default()
@@ -128,13 +141,51 @@ fn describe(adapter: &wgpu::AdapterInfo) -> String {
 struct NativeWindow {
     app: App,
     screenshot: Option<Screenshot>,
+    is_fitted: bool,
+}
+
+impl NativeWindow {
+    /// Gives the window its last size, as far as the screen allows, and from then on notes its size.
+    fn keep_size(&mut self, ctx: &egui::Context) {
+        let (screen, is_maximized) =
+            ctx.input(|it| (it.viewport().monitor_size, it.viewport().maximized));
+        let (size, remembered) = (ctx.content_rect().size(), self.app.window_size());
+        if std::mem::replace(&mut self.is_fitted, true) {
+            *remembered = if is_maximized == Some(true) {
+                *remembered
+            } else {
+                Some(size.round().into())
+            };
+            return;
+        }
+        let wanted = remembered
+            .map_or(size, egui::Vec2::from)
+            .max(LEAST_SIZE.into());
+        let fitting = screen.map_or(wanted, |screen| wanted.min(screen));
+        if (fitting - size).length() > 1.0 {
+            ctx.send_viewport_cmd(ViewportCommand::InnerSize(fitting));
+        }
+        if screen.is_some_and(|screen| (wanted / screen).max_elem() > MOST_OF_SCREEN) {
+            ctx.send_viewport_cmd(ViewportCommand::Maximized(true));
+        }
+    }
 }
 
 impl eframe::App for NativeWindow {
     fn ui(&mut self, ui: &mut egui::Ui, _frame: &mut eframe::Frame) {
         self.app.ui(ui);
-        if let Some(screenshot) = &mut self.screenshot {
-            screenshot.advance(ui.ctx(), &self.app);
+        match &mut self.screenshot {
+            Some(screenshot) => screenshot.advance(ui.ctx(), &self.app),
+            None => self.keep_size(ui.ctx()),
+        }
+    }
+
+    /// Wherever the pointer happens to rest, it must not put a tooltip into a screenshot.
+    fn raw_input_hook(&mut self, _: &egui::Context, input: &mut egui::RawInput) {
+        if self.screenshot.is_some() {
+            input
+                .events
+                .retain(|event| !matches!(event, egui::Event::PointerMoved(_)));
         }
     }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use orbit_capture::{Capture, TrackKind};
 use serde::Serialize;
 
+use super::load::FrameLoad;
 use crate::frames::Frame;
 use crate::gaps::Gaps;
 use crate::samples::{Measure, Profile};
@@ -16,19 +17,61 @@ use crate::stats::{Moments, Sorted};
 /// Each unbroken series of frames costs a pass over every track, so only this many are used.
 const MOST_SERIES: usize = 64;
 
-/// A figure of the distribution of frame times.
+/// A figure that sums up a run: of the distribution of frame times, or a mean time a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Statistic {
     Mean,
     P50,
     P95,
     P99,
+    /// The game's thread was on a core.
+    CpuBusy,
+    /// The sampled CPU time of all threads, without loops that only wait. Unlike `CpuBusy`, it grows
+    /// when workers do more, or when work takes the place of a limiter's spinning.
+    CpuWork,
+    GpuBusy,
+    /// The time lost to hitches.
+    Hitches,
+}
+
+impl Statistic {
+    pub const ALL: [Self; 8] = {
+        use Statistic::*;
+        [Mean, P50, P95, P99, CpuBusy, CpuWork, GpuBusy, Hitches]
+    };
+
+    fn words(self) -> [&'static str; 2] {
+        match self {
+            Self::Mean => ["mean", "mean frame time"],
+            Self::P50 => ["p50", "median frame time"],
+            Self::P95 => ["p95", "p95 frame time"],
+            Self::P99 => ["p99", "p99 frame time"],
+            Self::CpuBusy => ["cpu-busy", "CPU busy"],
+            Self::CpuWork => ["cpu-work", "CPU work of all threads"],
+            Self::GpuBusy => ["gpu-busy", "GPU busy"],
+            Self::Hitches => ["hitches", "time lost to hitches"],
+        }
+    }
+
+    /// As it is typed, and as JSON has it.
+    pub fn name(self) -> &'static str {
+        self.words()[0]
+    }
+
+    /// As a sentence has it.
+    pub fn title(self) -> &'static str {
+        self.words()[1]
+    }
+
+    pub(super) fn is_frame_time(self) -> bool {
+        self <= Self::P99
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Figure {
-    Frames(Statistic),
+    Overall(Statistic),
     Spans(SpanOrigin, String),
     /// By name alone: a library's file name changes with its version.
     Function {
@@ -41,7 +84,7 @@ impl Figure {
     /// The events that it is computed from.
     fn events(&self) -> TrackKind {
         match self {
-            Self::Frames(_) => TrackKind::Presents,
+            Self::Overall(_) => TrackKind::Presents,
             Self::Spans(SpanOrigin::Cpu(_), _) => TrackKind::Calls,
             Self::Spans(SpanOrigin::Gpu(_), _) => TrackKind::GpuCommandBuffers,
             Self::Function { .. } => TrackKind::Samples,
@@ -50,7 +93,7 @@ impl Figure {
 }
 
 /// The figures of some frames: nanoseconds, or nanoseconds a frame.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Figures {
     pub(super) values: BTreeMap<Figure, f64>,
     /// The kinds of event that were missing from every one of the frames.
@@ -60,7 +103,12 @@ pub(super) struct Figures {
 impl Figures {
     /// A time a frame is taken over the frames in which its events were observed. Otherwise a
     /// loss, or the time between a flight recorder's windows, would look like a speed-up.
-    pub(super) fn new(capture: &Capture, frames: &[Frame], selection: &Selection) -> Self {
+    pub(super) fn new(
+        capture: &Capture,
+        frames: &[Frame],
+        loads: &[FrameLoad],
+        selection: &Selection,
+    ) -> Self {
         let mut figures = Self::default();
         if frames.is_empty() {
             return figures;
@@ -73,8 +121,16 @@ impl Figures {
             (Statistic::P95, durations.percentile(95)),
             (Statistic::P99, durations.percentile(99)),
         ] {
-            (figures.values).insert(Figure::Frames(statistic), ns.unwrap_or(0) as f64);
+            (figures.values).insert(Figure::Overall(statistic), ns.unwrap_or(0) as f64);
         }
+        let mut average = |statistic, of: fn(&FrameLoad) -> Option<u64>| {
+            let mean = Moments::from_iter(loads.iter().filter_map(of)).mean();
+            (figures.values).extend(mean.map(|ns| (Figure::Overall(statistic), ns as f64)));
+        };
+        average(Statistic::CpuBusy, |load| load.cpu_busy_ns);
+        average(Statistic::CpuWork, |load| load.cpu_work_ns);
+        average(Statistic::GpuBusy, |load| load.gpu_busy_ns);
+        average(Statistic::Hitches, |load| Some(load.lost_ns));
         for events in [
             TrackKind::Calls,
             TrackKind::GpuCommandBuffers,
@@ -102,6 +158,9 @@ impl Figures {
 
     /// `None` if it was not observed. What was observed and did not occur took no time.
     pub(super) fn get(&self, figure: &Figure) -> Option<f64> {
+        if let Figure::Overall(_) = figure {
+            return self.values.get(figure).copied();
+        }
         let is_observed = !self.unobserved.contains(&figure.events());
         is_observed.then(|| self.values.get(figure).copied().unwrap_or(0.0))
     }

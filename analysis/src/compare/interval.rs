@@ -20,29 +20,73 @@ impl Estimate {
         let spread = (parts.len() > 1).then(|| (squares / (count - 1.0) / count, count - 1.0));
         Self { value, spread }
     }
+
+    /// The same, if whole runs also differ from each other by `share` of the value.
+    pub(super) fn widened(self, share: f64) -> Self {
+        let widen = |(variance, freedom)| (variance + (share * self.value).powi(2), freedom);
+        Self {
+            spread: self.spread.map(widen),
+            ..self
+        }
+    }
+
+    /// What to expect of `wanted` runs that scatter as the `recorded` ones do.
+    pub(super) fn with_runs(self, recorded: usize, wanted: usize) -> Self {
+        let shrink = |(variance, _): (f64, f64)| {
+            (
+                variance * recorded as f64 / wanted as f64,
+                wanted as f64 - 1.0,
+            )
+        };
+        Self {
+            spread: self.spread.map(shrink),
+            ..self
+        }
+    }
 }
 
-/// The 97.5th percentile of Student's t distribution.
-fn t_quantile(freedom: f64) -> f64 {
-    const FEW: [f64; 5] = [12.706, 4.303, 3.182, 2.776, 2.571];
+/// How often noise alone may pass for a slowdown.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Risk {
+    /// The upper end of a 95% interval.
+    OneIn40,
+    OneIn100,
+}
+
+/// The percentile of Student's t distribution that is exceeded with this risk.
+fn t_quantile(freedom: f64, risk: Risk) -> f64 {
+    // The printed values for 1 to 5 degrees of freedom, and the start of the expansion about the
+    // normal distribution, which is within 0.003 from there on.
+    let (few, series): ([f64; 5], [f64; 4]) = match risk {
+        Risk::OneIn40 => (
+            [12.706, 4.303, 3.182, 2.776, 2.571],
+            [1.95996, 2.37227, 2.8225, 2.9],
+        ),
+        Risk::OneIn100 => (
+            [31.821, 6.965, 4.541, 3.747, 3.365],
+            [2.32635, 3.7291, 5.72, 7.9],
+        ),
+    };
     if freedom < 5.0 {
         let freedom = freedom.max(1.0);
-        let (below, above) = (FEW[freedom as usize - 1], FEW[freedom as usize]);
+        let (below, above) = (few[freedom as usize - 1], few[freedom as usize]);
         return below + (above - below) * freedom.fract();
     }
-    // The start of its expansion about the normal distribution; it is within 0.002 from here on.
-    1.95996 + 2.37227 / freedom + 2.8225 / freedom.powi(2) + 2.9 / freedom.powi(3)
+    series
+        .iter()
+        .rev()
+        .fold(0.0, |sum, term| sum / freedom + term)
 }
 
-/// Half the width of Welch's 95% interval for `after - scale * before`.
-fn margin(before: Estimate, after: Estimate, scale: f64) -> Option<f64> {
+/// How far `after - scale * before` may be off, by Welch's method.
+pub(super) fn margin(before: Estimate, after: Estimate, scale: f64, risk: Risk) -> Option<f64> {
     let ((a, a_freedom), (b, b_freedom)) = (before.spread?, after.spread?);
     let a = a * scale * scale;
     if a + b == 0.0 {
         return Some(0.0);
     }
     let freedom = (a + b).powi(2) / (a * a / a_freedom + b * b / b_freedom);
-    Some(t_quantile(freedom) * (a + b).sqrt())
+    Some(t_quantile(freedom, risk) * (a + b).sqrt())
 }
 
 /// How a time changed. Intervals are 95% ones, and `None` if there is too little to tell.
@@ -62,14 +106,15 @@ pub struct TimeChange {
 impl TimeChange {
     pub(super) fn between(before: Estimate, after: Estimate) -> Self {
         let change_ns = after.value - before.value;
-        let interval_ns = margin(before, after, 1.0).map(|it| [change_ns - it, change_ns + it]);
+        let interval_ns =
+            margin(before, after, 1.0, Risk::OneIn40).map(|it| [change_ns - it, change_ns + it]);
         let ratio = (before.value > 0.0).then(|| after.value / before.value);
         let percent = |ratio: f64| 100.0 * (ratio - 1.0);
         let lacks_zero = |[low, high]: [f64; 2]| low > 0.0 || high < 0.0;
         let significant = interval_ns.is_some_and(lacks_zero);
         let interval_percent = ratio.and_then(|ratio| {
             let around = |scale| {
-                let margin = margin(before, after, scale)? / before.value;
+                let margin = margin(before, after, scale, Risk::OneIn40)? / before.value;
                 Some([percent((ratio - margin).max(0.0)), percent(ratio + margin)])
             };
             // With few runs the two intervals can disagree about zero. That of the time decides.
@@ -85,11 +130,6 @@ impl TimeChange {
             interval_percent,
             significant,
         }
-    }
-
-    /// Whether it grew by more than `percent`, and by more than noise.
-    pub fn exceeds(&self, percent: f64) -> bool {
-        self.significant && self.change_percent.is_some_and(|change| change > percent)
     }
 }
 
@@ -115,13 +155,18 @@ mod tests {
     #[test]
     fn quantiles_agree_with_the_printed_table() {
         for (freedom, printed) in [
-            (1.0, 12.706),
-            (4.0, 2.776),
-            (5.0, 2.571),
-            (9.0, 2.262),
-            (30.0, 2.042),
+            (1.0, [12.706, 31.821]),
+            (4.0, [2.776, 3.747]),
+            (5.0, [2.571, 3.365]),
+            (9.0, [2.262, 2.821]),
+            (30.0, [2.042, 2.457]),
         ] {
-            assert!((t_quantile(freedom) - printed).abs() < 0.003, "{freedom}");
+            for (risk, printed) in [Risk::OneIn40, Risk::OneIn100].into_iter().zip(printed) {
+                assert!(
+                    (t_quantile(freedom, risk) - printed).abs() < 0.003,
+                    "{freedom}"
+                );
+            }
         }
     }
 }

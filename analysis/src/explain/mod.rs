@@ -33,7 +33,9 @@ mod files;
 mod gpu;
 mod groups;
 mod habits;
+mod marker;
 mod notes;
+mod picks;
 mod pipelines;
 mod remedies;
 mod runtimes;
@@ -80,6 +82,11 @@ impl<'a> Explainer<'a> {
             subject,
             slow_frames,
         }
+    }
+
+    /// The numbers of the hitches, in order.
+    pub fn hitch_frames(&self) -> &[usize] {
+        &self.slow_frames.hitches
     }
 
     /// Explains the hitches among the frames `numbers`, and the episodes that reach into them.

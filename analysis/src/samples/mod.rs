@@ -1,5 +1,6 @@
 //! Where the time went: function reports, call trees and flame graphs of a selection.
 
+mod appearances;
 mod cost;
 mod flame;
 mod label;
@@ -10,6 +11,7 @@ mod tests;
 mod tree;
 mod waits;
 
+pub use appearances::appearances;
 pub use cost::{Cost, Measure};
 pub use flame::Flame;
 pub use label::{StackLabel, failure_advice, failure_name};

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use orbit_capture::{Capture, Sample, StackId, StackStatus, TrackKind};
+use orbit_capture::{Capture, Sample, StackId, StackStatus, TimeRange, TrackKind};
 
 use super::cost::{Cost, Measure, PathCost, cost_of};
 use super::label::StackLabel;
@@ -74,8 +74,39 @@ impl Profile {
         tally.finish()
     }
 
+    /// Where some threads spent `range`, running or waiting.
+    pub fn of_wall_time(capture: &Capture, tids: &[u32], range: &TimeRange) -> Self {
+        let mut tally = ProfileBuilder::new(capture);
+        for &tid in tids {
+            let samples = capture.thread_track(TrackKind::Samples, tid).into_iter();
+            let states = capture
+                .thread_track(TrackKind::ThreadStates, tid)
+                .into_iter();
+            let waits = states.flat_map(|it| waits::weighed(capture, it, range));
+            for sample in samples.flat_map(|it| it.events(range)).chain(waits) {
+                tally.add(tid, sample);
+            }
+        }
+        tally.finish()
+    }
+
     pub fn total(&self) -> Cost {
         self.total
+    }
+
+    /// Callers below callees, from the outermost call of `label` on: who calls it, and how much.
+    pub fn callers_of(&self, label: StackLabel) -> CallTree {
+        let calls = self.paths.outermost_calls();
+        let calls = calls.filter(|(number, _)| self.paths.labels.get(*number) == label);
+        let calls = Vec::from_iter(calls.map(|(_, paths)| paths));
+        let through = self.groups.iter().filter_map(|group| {
+            let call = calls.get(calls.partition_point(|it| it.end <= group.path))?;
+            call.contains(&group.path).then_some(PathCost {
+                path: call.start,
+                ..*group
+            })
+        });
+        CallTree::new(TreeShape::BottomUp, self.paths.clone(), through.collect())
     }
 
     /// The stacks that do not reach their thread's root, by cause.

@@ -109,6 +109,10 @@ fn record(
     if !failed {
         summary::print(&path, &outcome, capture.as_ref());
     }
+    // Under Steam nobody sees the terminal.
+    if let Some(capture) = capture.as_ref().filter(|_| is_under_steam()) {
+        summary::leave_report(&path, capture);
+    }
     // Only the fetch needs it, so its memory is not held while the game runs on.
     let capture = capture.filter(|_| !machine.is_this_one() && !args.no_fetch);
     let status = program.and_then(ProgramSupervisor::wait);
@@ -139,14 +143,17 @@ fn wait_for_the_rest(recording: &Recording, signals: &CaughtSignals) {
     }
 }
 
-fn choose_output(args: &RecordArgs, name: &str, dirs: &Dirs) -> anyhow::Result<CapturePath> {
-    // Steam starts us in the game's folder, where nobody would look.
-    let under_steam = ["SteamAppId", "SteamGameId"]
+fn is_under_steam() -> bool {
+    ["SteamAppId", "SteamGameId"]
         .iter()
-        .any(|key| std::env::var_os(key).is_some());
+        .any(|key| std::env::var_os(key).is_some())
+}
+
+fn choose_output(args: &RecordArgs, name: &str, dirs: &Dirs) -> anyhow::Result<CapturePath> {
     Ok(match &args.output {
         Some(path) => CapturePath::Given(path.clone()),
-        None if under_steam => CapturePath::Suggested(library::new_capture(dirs, name)?),
+        // Steam starts us in the game's folder, where nobody would look.
+        None if is_under_steam() => CapturePath::Suggested(library::new_capture(dirs, name)?),
         None => CapturePath::Suggested(library::capture_name(Path::new(""), name)),
     })
 }

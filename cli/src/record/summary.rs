@@ -1,12 +1,15 @@
 //! What `orbit record` says at the end.
 
+use std::io::Write;
 use std::path::Path;
 
 use orbit_analysis::explain::{Explainer, FEWEST_FRAMES};
 use orbit_analysis::frames::{DEFAULT_BUDGET, FrameStats, frame_tracks};
-use orbit_analysis::units;
+use orbit_analysis::{Selection, units};
 use orbit_capture::Capture;
 use orbit_control::RecordingOutcome;
+use orbit_files::kinds::ExportKind;
+use orbit_formats::export::{ExportTable, Format};
 
 use crate::text::{duration_or_unknown, say};
 
@@ -53,5 +56,16 @@ pub(super) fn print(path: &Path, outcome: &RecordingOutcome, capture: Option<&Ca
             "`orbit explain {}` has the details",
             path.display()
         ));
+    }
+}
+
+/// Writes the HTML report beside the capture at `path`. Failing to costs the capture nothing.
+pub(super) fn leave_report(path: &Path, capture: &Capture) {
+    let (format, selection) = (Format::Html, Selection::all());
+    let page = path.with_extension(format.extension());
+    let write = |out: &mut dyn Write| format.write(capture, ExportTable::Frames, &selection, out);
+    match orbit_user::output::write_file(&page, &ExportKind(format), write) {
+        Ok(_) => say(format_args!("its report is {}", page.display())),
+        Err(error) => say(format_args!("warning: there is no report: {error}")),
     }
 }

@@ -8,6 +8,7 @@ mod parquet;
 mod perfetto;
 mod pprof;
 mod recognize;
+mod report;
 mod rows;
 mod tables;
 
@@ -22,6 +23,8 @@ pub use self::tables::ExportTable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    Html,
+    Markdown,
     Csv,
     Parquet,
     Folded,
@@ -33,6 +36,8 @@ pub enum Format {
 
 impl Format {
     pub const ALL: &[Self] = &[
+        Self::Html,
+        Self::Markdown,
         Self::Csv,
         Self::Parquet,
         Self::Folded,
@@ -44,6 +49,8 @@ impl Format {
 
     fn words(self) -> [&'static str; 3] {
         match self {
+            Self::Html => ["html", "html", "A report to attach to a bug, as one page"],
+            Self::Markdown => ["markdown", "md", "Its short form, to paste into an issue"],
             Self::Csv => ["csv", "csv", "One table, as text"],
             Self::Parquet => ["parquet", "parquet", "One table, for DuckDB or Spark"],
             Self::Folded => ["folded", "folded", "Sampled stacks, for flame graph tools"],
@@ -74,13 +81,19 @@ impl Format {
         matches!(self, Self::Csv | Self::Parquet)
     }
 
+    /// Whether it is for people, and has the verdicts of `explain`.
+    pub fn is_report(self) -> bool {
+        matches!(self, Self::Html | Self::Markdown)
+    }
+
     pub fn is_text(self) -> bool {
-        matches!(self, Self::Csv | Self::Folded | Self::MangoHud)
+        self.is_report() || matches!(self, Self::Csv | Self::Folded | Self::MangoHud)
     }
 
     /// Whether it covers only the track that [`choose_track`] chooses.
     pub fn takes_one_frame_track(self, table: ExportTable) -> bool {
         self == Self::MangoHud
+            || self.is_report()
             || self.has_tables() && matches!(table, ExportTable::Hitches | ExportTable::Capture)
     }
 
@@ -112,6 +125,8 @@ impl Format {
     ) -> io::Result<()> {
         let selection = &selection.clone().within(capture);
         match self {
+            Self::Html => report::html::write(capture, selection, out),
+            Self::Markdown => report::markdown::write(capture, selection, out),
             Self::Csv => csv::write(capture, table, selection, out),
             Self::Parquet => parquet::write(capture, table, selection, out),
             Self::Folded => folded::write(capture, selection, out),

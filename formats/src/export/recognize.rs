@@ -5,7 +5,7 @@ use std::io::Read;
 
 use flate2::read::GzDecoder;
 
-use super::{ExportTable, Format, perfetto, pprof};
+use super::{ExportTable, Format, perfetto, pprof, report};
 
 impl Format {
     /// Whether Orbit wrote a file in this format, going by some kilobytes from its start and from its end.
@@ -13,6 +13,8 @@ impl Format {
     pub fn is_own_file(self, start: &[u8], end: &[u8]) -> bool {
         let text = String::from_utf8_lossy(start);
         match self {
+            Self::Html => text.starts_with(report::html::START),
+            Self::Markdown => text.starts_with(report::markdown::START),
             Self::Csv => text.lines().next().is_some_and(is_table_header),
             // The footer lists the columns, and every table of ours has this one.
             Self::Parquet => {

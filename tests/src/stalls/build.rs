@@ -87,6 +87,11 @@ pub fn steady_game(sandbox: &Sandbox) -> Command {
     engine(sandbox, "steady.c")
 }
 
+/// Four seconds of a game at 60 FPS. The variable `REGRESSION` must be `none`, `work` or `hitches`.
+pub fn capped_game(sandbox: &Sandbox) -> Command {
+    engine(sandbox, "capped.c")
+}
+
 /// Someone else's program, with no network, and with the library that plants its stalls preloaded.
 pub(super) fn third_party(sandbox: &Sandbox, program: &str, library_source: &str) -> Command {
     let stem = Path::new(library_source).file_stem().expect("a file name");

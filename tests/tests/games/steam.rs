@@ -48,6 +48,9 @@ fn the_launch_option_finds_the_game_and_leaves_its_capture_for_the_viewer() {
     let start = data.join("captures/Deep_Rings_");
     assert!(listed.starts_with(start.to_str().unwrap()), "{listed}");
 
+    let report = fs::read_to_string(listed.replace(".orbitcap", ".html")).unwrap();
+    assert!(report.contains("<h1>rings</h1>"));
+
     let capture = sandbox.capture(listed);
     let tracks = &capture.report()["frame_tracks"];
     let frames = |index: usize| format!("{} {}", tracks[index]["name"], tracks[index]["frames"]);

@@ -4,6 +4,7 @@ mod connecting;
 mod dialogs;
 mod machine;
 mod options;
+mod permissions;
 mod preferences;
 mod source;
 mod start;
@@ -11,8 +12,9 @@ mod target;
 mod toolbar;
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::Receiver;
+use std::time::Duration;
 
 use egui::Ui;
 use orbit_control::Machine;
@@ -20,7 +22,7 @@ use orbit_launch::GameId;
 use orbit_user::Dirs;
 
 use self::connecting::Connecting;
-use self::dialogs::Dialog;
+use self::dialogs::{Dialog, DialogOutcome};
 use self::preferences::{StoredSettings, sane_budget};
 use self::source::CaptureSource;
 use self::start::{StartChoice, StartScreen};
@@ -31,6 +33,10 @@ use crate::keys::{self, KeyCommand};
 use crate::selection::{DocumentChange, ViewAction};
 use crate::theme;
 use crate::workspace::{Phase, Workspace};
+
+/// How often a recording is drawn without a GPU. A pass then takes a tenth of a second of CPU time,
+/// which the game needs.
+const SOFTWARE_PACE: Duration = Duration::from_secs(1);
 
 /// A line under the toolbar, which stays until it is dismissed or overtaken.
 struct Banner {
@@ -63,6 +69,10 @@ pub struct App {
     shown_game: GameId,
     /// True while a file is being read, any part of which may say which game it is of.
     takes_game_from_file: bool,
+    /// Whether the workspace has been given the layout of `shown_game`.
+    has_layout: bool,
+    /// The frame on which the file that is being opened is to open.
+    first_frame: Option<usize>,
     /// What came before `source`. The workspace shows it until there is something new to show, so
     /// that a failed start costs nothing.
     previous: Option<CaptureSource>,
@@ -96,6 +106,8 @@ impl App {
             workspace: None,
             shown_game: GameId::next_picked(),
             takes_game_from_file: false,
+            has_layout: false,
+            first_frame: None,
             previous: None,
             dialog: None,
             message: None,
@@ -105,16 +117,30 @@ impl App {
         app
     }
 
-    pub(crate) fn set_renderer(&mut self, description: String) {
+    pub(crate) fn set_renderer(&mut self, description: String, is_software: bool) {
         self.renderer = description;
+        if is_software {
+            self.workers.set_pace(SOFTWARE_PACE);
+        }
+    }
+
+    /// The size that the window had last, in points.
+    pub(crate) fn window_size(&mut self) -> &mut Option<[f32; 2]> {
+        &mut self.remembered.viewer.window
     }
 
     /// Starts to read a capture of any format that Orbit knows.
     pub fn open(&mut self, path: PathBuf) {
+        self.open_at(path, None);
+    }
+
+    /// The same, but it opens on `frame` instead of the worst hitch.
+    pub fn open_at(&mut self, path: PathBuf, frame: Option<usize>) {
         if self.source.is_recording() {
             return self.report("Stop the recording before you open a file.".into());
         }
         self.switch_to(CaptureSource::open(path, &self.workers, &self.dirs));
+        self.first_frame = frame;
     }
 
     /// Whether the window will still change by itself, other than through a recording.
@@ -130,14 +156,15 @@ impl App {
         !self.workers.is_idle() || is_at_work || is_moving || self.connecting.is_some()
     }
 
-    /// Why there is no capture to show, if one was asked for.
+    /// Why the capture or the frame that was asked for cannot be shown.
     pub(crate) fn failure(&self) -> Option<&str> {
         let is_empty = matches!(self.source, CaptureSource::Nothing);
         let problem = self
             .message
             .as_ref()
             .filter(|message| message.is_problem && is_empty);
-        problem.map(|message| message.text.as_str())
+        let refusal = self.workspace.as_ref().and_then(Workspace::refusal);
+        problem.map(|message| message.text.as_str()).or(refusal)
     }
 
     /// Runs one pass.
@@ -167,6 +194,7 @@ impl App {
         self.remembered.viewer.zoom = ui.ctx().zoom_factor();
         if !self.keys_were_taken
             && !ui.ctx().egui_is_using_pointer()
+            && ui.input(|input| input.keys_down.is_empty())
             && let Err(error) = self.remembered.save(&self.dirs)
         {
             self.report(error.to_string());
@@ -199,7 +227,9 @@ impl App {
         }
         (self.start, self.previous) = (None, None);
         self.changes.clear();
-        let new = Workspace::new(&self.workers, self.workspace.as_ref());
+        self.has_layout = false;
+        let (sizes, frame) = (self.remembered.viewer.panels, self.first_frame.take());
+        let new = Workspace::new(&self.workers, self.workspace.as_ref(), sizes, frame);
         let old = self.workspace.replace(new).map(|old| old.capture().clone());
         // Freeing a large capture takes a while.
         self.workers.spawn(|| drop(old));
@@ -208,7 +238,7 @@ impl App {
     fn switch_to(&mut self, source: CaptureSource) {
         let old = std::mem::replace(&mut self.source, source);
         self.previous.get_or_insert(old);
-        self.message = None;
+        (self.message, self.first_frame) = (None, None);
     }
 
     fn take_news(&mut self) {
@@ -262,7 +292,9 @@ impl App {
     fn obey(&mut self, command: KeyCommand) {
         match command {
             KeyCommand::ToggleCapture => self.toggle_capture(),
-            KeyCommand::Open if !self.source.is_recording() => self.ask_what_to_open(),
+            KeyCommand::Open if !self.source.is_recording() => {
+                self.dialog = Some(Dialog::open(self.source.path()))
+            }
             KeyCommand::Help if matches!(self.dialog, Some(Dialog::Help)) => self.dialog = None,
             KeyCommand::Help => self.dialog = Some(Dialog::Help),
             _ => {}
@@ -280,7 +312,9 @@ impl App {
     }
 
     fn toggle_capture(&mut self) {
-        if self.source.is_recording() {
+        if self.source.cancel_start() {
+            self.workers.wake();
+        } else if self.source.is_recording() {
             self.source.stop();
         } else if let Some(target) = self.next_target() {
             self.record(target);
@@ -315,7 +349,9 @@ impl App {
     fn start_ui(&mut self, ui: &mut Ui) {
         let Some(start) = &mut self.start else { return };
         let panel = egui::CentralPanel::no_frame();
-        let shown = panel.show(ui, |ui| start.ui(ui, &mut self.remembered.viewer));
+        let shown = panel.show(ui, |ui| {
+            start.ui(ui, &mut self.remembered.viewer, &self.workers)
+        });
         match shown.inner.filter(|_| !self.source.is_recording()) {
             Some(StartChoice::Connect(place)) => self.connect(place),
             Some(StartChoice::Disconnect) => self.use_machine(Machine::default()),
@@ -332,8 +368,8 @@ impl App {
                 }
             }
             Some(StartChoice::Open(path)) => self.open(path),
-            Some(StartChoice::Rename(path)) => self.ask_for_new_name(path),
-            Some(StartChoice::Browse) => self.ask_what_to_open(),
+            Some(StartChoice::Rename(path)) => self.dialog = Some(Dialog::rename(path, None)),
+            Some(StartChoice::Browse) => self.dialog = Some(Dialog::open(self.source.path())),
             Some(StartChoice::Install) => {
                 let (machine, dirs) = (self.machine.clone(), self.dirs.clone());
                 self.installing = Some(self.workers.spawn(move || machine.install(&dirs)));
@@ -360,6 +396,7 @@ impl App {
             pid: (target.filter(|it| *it.game() == self.shown_game)).and_then(CaptureTarget::pid),
             machine: &self.machine,
             dirs: &self.dirs,
+            file: self.source.path(),
         };
         let (heading, hint) = match self.source {
             CaptureSource::Nothing => (
@@ -367,7 +404,7 @@ impl App {
                 "Press F5 to start, and again to stop. The capture is saved by itself.",
             ),
             CaptureSource::Opening { .. } => ("Loading".into(), ""),
-            CaptureSource::Starting(_) | CaptureSource::Recording { .. } => {
+            CaptureSource::Starting(..) | CaptureSource::Recording { .. } => {
                 (format!("Waiting for {name}"), "Nothing has arrived yet.")
             }
             CaptureSource::Open(_) | CaptureSource::Changing(..) => (
@@ -378,6 +415,66 @@ impl App {
         for action in workspace.ui(ui, app, budget, commands, (&heading, hint)) {
             self.perform(action);
         }
+        self.keep_layout();
+    }
+
+    /// Gives the workspace its game's layout once the game is known, and from then on notes changes.
+    fn keep_layout(&mut self) {
+        let (Some(workspace), stored) = (&mut self.workspace, &mut self.remembered.viewer) else {
+            return;
+        };
+        stored.panels = workspace.panel_sizes();
+        if self.takes_game_from_file {
+            return;
+        }
+        if !std::mem::replace(&mut self.has_layout, true)
+            && let Some(layout) = stored.layouts.get(&self.shown_game)
+        {
+            workspace.restore(layout.clone());
+            self.workers.wake();
+        }
+        match workspace.layout() {
+            layout if layout == Default::default() => stored.layouts.remove(&self.shown_game),
+            layout => stored.layouts.insert(self.shown_game.clone(), layout),
+        };
+    }
+
+    fn dialog_ui(&mut self, ctx: &egui::Context) {
+        let dialog = self.dialog.as_mut();
+        let Some(outcome) =
+            dialog.and_then(|it| it.ui(ctx, &mut self.remembered.settings, &self.workers))
+        else {
+            return;
+        };
+        self.dialog = None;
+        match outcome {
+            DialogOutcome::Dismissed => {}
+            DialogOutcome::Open(path) => self.open(path),
+            DialogOutcome::Change(change) => self.changes.push_back(change),
+            DialogOutcome::Rename(path, name) => {
+                let problem = self.rename(&path, &name).err();
+                self.dialog = problem.map(|problem| Dialog::rename(path, Some((name, problem))));
+            }
+        }
+        self.workers.wake();
+    }
+
+    fn rename(&mut self, path: &Path, name: &str) -> Result<(), String> {
+        let is_shown = self
+            .source
+            .path()
+            .is_some_and(|shown| shown.canonicalize().ok() == path.canonicalize().ok());
+        if is_shown && self.source.document().is_none() {
+            return Err("the capture is being read or written; try again in a moment".into());
+        }
+        let new = orbit_files::library::rename(&self.dirs, path, name)
+            .map_err(|error| error.to_string())?;
+        if let (CaptureSource::Open(document), true) = (&mut self.source, is_shown) {
+            document.path = new;
+            self.set_title();
+        }
+        self.start.as_ref().inspect(|start| start.refresh());
+        Ok(())
     }
 
     fn perform(&mut self, action: ViewAction) {
@@ -390,6 +487,7 @@ impl App {
             ViewAction::EditSettings(edit) => edit(settings),
             ViewAction::Change(change) => self.changes.push_back(change),
             ViewAction::Report(problem) => self.report(problem),
+            ViewAction::Remark(text) => self.remark(text),
             ViewAction::AddFrameTrack(name) => settings.edit_game(game, |it| {
                 if !it.viewer_frame_tracks.contains(&name) {
                     it.viewer_frame_tracks.push(name);

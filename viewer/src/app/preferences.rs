@@ -1,11 +1,16 @@
 //! What the viewer remembers between runs.
 
+use std::collections::BTreeMap;
+
 use orbit_analysis::frames::DEFAULT_BUDGET;
 use orbit_files::Settings;
+use orbit_launch::GameId;
 use orbit_user::Dirs;
 use serde::{Deserialize, Serialize};
 
 use super::target::TypedLaunch;
+use crate::panels::PanelSizes;
+use crate::workspace::GameLayout;
 
 const SECTION: &str = "viewer";
 
@@ -28,6 +33,12 @@ pub(super) struct Preferences {
     /// For a running service.
     pub(super) address: String,
     pub(super) token_file: String,
+    /// In points.
+    pub(super) window: Option<[f32; 2]>,
+    pub(super) panels: PanelSizes,
+    pub(super) layouts: BTreeMap<GameId, GameLayout>,
+    /// The commands of the hints on permissions that were dismissed.
+    pub(super) dismissed_hints: Vec<String>,
 }
 
 /// How the machine that runs the game is reached.
@@ -52,6 +63,10 @@ impl Default for Preferences {
             sudo: false,
             address: String::new(),
             token_file: String::new(),
+            window: None,
+            panels: PanelSizes::default(),
+            layouts: BTreeMap::new(),
+            dismissed_hints: Vec::new(),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::time::{Duration, Instant};
 
@@ -36,7 +37,8 @@ pub(super) enum CaptureSource {
         wanted: Option<Sender<()>>,
         document: PendingResult<Document>,
     },
-    Starting(PendingResult<(Recording, CaptureTarget)>),
+    /// With the flag that calls it off.
+    Starting(PendingResult<(Recording, CaptureTarget)>, Arc<AtomicBool>),
     Recording {
         recording: Recording,
         shown: Arc<Capture>,
@@ -93,8 +95,14 @@ impl CaptureSource {
         dirs: &Dirs,
     ) -> Self {
         let (waker, machine, dirs) = (workers.clone(), machine.clone(), dirs.clone());
-        Self::Starting(workers.spawn(move || {
+        let cancelled = Arc::new(AtomicBool::new(false));
+        let flag = cancelled.clone();
+        let started = workers.spawn(move || {
+            let is_cancelled = || flag.load(Ordering::Relaxed);
             let mut target = target.refreshed(&machine)?;
+            if is_cancelled() {
+                return Err(Error::new("the start was cancelled"));
+            }
             let subject = target.subject(&machine).map_err(Error::new)?;
             let request = RecordingRequest {
                 output: CapturePath::Suggested(library::new_capture(
@@ -106,13 +114,30 @@ impl CaptureSource {
                 duration: None,
                 live: true,
             };
-            let recording =
-                Recording::start(request, &machine, &dirs, move || waker.wake(), || false)?;
+            let recording = Recording::start(
+                request,
+                &machine,
+                &dirs,
+                move || waker.wake_at_pace(),
+                is_cancelled,
+            )?;
             if let CaptureTarget::Command { program, .. } = &mut target {
                 *program = recording.program().cloned().or(program.take());
             }
             Ok((recording, target))
-        }))
+        });
+        Self::Starting(started, cancelled)
+    }
+
+    /// Gives up on a recording that is starting, and says whether there was one. If it starts all the
+    /// same, nobody receives it, which stops it.
+    pub(super) fn cancel_start(&mut self) -> bool {
+        let Self::Starting(_, cancelled) = self else {
+            return false;
+        };
+        cancelled.store(true, Ordering::Relaxed);
+        *self = Self::Nothing;
+        true
     }
 
     /// Applies `change` to an open document, in the background.
@@ -145,7 +170,7 @@ impl CaptureSource {
     }
 
     pub(super) fn is_recording(&self) -> bool {
-        matches!(self, Self::Starting(_) | Self::Recording { .. })
+        matches!(self, Self::Starting(..) | Self::Recording { .. })
     }
 
     pub(super) fn document(&self) -> Option<&Document> {
@@ -160,7 +185,7 @@ impl CaptureSource {
             Self::Opening { path, .. } | Self::Changing(path, _) => Some(path),
             Self::Recording { recording, .. } => Some(recording.path()),
             Self::Open(document) => Some(&document.path),
-            Self::Nothing | Self::Starting(_) => None,
+            Self::Nothing | Self::Starting(..) => None,
         }
     }
 
@@ -186,7 +211,7 @@ impl CaptureSource {
                 }
                 arrived(document)
             }
-            Self::Starting(recording) => match arrived(recording) {
+            Self::Starting(recording, _) => match arrived(recording) {
                 Some(Ok((recording, target))) => {
                     news.snapshot = Some((Capture::default(), Phase::Live));
                     news.target = Some(target);
@@ -205,8 +230,14 @@ impl CaptureSource {
                 self.close_recording(&mut news, workers, dirs)
             }
             Self::Recording {
-                recording, shown, ..
+                recording,
+                shown,
+                is_stopping,
             } => {
+                // Whoever has pressed Stop should not have to wait for the pace of a live view.
+                if *is_stopping {
+                    workers.wake();
+                }
                 let latest = recording.snapshot();
                 if !Arc::ptr_eq(&latest, shown) {
                     news.snapshot = Some((Capture::clone(&latest), Phase::Live));

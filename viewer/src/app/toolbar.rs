@@ -2,13 +2,18 @@
 
 use egui::{Align, Button, Color32, Label, Layout, RichText, Ui};
 use orbit_capture::Level;
+use orbit_formats::export::Format;
+use orbit_launch::GameId;
 use orbit_service::client::ServiceLocation;
 
 use super::dialogs::Dialog;
+use super::options::OptionsDialog;
+use super::permissions::PermissionHint;
 use super::source::CaptureSource;
 use super::start::WHAT_ROOT_ADDS;
 use super::target::CaptureTarget;
 use super::{App, Banner};
+use crate::selection::ViewAction;
 use crate::widgets::{self, Icon};
 use crate::{tabs, theme, units};
 
@@ -31,6 +36,7 @@ impl App {
                 });
             });
         });
+        self.permission_ui(ui);
         let Some(Banner { text, is_problem }) = &self.message else {
             return;
         };
@@ -59,6 +65,81 @@ impl App {
         }
     }
 
+    /// Says in a line what a permission would add to the capture, and offers its command.
+    fn permission_ui(&mut self, ui: &mut Ui) {
+        let dismissed = &mut self.remembered.viewer.dismissed_hints;
+        let capture = self
+            .workspace
+            .as_ref()
+            .filter(|_| self.start.is_none())
+            .map(|it| it.capture());
+        let Some(hint) = capture.and_then(|it| PermissionHint::of(it, dismissed)) else {
+            return;
+        };
+        // Root's reach may have been given since.
+        if hint.is_about_root()
+            && self
+                .machine
+                .service()
+                .is_some_and(|(_, about)| about.is_root)
+        {
+            return;
+        }
+        let frame = egui::Frame::new()
+            .fill(theme::RAISED)
+            .inner_margin(egui::Margin::symmetric(8, 1));
+        egui::Panel::top("permission").frame(frame).show(ui, |ui| {
+            ui.horizontal_wrapped(|ui| {
+                if widgets::icon_button(ui, Icon::Close, "Do not show this again").clicked() {
+                    dismissed.push(hint.command.into());
+                }
+                ui.label(hint.gain);
+                ui.add(
+                    Label::new(RichText::new(hint.command).monospace().color(theme::ACCENT))
+                        .selectable(true),
+                );
+                if ui.small_button("Copy the command").clicked() {
+                    ui.ctx().copy_text(hint.command.into());
+                }
+            });
+        });
+    }
+
+    fn export_menu_ui(&mut self, ui: &mut Ui) {
+        let is_shown = self.source.document().is_some() && self.start.is_none();
+        let button = ui.add_enabled(is_shown, flat("Export"));
+        let Some(workspace) = &mut self.workspace else {
+            return;
+        };
+        egui::Popup::menu(&button).show(|ui| {
+            for (name, action) in [
+                (
+                    "A report for a bug (HTML)…",
+                    ViewAction::Export(Format::Html),
+                ),
+                ("Copy a summary (Markdown)", ViewAction::CopyReport),
+                ("For another tool…", ViewAction::Export(Format::Csv)),
+            ] {
+                if ui.button(name).clicked() {
+                    workspace.request(action);
+                }
+            }
+        });
+    }
+
+    /// Opens on the game that is in view. In the connection window none is, so it opens on the
+    /// choices that wait for a game.
+    fn ask_for_options(&mut self) {
+        let settings = &self.remembered.settings;
+        let game = match self.start {
+            None => Some(&self.shown_game),
+            Some(_) => settings.games().find(|game| game.is_placeholder()),
+        };
+        let game = game.cloned().unwrap_or_else(GameId::next_picked);
+        let target = self.target.as_ref().map(|target| target.game().clone());
+        self.dialog = Some(Dialog::Options(OptionsDialog::new(game, target, settings)));
+    }
+
     fn buttons_ui(&mut self, ui: &mut Ui) {
         widgets::logo(ui, 22.0);
         self.capture_button_ui(ui);
@@ -78,19 +159,21 @@ impl App {
             self.ask_for_options();
         }
         if ui.add_enabled(is_free, flat("Open…")).clicked() {
-            self.ask_what_to_open();
+            self.dialog = Some(Dialog::open(self.source.path()));
         }
         if ui
             .add_enabled(self.source.document().is_some(), flat("Save as…"))
             .clicked()
         {
-            self.ask_where_to_save();
+            let shown = self.source.path().zip(self.workspace.as_ref());
+            self.dialog = shown.map(|(path, workspace)| Dialog::save(path, workspace));
         }
+        self.export_menu_ui(ui);
     }
 
     fn capture_button_ui(&mut self, ui: &mut Ui) {
         let (button, is_enabled) = match &self.source {
-            CaptureSource::Starting(_) => (Button::new("Starting…"), false),
+            CaptureSource::Starting(..) => (Button::new("Starting… Cancel"), true),
             CaptureSource::Recording {
                 is_stopping: true, ..
             } => (Button::new("Stopping…"), false),
@@ -118,7 +201,10 @@ impl App {
 
     /// From right to left.
     fn end_ui(&mut self, ui: &mut Ui) {
-        for (text, dialog) in [("About", Dialog::About), ("Help", Dialog::Help)] {
+        for (text, dialog) in [
+            ("About", Dialog::About(self.renderer.clone())),
+            ("Help", Dialog::Help),
+        ] {
             if ui.add(flat(text)).clicked() {
                 self.dialog = Some(dialog);
             }
@@ -198,6 +284,9 @@ impl App {
 
     /// Says what is open, and how far it has come.
     fn status_ui(&mut self, ui: &mut Ui) {
+        if ui.available_width() < 40.0 {
+            return;
+        }
         ui.separator();
         let mut detail = String::new();
         if let Some(workspace) = self.workspace.as_ref().filter(|_| self.previous.is_none()) {
@@ -232,7 +321,7 @@ impl App {
                 detail += " · not saved"
             }
             CaptureSource::Open(_) => {}
-            CaptureSource::Nothing | CaptureSource::Starting(_) => {
+            CaptureSource::Nothing | CaptureSource::Starting(..) => {
                 name = self.target.as_ref().map(CaptureTarget::name);
                 detail.clear();
             }
@@ -250,7 +339,7 @@ impl App {
             .filter(|_| ui.available_width() > 24.0)
             && widgets::icon_button(ui, Icon::Pencil, "Rename the capture").clicked()
         {
-            self.ask_for_new_name(path);
+            self.dialog = Some(Dialog::rename(path, None));
         }
         if ui.available_width() > 40.0 {
             ui.add(Label::new(RichText::new(detail).weak()).truncate());

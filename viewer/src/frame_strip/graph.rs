@@ -9,6 +9,7 @@ use orbit_capture::{ALL_TIME, TimeRange};
 use crate::canvas::Canvas;
 use crate::context::ViewContext;
 use crate::frames::FrameSet;
+use crate::legend::{self, MARKER, waiting};
 use crate::selection::ViewAction;
 use crate::{details, theme, units, widgets};
 
@@ -18,6 +19,8 @@ const USUAL_BAR: f64 = 12.0;
 const FEWEST: f64 = 12.0;
 /// The room for the labels of the axis, in points.
 const AXIS: f32 = 46.0;
+/// The height of the band above the bars, which holds the markers of hitches.
+const MARKER_BAND: f32 = 2.0 * MARKER + 3.0;
 
 #[derive(Default)]
 pub(super) struct FrameGraph {
@@ -89,11 +92,6 @@ impl Plot {
     }
 }
 
-/// The colour of the part of a frame's bar in which its thread waited.
-pub(super) fn waiting(fill: egui::Color32) -> egui::Color32 {
-    fill.lerp_to_gamma(theme::CANVAS, 0.45)
-}
-
 /// A height that shows the budget and ordinary frames well, and cuts off rare outliers.
 fn top_of(longest: u64, mean: u64, budget: u64) -> f64 {
     let [longest, mean, budget] = [longest, mean, budget].map(|ns| ns as f64);
@@ -126,6 +124,8 @@ impl FrameGraph {
         let selected = selected.filter(|frame| frame.track == *set.name());
         let selected = selected.map(|frame| frame.index);
         let (first, count) = self.navigate(&response, set.len(), selected);
+        let band = rect.with_max_y(rect.top() + MARKER_BAND);
+        let rect = rect.with_min_y(band.bottom());
         let mut plot = Plot {
             rect,
             first,
@@ -169,6 +169,7 @@ impl FrameGraph {
         }
         paint_budget(&mut canvas, &plot, context.budget);
         canvas.label_outliers(capped, rect.top() + 1.0);
+        let markers = paint_markers(ui, &mut canvas, band, &plot, context);
 
         let outline = |canvas: &mut Canvas, index: usize, color| {
             let x = plot.x_range(&(index..index + 1));
@@ -179,14 +180,15 @@ impl FrameGraph {
             outline(&mut canvas, index, theme::STRONG);
         }
         select_run(&response, &plot, set, context);
-        if let Some(index) = pointed_at(&response, &plot, set) {
+        if let Some(index) =
+            marker_at(&response, band, &markers).or_else(|| pointed_at(&response, &plot, set))
+        {
             outline(&mut canvas, index, theme::WEAK);
             let frame = set.frame_ref(index);
             let description = details::of_frame(context, &frame);
-            widgets::pointer_tooltip(&response, |ui| description.tooltip_ui(ui, context.capture));
+            widgets::pointer_tooltip(&response, |ui| description.tooltip_ui(ui, context));
             if response.clicked() {
-                context.request(ViewAction::ZoomTo(frame.range.clone()));
-                context.request(ViewAction::SelectFrame(frame));
+                context.request(ViewAction::GoToFrame(index));
             }
         }
     }
@@ -217,6 +219,55 @@ impl FrameGraph {
         self.zoomed = (count < all).then_some((first, count));
         self.zoomed.unwrap_or((0.0, all))
     }
+}
+
+/// Marks each hitch with the shape of its cause, the worst first, as far as there is room. Returns
+/// where each marker is, with its frame.
+fn paint_markers(
+    ui: &Ui,
+    canvas: &mut Canvas,
+    band: Rect,
+    plot: &Plot,
+    context: &ViewContext<'_>,
+) -> Vec<(f32, usize)> {
+    let (mut markers, visible) = (Vec::new(), plot.visible());
+    let mut is_taken = vec![false; band.width() as usize + 1];
+    let hitches = context
+        .explained
+        .into_iter()
+        .flat_map(|it| it.worst_first());
+    for hitch in hitches.filter(|it| visible.contains(&it.frame)) {
+        let x = plot.x_range(&(hitch.frame..hitch.frame + 1)).center();
+        let column = ((x - band.left()) as usize).min(is_taken.len() - 1);
+        if is_taken[column] {
+            continue;
+        }
+        let reach = 2 * MARKER as usize;
+        let near = column.saturating_sub(reach)..is_taken.len().min(column + reach + 1);
+        is_taken[near].fill(true);
+        // However many frames share a pixel, a hitch's bar is wide enough to see.
+        let bar = plot.y_of(hitch.duration_ns)..=plot.rect.bottom();
+        if plot.rect.width() < 2.0 * plot.count as f32 {
+            canvas.fill(x - 1.0..=x + 1.0, bar, theme::cause_fill(hitch.kind()));
+        }
+        legend::paint_marker(ui.painter(), pos2(x, band.top() + MARKER), hitch.kind());
+        markers.push((x, hitch.frame));
+    }
+    markers
+}
+
+/// The hitch whose marker is under the pointer.
+fn marker_at(response: &Response, band: Rect, markers: &[(f32, usize)]) -> Option<usize> {
+    let pointer = response
+        .hover_pos()
+        .filter(|at| band.contains(*at) && !response.dragged())?;
+    let distance = |marker: &&(f32, usize)| (marker.0 - pointer.x).abs();
+    let nearest = markers
+        .iter()
+        .min_by(|a, b| distance(a).total_cmp(&distance(b)));
+    nearest
+        .filter(|it| distance(it) <= 2.0 * MARKER)
+        .map(|it| it.1)
 }
 
 /// The frame under the pointer; among thin bars, the longest within reach.

@@ -3,6 +3,7 @@
 mod graph;
 mod summary;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,16 +11,18 @@ use egui::{Align, Layout, Ui, UiBuilder};
 use orbit_analysis::units::parse_budget;
 use orbit_capture::{ALL_TIME, TimeRange};
 
-use self::graph::{FrameGraph, waiting};
+use self::graph::FrameGraph;
 use self::summary::FrameSummary;
 use crate::context::ViewContext;
 use crate::frames::FrameSet;
 use crate::jobs::BackgroundJob;
 use crate::selection::ViewAction;
-use crate::{theme, units, widgets};
+use crate::{legend, theme, units, widgets};
 
 const RATES: [u64; 4] = [30, 60, 120, 144];
 const STATISTICS_WIDTH: f32 = 250.0;
+/// In a narrower window the graph needs the room of the histogram and the statistics.
+const WIDTH_FOR_STATISTICS: f32 = 860.0;
 
 /// What a [`FrameSummary`] depends on.
 #[derive(Clone, PartialEq)]
@@ -65,6 +68,8 @@ impl FrameStrip {
         let (rest, statistics) = area.split_left_right_at_x(area.right() - STATISTICS_WIDTH);
         let width = (rest.width() * 0.17).min(320.0);
         let (graph, histogram) = rest.split_left_right_at_x(rest.right() - width - 24.0);
+        let has_statistics = area.width() >= WIDTH_FOR_STATISTICS;
+        let graph = if has_statistics { graph } else { area };
         let (controls, graph) = graph.split_top_bottom_at_y(area.top() + 27.0);
         let (heading, histogram) = histogram.split_top_bottom_at_y(graph.top());
         let mut within =
@@ -79,7 +84,7 @@ impl FrameStrip {
 
         self.controls_ui(&mut controls, context, set);
         self.graph.ui(ui, graph, (context, set), in_timeline);
-        if let Some(summary) = self.summary.value() {
+        if let Some(summary) = self.summary.value().filter(|_| has_statistics) {
             widgets::section(&mut heading, &units::counted(summary.frames(), "frame"));
             if range.is_some() {
                 heading.colored_label(theme::ACCENT, "in the selected range");
@@ -110,23 +115,37 @@ impl FrameStrip {
             widgets::section(ui, "Frames");
         }
         self.budget_ui(ui, context);
-        for (label, what, slow) in [("Frame", "frame", false), ("Slow", "slow frame", true)] {
-            ui.add_space(4.0);
-            ui.weak(label);
-            if let Some(step) = widgets::stepper(ui, what) {
-                context.request(ViewAction::StepFrame { step, slow });
+        ui.add_space(4.0);
+        ui.weak("Frame");
+        let step = widgets::stepper(ui, "frame");
+        context.request_all(step.map(|step| ViewAction::StepFrame { step, slow: false }));
+        let groups = context
+            .explained
+            .map_or(&[][..], |it| &it.explanation.groups);
+        if !groups.is_empty() {
+            ui.weak("Hitch");
+            context.request_all(widgets::stepper(ui, "hitch").map(ViewAction::StepHitch));
+            if ui
+                .button("Worst")
+                .on_hover_text("Go to the worst hitch (H)")
+                .clicked()
+            {
+                context.request(ViewAction::GoToWorstHitch);
             }
         }
-        if ui.available_width() > 300.0 {
-            ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
-                widgets::legend(ui, theme::WARNING, "slow");
-                if context.has_breakdowns() {
-                    widgets::legend(ui, theme::GPU, "GPU busy");
-                    widgets::legend(ui, waiting(theme::BLUE), "waiting");
-                    widgets::legend(ui, theme::BLUE, "CPU busy");
-                }
-            });
+        if ui.available_width() < 70.0 {
+            return;
         }
+        let kinds = BTreeSet::from_iter(groups.iter().map(|it| it.kind));
+        ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
+            egui::Popup::menu(&ui.button("Legend")).show(|ui| legend::ui(ui, &kinds));
+            let mut listed = BTreeSet::new();
+            for group in groups {
+                if ui.available_width() > 110.0 && listed.insert(group.kind) {
+                    legend::kind_ui(ui, group.kind);
+                }
+            }
+        });
     }
 
     fn budget_ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {

@@ -24,15 +24,12 @@ impl FrameSummary {
     pub(super) fn new(frames: &[Frame], breakdowns: &[Breakdown], budget: u64) -> Self {
         let histogram =
             Sorted::from_iter(frames.iter().map(Frame::duration)).histogram(histogram::BINS);
-        // For each bin: how many of its frames are over budget, and its shortest frame.
-        let mut bins = vec![(0, u64::MAX); histogram.counts.len()];
+        // For each bin: how many of its frames are over budget.
+        let mut bins = vec![0; histogram.counts.len()];
         for (frame, is_over) in frames.iter().zip(over_budget(frames, budget)) {
-            let (over, shortest) = &mut bins[histogram.bin_of(frame.duration())];
-            (*over, *shortest) = (*over + u64::from(is_over), frame.duration().min(*shortest));
+            bins[histogram.bin_of(frame.duration())] += u64::from(is_over);
         }
-        let grade = |((over, shortest), count): ((u64, u64), &u64)| {
-            FrameGrade::of(shortest, budget, over * 2 > *count)
-        };
+        let grade = |(over, count): (u64, &u64)| FrameGrade::of(over * 2 > *count);
         Self {
             stats: FrameStats::of(frames, budget),
             grades: bins.into_iter().zip(&histogram.counts).map(grade).collect(),
@@ -97,10 +94,7 @@ impl FrameSummary {
             let selected = context.selection.frame.as_ref().map(|frame| frame.index);
             let mut frames = run.filter(|&index| durations.contains(&set.duration(index)));
             let later = frames.clone().find(|&index| Some(index) > selected);
-            if let Some(frame) = later.or_else(|| frames.next()).map(|i| set.frame_ref(i)) {
-                context.request(ViewAction::ZoomTo(frame.range.clone()));
-                context.request(ViewAction::SelectFrame(frame));
-            }
+            context.request_all(later.or_else(|| frames.next()).map(ViewAction::GoToFrame));
         }
     }
 }

@@ -4,29 +4,57 @@ use egui::{Align, Layout, RichText, Role, Sense, Ui, WidgetInfo, vec2};
 
 use super::tab::Tab;
 use crate::context::ViewContext;
+use crate::panels::{PanelHeight, PanelSizes};
 use crate::selection::ViewAction;
 use crate::widgets::{self, Icon};
 use crate::{theme, units};
 
-pub(crate) struct TabBar {
+/// The tabs of one task. The bar lists them only while one of them is in front.
+pub(crate) struct TabGroup {
+    title: &'static str,
     tabs: Vec<Box<dyn Tab>>,
-    /// The title of the tab in front.
-    front: &'static str,
-    is_open: bool,
+    /// The title of the one that was last in front.
+    last: &'static str,
 }
 
-impl TabBar {
-    pub(crate) fn new(tabs: Vec<Box<dyn Tab>>, front: &'static str) -> Self {
+impl TabGroup {
+    pub(super) fn new(title: &'static str, tabs: Vec<Box<dyn Tab>>) -> Self {
         Self {
+            title,
+            last: tabs[0].title(),
             tabs,
-            front,
-            is_open: true,
         }
     }
 
-    /// Shows the same tab as `other` does, or none if that is hidden.
-    pub(crate) fn follow(&mut self, other: &Self) {
-        (self.front, self.is_open) = (other.front, other.is_open);
+    pub(super) fn lone(tab: Box<dyn Tab>) -> Self {
+        Self::new(tab.title(), vec![tab])
+    }
+
+    fn has(&self, title: &str) -> bool {
+        self.tabs.iter().any(|tab| tab.title() == title)
+    }
+}
+
+pub(crate) struct TabBar {
+    groups: Vec<TabGroup>,
+    /// The title of the tab in front.
+    front: &'static str,
+    pub(crate) is_open: bool,
+    pub(crate) height: PanelHeight,
+}
+
+impl TabBar {
+    pub(crate) fn new(groups: Vec<TabGroup>, front: &'static str, sizes: PanelSizes) -> Self {
+        Self {
+            groups,
+            front,
+            is_open: !sizes.tabs_hidden,
+            height: PanelHeight::new(sizes.tabs),
+        }
+    }
+
+    pub(crate) fn front(&self) -> &'static str {
+        self.front
     }
 
     pub(crate) fn show(&mut self, title: &'static str) {
@@ -46,20 +74,22 @@ impl TabBar {
 
     /// Takes the bottom of `ui`.
     pub(crate) fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
-        for tab in &mut self.tabs {
-            tab.update(context);
-        }
         let height = ui.available_height();
         let panel = match self.is_open {
             true => egui::Panel::bottom("tabs")
                 .resizable(true)
-                .default_size((height * 0.3).max(200.0))
+                .default_size(
+                    self.height
+                        .chosen
+                        .unwrap_or((height * 0.36).max(200.0).min(height / 2.0)),
+                )
                 .size_range(90.0..=(height - 90.0).max(90.0)),
             false => egui::Panel::bottom("tab titles").resizable(false),
         };
         let frame = egui::Frame::new().fill(theme::PANEL);
         let frame = frame.inner_margin(egui::Margin::symmetric(8, 2));
-        panel.frame(frame).show(ui, |ui| {
+        let was_open = self.is_open;
+        let shown = panel.frame(frame).show(ui, |ui| {
             ui.horizontal(|ui| self.titles_ui(ui, context));
             if !self.is_open {
                 return;
@@ -69,24 +99,43 @@ impl TabBar {
             ui.take_available_space();
             let mut ui = ui.new_child(egui::UiBuilder::new().id_salt(self.front).max_rect(body));
             ui.shrink_clip_rect(body.expand(2.0));
-            if let Some(tab) = self.tabs.iter_mut().find(|tab| tab.title() == self.front) {
+            let mut tabs = self.groups.iter_mut().flat_map(|group| &mut group.tabs);
+            if let Some(tab) = tabs.find(|tab| tab.title() == self.front) {
                 tab.ui(&mut ui, context);
             }
         });
+        if was_open {
+            self.height.follow(ui, shown.response.rect.height());
+        }
     }
 
     fn titles_ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
         ui.spacing_mut().item_spacing.x = 2.0;
         // In a narrow window the titles move closer, and in a narrower one they scroll.
         let room = ui.available_width() - 24.0;
-        let padding = if room < 1000.0 { 7.0 } else { 18.0 };
+        let padding = if room < 1000.0 { 8.0 } else { 18.0 };
         let scroll = egui::ScrollArea::horizontal()
             .id_salt("titles")
             .max_width(room);
+        let front = self.is_open.then_some(self.front);
         scroll.show(ui, |ui| {
-            for title in self.tabs.iter().map(|tab| tab.title()) {
-                if tab(ui, title, padding, self.is_open && title == self.front).clicked() {
-                    context.request(ViewAction::ShowTab(title));
+            for group in &mut self.groups {
+                let own = front.filter(|it| group.has(it));
+                group.last = own.unwrap_or(group.last);
+                if tab(ui, group.title, padding, own.is_some()).clicked() {
+                    context.request(ViewAction::ShowTab(group.last));
+                }
+            }
+            let in_front = self
+                .groups
+                .iter()
+                .find(|it| Some(it.last) == front && it.tabs.len() > 1);
+            if let Some(group) = in_front {
+                ui.add(egui::Separator::default().spacing(padding));
+                for title in group.tabs.iter().map(|tab| tab.title()) {
+                    if ui.selectable_label(title == group.last, title).clicked() {
+                        context.request(ViewAction::ShowTab(title));
+                    }
                 }
             }
         });

@@ -6,12 +6,12 @@ use egui::Ui;
 use orbit_analysis::samples::{CallTree, StackLabel};
 use parking_lot::Mutex;
 
-use super::profile::{SharedProfile, function_menu};
+use super::profile::SharedProfile;
 use super::tab::Tab;
 use crate::context::ViewContext;
 use crate::flame::{FlameBox, blocks, graph_ui};
 use crate::jobs::BackgroundJob;
-use crate::{theme, widgets};
+use crate::{functions, theme, widgets};
 
 pub(super) struct FlameGraphTab {
     shared: SharedProfile,
@@ -21,7 +21,6 @@ pub(super) struct FlameGraphTab {
     /// From the root to the box that fills the width.
     focus: Vec<StackLabel>,
     blocks: BackgroundJob<(u64, Vec<StackLabel>, String), Vec<FlameBox>>,
-    menu_target: Option<StackLabel>,
 }
 
 impl FlameGraphTab {
@@ -33,7 +32,6 @@ impl FlameGraphTab {
             tree: BackgroundJob::default(),
             focus: Vec::new(),
             blocks: BackgroundJob::default(),
-            menu_target: None,
         }
     }
 }
@@ -97,11 +95,6 @@ impl Tab for FlameGraphTab {
             self.focus = path.into_iter().map(|block| block.label).collect();
             ui.ctx().request_repaint();
         }
-        if response.secondary_clicked() {
-            self.menu_target = hovered.map(|block| block.label);
-        }
-        if let Some(label) = self.menu_target {
-            response.context_menu(|ui| function_menu(ui, label, context));
-        }
+        functions::graph_menu(&response, hovered.map(|block| block.label), context);
     }
 }

@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::tab::Tab;
 use crate::context::ViewContext;
+use crate::functions::{self, NamedFunction, record_frames_of, set_hooked};
 use crate::jobs::BackgroundJob;
 use crate::picker::FilePicker;
 use crate::selection::ViewAction;
@@ -24,49 +25,6 @@ use crate::{theme, units, widgets};
 pub(super) fn with_modules(capture: Capture, machine: &Machine, pid: Option<u32>) -> Capture {
     let pid = pid.filter(|_| capture.modules().next().is_none());
     pid.map_or(capture, |pid| machine.modules(pid))
-}
-
-fn is_hook_of(hook: &Hook, module: &str, function: &str) -> bool {
-    hook.function == function && (module.is_empty() || hook.is_in(module))
-}
-
-pub(super) fn is_hooked(module: &str, function: &str, context: &ViewContext<'_>) -> bool {
-    let mut hooks = context.game_settings().hooks.iter();
-    hooks.any(|hook| is_hook_of(hook, module, function))
-}
-
-/// Hooks a function in the next capture, or stops hooking it.
-pub(super) fn set(module: &str, function: &str, is_hooked: bool, context: &ViewContext<'_>) {
-    let new = is_hooked.then(|| Hook::exact(module, function));
-    let (module, function) = (module.to_owned(), function.to_owned());
-    context.edit_game_settings(move |game| {
-        game.hooks
-            .retain(|hook| !is_hook_of(hook, &module, &function));
-        game.hooks.extend(new);
-    });
-}
-
-/// Makes `name` define the frames of the game's next captures, and shows its frames in this one.
-fn record_frames_of(name: String, context: &ViewContext<'_>) {
-    context.request(ViewAction::AddFrameTrack(name.clone()));
-    if !context.game_settings().frame_tracks.contains(&name) {
-        context.edit_game_settings(|game| game.frame_tracks.push(name));
-    }
-}
-
-/// The entries of a function's menu that concern the next capture.
-pub(super) fn menu(ui: &mut Ui, module: &str, function: &str, context: &ViewContext<'_>) {
-    let is_hooked = is_hooked(module, function, context);
-    if ui
-        .button(if is_hooked { "Unhook" } else { "Hook" })
-        .clicked()
-    {
-        set(module, function, !is_hooked, context);
-    }
-    if ui.button("Hook as a frame track").clicked() {
-        set(module, function, true, context);
-        record_frames_of(function.into(), context);
-    }
 }
 
 /// The game's hooks and all its frame tracks.
@@ -230,7 +188,7 @@ impl HooksTab {
             );
             if row.response.clicked() {
                 for function in fit.found.functions.iter().filter(|function| function.hook) {
-                    set(&function.module, &function.name, true, context);
+                    set_hooked(&function.module, &function.name, true, context);
                 }
                 for name in fit.found.frame_tracks() {
                     record_frames_of(name, context);
@@ -258,7 +216,7 @@ impl Tab for HooksTab {
             return widgets::empty_state(&mut left, "Nothing is hooked", hint);
         }
         let remove = |function: &PresetFunction, context: &ViewContext<'_>| {
-            set(&function.module, &function.name, false, context);
+            set_hooked(&function.module, &function.name, false, context);
             if function.frame_track {
                 let name = function.name.clone();
                 context.request(ViewAction::RemoveFrameTrack(name.clone()));
@@ -293,6 +251,12 @@ impl Tab for HooksTab {
                 if ui.button("Remove").clicked() {
                     remove(function, context);
                 }
+                ui.separator();
+                functions::menu(
+                    ui,
+                    &NamedFunction::called(context.capture, &function.module, &function.name),
+                    context,
+                );
             });
         });
     }

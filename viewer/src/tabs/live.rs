@@ -12,7 +12,7 @@ use crate::context::ViewContext;
 use crate::jobs::BackgroundJob;
 use crate::selection::{IteratorSubject, PickedEvent, ViewAction};
 use crate::table::{SortOrder, TableColumn, TableView, halves};
-use crate::{histogram, theme, units, widgets};
+use crate::{functions, histogram, theme, units, widgets};
 
 const COLUMNS: [TableColumn; 7] = [
     ("Name", 0.0),
@@ -120,8 +120,12 @@ impl Tab for LiveTab {
                 self.selected = Some(stats.subject.clone());
             }
             row.response.context_menu(|ui| {
+                functions::call_entries(ui, &stats.subject, context);
                 additions_ui(ui, stats, context);
                 jumps_ui(ui, stats, context);
+                if ui.button("Copy name").clicked() {
+                    ui.ctx().copy_text(stats.subject.name.clone());
+                }
             });
         });
 

@@ -5,7 +5,6 @@ mod profile;
 mod tab;
 
 mod compare;
-mod export;
 mod flame_graph;
 pub(crate) mod hitches;
 mod hooks;
@@ -15,27 +14,36 @@ mod sampling;
 pub(crate) mod selection;
 pub(crate) mod source;
 mod symbols;
-mod trees;
+pub(crate) mod trees;
 
 pub(crate) use self::bar::TabBar;
-use self::tab::Tab;
+use self::bar::TabGroup;
 
-/// A new set of tabs, from left to right.
-pub(crate) fn all() -> Vec<Box<dyn Tab>> {
+/// A new set of tabs, grouped by task, from left to right.
+pub(crate) fn all() -> Vec<TabGroup> {
     let profile = profile::SharedProfile::default();
     vec![
-        Box::new(selection::SelectionTab),
-        Box::new(hitches::HitchesTab::default()),
-        Box::new(live::LiveTab::new()),
-        Box::new(sampling::SamplingTab::new(profile.clone())),
-        Box::new(trees::CallTreeTab::new(profile.clone(), true)),
-        Box::new(trees::CallTreeTab::new(profile.clone(), false)),
-        Box::new(flame_graph::FlameGraphTab::new(profile)),
-        Box::new(source::SourceTab::default()),
-        Box::new(symbols::SymbolsTab::default()),
-        Box::new(hooks::HooksTab::default()),
-        Box::new(compare::CompareTab::default()),
-        Box::new(export::ExportTab::new()),
-        Box::new(log::LogTab),
+        TabGroup::lone(Box::new(hitches::HitchesTab)),
+        TabGroup::lone(Box::new(source::SourceTab::default())),
+        TabGroup::lone(Box::new(selection::SelectionTab)),
+        TabGroup::new(
+            "Profile",
+            vec![
+                Box::new(sampling::SamplingTab::new(profile.clone())),
+                Box::new(trees::CallTreeTab::new(profile.clone(), true)),
+                Box::new(trees::CallTreeTab::new(profile.clone(), false)),
+                Box::new(flame_graph::FlameGraphTab::new(profile)),
+                Box::new(live::LiveTab::new()),
+            ],
+        ),
+        TabGroup::lone(Box::new(compare::CompareTab::default())),
+        TabGroup::new(
+            "Setup",
+            vec![
+                Box::new(symbols::SymbolsTab::default()),
+                Box::new(hooks::HooksTab::default()),
+                Box::new(log::LogTab),
+            ],
+        ),
     ]
 }

@@ -5,15 +5,11 @@ use std::rc::Rc;
 
 use egui::{Color32, Ui};
 use orbit_analysis::samples::{Cost, Measure, Profile, StackLabel, failure_advice};
-use orbit_annotate::TargetFunction;
-use orbit_annotate::symbols::has_file;
 use orbit_capture::Capture;
 
-use super::hooks;
 use crate::context::ViewContext;
 use crate::jobs::BackgroundJob;
-use crate::selection::ViewAction;
-use crate::{theme, units, widgets};
+use crate::{functions, theme, units, widgets};
 
 const MEASURES: [(Measure, &str); 4] = [
     (Measure::Cpu, "CPU time"),
@@ -109,31 +105,6 @@ impl SelectionProfile {
     }
 }
 
-/// The entries of the menu of a row or a box that stands for `label`.
-pub(super) fn function_menu(ui: &mut Ui, label: StackLabel, context: &ViewContext<'_>) {
-    let capture = context.capture;
-    let name = label.name(capture);
-    match label {
-        StackLabel::Function(function)
-            if has_file(capture.module(capture.function(function).module)) =>
-        {
-            hooks::menu(ui, label.module(capture).unwrap_or(""), &name, context);
-            if ui.button("Show source").clicked() {
-                context.request(ViewAction::ShowSource(TargetFunction::of(
-                    capture, function,
-                )));
-            }
-        }
-        StackLabel::Thread(tid) if ui.button("Select this thread").clicked() => {
-            context.request(ViewAction::SelectThread(Some(tid)));
-        }
-        _ => {}
-    }
-    if ui.button("Copy name").clicked() {
-        ui.ctx().copy_text(name.into());
-    }
-}
-
 /// Hooked functions stand out, and what is not code recedes.
 pub(super) fn color_of(label: StackLabel, context: &ViewContext<'_>) -> Color32 {
     let capture: &Capture = context.capture;
@@ -141,7 +112,7 @@ pub(super) fn color_of(label: StackLabel, context: &ViewContext<'_>) -> Color32 
         StackLabel::Failed(_) => theme::WARNING,
         StackLabel::All | StackLabel::NoStack => theme::WEAK,
         StackLabel::Function(_)
-            if hooks::is_hooked(
+            if functions::is_hooked(
                 label.module(capture).unwrap_or(""),
                 &label.name(capture),
                 context,

@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 use egui::Ui;
 use orbit_analysis::samples::{Cost, FunctionCost, Profile, StackCost, StackLabel};
 
-use super::profile::{SharedProfile, color_of, function_menu};
+use super::profile::{SharedProfile, color_of};
 use super::tab::Tab;
 use crate::context::ViewContext;
+use crate::functions::label_menu;
 use crate::jobs::BackgroundJob;
 use crate::table::{SortOrder, TableColumn, TableView, halves};
 use crate::widgets;
@@ -100,7 +101,7 @@ impl SamplingTab {
                     color_of(frame, context),
                 );
                 row.response
-                    .context_menu(|ui| function_menu(ui, frame, context));
+                    .context_menu(|ui| label_menu(ui, frame, context));
             },
         );
     }
@@ -188,7 +189,7 @@ impl Tab for SamplingTab {
                 (self.selected, self.stack) = (Some(label), 0);
             }
             row.response
-                .context_menu(|ui| function_menu(ui, label, context));
+                .context_menu(|ui| label_menu(ui, label, context));
         });
         drop(shared);
         self.stacks_ui(&mut right, (profile, version), context);

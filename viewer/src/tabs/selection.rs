@@ -40,7 +40,7 @@ impl Tab for SelectionTab {
                 ui.vertical(|ui| widgets::facts(ui, "facts", &description.facts));
                 for (heading, sample) in &description.stacks {
                     ui.add_space(24.0);
-                    ui.vertical(|ui| details::stack_ui(ui, context.capture, heading, sample, 256));
+                    ui.vertical(|ui| details::stack_ui(ui, context, heading, sample, 256));
                 }
             });
         });

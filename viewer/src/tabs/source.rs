@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use egui::{Align2, FontId, Ui, vec2};
 use orbit_analysis::Selection;
+use orbit_analysis::names::short_name;
 use orbit_annotate::{Annotation, FunctionListing, ListingOptions, PathMapping};
 use orbit_capture::ModuleId;
 
 use super::tab::Tab;
 use crate::context::ViewContext;
+use crate::functions::{self, NamedFunction};
 use crate::jobs::BackgroundJob;
 use crate::picker::FilePicker;
 use crate::table::{ROW, TableColumn, TableRow, TableView, halves};
@@ -25,8 +27,10 @@ pub(super) struct SourceTab {
     listing: BackgroundJob<ListingKey, Result<Arc<FunctionListing>, String>>,
     annotation: BackgroundJob<(u64, Selection), Annotation>,
     cursor: SourceCursor,
-    /// The version of the listing that the cursor is in.
-    aimed: u64,
+    /// The version of the listing that the cursor is in, and the request that placed it.
+    aimed: (u64, u64),
+    /// The lines from which inlined code was stepped into, the outermost first.
+    entered_from: Vec<(String, u32)>,
     picker: Option<FilePicker>,
 }
 
@@ -59,11 +63,12 @@ impl Tab for SourceTab {
     }
 
     fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
-        let Some(target) = context.selection.function.clone() else {
+        let Some(request) = &context.selection.source else {
             let hint =
-                "Right-click a function in a report or a flame graph, and choose Show source.";
+                "Click the culprit of a hitch, or right-click any function and choose Show source.";
             return widgets::empty_state(ui, "No function is chosen", hint);
         };
+        let target = request.function.clone();
         let key = (
             target.module,
             target.name.clone(),
@@ -104,15 +109,39 @@ impl Tab for SourceTab {
         let Some(annotation) = self.annotation.value().filter(|_| is_current) else {
             return;
         };
-        if std::mem::replace(&mut self.aimed, version) != version {
-            let line = annotation.hottest_line().or(annotation.lines.first());
-            self.cursor = line.map_or_else(SourceCursor::default, |line| {
-                SourceCursor::at(annotation, &line.file, line.line, [true; 2])
+        let aim = (version, request.serial);
+        if std::mem::replace(&mut self.aimed, aim) != aim {
+            let hottest = annotation.hottest_line().or(annotation.lines.first());
+            let line = request
+                .line
+                .clone()
+                .or(hottest.map(|it| (it.file.clone(), it.line)));
+            self.cursor = line.map_or_else(SourceCursor::default, |(file, line)| {
+                SourceCursor::at(annotation, &file, line, [true; 2])
             });
+            self.entered_from.clear();
         }
         let file = annotation.files.get(self.cursor.file);
         ui.horizontal(|ui| {
-            widgets::section(ui, &widgets::shortened(&annotation.function, 70));
+            let name = widgets::shortened(&short_name(&annotation.function), 60);
+            let name = egui::RichText::new(name)
+                .font(theme::bold(12.5))
+                .color(theme::STRONG);
+            let name = ui.add(egui::Label::new(name).sense(egui::Sense::CLICK));
+            name.on_hover_text(widgets::shortened(&annotation.function, 600))
+                .context_menu(|ui| {
+                    let function = NamedFunction::called(
+                        context.capture,
+                        &annotation.module,
+                        &annotation.function,
+                    );
+                    functions::menu(ui, &function, context);
+                });
+            if let Some(file) = file {
+                let name = widgets::shortened(widgets::file_name(&file.path), 60);
+                (ui.label(format!("{name}:{}", self.cursor.line)))
+                    .on_hover_text(widgets::shortened(&file.path, 600));
+            }
             ui.weak(format!(
                 "{} of {}",
                 units::count(annotation.samples),
@@ -121,6 +150,7 @@ impl Tab for SourceTab {
             if file.is_some() && ui.button("Locate the file…").clicked() {
                 self.picker = Some(FilePicker::new(Path::new("./")));
             }
+            inlining_ui(ui, annotation, &mut self.cursor, &mut self.entered_from);
             for warning in &annotation.warnings {
                 ui.add(
                     egui::Label::new(egui::RichText::new(warning).color(theme::WARNING)).truncate(),
@@ -144,6 +174,41 @@ impl Tab for SourceTab {
         let [mut left, mut right] = halves(ui, 0.55);
         lines_ui(&mut left, annotation, &mut self.cursor);
         instructions_ui(&mut right, annotation, &mut self.cursor);
+    }
+}
+
+/// The buttons that step into the code that was inlined at the cursor, and out to where it was called.
+fn inlining_ui(
+    ui: &mut Ui,
+    annotation: &Annotation,
+    cursor: &mut SourceCursor,
+    entered_from: &mut Vec<(String, u32)>,
+) {
+    let Some(file) = annotation.files.get(cursor.file) else {
+        return;
+    };
+    let here = (file.path.clone(), cursor.line);
+    if let Some(outer) = annotation
+        .step_out_of(&here.0, here.1)
+        .map(|it| (it.file.to_owned(), it.line))
+        .or(entered_from.last().cloned())
+        && ui.button("Step out").clicked()
+    {
+        let (file, line) = entered_from.pop().unwrap_or(outer);
+        *cursor = SourceCursor::at(annotation, &file, line, [true; 2]);
+        ui.ctx().request_repaint();
+    }
+    if let Some(inner) = annotation.step_into(&here.0, here.1)
+        && ui
+            .button(format!(
+                "Step into {}",
+                widgets::shortened(&short_name(inner.function), 40)
+            ))
+            .clicked()
+    {
+        entered_from.push(here);
+        *cursor = SourceCursor::at(annotation, inner.file, inner.line, [true; 2]);
+        ui.ctx().request_repaint();
     }
 }
 
@@ -187,13 +252,8 @@ fn lines_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut SourceCursor) {
     }
     let columns = columns("Line");
     let mut table = TableView::new(&columns, file.lines.len());
-    table.scroll_to = std::mem::take(&mut cursor.is_unseen[0]).then_some(cursor.line as usize);
-    let name = file.path.rsplit('/').next().unwrap_or_default();
-    ui.label(
-        egui::RichText::new(widgets::shortened(name, 80))
-            .small()
-            .weak(),
-    );
+    table.scroll_to = std::mem::take(&mut cursor.is_unseen[0])
+        .then_some((cursor.line as usize).saturating_sub(1));
     if let Some(doubt) = &file.warning {
         ui.add(egui::Label::new(egui::RichText::new(doubt).color(theme::WARNING)).wrap());
     }
@@ -214,6 +274,7 @@ fn lines_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut SourceCursor) {
         );
         if row.response.clicked() {
             (cursor.line, cursor.is_unseen[1]) = (number, true);
+            row.ui.ctx().request_repaint();
         }
     });
 }
@@ -227,8 +288,15 @@ fn instructions_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut SourceCurs
         cursor.line,
     );
     let is_chosen = |index: usize| {
+        let own = &instructions[index];
+        let calls = own
+            .inlined
+            .iter()
+            .map(|it| (it.call_file.as_ref(), it.call_line));
         path.is_some()
-            && (instructions[index].file.as_ref(), instructions[index].line) == (path, line)
+            && calls
+                .chain([(own.file.as_ref(), own.line)])
+                .any(|it| it == (path, line))
     };
     let mut table = TableView::new(&columns, instructions.len());
     if std::mem::take(&mut cursor.is_unseen[1]) {

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use egui::Ui;
-use orbit_annotate::TargetFunction;
 use orbit_annotate::symbols::{self, Functions, MissingSymbols};
 use orbit_capture::{Capture, ModuleId};
 use orbit_files::{Document, Settings};
 
-use super::hooks::{self, with_modules};
+use super::hooks::with_modules;
 use super::tab::Tab;
 use crate::context::ViewContext;
+use crate::functions::{NamedFunction, is_hooked, menu, set_hooked};
 use crate::jobs::BackgroundJob;
 use crate::selection::ViewAction;
 use crate::table::{TableView, halves};
@@ -153,7 +153,7 @@ impl SymbolsTab {
         ];
         TableView::new(&columns, found.len()).ui(ui, "functions", |index, row| {
             let function = functions.get(found[index] as usize);
-            let is_hooked = hooks::is_hooked(module.name(), &function.name, context);
+            let is_hooked = is_hooked(module.name(), &function.name, context);
             row.name(
                 0.0,
                 &function.name,
@@ -164,17 +164,14 @@ impl SymbolsTab {
             row.number(2, units::bytes(function.size));
             row.number(3, format!("{:#x}", function.address));
             if row.response.clicked() {
-                hooks::set(module.name(), &function.name, !is_hooked, context);
+                set_hooked(module.name(), &function.name, !is_hooked, context);
             }
             row.response.context_menu(|ui| {
-                hooks::menu(ui, module.name(), &function.name, context);
-                if context.capture.module(id) == module && ui.button("Show source").clicked() {
-                    let target = TargetFunction {
-                        module: id,
-                        name: function.name.clone(),
-                    };
-                    context.request(ViewAction::ShowSource(target));
-                }
+                menu(
+                    ui,
+                    &NamedFunction::called(context.capture, module.name(), &function.name),
+                    context,
+                );
             });
         });
     }

@@ -8,9 +8,6 @@ use crate::context::ViewContext;
 pub(crate) trait Tab {
     fn title(&self) -> &'static str;
 
-    /// Runs on every pass, whichever tab is in front. Few tabs need it.
-    fn update(&mut self, _context: &ViewContext<'_>) {}
-
-    /// Draws the tab. It runs after [`Tab::update`], and only while the tab is in front.
+    /// Draws the tab. It runs only while the tab is in front.
     fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>);
 }

@@ -8,13 +8,17 @@ use orbit_capture::Capture;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::profile::{SharedProfile, color_of, function_menu};
+use super::profile::{SharedProfile, color_of};
 use super::tab::Tab;
 use crate::context::ViewContext;
+use crate::functions::label_menu;
 use crate::jobs::BackgroundJob;
+use crate::selection::ViewAction;
 use crate::table::{TableColumn, TableView};
 use crate::theme;
 use crate::widgets::{self, Icon};
+
+pub(crate) const BOTTOM_UP: &str = "Bottom-up";
 
 const COLUMNS: [TableColumn; 6] = [
     ("Function", 0.0),
@@ -55,7 +59,7 @@ fn lines(
     tree: &mut CallTree,
     capture: &Capture,
     opening: &TreeExpansion,
-    is_top_down: bool,
+    opens_costly_rows: bool,
 ) -> Vec<TreeRow> {
     let matches = match opening.query.trim() {
         "" => Vec::new(),
@@ -76,7 +80,7 @@ fn lines(
     tree.walk(|id, node| {
         ancestors.truncate(node.depth as usize);
         let is_most_of = |parent: &Cost| node.inclusive.share_of(*parent) > 0.5;
-        let is_costly = is_top_down && ancestors.last().is_some_and(is_most_of);
+        let is_costly = opens_costly_rows && ancestors.last().is_some_and(is_most_of);
         ancestors.push(node.inclusive);
         let by_default = match matches.is_empty() {
             true => opening.others.unwrap_or(is_costly),
@@ -106,7 +110,7 @@ pub(super) struct CallTreeTab {
     shared: SharedProfile,
     is_top_down: bool,
     by_thread: bool,
-    tree: BackgroundJob<(u64, bool), Arc<Mutex<CallTree>>>,
+    tree: BackgroundJob<(u64, bool, Option<StackLabel>), Arc<Mutex<CallTree>>>,
     opening: TreeExpansion,
     lines: BackgroundJob<(u64, TreeExpansion), Vec<TreeRow>>,
     /// The search whose first match was last scrolled to.
@@ -132,13 +136,14 @@ impl Tab for CallTreeTab {
         if self.is_top_down {
             "Top-down"
         } else {
-            "Bottom-up"
+            BOTTOM_UP
         }
     }
 
     fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
         let (mut shared, opening, mut copies) =
             (self.shared.borrow_mut(), &mut self.opening, false);
+        let callee = context.selection.callee.filter(|_| !self.is_top_down);
         let controls = |ui: &mut Ui| {
             if widgets::text_box(ui, &mut opening.query, "Find a function", 200.0).changed() {
                 opening.chosen.clear();
@@ -155,27 +160,44 @@ impl Tab for CallTreeTab {
             if self.is_top_down {
                 ui.checkbox(&mut self.by_thread, "By thread");
             }
+            if let Some(callee) = callee {
+                let name = widgets::shortened(&callee.short_name(context.capture), 40);
+                ui.colored_label(theme::ACCENT, format!("Callers of {name}"));
+                if widgets::icon_button(ui, Icon::Close, "Show all functions").clicked() {
+                    context.request(ViewAction::ShowCallers(None));
+                }
+            }
         };
         let Some((profile, version)) = shared.header(ui, context, controls) else {
             return;
         };
         let (is_top_down, by_thread, capture) = (self.is_top_down, self.by_thread, context.capture);
-        let tree = self.tree.update(context.workers, (version, by_thread), || {
-            move || {
-                Arc::new(Mutex::new(match (is_top_down, by_thread) {
-                    (true, true) => profile.top_down_by_thread(),
-                    (true, false) => profile.top_down(),
-                    (false, _) => profile.bottom_up(),
-                }))
-            }
-        });
+        let tree =
+            self.tree
+                .update(context.workers, (version, by_thread, callee), || {
+                    move || {
+                        Arc::new(Mutex::new(match (is_top_down, by_thread) {
+                            (true, true) => profile.top_down_by_thread(),
+                            (true, false) => profile.top_down(),
+                            (false, _) => callee
+                                .map_or_else(|| profile.bottom_up(), |it| profile.callers_of(it)),
+                        }))
+                    }
+                });
         let Some(tree) = tree.cloned() else { return };
         self.lines.update(
             context.workers,
             (self.tree.version(), opening.clone()),
             || {
                 let (capture, opening) = (capture.clone(), opening.clone());
-                move || lines(&mut tree.lock(), &capture, &opening, is_top_down)
+                move || {
+                    lines(
+                        &mut tree.lock(),
+                        &capture,
+                        &opening,
+                        is_top_down || callee.is_some(),
+                    )
+                }
             },
         );
         let (Some((_, shown)), Some(lines)) = (self.lines.key(), self.lines.value()) else {
@@ -233,7 +255,7 @@ impl Tab for CallTreeTab {
                 }
             }
             row.response
-                .context_menu(|ui| function_menu(ui, line.label, context));
+                .context_menu(|ui| label_menu(ui, line.label, context));
         });
     }
 }

@@ -34,14 +34,17 @@ pub(super) fn paint(pass: &mut PaintPass<'_>, set: &FrameSet, y: Rangef) {
         }
         let top = y_of(duration as f32);
         pass.canvas
-            .fill(x, top..=y.max, fill.lerp_to_gamma(theme::CANVAS, 0.35));
+            .fill(x, top..=y.max, fill.lerp_to_gamma(theme::CANVAS, 0.55));
         // The bright edge would strike through the label of a low bar.
         if x.span() < 64.0 || top < y.max - 17.0 {
             pass.canvas.fill(x, top..=top + 2.0, fill);
         }
         if x.span() >= 64.0 {
             let rect = Rect::from_x_y_ranges(x, y.max - 16.0..=y.max);
-            let number = || format!("frame {index}");
+            let number = || match pass.context.hitch(set.name(), index) {
+                Some(hitch) => format!("frame {index} · {}", hitch.kind().label()),
+                None => format!("frame {index}"),
+            };
             (pass.canvas).label(rect, &units::duration(duration), number, theme::STRONG);
         } else if is_tall && duration as f32 > mean * CAP {
             outliers.push((duration, x.max));

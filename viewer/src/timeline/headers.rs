@@ -29,7 +29,7 @@ impl TrackHeaders<'_> {
             ui.shrink_clip_rect(clip);
             let response = self.header(&ui, Rect::from_x_y_ranges(column.x_range(), one.y), one);
             if response.dragged() || response.drag_stopped() {
-                self.drag(&response, &one.group.key, placed);
+                self.drag(&response, one.group, placed);
             }
         }
     }
@@ -80,25 +80,39 @@ impl TrackHeaders<'_> {
             true => (Icon::Right, "Expand"),
             false => (Icon::Down, "Collapse"),
         };
-        if button(line.left() + 10.0, icon, verb, theme::WEAK) || response.double_clicked() {
-            self.arrangement.look_mut(&group.key).collapsed ^= true;
+        if button(line.left() + 10.0, icon, verb, theme::WEAK)
+            || response.double_clicked()
+            || group.key == GroupKey::Idle && response.clicked()
+        {
+            self.arrangement.set_collapsed(group, !look.collapsed);
         }
         let mut right = line.right();
-        let mut toggle = |is_on: bool, icon, verbs: [&str; 2]| {
-            if !is_on && !is_hovered {
+        let mut toggle = |is_on: bool, is_shown: bool, icon, verbs: [&str; 2]| {
+            if !is_shown {
                 return false;
             }
             right -= 19.0;
             let color = if is_on { theme::ACCENT } else { theme::WEAK };
             button(right + 9.0, icon, verbs[usize::from(is_on)], color)
         };
-        if toggle(look.pinned, Icon::Pin, ["Pin", "Unpin"]) {
-            self.arrangement.look_mut(&group.key).pinned ^= true;
-        }
         let verbs = ["Show sampled stacks of", "Hide sampled stacks of"];
-        if group.has_samples() && toggle(look.stack_levels > 0, Icon::Stacks, verbs) {
-            let look = self.arrangement.look_mut(&group.key);
-            (look.stack_levels, look.collapsed) = (u16::from(look.stack_levels == 0), false);
+        if toggle(
+            look.stack_levels > 0,
+            group.has_stacks(),
+            Icon::Stacks,
+            verbs,
+        ) {
+            self.arrangement
+                .show_stacks(group.key.clone(), look.stack_levels == 0);
+            self.arrangement.set_collapsed(group, false);
+        }
+        if toggle(
+            look.pinned,
+            look.pinned || is_hovered,
+            Icon::Pin,
+            ["Pin", "Unpin"],
+        ) {
+            self.arrangement.set_pinned(group, !look.pinned);
         }
 
         let is_line_free = right == line.right();
@@ -112,7 +126,7 @@ impl TrackHeaders<'_> {
                 }
             }
         }
-        let is_cut = paint_title(&canvas, group, line.with_max_x(right));
+        let is_cut = paint_title(&canvas, group, line.with_max_x(right), rect.bottom());
 
         if response.clicked() && thread.is_some() {
             let thread = thread.filter(|_| !is_selected);
@@ -143,8 +157,16 @@ impl TrackHeaders<'_> {
             }
             ui.separator();
         }
-        let look = self.arrangement.look_mut(&group.key);
-        ui.checkbox(&mut look.pinned, "Pinned to the top");
+        let mut pinned = self.arrangement.look(group).pinned;
+        if ui.checkbox(&mut pinned, "Pinned to the top").changed() {
+            self.arrangement.set_pinned(group, pinned);
+        }
+        if group.has_stacks() {
+            ui.checkbox(
+                &mut self.arrangement.shows_libraries,
+                "Every library function in sampled stacks",
+            );
+        }
         for (label, collapsed) in [("Collapse all", true), ("Expand all", false)] {
             if ui.button(label).clicked() {
                 self.arrangement.collapse_all(self.groups, collapsed);
@@ -156,7 +178,7 @@ impl TrackHeaders<'_> {
     }
 
     /// Shows where the dragged group would go, and puts it there when it is dropped.
-    fn drag(&mut self, response: &Response, moved: &GroupKey, placed: &[PlacedGroup<'_>]) {
+    fn drag(&mut self, response: &Response, moved: &TrackGroup, placed: &[PlacedGroup<'_>]) {
         let Some(pointer) = response.interact_pointer_pos() else {
             return;
         };
@@ -166,7 +188,7 @@ impl TrackHeaders<'_> {
         let Some(target) = under.or(last) else { return };
         let after = pointer.y > target.y.center();
         if response.drag_stopped() {
-            (self.arrangement).place(self.groups, moved, &target.group.key, after);
+            (self.arrangement).place(self.groups, moved, target.group, after);
         } else {
             let layer = egui::LayerId::new(egui::Order::Foreground, response.id);
             let y = target
@@ -179,8 +201,8 @@ impl TrackHeaders<'_> {
     }
 }
 
-/// Writes the title and, if it fits, the subtitle. Says whether either was cut.
-fn paint_title(canvas: &Canvas, group: &TrackGroup, line: Rect) -> bool {
+/// Writes the title and, beside or below it, the subtitle. Says whether either was cut.
+fn paint_title(canvas: &Canvas, group: &TrackGroup, line: Rect, bottom: f32) -> bool {
     let at = line.left_center() + vec2(22.0, 0.0);
     let (title, font) = (
         widgets::shortened(&group.title, 80),
@@ -196,6 +218,16 @@ fn paint_title(canvas: &Canvas, group: &TrackGroup, line: Rect) -> bool {
     let fits = at.x + subtitle.size().x <= line.right();
     if fits {
         canvas.galley(at, subtitle, theme::WEAK);
+    } else if bottom - line.bottom() >= 12.0 {
+        let (at, text) = (line.left_bottom() + vec2(22.0, 3.0), group.subtitle.clone());
+        widgets::paint_truncated(
+            canvas,
+            at,
+            canvas.clip_rect().right() - 4.0,
+            text,
+            theme::small(),
+            theme::WEAK,
+        );
     }
     is_cut || !fits
 }

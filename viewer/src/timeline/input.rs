@@ -8,7 +8,7 @@ use super::pass::Hover;
 use crate::context::ViewContext;
 use crate::selection::{AnyEvent, ViewAction};
 use crate::viewport::Scale;
-use crate::{details, keys, widgets};
+use crate::{details, functions, keys, widgets};
 
 /// Holding W or S for a second zooms by e to this power.
 const ZOOM_RATE: f64 = 3.2;
@@ -164,9 +164,7 @@ fn menu(ui: &mut Ui, target: Option<&Hover>, context: &ViewContext<'_>) {
     match target {
         Some(Hover::Event(picked, _)) => details::event_buttons(ui, context, picked),
         Some(Hover::Frame(frame)) => details::frame_buttons(ui, context, frame),
-        Some(Hover::Sampled(name, _)) if ui.button("Copy name").clicked() => {
-            ui.ctx().copy_text(name.clone());
-        }
+        Some(Hover::Sampled(label, _)) => functions::label_menu(ui, *label, context),
         _ => {}
     }
     if let Some(range) = &context.selection.range
@@ -182,13 +180,13 @@ fn menu(ui: &mut Ui, target: Option<&Hover>, context: &ViewContext<'_>) {
 fn tooltip(ui: &mut Ui, hover: &Hover, context: &ViewContext<'_>) {
     match hover {
         Hover::Event(picked, others) => {
-            details::of_event(context.capture, picked).tooltip_ui(ui, context.capture);
+            details::of_event(context.capture, picked).tooltip_ui(ui, context);
             if *others > 0 {
                 let others = crate::units::counted(*others as u64, "other event");
                 ui.weak(format!("Zoom in for {others} here."));
             }
         }
-        Hover::Frame(frame) => details::of_frame(context, frame).tooltip_ui(ui, context.capture),
+        Hover::Frame(frame) => details::of_frame(context, frame).tooltip_ui(ui, context),
         Hover::Readings(readings) => {
             for (color, name, value) in readings {
                 ui.horizontal(|ui| {
@@ -197,8 +195,8 @@ fn tooltip(ui: &mut Ui, hover: &Hover, context: &ViewContext<'_>) {
                 });
             }
         }
-        Hover::Sampled(name, range) => {
-            widgets::section(ui, &widgets::shortened(name, 90));
+        Hover::Sampled(label, range) => {
+            widgets::section(ui, &widgets::shortened(&label.name(context.capture), 90));
             let time = crate::units::duration(range.end - range.start);
             ui.weak(format!("About {time}, estimated from samples"));
         }

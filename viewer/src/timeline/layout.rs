@@ -4,29 +4,36 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use egui::{Color32, Rangef};
+use orbit_analysis::roles::{thread_order, thread_role};
 use orbit_capture::{
-    Capture, Drawing, Present, TimeRange, Track, TrackDeclaration, TrackId, TrackKind, TrackOwner,
+    Capture, Drawing, Present, State, ThreadState, TimeRange, Track, TrackDeclaration, TrackId,
+    TrackKind, TrackOwner,
 };
 
 use super::counters::CounterGraph;
 use crate::frames::FrameSet;
-use crate::selection::TimelineRows;
+use crate::selection::{CriticalPath, TimelineRows};
 use crate::theme;
 
 /// The height of a row with labels, in points.
 pub(super) const LANE: f32 = 18.0;
+/// The height of a level of sampled stacks.
+pub(super) const STACK_LEVEL: f32 = LANE - 2.0;
 /// The space above and below a group's rows.
 const PADDING: f32 = 3.0;
 /// What a group's title needs.
 const LEAST_HEIGHT: f32 = 24.0;
 
 /// Identifies a group for as long as its capture is open.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) enum GroupKey {
     Frames(Arc<str>),
     Queue(u32, u64),
     Scheduler,
     Thread(u32),
+    /// The header behind which idle threads fold away.
+    #[default]
+    Idle,
     Counters(u32, String),
     Track(TrackId),
 }
@@ -38,8 +45,8 @@ pub(super) enum RowContent {
     Lane(TrackId, usize),
     /// When the hardware ran any job of a driver's timeline.
     Execution(TrackId),
-    /// A thread's samples as nested bars.
-    Stacks(TrackId),
+    /// A thread's samples and waits as nested bars.
+    Stacks(u32),
     Graph(CounterGraph),
 }
 
@@ -79,11 +86,19 @@ pub(super) struct GroupDisplay {
     pub(super) pinned: bool,
     /// How many levels of sampled stacks are shown; 0 hides them.
     pub(super) stack_levels: u16,
+    /// Makes room for a critical path that would not fit otherwise. Frames are then low, and a thread
+    /// that only waits shows its states and its stacks, and no other rows.
+    pub(super) is_compact: bool,
 }
 
 /// Rows under one header, which move, pin and collapse together.
+#[derive(Default)]
 pub(super) struct TrackGroup {
     pub(super) key: GroupKey,
+    /// Identifies it in the game's other captures too, where ids differ.
+    pub(super) name: String,
+    /// Whether it is a thread that did nothing during the critical path or, without one, at all.
+    pub(super) is_idle: bool,
     pub(super) title: String,
     pub(super) subtitle: String,
     pub(super) color: Color32,
@@ -98,15 +113,23 @@ impl TrackGroup {
         top: f32,
     ) -> impl Iterator<Item = (&TrackRow, Rangef)> {
         let mut y = top + PADDING;
-        self.rows.iter().filter_map(move |row| {
-            let mut height = row.heights[usize::from(look.collapsed)];
-            if matches!(row.content, RowContent::Stacks(_)) {
-                height *= f32::from(look.stack_levels);
-            }
-            y += height;
-            // The last point is the gap to the next row.
-            (height > 0.0).then(|| (row, Rangef::new(y - height, y - 1.0)))
-        })
+        self.rows
+            .iter()
+            .enumerate()
+            .filter_map(move |(index, row)| {
+                let mut height = row.heights[usize::from(
+                    look.collapsed
+                        || look.is_compact && matches!(row.content, RowContent::Frames(_)),
+                )];
+                if matches!(row.content, RowContent::Stacks(_)) {
+                    height *= f32::from(look.stack_levels);
+                } else if look.is_compact && index > 0 {
+                    return None;
+                }
+                y += height;
+                // The last point is the gap to the next row.
+                (height > 0.0).then(|| (row, Rangef::new(y - height, y - 1.0)))
+            })
     }
 
     pub(super) fn height(&self, look: GroupDisplay) -> f32 {
@@ -114,7 +137,7 @@ impl TrackGroup {
         (bottom + PADDING + 1.0).max(LEAST_HEIGHT)
     }
 
-    pub(super) fn has_samples(&self) -> bool {
+    pub(super) fn has_stacks(&self) -> bool {
         let mut rows = self.rows.iter();
         rows.any(|row| matches!(row.content, RowContent::Stacks(_)))
     }
@@ -166,7 +189,7 @@ pub(super) struct TrackLayout {
 }
 
 impl TrackLayout {
-    pub(super) fn new(capture: &Capture, frames: &[FrameSet]) -> Self {
+    pub(super) fn new(capture: &Capture, frames: &[FrameSet], path: Option<&CriticalPath>) -> Self {
         let mut groups: Vec<TrackGroup> = frames.iter().enumerate().map(frame_group).collect();
         let each = |kind, about| {
             let tracks = capture.tracks_of(kind);
@@ -178,7 +201,7 @@ impl TrackLayout {
         groups.extend(vblanks);
         groups.extend(queue_groups(capture));
         groups.extend(scheduler_group(capture));
-        groups.extend(thread_groups(capture));
+        groups.extend(with_idle_last(thread_groups(capture, path)));
         groups.extend(each(TrackKind::Async, "async"));
         groups.extend(instants);
         for declaration in drawn_by_default(TrackOwner::Process) {
@@ -186,9 +209,78 @@ impl TrackLayout {
             groups.extend(tracks.map(|track| track_group(capture, track, &declaration.title())));
         }
         groups.extend(counter_groups(capture));
+        give_names(&mut groups);
         let losses = loss_ranges(capture);
         Self { groups, losses }
     }
+}
+
+/// Groups that look alike are numbered, in the order of their ids.
+fn give_names(groups: &mut [TrackGroup]) {
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_key(|group| {
+        if let GroupKey::Thread(tid) = group.key {
+            tid
+        } else {
+            0
+        }
+    });
+    let mut uses: BTreeMap<String, usize> = BTreeMap::new();
+    for group in groups {
+        let name = match group.key {
+            GroupKey::Thread(_) => format!("thread/{}", group.title),
+            GroupKey::Idle => "idle".into(),
+            _ => format!("{}/{}", group.subtitle, group.title),
+        };
+        let count = uses.entry(name.clone()).or_default();
+        *count += 1;
+        group.name = format!("{name}/{count}");
+    }
+}
+
+fn with_idle_last(threads: Vec<TrackGroup>) -> Vec<TrackGroup> {
+    let (idle, mut groups): (Vec<_>, Vec<_>) = threads.into_iter().partition(|it| it.is_idle);
+    groups.extend((!idle.is_empty()).then(|| TrackGroup {
+        key: GroupKey::Idle,
+        title: crate::units::counted(idle.len() as u64, "idle thread"),
+        color: theme::GREY,
+        ..TrackGroup::default()
+    }));
+    groups.extend(idle);
+    groups
+}
+
+/// Whether a thread has no events in `range`, and ran for next to none of it.
+fn is_idle(capture: &Capture, tid: u32, range: &TimeRange) -> bool {
+    /// A thread with more states than this is not idle, whatever they add up to.
+    const MOST_STATES: usize = 200;
+    let kinds = drawn_by_default(TrackOwner::Thread).map(|it| it.kind);
+    let tracks = kinds
+        .chain([TrackKind::Samples, TrackKind::Calls])
+        .filter_map(|kind| capture.thread_track(kind, tid));
+    if tracks
+        .flat_map(Track::lanes)
+        .any(|lane| !lane.rows_touching(range).is_empty())
+    {
+        return false;
+    }
+    let states = capture
+        .thread_track(TrackKind::ThreadStates, tid)
+        .into_iter();
+    let states = Vec::from_iter(
+        states
+            .flat_map(|it| it.events_touching::<ThreadState>(range))
+            .take(MOST_STATES),
+    );
+    let running = states.iter().filter(|it| it.state == State::Running);
+    let ran: u64 = running
+        .map(|it| {
+            it.end
+                .min(range.end)
+                .saturating_sub(it.start.max(range.start))
+        })
+        .sum();
+    states.len() < MOST_STATES && ran <= ((range.end - range.start) / 200).min(1_000_000)
 }
 
 fn drawn_by_default(owner: TrackOwner) -> impl Iterator<Item = &'static TrackDeclaration> {
@@ -203,6 +295,7 @@ fn frame_group((index, frames): (usize, &FrameSet)) -> TrackGroup {
         subtitle: "frames".into(),
         color: theme::BLUE,
         rows: vec![TrackRow::new(RowContent::Frames(index), [42.0, LANE], "")],
+        ..TrackGroup::default()
     }
 }
 
@@ -240,6 +333,7 @@ fn track_group(capture: &Capture, track: &Track, about: &str) -> TrackGroup {
         subtitle: about.into(),
         color,
         rows,
+        ..TrackGroup::default()
     }
 }
 
@@ -264,6 +358,7 @@ fn queue_groups(capture: &Capture) -> Vec<TrackGroup> {
             subtitle: "GPU".into(),
             color: theme::GREEN,
             rows,
+            ..TrackGroup::default()
         })
     };
     queues.into_iter().filter_map(group).collect()
@@ -283,11 +378,13 @@ fn scheduler_group(capture: &Capture) -> Option<TrackGroup> {
         subtitle: String::new(),
         color: theme::GREY,
         rows: rows.collect(),
+        ..TrackGroup::default()
     })
 }
 
-/// Threads that present come first, then the game's, those with calls, and those with samples.
-fn thread_groups(capture: &Capture) -> Vec<TrackGroup> {
+/// The game's threads come first, by their roles. Among equals, those that present lead, then those
+/// with calls, and those with samples.
+fn thread_groups(capture: &Capture, path: Option<&CriticalPath>) -> Vec<TrackGroup> {
     let presenter = |track: &Track| Some(track.last_until::<Present>(u64::MAX)?.tid);
     let presenters: Vec<u32> = (capture.tracks_of(TrackKind::Presents))
         .filter_map(presenter)
@@ -301,8 +398,9 @@ fn thread_groups(capture: &Capture) -> Vec<TrackGroup> {
             .thread(tid)
             .and_then(|thread| capture.process(thread.pid));
         (
+            !presenters.contains(&tid) && process.is_none_or(|process| !process.recorded),
+            thread_order(capture, tid),
             !presenters.contains(&tid),
-            process.is_none_or(|process| !process.recorded),
             lacks(TrackKind::Calls),
             lacks(TrackKind::Samples),
         )
@@ -323,14 +421,22 @@ fn thread_groups(capture: &Capture) -> Vec<TrackGroup> {
                 &declaration.title(),
             ));
         }
-        let stacks = samples.map(|track| RowContent::Stacks(track.id()));
-        rows.extend(stacks.map(|stacks| TrackRow::new(stacks, [LANE - 2.0, 0.0], "sampled")));
+        let has_stacks = samples.is_some() || of(TrackKind::WaitStacks, tid).is_some();
+        rows.extend(
+            has_stacks.then(|| TrackRow::new(RowContent::Stacks(tid), [STACK_LEVEL, 0.0], "")),
+        );
+        let matters = presenters.contains(&tid)
+            || path.is_some_and(|it| it.rows.contains(&TimelineRows::Thread(tid)));
+        let during = path.map_or_else(|| capture.range(), |it| it.range.clone());
         (!rows.is_empty()).then(|| TrackGroup {
             key: GroupKey::Thread(tid),
+            is_idle: !matters && is_idle(capture, tid, &during),
             title: crate::details::thread_name(capture, tid).into(),
-            subtitle: tid.to_string(),
+            subtitle: thread_role(capture, tid)
+                .map_or(tid.to_string(), |role| format!("{tid} · {role}")),
             color: theme::lighter(theme::thread_fill(tid)),
             rows,
+            ..TrackGroup::default()
         })
     };
     tids.into_iter().filter_map(group).collect()
@@ -354,6 +460,7 @@ fn counter_groups(capture: &Capture) -> Vec<TrackGroup> {
             subtitle: String::new(),
             color: theme::WARNING,
             rows: vec![TrackRow::new(graph, [height, LANE], "")],
+            ..TrackGroup::default()
         }
     };
     graphs.into_iter().map(group).collect()

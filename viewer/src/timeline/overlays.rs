@@ -3,10 +3,11 @@
 use egui::{Align2, Color32, Pos2, Rangef, Rect, Ui, pos2};
 use orbit_capture::TimeRange;
 
-use super::layout::PlacedGroup;
+use super::layout::{GroupKey, PlacedGroup};
 use super::pass::{Hover, runs};
 use crate::canvas::Canvas;
 use crate::context::ViewContext;
+use crate::search::Match;
 use crate::selection::{Highlight, Mark, TimelineRows};
 use crate::viewport::Scale;
 use crate::{links, theme, units};
@@ -42,10 +43,13 @@ impl Overlays<'_> {
 
         let mut canvas = Canvas::new(self.ui.painter(), self.tracks);
         self.iterators(&mut canvas);
-        self.highlight(&mut canvas, context.highlight, theme::WARNING);
-        self.highlight(&mut canvas, &context.chain.highlight, theme::HIGHLIGHT);
+        self.long_waits(&mut canvas);
+        if let Some(path) = context.path {
+            self.highlight(&mut canvas, &path.highlight, theme::cause_fill(path.kind));
+        }
+        self.highlight(&mut canvas, &context.chain.highlight, theme::ACCENT);
         if let Some(tid) = context.selection.thread {
-            let wakeups = links::wakeups_in(context.capture, tid, &self.scale.visible());
+            let wakeups = links::wakeups_in(context.capture, tid, &self.scale.visible(), 0);
             self.highlight(&mut canvas, &wakeups, theme::ACCENT);
         }
         if let Some(Hover::Event(picked, _)) = hover {
@@ -68,6 +72,31 @@ impl Overlays<'_> {
                 2.0,
                 theme::STRONG,
             );
+        }
+    }
+
+    /// Draws an arrow to each long wait of the threads that show their stacks, from its waker.
+    fn long_waits(&self, canvas: &mut Canvas) {
+        const LEAST_POINTS: f64 = 60.0;
+        let least = (self.scale.ns_per_point * LEAST_POINTS) as u64;
+        let on_path = self.context.path.map_or(&[][..], |it| &it.highlight.arrows);
+        for one in self
+            .placed
+            .iter()
+            .filter(|it| it.look.stack_levels > 0 && it.y.intersects(it.window))
+        {
+            let GroupKey::Thread(tid) = one.group.key else {
+                continue;
+            };
+            let mut wakeups =
+                links::wakeups_in(self.context.capture, tid, &self.scale.visible(), least);
+            let is_drawn = |time: u64| {
+                on_path
+                    .iter()
+                    .any(|[_, to]| one.group.holds(&to.0) && to.1.abs_diff(time) < least / 4)
+            };
+            wakeups.arrows.retain(|[_, to]| !is_drawn(to.1));
+            self.highlight(canvas, &wakeups, theme::WEAK);
         }
     }
 
@@ -181,18 +210,13 @@ impl Overlays<'_> {
             return;
         };
         let (found, y) = (
-            matches.instances(),
+            matches.all(),
             self.ruler.bottom() - 5.0..=self.ruler.bottom(),
         );
         let resolution = (self.scale.ns_per_point * 2.0) as u64;
-        for run in runs(
-            found,
-            |instance| instance.start,
-            self.scale.visible(),
-            resolution,
-        ) {
-            let x = self.scale.x_of(found[run.start].start);
-            canvas.fill(x..=x + 2.0, y.clone(), theme::HIGHLIGHT);
+        for run in runs(found, Match::start, self.scale.visible(), resolution) {
+            let x = self.scale.x_of(found[run.start].start());
+            canvas.fill(x..=x + 2.0, y.clone(), theme::STRONG);
         }
     }
 

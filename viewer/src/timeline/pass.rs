@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use egui::{Color32, Pos2, Rangef, Rect};
+use orbit_analysis::samples::StackLabel;
 use orbit_capture::{Capture, Lane, NameId, Time, TimeRange};
 
 use crate::canvas::Canvas;
@@ -29,7 +30,7 @@ pub(super) enum Hover {
     /// The colour, name and value of each counter of a graph.
     Readings(Vec<(Color32, String, String)>),
     /// A function, and the stretch over which consecutive samples found it.
-    Sampled(String, TimeRange),
+    Sampled(StackLabel, TimeRange),
 }
 
 /// The colour of each name, worked out when it is first drawn.

@@ -37,7 +37,7 @@ fn a_frame_track_and_a_budget_are_kept_for_their_game_and_not_in_its_file() {
     add_frame_track_of_lighting(&mut viewer);
     viewer.click("Budget: 60 Hz");
     viewer.click("144 Hz");
-    viewer.click("Symbols");
+    viewer.show_tab("Setup", "Symbols");
     viewer.click("Symbol locations…");
     viewer.click("Look for this capture's symbols again");
 
@@ -90,10 +90,10 @@ fn frames_of_a_marker_are_compared_with_frames_of_that_marker() {
     let path = viewer.home.path().join("earlier.orbitcap");
     fs::write(&path, earlier.into_file()).unwrap();
     viewer.click("Compare");
-    viewer.click("Choose an earlier capture…");
+    viewer.click("Add earlier runs…");
     viewer.type_into("Path", &path.display().to_string());
     viewer.press(Key::Enter);
-    viewer.expect(&["That capture has no frames of lighting."]);
+    viewer.expect(&["Cannot compare earlier.orbitcap: it has no frames of lighting."]);
 }
 
 #[test]
@@ -111,11 +111,11 @@ fn hooks_stay_with_their_game_even_beside_one_of_the_same_name() {
     });
     let mut viewer = Viewer::new();
     viewer.pick(games[0].pid());
-    viewer.click("Symbols");
+    viewer.show_tab("Setup", "Symbols");
     viewer.type_into("Find a function", "_step");
     viewer.click_at(viewer.rect("draw_step").center(), PointerButton::Secondary);
     viewer.click("Hook as a frame track");
-    viewer.click("Hooks");
+    viewer.show_tab("Setup", "Hooks");
 
     let mut record = |pid: u32| {
         viewer.click("Targets");
@@ -135,6 +135,7 @@ fn hooks_stay_with_their_game_even_beside_one_of_the_same_name() {
             .to_vec();
         // Its file is known to be of the same game.
         viewer.open(path);
+        viewer.show_tab("Setup", "Hooks");
         (frame_tracks, viewer.shows(&["Nothing is hooked"]))
     };
     assert_eq!(record(games[1].pid()), (vec![], true));

@@ -47,11 +47,11 @@ fn a_process_is_picked_hooked_and_recorded_through_roots_service() {
     connect(&mut viewer, &service);
     viewer.expect_part("with root's reach. Programs are launched as nobody");
     viewer.pick(game.pid());
-    viewer.click("Symbols");
+    viewer.show_tab("Setup", "Symbols");
     viewer.type_into("Find a function", "_step");
     viewer.click("draw_step");
 
-    viewer.click("Live");
+    viewer.show_tab("Profile", "Live");
     viewer.tap(Key::F5);
     viewer.wait_until("calls are listed", |viewer| {
         viewer.shows(&["draw_step", "hook"])

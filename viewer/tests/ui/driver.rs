@@ -46,16 +46,39 @@ impl Viewer {
         Self::at(self.home)
     }
 
-    /// Shows what `writer` holds, saved as [`Self::file`].
-    pub(crate) fn showing(writer: Writer) -> Self {
+    /// Has just opened what `writer` holds, saved as [`Self::file`].
+    pub(crate) fn opening(writer: Writer) -> Self {
         let mut viewer = Self::new();
         std::fs::write(viewer.file(), writer.into_file()).unwrap();
         viewer.open(viewer.file());
         viewer
     }
 
+    /// The same, with nothing selected.
+    pub(crate) fn showing(writer: Writer) -> Self {
+        let mut viewer = Self::opening(writer);
+        viewer.press(Key::Escape);
+        viewer
+    }
+
     pub(crate) fn file(&self) -> PathBuf {
         self.home.path().join("game.orbitcap")
+    }
+
+    pub(crate) fn open_at(&mut self, frame: usize) {
+        let file = self.file();
+        self.harness
+            .state_mut()
+            .as_mut()
+            .unwrap()
+            .open_at(file, Some(frame));
+        self.settle();
+    }
+
+    /// Brings a tab of a group to the front.
+    pub(crate) fn show_tab(&mut self, group: &str, title: &str) {
+        self.click(group);
+        self.click(title);
     }
 
     pub(crate) fn begin_opening(&mut self, path: PathBuf) {
@@ -251,6 +274,17 @@ impl Viewer {
             self.harness.event(Event::Text(part.into()));
             self.harness.run_steps(3);
         }
+        self.settle();
+    }
+
+    /// Records until `is_enough`.
+    pub(crate) fn record(&mut self, is_enough: impl Fn(&Self) -> bool) {
+        self.tap(Key::F5);
+        self.wait_until("enough is recorded", |viewer| {
+            viewer.has("Stop (F5)") && is_enough(viewer)
+        });
+        self.tap(Key::F5);
+        self.wait_until("the recording stops", |viewer| viewer.has("Capture (F5)"));
         self.settle();
     }
 

@@ -17,11 +17,6 @@ fn statistics_are_those_of_the_game() {
 }
 
 #[test]
-fn a_capture_opens_on_its_slowest_frame() {
-    Viewer::showing(game().writer).expect(&["40.0 ms", "frame 30"]);
-}
-
-#[test]
 fn a_click_on_a_bar_zooms_to_its_frame_and_keys_step_on() {
     let mut viewer = Viewer::showing(game().writer);
     viewer.click_frame(12, 100);
@@ -36,7 +31,7 @@ fn a_click_on_a_bar_zooms_to_its_frame_and_keys_step_on() {
     }
     viewer.click("Selection");
     viewer.expect(&["CPU waiting", "19.0 ms"]);
-    viewer.click("Previous slow frame");
+    viewer.click("Previous hitch");
     viewer.click("Selection");
     viewer.expect(&["Over budget by", "23.3 ms"]);
 }

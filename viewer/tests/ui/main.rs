@@ -1,5 +1,6 @@
 //! The viewer, driven through its controls. One program holds all the tests, since it links slowly.
 
+mod answer;
 mod choices;
 mod connection;
 mod driver;

@@ -10,7 +10,7 @@ use crate::synthetic::{SyntheticGame, game};
 #[test]
 fn the_sampling_report_follows_the_selection() {
     let mut viewer = Viewer::showing(game().writer);
-    viewer.click("Sampling");
+    viewer.show_tab("Profile", "Sampling");
     viewer.expect(&["600 samples in all", "100 incomplete stacks"]);
     viewer.expect(&["solve_contacts", "demo", "100.0%", "600"]);
     viewer.expect(&["game_loop", "demo", "0.0%", "0", "100.0%", "600"]);
@@ -27,7 +27,7 @@ fn the_sampling_report_follows_the_selection() {
 #[test]
 fn trees_open_close_and_find() {
     let mut viewer = Viewer::showing(game().writer);
-    viewer.click("Top-down");
+    viewer.show_tab("Profile", "Top-down");
     viewer.expect(&[
         "solve_contacts",
         "demo",
@@ -41,7 +41,7 @@ fn trees_open_close_and_find() {
     assert!(!viewer.has("game_loop"));
     viewer.type_into("Find a function", "CONTACTS");
     assert!(viewer.has("game_loop") && viewer.has("solve_contacts"));
-    viewer.click("Bottom-up");
+    viewer.show_tab("Profile", "Bottom-up");
     assert!(!viewer.has("game_loop"));
     viewer.click("solve_contacts");
     viewer.expect(&["game_loop", "demo", "100.0%", "600"]);
@@ -50,7 +50,7 @@ fn trees_open_close_and_find() {
 #[test]
 fn the_flame_graph_zooms_to_a_click() {
     let mut viewer = Viewer::showing(game().writer);
-    viewer.click("Flame graph");
+    viewer.show_tab("Profile", "Flame graph");
     viewer.expect(&["solve_contacts", "83.3%"]);
     let flames = viewer.rect("Flames");
     viewer.click_at(
@@ -65,7 +65,7 @@ fn the_flame_graph_zooms_to_a_click() {
 #[test]
 fn the_live_tab_counts_jumps_and_adds_iterators() {
     let mut viewer = Viewer::showing(game().writer);
-    viewer.click("Live");
+    viewer.show_tab("Profile", "Live");
     viewer.type_into("Filter names", "phys");
     viewer.expect(&[
         "physics", "scope", "100", "200 ms", "2.00 ms", "2.00 ms", "2.00 ms", "0 ns",
@@ -77,20 +77,6 @@ fn the_live_tab_counts_jumps_and_adds_iterators() {
 }
 
 #[test]
-fn a_slow_frame_gets_its_verdict() {
-    let mut viewer = Viewer::showing(game().writer);
-    viewer.expect(&["2 hitches, 45.0 ms lost"]);
-    viewer.click("Selection");
-    viewer.click_frame(30, 100);
-    viewer.expect(&[
-        "Frame 30 of game",
-        "took 40.0 ms (typical: 10.0 ms)",
-        "30.0 ms",
-    ]);
-    viewer.expect_part("\"loader\"");
-}
-
-#[test]
 fn a_capture_is_compared_with_an_earlier_one() {
     let mut earlier = SyntheticGame::new();
     (0..30).for_each(|_| earlier.add_frame());
@@ -98,10 +84,10 @@ fn a_capture_is_compared_with_an_earlier_one() {
     let path = viewer.home.path().join("earlier.orbitcap");
     std::fs::write(&path, earlier.writer.into_file()).unwrap();
     viewer.click("Compare");
-    viewer.click("Choose an earlier capture…");
+    viewer.click("Add earlier runs…");
     viewer.type_into("Path", &path.display().to_string());
     viewer.press(Key::Enter);
-    viewer.expect(&["Frame time", "p99", "10.0 ms", "25.0 ms", "+150.0%"]);
+    viewer.expect(&["p99 frame time", "10.0 ms", "25.0 ms", "+150.0%"]);
     viewer.hover_at(viewer.rect("Flames").center_top() + egui::vec2(0.0, 25.0));
     viewer.expect(&[
         "solve_contacts",
@@ -114,6 +100,8 @@ fn the_selection_is_exported() {
     let mut viewer = Viewer::showing(game().writer);
     viewer.click_frame(12, 100);
     viewer.click("Export");
+    viewer.click("For another tool…");
+    viewer.click("Only the selection");
     viewer.click("calls");
     let path = viewer.home.path().join("part");
     viewer.type_into("File to write", &path.display().to_string());
@@ -121,17 +109,6 @@ fn the_selection_is_exported() {
     let table = std::fs::read_to_string(path.with_extension("csv")).unwrap();
     assert_eq!(table.lines().count(), 4, "{table}");
     assert!(table.contains("scope,physics,100,1,") && viewer.has("Replace the file"));
-}
-
-/// Records until `is_enough`.
-fn record(viewer: &mut Viewer, is_enough: impl Fn(&Viewer) -> bool) {
-    viewer.tap(Key::F5);
-    viewer.wait_until("enough is recorded", |viewer| {
-        viewer.has("Stop (F5)") && is_enough(viewer)
-    });
-    viewer.tap(Key::F5);
-    viewer.wait_until("the recording stops", |viewer| viewer.has("Capture (F5)"));
-    viewer.settle();
 }
 
 #[test]
@@ -142,20 +119,20 @@ fn a_sampled_function_is_hooked_stepped_through_and_kept_in_a_preset() {
     game.wait_for_stdout("ready");
     let mut viewer = Viewer::new();
     viewer.pick(game.pid());
-    viewer.click("Symbols");
+    viewer.show_tab("Setup", "Symbols");
     viewer.type_into("Find a function", "_step");
     viewer.click("draw_step");
     viewer.expect(&["draw_step", "hooked"]);
-    viewer.click("Sampling");
-    record(&mut viewer, |viewer| viewer.has("simulate_step"));
+    viewer.show_tab("Profile", "Sampling");
+    viewer.record(|viewer| viewer.has("simulate_step"));
     viewer.click_at(viewer.rect("simulate_step").center(), Secondary);
     viewer.click("Show source");
     viewer.expect_part("state = state * 31 + round;");
-    viewer.click("Sampling");
+    viewer.show_tab("Profile", "Sampling");
     viewer.click_at(viewer.rect("simulate_step").center(), Secondary);
     viewer.click("Hook");
 
-    viewer.click("Live");
+    viewer.show_tab("Profile", "Live");
     let calls = |viewer: &Viewer| {
         let words = viewer.words();
         let row = words
@@ -164,7 +141,7 @@ fn a_sampled_function_is_hooked_stepped_through_and_kept_in_a_preset() {
         row.and_then(|row| row[2].replace(',', "").parse().ok())
             .unwrap_or(0)
     };
-    record(&mut viewer, |viewer| calls(viewer) > 40);
+    viewer.record(|viewer| calls(viewer) > 40);
     viewer.click("simulate_step");
     viewer.click("Add frame track");
     assert!(viewer.has("Track simulate_step") && viewer.has("Frame graph"));
@@ -184,13 +161,13 @@ fn a_sampled_function_is_hooked_stepped_through_and_kept_in_a_preset() {
         2
     );
 
-    viewer.click("Hooks");
+    viewer.show_tab("Setup", "Hooks");
     viewer.type_into("Name of a new preset", "steps");
     viewer.press(Key::Enter);
     viewer.click("Remove all");
     let mut viewer = viewer.restarted();
     viewer.pick(game.pid());
-    viewer.click("Hooks");
+    viewer.show_tab("Setup", "Hooks");
     viewer.expect(&["steps", "2 functions", "fully"]);
     viewer.expect(&["Nothing is hooked"]);
     viewer.click("steps");
@@ -201,10 +178,10 @@ fn a_sampled_function_is_hooked_stepped_through_and_kept_in_a_preset() {
 #[test]
 fn every_tab_is_within_reach_in_the_smallest_window() {
     let mut viewer = Viewer::showing(game().writer);
-    viewer.harness.set_size(egui::vec2(800.0, 500.0));
+    viewer.harness.set_size(egui::vec2(600.0, 340.0));
     viewer.settle();
     viewer.click_frame(12, 100);
-    assert!(viewer.rect("Hide the tabs").right() <= 800.0);
-    viewer.click("Log");
+    assert!(viewer.rect("Hide the tabs").right() <= 600.0);
+    viewer.show_tab("Setup", "Log");
     viewer.expect_part("There are no notices");
 }

@@ -15,6 +15,9 @@ pub(crate) struct SyntheticGame {
     pub(crate) writer: Writer,
     /// The start of the next frame.
     pub(crate) now: Time,
+    /// The file in which each function is at ten times the length of its name. Empty for no lines.
+    pub(crate) source: String,
+    pub(crate) samples_loader: bool,
     frame: u64,
 }
 
@@ -28,6 +31,8 @@ impl SyntheticGame {
         let mut game = Self {
             writer,
             now: START,
+            source: String::new(),
+            samples_loader: false,
             frame: 0,
         };
         game.present();
@@ -178,6 +183,12 @@ impl SyntheticGame {
             }
             self.push(TrackKind::Samples, MAIN, sample);
         }
+        if self.samples_loader {
+            let stack = self.stack(&["unpack_texture", "run_loader"]);
+            for time in (self.now + 6 * MS + MS / 4..end).step_by(MS as usize) {
+                self.push(TrackKind::Samples, LOADER, sample(time, stack, None));
+            }
+        }
         let waiting = self.stack(&["wait_for_assets", "game_loop"]);
         self.push(
             TrackKind::WaitStacks,
@@ -199,12 +210,15 @@ impl SyntheticGame {
             path: "/opt/game/bin/demo".into(),
             ..Module::default()
         });
+        let (file, has_lines) = (writer.name(&self.source), !self.source.is_empty());
         let locate = |name: &&str| {
             let function = writer.function(module, name);
             let location = writer.location(module, u64::from(function.0) << 8);
             let frame = SourceFrame {
                 function,
-                ..SourceFrame::default()
+                file,
+                line: if has_lines { 10 * name.len() as u32 } else { 0 },
+                column: 0,
             };
             writer.symbolize(location, &[frame]);
             location

@@ -121,9 +121,9 @@ fn samples_and_waits_show_their_stacks() {
     viewer.expect(&["Where it waited", "wait_for_assets"]);
     viewer.expect(&["Where loader (101) woke it", "publish_assets"]);
 
-    viewer.hover_at(viewer.rect("Track main").center());
     viewer.click("Show sampled stacks of main");
-    viewer.hover_at(viewer.in_timeline("solve_contacts"));
+    let row = viewer.in_timeline("wait_for_assets").y;
+    viewer.hover_at(pos2(x_of(&viewer, 2.0), row));
     viewer.expect(&["About 5.00 ms, estimated from samples"]);
 }
 
@@ -355,5 +355,5 @@ fn zooming_holds_the_pointer_still_also_after_space() {
     viewer.hover_at(tracks.lerp_inside(vec2(0.16, 0.9)));
     viewer.harness.event(egui::Event::Zoom(20.0));
     viewer.settle();
-    viewer.in_timeline("frame 30");
+    viewer.in_timeline("frame 30 · unknown");
 }

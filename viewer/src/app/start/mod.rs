@@ -16,6 +16,7 @@ use self::processes::ProcessPicker;
 use self::watcher::{MachineSnapshot, MachineWatcher};
 use super::preferences::Preferences;
 use super::target::CaptureTarget;
+use crate::jobs::JobRunner;
 use crate::{theme, widgets};
 
 pub(super) use self::choice::StartChoice;
@@ -31,6 +32,8 @@ pub(super) struct StartScreen {
     watcher: MachineWatcher,
     sight: Option<MachineSnapshot>,
     processes: ProcessPicker,
+    summaries: recent::Summaries,
+    dirs: Dirs,
 }
 
 impl StartScreen {
@@ -40,6 +43,8 @@ impl StartScreen {
             watcher: MachineWatcher::start(ctx.clone(), machine.clone(), dirs.clone()),
             sight: None,
             processes: ProcessPicker::default(),
+            summaries: recent::Summaries::default(),
+            dirs: dirs.clone(),
         }
     }
 
@@ -77,7 +82,12 @@ impl StartScreen {
         Some(only.into())
     }
 
-    pub(super) fn ui(&mut self, ui: &mut Ui, typed: &mut Preferences) -> Option<StartChoice> {
+    pub(super) fn ui(
+        &mut self,
+        ui: &mut Ui,
+        typed: &mut Preferences,
+        workers: &JobRunner,
+    ) -> Option<StartChoice> {
         self.sight = self.watcher.latest().or(self.sight.take());
         let room = ui.available_rect_before_wrap().shrink(GAP + 2.0);
         let area = Rect::from_center_size(room.center(), room.size().min(MOST_SIZE)).round_ui();
@@ -102,8 +112,9 @@ impl StartScreen {
                 ui.add_space(GAP - ui.spacing().item_spacing.y);
                 let height = side.height() - (ui.cursor().top() - ui.min_rect().top());
                 let recent = sight.map_or(&[][..], |sight| &sight.recent);
+                self.summaries.update(workers, &self.dirs, recent);
                 choices.push(card(ui, "Captures", height, |ui| {
-                    recent::ui(ui, recent, height)
+                    recent::ui(ui, &self.summaries, height)
                 }));
             });
 

@@ -1,54 +1,43 @@
-//! Draws what `explain` found: the groups of hitches, the episodes, and the causes of one frame.
+//! Draws what `explain` found: the groups of hitches, the overview, and the verdict on one frame.
 
-use egui::{Color32, Label, RichText, Ui};
-use orbit_analysis::explain::{Cause, CauseKind, Evidence, EvidenceTrack, Explanation, Hitch};
-use orbit_analysis::frames::FrameTrack;
+use egui::{Align, Label, Layout, Ui};
+use orbit_analysis::explain::Explanation;
 
+use super::causes::{causes_ui, remark, remedy_ui, text, timed_row};
 use crate::context::ViewContext;
-use crate::selection::{FrameRef, Highlight, Mark, TimelineRows, ViewAction};
+use crate::hitches::{Explained, FrameVerdict, MOST_EPISODES};
+use crate::selection::{IteratorSubject, ViewAction};
 use crate::table::TableView;
-use crate::{theme, units, widgets};
+use crate::{legend, theme, units, widgets};
 
-/// The summary lists no more episodes than this, the costliest ones.
-const MOST_EPISODES: usize = 20;
-/// The width of the column of durations.
-const DURATION_WIDTH: f32 = 52.0;
-
-pub(super) fn color_of(kind: CauseKind) -> Color32 {
-    match kind {
-        CauseKind::Cpu => theme::TROUBLE,
-        CauseKind::Lock => theme::HIGHLIGHT,
-        CauseKind::Sleep | CauseKind::Present => theme::SAMPLE,
-        CauseKind::Io | CauseKind::PageFaults => Color32::from_rgb(0xd9, 0xa5, 0x7a),
-        CauseKind::Preempted => Color32::from_rgb(0x7f, 0xd8, 0xf0),
-        CauseKind::Gc | CauseKind::Jit => Color32::from_rgb(0xb8, 0xd8, 0x58),
-        CauseKind::Pipeline | CauseKind::GpuMemory => Color32::from_rgb(0xf0, 0x7c, 0xc0),
-        CauseKind::Gpu => theme::PURPLE,
-        CauseKind::Throttled
-        | CauseKind::MemoryPressure
-        | CauseKind::Stopped
-        | CauseKind::SplitLock => theme::GPU,
-        CauseKind::Unknown => theme::WARNING,
-    }
-}
-
-pub(super) fn mark_of(evidence: &Evidence) -> Mark {
-    Mark {
-        place: match evidence.track {
-            EvidenceTrack::Thread(tid) => TimelineRows::Thread(tid),
-            EvidenceTrack::GpuQueue(track) => TimelineRows::Track(track),
-        },
-        range: evidence.range.clone(),
-    }
-}
-
-/// A click on a group goes to the next of its frames.
-pub(super) fn groups_ui(
-    ui: &mut Ui,
-    explanation: &Explanation,
-    track: &FrameTrack,
-    context: &ViewContext<'_>,
-) {
+/// The totals, and the causes by time lost. A click on one goes to its worst hitch, and then to the next.
+pub(super) fn groups_ui(ui: &mut Ui, explanation: &Explanation, context: &ViewContext<'_>) {
+    let lost = units::duration(explanation.lost_ns);
+    let found = explanation
+        .describe_findings()
+        .map(|it| format!("{it}, {lost} lost"));
+    ui.horizontal(|ui| {
+        ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
+            if ui
+                .button("Copy")
+                .on_hover_text("Copy a summary in Markdown, for an issue")
+                .clicked()
+            {
+                context.request(ViewAction::CopyReport);
+            }
+            let overview = match explanation.findings_with_remedies().count() as u64 {
+                0 => "Overview".into(),
+                count => format!("Overview ({})", units::counted(count, "finding")),
+            };
+            if context.verdict.is_some() && ui.button(overview).clicked() {
+                context.request(ViewAction::SelectRange(None));
+            }
+            let totals = text(found.as_deref().unwrap_or("No time lost")).font(theme::bold(12.5));
+            ui.with_layout(Layout::left_to_right(Align::Center), |ui| {
+                ui.add(Label::new(totals.color(theme::STRONG)).truncate())
+            });
+        });
+    });
     let groups = &explanation.groups;
     if groups.is_empty() {
         return widgets::empty_state(
@@ -61,128 +50,112 @@ pub(super) fn groups_ui(
     let columns = [("Cause", 0.0), ("Hitches", 52.0), ("Lost", 62.0)];
     TableView::new(&columns, groups.len()).ui(ui, "groups", |index, mut row| {
         let group = &groups[index];
-        row.select(selected.is_some_and(|frame| group.frames.contains(&frame)));
-        let at = row.cell(0).left_center() + egui::vec2(8.0, 0.0);
-        row.canvas.circle_filled(at, 4.0, color_of(group.kind));
+        let current = selected.and_then(|frame| group.frames.binary_search(&frame).ok());
+        row.select(current.is_some());
+        legend::paint_marker(
+            row.canvas,
+            row.cell(0).left_center() + egui::vec2(8.0, 0.0),
+            group.kind,
+        );
         let period = group
             .period_ns
-            .map(|period| format!("every {}", units::duration(period)));
-        row.name(14.0, &group.title, &period.unwrap_or_default(), theme::TEXT);
+            .map(|period| format!(", every {}", units::duration(period)));
+        let about = format!("{}{}", group.kind.label(), period.unwrap_or_default());
+        row.name(14.0, &group.title, &about, theme::TEXT);
         row.number(1, units::count(group.frames.len() as u64));
         row.number(2, units::duration(group.lost_ns));
-        let later = group
-            .frames
-            .iter()
-            .filter(|&&frame| Some(frame) > selected)
-            .min();
-        let response = row.response.on_hover_text(format!(
-            "{}: {}",
-            group.kind.label(),
-            widgets::shortened(&group.title, 400)
-        ));
-        if let Some(&index) = later
-            .or(group.frames.iter().min())
-            .filter(|_| response.clicked())
-        {
-            let (track, range) = (track.name.as_str().into(), track.frames[index].range());
-            context.request(ViewAction::ZoomTo(range.clone()));
-            context.request(ViewAction::SelectFrame(FrameRef {
-                track,
-                index,
-                range,
-            }));
+        let response =
+            row.response
+                .on_hover_text(text(&format!("{}: {}", group.kind.label(), group.title)));
+        if response.clicked() {
+            let worst = || {
+                group
+                    .frames
+                    .iter()
+                    .max_by_key(|it| explanation.hitch(**it).map(|it| it.excess()))
+            };
+            let next = current.map(|at| &group.frames[(at + 1) % group.frames.len()]);
+            context.request_all(next.or_else(worst).copied().map(ViewAction::GoToFrame));
+        }
+        response.context_menu(|ui| {
+            if ui.button("Add iterator").clicked() {
+                context.request(ViewAction::AddIterator(IteratorSubject::Cause(
+                    group.title.clone(),
+                )));
+            }
+        });
+    });
+}
+
+fn page(ui: &mut Ui, id: Option<usize>, contents: impl FnOnce(&mut Ui)) {
+    let scroll = egui::ScrollArea::vertical().id_salt(id).auto_shrink(false);
+    scroll.show(ui, |ui| {
+        ui.spacing_mut().interact_size.y = 16.0;
+        ui.spacing_mut().item_spacing.y = 3.0;
+        ui.set_max_width(ui.available_width() - 10.0);
+        ui.add_space(3.0);
+        contents(ui);
+    });
+}
+
+/// What is shown while no frame is selected.
+pub(super) fn overview_ui(ui: &mut Ui, explained: &Explained, context: &ViewContext<'_>) {
+    let explanation = &explained.explanation;
+    page(ui, None, |ui| {
+        if let Some(best) = explanation.describe_best_remedy() {
+            ui.add(Label::new(text(&best).color(theme::STRONG)).wrap());
+        }
+        ui.label(explanation.describe_bound());
+        let episodes = explanation.costliest_episodes(MOST_EPISODES).into_iter();
+        for (episode, places) in episodes.zip(&explained.episode_places) {
+            ui.add_space(6.0);
+            ui.add(Label::new(text(&episode.describe()).color(theme::STRONG)).wrap());
+            let range = episode.start_ns..episode.start_ns + episode.duration_ns;
+            causes_ui(ui, &episode.causes, places, &range, context);
+        }
+        for (summary, remedy) in explanation.findings_with_remedies() {
+            ui.add_space(6.0);
+            ui.add(Label::new(text(summary).color(theme::STRONG)).wrap());
+            remedy_ui(ui, remedy);
+        }
+        for note in &explanation.notes {
+            remark(ui, &format!("Note: {note}."));
         }
     });
 }
 
-fn remark(ui: &mut Ui, text: &str) {
-    ui.add(Label::new(RichText::new(widgets::shortened(text, 1000)).weak()).wrap());
-}
-
-/// What is shown while no frame is selected.
-pub(super) fn summary_ui(ui: &mut Ui, explanation: &Explanation, context: &ViewContext<'_>) {
-    egui::ScrollArea::vertical()
-        .auto_shrink(false)
-        .show(ui, |ui| {
-            ui.spacing_mut().interact_size.y = 16.0;
-            let lost = units::duration(explanation.lost_ns);
-            let found = explanation
-                .describe_findings()
-                .map(|it| format!("{it}, {lost} lost"));
-            widgets::section(ui, found.as_deref().unwrap_or("No time lost"));
-            ui.label(explanation.describe_bound());
-            ui.label("Click a cause, or any frame, to see where its time went.");
-            for episode in explanation.costliest_episodes(MOST_EPISODES) {
-                ui.add_space(6.0);
-                ui.add(Label::new(RichText::new(episode.describe()).strong()).wrap());
-                causes_ui(ui, &episode.causes, context);
-            }
-            for note in &explanation.notes {
-                remark(ui, &format!("Note: {note}."));
-            }
-        });
-}
-
 pub(super) fn verdict_ui(
     ui: &mut Ui,
-    hitch: &Hitch,
-    track: &FrameTrack,
+    verdict: &FrameVerdict,
+    explained: &Explained,
     context: &ViewContext<'_>,
 ) {
-    egui::ScrollArea::vertical()
-        .auto_shrink(false)
-        .show(ui, |ui| {
-            ui.spacing_mut().interact_size.y = 16.0;
-            ui.horizontal(|ui| {
-                let name = widgets::shortened(&track.name, 24);
-                widgets::section(ui, &format!("Frame {} of {name}", hitch.frame));
-                let [took, typical] = [hitch.duration_ns, hitch.typical_ns].map(units::duration);
-                ui.label(format!("took {took} (typical: {typical})"));
-            });
-            if hitch.causes.is_empty() {
-                remark(ui, "It took no longer than a typical frame.");
-            }
-            causes_ui(ui, &hitch.causes, context);
-            hitch.caveats.iter().for_each(|caveat| remark(ui, caveat));
-            ui.add_space(6.0);
-            widgets::section(ui, "The whole frame");
-            for part in &hitch.breakdown {
-                ui.horizontal_top(|ui| {
-                    duration_ui(ui, part.duration_ns, part.kind);
-                    ui.add(Label::new(widgets::shortened(&part.summary, 1000)).wrap());
-                });
-            }
+    let (hitch, explanation) = (&verdict.hitch, &explained.explanation);
+    page(ui, Some(hitch.frame), |ui| {
+        ui.horizontal(|ui| {
+            let name = widgets::shortened(&explained.track.name, 24);
+            widgets::section(ui, &format!("Frame {} of {name}", hitch.frame));
+            let [took, typical] = [hitch.duration_ns, hitch.typical_ns].map(units::duration);
+            ui.label(format!("took {took} (typical: {typical})"));
         });
-}
-
-fn duration_ui(ui: &mut Ui, ns: u64, kind: CauseKind) {
-    let duration = Label::new(RichText::new(units::duration(ns)).color(color_of(kind)));
-    ui.add_sized([DURATION_WIDTH, 16.0], duration)
-        .on_hover_text(kind.label());
-}
-
-/// A click on a cause shows its evidence on the timeline.
-fn causes_ui(ui: &mut Ui, causes: &[Cause], context: &ViewContext<'_>) {
-    for (cause, details) in Cause::worth_showing(causes) {
-        ui.horizontal_top(|ui| {
-            duration_ui(ui, cause.excess_ns, cause.kind);
-            ui.vertical(|ui| {
-                let verdict = Label::new(widgets::shortened(&cause.verdict(), 1000)).wrap();
-                match cause.evidence.last() {
-                    Some(evidence) => {
-                        let link = ui.add(verdict.sense(egui::Sense::CLICK));
-                        let link = link.on_hover_cursor(egui::CursorIcon::PointingHand);
-                        if link.on_hover_text("Show the evidence").clicked() {
-                            let (marks, arrows) =
-                                (cause.evidence.iter().map(mark_of).collect(), Vec::new());
-                            context.request(ViewAction::Highlight(Highlight { marks, arrows }));
-                            context.request(ViewAction::Reveal(mark_of(evidence)));
-                        }
-                    }
-                    None => _ = ui.add(verdict),
-                }
-                details.iter().for_each(|detail| remark(ui, detail));
+        if hitch.causes.is_empty() {
+            remark(ui, "It took no longer than a typical frame.");
+        }
+        let range = hitch.start_ns..hitch.start_ns + hitch.duration_ns;
+        causes_ui(ui, &hitch.causes, &verdict.places, &range, context);
+        if let Some(episode) = explanation.hitch(hitch.frame).and_then(|it| it.episode) {
+            remark(
+                ui,
+                &format!("{}.", explanation.episodes[episode].describe()),
+            );
+        }
+        hitch.caveats.iter().for_each(|caveat| remark(ui, caveat));
+        ui.add_space(6.0);
+        widgets::section(ui, "The whole frame");
+        for part in &hitch.breakdown {
+            timed_row(ui, part.duration_ns, part.kind, |ui| {
+                _ = ui.add(Label::new(text(&part.summary)).wrap())
             });
-        });
-    }
+        }
+    });
 }

@@ -1,31 +1,45 @@
 //! One open capture: its views, what is selected in it, and what the views ask of one another.
 
+mod navigation;
+
 use std::cell::RefCell;
-use std::sync::Arc;
 
 use egui::Ui;
-use orbit_analysis::spans::nearest;
-use orbit_capture::{ALL_TIME, Capture, TimeRange};
+use orbit_capture::{ALL_TIME, Capture};
+use serde::{Deserialize, Serialize};
 
+use self::navigation::{Destination, MARGIN, around_the_slowest};
 use crate::context::{AppState, ViewContext};
+use crate::export::Exporter;
 use crate::frame_strip::FrameStrip;
-use crate::frames::{FrameGrade, FrameSet, FrameSets};
-use crate::iterators::Iterators;
+use crate::frames::{FrameSet, FrameSets};
+use crate::hitches::Hitches;
+use crate::iterators::{Iterators, SavedIterator};
 use crate::jobs::{BackgroundJob, JobRunner};
 use crate::keys::KeyCommand;
 use crate::links::EventLinks;
-use crate::search::SearchBox;
+use crate::panels::{PanelHeight, PanelSizes};
+use crate::search::{Match, SearchBox};
 use crate::selection::{
-    FrameTints, Highlight, IteratorSubject, PickedEvent, TimelineRows, ViewAction, ViewSelection,
+    CriticalPath, FrameRef, IteratorSubject, Mark, PickedEvent, SourceRequest, TimelineRows,
+    ViewAction, ViewSelection,
 };
 use crate::tabs::{self, TabBar};
-use crate::timeline::TimelineView;
-use crate::{theme, widgets};
+use crate::timeline::{SavedTracks, TimelineView};
+use crate::{theme, units, widgets};
 
 /// What Space shows, in nanoseconds.
 const RECENT: u64 = 2_000_000_000;
-/// The room on each side of what is zoomed to, as a share of its length.
-const MARGIN: f64 = 0.15;
+/// The least height of the frame strip, in points.
+const STRIP_HEIGHT: f32 = 136.0;
+
+/// What the user arranged for one game. The settings store it, so a field keeps its name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct GameLayout {
+    tracks: SavedTracks,
+    iterators: Vec<SavedIterator>,
+}
 
 /// Whether more snapshots of a capture will follow, and why.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +47,16 @@ pub(crate) enum Phase {
     Live,
     Loading,
     Whole,
+}
+
+/// Where the capture is to open, once it is whole and explained.
+#[derive(PartialEq)]
+enum Opening {
+    OnTheAnswer,
+    OnFrame(usize),
+    Done,
+    /// The frame that was asked for does not exist, as this says.
+    Refused(String),
 }
 
 pub(crate) struct Workspace {
@@ -47,20 +71,30 @@ pub(crate) struct Workspace {
     is_aimed: bool,
     selection: ViewSelection,
     chain: BackgroundJob<PickedEvent, EventLinks>,
-    highlight: Highlight,
-    tints: Arc<FrameTints>,
+    hitches: Hitches,
+    path: Option<CriticalPath>,
+    /// The selected frame, once its path has been looked for.
+    path_of: Option<FrameRef>,
+    opening: Opening,
+    /// What was asked for between passes.
+    requests: Vec<ViewAction>,
+    exporter: Exporter,
+    strip_height: PanelHeight,
     iterators: Iterators,
     pub(crate) search: SearchBox,
     pub(crate) tabs: TabBar,
 }
 
 impl Workspace {
-    /// It opens on the tab that was in front in the `previous` workspace.
-    pub(crate) fn new(workers: &JobRunner, previous: Option<&Self>) -> Self {
-        let mut tabs = TabBar::new(tabs::all(), tabs::hitches::TITLE);
-        if let Some(previous) = previous {
-            tabs.follow(&previous.tabs);
-        }
+    /// It opens on `frame` or else on the worst hitch, and until then shows the tab that was in front in
+    /// the `previous` workspace.
+    pub(crate) fn new(
+        workers: &JobRunner,
+        previous: Option<&Self>,
+        sizes: PanelSizes,
+        frame: Option<usize>,
+    ) -> Self {
+        let front = previous.map_or(tabs::hitches::TITLE, |it| it.tabs.front());
         Self {
             capture: Capture::default(),
             version: 0,
@@ -68,15 +102,20 @@ impl Workspace {
             workers: workers.clone(),
             frames: FrameSets::default(),
             frames_view: FrameStrip::default(),
-            timeline: TimelineView::new(),
+            timeline: TimelineView::new(sizes.headers),
             is_aimed: false,
             selection: ViewSelection::default(),
             chain: BackgroundJob::default(),
-            highlight: Highlight::default(),
-            tints: Arc::default(),
+            hitches: Hitches::default(),
+            path: None,
+            path_of: None,
+            opening: frame.map_or(Opening::OnTheAnswer, Opening::OnFrame),
+            requests: Vec::new(),
+            exporter: Exporter::default(),
+            strip_height: PanelHeight::new(sizes.frames),
             iterators: Iterators::default(),
             search: SearchBox::default(),
-            tabs,
+            tabs: TabBar::new(tabs::all(), front, sizes),
         }
     }
 
@@ -99,6 +138,40 @@ impl Workspace {
     pub(crate) fn frame_count(&self) -> usize {
         let set = self.frames.active();
         set.map_or(0, |set| set.track().numbers_in(&ALL_TIME).len())
+    }
+
+    pub(crate) fn panel_sizes(&self) -> PanelSizes {
+        PanelSizes {
+            frames: self.strip_height.chosen,
+            tabs: self.tabs.height.chosen,
+            headers: self.timeline.header_width,
+            tabs_hidden: !self.tabs.is_open,
+        }
+    }
+
+    pub(crate) fn layout(&mut self) -> GameLayout {
+        GameLayout {
+            tracks: self.timeline.saved_tracks().clone(),
+            iterators: self.iterators.saved(),
+        }
+    }
+
+    pub(crate) fn restore(&mut self, layout: GameLayout) {
+        *self.timeline.saved_tracks() = layout.tracks;
+        self.iterators.restore(&layout.iterators);
+    }
+
+    /// Asks for what a view could. It is carried out in the next pass.
+    pub(crate) fn request(&mut self, action: ViewAction) {
+        self.requests.push(action);
+    }
+
+    /// Why it could not open on the frame that was asked for.
+    pub(crate) fn refusal(&self) -> Option<&str> {
+        match &self.opening {
+            Opening::Refused(why) => Some(why),
+            _ => None,
+        }
     }
 
     pub(crate) fn is_moving(&self) -> bool {
@@ -133,8 +206,8 @@ impl Workspace {
         commands: &[KeyCommand],
         when_empty: (&str, &str),
     ) -> Vec<ViewAction> {
-        let mut actions = Vec::new();
         self.update(&app.settings.game(app.game).viewer_frame_tracks);
+        let mut actions = std::mem::take(&mut self.requests);
         for &command in commands {
             self.obey(command, &mut actions);
         }
@@ -158,10 +231,11 @@ impl Workspace {
             breakdowns_version: self.frames.breakdowns_version(),
             added_frame_tracks: self.frames.added(),
             budget,
-            tints: &self.tints,
+            explained: self.hitches.explained().map(|it| &**it),
+            verdict: self.hitches.verdict(),
             selection: &self.selection,
             chain: chain.unwrap_or(&no_chain),
-            highlight: &self.highlight,
+            path: self.path.as_ref(),
             matches: self.search.matches(),
             iterators: &stops,
             actions: RefCell::new(actions),
@@ -169,15 +243,21 @@ impl Workspace {
         let strip = egui::Frame::new().fill(theme::PANEL);
         let strip = strip.inner_margin(egui::Margin::symmetric(8, 5));
         if context.frames.is_some() {
-            let height = (ui.available_height() * 0.15).max(136.0);
+            // In a very low window the timeline and the verdict need the room more.
+            let least = STRIP_HEIGHT.min(ui.available_height() * 0.25);
+            let height = self
+                .strip_height
+                .chosen
+                .unwrap_or(ui.available_height() * 0.15);
             let panel = egui::Panel::top("frames").frame(strip).resizable(true);
-            panel
-                .default_size(height)
-                .size_range(136.0..=600.0)
+            let shown = panel
+                .default_size(height.max(least))
+                .size_range(least..=600.0)
                 .show(ui, |ui| {
                     let in_timeline = self.timeline.viewport.range();
                     self.frames_view.ui(ui, &context, &in_timeline);
                 });
+            self.strip_height.follow(ui, shown.response.rect.height());
         }
         self.tabs.ui(ui, &context);
         if !self.iterators.is_empty() {
@@ -195,6 +275,8 @@ impl Workspace {
             }
         });
 
+        self.exporter.ui(ui.ctx(), &context);
+
         let actions = context.actions.into_inner();
         if !actions.is_empty() {
             ui.ctx().request_repaint();
@@ -209,7 +291,19 @@ impl Workspace {
     fn update(&mut self, added_frame_tracks: &[String]) {
         let (workers, capture) = (&self.workers, &self.capture);
         self.frames.update(workers, capture, added_frame_tracks);
-        self.iterators.update(workers, capture, self.frames.sets());
+        // The game needs the cores, so a recording is explained only while somebody looks.
+        let is_live = self.phase == Phase::Live;
+        if !is_live || self.tabs.is_open && self.tabs.front() == tabs::hitches::TITLE {
+            self.hitches.update(
+                workers,
+                capture,
+                &self.frames,
+                is_live,
+                self.selection.frame.as_ref(),
+            );
+        }
+        self.iterators
+            .update(workers, capture, self.frames.sets(), &self.hitches);
         let viewport = &mut self.timeline.viewport;
         if !self.is_aimed
             && self.phase != Phase::Live
@@ -219,17 +313,106 @@ impl Workspace {
             viewport.arrive();
             self.is_aimed = true;
         }
-        if let Some(found) = self.search.update(workers, capture, viewport.centre()) {
-            self.timeline.reveal(found.mark(capture));
-            self.selection.event = Some(found);
-            self.tabs
-                .replace(tabs::hitches::TITLE, tabs::selection::TITLE);
-        }
+        let found = (self.search).update(
+            workers,
+            capture,
+            self.frames.active(),
+            &self.hitches,
+            viewport.centre(),
+        );
         if let Some(picked) = &self.selection.event {
             self.chain.update(workers, picked.clone(), || {
                 let (capture, picked) = (capture.clone(), picked.clone());
                 move || EventLinks::of(&capture, &picked)
             });
+        }
+        found.into_iter().for_each(|found| self.go_to_match(found));
+        self.open_on_the_answer();
+        self.follow_selected_hitch();
+    }
+
+    fn go_to_match(&mut self, found: Match) {
+        match found {
+            Match::Span(instance) => {
+                let picked = PickedEvent::of_instance(&self.capture, &instance);
+                self.requests.extend(
+                    picked
+                        .as_ref()
+                        .map(|it| ViewAction::Reveal(it.mark(&self.capture))),
+                );
+                self.requests.push(ViewAction::SelectEvent(picked));
+            }
+            Match::Sampled(instance) => {
+                let place = TimelineRows::Thread(instance.tid);
+                self.timeline.show_stacks_of(instance.tid);
+                self.timeline.reveal(Mark {
+                    place,
+                    range: instance.start..instance.end,
+                });
+            }
+            Match::Frame { number, .. } => self.requests.push(ViewAction::GoToFrame(number)),
+        }
+    }
+
+    /// Once a capture is whole, goes to the frame that was asked for, or to what lost most time.
+    fn open_on_the_answer(&mut self) {
+        let is_ready = self.phase == Phase::Whole && self.version > 0 && self.frames.is_settled();
+        let destination = match (&self.opening, self.hitches.explained()) {
+            _ if !is_ready => return,
+            (&Opening::OnFrame(number), _) => {
+                let frames = self.frames.active().map_or(0, FrameSet::len);
+                if number >= frames {
+                    let frames = units::counted(frames as u64, "frame");
+                    let why = format!(
+                        "there is no frame {number}: the capture has {frames}, counted from 0"
+                    );
+                    self.requests.push(ViewAction::Report(why.clone()));
+                    self.opening = Opening::Refused(why);
+                    return;
+                }
+                Some(Destination::Frame(number))
+            }
+            // Whoever has chosen something meanwhile is not to be disturbed.
+            (Opening::OnTheAnswer, _)
+                if self.selection != ViewSelection::default() || self.frames.active().is_none() =>
+            {
+                None
+            }
+            (Opening::OnTheAnswer, Some(explained)) => Destination::answer(&explained.explanation),
+            _ => return,
+        };
+        self.opening = Opening::Done;
+        match destination {
+            Some(Destination::Frame(number)) => self.go_to_frame(number),
+            Some(Destination::Freeze(path)) => {
+                self.timeline.viewport.show(&path.range, MARGIN);
+                self.path = Some(path);
+            }
+            None => return,
+        }
+        self.timeline.viewport.arrive();
+        self.tabs.show(tabs::hitches::TITLE);
+        self.workers.wake();
+    }
+
+    /// Draws the path of a hitch that has just been selected. It stays while the user steps to the
+    /// frames around it, so that the tracks keep their places.
+    fn follow_selected_hitch(&mut self) {
+        let (selected, Some(explained)) = (&self.selection.frame, self.hitches.explained()) else {
+            return;
+        };
+        if self.path_of == *selected {
+            return;
+        }
+        self.path_of.clone_from(selected);
+        let frame = selected
+            .as_ref()
+            .filter(|it| *it.track == *explained.track.name);
+        let cause = frame.and_then(|it| explained.explanation.hitch(it.index)?.causes.first());
+        if let Some((frame, cause)) = frame.zip(cause) {
+            self.path = Some(CriticalPath::of(cause, frame.range.clone()));
+            self.tabs
+                .replace(tabs::selection::TITLE, tabs::hitches::TITLE);
         }
     }
 
@@ -244,6 +427,8 @@ impl Workspace {
             KeyCommand::StepSlowFrame(step) => {
                 actions.push(ViewAction::StepFrame { step, slow: true })
             }
+            KeyCommand::StepHitch(step) => actions.push(ViewAction::StepHitch(step)),
+            KeyCommand::WorstHitch => actions.push(ViewAction::GoToWorstHitch),
             KeyCommand::StepIterators(step) => actions.push(ViewAction::StepIterators(step)),
             KeyCommand::StepNeighbour(step) => {
                 if let Some(next) =
@@ -278,9 +463,11 @@ impl Workspace {
             KeyCommand::TogglePanel => self.tabs.toggle(),
             KeyCommand::Deselect => {
                 // The Source tab keeps its function.
-                let function = selection.function.take();
-                (*selection, self.highlight) = Default::default();
-                selection.function = function;
+                *selection = ViewSelection {
+                    source: selection.source.take(),
+                    ..ViewSelection::default()
+                };
+                self.path = None;
             }
             KeyCommand::ToggleCapture | KeyCommand::Open | KeyCommand::Help => {}
         }
@@ -308,6 +495,20 @@ impl Workspace {
                 (selection.frame, selection.range, selection.event) = (Some(frame), None, None);
             }
             ViewAction::StepFrame { step, slow } => self.step_frame(step, slow.then_some(budget)),
+            ViewAction::GoToFrame(number) => self.go_to_frame(number),
+            ViewAction::StepHitch(step) => {
+                let explanation = &self.hitches.explained()?.explanation;
+                let from = selection
+                    .frame
+                    .as_ref()
+                    .map_or(viewport.centre(), |frame| frame.range.start);
+                let number = navigation::next_hitch(explanation, from, step)?;
+                self.go_to_frame(number);
+            }
+            ViewAction::GoToWorstHitch => {
+                let number = self.hitches.explained()?.explanation.worst_hitch()?.frame;
+                self.go_to_frame(number);
+            }
             ViewAction::UseFrameTrack(name) => {
                 self.frames.choose(name);
                 selection.frame = None;
@@ -315,16 +516,27 @@ impl Workspace {
             ViewAction::AddIterator(subject) => self.add_iterator(subject),
             ViewAction::StepIterators(step) => {
                 viewport.reveal(&self.iterators.step_all(self.frames.sets(), step)?);
+                let frame = self.frames.active()?.frame_ref(self.iterators.hitch()?);
+                self.perform(ViewAction::SelectFrame(frame), budget);
             }
             ViewAction::Search(query) => self.search.query = query,
-            ViewAction::Highlight(highlight) => self.highlight = highlight,
-            ViewAction::TintFrames(tints) => self.tints = tints,
-            ViewAction::OfferTab(title) => self.tabs.replace(tabs::selection::TITLE, title),
+            ViewAction::ShowPath(path) => self.path = Some(path),
             ViewAction::ShowTab(title) => self.tabs.show(title),
-            ViewAction::ShowSource(function) => {
-                selection.function = Some(function);
+            ViewAction::ShowSource(function, line) => {
+                let serial = selection.source.as_ref().map_or(0, |it| it.serial) + 1;
+                selection.source = Some(SourceRequest {
+                    function,
+                    line,
+                    serial,
+                });
                 self.tabs.show(tabs::source::TITLE);
             }
+            ViewAction::ShowCallers(callee) => {
+                selection.callee = callee;
+                self.tabs.show(tabs::trees::BOTTOM_UP);
+            }
+            ViewAction::Export(format) => self.exporter.wants_dialog = Some(format),
+            ViewAction::CopyReport => self.exporter.wants_copy = true,
             ViewAction::AddFrameTrack(ref name) => {
                 self.frames.choose(name.as_str().into());
                 selection.frame = None;
@@ -340,9 +552,18 @@ impl Workspace {
             | ViewAction::SetDefaultBudget(_)
             | ViewAction::EditSettings(_)
             | ViewAction::Change(_)
+            | ViewAction::Remark(_)
             | ViewAction::Report(_) => return Some(action),
         }
         None
+    }
+
+    fn go_to_frame(&mut self, number: usize) {
+        if let Some(set) = self.frames.active().filter(|set| number < set.len()) {
+            let frame = set.frame_ref(number);
+            self.timeline.viewport.show(&frame.range, MARGIN);
+            self.perform(ViewAction::SelectFrame(frame), 0);
+        }
     }
 
     /// Goes from the selected frame, or else from the centre of the view, to the next frame in a
@@ -357,19 +578,8 @@ impl Workspace {
             .frame
             .as_ref()
             .filter(|frame| frame.track == *set.name());
-        let centre = viewport.centre();
-        let from = match selected {
-            Some(frame) => frame.index.checked_add_signed(step),
-            None => (set.track().number_at(centre))
-                .or_else(|| nearest(set.frames(), centre, |f| f.start)),
-        };
-        let onwards = std::iter::successors(from, |index| index.checked_add_signed(step));
-        let is_wanted =
-            |&index: &usize| budget.is_none_or(|b| set.grade(index, b) != FrameGrade::Good);
-        let Some(index) = onwards
-            .take_while(|&index| index < set.len())
-            .find(is_wanted)
-        else {
+        let from = selected.map(|frame| frame.index);
+        let Some(index) = navigation::next_frame(set, from, viewport.centre(), step, budget) else {
             return;
         };
         let frame = set.frame_ref(index);
@@ -400,6 +610,9 @@ impl Workspace {
                     .filter(is_one)
                     .map(|event| &event.range)
             }
+            IteratorSubject::Sampled(_) | IteratorSubject::Cause(_) => {
+                selection.frame.as_ref().map(|it| &it.range)
+            }
         };
         let view = viewport.range();
         let in_view = selected.filter(|range| range.start < view.end && range.end >= view.start);
@@ -409,14 +622,4 @@ impl Workspace {
             in_view.map_or(viewport.centre(), |range| range.start),
         );
     }
-}
-
-/// Where a capture opens: its slowest frame, with a few on each side. The first frames are left
-/// out of the running, since every game spends them starting up.
-fn around_the_slowest(set: &FrameSet) -> TimeRange {
-    let shown = set.track().numbers_in(&ALL_TIME);
-    let after_start_up = (shown.len() / 2).min(5).max(shown.start);
-    let slowest = set.longest(after_start_up..shown.end);
-    let (first, last) = (slowest.saturating_sub(3), slowest + 3);
-    set.frames()[first.max(shown.start)].start..set.frames()[last.min(shown.end - 1)].end
 }
