@@ -363,6 +363,10 @@ fn paint_budget(canvas: &mut Canvas, plot: &Plot, budget: u64) {
             canvas.row(dash..=dash + 5.0, y, theme::STRONG.gamma_multiply(0.8));
         }
     }
+    // In a very low graph it would lie on the labels of the hitches.
+    if plot.rect.height() < 50.0 {
+        return;
+    }
     let at = pos2(x.max - 2.0, (y - 2.0).max(plot.rect.top() + 17.0));
     canvas.badge(
         at,

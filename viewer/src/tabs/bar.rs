@@ -75,14 +75,13 @@ impl TabBar {
     /// Takes the bottom of `ui`.
     pub(crate) fn ui(&mut self, ui: &mut Ui, context: &ViewContext<'_>) {
         let height = ui.available_height();
+        // By the window, since the frame strip above may appear a few passes later.
+        let window = ui.ctx().content_rect().height();
+        let usual_height = (window * 0.34).max(200.0).min(window * 0.44).round();
         let panel = match self.is_open {
             true => egui::Panel::bottom("tabs")
                 .resizable(true)
-                .default_size(
-                    self.height
-                        .chosen
-                        .unwrap_or((height * 0.36).max(200.0).min(height / 2.0)),
-                )
+                .default_size(self.height.chosen.unwrap_or(usual_height))
                 .size_range(90.0..=(height - 90.0).max(90.0)),
             false => egui::Panel::bottom("tab titles").resizable(false),
         };

@@ -218,13 +218,19 @@ fn paint_title(canvas: &Canvas, group: &TrackGroup, line: Rect, bottom: f32) -> 
     let fits = at.x + subtitle.size().x <= line.right();
     if fits {
         canvas.galley(at, subtitle, theme::WEAK);
-    } else if bottom - line.bottom() >= 12.0 {
-        let (at, text) = (line.left_bottom() + vec2(22.0, 3.0), group.subtitle.clone());
+    } else {
+        let (at, right) = match bottom - line.bottom() >= 12.0 {
+            true => (
+                line.left_bottom() + vec2(22.0, 3.0),
+                canvas.clip_rect().right() - 4.0,
+            ),
+            false => (pos2(at.x, line.center().y), line.right()),
+        };
         widgets::paint_truncated(
             canvas,
             at,
-            canvas.clip_rect().right() - 4.0,
-            text,
+            right,
+            group.subtitle.clone(),
             theme::small(),
             theme::WEAK,
         );

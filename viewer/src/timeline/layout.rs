@@ -433,7 +433,7 @@ fn thread_groups(capture: &Capture, path: Option<&CriticalPath>) -> Vec<TrackGro
             is_idle: !matters && is_idle(capture, tid, &during),
             title: crate::details::thread_name(capture, tid).into(),
             subtitle: thread_role(capture, tid)
-                .map_or(tid.to_string(), |role| format!("{tid} · {role}")),
+                .map_or(tid.to_string(), |role| format!("{role} · {tid}")),
             color: theme::lighter(theme::thread_fill(tid)),
             rows,
             ..TrackGroup::default()
