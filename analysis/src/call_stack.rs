@@ -124,7 +124,7 @@ const POLLING_FUNCTIONS: [(Polling, &[&str]); 3] = [
 /// Wine's `Sleep`, which the kernel sees only as a `select` or a futex with a timeout.
 const WINE_SLEEP: &str = "NtDelayExecution";
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct CallStack {
     pub(crate) id: StackId,
     /// The functions outside the kernel, outermost first.

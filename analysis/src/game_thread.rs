@@ -87,7 +87,9 @@ impl ThreadUsage {
 
 impl FrameThreads {
     pub(crate) fn of(capture: &Capture, origins: &CodeOrigins<'_>, track: &FrameTrack) -> Self {
-        let frames = ordinary_frames(capture, track);
+        // Timers take a quarter as many samples.
+        let count = FRAMES_LOOKED_AT * if is_polled(capture) { 4 } else { 1 };
+        let frames = ordinary_frames(capture, track, count);
         let Some(presenter) = frames.get(frames.len() / 2).map(|frame| frame.tid) else {
             return Self::default();
         };
@@ -95,12 +97,18 @@ impl FrameThreads {
         let stacks = CallStacks::new(capture, origins);
         let threads = capture.tracks_of(TrackKind::ThreadStates);
         let threads =
-            threads.filter(|it| it.info().pid == track.pid && it.len() >= frames.len() / 2);
+            threads.filter(|it| it.info().pid == track.pid && it.len() >= frames.len() / 8);
         let mut usages: BTreeMap<u32, ThreadUsage> = (threads.filter_map(|it| it.info().tid()))
             .map(|tid| (tid, ThreadUsage::read(capture, &stacks, tid, &frames)))
             .collect();
+        // Polls make one run of a thread's runs in several short frames.
+        let regular_share = if is_polled(capture) {
+            REGULAR_SHARE / 3.0
+        } else {
+            REGULAR_SHARE
+        };
         usages
-            .retain(|tid, it| *tid == presenter || it.frames_with_work >= at_least(REGULAR_SHARE));
+            .retain(|tid, it| *tid == presenter || it.frames_with_work >= at_least(regular_share));
 
         let main = usages.contains_key(&track.pid).then_some(track.pid);
         let towards_presenter = handovers(&usages, presenter, at_least(HANDOVER_SHARE));
@@ -157,9 +165,14 @@ impl FrameThreads {
     }
 }
 
+/// Whether a capture was recorded without perf events, so that its thread states come from polls.
+pub(crate) fn is_polled(capture: &Capture) -> bool {
+    capture.facts().contains_key("sampling-method")
+}
+
 /// Frames spread evenly over the time that was recorded, without the slowest of them, which are
 /// hitches and loading screens.
-fn ordinary_frames(capture: &Capture, track: &FrameTrack) -> Vec<Frame> {
+fn ordinary_frames(capture: &Capture, track: &FrameTrack, count: usize) -> Vec<Frame> {
     let left_out = Gaps::of_everything(capture);
     let recorded = Vec::from_iter(
         track
@@ -168,7 +181,7 @@ fn ordinary_frames(capture: &Capture, track: &FrameTrack) -> Vec<Frame> {
             .copied()
             .filter(|it| !left_out.touch(&it.range())),
     );
-    let mut frames = spread_over_time(&recorded, FRAMES_LOOKED_AT);
+    let mut frames = spread_over_time(&recorded, count);
     frames.sort_by_key(Frame::duration);
     frames.truncate((frames.len() * 3).div_ceil(4));
     frames

@@ -2,7 +2,7 @@
 //!
 //! A figure that is computed over such a time would be too low, so it is unknown instead.
 
-use orbit_capture::{Capture, Loss, Time, TimeRange, TrackKind};
+use orbit_capture::{Capture, Loss, LossSource, Time, TimeRange, TrackKind};
 
 /// Times at which events may be missing.
 #[derive(Clone, Debug, Default)]
@@ -25,10 +25,15 @@ impl Gaps {
         Self::from_iter(gaps)
     }
 
-    /// When the capture has frames at most, as between a flight recorder's windows.
+    /// When the capture does not show what threads did: between a flight recorder's windows, and where
+    /// samples or states were thinned.
     pub(crate) fn of_everything(capture: &Capture) -> Self {
+        use LossSource::{ThinnedSamples, ThinnedScheduling};
         let kinds = [TrackKind::Samples, TrackKind::ThreadStates];
-        Self::of_losses(capture, |loss| kinds.iter().all(|kind| loss.affects(*kind)))
+        Self::of_losses(capture, |loss| {
+            matches!(loss.source, ThinnedSamples | ThinnedScheduling)
+                || kinds.iter().all(|kind| loss.affects(*kind))
+        })
     }
 
     /// The times of the losses that `matter`.

@@ -46,7 +46,7 @@ impl Loss {
             LossScope::Everything => true,
             LossScope::AllButFrames => kind != TrackKind::Presents,
             // Sampling leaves out only the stacks of waits on purpose, never CPU samples.
-            LossScope::Samples if self.omitted => {
+            LossScope::Samples if self.omitted && self.source == LossSource::Sampling => {
                 matches!(kind, TrackKind::WaitStacks | TrackKind::WakeStacks)
             }
             scope => kind
@@ -120,6 +120,10 @@ loss_sources! {
     Calls = "calls" loses Instrumentation,
     Sampling = "sampling" loses Samples,
     Kernel = "kernel" loses Kernel,
+    /// Orbit left these out of ordinary frames, to keep its cost down.
+    ThinnedScheduling = "thinned scheduling" loses Scheduling,
+    ThinnedSamples = "thinned samples" loses Samples,
+    ThinnedGpuTimes = "thinned GPU times" loses GpuTimes,
     TraceDat = "trace.dat" loses Kernel,
     /// Another profiler's file, which does not say what kind of events it lost.
     Import = "import" loses Unknown,

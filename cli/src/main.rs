@@ -9,6 +9,7 @@ mod export;
 mod generate;
 mod input;
 mod install;
+mod mark;
 mod record;
 mod report;
 mod serve;
@@ -42,6 +43,8 @@ enum OrbitCommand {
     View(view::ViewArgs),
     /// Start a program and record it, or record one that is running
     Record(Box<record::RecordArgs>),
+    /// Mark "that was a stutter" in your running recordings; for a desktop shortcut
+    Mark,
     /// Print frame statistics, GPU passes, the hottest functions, calls and losses
     Report(report::ReportArgs),
     /// Say why each slow frame was slow
@@ -74,6 +77,7 @@ fn run(command: OrbitCommand) -> anyhow::Result<ExitCode> {
         OrbitCommand::Compare(args) => return compare::run(args),
         OrbitCommand::Doctor(args) => return doctor::run(args),
         OrbitCommand::View(args) => view::run(args)?,
+        OrbitCommand::Mark => mark::run()?,
         OrbitCommand::Report(args) => report::run(args)?,
         OrbitCommand::Export(args) => export::run(args)?,
         OrbitCommand::Explain(args) => explain::run(args)?,

@@ -47,6 +47,8 @@ pub(crate) struct Context {
     pub(crate) instrument: &'static [u8],
     pub(crate) feeds: crate::calls::CallFeeds,
     pub(crate) hooks: Arc<crate::hook_state::HookState>,
+    pub(crate) pace: Arc<crate::pace::FramePace>,
+    pub(crate) stack_timers: Arc<crate::stack_timers::StackTimerHandoff>,
     recorded: Arc<RwLock<BTreeSet<u32>>>,
     sightings: Arc<SightingBroadcast>,
 }
@@ -61,6 +63,8 @@ impl Context {
             instrument,
             feeds: Default::default(),
             hooks: Default::default(),
+            pace: Arc::default(),
+            stack_timers: Arc::default(),
             recorded: Arc::new(RwLock::new(BTreeSet::from([target.pid()]))),
             sightings: Arc::default(),
         }

@@ -50,6 +50,16 @@ pub struct Options {
     pub wait_stacks: bool,
     pub page_faults: bool,
     pub flight_recorder: Option<FlightOptions>,
+    /// The percentage of a core beyond which sources are thinned; `None` suits the way of recording.
+    pub overhead: Option<u32>,
+}
+
+impl Options {
+    /// From 100 on, nothing is thinned.
+    pub(crate) fn overhead_percent(&self) -> u32 {
+        let usual = if self.flight_recorder.is_some() { 1 } else { 4 };
+        self.overhead.unwrap_or(usual)
+    }
 }
 
 impl Default for Options {
@@ -69,6 +79,7 @@ impl Default for Options {
             wait_stacks: true,
             page_faults: true,
             flight_recorder: None,
+            overhead: None,
         }
     }
 }

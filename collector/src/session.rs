@@ -16,6 +16,8 @@ use crate::{Context, Options, StartError, Target, Worker, hooks, kernel, memory,
 pub struct Session {
     context: Context,
     started: Time,
+    /// The CPU time that our process had used by then.
+    cpu_ns_before: u64,
     hooks: Option<Worker>,
     others: Vec<Worker>,
     rings: Option<Worker>,
@@ -33,6 +35,7 @@ impl Session {
         let mut session = Self {
             context: Context::new(target, options, instrument),
             started: now_ns(),
+            cpu_ns_before: own_cpu_ns(),
             hooks: None,
             others: Vec::new(),
             rings: None,
@@ -89,10 +92,18 @@ impl Drop for Session {
     fn drop(&mut self) {
         // Hooks write to a ring, so they go before it.
         self.hooks = None;
-        self.mark_time();
+        let lasted = self.mark_time() - self.started;
+        let cost = own_cpu_ns().saturating_sub(self.cpu_ns_before) as f64 / lasted.max(1) as f64;
+        let cost = format!("{:.1}% of a core", 100.0 * cost);
+        self.context.writer.lock().fact("orbit-cpu", &cost);
         let rest = self.others.iter_mut().chain(&mut self.rings);
         rest.for_each(Worker::request_stop);
     }
+}
+
+fn own_cpu_ns() -> u64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 fn describe_machine(writer: &mut Writer) {

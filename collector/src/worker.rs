@@ -70,6 +70,14 @@ impl Drop for Worker {
     }
 }
 
+/// Asks the scheduler never to take a core from the game just because the calling thread has woken. It
+/// is for threads whose work can wait, and gives them no less time in all.
+pub(crate) fn wake_patiently() {
+    let parameters = libc::sched_param { sched_priority: 0 };
+    // SAFETY: the kernel only reads `parameters`. On Linux it applies to the calling thread alone.
+    unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &parameters) };
+}
+
 /// Asks the scheduler to run the calling thread soon after it wakes, even while a game keeps every
 /// core busy. It is for threads that empty the kernel's rings, in short bursts.
 pub(crate) fn wake_promptly() {

@@ -88,7 +88,7 @@ impl Recording {
         self.shared.snapshot()
     }
 
-    /// Asks a flight recorder to save its window.
+    /// Marks a stutter, around which a flight recorder saves its window.
     pub fn save_window(&self) {
         (self.send_command)(RecorderCommand::SaveWindow);
     }

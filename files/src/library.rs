@@ -1,13 +1,13 @@
 //! The user's captures: what new ones are called, and which were recent.
 
-use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use orbit_user::output::{OwnFile, make_folder_for, rename_without_replacing, write_file};
+use orbit_user::output::{make_folder_for, rename_without_replacing};
 use orbit_user::{Dirs, Error, Result, as_caller};
+
+use crate::path_list;
 
 const EXTENSION: &str = "orbitcap";
 const MOST_RECENT: usize = 30;
@@ -77,18 +77,12 @@ pub fn new_capture(dirs: &Dirs, game: &str) -> Result<PathBuf> {
     make_folder_for(&path).map(|()| path)
 }
 
-/// The file that lists the recent captures, one path a line, the latest first.
 fn recent_list(dirs: &Dirs) -> PathBuf {
     dirs.data.join("orbit/recent-captures")
 }
 
 fn remembered(dirs: &Dirs) -> Vec<PathBuf> {
-    let list = fs::read(recent_list(dirs)).unwrap_or_default();
-    let lines = list.split(|byte| *byte == b'\n');
-    lines
-        .map(|line| OsStr::from_bytes(line).into())
-        .filter(|path: &PathBuf| path.is_file())
-        .collect()
+    path_list::read(&recent_list(dirs))
 }
 
 /// Gives a capture another name in its folder, and returns its new path. It replaces no file.
@@ -121,7 +115,7 @@ pub fn rename(dirs: &Dirs, path: &Path, name: &str) -> Result<PathBuf> {
     Ok(new)
 }
 
-/// Puts a file first among the recent ones. Failing to is no reason to trouble the user.
+/// Puts a file first among the recent ones.
 pub fn remember(dirs: &Dirs, path: &Path) {
     let Ok(path) = fs::canonicalize(path) else {
         return;
@@ -130,10 +124,7 @@ pub fn remember(dirs: &Dirs, path: &Path) {
     paths.retain(|known| *known != path);
     paths.insert(0, path);
     paths.truncate(MOST_RECENT);
-    let lines = Vec::from_iter(paths.iter().map(|path| path.as_os_str().as_bytes()));
-    let list = recent_list(dirs);
-    let _ = make_folder_for(&list)
-        .and_then(|()| write_file(&list, &OwnFile, |out| out.write_all(&lines.join(&b'\n'))));
+    path_list::write(&recent_list(dirs), &paths);
 }
 
 /// The remembered files that still exist, then the newest others in [`Dirs::captures`].

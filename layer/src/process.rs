@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
 use orbit_shared_mem::vulkan::kind;
-use orbit_shared_mem::{Ring, RingKind, now_ns};
+use orbit_shared_mem::{Ring, RingKind, RingSetting, now_ns};
 
 static RING: OnceLock<Option<&'static Ring>> = OnceLock::new();
 static FORKS: AtomicU32 = AtomicU32::new(0);
@@ -42,6 +42,12 @@ pub(crate) fn listener() -> Option<&'static Ring> {
         return None;
     }
     Some(ring)
+}
+
+/// Whether the reader of `ring` wants GPU work timed at present.
+#[inline]
+pub(crate) fn wants_gpu_times(ring: &&Ring) -> bool {
+    ring.option(RingSetting::GpuTimingPaused).is_none()
 }
 
 #[cold]

@@ -24,5 +24,5 @@ pub use pinned::PinnedProcessDir;
 pub use process::{ProcessDir, ProcessIdentity};
 pub use procfs_core::ProcessCGroup;
 pub use procfs_core::process::{MountInfo, Stat, Status};
-pub use thread::{BlockedAt, ThreadDir};
+pub use thread::{BlockedAt, RunCounters, ThreadDir, ThreadPoller};
 pub use tree::{ProcessTree, other_processes};

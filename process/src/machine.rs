@@ -73,6 +73,11 @@ fn parse_cpu_list(list: &str) -> Option<Vec<u32>> {
     Some(cpus)
 }
 
+/// The id that was last given to a process or a thread. While it stays the same, none is born.
+pub fn newest_id() -> Option<u32> {
+    read_line(path("loadavg"))?.rsplit(' ').next()?.parse().ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

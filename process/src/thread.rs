@@ -1,7 +1,10 @@
 //! One thread of a process.
 
+use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use procfs_core::process::{Stat, Status};
@@ -24,6 +27,86 @@ pub struct BlockedAt {
     pub arguments: [u64; 6],
     pub sp: u64,
     pub pc: u64,
+}
+
+/// The scheduler's running totals for a thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RunCounters {
+    /// Its time on a core. While it runs, this is brought up to date only at each tick.
+    pub running_ns: u64,
+    /// Its time waiting for a core. A wait is added when it ends.
+    pub runnable_ns: u64,
+    /// How often it has been given a core.
+    pub runs: u64,
+}
+
+/// One of a thread's files that is read again and again. It stays open if descriptors are plentiful,
+/// because opening it costs several times as much as reading it.
+struct PolledFile {
+    path: PathBuf,
+    file: Option<File>,
+}
+
+impl PolledFile {
+    fn open(path: PathBuf, most_descriptors: u64) -> Self {
+        let file = File::open(&path).ok();
+        // The kernel hands out the lowest free number, so that says how many are in use.
+        let file = file.filter(|file| (file.as_raw_fd() as u64) < most_descriptors);
+        Self { path, file }
+    }
+
+    /// The start of its text. `None` once the thread is gone.
+    fn read<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        let len = match &self.file {
+            Some(file) => file.read_at(buffer, 0),
+            None => File::open(&self.path).and_then(|mut file| file.read(buffer)),
+        };
+        Some(&buffer[..len.ok()?])
+    }
+}
+
+/// Reads how much a thread has run, and its state.
+pub struct ThreadPoller {
+    thread: ThreadDir,
+    most_descriptors: u64,
+    schedstat: PolledFile,
+    stat: OnceCell<PolledFile>,
+}
+
+impl ThreadPoller {
+    /// It keeps files open only while our process has fewer than `most_descriptors`.
+    pub fn new(thread: ThreadDir, most_descriptors: u64) -> Self {
+        Self {
+            thread,
+            most_descriptors,
+            schedstat: PolledFile::open(thread.path("schedstat"), most_descriptors),
+            stat: OnceCell::new(),
+        }
+    }
+
+    /// `None` once the thread is gone.
+    pub fn counters(&self) -> Option<RunCounters> {
+        let mut buffer = [0; 64];
+        let words = str::from_utf8(self.schedstat.read(&mut buffer)?)
+            .ok()?
+            .split_whitespace();
+        let mut numbers = words.map_while(|word| word.parse().ok());
+        Some(RunCounters {
+            running_ns: numbers.next()?,
+            runnable_ns: numbers.next()?,
+            runs: numbers.next()?,
+        })
+    }
+
+    /// Its name, and the letter by which `ps` shows its state. This is several times as quick as
+    /// [`ThreadDir::stat`], which parses fifty more fields.
+    pub fn name_and_state(&self) -> Option<(String, char)> {
+        let open = || PolledFile::open(self.thread.path("stat"), self.most_descriptors);
+        let mut buffer = [0; 96];
+        let line = String::from_utf8_lossy(self.stat.get_or_init(open).read(&mut buffer)?);
+        let (name, rest) = line.split_once('(')?.1.rsplit_once(") ")?;
+        Some((name.to_owned(), rest.chars().next()?))
+    }
 }
 
 impl ThreadDir {
@@ -63,6 +146,11 @@ impl ThreadDir {
         Ok(str::from_utf8(&line[..len]).ok().and_then(BlockedAt::parse))
     }
 
+    /// The kernel's function in which it is blocked.
+    pub fn wait_channel(self) -> Option<String> {
+        read_line(self.path("wchan")).filter(|name| name != "0")
+    }
+
     /// False for the kernel's own threads, and from the moment that a thread begins to exit.
     pub fn has_memory(self) -> bool {
         // The first number is the size of the address space.
@@ -77,6 +165,11 @@ pub(crate) fn is_dead(stat: &Stat) -> bool {
 }
 
 impl BlockedAt {
+    /// Whether the call was made by 32-bit code, which numbers system calls differently.
+    pub fn is_32_bit(&self) -> bool {
+        self.sp.max(self.pc) <= u32::MAX.into()
+    }
+
     /// The line is `running`, or a number, six arguments if it is not -1, and the two registers.
     fn parse(line: &str) -> Option<Self> {
         let hex = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();

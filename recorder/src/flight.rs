@@ -13,6 +13,9 @@ const FLIGHT_RECORDER: &str = "flight recorder";
 /// The most that is held in memory, whatever the window.
 const MOST_HELD: usize = 256 << 20;
 
+/// The sources hand over an event at most this long after it happened, unless they are starved.
+const SOURCES_DELAY: u64 = 1_000_000_000;
+
 /// The event chunks of one flush.
 struct HeldChunks {
     during: TimeRange,
@@ -91,7 +94,11 @@ impl FlightRecorder {
         self.frames.add(batch);
         let hitches = (self.frames).new_hitches(|frames| SlowFrames::find(frames, None).hitches);
         if let Some(hitch_end) = hitches.iter().map(|frame| frame.end).max() {
-            self.saving_until = self.saving_until.max(hitch_end + self.window / 5).max(now);
+            let after = (self.window / 5).max(SOURCES_DELAY);
+            self.saving_until = self.saving_until.max(hitch_end + after).max(now);
+        }
+        if save {
+            self.saving_until = self.saving_until.max(now + SOURCES_DELAY);
         }
 
         // A frame that is still going on may turn out to be a hitch, and its past is wanted then.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use orbit_analysis::frames::CallStartCopier;
-use orbit_capture::{Batch, EventKind, Loss, Notice, SharedWriter, Time};
+use orbit_capture::{Batch, EventKind, Loss, Notice, SharedWriter, Time, TrackKind, USER_MARKS};
 use orbit_collector::{Options, Session};
 use orbit_user::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 use crate::flight::FlightRecorder;
 use crate::lifetime::RecordingLifetime;
 
-const TICK: Duration = Duration::from_millis(25);
+const TICK: Duration = Duration::from_millis(35);
+/// Each wake-up counts in a recording that is always on.
+const FLIGHT_TICK: Duration = Duration::from_millis(135);
 /// How often chunks are delivered. Longer periods compress better, but a recorder that is killed
 /// loses one period, plus what its sources had not yet handed over.
 const FLUSH_PERIOD: Duration = Duration::from_millis(400);
@@ -103,16 +105,21 @@ impl<'a> ChunkStreamer<'a> {
     ) -> EndReason {
         let mut written = self.flush(false);
         let mut flushed = Instant::now();
+        let tick = if self.flight.is_some() {
+            FLIGHT_TICK
+        } else {
+            TICK
+        };
         let end = loop {
             if let Err(error) = &written {
                 break EndReason::Failed(error.clone());
             }
-            match commands.recv_timeout(TICK) {
+            match commands.recv_timeout(tick) {
                 Ok(RecorderCommand::Stop | RecorderCommand::Abandon)
                 | Err(RecvTimeoutError::Disconnected) => {
                     break EndReason::Stopped;
                 }
-                Ok(RecorderCommand::SaveWindow) => self.wants_window = true,
+                Ok(RecorderCommand::SaveWindow) => self.mark_stutter(session.mark_time()),
                 Err(RecvTimeoutError::Timeout) => {}
             }
             if duration.is_some_and(|duration| self.started.elapsed() >= duration) {
@@ -136,6 +143,21 @@ impl<'a> ChunkStreamer<'a> {
         });
         let written = written.and_then(|()| self.flush(true));
         written.map_or_else(EndReason::Failed, |()| end)
+    }
+
+    fn mark_stutter(&mut self, time: Time) {
+        self.wants_window = true;
+        let mut writer = self.writer.lock();
+        let track = writer.track(TrackKind::Instants, 0, 0, USER_MARKS);
+        let name = writer.name("stutter");
+        writer.push(
+            track,
+            orbit_capture::Instant {
+                time,
+                name,
+                link: 0,
+            },
+        );
     }
 
     fn flush(&mut self, is_last: bool) -> Result<()> {

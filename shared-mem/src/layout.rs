@@ -1,7 +1,7 @@
 //! The bytes that game and collector share. They are the same for 32- and 64-bit games.
 //!
 //! ```text
-//! Control, padded to 4 KiB | a LaneHeader per lane, padded to 64 KiB | each lane's records
+//! Control, padded to 4 KiB | a LaneHeader per lane, padded to 64 KiB | each lane's records | StackTimerArea
 //! ```
 
 use std::ffi::CStr;
@@ -9,10 +9,11 @@ use std::mem::offset_of;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use crate::cursors::Cursors;
+use crate::timer_area::StackTimerArea;
 
 pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"OrbitRng");
 /// Covers this layout and every record. Raise it when any of them changes.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 const CONTROL_BYTES: usize = 4096;
 /// The largest page size in use, so that a lane can always be protected on its own.
@@ -45,6 +46,10 @@ impl RingKind {
 pub enum RingSetting {
     /// How many levels of GPU markers to time.
     MarkerDepth = 0,
+    /// Set if the reader may ask for [samples of the game's stacks](crate::stack_timer).
+    StackTimer = 1,
+    /// Set while GPU work is not to be timed, because frames are too short to bear the cost.
+    GpuTimingPaused = 2,
 }
 
 /// A value for each [`RingSetting`]; by default none is set.
@@ -105,8 +110,12 @@ impl Geometry {
             + lane * self.lane_bytes as usize
     }
 
-    pub(crate) fn file_bytes(self) -> usize {
+    pub(crate) fn stack_timer_offset(self) -> usize {
         self.records_offset(self.lanes as usize)
+    }
+
+    pub(crate) fn file_bytes(self) -> usize {
+        self.stack_timer_offset() + size_of::<StackTimerArea>().next_multiple_of(PAGE_BYTES)
     }
 }
 

@@ -17,7 +17,9 @@ mod reader;
 mod record;
 mod ring;
 pub mod scopes;
+pub mod stack_timer;
 mod thread_slot;
+mod timer_area;
 pub mod vulkan;
 
 pub use clock::{cycle_count, now_ns};

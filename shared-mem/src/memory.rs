@@ -7,6 +7,7 @@ use std::{io, ptr};
 use zerocopy::IntoBytes;
 
 use crate::layout::{ControlPage, Geometry, LaneHeader, RingIdentity, RingKind};
+use crate::timer_area::StackTimerArea;
 
 pub(crate) const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 pub(crate) const SIZE_SEALS: c_int = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW;
@@ -150,6 +151,14 @@ impl RingMapping {
         )
     }
 
+    /// Makes the area accessible, and returns it.
+    pub(crate) fn stack_timer_area(&self) -> io::Result<&StackTimerArea> {
+        let offset = self.geometry.stack_timer_offset();
+        self.unprotect(offset, self.geometry.file_bytes() - offset)?;
+        // SAFETY: the area lies in the mapping, aligned, and any bytes are valid for it.
+        Ok(unsafe { &*self.start.wrapping_add(offset).cast() })
+    }
+
     /// Frees the pages of every lane, in each process that maps them. They then read as zeros.
     pub(crate) fn discard_records(&self) {
         let bytes = self.geometry.file_bytes() - self.geometry.records_offset(0);
@@ -207,5 +216,31 @@ impl Drop for KeepErrno {
     fn drop(&mut self) {
         // SAFETY: libc gives each thread a valid location.
         unsafe { *libc::__errno_location() = self.0 };
+    }
+}
+
+/// Holds back the thread's asynchronous signals until dropped.
+pub(crate) struct BlockedSignals(libc::sigset_t);
+
+impl BlockedSignals {
+    pub(crate) fn new() -> Self {
+        // SAFETY: a signal set is plain integers, and each call is given valid ones.
+        unsafe {
+            let [mut blocked, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
+            libc::sigfillset(&mut blocked);
+            // Blocking these turns a breakpoint or a sandbox's trap into the death of the process.
+            for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGTRAP, libc::SIGSYS] {
+                libc::sigdelset(&mut blocked, fault);
+            }
+            libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
+            Self(before)
+        }
+    }
+}
+
+impl Drop for BlockedSignals {
+    fn drop(&mut self) {
+        // SAFETY: the set is valid.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
     }
 }

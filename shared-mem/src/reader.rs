@@ -21,6 +21,7 @@ use crate::record::{
     self, DroppedRecords, HEADER_BYTES, MalformedRecord, RecordHeader, RingRecord, ThreadStart,
     framed_size,
 };
+use crate::stack_timer::StackTimerReader;
 
 /// How much is copied out at a time. It holds the largest record and stays in the cache.
 const CHUNK_BYTES: usize = 32 << 10;
@@ -186,6 +187,15 @@ impl RingReader {
 
     pub fn kind(&self) -> RingKind {
         self.kind
+    }
+
+    /// Replaces the settings that the reader began with.
+    pub fn apply(&self, settings: &RingSettings) {
+        self.mapping.control().apply(settings);
+    }
+
+    pub fn stack_timers(&self) -> io::Result<StackTimerReader> {
+        StackTimerReader::new(Arc::clone(&self.mapping))
     }
 
     /// Whether the game's ticks are [`cycle_count`](crate::cycle_count)s rather than nanoseconds.

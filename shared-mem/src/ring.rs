@@ -11,7 +11,7 @@ use zerocopy::{Immutable, IntoBytes};
 use crate::handover::Invitation;
 use crate::lane::{LaneState, WriterLane};
 use crate::layout::{Geometry, MAGIC, RingIdentity, RingKind, RingSetting, VERSION};
-use crate::memory::{self, KeepErrno, READ_WRITE, RingMapping};
+use crate::memory::{self, BlockedSignals, KeepErrno, READ_WRITE, RingMapping};
 use crate::{clock, lease, thread_slot};
 
 /// The newest ring of this library, at the head of a list of them all.
@@ -387,31 +387,5 @@ unsafe extern "C" fn child_starts() {
     while let Some(ring) = unsafe { next.as_ref() } {
         ring.renew();
         next = ring.older.load(Acquire);
-    }
-}
-
-/// Holds back the thread's asynchronous signals until dropped.
-struct BlockedSignals(libc::sigset_t);
-
-impl BlockedSignals {
-    fn new() -> Self {
-        // SAFETY: a signal set is plain integers, and each call is given valid ones.
-        unsafe {
-            let [mut blocked, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
-            libc::sigfillset(&mut blocked);
-            // Blocking these turns a breakpoint or a sandbox's trap into the death of the process.
-            for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGTRAP, libc::SIGSYS] {
-                libc::sigdelset(&mut blocked, fault);
-            }
-            libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
-            Self(before)
-        }
-    }
-}
-
-impl Drop for BlockedSignals {
-    fn drop(&mut self) {
-        // SAFETY: the set is valid.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
     }
 }

@@ -20,6 +20,8 @@ pub struct Search {
     pub origin: Option<Arc<dyn ModuleOrigin>>,
     /// Who the recording is for, if they are on another machine.
     pub client: Option<Arc<dyn Client>>,
+    /// If set, the DWARF of a larger file is not read, so that its functions have only their names.
+    pub largest_debug_file: Option<u64>,
     pub(crate) debuginfod: Debuginfod,
 }
 

@@ -35,6 +35,7 @@ pub struct Symbols {
     functions: Arc<Functions>,
     imports: OnceCell<FxHashMap<u64, Import>>,
     dwarf: Option<Dwarf>,
+    has_unread_lines: bool,
     pdb: Option<Pdb>,
     report: SymbolReport,
 }
@@ -106,6 +107,13 @@ impl Symbols {
             &mut report,
         );
         let debug_file = debug_file.filter(|file| file.has_dwarf());
+        let is_too_large = |file: &Arc<Image>| {
+            search
+                .largest_debug_file
+                .is_some_and(|most| file.size() > most)
+        };
+        let has_unread_lines = debug_file.as_ref().is_some_and(is_too_large);
+        let debug_file = debug_file.filter(|_| !has_unread_lines);
         let dwarf =
             debug_file.and_then(|file| read_dwarf(wanted.path, &file, access, search, &mut report));
         let pdb = pdb.map(|pdb| {
@@ -126,8 +134,14 @@ impl Symbols {
             pdb,
             imports: OnceCell::new(),
             dwarf,
+            has_unread_lines,
             report,
         }
+    }
+
+    /// Whether it has DWARF that [`Search::largest_debug_file`] kept from being read.
+    pub fn has_unread_lines(&self) -> bool {
+        self.has_unread_lines
     }
 
     /// The module itself, if it was at hand.

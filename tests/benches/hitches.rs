@@ -1,12 +1,13 @@
 //! How often `orbit explain` is right about stalls whose causes are known.
 //!
-//! Run it as root, for both users' tables. These variables narrow or change the run:
+//! Run it as root, for all three users' tables. These variables narrow or change the run:
 //!
 //! | variable | value |
 //! |---|---|
 //! | `HALF` | `tuning` or `held-out`; both unless given |
 //! | `PROGRAMS` | names with commas |
-//! | `AS` | `root` or `user` |
+//! | `AS` | `root`, `user`, or `no-perf` for a user who is refused perf events |
+//! | `FLIGHT` | `1`, to record through the flight recorder |
 //! | `SEED` | a number, which chooses other lengths and another order |
 //! | `KEEP` | a folder, to which captures and logs are copied as `HALF/USER-PROGRAM.*` |
 //! | `KEPT` | such a folder, which is scored again instead of recording |
@@ -58,7 +59,8 @@ impl Series {
         }
         let sandbox = match self.user {
             "root" => Sandbox::new(),
-            _ => Sandbox::new().unprivileged(),
+            "user" => Sandbox::new().unprivileged(),
+            _ => Sandbox::new().unprivileged().without_perf_events(),
         };
         let mut sandbox = sandbox.graphical(Driver::Debian);
         if let Some(orbit) = path_from("ORBIT") {
@@ -66,10 +68,15 @@ impl Series {
         }
         let mut game = program.build(&sandbox);
         let seed = env::var("SEED").map_or(1, |seed| seed.parse().expect("SEED is a number"));
+        let options: &[&str] = match env::var_os("FLIGHT") {
+            Some(_) => &["--flight-recorder", "10s"],
+            None => &[],
+        };
         let scores = runs.iter().map(|(name, rounds)| {
             let recording = game.record(&StallPlan {
                 seed,
                 rounds: *rounds,
+                options,
                 ..StallPlan::default()
             });
             if let Some(folder) = path_from("KEEP") {
@@ -127,10 +134,17 @@ impl Series {
             files.iter().filter(|&&is_named| is_named).count(),
             files.len(),
         );
-        if (self.half, self.user) == ("held-out", "root") {
+        let least_right = match self.user {
+            "root" => 95,
+            "user" => 90,
+            _ => 80,
+        };
+        if self.half == "held-out" {
             summary_row(
-                "`explain` as root, on programs kept out of tuning",
-                "at least 95% right, at most 2% wrong as `measured`, no false hitch",
+                &format!("`explain` as {}, on programs kept out of tuning", self.user),
+                &format!(
+                    "at least {least_right}% right, at most 2% wrong as `measured`, no false hitch"
+                ),
                 &format!("{}, {}, {}", shares[0], shares[1], all.steady(true)),
             );
         }
@@ -186,7 +200,7 @@ fn main() {
     let can_be = |user| user != "root" || is_root() || path_from("KEPT").is_some();
     let mut tables = 0;
     for (half, programs) in [("tuning", TUNING_PROGRAMS), ("held-out", HELD_OUT_PROGRAMS)] {
-        for user in ["root", "user"] {
+        for user in ["root", "user", "no-perf"] {
             if !is_chosen("HALF", half) || !is_chosen("AS", user) || !can_be(user) {
                 continue;
             }

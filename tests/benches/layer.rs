@@ -46,7 +46,9 @@ fn run(sandbox: &Sandbox, mut command: Command, tool: Tool) -> Outcome {
         Tool::Mangohud => drop(command.env("MANGOHUD", "1")),
         Tool::MesaOverlay => drop(command.env("VK_INSTANCE_LAYERS", "VK_LAYER_MESA_overlay")),
         Tool::OrbitRecording => {
-            command = sandbox.record_command(capture.path(), &LAYER_ONLY, &command)
+            // These frames are so short that most would go untimed.
+            let options = [&LAYER_ONLY[..], &["--overhead", "100"]].concat();
+            command = sandbox.record_command(capture.path(), &options, &command)
         }
     }
     let outcome = command.start().wait_at_most(Duration::from_secs(900));

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::display::Display;
 use crate::process::{StrayKiller, normalize_test_process};
-use crate::{Driver, Run, artifacts, is_root};
+use crate::{Driver, Program, Run, artifacts, is_root};
 
 /// The user and the group `nobody`.
 const ORDINARY_ID: u32 = 65534;
@@ -20,7 +20,7 @@ const ORDINARY_ID: u32 = 65534;
 const FOLDERS: [&str; 3] = ["home", "run", "bin"];
 
 /// Variables that begin like this would let the developer's desktop change a test's result.
-const FOREIGN_VARIABLES: [&str; 12] = [
+const FOREIGN_VARIABLES: [&str; 13] = [
     "DEBUGINFOD_",
     "DISABLE_ORBIT_",
     "DISPLAY",
@@ -28,6 +28,7 @@ const FOREIGN_VARIABLES: [&str; 12] = [
     "LD_LIBRARY_PATH",
     "MANGOHUD",
     "MESA_",
+    "ORBIT_OVERHEAD",
     "SUDO_",
     "VK_",
     "WAYLAND_",
@@ -41,6 +42,9 @@ pub struct Sandbox {
     display: Option<Display>,
     pub(crate) driver: Option<Driver>,
     user: Option<u32>,
+    /// The program through which `orbit` is started, so that it is refused perf events.
+    refuser: Option<PathBuf>,
+    has_unoptimised_orbit: bool,
     /// It comes before the folder, so that the processes are gone when that is removed.
     _strays: StrayKiller,
     folder: TempDir,
@@ -70,6 +74,8 @@ impl Sandbox {
             display: None,
             driver: None,
             user: None,
+            refuser: None,
+            has_unoptimised_orbit: cfg!(debug_assertions),
             _strays: StrayKiller::start(folder.path()),
             folder,
         }
@@ -86,6 +92,12 @@ impl Sandbox {
         self
     }
 
+    /// Refuses perf events to `orbit`, as Debian and Ubuntu do to an ordinary user.
+    pub fn without_perf_events(mut self) -> Self {
+        self.refuser = Some(Program::new("sampling/refuse.c").build(&self));
+        self
+    }
+
     /// Gives commands a Vulkan driver but no display.
     pub fn headless(mut self, driver: Driver) -> Self {
         self.driver = Some(driver);
@@ -99,7 +111,8 @@ impl Sandbox {
     }
 
     /// Makes `orbit` a copy of this binary, in place of the workspace's.
-    pub fn with_orbit(self, binary: &Path) -> Self {
+    pub fn with_orbit(mut self, binary: &Path) -> Self {
+        self.has_unoptimised_orbit = false;
         let placed = self.path("bin/orbit");
         Command::new("cp").arg(binary).arg(placed).succeeds();
         self
@@ -133,6 +146,10 @@ impl Sandbox {
             .current_dir(self.folder.path())
             .env("HOME", self.home())
             .env("XDG_RUNTIME_DIR", self.path("run"));
+        // An unoptimised recorder costs ten times as much, and would thin what a real one keeps.
+        if self.has_unoptimised_orbit {
+            command.env("ORBIT_OVERHEAD", "100");
+        }
         if let Some(display) = &self.display {
             command.env("DISPLAY", &display.name);
         }
@@ -149,7 +166,13 @@ impl Sandbox {
 
     /// The `orbit` command.
     pub fn orbit(&self) -> Command {
-        self.command(self.built("orbit", "orbit"))
+        let orbit = self.built("orbit", "orbit");
+        let Some(refuser) = &self.refuser else {
+            return self.command(orbit);
+        };
+        let mut command = self.command(refuser);
+        command.arg(libc::EACCES.to_string()).arg(orbit);
+        command
     }
 
     /// The sample game.

@@ -16,12 +16,22 @@ const MOST_STARVED_RUNS: usize = 5;
 /// Two of these programs at once would stall each other.
 static ONE_GAME_AT_A_TIME: Mutex<()> = Mutex::new(());
 
-/// Whether the capture itself shows that the machine kept the game or the recorder from running:
-/// the frame was much later than the stall explains, or events were lost in it. What `explain` made
-/// of it plays no part.
+/// Whether the machine kept the game or the recorder from running: by the program's own log the stall
+/// took a quarter longer than planned, or its frame was much later than the stall explains, or events
+/// were lost in it. What `explain` made of it plays no part.
 fn was_starved(verdict: &StallVerdict) -> bool {
     let caveats = verdict.hitch["caveats"].as_array();
-    verdict.grade == Grade::NotScored || caveats.is_some_and(|it| !it.is_empty())
+    let planned_ns = verdict.truth.int("planned_ms") * 1_000_000;
+    verdict.truth.int("duration_ns") > planned_ns + planned_ns / 4
+        || verdict.grade == Grade::NotScored
+        || caveats.is_some_and(|it| !it.is_empty())
+}
+
+/// Whether a stall's cause is named, with its file if it has one.
+fn is_explained(verdict: &StallVerdict) -> bool {
+    let file = verdict.truth.text("file");
+    let mut files = verdict.causes().iter().filter_map(|it| it["file"].as_str());
+    verdict.is_among_the_causes() && (file.is_empty() || files.any(|it| it.ends_with(file)))
 }
 
 /// Plants each of the named stalls, and asserts that its cause is named, with its file if it has one.
@@ -40,21 +50,12 @@ fn assert_explained(sandbox: &Sandbox, program: &str, stalls: &[&'static str]) {
             milliseconds: 200..=250,
             ..StallPlan::default()
         };
-        for verdict in game
-            .record(&plan)
-            .score()
-            .verdicts
-            .iter()
-            .filter(|it| !was_starved(it))
-        {
-            assert!(verdict.is_among_the_causes(), "{verdict}");
-            let file = verdict.truth.text("file");
-            let mut files = verdict.causes().iter().filter_map(|it| it["file"].as_str());
-            assert!(
-                file.is_empty() || files.any(|it| it.ends_with(file)),
-                "no {file} in {verdict}"
-            );
-            names.retain(|name| *name != verdict.truth.text("name"));
+        for verdict in game.record(&plan).score().verdicts {
+            if is_explained(&verdict) {
+                names.retain(|name| *name != verdict.truth.text("name"));
+            } else {
+                assert!(was_starved(&verdict), "{verdict}");
+            }
         }
         if names.is_empty() {
             return;
@@ -153,6 +154,13 @@ fn an_ordinary_user_learns_of_code_sleeps_and_workers() {
         "relay",
         &["game-work", "game-sleep", "mutex", "loader-pipeline"],
     );
+}
+
+#[test]
+fn so_does_one_who_is_refused_perf_events() {
+    let sandbox = Sandbox::new().unprivileged().without_perf_events();
+    let stalls = ["game-work", "game-sleep", "mutex"];
+    assert_explained(&sandbox.graphical(Driver::Debian), "relay", &stalls);
 }
 
 #[test]

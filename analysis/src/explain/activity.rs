@@ -9,9 +9,11 @@ use rustc_hash::FxHashMap;
 
 use super::classify::{ActivityClass, CallContext};
 use super::critical_path::{Hop, PathSegment, hops};
+use super::spans::{CpuSample, Doing};
 use super::thresholds::*;
-use super::timeline::{CpuSample, Doing, WaitEnd, thread_events};
+use super::timeline::thread_events;
 use super::verdict::Dependency;
+use super::waits::WaitEnd;
 use super::window::CaptureWindow;
 use crate::call_stack::{CallStack, Polling, Step};
 use crate::code::CodeOrigin;
@@ -184,6 +186,9 @@ impl<'a> ActivityReader<'a> {
 
     fn add_running(&mut self, segment: &PathSegment) {
         let period = self.window.subject.sampling_period;
+        if let (true, Some(period)) = (self.window.subject.is_polled, period) {
+            return self.add_nearest_samples(segment, NEAREST_SAMPLE_PERIODS * period);
+        }
         if period.is_some_and(|period| length(&segment.range) / 2 < period) {
             return self.short_stays.push(segment.clone());
         }
@@ -196,6 +201,35 @@ impl<'a> ActivityReader<'a> {
         for gap in gaps {
             self.add_unsampled(&part_of(segment, gap));
         }
+    }
+
+    /// A polled state has its true length but not quite its true place, so the samples that belong to
+    /// it may lie beside it. Each part of it goes to the sample that is nearest, within `reach`.
+    fn add_nearest_samples(&mut self, segment: &PathSegment, reach: u64) {
+        let timeline = self.window.timeline(segment.tid);
+        let (range, samples) = (&segment.range, &timeline.samples);
+        let first = samples
+            .partition_point(|it| it.time < range.start)
+            .saturating_sub(1);
+        let mut reached = range.start;
+        for (index, sample) in samples.iter().enumerate().skip(first) {
+            let reach = reach.max(sample.weight);
+            let next = samples
+                .get(index + 1)
+                .map_or(Time::MAX, |it| it.time.midpoint(sample.time));
+            let own =
+                sample.time.saturating_sub(reach)..next.min(sample.time.saturating_add(reach));
+            let own = clip(own, &(reached..range.end));
+            if !own.is_empty() {
+                self.add_probes(&part_of(segment, reached..own.start), true);
+                reached = own.end;
+                self.add_sample(segment, sample, own);
+            }
+            if next >= range.end {
+                break;
+            }
+        }
+        self.add_probes(&part_of(segment, reached..range.end), true);
     }
 
     /// Adds a segment's samples, and returns the parts of it in which samples are missing.
@@ -239,7 +273,7 @@ impl<'a> ActivityReader<'a> {
             thread_events(capture, TrackKind::PageFaults, gap.tid, &near).collect();
         // A lone sample may stand for faults that were spread over seconds.
         if faults.len() < 2 || faults.len() as u64 * FAULT_REACH < length(&gap.range) {
-            return self.add_probes(gap, true);
+            return self.add_time_in_system_call(gap);
         }
         for fault in &faults {
             let (context, stack) = (
@@ -259,6 +293,29 @@ impl<'a> ActivityReader<'a> {
             activity.ns /= faults.len() as f64;
             activity.stack = Some(stack);
         }
+    }
+
+    /// An ordinary user has a few samples in system calls, which timers took once the frame was overdue.
+    /// The waits of a loop that reads a file show its call too.
+    fn add_time_in_system_call(&mut self, gap: &PathSegment) {
+        let timeline = self.window.timeline(gap.tid);
+        let near = gap.range.start.saturating_sub(NOTICE_DELAY)
+            ..gap.range.end.saturating_add(SYSTEM_CALL_REACH);
+        let mut near = timeline.samples_in(&near).iter();
+        let in_call = near
+            .find(|it| it.stack.kernel.is_some())
+            .map(|it| &it.stack);
+        let stack = timeline.disk_wait_near(&gap.range).or(in_call);
+        let Some(stack) = stack.filter(|_| !self.window.subject.samples_kernel) else {
+            return self.add_probes(gap, true);
+        };
+        let sample = CpuSample {
+            time: gap.range.start.midpoint(gap.range.end),
+            weight: length(&gap.range),
+            stack: stack.clone(),
+            spin: None,
+        };
+        self.add_sample(gap, &sample, gap.range.clone());
     }
 
     /// Where there are no samples, Vulkan calls and scopes still say what a thread was doing.
@@ -282,19 +339,24 @@ impl<'a> ActivityReader<'a> {
     fn add_runnable(&mut self, segment: &PathSegment, core: Option<u32>) {
         let subject = self.window.subject;
         let core = core.filter(|_| length(&segment.range) >= SHORTEST_PREEMPTION);
-        let slices =
-            (core.and_then(|core| subject.cores.get(&core)).into_iter()).flat_map(|track| {
+        let slices = match core.and_then(|core| subject.cores.get(&core)) {
+            Some(track) => Vec::from_iter(
                 subject
                     .capture
                     .track(*track)
-                    .events_touching::<Slice>(&segment.range)
-            });
+                    .events_touching(&segment.range),
+            ),
+            None => Vec::from_iter(self.own_thread_on_every_core(segment)),
+        };
         let mut unheld = length(&segment.range);
-        for slice in slices.filter(|slice| slice.tid != segment.tid) {
+        for slice in slices.into_iter().filter(|slice| slice.tid != segment.tid) {
             let held = part_of(segment, clip(slice.start..slice.end, &segment.range));
             unheld = unheld.saturating_sub(length(&held.range));
-            if hops(&segment.chain).any(|hop| hop.tid == slice.tid) {
-                // A thread that spins for this one kept it off the core. The work is still the cause.
+            if hops(&segment.chain).any(|hop| hop.tid == slice.tid)
+                || self.shares_work(&held, slice.tid)
+            {
+                // A thread that spins for this one, or that has a part of the same job, kept it off the
+                // core. The work is still the cause.
                 let timeline = self.window.timeline(segment.tid);
                 let next = timeline.samples_in(&(held.range.start..Time::MAX)).first();
                 if let Some(sample) = next.or(timeline.samples.last()) {
@@ -305,7 +367,7 @@ impl<'a> ActivityReader<'a> {
                     tid: segment.tid,
                     range: segment.range.clone(),
                     dependency: Dependency::Preempted,
-                    is_inferred: false,
+                    is_inferred: core.is_none() || subject.is_polled,
                     stack: None,
                     previous: segment.chain.clone(),
                 };
@@ -331,6 +393,54 @@ impl<'a> ActivityReader<'a> {
             self.add(segment, ActivityClass::Preempted, Vec::new(), basis)
                 .ns = unheld as f64;
         }
+    }
+
+    /// Whether the thread of `segment` and thread `other` were in the same function of the game.
+    fn shares_work(&self, segment: &PathSegment, other: u32) -> bool {
+        let reach = NEAREST_SAMPLE_PERIODS * self.window.subject.sampling_period.unwrap_or(0);
+        let function = |tid, from: Time| {
+            let timeline = self.window.timeline(tid);
+            let near = from..segment.range.end.saturating_add(reach);
+            let sample = timeline
+                .samples_in(&near)
+                .first()
+                .filter(|it| it.spin.is_none())?;
+            sample.stack.innermost_game_step()
+        };
+        self.window.subject.is_recorded(other)
+            && (function(segment.tid, segment.range.end))
+                .is_some_and(|own| Some(own) == function(other, segment.range.start))
+    }
+
+    /// Where the capture does not say which core a thread waited for: if the game's own threads filled
+    /// all of them, the one that ran most stands for the holder.
+    fn own_thread_on_every_core(&self, segment: &PathSegment) -> Option<Slice> {
+        let (subject, range) = (self.window.subject, &segment.range);
+        let cores: f64 = subject.capture.facts().get("cores")?.parse().ok()?;
+        let threads = self.window.threads().iter();
+        let threads = threads.filter(|_| !subject.samples_kernel && length(range) >= JITTER);
+        let around =
+            range.start.saturating_sub(NOTICE_DELAY)..range.end.saturating_add(NOTICE_DELAY);
+        let running = Vec::from_iter(threads.map(|&tid| {
+            let timeline = self.window.timeline(tid);
+            let spans = timeline.spans_in(&around);
+            let on_core =
+                spans.filter(|it| matches!(it.1.doing, Doing::Running | Doing::Spinning(..)));
+            (tid, on_core.map(|it| length(&it.0) as f64).sum::<f64>())
+        }));
+        let is_full = running.iter().map(|it| it.1).sum::<f64>()
+            >= HOG_SHARE * cores * length(&around) as f64;
+        let tid = heaviest(
+            running
+                .into_iter()
+                .filter(|it| is_full && it.0 != segment.tid),
+        )?;
+        Some(Slice {
+            start: range.start,
+            end: range.end,
+            pid: subject.capture.thread(tid)?.pid,
+            tid,
+        })
     }
 
     /// Another program that kept all the cores busy during `range`, if one did.
@@ -372,7 +482,9 @@ impl<'a> ActivityReader<'a> {
         let period = self.window.subject.sampling_period.unwrap_or(0) as f64;
         if ran - sampled > 2.0 * (ran * period).sqrt() {
             let first = self.found.len();
-            stays.iter().for_each(|stay| self.add_probes(stay, true));
+            stays
+                .iter()
+                .for_each(|stay| self.add_time_in_system_call(stay));
             self.found[first..]
                 .iter_mut()
                 .for_each(|it| it.ns *= 1.0 - sampled / ran);

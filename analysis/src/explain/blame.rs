@@ -419,7 +419,11 @@ impl PathComparison<'_> {
             .count();
         let period = self.subject.sampling_period.unwrap_or(0) as f64;
         let exact = total_ns(finding.activities.iter().filter(|it| !it.is_sample()));
-        (samples >= LEAST_SAMPLES || exact > samples as f64 * period)
+        // With polled states, one sample may have been given several activities.
+        let is_brief =
+            self.subject.is_polled && finding.excess.ns < 2.0 * LEAST_SAMPLES as f64 * period;
+        !is_brief
+            && (samples >= LEAST_SAMPLES || exact > samples as f64 * period)
             && exact + samples as f64 * period >= LEAST_EVIDENCE_SHARE * finding.excess.ns
     }
 

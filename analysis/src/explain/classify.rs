@@ -9,8 +9,9 @@ use orbit_capture::{Call, Capture, NameId, Time, TrackKind};
 use orbit_symbols::RuntimeWork;
 
 use super::critical_path::{Hop, hops};
-use super::timeline::{Wait, WaitEnd, thread_events};
+use super::timeline::thread_events;
 use super::verdict::Dependency;
+use super::waits::{Wait, WaitEnd};
 use crate::call_stack::{CallStack, Polling, Step};
 use crate::code::CodeOrigin;
 use crate::system_calls::KernelReason;
@@ -196,6 +197,8 @@ impl CallContext {
                 (Class::Io, reason.is_none() && !wait.is_uninterruptible)
             }
             (_, Some(Reason::Transfer)) => (Class::Io, !wait.is_uninterruptible),
+            // No thread of the game was found to have ended it, which leaves another program.
+            (WaitEnd::Unknown, Some(Reason::Poll)) => (Class::Io, true),
             _ if wait.is_uninterruptible => (Class::Io, true),
             _ => (Class::Blocked, true),
         }

@@ -10,11 +10,13 @@ use std::rc::Rc;
 use orbit_capture::{Call, Time, TimeRange, TrackKind};
 
 use super::habits::{Habits, Handoff};
+use super::spans::{Doing, ThreadSpan};
 use super::thresholds::*;
-use super::timeline::{Doing, ThreadSpan, ThreadTimeline, Wait, WaitEnd, thread_events};
+use super::timeline::{ThreadTimeline, thread_events};
 use super::verdict::Dependency;
+use super::waits::{Wait, WaitEnd};
 use super::window::CaptureWindow;
-use crate::call_stack::{CallStack, Polling};
+use crate::call_stack::{CallStack, Polling, Step};
 use crate::selection::length;
 use crate::system_calls::KernelReason;
 
@@ -61,6 +63,8 @@ struct FollowedThread {
     no_waker_until: Time,
     /// Whether it only passes messages on between processes, as wineserver does.
     is_server: bool,
+    /// Where it last polled for another thread, and that thread.
+    polled_for: Option<(Option<Step>, u32)>,
 }
 
 impl FollowedThread {
@@ -112,6 +116,7 @@ impl<'a> PathTracer<'a> {
             chain: None,
             no_waker_until: Time::MAX,
             is_server: false,
+            polled_for: None,
         }];
         let (mut path, mut time) = (Vec::new(), range.end);
         // Damaged data can name threads that woke each other at the same moment.
@@ -168,6 +173,7 @@ impl<'a> PathTracer<'a> {
                     chain: Some(Rc::new(hop)),
                     no_waker_until: Time::MAX,
                     is_server,
+                    polled_for: None,
                 }),
             }
         }
@@ -197,6 +203,22 @@ impl<'a> PathTracer<'a> {
             Doing::Spinning(..) => None,
             _ => return None,
         };
+        if let (
+            None,
+            Doing::Waiting(Wait {
+                awaited: Some(tid), ..
+            }),
+        ) = (waker, &span.doing)
+            && self.window.subject.is_recorded(*tid)
+            && !thread.waiting_threads().contains(tid)
+        {
+            return Some(AwaitedThread {
+                tid: *tid,
+                since: span.range.start.max(thread.until),
+                dependency: Dependency::Blocked,
+                is_inferred: true,
+            });
+        }
         if waker.is_none() && time > thread.no_waker_until {
             return None;
         }
@@ -227,13 +249,28 @@ impl<'a> PathTracer<'a> {
         let (dependency, mut handoff) = self.handoff(&waits)?;
         // A thread that loses its core as it polls sees that the work is done only when it is back.
         let noticed = next_work(timeline, index).max(time);
-        handoff.delay = handoff.delay.saturating_add(noticed - time);
+        let held_up = noticed - time + time_without_core_at_end(timeline, &(since..time));
+        handoff.delay = handoff.delay.saturating_add(held_up);
         let habits = self.habits.filter(|_| {
             time - since >= SHORTEST_INFERRED_WAIT && self.inferences < MOST_INFERENCES
         })?;
         self.inferences += 1;
         let waiting = thread.waiting_threads();
         let unusual = habits.awaited_thread(self.window, &waiting, &(since..noticed), handoff);
+        // A loop that was interrupted, as by a job that it helped with, was waiting for the same thread
+        // before. That thread was not finished then, so the search does not find it.
+        let place = waits
+            .iter()
+            .find_map(|it| it.stack()?.innermost_game_step());
+        let earlier = thread.polled_for.filter(|(later_place, tid)| {
+            dependency == Dependency::Polled
+                && (place.is_none() || later_place.is_none() || place == *later_place)
+                && !habits.is_routine(self.window, *tid, &(since..time))
+        });
+        let unusual = unusual.or(earlier.map(|(_, tid)| tid));
+        if let (Dependency::Polled, Some(tid)) = (dependency, unusual) {
+            thread.polled_for = Some((place, tid));
+        }
         // A relay waits for the game, even if all that the game did meanwhile was to wait in turn.
         let feeder = self.window.subject.frame_threads.feeder_of(thread.tid);
         let tid = unusual
@@ -439,6 +476,20 @@ impl<'a> PathTracer<'a> {
             _ => Some((Dependency::Blocked, woken_by_somebody)),
         }
     }
+}
+
+/// How long a polling thread had no core while it ran for the last `NOTICE_DELAY` of its wait.
+fn time_without_core_at_end(timeline: &ThreadTimeline, wait: &TimeRange) -> u64 {
+    let (mut without, mut with) = (0, 0);
+    for (during, span) in Vec::from_iter(timeline.spans_in(wait)).into_iter().rev() {
+        match span.doing {
+            _ if with >= NOTICE_DELAY => break,
+            Doing::Runnable(_) => without += length(&during),
+            // Each turn counts, or a thread that yields would seem never to have had the chance.
+            _ => with += length(&during).max(LOOP_BODY),
+        }
+    }
+    without
 }
 
 /// When a thread, after span `index`, next has a core for long enough to do anything.

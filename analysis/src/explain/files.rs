@@ -8,7 +8,7 @@ use super::activity::heaviest;
 use super::blame::Finding;
 use super::classify::ActivityClass;
 use super::thresholds::{BLOCKED_IO_SHARE, NOTICE_DELAY};
-use super::timeline::thread_events;
+use super::timeline::{is_fault, thread_events};
 use crate::system_calls::KernelReason;
 
 pub(super) struct FileUse {
@@ -30,9 +30,8 @@ pub(super) fn of(capture: &Capture, finding: &Finding) -> Option<FileUse> {
     let accesses = threads.iter().flat_map(|tid| {
         thread_events::<FileAccess>(capture, TrackKind::FileAccesses, *tid, &range)
     });
-    let is_fault = |it: &FileAccess| matches!(capture.text(it.operation), "mapped file" | "swap");
-    let fitting =
-        accesses.filter(|it| is_fault(it) == (finding.excess.class == ActivityClass::PageFault));
+    let fitting = accesses
+        .filter(|it| is_fault(capture, it) == (finding.excess.class == ActivityClass::PageFault));
     let Some((operation, path)) = heaviest(fitting.map(|it| ((it.operation, it.path), 1.0))) else {
         let operation = system_call(capture, finding)?;
         return Some(FileUse {

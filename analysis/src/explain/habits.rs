@@ -11,8 +11,10 @@ use std::rc::Rc;
 use orbit_capture::{Capture, ModuleId, Time, TimeRange};
 use rustc_hash::FxHashMap;
 
+use super::spans::Doing;
 use super::thresholds::{NOTICE_DELAY, UNUSUAL_SHARE};
-use super::timeline::{Doing, ThreadTimeline, Wait, WaitEnd};
+use super::timeline::ThreadTimeline;
+use super::waits::{Wait, WaitEnd};
 use super::window::CaptureWindow;
 use crate::call_stack::{CallStack, Polling, Step};
 use crate::selection::length;

@@ -5,7 +5,7 @@
 //! | module | does |
 //! |---|---|
 //! | `detect` | picks the slow frames and episodes, by their durations |
-//! | `timeline`, `window` | read what each thread did around them |
+//! | `window`, `timeline`, `spans`, `waits`, `bursts` | read what each thread did around them |
 //! | `critical_path`, `habits` | follow each wait to the thread that ended it |
 //! | `activity`, `classify` | say what the thread at the end of the chain was doing |
 //! | `excess`, `gpu`, `blame` | compare that with typical frames, and divide the time lost |
@@ -20,6 +20,7 @@ mod activity;
 mod awaited;
 mod blame;
 mod bound;
+mod bursts;
 mod cause;
 mod causes;
 mod classify;
@@ -40,6 +41,7 @@ mod pipelines;
 mod remedies;
 mod runtimes;
 mod setup;
+mod spans;
 mod symbol_advice;
 #[cfg(test)]
 mod tests;
@@ -47,6 +49,7 @@ mod thresholds;
 mod timeline;
 mod unnamed;
 mod verdict;
+mod waits;
 mod window;
 mod wording;
 
@@ -146,7 +149,12 @@ impl<'a> Explainer<'a> {
             lost_ns,
             bound,
             headroom,
-            notes: [notes::missing_evidence(subject), advice].concat(),
+            notes: [
+                notes::marked_stutters(subject, &slow_frames.hitches),
+                notes::missing_evidence(subject),
+                advice,
+            ]
+            .concat(),
         }
     }
 

@@ -40,6 +40,8 @@ pub(super) const LEAST_WORK_OF_PLAY: u64 = MS;
 /// The game froze if it lived this long after its last frame without giving up its window. Quitting
 /// takes less, or begins with the window.
 pub(super) const SHORTEST_FREEZE: u64 = 750 * MS;
+/// A player who marks a stutter does so within this long.
+pub(super) const MARK_REACH: u64 = 5000 * MS;
 
 // What a frame is compared with.
 
@@ -63,6 +65,15 @@ pub(super) const MOST_HOPS: usize = 12;
 /// Between two waits of one loop, a thread runs for no longer than this: it checks a flag, or hands
 /// on a message.
 pub(super) const LOOP_BODY: u64 = 500 * US;
+/// A loop that reads or writes a file may also copy a block between two waits, and its waits for the
+/// disk are seldom longer than this either.
+pub(super) const READ_LOOP_BODY: u64 = 3 * MS;
+/// So many short waits in a row are a loop.
+pub(super) const FEWEST_WAITS_OF_BURST: usize = 8;
+/// A wait ran into its timeout if it ended no sooner than this before it: as the context switches
+/// have it, or as polls of `/proc` do.
+pub(super) const TIMER_ERROR: u64 = 50 * US;
+pub(super) const POLLED_TIME_ERROR: u64 = 5 * MS;
 /// No more waits than this are joined into one loop, which bounds the cost of a flood of them.
 pub(super) const MOST_LOOP_WAITS: usize = 4_000;
 /// A sample is part of a spin if most of the samples within this many on either side poll.
@@ -96,6 +107,11 @@ pub(super) const SAMPLE_GAP_PERIODS: f64 = 1.6;
 /// Time without samples goes to a page fault that was sampled within this long of it. One fault in
 /// 251 is sampled, and a fault takes up to some 20 µs in a virtual machine.
 pub(super) const FAULT_REACH: u64 = 5 * MS;
+/// Or else to a system call that a timer found within this long of it. The timer is set only after a
+/// frame is overdue, and so misses the start.
+pub(super) const SYSTEM_CALL_REACH: u64 = 20 * MS;
+/// With polled states, running time goes to the nearest sample, if one is within this many periods.
+pub(super) const NEAREST_SAMPLE_PERIODS: u64 = 4;
 /// Where there are no samples, calls and scopes are looked up at up to this many moments of a range.
 pub(super) const MOST_PROBES: u64 = 200;
 /// And no closer together than this.

@@ -3,90 +3,20 @@
 use std::rc::Rc;
 
 use orbit_capture::{
-    Capture, Event, Sample, State, ThreadState, Time, TimeRange, TrackKind, Wakeup,
+    Capture, CoreDelay, Event, FileAccess, Sample, State, ThreadState, Time, TimeRange, TrackKind,
+    Wakeup,
 };
 use rustc_hash::FxHashMap;
 
+use super::bursts::place_short_waits;
 use super::runtimes::RuntimeWaits;
+use super::spans::{CpuSample, Doing, ThreadSpan};
 use super::thresholds::{
     FEWEST_YIELDS, LONGEST_YIELD, LOOP_BODY, SPIN_FUNCTION_SHARE, SPIN_NEIGHBOURS,
 };
+use super::waits::{Wait, WaitEnd, split_off_core_delays};
 use crate::call_stack::{CallStack, CallStacks, Polling, Step};
-use crate::samples::wait_stack;
 use crate::selection::{clip, length};
-use crate::system_calls::KernelReason;
-
-/// What ended a wait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum WaitEnd {
-    Thread(u32),
-    Timer,
-    /// A device, such as a disk or a GPU. Packets over loopback arrive as interrupts too.
-    Interrupt,
-    /// A managed runtime, which had been collecting garbage or compiling.
-    Runtime,
-    /// The kernel did not say, as is always so without root.
-    Unknown,
-    /// The wait outlasted the window.
-    Never,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Wait {
-    pub(super) end: WaitEnd,
-    /// The kernel would not have let a signal interrupt it, as with a disk or a lock of its own.
-    pub(super) is_uninterruptible: bool,
-    pub(super) stack: Option<Rc<CallStack>>,
-}
-
-impl Wait {
-    pub(super) fn reason(&self) -> Option<KernelReason> {
-        self.stack.as_ref()?.kernel
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(super) enum Doing {
-    Running,
-    /// Running, but only to poll. The stack is that of one of its samples.
-    Spinning(Polling, Rc<CallStack>),
-    /// Ready to run, and waiting for this core.
-    Runnable(Option<u32>),
-    Waiting(Wait),
-    /// Stopped by a signal or a debugger.
-    Stopped,
-    /// It did not exist yet. This thread would create it.
-    Unborn(u32),
-    /// The capture has no state for it.
-    Unobserved,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct ThreadSpan {
-    pub(super) range: TimeRange,
-    pub(super) doing: Doing,
-}
-
-impl ThreadSpan {
-    /// Where the thread stood, if it was waiting or spinning and that is known.
-    pub(super) fn stack(&self) -> Option<&Rc<CallStack>> {
-        match &self.doing {
-            Doing::Waiting(wait) => wait.stack.as_ref(),
-            Doing::Spinning(_, stack) => Some(stack),
-            _ => None,
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct CpuSample {
-    pub(super) time: Time,
-    /// The CPU time that it stands for.
-    pub(super) weight: u64,
-    pub(super) stack: Rc<CallStack>,
-    /// Set if it is part of a spin, which takes several polling samples in a row.
-    pub(super) spin: Option<Polling>,
-}
 
 pub(super) struct ThreadTimeline {
     /// They cover the window without gaps, in order.
@@ -110,20 +40,30 @@ pub(super) fn thread_events<'a, E: Event>(
         .flatten()
 }
 
+/// Whether a thread waited for the file in a page fault, rather than in a system call.
+pub(super) fn is_fault(capture: &Capture, access: &FileAccess) -> bool {
+    matches!(capture.text(access.operation), "mapped file" | "swap")
+}
+
 impl ThreadTimeline {
+    /// `has_continuous_samples` says that states were thinned in the window, and samples were not.
     pub(super) fn read(
         capture: &Capture,
         stacks: &CallStacks<'_>,
         tid: u32,
         window: &TimeRange,
+        has_continuous_samples: bool,
     ) -> Self {
         let mut timeline = Self {
             spans: Vec::new(),
             samples: cpu_samples(capture, stacks, tid, window),
         };
         let spins = timeline.spins();
-        let states: Vec<ThreadState> =
+        let mut states: Vec<ThreadState> =
             thread_events(capture, TrackKind::ThreadStates, tid, window).collect();
+        let delays: Vec<CoreDelay> =
+            thread_events(capture, TrackKind::CoreDelays, tid, window).collect();
+        split_off_core_delays(&mut states, &delays);
         let mut reached = window.start;
         for (index, state) in states.iter().enumerate() {
             let range = clip(state.start..state.end, &(reached..window.end));
@@ -141,18 +81,25 @@ impl ThreadTimeline {
                 State::Runnable => Doing::Runnable(state.cpu),
                 State::Stopped | State::Traced => Doing::Stopped,
                 State::Dead | State::Zombie => Doing::Unobserved,
-                _ => Doing::Waiting(Wait {
-                    end: wait_end(tid, state, states.get(index + 1), window),
-                    is_uninterruptible: state.state == State::Uninterruptible,
-                    stack: wait_stack(capture, tid, state).map(|it| stacks.get(it.stack)),
-                }),
+                _ => {
+                    let with_next = (state, states.get(index + 1));
+                    Doing::Waiting(Wait::read(capture, stacks, tid, with_next, window))
+                }
             };
             timeline.push(range, doing);
         }
         timeline.push(reached..window.end, Doing::Unobserved);
+        if has_continuous_samples {
+            extend_first_waits(&mut timeline.spans, &timeline.samples);
+        }
         mark_yields(&mut timeline.spans);
-        share_stacks_within_bursts(timeline.spans.iter_mut());
-        share_stacks_within_bursts(timeline.spans.iter_mut().rev());
+        let accesses = thread_events::<FileAccess>(capture, TrackKind::FileAccesses, tid, window);
+        let faults = Vec::from_iter(
+            accesses
+                .filter(|it| is_fault(capture, it))
+                .map(|it| it.time),
+        );
+        place_short_waits(&mut timeline.spans, &timeline.samples, &faults);
         let runtime_waits = RuntimeWaits::read(capture, stacks, tid, window);
         for span in &mut timeline.spans {
             if let Doing::Waiting(wait) = &mut span.doing
@@ -223,6 +170,16 @@ impl ThreadTimeline {
         touching.map(|span| (clip(span.range.clone(), range), span))
     }
 
+    /// The stack of a wait for a disk just before or after `range`.
+    pub(super) fn disk_wait_near(&self, range: &TimeRange) -> Option<&Rc<CallStack>> {
+        let near = range.start.saturating_sub(LOOP_BODY)..range.end.saturating_add(LOOP_BODY);
+        self.spans_in(&near)
+            .find_map(|(_, span)| match &span.doing {
+                Doing::Waiting(wait) if wait.is_for_disk() => wait.stack.as_ref(),
+                _ => None,
+            })
+    }
+
     pub(super) fn samples_in(&self, range: &TimeRange) -> &[CpuSample] {
         let before = |time| self.samples.partition_point(|sample| sample.time < time);
         &self.samples[before(range.start)..before(range.end.max(range.start))]
@@ -251,44 +208,19 @@ fn mark_yields(spans: &mut [ThreadSpan]) {
     }
 }
 
-/// Reading a large file makes hundreds of short waits, and the budget for stacks covers only some of
-/// them. Those that follow one with a stack, with next to no work between, are at the same place.
-fn share_stacks_within_bursts<'a>(spans: impl Iterator<Item = &'a mut ThreadSpan>) {
-    let mut last: Option<Wait> = None;
-    for span in spans {
-        match &mut span.doing {
-            Doing::Waiting(wait) if wait.stack.is_some() => {
-                let is_for_disk = matches!(
-                    wait.reason(),
-                    Some(KernelReason::File | KernelReason::PageFault)
-                );
-                last = (is_for_disk || wait.is_uninterruptible).then(|| wait.clone());
-            }
-            Doing::Waiting(wait) => {
-                last = last.filter(|it| it.is_uninterruptible == wait.is_uninterruptible);
-                wait.stack = last.as_ref().and_then(|it| it.stack.clone());
-            }
-            Doing::Runnable(_) => {}
-            Doing::Running if length(&span.range) <= LOOP_BODY => {}
-            _ => last = None,
+/// States that are thinned resume only once a frame is overdue. A thread that is then found waiting
+/// has been so since it was last sampled, as samples go on throughout.
+fn extend_first_waits(spans: &mut [ThreadSpan], samples: &[CpuSample]) {
+    for index in 1..spans.len() {
+        let [before, wait] = &mut spans[index - 1..=index] else {
+            continue;
+        };
+        if let (Doing::Unobserved, Doing::Waiting(_)) = (&before.doing, &wait.doing) {
+            let earlier = &samples[..samples.partition_point(|it| it.time < before.range.end)];
+            let ran_until = earlier.last().map_or(0, |it| it.time + it.weight / 2);
+            before.range.end = ran_until.clamp(before.range.start + 1, before.range.end);
+            wait.range.start = before.range.end;
         }
-    }
-}
-
-/// What ended a wait is told by the state after it.
-fn wait_end(
-    tid: u32,
-    wait: &ThreadState,
-    next: Option<&ThreadState>,
-    window: &TimeRange,
-) -> WaitEnd {
-    let woken = next.filter(|next| next.start == wait.end && next.state == State::Runnable);
-    match woken.map(|it| (it.wakeup, it.waker)) {
-        _ if wait.end >= window.end => WaitEnd::Never,
-        Some((Wakeup::Thread, Some(waker))) if waker != tid => WaitEnd::Thread(waker),
-        Some((Wakeup::Timer, _)) => WaitEnd::Timer,
-        Some((Wakeup::Interrupt, _)) => WaitEnd::Interrupt,
-        _ => WaitEnd::Unknown,
     }
 }
 

@@ -3,14 +3,16 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use orbit_capture::{ALL_TIME, Capture, ThreadState, Time, TimeRange, TrackId, TrackKind};
+use orbit_capture::{
+    ALL_TIME, Capture, LossSource, ThreadState, Time, TimeRange, TrackId, TrackKind,
+};
 use rustc_hash::FxHashMap;
 
 use super::timeline::ThreadTimeline;
 use crate::call_stack::{CallStacks, Step};
 use crate::code::CodeOrigins;
 use crate::frames::FrameTrack;
-use crate::game_thread::FrameThreads;
+use crate::game_thread::{FrameThreads, is_polled};
 use crate::gaps::Gaps;
 
 /// What is worked out once for a frame track, and shared by the verdicts on all its frames.
@@ -23,8 +25,12 @@ pub(super) struct Subject<'a> {
     pub(super) sampling_period: Option<u64>,
     /// Whether threads were sampled in the kernel too, which takes root.
     pub(super) samples_kernel: bool,
+    /// Whether perf events were refused, so that timers took the samples and states were polled.
+    pub(super) is_polled: bool,
     /// The times that the capture leaves out, such as those between a flight recorder's windows.
     pub(super) left_out: Gaps,
+    /// The times at which thread states were left out to keep the recorder's cost down.
+    thinned_states: Gaps,
     /// The track of each core's slices, by core.
     pub(super) cores: FxHashMap<u32, TrackId>,
     /// The game's tracks of GPU markers and command buffers.
@@ -63,7 +69,19 @@ impl<'a> Subject<'a> {
             frame_threads: FrameThreads::of(capture, &origins, track),
             origins,
             left_out: Gaps::of_everything(capture),
-            sampling_period: first_sample.filter(|period| *period > 0),
+            thinned_states: Gaps::of_losses(capture, |it| {
+                it.source == LossSource::ThinnedScheduling
+            }),
+            // A sample that a timer took may stand for several periods.
+            sampling_period: first_sample
+                .map(|weight| {
+                    fact("sampling-period-ns")
+                        .and_then(|it| it.parse().ok())
+                        .unwrap_or(weight)
+                        .min(weight)
+                })
+                .filter(|period| *period > 0),
+            is_polled: is_polled(capture),
             samples_kernel: fact("sampling-covers").is_none_or(|it| it.contains("kernel")),
             cores: (capture.tracks_of(TrackKind::Cpu))
                 .map(|core| (core.info().id as u32, core.id()))
@@ -123,7 +141,12 @@ impl<'a> CaptureWindow<'a> {
     }
 
     pub(super) fn timeline(&self, tid: u32) -> Rc<ThreadTimeline> {
-        let read = || ThreadTimeline::read(self.subject.capture, self.stacks, tid, &self.range);
+        let read = || {
+            let (subject, range) = (self.subject, &self.range);
+            let is_thinned =
+                subject.thinned_states.touch(range) && subject.sampling_period.is_some();
+            ThreadTimeline::read(subject.capture, self.stacks, tid, range, is_thinned)
+        };
         let mut timelines = self.timelines.borrow_mut();
         timelines
             .entry(tid)

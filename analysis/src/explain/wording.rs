@@ -105,7 +105,8 @@ fn action(subject: &Subject<'_>, facts: &CauseFacts<'_>) -> Action {
         ActivityClass::Unsampled => {
             let why = match (subject.sampling_period, subject.samples_kernel) {
                 (None, _) => "ran code that is not shown; record with sampling on",
-                (_, false) => "ran in system calls, which only root can sample",
+                _ if subject.is_polled => "ran code that cannot be sampled without perf events",
+                (_, false) => "ran in system calls, all of which only root can sample",
                 (_, true) => "had a core but was not sampled, as when a hypervisor takes the core",
             };
             without_culprit(why.to_owned(), "code that was not sampled".to_owned())

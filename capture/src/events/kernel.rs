@@ -96,6 +96,33 @@ event! {
     }
 }
 
+event! {
+    /// What a blocked thread was waiting for at a moment, going by the arguments of its system call.
+    pub struct WaitTarget: Moment {
+        /// The address of the futex, or the inode of the pipe, socket or file.
+        object: Option<u64>,
+        /// The thread that held the mutex, or whose exit it awaited.
+        awaited_tid: Option<u32> as Thread,
+        /// How long the call waits at most, if it was given a length of time.
+        timeout: Option<u64> as Duration,
+        /// When the call gives up, if it was given a moment.
+        deadline: Option<Time> as Timestamp,
+        /// No signal could have ended the wait, as is so of one for a disk.
+        is_uninterruptible: bool,
+        /// The kernel's function in which it stood.
+        kernel_function: NameId,
+    }
+}
+
+event! {
+    /// A stretch in which a thread got a core after it had waited for one. Without root, this is
+    /// what tells a thread that was woken late from one that was woken and could not run.
+    pub struct CoreDelay: Span {
+        /// The sum of the waits that ended in the stretch.
+        delay: u64 as Duration,
+    }
+}
+
 pub(super) const SLICE_COLUMNS: ChosenColumns<Slice> = columns!(|core, slice| {
     cpu: Integer = core.id,
     pid: Integer = known(slice.pid),

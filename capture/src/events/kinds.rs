@@ -32,6 +32,8 @@ event_types! {
     GcPause = 43,
     JitCompile = 44,
     PipelineCompile = 45,
+    WaitTarget = 52,
+    CoreDelay = 53,
     ProcessUsage = 56,
     Holdup = 57,
 }
@@ -52,7 +54,7 @@ track_kinds! {
         owner: Process,
         table: "gpu" with GPU_SPAN_COLUMNS,
         drawing: Special,
-        lost_with: [Graphics],
+        lost_with: [Graphics, GpuTimes],
     }
     /// Markers, render passes and queue labels, with the id of their queue's command buffers.
     GpuMarkers {
@@ -60,7 +62,7 @@ track_kinds! {
         owner: Process,
         table: "gpu" with GPU_SPAN_COLUMNS,
         drawing: Special,
-        lost_with: [Graphics],
+        lost_with: [Graphics, GpuTimes],
     }
     /// The jobs of one of the GPU driver's timelines.
     GpuJobs {
@@ -132,7 +134,7 @@ track_kinds! {
         owner: Process,
         table: "scheduling" with SLICE_COLUMNS,
         drawing: Special,
-        lost_with: [Kernel],
+        lost_with: [Kernel, Scheduling],
     }
     /// What a thread was doing, as the scheduler saw it.
     ThreadStates {
@@ -140,7 +142,7 @@ track_kinds! {
         owner: Thread,
         table: "thread-states" with THREAD_STATE_COLUMNS,
         drawing: Special,
-        lost_with: [Kernel],
+        lost_with: [Kernel, Scheduling],
     }
     /// A number over time. One that is named `group/series` is drawn with its group.
     Counter {
@@ -213,6 +215,22 @@ track_kinds! {
         table: "pipelines",
         drawing: Default,
         lost_with: [Graphics],
+    }
+    /// What a thread was waiting for.
+    WaitTargets {
+        events: WaitTarget,
+        owner: Thread,
+        table: "wait-targets",
+        drawing: Special,
+        lost_with: [Samples],
+    }
+    /// The time that a thread waited for a core, where its states cannot show all of it.
+    CoreDelays {
+        events: CoreDelay,
+        owner: Thread,
+        table: "core-delays",
+        drawing: Special,
+        lost_with: [],
     }
 }
 

@@ -25,12 +25,16 @@ pub enum LossScope {
     AllButFrames,
     /// Presents, calls of the graphics API, and GPU work.
     Graphics,
+    /// GPU work alone.
+    GpuTimes,
     /// Scopes, hooked calls, and the values that the game reports.
     Instrumentation,
     /// Stacks: of running threads, of waits, of wake-ups and of page faults.
     Samples,
     /// Scheduling, thread states and the GPU driver's jobs.
     Kernel,
+    /// Scheduling and thread states alone.
+    Scheduling,
     /// The capture does not say, so the loss is counted and shown but changes no figure.
     Unknown,
 }

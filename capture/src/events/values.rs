@@ -11,6 +11,9 @@ event! {
     }
 }
 
+/// The name of the track of instants at which the user marked a stutter.
+pub const USER_MARKS: &str = "Marked by you";
+
 event! {
     /// Something that happened at a moment.
     #[derive(Eq)]

@@ -24,6 +24,19 @@ fn parse_period(text: &str) -> Result<Duration, String> {
         .ok_or("it must be at least 1ms".to_owned())
 }
 
+fn parse_percent(text: &str) -> Result<u32, &'static str> {
+    let percent = text.trim().trim_end_matches('%').parse().ok();
+    (percent.filter(|it| (1..=100).contains(it))).ok_or("give a whole number from 1 to 100")
+}
+
+/// The value of `ORBIT_OVERHEAD`, which stands in for `--overhead`.
+fn overhead_from_environment() -> anyhow::Result<Option<u32>> {
+    let percent = std::env::var("ORBIT_OVERHEAD")
+        .ok()
+        .map(|it| parse_percent(&it));
+    (percent.transpose()).map_err(|remedy| anyhow::anyhow!("ORBIT_OVERHEAD is not valid; {remedy}"))
+}
+
 fn parse_variable(text: &str) -> Result<(OsString, OsString), &'static str> {
     let parts = text.split_once('=').filter(|(name, _)| !name.is_empty());
     parts
@@ -65,13 +78,21 @@ pub(crate) struct RecordArgs {
     #[arg(long, value_name = "NAME=VALUE", requires = "command", value_parser = parse_variable)]
     pub(super) env: Vec<(OsString, OsString)>,
 
-    /// Keep only this much (10s) around each hitch, each SIGUSR1 and the end, and all frame times
+    /// Keep only this much (10s) around each hitch, each `orbit mark` and the end, and all frame times
     #[arg(long, value_name = "TIME", value_parser = parse_period)]
-    flight_recorder: Option<Duration>,
+    pub(super) flight_recorder: Option<Duration>,
     /// The most that the flight recorder's windows may take
     #[arg(long, value_name = "SIZE", default_value = "1GB", value_parser = parse_bytes)]
     #[arg(requires = "flight_recorder")]
     disk_budget: u64,
+    /// Under Steam and without -o, delete the oldest captures that the flight recorder named, beyond this
+    #[arg(long, value_name = "SIZE", default_value = "5GB", value_parser = parse_bytes)]
+    #[arg(requires = "flight_recorder")]
+    pub(super) folder_budget: u64,
+
+    /// Beyond this percentage of a core, thin what is recorded of ordinary frames; 100 never thins [default: 4, and 1 for the flight recorder]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    overhead: Option<u32>,
 
     /// Samples a second; 0 turns sampling off
     #[arg(
@@ -183,6 +204,7 @@ impl RecordArgs {
             thread_states: !self.no_thread_states,
             wait_stacks: !self.no_wait_stacks && !self.no_thread_states,
             page_faults: !self.no_page_faults,
+            overhead: self.overhead.or(overhead_from_environment()?),
             flight_recorder: self.flight_recorder.map(|window| FlightOptions {
                 window,
                 disk_budget: self.disk_budget,

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use orbit_capture::Capture;
 use orbit_control::{CapturePath, Machine, Options, Recording, RecordingOutcome, RecordingRequest};
 use orbit_files::kinds::CAPTURE;
-use orbit_files::{Document, library};
+use orbit_files::{Document, automatic, library};
 use orbit_recorder::EndReason;
 use orbit_user::Dirs;
 use orbit_user::output::check_writable;
@@ -68,6 +68,18 @@ fn record(
         path.display()
     ));
 
+    let is_automatic = args.flight_recorder.is_some()
+        && args.output.is_none()
+        && path.parent() == Some(&dirs.captures());
+    if is_automatic {
+        for old in automatic::add(dirs, &path, args.folder_budget) {
+            say(format_args!(
+                "deleted {}, to keep within --folder-budget",
+                old.display()
+            ));
+        }
+    }
+
     let mut line = StatusLine::new();
     let mut signal = None;
     while !recording.has_ended() && signal.is_none() {
@@ -76,6 +88,9 @@ fn record(
         signal = signals.take();
         if signals.wants_save() {
             recording.save_window();
+            if is_automatic {
+                automatic::keep(dirs, &path);
+            }
         }
     }
     line.clear();

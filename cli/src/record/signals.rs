@@ -10,7 +10,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
 use signal_hook::flag;
 
 /// How often a loop that waits looks for a signal.
-pub(super) const POLL: Duration = Duration::from_millis(20);
+pub(super) const POLL: Duration = Duration::from_millis(50);
 
 pub(super) struct CaughtSignals {
     last: Arc<AtomicUsize>,

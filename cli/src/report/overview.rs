@@ -108,7 +108,12 @@ pub(super) fn losses_and_notices(request: &ReportRequest, out: &mut dyn Write) -
             [loss.start, loss.end].map(|time| units::duration(time.saturating_sub(start)));
         let fate = if loss.omitted { "left out" } else { "lost" };
         let why = format!("{}: {} (between {from} and {to})", loss.source, loss.cause);
-        table.row([&units::count(loss.count), fate, &why]);
+        // A source that is turned off cannot count what it leaves out.
+        let count = match loss.count {
+            0 => "some".to_owned(),
+            count => units::count(count),
+        };
+        table.row([&count, fate, &why]);
     }
     table.write(out)?;
     for notice in request.capture.notices() {

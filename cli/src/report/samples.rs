@@ -208,6 +208,9 @@ impl<'a> ProfileSection<'a> {
             _ if covers.is_some_and(|it| it == "user") => {
                 format!(", {} outside the kernel", duration(weight))
             }
+            _ if self.capture.facts().contains_key("sampling-method") => {
+                format!(", {} (thinner than with perf events)", duration(weight))
+            }
             _ => format!(", {}", duration(weight)),
         };
         let heading = match self.measure {

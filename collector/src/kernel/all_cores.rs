@@ -1,6 +1,6 @@
 //! Tracepoints on every core, which take privilege.
 
-use orbit_capture::{Level, Writer};
+use orbit_capture::{Level, TimeRange, Writer};
 use orbit_process::{ProcessDir, ProcessTree, machine};
 use orbit_shared_mem::now_ns;
 use orbit_tracepoints::{SOURCE, TaskIds, TraceInterpreter, TraceSetup};
@@ -32,6 +32,8 @@ pub(super) struct AllCoresRecorder {
     missed_switches: MissedSwitchDetector,
     sightings: SightingInbox,
     in_container: bool,
+    /// How many of the session's first events are the scheduler's tracepoints.
+    tracepoints: usize,
     /// The game's processes that the other sources have not been told of yet.
     new_processes: Vec<u32>,
     /// When the last of the events had been turned on.
@@ -50,6 +52,7 @@ pub(super) fn open(
     let bytes = (ALL_SCHEDULER_BYTES / cores as usize).clamp(1 << 20, SCHEDULER_BYTES);
     // Root in a container may have a limit on locked memory, and the samples need their share.
     let bytes = bytes.min(RingSizes::for_this_user().samples / 2);
+    let tracepoints = catalog.scheduler.len();
     catalog.scheduler.push(PerfEvent {
         tasks: true,
         ..PerfEvent::new(PerfEventKind::Dummy)
@@ -100,6 +103,7 @@ pub(super) fn open(
             missed_switches,
             sightings: context.sightings(),
             in_container,
+            tracepoints,
             new_processes: followed,
             start,
         },
@@ -186,6 +190,24 @@ impl SchedulingRecorder for AllCoresRecorder {
             if is_new && !self.in_container {
                 self.first_waits.read(&[pid], |state| state);
             }
+        }
+    }
+
+    fn set_enabled(&mut self, session: &mut PerfSession, is_on: bool) {
+        (0..self.tracepoints).for_each(|event| session.set_enabled(event, is_on));
+        self.missed_switches.set_enabled(session, is_on);
+    }
+
+    fn record_while_paused(&mut self, record: &PerfRecord<'_>, out: &mut Writer) {
+        if record.buffer == GPU_BUFFER || matches!(record.data, PerfData::Fork { .. }) {
+            self.record(record, out);
+        }
+    }
+
+    fn resume(&mut self, pause: TimeRange, context: &Context) {
+        (self.kernel.scheduler).gap(None, pause.start, pause.end, &mut context.writer.lock());
+        if !self.in_container {
+            (self.first_waits).read(&Vec::from_iter(context.processes()), |state| state);
         }
     }
 

@@ -19,6 +19,7 @@ const REAPED: u32 = u32::MAX;
 pub(super) struct MissedSwitchDetector {
     event: usize,
     is_on: bool,
+    is_paused: bool,
     /// For each core, the thread that the last switch-out record named as the next to run.
     announced: Vec<Option<u32>>,
     samples: u64,
@@ -35,6 +36,7 @@ impl MissedSwitchDetector {
         Self {
             event: events.len() - 1,
             is_on: true,
+            is_paused: false,
             announced: Vec::new(),
             samples: 0,
             counted_since: now_ns(),
@@ -54,9 +56,16 @@ impl MissedSwitchDetector {
         !is_out && announced.is_none_or(|next| next != tid && next != REAPED && tid != REAPED)
     }
 
-    pub(super) fn steer(&mut self, session: &PerfSession) {
+    /// Turns the check on or off, together with the tracepoints.
+    pub(super) fn set_enabled(&mut self, session: &mut PerfSession, is_on: bool) {
+        (self.is_on, self.is_paused) = (is_on, !is_on);
+        self.announced.clear();
+        session.set_enabled(self.event, is_on);
+    }
+
+    pub(super) fn steer(&mut self, session: &mut PerfSession) {
         let now = now_ns();
-        if now - self.counted_since < SHORTEST_WINDOW_NS {
+        if self.is_paused || now - self.counted_since < SHORTEST_WINDOW_NS {
             return;
         }
         let rate = self.samples * 1_000_000_000 / (now - self.counted_since);

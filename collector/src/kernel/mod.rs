@@ -8,6 +8,7 @@ mod catalog;
 mod first_waits;
 mod missed_switches;
 mod own_threads;
+mod pauses;
 mod recorder;
 mod tracefs;
 mod unavailable;
@@ -18,18 +19,21 @@ use orbit_capture::Level;
 use orbit_shared_mem::now_ns;
 use orbit_tracepoints::SOURCE;
 
+use crate::pace::OverdueDoorbell;
 use crate::perf::{self, PerfData, PerfSession};
 use crate::{Context, StartError, Stop, Worker, wake_promptly};
 use catalog::TracepointCatalog;
+use pauses::SchedulingPauses;
 use recorder::SchedulingRecorder;
 pub(crate) use tracefs::Tracefs;
 use unavailable::{SourceUnavailable, no_jobs};
 
 /// How long events wait in the kernel at most, and so how long a stop takes to be noticed.
-const DRAIN_PERIOD: Duration = Duration::from_millis(50);
+const DRAIN_PERIOD: Duration = Duration::from_millis(100);
 
 pub(crate) fn start(context: &Context) -> Result<Option<Worker>, StartError> {
-    if crate::perf::is_refused(context) {
+    // The sampler then makes thread states from `/proc`, and tells the user.
+    if perf::refusal().is_some() {
         return Ok(None);
     }
     let without_tracepoints = match all_cores::open(context) {
@@ -61,7 +65,10 @@ pub fn check() -> Result<String, String> {
         Ok(()) => Ok("every core's threads, thread states and wakers".to_owned()),
         Err(unavailable) => Err(match perf::check(&own_threads::event()) {
             Ok(()) => only_own_switches(&unavailable),
-            Err(error) => nothing(&error.into()),
+            Err(error) => format!(
+                "thread states are polled, and wakers and GPU jobs are not recorded: {}",
+                SourceUnavailable::from(error)
+            ),
         }),
     }
 }
@@ -99,8 +106,9 @@ fn spawn(
             &format!("{shortfall}; {}", shortfall.remedy()),
         );
     }
-    Worker::spawn(context, SOURCE, |context, stop| {
-        run(session, recorder, context, stop)
+    let doorbell = context.pace.doorbell().map_err(StartError::new)?;
+    Worker::spawn(context, SOURCE, move |context, stop| {
+        run(session, recorder, &doorbell, context, stop)
     })
     .map(Some)
 }
@@ -108,26 +116,29 @@ fn spawn(
 fn run(
     mut session: PerfSession,
     mut recorder: impl SchedulingRecorder,
+    doorbell: &OverdueDoorbell,
     context: &Context,
     stop: &Stop,
 ) {
     wake_promptly();
+    let mut pauses = SchedulingPauses::new(context);
     while !stop.is_requested() {
-        session.wait(DRAIN_PERIOD);
+        session.wait(doorbell, DRAIN_PERIOD);
         let mut out = context.writer.lock();
-        let time = session.drain(|record| recorder.record(&record, &mut out));
+        let time = session.drain(|record| pauses.pass(&record, &mut recorder, &mut out));
         drop(out);
         recorder.caught_up(time, context);
         recorder.steer(&mut session, time, context);
+        pauses.steer(&mut session, &mut recorder, context);
     }
     // Events are turned off one by one, so what comes after this moment is not all there is.
     let end = now_ns();
     // Closing a tracepoint waits for the kernel, which must not hold up the other sources.
     session.finish(|record| {
         if record.time <= end || matches!(record.data, PerfData::Lost { .. }) {
-            recorder.record(&record, &mut context.writer.lock());
+            pauses.pass(&record, &mut recorder, &mut context.writer.lock());
         }
     });
     recorder.caught_up(end, context);
-    recorder.finish(end, context);
+    recorder.finish(pauses.finish(end), context);
 }

@@ -1,6 +1,6 @@
 //! Context-switch records of the game's own threads, which any user may have.
 
-use orbit_capture::{State, Writer};
+use orbit_capture::{State, TimeRange, Writer};
 use orbit_process::{ProcessDir, ProcessTree, ThreadDir};
 use orbit_shared_mem::now_ns;
 use orbit_tracepoints::{Scheduler, TaskIds, TraceSetup};
@@ -31,7 +31,6 @@ pub(super) struct OwnThreadsRecorder {
 pub(super) fn event() -> PerfEvent {
     PerfEvent {
         switches: true,
-        tasks: true,
         ..PerfEvent::new(PerfEventKind::Dummy)
     }
 }
@@ -47,7 +46,14 @@ pub(super) fn open(
         target,
         &[PerfBuffer {
             bytes: RingSizes::for_this_user().thread_states,
-            events: vec![event()],
+            // Apart, so that the first can be turned off.
+            events: vec![
+                event(),
+                PerfEvent {
+                    tasks: true,
+                    ..PerfEvent::new(PerfEventKind::Dummy)
+                },
+            ],
         }],
     )?;
     let start = now_ns();
@@ -146,6 +152,24 @@ impl SchedulingRecorder for OwnThreadsRecorder {
         let since = now_ns();
         self.latecomers.extend(pids.iter().map(|&pid| (pid, since)));
         self.read_threads(&pids);
+    }
+
+    fn set_enabled(&mut self, session: &mut PerfSession, is_on: bool) {
+        session.set_enabled(0, is_on);
+    }
+
+    fn record_while_paused(&mut self, record: &PerfRecord<'_>, out: &mut Writer) {
+        let &PerfRecord { pid, tid, .. } = record;
+        match record.data {
+            PerfData::Comm { name, .. } => out.thread(pid, tid, &String::from_utf8_lossy(name)),
+            PerfData::Fork { .. } if pid == tid => self.new_threads.push(ThreadDir { pid, tid }),
+            _ => {}
+        }
+    }
+
+    fn resume(&mut self, pause: TimeRange, context: &Context) {
+        (self.scheduler).gap(None, pause.start, pause.end, &mut context.writer.lock());
+        (self.first_waits).read(&Vec::from_iter(context.processes()), |_| State::Blocked);
     }
 
     fn finish(mut self, time: u64, context: &Context) {

@@ -13,6 +13,12 @@ pub(super) trait SchedulingRecorder: Send + 'static {
     fn caught_up(&mut self, time: u64, context: &Context);
     /// A chance to change the session's events, once it has been drained up to `time`.
     fn steer(&mut self, session: &mut PerfSession, time: u64, context: &Context);
+    /// Turns the events of context switches and wake-ups on or off. Those of new processes stay on.
+    fn set_enabled(&mut self, session: &mut PerfSession, is_on: bool);
+    /// Takes in a record from a time at which they were off.
+    fn record_while_paused(&mut self, record: &PerfRecord<'_>, out: &mut Writer);
+    /// They were off during `pause`, and are on again.
+    fn resume(&mut self, pause: TimeRange, context: &Context);
     fn finish(self, time: u64, context: &Context);
 }
 

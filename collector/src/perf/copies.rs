@@ -1,5 +1,7 @@
 //! Records that have been copied out of their rings, for another thread to read.
 
+use std::ops::Range;
+
 use super::record::PerfMapping;
 use super::{PerfData, PerfRecord, PerfSample};
 
@@ -14,6 +16,25 @@ pub(crate) struct CopiedRecords {
 }
 
 impl CopiedRecords {
+    /// An empty list that reuses the memory of `bytes`.
+    pub(crate) fn reusing(mut bytes: Vec<u8>) -> Self {
+        bytes.clear();
+        Self {
+            bytes,
+            ..Self::default()
+        }
+    }
+
+    /// Where a slice of one of its records lies in [`Self::into_bytes`].
+    pub(crate) fn range_of(&self, slice: &[u8]) -> Range<usize> {
+        let start = slice.as_ptr().addr() - self.bytes.as_ptr().addr();
+        start..start + slice.len()
+    }
+
+    pub(crate) fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
     pub(crate) fn push(&mut self, record: PerfRecord<'_>) {
         self.records.push(with_slices(record, |slice| {
             self.lengths.push(slice.len());
@@ -35,13 +56,6 @@ impl CopiedRecords {
     /// Roughly the memory that the records take.
     pub(crate) fn size(&self) -> usize {
         self.bytes.len() + size_of_val(&self.records[..])
-    }
-
-    /// Keeps its memory for the next records.
-    pub(crate) fn clear(&mut self) {
-        self.records.clear();
-        self.lengths.clear();
-        self.bytes.clear();
     }
 }
 

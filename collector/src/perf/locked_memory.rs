@@ -8,15 +8,15 @@ use orbit_process::machine;
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
-/// The sizes in KiB of the three small rings, in the order of [`RingSizes`]' fields, from what
-/// they would like to the least that serves.
-const SMALL_RINGS: [[usize; 3]; 6] = [
-    [256, 128, 128],
-    [256, 128, 64],
-    [128, 128, 64],
-    [128, 64, 32],
-    [64, 32, 16],
-    [32, 16, 16],
+/// The sizes in KiB of the two small rings, in the order of [`RingSizes`]' fields, from what they
+/// would like to the least that serves.
+const SMALL_RINGS: [[usize; 2]; 6] = [
+    [256, 128],
+    [256, 64],
+    [128, 64],
+    [128, 32],
+    [64, 16],
+    [32, 16],
 ];
 
 /// The bytes that each source's ring may take on each hardware thread.
@@ -24,8 +24,6 @@ const SMALL_RINGS: [[usize; 3]; 6] = [
 pub(crate) struct RingSizes {
     /// For the context switches that become thread states. Each takes 64 bytes.
     pub thread_states: usize,
-    /// For the context switches that tell the sampler who waits.
-    pub waits: usize,
     /// For new threads and mappings.
     pub changes: usize,
     /// The most for samples, which get the largest ring that leaves room for the others.
@@ -40,14 +38,13 @@ impl RingSizes {
     fn within(lockable: usize) -> Self {
         let small_rings = SMALL_RINGS.map(|sizes| sizes.map(|kib| kib << 10));
         let least = small_rings[SMALL_RINGS.len() - 1];
-        let room = lockable.saturating_sub(4 * rustix::param::page_size());
+        let room = lockable.saturating_sub(3 * rustix::param::page_size());
         let for_samples = room.saturating_sub(least.iter().sum());
         let samples = 1 << for_samples.max(1).ilog2();
-        let fits = |sizes: &[usize; 3]| sizes.iter().sum::<usize>() + samples <= room;
-        let [thread_states, waits, changes] = small_rings.into_iter().find(fits).unwrap_or(least);
+        let fits = |sizes: &[usize; 2]| sizes.iter().sum::<usize>() + samples <= room;
+        let [thread_states, changes] = small_rings.into_iter().find(fits).unwrap_or(least);
         Self {
             thread_states,
-            waits,
             changes,
             samples,
         }
@@ -77,9 +74,9 @@ mod tests {
         for cpus in [2, 8, 12, 16, 24, 32, 64] {
             let lockable = (512 << 10) + page + (8 << 20) / cpus;
             let sizes = RingSizes::within(lockable);
-            let sum = sizes.samples + sizes.thread_states + sizes.waits + sizes.changes;
+            let sum = sizes.samples + sizes.thread_states + sizes.changes;
             assert!(sizes.samples >= 512 << 10, "{cpus}: {sizes:?}");
-            assert!(sum + 4 * page <= lockable, "{cpus}: {sizes:?}");
+            assert!(sum + 3 * page <= lockable, "{cpus}: {sizes:?}");
         }
     }
 }

@@ -17,9 +17,6 @@ mod session;
 #[cfg(test)]
 mod tests;
 
-use orbit_capture::Level;
-
-use crate::Context;
 pub(crate) use copies::CopiedRecords;
 pub(crate) use error::{PerfError, Shortfall};
 pub(crate) use event::{PerfBuffer, PerfEvent, PerfEventKind, PerfTarget, UNWIND_REGISTERS};
@@ -31,15 +28,7 @@ pub(crate) use session::PerfSession;
 
 const SOURCE: &str = "perf";
 
-/// Whether perf events are refused altogether. Each source that asks gives the same notice, so the
-/// user sees it once.
-pub(crate) fn is_refused(context: &Context) -> bool {
-    let Err(error) = check(&PerfEvent::new(PerfEventKind::Dummy)) else {
-        return false;
-    };
-    let remedy = error.remedy();
-    let message =
-        format!("no samples, scheduling or thread states are recorded: {error}; {remedy}");
-    context.notice(Level::Warning, SOURCE, &message);
-    true
+/// Why perf events are refused altogether, if they are.
+pub(crate) fn refusal() -> Option<PerfError> {
+    check(&PerfEvent::new(PerfEventKind::Dummy)).err()
 }

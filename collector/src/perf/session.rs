@@ -2,18 +2,19 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::time::Duration;
 
 use orbit_shared_mem::now_ns;
 use perf_event_open_sys::{bindings as sys, ioctls};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::coverage::CoveredProcesses;
 use super::open::{EventDescriptor, EventOpener, OpenedEvents, map_rings};
 use super::ring::PerfRing;
 use super::{PerfBuffer, PerfData, PerfError, PerfEvent, PerfRecord, PerfTarget, Shortfall};
+use crate::pace::OverdueDoorbell;
 
 /// The kernel stamps a record before it writes it, so the newest records wait this long for
 /// older ones from other CPUs. A cause and its effect are in order even without the wait.
@@ -41,6 +42,8 @@ pub(crate) struct PerfSession {
     record_room: Vec<usize>,
     /// Whether the last drain stopped at the end of a full ring.
     cut_short: bool,
+    /// The events that are turned off, which stay so for a process that is attached to later.
+    disabled: FxHashSet<usize>,
 }
 
 impl PerfSession {
@@ -66,6 +69,7 @@ impl PerfSession {
             scratch: Vec::new(),
             record_room: buffers.iter().map(|it| it.least_bytes() / 2).collect(),
             cut_short: false,
+            disabled: FxHashSet::default(),
         };
         let shortfalls = session.add(opened, !session.awaits_exec);
         session.shortfalls.extend(shortfalls);
@@ -89,7 +93,7 @@ impl PerfSession {
 
     fn add(&mut self, opened: OpenedEvents, enable: bool) -> Vec<Shortfall> {
         for source in opened.sources {
-            if enable {
+            if enable && !self.disabled.contains(&source.event) {
                 // SAFETY: the request takes no pointer.
                 unsafe { ioctls::ENABLE(source.fd.as_raw_fd(), 0) };
             }
@@ -124,29 +128,39 @@ impl PerfSession {
         ring.map_or(0, |ring| ring.len)
     }
 
-    /// Returns after `timeout`, or when another quarter of a ring has filled.
-    pub(crate) fn wait(&self, timeout: Duration) {
+    /// Returns after `timeout`, when another quarter of a ring has filled, or when a frame becomes
+    /// overdue.
+    pub(crate) fn wait(&self, doorbell: &OverdueDoorbell, timeout: Duration) {
         let timeout = match self.cut_short {
             true => timeout.min(Duration::from_nanos(SETTLE_NS)),
             false => timeout,
         };
-        let owners = self.rings.iter().map(|ring| &ring.owner);
-        let mut fds: Vec<_> = owners.map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-        // A signal ends the wait early, which is harmless.
-        let _ = poll(&mut fds, Timespec::try_from(timeout).ok().as_ref());
+        let owners = self.rings.iter().map(|ring| ring.owner.as_fd());
+        doorbell.wait_with(owners, timeout);
     }
 
     /// Turns one event off or on again, by its index across all buffers.
-    pub(crate) fn set_enabled(&self, event: usize, enabled: bool) {
+    pub(crate) fn set_enabled(&mut self, event: usize, enabled: bool) {
         let request = if enabled {
+            self.disabled.remove(&event);
             ioctls::ENABLE
         } else {
+            self.disabled.insert(event);
             ioctls::DISABLE
         };
         for source in self.sources.iter().filter(|source| source.event == event) {
             // SAFETY: neither request takes a pointer.
             unsafe { request(source.fd.as_raw_fd(), 0) };
         }
+    }
+
+    /// Ends one event for good.
+    pub(crate) fn close(&mut self, event: usize) {
+        self.set_enabled(event, false);
+        let closed = Vec::from_iter(self.sources.extract_if(.., |source| source.event == event));
+        // Closing a tracepoint waits for the kernel, for longer than the rings last. If no thread can
+        // be started, the closure is dropped here, which closes them too.
+        let _ = std::thread::Builder::new().spawn(move || drop(closed));
     }
 
     /// While a buffer is paused, the kernel copies nothing and counts its records as lost.

@@ -75,8 +75,9 @@ fn children_are_followed_in_causal_order() {
         _ => {}
     };
     go(&mut shell);
+    let doorbell = crate::pace::FramePace::default().doorbell().unwrap();
     while shell.try_wait().unwrap().is_none() {
-        session.wait(Duration::from_millis(5));
+        session.wait(&doorbell, Duration::from_millis(5));
         session.drain(&mut handle);
     }
     session.finish(&mut handle);

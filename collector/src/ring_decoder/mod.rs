@@ -8,6 +8,7 @@ use orbit_shared_mem::{MalformedRecord, RingRecord};
 
 pub(crate) use self::clock::CycleClock;
 use crate::calls::{CallNester, GameThread};
+use crate::pace::FramePace;
 
 /// Turns the records of one ring into events of the capture. It runs while the capture's writer is
 /// locked, so it must write through [`DecoderOutput::writer`]: locking the context's would deadlock.
@@ -37,6 +38,8 @@ pub(crate) struct DecoderOutput<'a> {
     pub watermark: Time,
     /// None if the ring's ticks are nanoseconds.
     pub clock: Option<&'a CycleClock>,
+    /// To be told of each present. `None` in tests.
+    pub pace: Option<&'a FramePace>,
 }
 
 impl<'a> DecoderOutput<'a> {
@@ -47,6 +50,14 @@ impl<'a> DecoderOutput<'a> {
             calls,
             watermark: orbit_shared_mem::now_ns(),
             clock: None,
+            pace: None,
+        }
+    }
+
+    /// Reports a present to `window` that returned at `time`, so that the next can be awaited.
+    pub(crate) fn presented(&self, GameThread { pid, tid }: GameThread, window: u64, time: Time) {
+        if let Some(pace) = self.pace {
+            pace.presented(orbit_process::ThreadDir { pid, tid }, window, time);
         }
     }
 

@@ -15,7 +15,8 @@ use super::source::AttachedRing;
 use crate::calls::CallNester;
 use crate::ring_decoder::{CycleClock, DecoderOutput};
 use crate::sightings::SightedBy;
-use crate::{Context, Stop, Target, Worker};
+use crate::thinning::{ThinnedSource, Thinning};
+use crate::{Context, Stop, Target, Worker, wake_promptly};
 
 /// Each ring takes a thread, a descriptor and address space.
 const MAX_RINGS: usize = 512;
@@ -26,6 +27,10 @@ const WAIT_FOR_VULKAN_NS: u64 = 50_000_000;
 const WAIT_FOR_FEEDS_NS: u64 = 10_000_000_000;
 /// No event that reaches us is older than the recording by more than this.
 const MAX_AGE_NS: u64 = 60_000_000_000;
+/// The CPU time that the game spends on the timestamps of a frame with one submit.
+const GPU_TIMING_COST_NS: u64 = 30_000;
+/// While frames come steadily, a round waits until the next is due, but no longer than this.
+const LONGEST_PAUSE_NS: u64 = 40_000_000;
 
 pub(super) struct RingDrain {
     context: Context,
@@ -40,7 +45,9 @@ pub(super) struct RingDrain {
     kinds: FxHashSet<RingKind>,
     clock: CycleClock,
     calls: CallNester,
+    gpu_timing: Thinning,
     began: Time,
+    last_round: Time,
 }
 
 impl RingDrain {
@@ -54,7 +61,9 @@ impl RingDrain {
             kinds: FxHashSet::default(),
             clock: CycleClock::new(),
             calls: CallNester::default(),
+            gpu_timing: Thinning::new(context, ThinnedSource::GpuTimes),
             began: now_ns(),
+            last_round: now_ns(),
         }
     }
 
@@ -87,6 +96,8 @@ impl RingDrain {
     }
 
     pub(super) fn run(mut self, stop: &Stop, arrivals: Receiver<FoundRing>, mut scanner: Worker) {
+        // The other sources learn from this thread that a frame is overdue.
+        wake_promptly();
         let mut pause = Duration::from_millis(2);
         while !stop.sleep(pause) {
             self.admit(&arrivals);
@@ -98,6 +109,7 @@ impl RingDrain {
         }
         drop(arrivals);
         self.round(true);
+        self.gpu_timing.report(now_ns());
         if matches!(self.context.target, Target::Held(_)) && !self.has_seen_game() {
             let message = "the Vulkan layer never loaded and no OpenGL context was seen, so there are no \
                            frames or GPU times; if the program draws with either, a sandbox hid \
@@ -143,6 +155,7 @@ impl RingDrain {
                 calls: &mut self.calls,
                 watermark,
                 clock,
+                pace: Some(&self.context.pace),
             };
             fullest = fullest.max(source.drain(&mut out));
             if was_replaced {
@@ -169,6 +182,10 @@ impl RingDrain {
             !is_over
         });
 
+        let next_due = self.context.pace.check(watermark);
+        let elapsed = watermark - std::mem::replace(&mut self.last_round, watermark);
+        self.steer(watermark, elapsed);
+
         let fed_until = self.context.feeds.deliver(&mut self.calls);
         let own_wait = if self.has_seen_game() {
             WAIT_FOR_VULKAN_NS
@@ -181,12 +198,39 @@ impl RingDrain {
         self.calls
             .advance(until, plausible, &mut self.context.writer.lock());
 
-        Duration::from_millis(match fullest {
-            0.05.. => 0,
+        Duration::from_nanos(self.pause(fullest, elapsed, next_due))
+    }
+
+    fn steer(&mut self, now: Time, elapsed: u64) {
+        if let Some((_, frame_ns)) = self.context.pace.typical_frame() {
+            (self.gpu_timing).spend(GPU_TIMING_COST_NS.saturating_mul(elapsed) / frame_ns);
+        }
+        self.gpu_timing.decide(now);
+        let times_gpu = self.gpu_timing.is_on();
+        self.sources.iter_mut().for_each(|it| it.steer(times_gpu));
+    }
+
+    /// How long to wait after a round in which the fullest lane had filled so far in `elapsed`.
+    fn pause(&self, fullest: f32, elapsed: u64, next_due: Option<Time>) -> u64 {
+        const MS: u64 = 1_000_000;
+        /// A lane should fill no further than this between two rounds, so that a burst fits too.
+        const USUAL_FILL: f32 = 0.02;
+
+        let until_due = next_due.map(|due| due.saturating_sub(now_ns()));
+        let longest = match until_due {
             // A container's thread can be identified only while it lives.
-            _ if fullest > 0.002 || self.sources.iter().any(AttachedRing::is_contained) => 2,
-            _ => 5,
-        })
+            _ if self.sources.iter().any(AttachedRing::is_contained) => 2 * MS,
+            _ if self.context.pace.overdue().is_some() => 2 * MS,
+            // Scopes and hooked calls can begin to pour in at any moment.
+            Some(_) if !self.kinds.contains(&RingKind::Instrument) => LONGEST_PAUSE_NS,
+            _ if fullest > 0.002 => 2 * MS,
+            _ => 5 * MS,
+        };
+        let until_filled = match fullest {
+            0.05.. => 0,
+            _ => ((elapsed as f32 * USUAL_FILL / fullest) as u64).max(2 * MS),
+        };
+        longest.min(until_filled).min(until_due.unwrap_or(u64::MAX))
     }
 
     fn plausible_times(&self) -> RangeInclusive<Time> {

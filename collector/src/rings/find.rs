@@ -12,13 +12,14 @@ use orbit_process::{ProcessDir, ProcessTree, own_descriptor_path};
 use orbit_shared_mem::{OpenError, RingKind, RingReader};
 use rustc_hash::FxHashSet;
 use rustix::fs::{Mode, OFlags};
-use rustix::time::{ClockId, clock_gettime};
 
 use crate::scopes::ModuleConnector;
 use crate::sightings::SightedBy;
+use crate::thinning::ThreadStopwatch;
 use crate::{Context, Stop};
 
-/// Scans are at least this far apart, and further if they would take over 0.3% of a core.
+/// Scans are at least this far apart, and further if they would take over 0.3% of a core, or a tenth
+/// of that once a game has been found.
 const SCAN_PERIOD: Duration = Duration::from_millis(100);
 const LONGEST_SCAN_PERIOD: Duration = Duration::from_secs(1);
 
@@ -150,9 +151,8 @@ impl RingScanner {
     }
 
     pub(super) fn run(mut self, context: &Context, stop: &Stop, found: &Sender<FoundRing>) {
-        let mut period = SCAN_PERIOD;
+        let (mut period, mut stopwatch) = (SCAN_PERIOD, ThreadStopwatch::default());
         while !stop.sleep(period) {
-            let before = thread_time();
             if !self
                 .connect_and_scan(context)
                 .into_iter()
@@ -160,12 +160,10 @@ impl RingScanner {
             {
                 return;
             }
-            period = ((thread_time() - before) * 300).clamp(SCAN_PERIOD, LONGEST_SCAN_PERIOD);
+            let has_game = context.pace.typical_frame().is_some();
+            let times_cost = if has_game { 3000 } else { 300 };
+            period = Duration::from_nanos(stopwatch.lap() * times_cost)
+                .clamp(SCAN_PERIOD, LONGEST_SCAN_PERIOD);
         }
     }
-}
-
-fn thread_time() -> Duration {
-    let time = clock_gettime(ClockId::ThreadCPUTime);
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

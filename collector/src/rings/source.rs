@@ -32,6 +32,7 @@ pub(super) struct AttachedRing {
     pub last_alive: Time,
     /// None on kernels before 5.3, or if the process had gone already.
     process: Option<OwnedFd>,
+    has_offered_timers: bool,
     delivery: RecordDispatcher,
 }
 
@@ -88,8 +89,30 @@ impl AttachedRing {
             inode,
             last_alive: 0,
             process,
+            has_offered_timers: false,
             delivery,
         })
+    }
+
+    /// Tells a game what the other sources want of it at present.
+    pub(super) fn steer(&mut self, times_gpu: bool) {
+        let context = &self.delivery.context;
+        if !kinds::marks_game(self.reader.kind()) {
+            return;
+        }
+        if context.stack_timers.is_wanted()
+            && !std::mem::replace(&mut self.has_offered_timers, true)
+            && let Ok(timers) = self.reader.stack_timers()
+        {
+            context.stack_timers.offer(self.pid, timers);
+        }
+        let mut settings = settings(&context.options);
+        settings.set(
+            RingSetting::StackTimer,
+            self.has_offered_timers.then_some(1),
+        );
+        settings.set(RingSetting::GpuTimingPaused, (!times_gpu).then_some(1));
+        self.reader.apply(&settings);
     }
 
     pub(super) fn is_contained(&self) -> bool {

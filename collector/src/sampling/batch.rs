@@ -1,4 +1,4 @@
-//! What the batcher hands to the unwinder.
+//! What the batcher and the watcher hand to the unwinder.
 
 use std::ops::Range;
 
@@ -16,6 +16,8 @@ pub(super) struct UnwindBatch {
     pub bytes: Vec<u8>,
     /// The items before this have been searched for calls from Windows code.
     pub searched_for_wine: usize,
+    /// The time that the items reach.
+    pub until: Time,
 }
 
 pub(super) struct BatchItem {
@@ -84,19 +86,36 @@ impl UnwindBatch {
         self.items.push(BatchItem { pid, tid, what });
     }
 
-    /// `None` for a thread that is exiting, and has no user half any more.
-    pub(super) fn copy_of(
-        &mut self,
+    /// Puts the items of `other` before the one at `index`.
+    pub(super) fn insert(&mut self, index: usize, mut other: Self) {
+        let offset = self.keep(&other.bytes).start;
+        for item in &mut other.items {
+            let bytes = match &mut item.what {
+                ItemKind::Stack(stack) => &mut stack.bytes,
+                ItemKind::WindowsStack(copy) => &mut copy.bytes,
+                _ => continue,
+            };
+            *bytes = bytes.start + offset..bytes.end + offset;
+        }
+        self.items.splice(index..index, other.items);
+    }
+}
+
+impl RawStack {
+    /// `bytes` is where its stack will be. `None` for a thread that is exiting, and has no user half
+    /// any more.
+    pub(super) fn of_sample(
         track: TrackKind,
         time: Time,
         sample: &PerfSample<'_>,
-    ) -> Option<RawStack> {
+        bytes: Range<usize>,
+    ) -> Option<Self> {
         let values: Vec<_> = sample.registers().collect();
         if values.is_empty() {
             return None;
         }
         let arch = if sample.is_32_bit { Arch::X86 } else { HOST };
-        Some(RawStack {
+        Some(Self {
             track,
             time,
             weight: match track {
@@ -105,7 +124,7 @@ impl UnwindBatch {
             },
             detail: None,
             registers: Registers::from_perf(arch, UNWIND_REGISTERS, &values),
-            bytes: self.keep(sample.stack),
+            bytes,
             is_cut: sample.stack_is_cut,
             chain: Some(sample.user_chain().skip(1).collect()),
             kernel: KernelEntry::of_chain(sample.kernel_chain()),

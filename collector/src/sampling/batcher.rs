@@ -1,6 +1,7 @@
-//! Turns perf's records into batches for the unwinder, and adds the stacks that have to be read
-//! from the game while they last: those of long waits, and the Windows side of calls into Wine.
+//! Turns perf's records into batches for the unwinder, and puts the watcher's stacks among them. It
+//! also copies the Windows side of calls into Wine, which has to be read from the game while it lasts.
 
+use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
@@ -13,37 +14,29 @@ use orbit_shared_mem::now_ns;
 use orbit_symbols::MapEntry;
 
 use super::SOURCE;
-use super::batch::{ItemKind, UnwindBatch};
-use super::files::FileWatcher;
+use super::batch::{ItemKind, RawStack, UnwindBatch};
+use super::major_faults::MajorFaults;
 use super::plan::{self, SamplingPlan};
 use super::reader::DrainedRecords;
-use super::waits::WaitTracker;
+use super::wakers::WakeFilter;
 use super::windows_stacks::WindowsStackReader;
 use crate::perf::{CopiedRecords, PerfData, PerfRecord, PerfSample};
 use crate::{Context, Target, wake_promptly};
 
-/// A batch is sent when it is this large or this old.
-const BATCH_BYTES: usize = 256 << 10;
-const BATCH_NS: u64 = 20_000_000;
-
 /// The longest tick of the kernel's clock, at which it lifts a throttle.
 const TICK_NS: u64 = 10_000_000;
-
-/// The bit of `sched_switch`'s `prev_state` for a wait that no signal ends, such as a disk's.
-const UNINTERRUPTIBLE: u64 = 2;
 
 pub(super) struct Batcher {
     context: Context,
     plan: SamplingPlan,
-    waits: WaitTracker,
-    files: FileWatcher,
+    wakes: WakeFilter,
+    faults: MajorFaults,
+    watcher: Receiver<UnwindBatch>,
+    /// What the watcher has sent, until perf's records reach its time.
+    watched: VecDeque<UnwindBatch>,
     batch: UnwindBatch,
-    /// The batch has news of a process or a mapping, and is sent at once: a short-lived program's
-    /// files can be opened only while it runs.
-    is_urgent: bool,
     windows_stacks: WindowsStackReader,
     has_wine: Arc<AtomicBool>,
-    sent_at: Time,
     unwinder: Sender<UnwindBatch>,
 }
 
@@ -51,84 +44,87 @@ impl Batcher {
     pub(super) fn new(
         context: &Context,
         plan: SamplingPlan,
+        watcher: Receiver<UnwindBatch>,
         unwinder: Sender<UnwindBatch>,
         has_wine: Arc<AtomicBool>,
     ) -> Self {
-        let mut waits = WaitTracker::new(&plan, context.writer.clone());
-        if let (Target::Running(root), true) = (context.target, plan.wait_stacks) {
+        let mut wakes = WakeFilter::default();
+        if let Target::Running(root) = context.target {
             for pid in ProcessTree::new(root).list() {
-                waits.attach(pid);
+                wakes.attach(pid);
             }
         }
         Self {
             context: context.clone(),
             plan,
-            waits,
-            files: FileWatcher::new(context),
+            wakes,
+            faults: MajorFaults::new(context.writer.clone()),
+            watcher,
+            watched: VecDeque::new(),
             batch: UnwindBatch::default(),
-            is_urgent: false,
             has_wine,
             windows_stacks: WindowsStackReader::new(),
-            sent_at: 0,
             unwinder,
         }
     }
 
-    /// Runs until the reader hangs up. The memory of its records goes back through `spent`.
-    pub(super) fn run(mut self, reader: &Receiver<DrainedRecords>, spent: &Sender<CopiedRecords>) {
+    /// Makes a batch of each drain, until the reader hangs up.
+    pub(super) fn run(mut self, reader: &Receiver<DrainedRecords>) {
         wake_promptly();
         for drained in reader {
-            drained.records.iter().for_each(|record| self.take(record));
-            // If the reader has enough to reuse, this memory is freed.
-            let _ = spent.try_send(drained.records);
-            for pid in drained.attached {
-                if self.plan.wait_stacks {
-                    self.waits.attach(pid);
-                }
-                self.batch.push(pid, pid, ItemKind::Attached);
-                self.is_urgent = true;
-            }
-            self.waits
-                .look_at_long_waits(drained.until, &mut self.batch);
-            self.files.look(drained.until);
-            self.read_windows_stacks();
-            if self.is_urgent || drained.until > self.sent_at + BATCH_NS {
-                self.send();
-            }
+            self.send(drained);
         }
-        self.waits.confirm(Time::MAX, &mut self.batch);
-        self.send();
+        self.send(DrainedRecords {
+            until: now_ns(),
+            ..DrainedRecords::default()
+        });
     }
 
-    fn read_windows_stacks(&mut self) {
+    fn send(&mut self, drained: DrainedRecords) {
+        let DrainedRecords {
+            records,
+            until,
+            attached,
+        } = drained;
+        // The time of each item.
+        let mut times = Vec::new();
+        for record in records.iter() {
+            self.take(record, &records);
+            times.resize(self.batch.items.len(), record.time);
+        }
+        for pid in attached {
+            self.wakes.attach(pid);
+            self.batch.push(pid, pid, ItemKind::Attached);
+        }
+        let mut batch = std::mem::take(&mut self.batch);
+        // Copying stacks is much of what the recorder does, so they stay where the reader put them.
+        (batch.bytes, batch.until) = (records.into_bytes(), until);
         if self.has_wine.load(Ordering::Relaxed) {
-            self.windows_stacks.add_to(&mut self.batch);
+            self.windows_stacks.add_to(&mut batch);
         }
-    }
-
-    fn send(&mut self) {
-        (self.is_urgent, self.sent_at) = (false, now_ns());
-        self.read_windows_stacks();
-        if !self.batch.items.is_empty() {
+        // The watcher's stacks must follow the mappings that they need, and precede their exits.
+        self.watched.extend(self.watcher.try_iter());
+        let due = self.watched.partition_point(|it| it.until <= until);
+        for watched in self.watched.drain(..due).rev() {
+            batch.insert(
+                times.partition_point(|time| *time <= watched.until),
+                watched,
+            );
+        }
+        if !batch.items.is_empty() {
             // If the unwinder has failed, the user has been told.
-            let _ = self.unwinder.send(std::mem::take(&mut self.batch));
+            let _ = self.unwinder.send(batch);
         }
     }
 
-    fn take(&mut self, record: PerfRecord<'_>) {
+    fn take(&mut self, record: PerfRecord<'_>, all: &CopiedRecords) {
         let PerfRecord { time, pid, tid, .. } = record;
         if matches!(&record.data, PerfData::Mapping(it) if it.path.ends_with(b"/ntdll.so")) {
             self.has_wine.store(true, Ordering::Relaxed);
         }
         let what = match record.data {
-            PerfData::Sample(sample) => return self.sample(&record, &sample),
-            PerfData::Switch { out, preempted, .. } => {
-                let blocked = out && !preempted;
-                self.files.switched(pid, tid, time, blocked);
-                return self
-                    .waits
-                    .switched(pid, tid, time, blocked, &mut self.batch);
-            }
+            PerfData::Sample(sample) => return self.sample(&record, &sample, all),
+            PerfData::Switch { .. } => return,
             PerfData::Lost { count, since } => return self.lost(record.buffer, count, since..time),
             PerfData::Throttled { since } => {
                 let count = (time.saturating_sub(since).min(TICK_NS) / self.plan.period_ns).max(1);
@@ -139,15 +135,15 @@ impl Batcher {
                 parent_pid,
                 parent_tid,
             } => {
-                self.waits.born(pid);
+                self.wakes.born(pid, tid);
                 ItemKind::Born {
                     parent_pid,
                     parent_tid,
                 }
             }
             PerfData::Exit => {
-                self.waits.exited(pid, tid);
-                self.files.exited(tid);
+                self.wakes.exited(pid, tid);
+                self.faults.exited(tid);
                 ItemKind::Exit
             }
             PerfData::Comm { name, exec } => {
@@ -168,52 +164,38 @@ impl Batcher {
                 build_id: None,
             }),
         };
-        self.is_urgent = true;
         self.batch.push(pid, tid, what);
     }
 
-    fn sample(&mut self, record: &PerfRecord<'_>, sample: &PerfSample<'_>) {
+    fn sample(&mut self, record: &PerfRecord<'_>, sample: &PerfSample<'_>, all: &CopiedRecords) {
         let Some(track) = self.plan.tracks[sample.event] else {
             return;
         };
         let mut woken = None;
-        match track {
-            TrackKind::FileAccesses => {
+        match (track, self.plan.tracepoints) {
+            (TrackKind::FileAccesses, _) => {
                 let PerfRecord { pid, tid, time, .. } = *record;
                 return self
-                    .files
+                    .faults
                     .faulted(ThreadDir { pid, tid }, time, sample.address);
             }
-            TrackKind::WaitStacks => {
-                self.waits.sampled(record, sample.raw);
-                let state = self
-                    .plan
-                    .tracepoints
-                    .and_then(|it| it.state.int(sample.raw));
-                self.files.about_to_wait(
-                    record.tid,
-                    state.is_some_and(|it| it & UNINTERRUPTIBLE != 0),
-                );
-            }
-            TrackKind::WakeStacks => match self.waits.woke(record, sample.raw) {
+            (TrackKind::WaitStacks, Some(by)) => self.wakes.blocked(record, sample.raw, by),
+            (TrackKind::WakeStacks, Some(by)) => match self.wakes.woken(record, sample.raw, by) {
                 Some(tid) => woken = Some(tid.into()),
                 None => return,
             },
             _ => {}
         }
-        if let Some(mut stack) = self.batch.copy_of(track, record.time, sample) {
+        let bytes = all.range_of(sample.stack);
+        if let Some(mut stack) = RawStack::of_sample(track, record.time, sample, bytes) {
             stack.detail = woken;
             let what = ItemKind::Stack(Box::new(stack));
             self.batch.push(record.pid, record.tid, what);
-        }
-        if self.batch.bytes.len() >= BATCH_BYTES {
-            self.send();
         }
     }
 
     fn lost(&mut self, buffer: usize, count: u64, during: std::ops::Range<Time>) {
         let cause = match buffer {
-            plan::SWITCHES => return self.waits.forget(),
             plan::WAITS => "stacks of waits and wake-ups were beyond their budget",
             plan::CHANGES => {
                 self.batch.push(0, 0, ItemKind::ChangesLost);

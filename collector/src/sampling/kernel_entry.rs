@@ -6,6 +6,8 @@ use std::io::{BufRead, BufReader};
 
 use orbit_process::machine;
 
+use super::system_calls::SystemCall;
+
 /// The entry code, its dispatchers and the system call itself lie within this many frames.
 const OUTER_FRAMES: usize = 5;
 
@@ -16,8 +18,9 @@ const PAGE_FAULT: &str = "[page fault]";
 pub(super) enum KernelEntry {
     /// Return addresses, outermost last, with zeros before them if there are fewer.
     Frames([u64; OUTER_FRAMES]),
-    /// The number of a system call, or `None` if the thread is in none.
-    Number(Option<u64>),
+    Call(SystemCall),
+    PageFault,
+    Unknown,
 }
 
 impl KernelEntry {
@@ -48,7 +51,9 @@ pub(super) struct KernelNames {
 impl KernelNames {
     pub(super) fn name(&mut self, entry: KernelEntry) -> String {
         let name = match entry {
-            KernelEntry::Number(number) => return system_call_name(number),
+            KernelEntry::Call(call) => Some(system_call_name(call)),
+            KernelEntry::PageFault => Some(PAGE_FAULT.into()),
+            KernelEntry::Unknown => None,
             KernelEntry::Frames(frames) => frames.iter().rev().find_map(|&it| self.function(it)),
         };
         name.unwrap_or_else(|| UNKNOWN.into())
@@ -108,31 +113,10 @@ fn meaning_of(symbol: &str) -> Option<Box<str>> {
     Some(format!("sys_{}", call.trim_end_matches("_pgoff")).into())
 }
 
-/// Names the calls in which a thread is likely to wait.
-fn system_call_name(number: Option<u64>) -> String {
-    macro_rules! named {
-        ($($call:ident)*) => { [$((libc::$call as u64, stringify!($call))),*] };
-    }
-    let everywhere = named!(
-        SYS_read SYS_write SYS_readv SYS_writev SYS_pread64 SYS_pwrite64 SYS_preadv SYS_pwritev
-        SYS_preadv2 SYS_pwritev2 SYS_openat SYS_close SYS_fsync SYS_fdatasync SYS_msync SYS_flock
-        SYS_fcntl SYS_ioctl SYS_statx SYS_newfstatat SYS_getdents64 SYS_splice SYS_io_getevents
-        SYS_io_uring_enter SYS_accept SYS_accept4 SYS_connect SYS_recvfrom SYS_recvmsg SYS_recvmmsg
-        SYS_sendto SYS_sendmsg SYS_ppoll SYS_pselect6 SYS_epoll_pwait SYS_epoll_pwait2 SYS_futex
-        SYS_futex_waitv SYS_semop SYS_semtimedop SYS_nanosleep SYS_clock_nanosleep SYS_wait4
-        SYS_waitid SYS_rt_sigsuspend SYS_rt_sigtimedwait SYS_restart_syscall SYS_mmap SYS_munmap
-        SYS_mprotect SYS_madvise SYS_brk SYS_clone SYS_clone3 SYS_execve
-    );
-    #[cfg(target_arch = "x86_64")]
-    let here = named!(SYS_open SYS_poll SYS_select SYS_epoll_wait SYS_pause SYS_vfork);
-    #[cfg(not(target_arch = "x86_64"))]
-    let here = [];
-    let Some(number) = number else {
-        return UNKNOWN.into();
-    };
-    match everywhere.iter().chain(&here).find(|it| it.0 == number) {
-        Some((_, name)) => name.to_lowercase(),
-        None => format!("sys_{number}"),
+fn system_call_name(call: SystemCall) -> String {
+    match call.name() {
+        Some(name) => format!("sys_{name}"),
+        None => format!("sys_{}", call.number),
     }
 }
 
@@ -152,7 +136,6 @@ mod tests {
         assert_eq!(name(&[0x1010, 0x2110, 0x2010, 0x1110]), "sys_read");
         assert_eq!(name(&[0x2110, 0x1010]), PAGE_FAULT);
         assert_eq!(name(&[0x2110, 0x1110]), UNKNOWN);
-        assert_eq!(system_call_name(Some(libc::SYS_futex as u64)), "sys_futex");
     }
 
     #[test]

@@ -16,8 +16,10 @@ use crate::{Context, Target, Unwind};
 /// to themselves, since losing one of them would spoil the unwinding of many samples.
 pub(super) const SAMPLES: usize = 0;
 pub(super) const CHANGES: usize = 1;
-pub(super) const SWITCHES: usize = 2;
-pub(super) const WAITS: usize = 3;
+pub(super) const WAITS: usize = 2;
+
+/// The index of the event that takes the CPU samples.
+pub(super) const CPU_CLOCK: usize = 0;
 
 const HIGHEST_FREQUENCY: u32 = 50_000;
 /// The most that fits a record. The kernel copies no further than the stack's end.
@@ -46,9 +48,8 @@ pub(super) struct SamplingPlan {
     pub stack_bytes: u32,
     /// For each event of the session, the kind of track that its samples go to.
     pub tracks: Vec<Option<TrackKind>>,
-    pub wait_stacks: bool,
     pub tracepoints: Option<WaitTracepoints>,
-    in_kernel: bool,
+    pub in_kernel: bool,
     page_faults: bool,
     faults_a_sample: u64,
     ring_sizes: RingSizes,
@@ -63,8 +64,6 @@ pub(super) struct WaitTracepoints {
     /// The thread that is running, in any tracepoint.
     pub current: TracepointField,
     pub woken: TracepointField,
-    /// The state in which a thread leaves its core.
-    pub state: TracepointField,
 }
 
 impl WaitTracepoints {
@@ -78,7 +77,6 @@ impl WaitTracepoints {
             waking: waking.id.into(),
             current: waking.field("common_pid").ok()?,
             woken: waking.field("pid").ok()?,
-            state: switch.field("prev_state").ok()?,
         })
     }
 }
@@ -93,7 +91,7 @@ pub(super) fn may_sample_kernel() -> bool {
 
 impl SamplingPlan {
     /// Opens the session. If the kernel refuses, this tries again with shorter stack copies, then
-    /// without the tracepoints, then without waits and page faults, and tells the user what is
+    /// without the tracepoints, then without page faults, and tells the user what is
     /// missing.
     pub(super) fn open(context: &Context) -> Result<(PerfSession, Self), PerfError> {
         let target = match context.target {
@@ -118,9 +116,8 @@ impl SamplingPlan {
                 Ok(session) if !lacks_files(&session) => break session,
                 Err(PerfError::Gone(pid)) => return Err(PerfError::Gone(pid)),
                 Err(_) if plan.tracepoints.is_some() => plan.tracepoints = None,
-                _ if plan.wait_stacks || plan.page_faults => {
-                    (plan.wait_stacks, plan.page_faults) = (false, false);
-                    plan.tracepoints = None;
+                _ if plan.tracepoints.is_some() || plan.page_faults => {
+                    (plan.tracepoints, plan.page_faults) = (None, false);
                 }
                 opened => break opened?,
             }
@@ -158,7 +155,6 @@ impl SamplingPlan {
                 .clamp(8, LARGEST_STACK)
                 & !7,
             tracks: Vec::new(),
-            wait_stacks,
             tracepoints: (wait_stacks && in_kernel)
                 .then(WaitTracepoints::find)
                 .flatten(),
@@ -214,10 +210,6 @@ impl SamplingPlan {
             tasks: true,
             ..PerfEvent::new(PerfEventKind::Dummy)
         };
-        let switches = PerfEvent {
-            switches: true,
-            ..PerfEvent::new(PerfEventKind::Dummy)
-        };
 
         // A ring should hold an eighth of a second of samples, but the rings of all cores together
         // should not be much larger than 32 MiB.
@@ -234,10 +226,6 @@ impl SamplingPlan {
             buffer(self.ring_sizes.changes, vec![changes]),
         ];
         tracks.push(None);
-        if self.wait_stacks {
-            buffers.push(buffer(self.ring_sizes.waits, vec![switches]));
-            tracks.push(None);
-        }
         if let Some(tracepoints) = self.tracepoints {
             let filtered = |id, filter: &str, kernel_chain| PerfEvent {
                 filter: Some(filter.into()),
@@ -254,6 +242,13 @@ impl SamplingPlan {
         }
         self.tracks = tracks;
         buffers
+    }
+
+    /// The session's indices of the tracepoints that copy stacks.
+    pub(super) fn tracepoint_events(&self) -> Vec<usize> {
+        let is_tracepoint =
+            |kind| matches!(kind, Some(TrackKind::WaitStacks | TrackKind::WakeStacks));
+        Vec::from_iter((0..self.tracks.len()).filter(|&event| is_tracepoint(self.tracks[event])))
     }
 
     fn announce(&self, context: &Context, session: &PerfSession, wished_stack: u32) {
@@ -281,9 +276,8 @@ impl SamplingPlan {
                 writer.warn(SOURCE, &format!("{shortfall}; {}", shortfall.remedy()));
             }
         }
-        let wished_waits = options.wait_stacks && options.thread_states;
-        if (self.wait_stacks, self.page_faults) != (wished_waits, options.page_faults) {
-            let message = "waits and page faults have no stacks, as the kernel had no room for \
+        if self.page_faults != options.page_faults {
+            let message = "short waits and page faults have no stacks, as the kernel had no room for \
                            their events; raise `ulimit -n` and `ulimit -l`";
             writer.warn(SOURCE, message);
         }

@@ -7,13 +7,19 @@ use orbit_capture::{
     FunctionClues, LocationId, Module, ModuleId, Sample, SourceFrame, StackStatus, SymbolStatus,
     TrackKind, Writer,
 };
-use orbit_symbols::{Access, Clues, Image, Resolved, ResolvedFrame, RuntimeWork, Symbols, hotspot};
+use orbit_symbols::{
+    Access, Clues, Image, Resolved, ResolvedFrame, RuntimeWork, Search, Symbols, hotspot,
+};
 use rustc_hash::FxHashMap;
 
 use super::SOURCE;
 use super::kernel_entry::{KernelEntry, KernelNames};
 use crate::Context;
 use crate::runtimes::{PauseFinder, SampledStack};
+
+/// DWARF takes about twice its file's size in memory, and several times that if it is compressed. A
+/// flight recorder, which runs for hours, reads that of larger files only when it ends.
+const LARGEST_DEBUG_FILE_IN_FLIGHT: u64 = 2 << 20;
 
 /// Where a module's code came from.
 pub(super) enum SymbolSource {
@@ -69,16 +75,24 @@ pub(super) struct LiveSymbolizer<'a> {
     /// For each function without a name whose clues are written, by its start: its runtime's work.
     unnamed: FxHashMap<(ModuleId, u64), Option<RuntimeWork>>,
     pauses: PauseFinder,
+    search: Search,
+    /// The modules whose lines wait for the end of the recording, with their locations so far.
+    without_lines: FxHashMap<ModuleId, (Access, Vec<(LocationId, u64)>)>,
 }
 
 impl<'a> LiveSymbolizer<'a> {
     pub(super) fn new(context: &'a Context) -> Self {
+        let mut search = context.search.clone();
+        search.largest_debug_file =
+            (context.options.flight_recorder).map(|_| LARGEST_DEBUG_FILE_IN_FLIGHT);
         Self {
             context,
             modules: FxHashMap::default(),
             kernel: KernelNames::default(),
             unnamed: FxHashMap::default(),
             pauses: PauseFinder::new(context.writer.clone()),
+            search,
+            without_lines: FxHashMap::default(),
         }
     }
 
@@ -98,6 +112,28 @@ impl<'a> LiveSymbolizer<'a> {
             }
         }
         self.finish();
+        self.add_missing_lines();
+    }
+
+    /// Reads the DWARF that was too large to hold while the game ran, one module at a time.
+    fn add_missing_lines(&mut self) {
+        let image_of = |(id, names)| match names {
+            ModuleNames::Symbols(symbols) => Some((id, Symbols::image(&symbols)?.clone())),
+            _ => None,
+        };
+        let images = Vec::from_iter(self.modules.drain().filter_map(image_of));
+        let writer = &self.context.writer;
+        for (module, image) in images {
+            let Some((access, locations)) = self.without_lines.remove(&module) else {
+                continue;
+            };
+            let symbols = Symbols::load(image, &access, &self.context.search);
+            for (location, address) in locations {
+                let resolved = symbols.resolve(address);
+                write_resolved(&mut writer.lock(), location, module, &resolved);
+            }
+            write_status(&mut writer.lock(), module, &symbols);
+        }
     }
 
     /// Split DWARF is opened as it is needed, so only now is it known which parts were missing.
@@ -114,7 +150,10 @@ impl<'a> LiveSymbolizer<'a> {
     fn load(&mut self, id: ModuleId, module: &Module, origin: SymbolSource) {
         let names = match origin {
             SymbolSource::Image(image, access) => {
-                let symbols = Symbols::load(image, &access, &self.context.search);
+                let symbols = Symbols::load(image, &access, &self.search);
+                if symbols.has_unread_lines() {
+                    self.without_lines.insert(id, (access, Vec::new()));
+                }
                 write_status(&mut self.context.writer.lock(), id, &symbols);
                 ModuleNames::Symbols(Box::new(symbols))
             }
@@ -139,6 +178,9 @@ impl<'a> LiveSymbolizer<'a> {
 
     fn name(&mut self, location: LocationId, module: ModuleId, address: u64) {
         let writer = &self.context.writer;
+        if let Some((_, locations)) = self.without_lines.get_mut(&module) {
+            locations.push((location, address));
+        }
         let mut work = None;
         match self.modules.get(&module) {
             Some(ModuleNames::Symbols(symbols)) => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use crossbeam_channel::{RecvTimeoutError, Sender};
 use orbit_capture::{
     Level, Location, LocationId, Module, ModuleId, Sample, StackStatus, Time, TrackKind,
     WINE_GAP_MODULE, Writer,
@@ -15,13 +15,15 @@ use orbit_symbols::Access;
 use orbit_unwind::{StackBytes, StackFrame, StopReason, UnwindMode, UnwindStatus, WindowsCall};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::batch::{BatchItem, ItemKind, RawStack, UnwindBatch};
+use super::batch::{BatchItem, ItemKind, RawStack};
 use super::jit::AddressReuseCounts;
 use super::kernel_entry::KernelEntry;
 use super::processes::{ExecProgress, MappedModule, SampledProcesses};
+use super::sieve::StackSieve;
 use super::snapshots::{FailedUnwindSaver, blank};
 use super::spin::SpinDetector;
 use super::symbolizer::{SymbolSource, SymbolizerRequest, write_name};
+use super::system_calls::SystemCall;
 use super::windows_callers::{SplitStack, WindowsCallerJoiner};
 use super::{SOURCE, game_memory};
 use crate::hook_state::StackToRestore;
@@ -78,7 +80,12 @@ impl Unwinder {
 
     /// Runs until the batcher hangs up. `ready` is dropped once a running target's mappings have
     /// been read, after which the target may exit without harm.
-    pub(super) fn serve(&mut self, batches: &Receiver<UnwindBatch>, ready: Sender<()>) {
+    pub(super) fn serve(
+        &mut self,
+        batches: &mut StackSieve,
+        spent: &Sender<Vec<u8>>,
+        ready: Sender<()>,
+    ) {
         if let Target::Running(_) = self.context.target {
             self.processes.read_all();
             self.look_for_wine();
@@ -86,7 +93,7 @@ impl Unwinder {
         drop(ready);
         let mut is_over = false;
         while !is_over {
-            let batch = batches.recv_timeout(IDLE_PERIOD);
+            let batch = batches.next(IDLE_PERIOD);
             is_over = matches!(batch, Err(RecvTimeoutError::Disconnected));
             let mut reached = if batch.is_ok() { 0 } else { now_ns() };
             let mut batch = batch.unwrap_or_default();
@@ -124,6 +131,8 @@ impl Unwinder {
                     ItemKind::ChangesLost => self.processes.read_all(),
                 }
             }
+            // If the reader has enough to reuse, this memory is freed.
+            let _ = spent.try_send(batch.bytes);
             self.join_windows_callers(if is_over { Time::MAX } else { reached });
             if !self.locations.requests.is_empty() {
                 // If the symbolizer has failed, the user has been told.
@@ -171,7 +180,7 @@ impl Unwinder {
             self.unwind(pid, tid, &mut raw, bytes)
         } else {
             self.frames.clear();
-            raw.kernel = Some(KernelEntry::Number(Some(libc::SYS_execve as u64)));
+            raw.kernel = Some(KernelEntry::Call(SystemCall::native(libc::SYS_execve)));
             Some((StackStatus::Complete, StopReason::Root))
         };
         let Some((status, reason)) = ending else {

@@ -1,6 +1,6 @@
 //! Copies the Windows stack of each thread that has just been seen in Wine's Unix code.
 //!
-//! This is done by the batcher, as the unwinder can be seconds behind the game.
+//! This is done by the batcher and the watcher, as the unwinder can be seconds behind the game.
 
 use orbit_shared_mem::now_ns;
 use orbit_unwind::WindowsCall;
@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::batch::{ItemKind, UnwindBatch, WindowsStackCopy};
 use super::game_memory;
-use super::rate_limit::RateLimiter;
+use crate::rate_limit::RateLimiter;
 
 const READS_A_SECOND: u64 = 500;
 /// The copy begins at the sampled call if that lies at most this far below the latest call on the

@@ -169,9 +169,12 @@ impl RingDecoder for VulkanDecoder {
     ) -> Result<(), MalformedRecord> {
         match record.kind {
             kind::CALL_ENTERED | kind::CALL => self.call(thread, record, out),
-            kind::PRESENT => self
-                .presents
-                .add(record.parse()?.0, thread.tid, &mut self.game),
+            kind::PRESENT => {
+                let (present, _) = record.parse()?;
+                self.presents.add(present, thread.tid, &mut self.game)?;
+                out.presented(thread, present.window, present.end_ns);
+                Ok(())
+            }
             kind::PART => {
                 let (part, piece) = record.parse()?;
                 self.inbox.add(thread.tid, part, piece)

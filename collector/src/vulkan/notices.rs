@@ -23,7 +23,7 @@ pub(super) const LEAKED_LABELS: &str = "the game leaves more and more labels ope
 pub(super) fn untimed(reason: Untimed, writer: &mut Writer) {
     let message = match reason {
         Untimed::BeforeCapture => {
-            "one-time command buffers that were recorded before the capture began show no markers"
+            "one-time command buffers that were recorded while GPU work was not being timed show no markers"
         }
         Untimed::SimultaneousUse => {
             "markers are untimed in SIMULTANEOUS_USE command buffers that are secondary, resume a \

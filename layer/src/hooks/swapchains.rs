@@ -170,6 +170,7 @@ pub(super) unsafe extern "system" fn present<const C: usize>(
             }
         }
         device.collect();
+        orbit_shared_mem::stack_timer::serve(ring);
     });
     result
 }

@@ -27,7 +27,7 @@ use crate::device::LayerDevice;
 use crate::device::objects::RecordedPass;
 use crate::device::queries::QueryChunk;
 use crate::device::signals::QueueProgress;
-use crate::process::lock;
+use crate::process::{lock, wants_gpu_times};
 
 /// Often enough to follow a clock that is being slewed.
 const CALIBRATION_PERIOD_NS: u64 = 100_000_000;
@@ -266,6 +266,7 @@ impl LayerQueue {
         let state = &mut *lock(&self.state);
         if let Some(ring) = device
             .listener()
+            .filter(wants_gpu_times)
             .filter(|_| state.pending.len() < MAX_PENDING)
         {
             let mut entry = state.new_entry(0, now_ns(), Some(ring));

@@ -13,7 +13,7 @@ use super::batch::{SplicedBatches, SubmitBatch};
 use super::plan::{SubmittedBuffer, TimingMode};
 use super::{LayerQueue, MAX_PENDING, PendingWork, QueueState, unless_leaked};
 use crate::device::LayerDevice;
-use crate::process::lock;
+use crate::process::{lock, wants_gpu_times};
 use crate::recording::{BufferRecording, CommandBufferState};
 use crate::timer::CallTimer;
 
@@ -61,11 +61,19 @@ pub(crate) unsafe fn submit<B: SubmitBatch>(
     };
     let state = &mut *lock(&queue.state);
     timer.call.submit = NEXT_SUBMIT.fetch_add(1, Relaxed);
-    timer.call.queue = if count > 0 { queue.id.into() } else { 0 };
+    // The collector expects the times of each submit that names its queue.
+    let is_timed = count > 0 && timer.ring.filter(wants_gpu_times).is_some();
+    timer.call.queue = if is_timed { queue.id.into() } else { 0 };
 
     // SAFETY: the caller's promise.
+    let is_plain = || unsafe { are_plain(batches) };
+    let needs_plan = is_timed || device.guard(is_plain) != Some(true);
+    if !needs_plan && timer.ring.is_none() && state.pending.is_empty() {
+        return timer.time(|| down(batches, fence));
+    }
+    // SAFETY: the caller's promise.
     let prepare = || unsafe { queue.prepare(device, state, &timer, batches, fence) };
-    let prepared = (count > 0).then(|| device.guard(prepare)).flatten();
+    let prepared = needs_plan.then(|| device.guard(prepare)).flatten();
     let spliced = prepared.as_ref().and_then(|it| it.spliced.as_ref());
     let own_fence = prepared.as_ref().and_then(|it| it.fence);
     let result = timer.run(|| {
@@ -92,6 +100,22 @@ pub(crate) unsafe fn submit<B: SubmitBatch>(
     });
     timer.finish();
     result
+}
+
+/// Whether no buffer holds queries of the layer's, or leaves a label open or closes one. An untimed
+/// submit of such buffers needs nothing of the layer.
+///
+/// # Safety
+/// The batches must be valid for a submit.
+unsafe fn are_plain<B: SubmitBatch>(batches: &[B]) -> bool {
+    batches.iter().flat_map(SubmitBatch::entries).all(|entry| {
+        // SAFETY: submitted buffers are live.
+        let buffer = unsafe { CommandBufferState::of(B::buffer(entry)) };
+        buffer.is_some_and(|buffer| {
+            let BufferRecording { written, tally, .. } = SubmittedBuffer::recording(&buffer);
+            written.is_empty() && (tally.opens, tally.closes) == (0, 0)
+        })
+    })
 }
 
 impl LayerQueue {
@@ -123,6 +147,7 @@ impl LayerQueue {
 
         let ring = timer
             .ring
+            .filter(|_| timer.call.queue != 0)
             .filter(|_| state.pending.len() < 2 * MAX_PENDING && !device.is_lost());
         let script_len: usize = buffers
             .iter()

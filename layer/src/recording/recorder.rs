@@ -44,6 +44,9 @@ pub(super) struct RecorderState {
     skipped: StepTally,
     /// A recorder was listening when the game began this buffer.
     began_in_capture: bool,
+    /// Nobody was listening, and the buffer has had no label yet. It gets no timestamps until its
+    /// first, so that a game without labels pays nothing for the idle layer.
+    awaits_label: bool,
     /// The latest stamps, each a single query, which are not in the recording's lists yet.
     run: QueryRange,
     /// How many queries after `run` are reserved for it. While there are any, a step takes the
@@ -81,7 +84,8 @@ impl TimestampRecorder<'_> {
         self.recording.clear();
         let one_time = usage.contains(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
         let simultaneous = usage.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE);
-        let listener = process::listener();
+        // A reusable buffer outlasts a pause in the timing.
+        let listener = process::listener().filter(|it| !one_time || process::wants_gpu_times(it));
         // Between two runs of a buffer its queries need a reset, which has no place if they are
         // on different queues or in the same primary buffer.
         let may_collide = simultaneous && (self.secondary || self.pool.several_queues);
@@ -99,6 +103,7 @@ impl TimestampRecorder<'_> {
                 .or(self.pool.untimed)
                 .or(may_collide.then_some(Untimed::SimultaneousUse)),
             began_in_capture: listener.is_some(),
+            awaits_label: listener.is_none(),
             hidden_depth: listener
                 .filter(|_| one_time)
                 .and_then(|ring| ring.option(RingSetting::MarkerDepth))
@@ -141,6 +146,7 @@ impl TimestampRecorder<'_> {
             return self.count(LABEL_BEGIN);
         }
         let (color, name) = read();
+        self.recording.progress.awaits_label = false;
         self.mark(GpuStep::LabelBegin(color, name), LABEL_BEGIN);
     }
 
@@ -149,6 +155,7 @@ impl TimestampRecorder<'_> {
         if !self.is_listing() {
             return self.count(LABEL_END);
         }
+        self.recording.progress.awaits_label = false;
         // Only now is it clear that a deep label does not span buffers, which would keep it.
         let hidden = self.recording.tally.opens > self.recording.progress.hidden_depth;
         if hidden
@@ -241,6 +248,7 @@ impl TimestampRecorder<'_> {
         if other.progress.starts_resuming {
             self.resume_pass();
         }
+        self.recording.progress.awaits_label &= other.chunks.is_empty();
         let timing = match (other.progress.starts_stamped, other.progress.continues_pass) {
             (true, _) => Some(StepTiming::Stamp),
             (false, true) => Some(StepTiming::Unknown),
@@ -343,8 +351,13 @@ impl TimestampRecorder<'_> {
         self.is_listing().then_some(StepTiming::Unknown)
     }
 
+    fn takes_stamps(&self) -> bool {
+        let progress = &self.recording.progress;
+        progress.untimed.is_none() && !progress.awaits_label
+    }
+
     fn stamp(&mut self, views: u32) -> bool {
-        if self.recording.progress.untimed.is_some() {
+        if !self.takes_stamps() {
             return false;
         }
         let Some(range) = self.take_queries(views) else {
@@ -388,7 +401,7 @@ impl TimestampRecorder<'_> {
     /// the wrong span. A second timestamp, which nobody reads, makes it take the first one now.
     fn hasten_stamp(&mut self, views: u32) {
         if self.device.gpu.stamps_late
-            && self.recording.progress.untimed.is_none()
+            && self.takes_stamps()
             && let Some(range) = self.take_queries(views)
         {
             range.append_to(&mut self.recording.written);

@@ -92,6 +92,13 @@ pub fn capped_game(sandbox: &Sandbox) -> Command {
     engine(sandbox, "capped.c")
 }
 
+/// One of the games in `tests/programs/stalls` that take arguments instead of a plan of stalls.
+pub fn small_game(sandbox: &Sandbox, source: &str) -> Command {
+    let mut game = engine(sandbox, source);
+    game.env_remove("VK_INSTANCE_LAYERS");
+    game
+}
+
 /// Someone else's program, with no network, and with the library that plants its stalls preloaded.
 pub(super) fn third_party(sandbox: &Sandbox, program: &str, library_source: &str) -> Command {
     let stem = Path::new(library_source).file_stem().expect("a file name");

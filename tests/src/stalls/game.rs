@@ -17,6 +17,8 @@ pub struct StallPlan {
     /// How often each comes. With 0, the run is 300 steady frames.
     pub rounds: u32,
     pub milliseconds: RangeInclusive<u32>,
+    /// Options of `orbit record`.
+    pub options: &'static [&'static str],
 }
 
 impl Default for StallPlan {
@@ -26,6 +28,7 @@ impl Default for StallPlan {
             names: Vec::new(),
             rounds: 1,
             milliseconds: 25..=150,
+            options: &[],
         }
     }
 }
@@ -90,7 +93,7 @@ impl StallGame<'_> {
             .env("STALL_LOG", &stem);
         let recording = StallRecording::at(stem);
         let outcome = (self.sandbox)
-            .record_command(&recording.capture(), &[], &self.command)
+            .record_command(&recording.capture(), plan.options, &self.command)
             .succeeds();
         assert!(recording.exists(), "it ended before its stalls: {outcome}");
         let planted = recording.stalls();

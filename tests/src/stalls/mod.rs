@@ -13,7 +13,7 @@ mod opengl;
 mod score;
 mod tuning;
 
-pub use build::{capped_game, steady_game};
+pub use build::{capped_game, small_game, steady_game};
 pub use game::{StallGame, StallPlan, StallProgram};
 pub use held_out::HELD_OUT_PROGRAMS;
 pub use managed::CSharpRuntime;

@@ -42,7 +42,7 @@ fn forbidden_events_leave_frames_and_one_remedy() {
         assert_eq!(capture.table("frames").len(), 9);
         assert!(capture.text_report().contains(remedy));
         let verdicts = capture.orbit("explain").succeeds().stdout;
-        assert!(verdicts.contains("no CPU samples"), "{verdicts}");
+        assert!(verdicts.contains("without perf events"), "{verdicts}");
     }
 }
 

@@ -9,6 +9,7 @@ mod processes;
 mod reports;
 mod stacks;
 mod waits;
+mod without_root;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -6,6 +6,7 @@ mod graphics;
 mod names;
 mod story;
 mod waits;
+mod without_root;
 
 use self::story::*;
 use super::{Cause, CauseKind, Confidence, Explanation};

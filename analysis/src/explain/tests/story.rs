@@ -173,6 +173,11 @@ impl Story {
         start
     }
 
+    pub(super) fn push(&mut self, kind: TrackKind, tid: u32, event: impl Event) {
+        let track = self.writer.thread_track(kind, MAIN, tid);
+        self.writer.push(track, event);
+    }
+
     /// Runs for too short a time to be sampled.
     pub(super) fn run_briefly(&mut self, tid: u32) {
         self.state(

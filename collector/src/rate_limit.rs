@@ -4,7 +4,7 @@ use orbit_capture::Time;
 
 /// A token bucket that holds a tenth of a second's worth of uses. It may be overdrawn, because the
 /// kernel has often made the samples already by the time that we count them.
-pub(super) struct RateLimiter {
+pub(crate) struct RateLimiter {
     /// The time that one use costs.
     price: u64,
     /// The bucket is empty until then.
@@ -14,19 +14,19 @@ pub(super) struct RateLimiter {
 impl RateLimiter {
     const SAVINGS_NS: u64 = 100_000_000;
 
-    pub(super) fn per_second(uses: u64) -> Self {
+    pub(crate) fn per_second(uses: u64) -> Self {
         Self {
             price: 1_000_000_000 / uses,
             paid_until: 0,
         }
     }
 
-    pub(super) fn spend(&mut self, now: Time) {
+    pub(crate) fn spend(&mut self, now: Time) {
         self.paid_until = self.paid_until.max(now.saturating_sub(Self::SAVINGS_NS)) + self.price;
     }
 
     /// How full the bucket is, from 0 to 1.
-    pub(super) fn fullness(&self, now: Time) -> f64 {
+    pub(crate) fn fullness(&self, now: Time) -> f64 {
         now.saturating_sub(self.paid_until).min(Self::SAVINGS_NS) as f64 / Self::SAVINGS_NS as f64
     }
 }

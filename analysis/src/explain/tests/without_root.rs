@@ -1,0 +1,82 @@
+//! What the arguments of a wait, and the scheduler's totals, add for an ordinary user.
+
+use orbit_capture::{CoreDelay, TrackKind, WaitTarget, Wakeup};
+
+use super::*;
+
+/// A game on the main thread, whose special frame is told by `stall`.
+fn explained(stall: impl Fn(&mut Story)) -> Explanation {
+    let story = Story::of_frames(RecordedBy::User, |story, special| {
+        story.run(MAIN, 10, "update < main");
+        if special {
+            stall(story);
+        }
+        story.present(MAIN);
+    });
+    story.explained()
+}
+
+#[test]
+fn the_owner_of_a_mutex_is_followed_though_another_thread_does_new_work_until_the_same_moment() {
+    let explanation = explained(|story| {
+        for (tid, stack) in [
+            (WORKER, "index_assets < worker"),
+            (AUDIO, "decode_music < audio"),
+        ] {
+            story.create(tid, MAIN);
+            story.run(tid, 40, stack);
+        }
+        let target = WaitTarget {
+            time: story.now(MAIN) + MS,
+            awaited_tid: Some(WORKER),
+            ..WaitTarget::default()
+        };
+        story.push(TrackKind::WaitTargets, MAIN, target);
+        story.wait_for(MAIN, WORKER, "find_asset < main");
+    });
+    let cause = &causes(&explanation)[0];
+    assert_eq!((cause.kind, cause.tid), (CauseKind::Lock, Some(WORKER)));
+}
+
+#[test]
+fn a_wait_that_lasts_until_its_timeout_is_a_sleep() {
+    let explanation = explained(|story| {
+        let target = WaitTarget {
+            time: story.now(MAIN) + MS,
+            timeout: Some(30 * MS),
+            ..WaitTarget::default()
+        };
+        story.push(TrackKind::WaitTargets, MAIN, target);
+        let stack = "sys_poll < libc.so.6!poll < ask_launcher < main";
+        story.wait(MAIN, 30 * MS, stack, Wakeup::Timer, None);
+    });
+    assert_verdict(&explanation, CauseKind::Sleep, "ask_launcher");
+}
+
+#[test]
+fn a_thread_that_was_woken_and_had_no_core_did_not_sleep() {
+    let explanation = explained(|story| {
+        story.sleep(MAIN, 41 * MS, "yield_briefly < main");
+        let (end, delay) = (story.now(MAIN), 40 * MS);
+        let start = end - MS;
+        story.push(TrackKind::CoreDelays, MAIN, CoreDelay { start, end, delay });
+    });
+    assert_eq!(causes(&explanation)[0].kind, CauseKind::Preempted);
+}
+
+#[test]
+fn a_spin_that_loses_its_core_or_is_interrupted_is_still_for_the_worker() {
+    let explanation = explained(|story| {
+        let spin = "libc.so.6!sched_yield < join_jobs < main";
+        story.create(WORKER, MAIN);
+        story.run(WORKER, 100, "solve_cloth < worker");
+        story.run(MAIN, 70, spin);
+        story.run(MAIN, 4, "help_out < join_jobs < main");
+        story.run(MAIN, 20, spin);
+        story.lose_core(MAIN, 20, OUTSIDER);
+        story.run(MAIN, 1, spin);
+    });
+    let cause = &causes(&explanation)[0];
+    assert_eq!((cause.kind, cause.tid), (CauseKind::Lock, Some(WORKER)));
+    assert!(cause.excess_ns >= 85 * MS, "{cause:#?}");
+}
