@@ -42,6 +42,8 @@ pub struct SymbolStatus {
 pub struct FunctionClues {
     /// The texts that it refers to, such as log messages.
     pub texts: Vec<String>,
+    /// For each text, the address of the first instruction that refers to it.
+    pub addresses: Vec<u64>,
     /// The named functions that it calls.
     pub calls: Vec<String>,
 }

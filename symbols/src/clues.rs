@@ -11,17 +11,19 @@ use crate::{Arch, ObjectFile};
 
 /// No more of a function is read than this, and no more of its references are followed.
 const MOST_CODE: u64 = 128 << 10;
-const MOST_REFERENCES: usize = 256;
+const MOST_REFERENCES: usize = 1024;
 /// How many texts, and how many calls, are kept for a function.
-const MOST_CLUES: usize = 16;
+const MOST_TEXTS: usize = 64;
+const MOST_CALLS: usize = 16;
 /// Shorter runs of printable bytes are often numbers.
 const SHORTEST_TEXT: usize = 5;
 const LONGEST_TEXT: usize = 160;
 
-/// Both lists are in the order of the code.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Clues {
     pub texts: Vec<String>,
+    /// For each text, the address of the first instruction that refers to it.
+    pub addresses: Vec<u64>,
     pub calls: Vec<String>,
 }
 
@@ -40,25 +42,27 @@ impl Clues {
         function: Range<u64>,
         callee: impl Fn(Reference) -> Option<String>,
     ) -> Self {
-        let mut clues = Self::default();
-        for reference in references(image, function) {
-            let (found, list) = match reference {
-                Reference::Data(address) => (text_at(image, address), &mut clues.texts),
-                call => (callee(call), &mut clues.calls),
-            };
-            if let Some(found) = found.filter(|it| !list.contains(it)) {
-                list.push(found);
+        let (mut texts, mut calls) = (Vec::new(), Vec::new());
+        for (address, reference) in references(image, function) {
+            match reference {
+                Reference::Data(data) => texts.extend(text_at(image, data).map(|it| (it, address))),
+                call if calls.len() < MOST_CALLS => calls.extend(callee(call)),
+                _ => {}
             }
         }
-        // The text by which a runtime is recognised must not be the one that is left out.
-        (clues.texts).sort_by_key(|text| RuntimeWork::of_text(text).is_none());
-        clues.texts.truncate(MOST_CLUES);
-        clues.calls.truncate(MOST_CLUES);
-        clues
+        // The text by which a runtime is recognised must not be one that is left out.
+        texts.sort_by_cached_key(|(text, _)| RuntimeWork::of_text(text).is_none());
+        let (texts, addresses) = texts.into_iter().take(MOST_TEXTS).unzip();
+        Self {
+            texts,
+            addresses,
+            calls,
+        }
     }
 }
 
-fn references(image: &ObjectFile, function: Range<u64>) -> Vec<Reference> {
+/// Each distinct reference, with the address of the first instruction that makes it.
+fn references(image: &ObjectFile, function: Range<u64>) -> Vec<(u64, Reference)> {
     let bitness = match image.arch() {
         Arch::X86_64 => 64,
         Arch::X86 => 32,
@@ -72,9 +76,9 @@ fn references(image: &ObjectFile, function: Range<u64>) -> Vec<Reference> {
     let decoder = Decoder::with_ip(bitness, &code, function.start, DecoderOptions::NONE);
     let mut seen = FxHashSet::default();
     (decoder.into_iter())
-        .filter_map(|instruction| reference(&instruction, has_fixed_addresses))
-        .filter(|it| !matches!(it, Reference::Call(target) if function.contains(target)))
-        .filter(|it| seen.insert(*it))
+        .filter_map(|it| Some((it.ip(), reference(&it, has_fixed_addresses)?)))
+        .filter(|(_, it)| !matches!(it, Reference::Call(target) if function.contains(target)))
+        .filter(|(_, it)| seen.insert(*it))
         .take(MOST_REFERENCES)
         .collect()
 }

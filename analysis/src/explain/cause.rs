@@ -217,9 +217,10 @@ impl<'a> CauseFacts<'a> {
                 if let Some(at) = innermost.filter(|at| is_blameless(&path[*at])) {
                     let branch = unnamed::beyond_trunk(&finding.activities, trunk);
                     spared = branch.is_none().then_some(path[at]);
-                    // What is left is the library function that it called, if it did.
+                    // What is left are its scopes, and the library function that it called.
                     let called = path[at + 1..].iter().find(|it| !it.is_unnamed(capture));
-                    path = branch.unwrap_or(Vec::from_iter(called.copied()));
+                    let scopes = path.iter().filter(|it| matches!(it, Step::Scope(_)));
+                    path = branch.unwrap_or(scopes.chain(called).copied().collect());
                 }
                 path.retain(|step| !is_blameless(step));
                 let waiting = waiting.filter(|step| !is_blameless(step));

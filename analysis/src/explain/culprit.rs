@@ -133,6 +133,8 @@ pub(super) fn short_name(capture: &Capture, step: Step) -> String {
     let name = step.name(capture);
     match step {
         Step::Function(..) => orbit_symbols::short_name(&name).into_owned(),
+        // A hooked C++ function. Brackets in the name of a scope are the game's own words.
+        Step::Scope(_) if name.contains("::") => orbit_symbols::short_name(&name).into_owned(),
         _ => name.into_owned(),
     }
 }

@@ -170,6 +170,8 @@ pub(super) const PAUSE_SLACK: u64 = 5 * MS;
 pub(super) const JIT_NOTICE_DELAY: u64 = 200 * MS;
 /// A function's clues describe a cause if it was on the stack for this share of the cause's time.
 pub(super) const CLUE_SHARE: f64 = 0.125;
+/// Instructions this many bytes apart are taken to come from the same few lines of source.
+pub(super) const NEARBY_CODE: u64 = 256;
 /// With fewer samples in typical frames, no function is known to be most of them.
 pub(super) const FEWEST_TRUNK_SAMPLES: usize = 8;
 

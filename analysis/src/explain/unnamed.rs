@@ -1,14 +1,15 @@
 //! Describes the code of a stripped game by what can be known without its symbols: the library
 //! functions that it calls, and the text that it refers to.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use orbit_capture::{Capture, FunctionClues};
 use orbit_symbols::short_name;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::activity::{Activity, total_ns};
-use super::thresholds::{CLUE_SHARE, FEWEST_TRUNK_SAMPLES};
+use super::activity::{Activity, heaviest, total_ns};
+use super::thresholds::{CLUE_SHARE, FEWEST_TRUNK_SAMPLES, NEARBY_CODE};
 use crate::call_stack::{CallStack, Step};
 use crate::code::CodeOrigin;
 
@@ -45,8 +46,7 @@ pub(super) struct CodeClues {
 }
 
 impl CodeClues {
-    /// From stacks with their weights. Functions that are `routine` come last, and those of the
-    /// `trunk` not at all.
+    /// From stacks with their weights.
     pub(super) fn of(
         capture: &Capture,
         stacks: &[(&CallStack, f64)],
@@ -54,65 +54,135 @@ impl CodeClues {
         trunk: &FxHashSet<Step>,
     ) -> Self {
         let total: f64 = stacks.iter().map(|(_, weight)| weight).sum();
-        let least = CLUE_SHARE * total;
-        let mut called: BTreeMap<Step, f64> = BTreeMap::new();
-        // With each function, its weight and its depth.
-        let mut functions: BTreeMap<Step, (f64, usize)> = BTreeMap::new();
-        for (stack, weight) in stacks {
-            let mut own = stack
-                .steps
-                .iter()
-                .enumerate()
-                .filter(|(_, it)| it.is_game_code());
-            for (depth, step) in own.clone().filter(|(_, it)| !trunk.contains(it)) {
-                let is_recursion = stack.steps[..depth].contains(step);
-                functions.entry(*step).or_insert((0.0, depth)).0 +=
-                    if is_recursion { 0.0 } else { *weight };
-            }
-            let below = own
-                .next_back()
-                .map_or(&[][..], |(at, _)| &stack.steps[at + 1..]);
-            // What lies beyond Orbit's layer or a driver is the Vulkan call's business.
-            let mut libraries = below
-                .iter()
-                .take_while(|it| it.origin() == Some(CodeOrigin::Library));
-            if let Some(step) = libraries.find(|it| is_telling_call(&it.name(capture))) {
-                *called.entry(*step).or_default() += weight;
-            }
+        let mut functions = SampledFunction::all(capture, stacks);
+        functions.retain(|it| it.weight() >= CLUE_SHARE * total);
+        let (of_trunk, mut others): (Vec<_>, Vec<_>) = functions
+            .into_iter()
+            .partition(|it| trunk.contains(&it.step));
+        others.sort_by_key(|it| {
+            let is_major = it.weight() >= total / 2.0;
+            (routine.contains(&it.step), !is_major, Reverse(it.depth))
+        });
+        let mut texts = Vec::from_iter(others.iter().map(|it| it.texts(u64::MAX)));
+        // Compilers inline much of a game into its main loop, whose texts are therefore about all
+        // sorts of things. Only those beside the instructions that were sampled are about this.
+        let innermost = of_trunk.iter().max_by_key(|it| it.depth);
+        if let Some(trunk) = innermost.filter(|it| it.weight_near_hottest() >= total / 2.0)
+            && texts.iter().all(Vec::is_empty)
+        {
+            texts.push(trunk.texts(NEARBY_CODE));
         }
-        let mut functions = Vec::from_iter(functions.into_iter().filter(|(_, it)| it.0 >= least));
-        functions.sort_by_key(|(step, (weight, depth))| {
-            let is_major = *weight >= total / 2.0;
-            (routine.contains(step), !is_major, std::cmp::Reverse(*depth))
-        });
-        let clues = functions.iter().filter_map(|(step, _)| match step {
-            Step::Function(id, _) => capture.function_clues(*id),
-            _ => None,
-        });
-        let clues = Vec::from_iter(clues);
 
-        let stands_out = |(step, weight): &(Step, f64)| match is_commonplace(&step.name(capture)) {
-            true => *weight >= total / 2.0,
-            false => *weight >= least / 2.0,
-        };
-        let mut called = Vec::from_iter(called.into_iter().filter(stands_out));
-        called.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let sampled = called
-            .iter()
-            .map(|(step, _)| step.name(capture).into_owned());
         // Calls that are too quick to be sampled still say what a function is about.
-        let in_code = clues.iter().take(2).flat_map(|it| &it.calls);
-        let in_code = in_code
-            .filter(|it| is_telling_call(it) && !is_commonplace(it))
-            .cloned();
-        let calls = sampled
-            .chain(in_code)
-            .map(|it| short_name(&it).into_owned());
+        let in_code = others.iter().take(2).flat_map(|it| &it.clues.calls);
+        let in_code = in_code.filter(|it| is_telling_call(it) && !is_commonplace(it));
+        let calls = sampled_calls(capture, stacks, total).chain(in_code.cloned());
         Self {
-            calls: distinct(calls, MOST_CALLS),
-            texts: distinct(best_texts(&clues), MOST_TEXTS),
+            calls: distinct(calls.map(|it| short_name(&it).into_owned()), MOST_CALLS),
+            texts: distinct(in_turns(texts), MOST_TEXTS),
         }
     }
+}
+
+/// An unnamed function of the game in some stacks.
+struct SampledFunction<'a> {
+    step: Step,
+    clues: &'a FunctionClues,
+    depth: usize,
+    /// The weight of the stacks that stand at each of its addresses.
+    addresses: BTreeMap<u64, f64>,
+}
+
+impl<'a> SampledFunction<'a> {
+    /// Those that have clues.
+    fn all(capture: &'a Capture, stacks: &[(&CallStack, f64)]) -> Vec<Self> {
+        let mut functions = BTreeMap::new();
+        for (stack, weight) in stacks {
+            // A recursive function counts once.
+            let mut seen = FxHashSet::default();
+            for location in capture.stack(stack.id) {
+                let Some(id) = capture.source_frames(location).last().map(|it| it.function) else {
+                    continue;
+                };
+                let step = Step::Function(id, CodeOrigin::Game);
+                if let Some(clues) = capture.function_clues(id).filter(|_| seen.insert(id))
+                    && let Some(depth) = stack.steps.iter().position(|it| *it == step)
+                {
+                    let function = functions.entry(id).or_insert_with(|| Self {
+                        step,
+                        clues,
+                        depth,
+                        addresses: BTreeMap::new(),
+                    });
+                    let address = capture.location(location).address;
+                    *function.addresses.entry(address).or_default() += weight;
+                }
+            }
+        }
+        functions.into_values().collect()
+    }
+
+    fn weight(&self) -> f64 {
+        self.addresses.values().sum()
+    }
+
+    fn hottest(&self) -> u64 {
+        heaviest(
+            self.addresses
+                .iter()
+                .map(|(address, weight)| (*address, *weight)),
+        )
+        .unwrap_or(0)
+    }
+
+    fn weight_near_hottest(&self) -> f64 {
+        let hottest = self.hottest();
+        let near = (self.addresses.iter()).filter(|it| it.0.abs_diff(hottest) <= NEARBY_CODE);
+        near.map(|(_, weight)| weight).sum()
+    }
+
+    /// The texts that it refers to within `reach` of its hottest address, the most telling first.
+    fn texts(&self, reach: u64) -> Vec<(TextSort, String)> {
+        let hottest = self.hottest();
+        let distances = self.clues.addresses.iter().map(|it| it.abs_diff(hottest));
+        let near = (self.clues.texts.iter().zip(distances)).filter(|(_, it)| *it <= reach);
+        let mut texts = Vec::from_iter(near.filter_map(|(text, it)| Some((sort_of(text)?, it))));
+        texts.sort_by_key(|((sort, _), distance)| (*sort, *distance));
+        texts.into_iter().map(|(text, _)| text).collect()
+    }
+}
+
+/// The library functions that the game's innermost code was calling, the most sampled first.
+fn sampled_calls(
+    capture: &Capture,
+    stacks: &[(&CallStack, f64)],
+    total: f64,
+) -> impl Iterator<Item = String> {
+    let mut called: BTreeMap<Step, f64> = BTreeMap::new();
+    for (stack, weight) in stacks {
+        let innermost = stack.steps.iter().rposition(|it| it.is_game_code());
+        let below = innermost.map_or(&[][..], |at| &stack.steps[at + 1..]);
+        // What lies beyond Orbit's layer or a driver is the graphics call's business.
+        let mut libraries =
+            (below.iter()).take_while(|it| it.origin() == Some(CodeOrigin::Library));
+        if let Some(step) = libraries.find(|it| is_telling_call(&it.name(capture))) {
+            *called.entry(*step).or_default() += weight;
+        }
+    }
+    let named = called
+        .into_iter()
+        .map(|(step, weight)| (step.name(capture).into_owned(), weight));
+    let least_share = |name: &str| {
+        if is_commonplace(name) {
+            0.5
+        } else {
+            CLUE_SHARE / 2.0
+        }
+    };
+    let mut named =
+        Vec::from_iter(named.filter(|(name, weight)| *weight >= least_share(name) * total));
+    named.sort_by(|a, b| b.1.total_cmp(&a.1));
+    named.into_iter().map(|(name, _)| name)
 }
 
 /// The path to the function that most of `activities` ran beyond the `trunk`, if it stands out.
@@ -166,14 +236,9 @@ fn is_commonplace(name: &str) -> bool {
 }
 
 /// The best text of each function, then the second best of each, and so on.
-fn best_texts(functions: &[&FunctionClues]) -> impl Iterator<Item = String> {
-    let ranked = |clues: &&FunctionClues| {
-        let mut texts = Vec::from_iter(clues.texts.iter().filter_map(|it| sort_of(it)));
-        texts.sort_by_key(|(sort, _)| *sort);
-        texts
-    };
+fn in_turns(functions: Vec<Vec<(TextSort, String)>>) -> impl Iterator<Item = String> {
     let mut all = Vec::new();
-    for texts in functions.iter().map(ranked) {
+    for texts in functions {
         let turns = texts.into_iter().enumerate();
         all.extend(turns.map(|(turn, (sort, text))| ((sort == TextSort::Other, turn), text)));
     }

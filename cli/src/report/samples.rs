@@ -248,7 +248,7 @@ impl<'a> ProfileSection<'a> {
                 &self.amount(function.inclusive),
                 &self.share(function.inclusive),
                 function.label.module(self.capture).unwrap_or_default(),
-                &function.label.name(self.capture),
+                &function.label.short_name(self.capture),
             ]);
         }
         table.write(out)?;
@@ -307,7 +307,7 @@ impl<'a> ProfileSection<'a> {
                 self.share(node.inclusive),
                 percent(node.inclusive.share_of(parent)),
                 self.amount(node.exclusive),
-                format!("{indent}{depth}{}", node.label.name(self.capture)),
+                format!("{indent}{depth}{}", node.label.short_name(self.capture)),
             ]);
         });
         table.write(out)

@@ -13,6 +13,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use orbit_process::ProcessDir;
+use orbit_symbols::jit::PerfMap;
 use orbit_symbols::{Access, Image, MapEntry, hotspot};
 
 pub(crate) use self::sampled_pauses::{PauseFinder, SampledStack};
@@ -90,6 +91,14 @@ pub fn prepare_launch(
 #[derive(Default)]
 pub(crate) struct Runtimes {
     watchers: Vec<(u32, Worker)>,
+    /// The processes that had exited by the time that their runtime was noticed.
+    left_behind: Vec<(u32, Access)>,
+}
+
+impl Drop for Runtimes {
+    fn drop(&mut self) {
+        (self.left_behind.iter()).for_each(|(pid, access)| PerfMap::remove_left_by(*pid, access));
+    }
 }
 
 impl Runtimes {
@@ -107,6 +116,13 @@ impl Runtimes {
         let (Some(runtime), Some(bias)) = (Runtime::of(image), image.load_bias(mapping)) else {
             return;
         };
+        let is_map_ours = was_asked_by_orbit(context, pid, runtime);
+        if !ProcessDir::new(pid).is_running() {
+            // Its map may still be read, if the process was known while it ran.
+            self.left_behind
+                .extend(is_map_ours.then(|| (pid, access.clone())));
+            return;
+        }
         if self.watchers.len() >= MOST_WATCHERS {
             (self.watchers).retain(|(pid, _)| ProcessDir::new(*pid).is_running());
         }
@@ -115,7 +131,7 @@ impl Runtimes {
             pid,
             access: access.clone(),
             library: (image.clone(), bias),
-            is_map_ours: was_asked_by_orbit(context, pid, runtime),
+            is_map_ours,
         };
         if self.watchers.len() < MOST_WATCHERS
             && let Ok(worker) = Worker::spawn(context, SOURCE, |it, stop| watcher.run(it, stop))
@@ -131,6 +147,7 @@ fn was_asked_by_orbit(context: &Context, pid: u32, runtime: Runtime) -> bool {
         name == ASKED_BY_ORBIT && value.to_string_lossy().contains(runtime.name())
     };
     // A process that has exited has no environment any more.
-    matches!(context.target, Target::Held(_))
+    runtime != Runtime::Jvm
+        && matches!(context.target, Target::Held(_))
         && (environment.is_empty() || environment.iter().any(says_so))
 }

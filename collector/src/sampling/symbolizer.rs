@@ -220,8 +220,13 @@ impl<'a> LiveSymbolizer<'a> {
 
 fn write_clues(writer: &mut Writer, module: ModuleId, function: &str, clues: Clues) {
     if clues != Clues::default() {
-        let (function, Clues { texts, calls }) = (writer.function(module, function), clues);
-        writer.function_clues(function, FunctionClues { texts, calls });
+        let function = writer.function(module, function);
+        let clues = FunctionClues {
+            texts: clues.texts,
+            addresses: clues.addresses,
+            calls: clues.calls,
+        };
+        writer.function_clues(function, clues);
     }
 }
 

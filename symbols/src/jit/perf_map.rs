@@ -89,15 +89,24 @@ impl PerfMap {
 
     /// Deletes the map, and the files that .NET before version 8 writes along with it.
     pub fn remove(self, access: &Access) {
-        let Some((_, process)) = &self.file else {
-            return;
-        };
-        for (stem, ending) in [("perf", "map"), ("perfinfo", "map"), ("jit", "dump")] {
-            let path = format!("/tmp/{stem}-{}.{ending}", process.own_pid);
-            if open_own(access, path.as_ref(), process).is_ok() {
-                // It is only litter in /tmp if this fails.
-                let _ = access.remove(path.as_ref());
-            }
+        if let Some((_, process)) = &self.file {
+            let is_its_own = |path: &Path| open_own(access, path, process).is_ok();
+            remove_files(access, process.own_pid, is_its_own);
+        }
+    }
+
+    /// The same for a process that has exited already. `access` is that of a relative.
+    pub fn remove_left_by(pid: u32, access: &Access) {
+        remove_files(access, pid, |_| true);
+    }
+}
+
+fn remove_files(access: &Access, pid: u32, may_go: impl Fn(&Path) -> bool) {
+    for (stem, ending) in [("perf", "map"), ("perfinfo", "map"), ("jit", "dump")] {
+        let path = format!("/tmp/{stem}-{pid}.{ending}");
+        if may_go(path.as_ref()) {
+            // It is only litter in /tmp if this fails.
+            let _ = access.remove(path.as_ref());
         }
     }
 }

@@ -408,6 +408,7 @@ impl Story {
         });
         let clues = FunctionClues {
             texts: texts.iter().map(|it| it.to_string()).collect(),
+            addresses: vec![0; texts.len()],
             calls: Vec::new(),
         };
         let function = self.writer.function(module, function);
