@@ -121,8 +121,12 @@ const POLLING_FUNCTIONS: [(Polling, &[&str]); 3] = [
     ),
 ];
 
-/// Wine's `Sleep`, which the kernel sees only as a `select` or a futex with a timeout.
-const WINE_SLEEP: &str = "NtDelayExecution";
+/// The sleeps of Wine, Java and Mono, which the kernel sees only as a `select` or a futex with a timeout.
+const SLEEP_FUNCTIONS: [&str; 3] = [
+    "NtDelayExecution",
+    "java.lang.Thread.sleep",
+    "Threading.Thread:Sleep",
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct CallStack {
@@ -166,7 +170,7 @@ impl CallStack {
         let calls = |part: &&str| called.iter().any(|name| name.contains(part));
         let polls = POLLING_FUNCTIONS.iter().find(|it| it.1.iter().any(calls));
         let yields = (kernel == Some(KernelReason::Yield)).then_some(Polling::Thread);
-        if kernel.is_some() && yields.is_none() && calls(&WINE_SLEEP) {
+        if kernel.is_some() && yields.is_none() && SLEEP_FUNCTIONS.iter().any(calls) {
             kernel = Some(KernelReason::Sleep);
         }
         steps.reverse();

@@ -59,6 +59,7 @@ const FUNCTIONS: &[(RuntimeWork, &[&str])] = &[
             "MethodDesc::DoPrestub",
         ],
     ),
+    (ClassLoading, &["java.lang.ClassLoader.loadClass"]),
 ];
 
 /// The same for HotSpot, whose library keeps its names, and some of them are names that a game may have.
@@ -86,6 +87,7 @@ const JVM_FUNCTIONS: &[(RuntimeWork, &[&str])] = &[
     (
         Compilation,
         &[
+            "CompileBroker::compile_method",
             "CompileBroker::wait_for_completion",
             "CompileBroker::invoke_compiler_on_method",
         ],

@@ -228,6 +228,14 @@ impl CallContext {
             ActivityClass::Compile => call(|purpose| purpose == Purpose::Compile),
             ActivityClass::DeviceMemory | ActivityClass::Swapchain => call(|_| true),
             ActivityClass::Gpu | ActivityClass::Gc => Vec::new(),
+            // Nor do those of a runtime's compiler.
+            ActivityClass::Jit => {
+                let steps = stack
+                    .iter()
+                    .flat_map(|it| &it.steps)
+                    .filter(|it| it.is_game_code());
+                self.scopes.iter().chain(steps).copied().collect()
+            }
             _ => [&self.scopes[..], stack.map_or(&[][..], |it| &it.steps)].concat(),
         }
     }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::activity::heaviest;
 use crate::call_stack::{CallStack, Step};
-use crate::code::CodeOrigin;
+use crate::code::{CodeOrigin, is_generated_stub};
 
 /// How many functions are named, besides the one through which new work was entered.
 const MOST_NAMES: usize = 3;
@@ -57,7 +57,10 @@ impl CodeCulprit {
         let callers = own[1..].iter().copied().filter(|at| !is_main(at));
         let (new, usual): (Vec<usize>, Vec<usize>) =
             callers.partition(|at| !routine.contains(&path[*at]));
-        let is_stub = |at: &usize| path[*at].name(capture).ends_with("@plt");
+        let is_stub = |at: &usize| {
+            let name = path[*at].name(capture);
+            name.ends_with("@plt") || is_generated_stub(&name)
+        };
         let called = (innermost + 1..path.len()).find(|at| {
             with_library && is_named(at) && !is_stub(at) && path[innermost].origin().is_some()
         });

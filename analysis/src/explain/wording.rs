@@ -200,6 +200,9 @@ fn action(subject: &Subject<'_>, facts: &CauseFacts<'_>) -> Action {
                 Some(method) => {
                     format!("JIT-compiled methods on their first call (the largest: {method})")
                 }
+                None if finding.share(|it| it.is_sample()) > 0.5 => {
+                    "ran the JIT compiler".to_owned()
+                }
                 None => "waited for the JIT compiler".to_owned(),
             };
             let action = in_code(&did, "code compiled or loaded on first use");
