@@ -3,6 +3,8 @@
 mod charts;
 mod runs;
 
+use std::path::Path;
+
 use egui::{Label, RichText, Ui};
 use orbit_analysis::compare::GateVerdict;
 use orbit_files::library::runs_in;
@@ -34,7 +36,7 @@ impl CompareTab {
         else {
             return;
         };
-        let identity = |path: &std::path::Path| path.canonicalize().ok();
+        let identity = |path: &Path| path.canonicalize().ok();
         match runs_in(&path) {
             Ok(files) => {
                 for file in files {
@@ -59,9 +61,6 @@ impl CompareTab {
         let (title, color) = SIDES[side];
         widgets::swatch(ui, color);
         widgets::section(ui, title);
-        let name = |path: &std::path::Path| {
-            widgets::shortened(&path.file_stem().unwrap_or_default().to_string_lossy(), 32)
-        };
         let open = (side == 1).then(|| context.app.file.map_or("this capture".into(), name));
         let mut names = open
             .iter()
@@ -165,6 +164,15 @@ impl Tab for CompareTab {
             });
         functions::graph_menu(&response, hovered.map(|block| block.label), context);
     }
+}
+
+/// With its folder, since the runs of both sides tend to be numbered alike.
+fn name(run: &Path) -> String {
+    let path = std::path::absolute(run).unwrap_or_else(|_| run.into());
+    let parts = [path.parent().and_then(Path::file_name), path.file_stem()];
+    parts
+        .map(|it| widgets::shortened(&it.unwrap_or_default().to_string_lossy(), 28))
+        .join("/")
 }
 
 /// What `orbit compare --fail-above` would end with, and the notes.
