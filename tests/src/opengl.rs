@@ -49,6 +49,11 @@ impl OpenGlGame {
         Path::new(self.program()).exists() && (self != Self::Lwjgl || Path::new(LWJGL).exists())
     }
 
+    /// Whether it cannot be told to quit after some number of frames.
+    fn needs_signal(self) -> bool {
+        matches!(self, Self::Minetest | Self::Warzone)
+    }
+
     /// Its arguments for about so many frames, after writing the files that it needs.
     fn arguments(self, sandbox: &Sandbox, frames: u32) -> String {
         let bring = |file: &str| {
@@ -98,8 +103,7 @@ impl OpenGlGame {
             OFFLINE,
             "sh",
         ]);
-        if matches!(self, Self::Minetest | Self::Warzone) {
-            // They cannot count frames, but quit in good order when they are told to.
+        if self.needs_signal() {
             let seconds = (frames / 20).to_string();
             command.args(["timeout", "--foreground", "--preserve-status", &seconds]);
         }
@@ -134,7 +138,12 @@ impl OpenGlGame {
         );
         let trace = sandbox.path(format!("{self:?}.trace"));
         let mut game = self.command(sandbox, &["sh", "-c", &preload, "sh"], frames);
-        let capture = sandbox.record(&LAYER_ONLY, game.env("TRACE_FILE", &trace));
+        game.env("TRACE_FILE", &trace);
+        let capture = sandbox.capture(format!("{self:?}.orbitcap"));
+        let outcome = sandbox
+            .record_command(capture.path(), &LAYER_ONLY, &game)
+            .run();
+        assert!(outcome.code() == 0 || self.needs_signal(), "{outcome}");
         let mut dump = sandbox.command("apitrace");
         let swap = format!("{api}SwapBuffers");
         let calls = dump
