@@ -112,7 +112,7 @@ unsafe extern "C" fn route_dlsym(
 fn answer_lookup(hook: &'static Hook, handle: Handle, name: &CStr, caller: usize) -> Option<usize> {
     if handle == RTLD_NEXT {
         // Only the executable comes before us, and would find our export where there is no OpenGL.
-        let finds_only_ours = EXPORTED.contains(&name.to_str().ok()?)
+        let finds_only_ours = loader::is_exported(name)
             && loader::is_in_executable(caller)
             && loader::look_up_aloud(RTLD_NEXT, name).is_none();
         return finds_only_ours.then_some(0);
@@ -158,7 +158,6 @@ fn route_export(name: &CStr, global: &AtomicUsize) -> usize {
 
 macro_rules! export {
     ($($function:ident)*) => {
-        const EXPORTED: &[&str] = &[$(stringify!($function)),*];
         $(
             #[unsafe(naked)]
             #[unsafe(no_mangle)]

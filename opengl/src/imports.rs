@@ -187,6 +187,13 @@ impl ImportingModule {
 
     /// The function that the import would lead to without this library.
     fn target(&self, library: &Library, import: &Import, current: usize) -> Option<usize> {
+        // A library that is preloaded ahead of this one passes the call on to our export. Its own work
+        // is the game's, and no part of the call.
+        let first = loader::look_up(libc::RTLD_DEFAULT, &import.name);
+        let is_ahead = |it| !loader::is_in_this_library(it) && loader::is_foreign_function(it);
+        if loader::is_exported(&import.name) && first.is_some_and(is_ahead) {
+            return None;
+        }
         // Until its first call, a lazy import leads to a piece of its own module.
         if !self.extent.contains(&current) && !loader::is_in_this_library(current) {
             // A weak import that nobody defines is null.

@@ -97,6 +97,12 @@ pub(crate) fn is_in_this_library(address: usize) -> bool {
     are_in_one_module(address, is_in_this_library as *const () as usize)
 }
 
+/// Whether this library exports a symbol.
+pub(crate) fn is_exported(name: &CStr) -> bool {
+    let own = Library::holding(is_exported as *const () as usize);
+    (own.and_then(|it| look_up(it.0, name))).is_some_and(is_in_this_library)
+}
+
 pub(crate) fn is_in_executable(address: usize) -> bool {
     // SAFETY: the call has no pointers.
     let program_headers = unsafe { libc::getauxval(libc::AT_PHDR) };

@@ -145,6 +145,11 @@ impl Timestamps {
     pub(crate) fn end_batch(&mut self) {
         if let Some(batch) = self.batch.take() {
             self.close(batch);
+            // On a tiled driver, a batch is taken to begin when it is closed. So it must begin now.
+            if self.is_tiled() {
+                // SAFETY: the function has no arguments, and changes no state.
+                unsafe { (self.gl.flush)() };
+            }
         }
     }
 
@@ -157,8 +162,8 @@ impl Timestamps {
             0
         };
         self.flushes = (frame, earlier.saturating_add(1));
-        if earlier < MOST_FLUSHES_PER_FRAME && self.batch.is_some() {
-            self.send_batch();
+        if earlier < MOST_FLUSHES_PER_FRAME {
+            self.end_batch();
         }
     }
 
@@ -174,19 +179,10 @@ impl Timestamps {
         self.common.flags & span_flag::TILED != 0
     }
 
-    /// On a tiled driver, a batch is taken to begin when it is closed. So it must really begin then.
-    fn send_batch(&mut self) {
-        self.end_batch();
-        if self.is_tiled() && listener().is_some() {
-            // SAFETY: the function has no arguments, and changes no state.
-            unsafe { (self.gl.flush)() };
-        }
-    }
-
     /// A tiled driver's timestamp tells the truth only at the end of a batch, so one ends here.
     fn after_group_stamp(&mut self) {
         if self.is_tiled() {
-            self.send_batch();
+            self.end_batch();
             self.begin_batch();
         }
     }

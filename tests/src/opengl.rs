@@ -79,6 +79,7 @@ impl OpenGlGame {
                 let settings = "screen_w = 160\nscreen_h = 120\nviewing_range = 20\nmg_name = flat\n\
                                 enable_sound = false\nfps_max_unfocused = 60\nipv6_server = false\n";
                 write("minetest.conf", settings);
+                fs::create_dir_all(sandbox.path("world")).expect("create a world");
                 "--config minetest.conf --world world --gameid minetest --go".into()
             }
             Self::Warzone => "--gfxbackend=opengl --window --resolution=640x480 --nosound \
