@@ -145,11 +145,15 @@ impl Timestamps {
     pub(crate) fn end_batch(&mut self) {
         if let Some(batch) = self.batch.take() {
             self.close(batch);
-            // On a tiled driver, a batch is taken to begin when it is closed. So it must begin now.
-            if self.is_tiled() {
-                // SAFETY: the function has no arguments, and changes no state.
-                unsafe { (self.gl.flush)() };
-            }
+            self.flush_if_tiled();
+        }
+    }
+
+    /// On a tiled driver, a batch is taken to begin when it is closed. So it must begin then.
+    fn flush_if_tiled(&self) {
+        if self.is_tiled() {
+            // SAFETY: the function has no arguments, and changes no state.
+            unsafe { (self.gl.flush)() };
         }
     }
 
@@ -181,7 +185,9 @@ impl Timestamps {
 
     /// A tiled driver's timestamp tells the truth only at the end of a batch, so one ends here.
     fn after_group_stamp(&mut self) {
-        if self.is_tiled() {
+        if self.batch.is_none() {
+            self.flush_if_tiled();
+        } else if self.is_tiled() {
             self.end_batch();
             self.begin_batch();
         }
