@@ -32,6 +32,14 @@ impl Step {
         }
     }
 
+    pub(crate) fn module(self, capture: &Capture) -> Option<ModuleId> {
+        match self {
+            Self::Function(id, _) => Some(capture.function(id).module),
+            Self::Address(id, _) => Some(capture.location(id).module),
+            Self::Scope(_) | Self::VulkanCall(_) | Self::Process(_) => None,
+        }
+    }
+
     pub(crate) fn is_game_code(self) -> bool {
         self.origin() == Some(CodeOrigin::Game)
     }

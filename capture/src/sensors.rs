@@ -58,6 +58,8 @@ sensors! {
     SwappedOut: Counter = "paging (pages a second)/swapped out",
     /// Pages that the kernel took back because the machine was short of memory.
     Reclaimed: Counter = "paging (pages a second)/reclaimed",
+    /// Pages that were read again after they had been reclaimed.
+    Refaulted: Counter = "paging (pages a second)/read again",
     /// How often the game's cgroup had to give up pages to stay within its limit.
     MemoryLimitHits: Counter = "cgroup limit on memory (hits a second)",
     CpuQuota: Counter = "CPU quota (cores)",

@@ -1,6 +1,7 @@
 //! Internal to Orbit, with no stable API: reads rings, perf events and /proc into a capture.
 
 mod calls;
+mod cgroup;
 mod context;
 pub mod fuzzing;
 mod hook_options;
@@ -12,12 +13,14 @@ pub mod opengl;
 mod options;
 mod pace;
 mod perf;
+mod polled_file;
 mod rate_limit;
 mod ring_decoder;
 pub mod rings;
 pub mod runtimes;
 pub mod sampling;
 pub mod scopes;
+mod sensors;
 mod session;
 mod sightings;
 mod stack_timers;

@@ -46,6 +46,8 @@ pub struct Options {
     pub marker_depth: Option<u32>,
     pub memory: bool,
     pub memory_period: Duration,
+    /// The machine's state: its sensors, its other processes, and the game's set-up.
+    pub sensors: bool,
     pub thread_states: bool,
     pub wait_stacks: bool,
     pub page_faults: bool,
@@ -75,6 +77,7 @@ impl Default for Options {
             marker_depth: None,
             memory: false,
             memory_period: Duration::from_millis(10),
+            sensors: true,
             thread_states: true,
             wait_stacks: true,
             page_faults: true,

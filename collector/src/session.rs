@@ -51,6 +51,7 @@ impl Session {
         for start in [kernel::start, memory::start, sampling::start] {
             session.others.extend(start(context)?);
         }
+        session.others.extend(crate::sensors::start(context)?);
         match target {
             Target::Held(_) => session.started = now_ns(),
             Target::Running(pid) => {

@@ -5,6 +5,7 @@
 
 mod artifacts;
 mod capture;
+mod cgroups;
 mod display;
 mod layers;
 mod machine;

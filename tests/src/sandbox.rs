@@ -7,9 +7,11 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use tempfile::TempDir;
 
+use crate::cgroups::TestCgroups;
 use crate::display::Display;
 use crate::process::{StrayKiller, normalize_test_process};
 use crate::{Driver, Program, Run, artifacts, is_root};
@@ -47,6 +49,7 @@ pub struct Sandbox {
     has_unoptimised_orbit: bool,
     /// It comes before the folder, so that the processes are gone when that is removed.
     _strays: StrayKiller,
+    cgroups: OnceLock<Option<TestCgroups>>,
     folder: TempDir,
 }
 
@@ -77,6 +80,7 @@ impl Sandbox {
             refuser: None,
             has_unoptimised_orbit: cfg!(debug_assertions),
             _strays: StrayKiller::start(folder.path()),
+            cgroups: OnceLock::new(),
             folder,
         }
     }
@@ -116,6 +120,12 @@ impl Sandbox {
         let placed = self.path("bin/orbit");
         Command::new("cp").arg(binary).arg(placed).succeeds();
         self
+    }
+
+    /// Makes cgroups that last as long as the sandbox, and says whether the machine allows that.
+    pub fn make_cgroups(&self) -> bool {
+        let create = || TestCgroups::create(self.folder.path(), self.user);
+        self.cgroups.get_or_init(create).is_some()
     }
 
     /// The name of its X server, if it has one.

@@ -164,6 +164,22 @@ fn so_does_one_who_is_refused_perf_events() {
 }
 
 #[test]
+fn an_ordinary_user_learns_which_process_took_the_cores_or_the_disk() {
+    let sandbox = Sandbox::new().unprivileged().graphical(Driver::Debian);
+    assert_explained(&sandbox, "victim", &["hog", "short-lived-hog", "disk-hog"]);
+}
+
+#[test]
+fn an_ordinary_user_learns_of_foreign_libraries_stops_and_limits() {
+    let sandbox = Sandbox::new().unprivileged().graphical(Driver::Debian);
+    let mut stalls = vec!["preloaded-work", "preloaded-sleep", "layer", "stop"];
+    if sandbox.make_cgroups() {
+        stalls.extend(["quota", "memory-limit"]);
+    }
+    assert_explained(&sandbox, "victim", &stalls);
+}
+
+#[test]
 fn a_steady_run_has_no_hitch_that_its_own_log_lacks() {
     let program = tuning_program("arcade");
     require!(

@@ -2,8 +2,10 @@
 
 use super::blame::{self, Blame};
 use super::cause::CauseFacts;
+use super::culprit::short_name;
+use super::outside::{self, Suspect};
 use super::thresholds::*;
-use super::verdict::{Cause, FramePart};
+use super::verdict::{Cause, CauseKind, FramePart};
 use super::window::Subject;
 use super::{notes, remedies, wording};
 use crate::frames::Frame;
@@ -35,15 +37,25 @@ fn frames_numbered(subject: &Subject<'_>, numbers: &[usize]) -> Vec<Frame> {
         .collect()
 }
 
-fn in_words(subject: &Subject<'_>, frame: &Frame, blame: &Blame) -> Vec<Cause> {
+fn in_words<'a>(subject: &Subject<'_>, frame: &Frame, blame: &'a Blame) -> Vec<Suspect<'a>> {
     let stacks = subject.stacks();
     let facts = |finding| CauseFacts::of(subject, &stacks, frame, finding, blame);
     let cause = |finding| {
         let own = facts(finding)?;
         let meanwhile = own.finding.meanwhile.as_deref().and_then(facts);
         let mut cause = wording::cause(subject, &own, meanwhile.as_ref());
-        cause.remedy = remedies::of(subject, &own, &cause);
-        Some(cause)
+        let code =
+            (own.code.as_ref()).map(|it| short_name(subject.capture, it.headline).into_owned());
+        if cause.kind == CauseKind::Preempted {
+            cause.process = remedies::core_holder(subject, &own);
+        }
+        cause.remedy = remedies::of(subject, &own, &cause, code.as_deref());
+        let finding = Some(finding);
+        Some(Suspect {
+            cause,
+            finding,
+            code,
+        })
     };
     blame.findings.iter().filter_map(cause).collect()
 }
@@ -59,13 +71,10 @@ pub(super) fn of_frames(
     let Some(first) = slow.first() else {
         return Vec::new();
     };
-    let blame = blame::of_excess(
-        subject,
-        slow,
-        &frames_numbered(subject, typical),
-        typical_ns,
-    );
-    in_words(subject, first, &blame)
+    let typical = frames_numbered(subject, typical);
+    let blame = blame::of_excess(subject, slow, &typical, typical_ns);
+    let suspects = in_words(subject, first, &blame);
+    outside::causes(subject, slow, &typical, typical_ns, suspects)
 }
 
 /// Joins causes that are alike, drops the negligible, and names what is left of `total` as unknown.
@@ -133,7 +142,11 @@ pub(super) fn breakdown(
     let causes = summed_up(
         subject,
         &frame,
-        in_words(subject, &frame, &blame),
+        Vec::from_iter(
+            in_words(subject, &frame, &blame)
+                .into_iter()
+                .map(|it| it.cause),
+        ),
         frame.duration(),
     );
     causes.into_iter().map(part).collect()

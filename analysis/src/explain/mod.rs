@@ -11,6 +11,7 @@
 //! | `excess`, `gpu`, `blame` | compare that with typical frames, and divide the time lost |
 //! | `cause`, `culprit`, `files` | decide each part's kind, culprit and confidence |
 //! | `runtimes`, `pipelines`, `unnamed` | add what is known of a collection, a compile, or code without symbols |
+//! | `machine_state`, `outside` | ask whether the machine, or code that is not the game's, was the reason |
 //! | `wording`, `code_wording`, `remedies` | put it into words, and say what to change |
 //! | `setup`, `symbol_advice` | add what is wrong with the set-up as a whole |
 //!
@@ -38,6 +39,9 @@ mod marker;
 mod notes;
 mod picks;
 mod pipelines;
+mod machine_state;
+mod notes;
+mod outside;
 mod remedies;
 mod runtimes;
 mod setup;
@@ -188,6 +192,8 @@ impl<'a> Explainer<'a> {
         let (typical_ns, near) = self.slow_frames.typical(number);
         let typical_frames = causes::typical_frames(subject, near, typical_ns);
         let found = causes::of_frames(subject, &[frame], &typical_frames, typical_ns);
+        let mut caveats = notes::caveats(subject.capture, &frame);
+        caveats.extend(outside::caveat(subject, &frame, typical_ns));
         Hitch {
             frame: number,
             start_ns: frame.start,
@@ -200,7 +206,7 @@ impl<'a> Explainer<'a> {
                 frame.duration().saturating_sub(typical_ns),
             ),
             episode: None,
-            caveats: notes::caveats(subject.capture, &frame),
+            caveats,
             breakdown: Vec::new(),
             typical_frames,
         }

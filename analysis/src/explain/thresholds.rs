@@ -1,5 +1,7 @@
 //! Every number by which `explain` judges, with the reason for it. Times are in nanoseconds.
 
+use std::ops::Range;
+
 use crate::frames::DEFAULT_BUDGET;
 
 const US: u64 = 1_000;
@@ -156,6 +158,34 @@ pub(super) const SMALLEST_CAUSE_SHARE: f64 = 0.05;
 
 // Causes outside the game, and the set-up.
 
+/// Something outside the game explains a wait if it accounts for this share of it.
+pub(super) const OUTSIDE_SHARE: f64 = 0.3;
+/// What is usual for a sensor is taken from this far beyond the typical frames: several readings.
+pub(super) const REFERENCE_REACH: u64 = 2000 * MS;
+/// A rate is the mean of no more time than this. After a longer gap, readings are missing.
+pub(super) const LONGEST_READING: u64 = 5000 * MS;
+/// A clock has dropped if it lost this share. Boost clocks wander by a tenth with the load.
+pub(super) const CLOCK_DROP: f64 = 0.15;
+/// A GPU is throttled if a limit applies for this percentage of the time.
+pub(super) const THROTTLED_PERCENT: f64 = 30.0;
+/// The kernel reclaims or swaps more than usual if it does this many times as much.
+pub(super) const RECLAIM_RISE: f64 = 3.0;
+/// The least that a thread's stall shows in the machine's pressure, which is a mean over busy cores.
+pub(super) const DILUTED_PRESSURE_SHARE: f64 = 0.1;
+/// One page that is read again accounts for no more than this of a wait.
+pub(super) const LONGEST_PAGE_READ: u64 = 2 * MS;
+/// Drivers move a few buffers all the time. This many bytes take milliseconds to cross the bus.
+pub(super) const LEAST_EVICTION: f64 = (32 << 20) as f64;
+/// An eviction shows at the next reading, which comes within this long.
+pub(super) const EVICTION_DELAY: u64 = 500 * MS;
+/// Drivers begin to evict before the last bytes of video memory are taken.
+pub(super) const FULL_VIDEO_MEMORY: f64 = 0.97;
+/// A process keeps a disk busy if it moves this many bytes a second, which small synchronous writes
+/// reach, and this many in all.
+pub(super) const DISK_HOG_RATE: f64 = 2e6;
+pub(super) const LEAST_DISK_HOG_BYTES: f64 = 256e3;
+/// The penalty for a split lock is a sleep of 10 ms, which the kernel rounds up to its ticks.
+pub(super) const SPLIT_LOCK_WAIT: Range<u64> = 10 * MS..25 * MS;
 /// wineserver needs a few microseconds for a request, so this share of a core is dozens of them in
 /// each frame. Without a game it uses next to nothing.
 pub(super) const BUSY_WINESERVER_SHARE: f64 = 0.02;

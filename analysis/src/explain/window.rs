@@ -8,6 +8,7 @@ use orbit_capture::{
 };
 use rustc_hash::FxHashMap;
 
+use super::machine_state::MachineTracks;
 use super::timeline::ThreadTimeline;
 use crate::call_stack::{CallStacks, Step};
 use crate::code::CodeOrigins;
@@ -35,6 +36,7 @@ pub(super) struct Subject<'a> {
     pub(super) cores: FxHashMap<u32, TrackId>,
     /// The game's tracks of GPU markers and command buffers.
     pub(super) gpu_tracks: Vec<TrackId>,
+    pub(super) machine: MachineTracks<'a>,
     /// Each thread that has states, and the time that they cover.
     lifetimes: Vec<(u32, TimeRange)>,
     /// For each process, the first one with the same name.
@@ -68,6 +70,7 @@ impl<'a> Subject<'a> {
             track,
             frame_threads: FrameThreads::of(capture, &origins, track),
             origins,
+            machine: MachineTracks::of(capture),
             left_out: Gaps::of_everything(capture),
             thinned_states: Gaps::of_losses(capture, |it| {
                 it.source == LossSource::ThinnedScheduling

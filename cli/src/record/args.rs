@@ -145,6 +145,9 @@ pub(crate) struct RecordArgs {
     /// How often to read memory use; implies --memory [default: 10ms]
     #[arg(long, value_name = "TIME", value_parser = parse_period, help_heading = "Other sources")]
     memory_period: Option<Duration>,
+    /// Do not record the machine's state: clocks, pressure, other processes and the set-up
+    #[arg(long, help_heading = "Other sources")]
+    no_sensors: bool,
     /// Do not record when threads run, wait and wake
     #[arg(long, help_heading = "Other sources")]
     no_thread_states: bool,
@@ -201,6 +204,7 @@ impl RecordArgs {
             marker_depth: self.marker_depth,
             memory: self.memory || self.memory_period.is_some(),
             memory_period: self.memory_period.unwrap_or(defaults.memory_period),
+            sensors: !self.no_sensors,
             thread_states: !self.no_thread_states,
             wait_stacks: !self.no_wait_stacks && !self.no_thread_states,
             page_faults: !self.no_page_faults,

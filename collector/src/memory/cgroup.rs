@@ -1,21 +1,13 @@
 //! The memory controller of a process's cgroup, version 1 or 2.
 
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use orbit_process::{MountInfo, ProcessCGroup, ProcessDir, machine};
 use orbit_tracepoints::CgroupMemorySample;
 
-use super::file::{PolledFile, faults, word};
-
-/// Version 1 has no word for "no limit", and gives the largest number of pages instead.
-const UNLIMITED_FROM: u64 = 1 << 62;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum CgroupVersion {
-    One,
-    Two,
-}
+use crate::cgroup::{CgroupPlace, CgroupVersion, UNLIMITED_FROM};
+use crate::polled_file::{PolledFile, faults, word};
 
 pub(super) struct Cgroup {
     folder: PathBuf,
@@ -31,16 +23,9 @@ impl Cgroup {
     }
 
     fn find(groups: &[ProcessCGroup], mounts: &[MountInfo]) -> Option<Self> {
-        // A controller belongs to one hierarchy, and version 1 names the ones that it has.
-        let (version, (mount, folder)) = [CgroupVersion::One, CgroupVersion::Two]
-            .into_iter()
-            .find_map(|version| Some((version, locate(version, groups, mounts)?)))?;
+        let place = CgroupPlace::of("memory", groups, mounts)?;
+        let (version, chain) = (place.version, || place.with_ancestors());
         // In version 2, a cgroup without the controller is charged to the nearest that has it.
-        let chain = || {
-            folder
-                .ancestors()
-                .take_while(|folder| folder.starts_with(&mount))
-        };
         let (folder, stat) = chain().find_map(|folder| {
             Some((
                 folder.to_owned(),
@@ -83,33 +68,6 @@ impl Cgroup {
     pub(super) fn folder(&self) -> &Path {
         &self.folder
     }
-}
-
-/// The mount point of a hierarchy, and the process's folder in it.
-fn locate(
-    version: CgroupVersion,
-    groups: &[ProcessCGroup],
-    mounts: &[MountInfo],
-) -> Option<(PathBuf, PathBuf)> {
-    let group = groups.iter().find(|group| match version {
-        CgroupVersion::One => group.controllers.iter().any(|name| name == "memory"),
-        CgroupVersion::Two => group.controllers.is_empty(),
-    })?;
-    mounts.iter().find_map(|mount| {
-        let is_hierarchy = match version {
-            CgroupVersion::One => {
-                mount.fs_type == "cgroup" && mount.super_options.contains_key("memory")
-            }
-            CgroupVersion::Two => mount.fs_type == "cgroup2",
-        };
-        let point = &mount.mount_point;
-        // A cgroup outside our cgroup namespace starts with `..`, and is not under this mount.
-        let below = Path::new(&group.pathname).strip_prefix(&mount.root).ok()?;
-        let is_below = below
-            .components()
-            .all(|part| matches!(part, Component::Normal(_)));
-        (is_hierarchy && is_below).then(|| (point.to_owned(), point.join(below)))
-    })
 }
 
 #[cfg(test)]

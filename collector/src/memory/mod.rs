@@ -1,7 +1,6 @@
 //! Polls the memory use and the page faults of the system, the game and its cgroup.
 
 mod cgroup;
-mod file;
 
 use std::time::{Duration, Instant};
 
@@ -12,9 +11,9 @@ use orbit_tracepoints::{
     MemorySample, MemoryTracks, PageFaultCounts, ProcessMemorySample, SystemMemorySample,
 };
 
+use crate::polled_file::{self, PolledFile};
 use crate::{Context, StartError, Stop, Worker};
 use cgroup::Cgroup;
-use file::PolledFile;
 
 const SOURCE: &str = "memory";
 const SHORTEST_PERIOD: Duration = Duration::from_millis(1);
@@ -155,7 +154,7 @@ impl MemoryPoller {
         let faults = self
             .vmstat
             .as_mut()
-            .and_then(|file| file::faults(file.values(["pgfault", "pgmajfault"])));
+            .and_then(|file| polled_file::faults(file.values(["pgfault", "pgmajfault"])));
         let system = self
             .meminfo
             .as_mut()
@@ -205,7 +204,7 @@ fn system_memory(
 /// no address space.
 fn anonymous_pages(statm: &mut PolledFile) -> Option<u64> {
     let text = statm.read()?;
-    let [size, resident, shared] = [0, 1, 2].map(|index| file::word(text, index));
+    let [size, resident, shared] = [0, 1, 2].map(|index| polled_file::word(text, index));
     (size? > 0).then_some(resident?.saturating_sub(shared?))
 }
 

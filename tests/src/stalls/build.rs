@@ -82,6 +82,29 @@ pub(super) fn engine(sandbox: &Sandbox, source: &str) -> Command {
     engine
 }
 
+/// The game whose stalls all come from outside: with a preloaded library and the overlay layer, both
+/// stripped, and in cgroups of its own where the machine allows that.
+pub(super) fn victim(sandbox: &Sandbox) -> Command {
+    let engine = engine(sandbox, "tuning/victim.c");
+    let hud = shared_library(sandbox, "common/hud.c", "libhud.so");
+    Command::new("strip")
+        .arg(&hud)
+        .arg(sandbox.path("liboverlay.so"))
+        .succeeds();
+    sandbox.make_cgroups();
+    // Through `env`, because the command's own environment is the recorder's too.
+    let mut command = sandbox.command("env");
+    command.envs(
+        engine
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
+    command
+        .arg(format!("LD_PRELOAD={}", hud.display()))
+        .arg(engine.get_program());
+    command
+}
+
 /// A short CPU-bound game with no stalls. The variable `WORK_PERCENT` must give its work.
 pub fn steady_game(sandbox: &Sandbox) -> Command {
     engine(sandbox, "steady.c")

@@ -24,6 +24,7 @@ pub static TUNING_PROGRAMS: &[StallProgram] = &[
     StallProgram::engine("relay", |it| build::engine(it, "tuning/relay.cpp")),
     StallProgram::engine("jobs", |it| build::engine(it, "tuning/jobs.cpp")),
     StallProgram::engine("processes", |it| build::engine(it, "tuning/processes.c")),
+    StallProgram::engine("victim", build::victim),
     StallProgram {
         name: "direct3d",
         is_third_party: false,

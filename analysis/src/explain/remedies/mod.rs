@@ -10,7 +10,6 @@ use orbit_symbols::hotspot;
 pub(super) use self::table::Remedy;
 use super::cause::CauseFacts;
 use super::classify::ActivityClass;
-use super::culprit::short_name;
 use super::thresholds::JITTER;
 use super::verdict::{BestRemedy, Cause, CauseKind};
 use super::window::Subject;
@@ -18,8 +17,12 @@ use crate::call_stack::Step;
 use crate::code::CodeOrigin;
 
 /// Processes that cannot simply be closed, by how their names begin.
-const SPECIAL_PROCESSES: [(Remedy, &[&str]); 4] = [
+const SPECIAL_PROCESSES: [(Remedy, &[&str]); 5] = [
     (Remedy::FreeMemory, &["kswapd", "kcompactd"]),
+    (
+        Remedy::RelieveKernel,
+        &["kworker/", "ksoftirqd/", "jbd2/", "irq/", "rcu_"],
+    ),
     (Remedy::StopSteamCompiles, &["fossilize_repl"]),
     (Remedy::RelieveDesktop, &["Xorg", "Xwayland", "Xvfb"]),
     (
@@ -60,10 +63,14 @@ impl Remedy {
 }
 
 /// The remedy for a cause on the critical path. `outside` replaces it where the cause turns out to
-/// lie outside the game.
-pub(super) fn of(subject: &Subject<'_>, facts: &CauseFacts<'_>, cause: &Cause) -> String {
+/// lie outside the game. `code` is the short name of the function to blame.
+pub(super) fn of(
+    subject: &Subject<'_>,
+    facts: &CauseFacts<'_>,
+    cause: &Cause,
+    code: Option<&str>,
+) -> String {
     let (capture, excess) = (subject.capture, &facts.finding.excess);
-    let code = (facts.code.as_ref()).map(|code| short_name(capture, code.headline));
     let is_read = |operation: &str| operation.contains("read") || operation.contains("open");
     let remedy = match cause.kind {
         CauseKind::Unknown => return for_unknown(subject),
@@ -85,8 +92,8 @@ pub(super) fn of(subject: &Subject<'_>, facts: &CauseFacts<'_>, cause: &Cause) -
         CauseKind::Io => Remedy::MoveIo,
         CauseKind::PageFaults if cause.file.is_some() => Remedy::PrefetchMapping,
         CauseKind::PageFaults => Remedy::ReuseMemory,
-        CauseKind::Preempted => match core_holder(subject, facts) {
-            Some(process) => return Remedy::CloseCpuHog.against(&process),
+        CauseKind::Preempted => match &cause.process {
+            Some(process) => return Remedy::CloseCpuHog.against(process),
             None if excess.class == ActivityClass::Preempted => Remedy::FindCpuHog,
             None => Remedy::LowerWorkerPriority,
         },
@@ -123,7 +130,7 @@ pub(super) fn of(subject: &Subject<'_>, facts: &CauseFacts<'_>, cause: &Cause) -
         CauseKind::SplitLock => Remedy::LiftSplitLockPenalty,
     };
     remedy.text(&[
-        ("code", code.as_deref().unwrap_or("this code")),
+        ("code", code.unwrap_or("this code")),
         ("file", cause.file.as_deref().unwrap_or_default()),
         ("pass", cause.culprit.as_deref().unwrap_or_default()),
         ("processor", "CPU"),

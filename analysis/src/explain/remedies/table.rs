@@ -1,10 +1,10 @@
 //! Every remedy. Each names the thing to change: for the player if a player can, and otherwise for
-//! the developer. After its text stands the documentation that it was checked against.
+//! the developer. After its text stands the documentation of the settings that it names, or `None`
+//! if it names no other project's.
 
 macro_rules! remedies {
     ($($name:ident => $text:literal, $source:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[allow(dead_code, reason = "the causes outside the game are still to use theirs")]
         pub(in crate::explain) enum Remedy {
             $(#[doc = $source] $name,)*
         }
@@ -24,7 +24,7 @@ macro_rules! remedies {
 }
 
 remedies! {
-    // The game's own code. These name no setting of another project.
+    // The game's own code.
     SpreadWork => "For the developer: spread {code} over several frames, or move it to a thread that the frame does not wait for.", "None.";
     CheapenWork => "For the developer: bound the work that {code} does in one frame; it runs in good frames too, but took longer here.", "None.";
     StopWaiting => "For the developer: let the frame go on without the result of {code}, or hold no lock that the frame needs while that runs.", "None.";
@@ -35,12 +35,12 @@ remedies! {
     PrefetchMapping => "For the developer: bring {file} into memory before {code} touches it, with `madvise(MADV_WILLNEED)` or `MAP_POPULATE`.", "madvise(2), mmap(2).";
     ReuseMemory => "For the developer: make {code} reuse its memory, or touch it once while loading, instead of getting fresh pages during play.", "None.";
     LowerWorkerPriority => "For the developer: give the threads that run {code} a higher nice value, or start fewer of them, so that the frame's threads keep a core.", "setpriority(2).";
-    CompileAhead => "For the developer: create these pipelines while loading or on another thread, and keep them in a `VkPipelineCache` or with `glGetProgramBinary`. For a player, the driver's shader cache should spare the second visit.", "The Vulkan specification, \"Pipeline Cache\".";
+    CompileAhead => "For the developer: create these pipelines while loading or on another thread, and keep them in a `VkPipelineCache` or with `glGetProgramBinary`. For a player, the driver's shader cache should spare the second visit.", "None.";
     UpdateTranslator => "Use a current DXVK or Proton, and a driver with `VK_EXT_graphics_pipeline_library`, so that shaders are compiled when the game loads them. In Steam, keep Shader Pre-Caching on.", "DXVK's README, \"Graphics Pipeline Library\".";
-    PoolDeviceMemory => "For the developer: allocate device memory in large blocks while loading, and let {code} take parts of those.", "The Vulkan guide, \"Memory Allocation\".";
+    PoolDeviceMemory => "For the developer: allocate device memory in large blocks while loading, and let {code} take parts of those.", "None.";
     LightenPass => "Lower the resolution, or the graphics setting behind \"{pass}\". The developer can spread that GPU work over several frames.", "None.";
     LightenGpu => "Lower the resolution or the render scale, since the frame waited for the GPU. Debug labels in the game would show which pass grew.", "None.";
-    BypassCompositor => "The display server held the frame back: play in full screen, where a compositor can step aside, and close programs that record or share the screen.", "The window manager specification, `_NET_WM_BYPASS_COMPOSITOR`.";
+    BypassCompositor => "The display server held the frame back: play in full screen, where a compositor can step aside, and close programs that record or share the screen.", "None.";
 
     // Managed runtimes.
     DropExplicitCollection => "Start the JVM with `-XX:+ExplicitGCInvokesConcurrent`, which makes `System.gc()` pause only briefly under G1. The developer can take that call out of {code}.", "The `java` manual page.";
@@ -51,47 +51,48 @@ remedies! {
 
     // Code that is not the game's.
     UnloadPreloaded => "Start the game without {library}: take it out of `LD_PRELOAD`, in the launch options or the launcher, or out of `/etc/ld.so.preload`.", "ld.so(8).";
-    DisableLayer => "Start the game without the Vulkan layer {layer} ({library}): take it out of `VK_INSTANCE_LAYERS`, or set `VK_LOADER_LAYERS_DISABLE={layer}`.", "The Vulkan loader's LoaderLayerInterface.md.";
+    DisableLayer => "Start the game without the Vulkan layer {layer} ({library}): take it out of `VK_INSTANCE_LAYERS` if it is there, and otherwise set `VK_LOADER_LAYERS_DISABLE={layer}`.", "The Vulkan loader's LoaderLayerInterface.md.";
     DisableOverlay => "Turn off the overlay or Vulkan layer that {library} belongs to. `VK_LOADER_DEBUG=layer` lists the layers, and `VK_LOADER_LAYERS_DISABLE` takes a name from that list.", "The Vulkan loader's LoaderLayerInterface.md.";
     DisableMangoHud => "Start the game without MangoHud, or with `DISABLE_MANGOHUD=1`. To keep it, try `MANGOHUD_CONFIG=gpu_stats=0` first, since reading the GPU's sensors can stall a frame.", "MangoHud's README and layer manifest.";
     DisableVkBasalt => "Start the game without vkBasalt: remove `ENABLE_VKBASALT=1`, or set `DISABLE_VKBASALT=1`.", "vkBasalt's layer manifest.";
-    DisableSteamOverlay => "Turn off the Steam overlay in the game's Properties in Steam, and Game Recording in Steam's settings.", "Steam's support page on the overlay.";
-    DisableFossilize => "Start the game with `DISABLE_VK_LAYER_VALVE_steam_fossilize_1=1`, so that Steam does not record its pipelines.", "The manifest of Steam's Fossilize layer.";
+    DisableSteamOverlay => "Turn off the Steam overlay in the game's Properties in Steam, and Game Recording in Steam's settings.", "Steam's settings, as its users quote them.";
+    DisableFossilize => "Start the game with `DISABLE_VK_LAYER_VALVE_steam_fossilize_1=1`, so that Steam does not record its pipelines.", "The layer's switch, as launchers set it.";
     MoveSteamCall => "The game waited in Steam's {library}: pause Steam's downloads, or try its offline mode. The developer can make that call on another thread.", "None.";
-    DisableValidation => "Turn the validation layer off: take `VK_LAYER_KHRONOS_validation` out of `VK_INSTANCE_LAYERS`, close vkconfig, or set `VK_LOADER_LAYERS_DISABLE=*validation`.", "The Vulkan loader's LoaderLayerInterface.md.";
+    DisableValidation => "Turn the validation layer off: take it out of `VK_INSTANCE_LAYERS` if it is there, and otherwise close vkconfig or set `VK_LOADER_LAYERS_DISABLE=*validation`.", "The Vulkan loader's LoaderLayerInterface.md.";
 
     // Other processes.
     CloseCpuHog => "Close or pause {process} while you play, or start it with `nice -n 19`.", "nice(1).";
     CloseDiskHog => "Close or pause {process} while you play, or put its files on another disk than the game's. Starting it with `ionice -c 3` helps if the disk's I/O scheduler heeds priorities.", "ionice(1).";
     CloseGpuHog => "Close {process} while you play, or turn off its use of the GPU.", "None.";
     RelieveDesktop => "{process} is part of the desktop, and works for other programs: close those that draw, record or play sound in the background.", "None.";
-    StopSteamCompiles => "In Steam's settings, under Downloads, turn off the background processing of Vulkan shaders, which runs {process}.", "Steam's settings.";
-    LightenRecording => "Orbit's own recording was in the way. Record with a lower `--frequency`, or with `--unwind fp`.", "docs/sampling.md.";
+    RelieveKernel => "{process} is a thread of the kernel, and works for other programs: pause large copies, downloads and backups while you play.", "None.";
+    StopSteamCompiles => "In Steam's settings, under Downloads, turn off the background processing of Vulkan shaders, which runs {process}.", "Steam's settings, as its users quote them.";
+    LightenRecording => "Orbit's own recording was in the way. Record with a lower `--frequency`, and close the live view.", "docs/sampling.md.";
     FindCpuHog => "The capture does not show who had the cores. Look in `top` for a busy program to close, and check that `taskset` does not confine the game to too few cores.", "taskset(1).";
     StopStopping => "Something sent the game SIGSTOP or SIGTSTP. Turn off whatever pauses programs, such as `cpulimit`, a power-saving tool or Ctrl+Z in its terminal.", "signal(7).";
-    CloseStopper => "Close {process}, or keep it from pausing the game.", "signal(7), ptrace(2).";
+    CloseStopper => "Close {process}, or keep it from pausing the game.", "None.";
 
     // Clocks, quotas and memory.
     RaiseCpuQuota => "Raise or remove the CPU quota of the cgroup {cgroup}: it is `CPUQuota=` in a systemd unit, and `--cpus` for a container.", "systemd.resource-control(5).";
     RaiseMemoryLimit => "Raise or remove the memory limit of the cgroup {cgroup}: it is `MemoryHigh=` or `MemoryMax=` in a systemd unit, and `--memory` for a container.", "systemd.resource-control(5).";
     FreeMemory => "The machine ran short of memory: close the programs that hold most of it, which `top -o %MEM` lists, or lower the game's texture quality.", "top(1).";
-    FreeVideoMemory => "Lower the texture quality or the resolution, and close other programs that use the GPU, so that the game fits in video memory.", "The kernel's drm-usage-stats.rst.";
+    FreeVideoMemory => "Lower the texture quality or the resolution, and close other programs that use the GPU, so that the game fits in video memory.", "None.";
     PlugIn => "Plug the machine in: its {processor} slowed down on battery.", "None.";
     CoolDown => "The {processor} slowed down because it was too hot: clear its vents and raise its fan speed, or cap the frame rate so that it makes less heat.", "None.";
-    RaiseGpuPower => "The GPU ran into its power limit: raise that limit or the power profile, or cap the frame rate at what it can keep up.", "The kernel's gpu/amdgpu/thermal.rst, `power1_cap`.";
+    RaiseGpuPower => "The GPU ran into its power limit: raise that limit or the power profile, or cap the frame rate at what it can keep up.", "None.";
     PerformanceProfile => "Keep the {processor}'s clock up: choose the performance power profile, as with `powerprofilesctl set performance`, and turn off tools that limit clocks.", "powerprofilesctl's help.";
     LiftSplitLockPenalty => "Lift the kernel's penalty with `sudo sysctl kernel.split_lock_mitigate=0`. The developer can align the atomic variable in {code}, so that it lies within one cache line.", "The kernel's admin-guide/sysctl/kernel.rst.";
 
     // The set-up.
-    InstallGpuDriver => "Install the Vulkan and OpenGL drivers for the {driver} GPU, in 32 bits too for a 32-bit game. Unset `LIBGL_ALWAYS_SOFTWARE`, and a `VK_ICD_FILENAMES` or `VK_DRIVER_FILES` that names a software driver.", "Mesa's envvars.rst; the Vulkan loader's LoaderDriverInterface.md.";
+    InstallGpuDriver => "Install the Vulkan and OpenGL drivers for the {driver} GPU, in 32 bits too for a 32-bit game. Unset `LIBGL_ALWAYS_SOFTWARE`, and a `VK_ICD_FILENAMES` or `VK_DRIVER_FILES` that names a software driver.", "Mesa's envvars.rst; the Vulkan loader.";
     OffloadToMesa => "Start the game with `DRI_PRIME=pci-{address}`, or choose that GPU in its settings.", "Mesa's envvars.rst.";
     OffloadToNvidia => "Start the game with `__NV_PRIME_RENDER_OFFLOAD=1 __GLX_VENDOR_LIBRARY_NAME=nvidia`, or choose that GPU in its settings.", "NVIDIA's README, \"PRIME Render Offload\".";
-    EnableShaderCache => "Take `{setting}` out of the game's environment, so that a shader is compiled once and not in every run.", "Mesa's envvars.rst; NVIDIA's README; vkd3d-proton's README.";
+    EnableShaderCache => "Take `{setting}` out of the game's environment, so that a shader is compiled once and not in every run.", "Mesa's envvars.rst; NVIDIA's documentation; vkd3d-proton's test runner.";
     EnlargeMesaCache => "Give the shader cache more room, as with `MESA_SHADER_CACHE_MAX_SIZE=10G`.", "Mesa's envvars.rst.";
-    EnlargeNvidiaCache => "Give the shader cache more room, as with `__GL_SHADER_DISK_CACHE_SIZE=10000000000`.", "NVIDIA's README, \"OpenGL Environment Variable Settings\".";
-    RepairShaderCache => "Make {folder} writable for the game's user, with room on its disk, or name another folder in `MESA_SHADER_CACHE_DIR` or, for NVIDIA, `__GL_SHADER_DISK_CACHE_PATH`.", "Mesa's envvars.rst; NVIDIA's README.";
+    EnlargeNvidiaCache => "Give the shader cache more room, as with `__GL_SHADER_DISK_CACHE_SIZE=10000000000`.", "NVIDIA's README, as others quote it.";
+    RepairShaderCache => "Make {folder} writable for the game's user, with room on its disk, or name another folder in `MESA_SHADER_CACHE_DIR` or, for NVIDIA, `__GL_SHADER_DISK_CACHE_PATH`.", "Mesa's envvars.rst; NVIDIA's documentation.";
     ChangeGovernor => "Choose a governor that follows the load, as with `sudo cpupower frequency-set -g schedutil`, or `performance`.", "The kernel's admin-guide/pm/cpufreq.rst.";
-    UseFastWineSync => "Use a Wine or Proton with ntsync (`sudo modprobe ntsync`, from Linux 6.14), or one with fsync or esync (`WINEFSYNC=1`, `WINEESYNC=1`). In Proton, remove `PROTON_NO_FSYNC` and `PROTON_NO_ESYNC`.", "Proton's README; the kernel's userspace-api/ntsync.rst.";
+    UseFastWineSync => "Use a Wine or Proton with ntsync (it needs `/dev/ntsync`), or one with fsync or esync (`WINEFSYNC=1`, `WINEESYNC=1`). In Proton, remove `PROTON_NO_FSYNC` and `PROTON_NO_ESYNC`.", "Proton's README.";
 
     // Where there is no cause, what to change is the recording.
     RecordMore => "Record again with sampling and thread states on; `orbit doctor` says what more a permission would show.", "docs/permissions.md.";

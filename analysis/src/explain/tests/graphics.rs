@@ -32,11 +32,11 @@ fn a_wait_for_the_display_server_is_the_swapchain() {
 fn an_overlays_work_inside_the_present_is_not_the_swapchain() {
     let overlay = "libhud.so!read_sensor < libOrbitVulkanLayer.so!present < main";
     let works = slow_present(RecordedBy::Root, |story| story.run(MAIN, 40, overlay));
-    assert_verdict(&works, CauseKind::Cpu, "read_sensor");
+    assert_verdict(&works, CauseKind::Cpu, "libhud.so: read_sensor");
     let sleeps = slow_present(RecordedBy::Root, |story| {
         story.sleep(MAIN, 40 * MS, overlay)
     });
-    assert_verdict(&sleeps, CauseKind::Sleep, "read_sensor");
+    assert_verdict(&sleeps, CauseKind::Sleep, "libhud.so: read_sensor");
 }
 
 #[test]

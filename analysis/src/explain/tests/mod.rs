@@ -4,6 +4,8 @@
 mod episodes;
 mod graphics;
 mod names;
+mod outside;
+mod setup;
 mod story;
 mod waits;
 mod without_root;

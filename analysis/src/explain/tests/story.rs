@@ -34,7 +34,7 @@ pub(super) enum RecordedBy {
 }
 
 pub(super) struct Story {
-    writer: Writer,
+    pub(super) writer: Writer,
     recorder: RecordedBy,
     clocks: std::collections::BTreeMap<u32, Time>,
 }
@@ -156,7 +156,7 @@ impl Story {
         );
     }
 
-    fn state(&mut self, tid: u32, ns: u64, state: ThreadState) -> Time {
+    pub(super) fn state(&mut self, tid: u32, ns: u64, state: ThreadState) -> Time {
         let (start, track) = (
             self.now(tid),
             self.writer.thread_track(TrackKind::ThreadStates, MAIN, tid),

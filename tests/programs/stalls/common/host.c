@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -44,9 +45,21 @@ int create_data_file(const char *path, size_t bytes, int flags) {
 
 void evict_file(int file) { CHECK(posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED) == 0); }
 
+long read_number(const char *path) {
+    long number;
+    FILE *file = fopen(path, "r");
+    CHECK(file && fscanf(file, "%ld", &number) == 1 && fclose(file) == 0);
+    return number;
+}
+
+void write_number(const char *path, long number) {
+    FILE *file = fopen(path, "w");
+    CHECK(file && fprintf(file, "%ld", number) > 0 && fclose(file) == 0);
+}
+
 void ask_neighbour(enum disturbance disturbance, int ms) {
     if (!ms) return;
-    struct neighbour_request request = {disturbance, ms};
+    struct neighbour_request request = {disturbance, ms, getpid()};
     int fifo = open(NEIGHBOUR_FIFO, O_WRONLY | O_NONBLOCK);
     CHECK(fifo >= 0 && write(fifo, &request, sizeof request) == sizeof request);
     close(fifo);

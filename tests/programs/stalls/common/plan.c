@@ -82,7 +82,7 @@ static const char *setting(const char *name, const char *otherwise) {
     return value ? value : otherwise;
 }
 
-static bool is_chosen(const char *name) {
+bool plan_includes(const char *name) {
     const char *names = setting("STALL_NAMES", "");
     char list[1024], item[64];
     snprintf(list, sizeof list, ",%s,", names);
@@ -100,7 +100,7 @@ void plan_start(const struct stall *stalls, int count) {
 
     for (int index = 0; index < rounds * count; index++) {
         const struct stall *stall = &stalls[index % count];
-        if (!is_chosen(stall->name)) continue;
+        if (!plan_includes(stall->name)) continue;
         CHECK(planned < MAX_STALLS);
         int ms = stall->fixed_ms ? stall->fixed_ms : random_between(&plan_random, shortest_ms, longest_ms);
         int place = random_between(&plan_random, 0, planned);

@@ -28,6 +28,8 @@ struct stall {
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
 void plan_start(const struct stall *stalls, int count);
+// Whether STALL_NAMES chooses the stall.
+bool plan_includes(const char *name);
 // Call this once a frame, from one thread. It is false when the run is over.
 bool plan_next_frame(void);
 // Call this just before each present.

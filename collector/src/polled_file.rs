@@ -8,26 +8,26 @@ use orbit_tracepoints::PageFaultCounts;
 
 /// A file that stays open and is read afresh each time. It also goes on meaning the same process
 /// when another one gets that pid.
-pub(super) struct PolledFile {
+pub(crate) struct PolledFile {
     file: File,
     buffer: Vec<u8>,
 }
 
 impl PolledFile {
-    pub(super) fn open(path: impl AsRef<Path>) -> Option<Self> {
+    pub(crate) fn open(path: impl AsRef<Path>) -> Option<Self> {
         Some(Self {
             file: File::open(path).ok()?,
             buffer: vec![0; 1024],
         })
     }
 
-    pub(super) fn read(&mut self) -> Option<&[u8]> {
+    pub(crate) fn read(&mut self) -> Option<&[u8]> {
         let length = self.read_lines(|_| false)?;
         Some(&self.buffer[..length])
     }
 
     /// The number on each line whose first word is one of `keys`.
-    pub(super) fn values<const N: usize>(&mut self, keys: [&str; N]) -> [Option<u64>; N] {
+    pub(crate) fn values<const N: usize>(&mut self, keys: [&str; N]) -> [Option<u64>; N] {
         let mut values = [None; N];
         self.read_lines(|line| {
             for (key, value) in keys.iter().zip(&mut values) {
@@ -67,7 +67,7 @@ impl PolledFile {
 }
 
 /// The number that is word `index` of `text`.
-pub(super) fn word(text: &[u8], index: usize) -> Option<u64> {
+pub(crate) fn word(text: &[u8], index: usize) -> Option<u64> {
     let mut words = text
         .split(u8::is_ascii_whitespace)
         .filter(|word| !word.is_empty());
@@ -75,6 +75,6 @@ pub(super) fn word(text: &[u8], index: usize) -> Option<u64> {
 }
 
 /// From the values of `pgfault` and `pgmajfault`.
-pub(super) fn faults([all, major]: [Option<u64>; 2]) -> Option<PageFaultCounts> {
+pub(crate) fn faults([all, major]: [Option<u64>; 2]) -> Option<PageFaultCounts> {
     Some(PageFaultCounts::from_all_and_major(all?, major?))
 }
