@@ -15,9 +15,10 @@ const I686: &str = "i686-unknown-linux-gnu";
 const I686_SYSROOT: &str = "ORBIT_I686_SYSROOT";
 
 /// Cargo's dependency files list sources only.
-const MANIFESTS: [&str; 6] = [
+const MANIFESTS: &[&str] = &[
     "Cargo.lock",
     "Cargo.toml",
+    "display/Cargo.toml",
     "instrument/Cargo.toml",
     "layer/Cargo.toml",
     "opengl/Cargo.toml",

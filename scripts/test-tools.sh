@@ -14,6 +14,7 @@ packages=(
   shellcheck xdotool chromium fontconfig fonts-droid-fallback glslang-tools vulkan-tools vulkan-validationlayers libvulkan-dev libxcb1-dev
   libgl1-mesa-dri mangohud mpv glmark2-x11 vkd3d-demos
   libgl-dev libegl-dev libx11-dev glmark2-es2-x11 apitrace iproute2
+  weston glmark2-wayland libxcb-present-dev
   clang lld mold llvm dwz xz-utils gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
   g++-mingw-w64-x86-64-win32 wine wine64 debootstrap debian-archive-keyring
   mono-runtime-sgen mono-runtime-boehm mono-mcs libgc-dev

@@ -91,6 +91,7 @@ pub fn breakdowns(capture: &Capture, track: &FrameTrack, frames: &[Frame]) -> Ve
         let mut breakdown = Breakdown {
             cpu_busy_ns: cpu_wait_ns.map(|wait| frame.duration() - wait),
             cpu_wait_ns,
+            gpu_busy_ns: track.display.logged(frame.end).gpu_busy,
             ..Breakdown::default()
         };
         let submitted_before = |time| buffers.partition_point(|span| span.submit_time < time);

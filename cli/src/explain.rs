@@ -150,6 +150,15 @@ pub(crate) fn write_summary(
         writeln!(out, "Set-up: {}.", printable(&finding.summary))?;
         writeln!(out, "{}", printable(&remedy_line(&finding.remedy)))?;
     }
+    for finding in &explanation.display {
+        writeln!(
+            out,
+            "On screen ({}): {}.",
+            finding.kind.label(),
+            finding.summary
+        )?;
+        writeln!(out, "{}", remedy_line(&finding.remedy))?;
+    }
     writeln!(out, "{}", explanation.describe_bound())
 }
 

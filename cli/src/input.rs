@@ -29,7 +29,7 @@ fn parse_moment(text: &str) -> Result<TimeArgument, String> {
 
 #[derive(clap::Args)]
 pub(crate) struct CaptureArgs {
-    /// A capture, a .orbit file of Google's Orbit, a trace.dat or a MangoHud log
+    /// A capture, a .orbit file of Google's Orbit, a trace.dat, or a log of MangoHud or PresentMon
     pub(crate) file: PathBuf,
     #[command(flatten)]
     part: SelectionArgs,

@@ -3,6 +3,7 @@
 mod calls;
 mod cgroup;
 mod context;
+mod display;
 pub mod fuzzing;
 mod hook_options;
 mod hook_state;

@@ -2,7 +2,7 @@
 
 use orbit_capture::Capture;
 
-use crate::{google_orbit, mangohud, trace_dat};
+use crate::{google_orbit, mangohud, presentmon, trace_dat};
 
 /// Reads a whole file, or says why it cannot.
 pub type Importer = fn(&[u8]) -> Result<Capture, String>;
@@ -13,6 +13,8 @@ pub fn importer(start: &[u8]) -> Option<Importer> {
         Some(|file| trace_dat::read(file).map_err(|error| error.to_string()))
     } else if google_orbit::recognizes(start) {
         Some(|file| google_orbit::read(file).map_err(|error| error.to_string()))
+    } else if presentmon::recognizes(start) {
+        Some(|file| presentmon::read(file).map_err(|error| error.to_string()))
     } else if mangohud::recognizes(start) {
         Some(|file| mangohud::read(file).map_err(|error| error.to_string()))
     } else {

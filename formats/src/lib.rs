@@ -6,6 +6,8 @@ pub mod export;
 pub mod google_orbit;
 mod import;
 pub mod mangohud;
+mod presentmon;
+mod spreadsheet;
 pub mod trace_dat;
 mod unsupported;
 

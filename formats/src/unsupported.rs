@@ -47,8 +47,12 @@ const BY_TEXT: &[(&[&str], &str)] = &[
         "it is an ftrace trace as text; open the trace.dat that `trace-cmd record` or `trace-cmd extract` writes",
     ),
     (
-        &["msBetweenPresents", "MsBetweenPresents", "PresentRuntime"],
-        "it is a log of PresentMon or CapFrameX, which Orbit does not read; it reads MangoHud's logs",
+        &["\"CaptureData\"", "\"PresentMonRuntime\""],
+        "it is CapFrameX's JSON, which Orbit does not read; have CapFrameX save the capture as CSV too",
+    ),
+    (
+        &["PresentRuntime", "SwapChainAddress"],
+        "it is a PresentMon log without its frame times; open one that has the column MsBetweenPresents or FrameTime",
     ),
     (
         &["\"traceEvents\"", "\"ph\":"],
@@ -78,7 +82,7 @@ pub fn what_it_is_instead(start: &[u8]) -> &'static str {
         .or(by_text.next().map(|it| it.1));
     known.unwrap_or(
         "it is not a capture; Orbit opens what `orbit record` writes (.orbitcap), the captures of \
-         Google's Orbit (.orbit), trace-cmd's trace.dat and MangoHud's logs",
+         Google's Orbit (.orbit), trace-cmd's trace.dat, and the logs of MangoHud and PresentMon",
     )
 }
 
@@ -89,7 +93,7 @@ mod tests {
         for (start, name) in [
             ("PERFILE2h", "perf.data"),
             (
-                "\u{feff}Application,ProcessID,msBetweenPresents",
+                "\u{feff}Application,ProcessID,SwapChainAddress",
                 "PresentMon",
             ),
             ("{\"traceEvents\": [", "Chrome"),

@@ -22,6 +22,11 @@ pub(crate) struct LayerInstance {
         [Option<vk::PFN_vkGetPhysicalDeviceCalibrateableTimeDomainsKHR>; 2],
     /// The highest version of Vulkan that the game said it would use.
     pub(crate) api_version: u32,
+    /// Only in a game that a recorder has launched.
+    pub(crate) get_surface_capabilities2:
+        Option<vk::PFN_vkGetPhysicalDeviceSurfaceCapabilities2KHR>,
+    /// Whether the game may present with no window system, through `VK_KHR_display`.
+    pub(crate) has_direct_display: bool,
     pub(crate) has_debug_utils: bool,
     pub(crate) debug_utils: NextFunctions,
     pub(crate) surfaces: Surfaces,

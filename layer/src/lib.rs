@@ -8,7 +8,9 @@
 //!   and publishes them.
 //! - `recording` writes timestamps for labels and render passes into the game's command buffers.
 //! - `timer` times a call on the CPU: a present, a wait, a compile or an allocation.
-//! - `device`, `instance` and `surfaces` hold what the layer knows of those objects.
+//! - `device` holds what the layer knows of a device.
+//! - `display` learns when a swapchain's presents reach the screen.
+//! - `instance` and `surfaces` hold what the layer knows of those objects.
 //! - `loader`, `process`, `handle_map` and `ffi` are helpers.
 //!
 //! A hook calls the next layer exactly once, and does its own work inside [`device::Device::guard`].
@@ -22,6 +24,7 @@
 mod ffi;
 
 mod device;
+mod display;
 mod handle_map;
 mod hooks;
 mod instance;

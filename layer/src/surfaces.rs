@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use std::sync::Mutex;
 
 use ash::vk::{self, Handle};
+use orbit_display::NativeWindow;
 use rustc_hash::FxHashMap;
 
 use crate::process::{self, lock};
@@ -15,11 +16,19 @@ pub(crate) const FUNCTIONS: [&CStr; 4] = [
     c"vkCreateWaylandSurfaceKHR",
     c"vkDestroySurfaceKHR",
 ];
+pub(crate) const WAYLAND: usize = 2;
 pub(crate) const DESTROY: usize = 3;
+
+#[derive(Clone, Copy)]
+pub(crate) struct SurfaceWindow {
+    /// The window system's id for it, or else the surface's handle.
+    pub(crate) id: u64,
+    pub(crate) native: NativeWindow,
+}
 
 pub(crate) struct Surfaces {
     pub(crate) next: [vk::PFN_vkVoidFunction; FUNCTIONS.len()],
-    windows: Mutex<FxHashMap<vk::SurfaceKHR, u64>>,
+    windows: Mutex<FxHashMap<vk::SurfaceKHR, SurfaceWindow>>,
     forks: u32,
 }
 
@@ -32,16 +41,18 @@ impl Surfaces {
         }
     }
 
-    /// The window system's id for a surface's window.
-    pub(crate) fn window(&self, surface: vk::SurfaceKHR) -> u64 {
+    pub(crate) fn window(&self, surface: vk::SurfaceKHR) -> SurfaceWindow {
         let window = self.with_windows(|windows| windows.get(&surface).copied());
-        window.unwrap_or(surface.as_raw())
+        window.unwrap_or(SurfaceWindow {
+            id: surface.as_raw(),
+            native: NativeWindow::Other,
+        })
     }
 
     pub(crate) fn with_windows(
         &self,
-        work: impl FnOnce(&mut FxHashMap<vk::SurfaceKHR, u64>) -> Option<u64>,
-    ) -> Option<u64> {
+        work: impl FnOnce(&mut FxHashMap<vk::SurfaceKHR, SurfaceWindow>) -> Option<SurfaceWindow>,
+    ) -> Option<SurfaceWindow> {
         let inherited = self.forks != process::forks();
         (!inherited).then(|| work(&mut lock(&self.windows)))?
     }

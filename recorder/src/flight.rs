@@ -77,10 +77,7 @@ impl FlightRecorder {
             chunks: Vec::new(),
         };
         for chunk in chunks(encoded) {
-            if chunk
-                .event_kind()
-                .is_none_or(|kind| kind == EventKind::Present)
-            {
+            if chunk.event_kind().is_none_or(EventKind::describes_frames) {
                 out.extend_from_slice(chunk.bytes());
             } else {
                 held.events += chunk.count() as u64;

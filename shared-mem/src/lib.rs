@@ -5,6 +5,7 @@
 
 mod clock;
 mod cursors;
+pub mod display;
 pub mod handover;
 pub mod hooks;
 mod lane;

@@ -125,17 +125,23 @@ impl Access {
     /// Connects to a socket in the process's root, with its user's rights.
     pub fn connect(&self, path: &Path) -> Result<UnixStream, SymbolError> {
         use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
-        let view = self.0.as_ref().ok_or(SymbolError::NotFound)?.view();
-        view.user.run(|| {
-            let handle = view.resolve(path)?;
+        let connect = |path: &Path| {
             // A listener that never accepts must not keep us waiting.
             let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
             let socket =
                 rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
-            rustix::net::connect(&socket, &SocketAddrUnix::new(own_descriptor_path(&handle))?)?;
+            rustix::net::connect(&socket, &SocketAddrUnix::new(path)?)?;
             let stream = UnixStream::from(socket);
             stream.set_nonblocking(false)?;
             Ok(stream)
+        };
+        let Some(process) = &self.0 else {
+            return connect(path);
+        };
+        let view = process.view();
+        view.user.run(|| {
+            let handle = view.resolve(path)?;
+            connect(own_descriptor_path(&handle).as_ref())
         })
     }
 

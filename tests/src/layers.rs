@@ -12,6 +12,12 @@ pub const VALIDATION_LAYER: &str = "VK_LAYER_KHRONOS_validation";
 /// The layer of `tests/fault-layer/`.
 pub const FAULT_LAYER: &str = "VK_LAYER_ORBIT_faults";
 
+const FAKED_EXTENSIONS: [&str; 3] = [
+    "VK_EXT_present_timing",
+    "VK_KHR_present_id2",
+    "VK_GOOGLE_display_timing",
+];
+
 impl Sandbox {
     /// Lets `command` find both layers, with synchronization validation on and with these faults.
     /// The caller enables the layers that it wants.
@@ -25,6 +31,8 @@ impl Sandbox {
                 "api_version": "1.4.0",
                 "implementation_version": "1",
                 "description": "Fakes what a software driver lacks",
+                // The loader lets a program enable only what the driver or a manifest lists.
+                "device_extensions": FAKED_EXTENSIONS.map(|name| json!({ "name": name, "spec_version": "1" })),
             },
         });
         let own = self.path("layers");

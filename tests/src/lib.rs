@@ -20,6 +20,7 @@ mod service;
 mod sshd;
 mod stalls;
 mod table;
+mod weston;
 
 pub use capture::{LAYER_ONLY, TestCapture};
 pub use display::Driver;
@@ -43,3 +44,4 @@ pub use stalls::{
     tuning_program,
 };
 pub use table::{Row, Table};
+pub use weston::Weston;

@@ -201,8 +201,32 @@ pub(crate) fn of_frame(context: &ViewContext<'_>, frame: &FrameRef) -> EventDesc
             said.add(name, time.map_or("unknown".into(), units::duration));
         }
     }
+    let mut sets = context.frame_sets.iter();
+    if let Some(set) = sets.find(|set| *set.name() == frame.track) {
+        add_display_times(&mut said, set.track().display.of_frame(frame.index));
+    }
     said.add("Start", moment(context.capture, frame.range.start));
     said
+}
+
+fn add_display_times(said: &mut EventDescription, display: orbit_analysis::frames::FrameDisplay) {
+    let or_unknown = |ns: Option<u64>| ns.map_or("unknown".into(), units::duration);
+    match display.dropped {
+        Some(true) => said.add("On screen", "never (dropped)"),
+        Some(false) => {
+            said.add("On screen", or_unknown(display.on_screen_ns));
+            said.add("Display latency", or_unknown(display.display_latency_ns));
+            let error = display.animation_error_ns;
+            let sign = if error.is_some_and(i64::is_negative) {
+                "-"
+            } else {
+                ""
+            };
+            let size = or_unknown(error.map(i64::unsigned_abs));
+            said.add("Animation error", format!("{sign}{size}"));
+        }
+        None => {}
+    }
 }
 
 pub(crate) fn of_event(capture: &Capture, picked: &PickedEvent) -> EventDescription {

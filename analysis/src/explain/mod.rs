@@ -15,7 +15,8 @@
 //! | `wording`, `code_wording`, `remedies` | put it into words, and say what to change |
 //! | `setup`, `symbol_advice` | add what is wrong with the set-up as a whole |
 //!
-//! Every number that they judge by is in `thresholds`.
+//! Every number that they judge by is in `thresholds`. Stutter that shows only on screen has no slow
+//! frame to start from, and is found by `display`.
 
 mod activity;
 mod awaited;
@@ -29,19 +30,20 @@ mod code_wording;
 mod critical_path;
 mod culprit;
 mod detect;
+mod display;
 mod episodes;
 mod excess;
 mod files;
 mod gpu;
 mod groups;
 mod habits;
+mod machine_state;
 mod marker;
 mod notes;
-mod picks;
-mod pipelines;
-mod machine_state;
 mod notes;
 mod outside;
+mod picks;
+mod pipelines;
 mod remedies;
 mod runtimes;
 mod setup;
@@ -153,6 +155,7 @@ impl<'a> Explainer<'a> {
             lost_ns,
             bound,
             headroom,
+            display: display::findings(subject, slow_frames, bound, &numbers),
             notes: [
                 notes::marked_stutters(subject, &slow_frames.hitches),
                 notes::missing_evidence(subject),

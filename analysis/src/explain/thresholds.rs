@@ -223,3 +223,29 @@ pub(super) const SHORTEST_REFRESH: u64 = 2 * MS;
 pub(super) const STEADY_DEVIATION: f64 = 0.05;
 /// A wait that ends within this long of a command buffer's end was for that command buffer.
 pub(super) const GPU_WAKE_DELAY: u64 = 500 * US;
+
+// Stutter on screen.
+
+/// The screen's usual cadence is taken from stretches of at least this many displayed frames.
+pub(super) const CADENCE_STEPS: usize = 600;
+/// A picture that stays less than this much too long is not noticed, however fast the display is.
+pub(super) const SHORTEST_STUTTER: u64 = 2_000_000;
+/// Times that differ by less than this share of a refresh are taken to be at the same refresh.
+pub(super) const GRID_SLACK: f64 = 0.25;
+/// A frame that is ready within this share of a refresh of the safe margin was in time.
+pub(super) const MARGIN_SLACK: f64 = 0.03;
+/// A pace is steady if [`STEADY_SHARE`] of the frames are within this share of the median: the first
+/// unless the game is seen to work throughout, the second if it is, as with a limiter that spins.
+pub(super) const LIMITER_JITTER: f64 = 0.12;
+pub(super) const EVEN_PACE_JITTER: f64 = 0.04;
+pub(super) const STEADY_SHARE: f64 = 0.8;
+/// With frames shorter than this share of a refresh, one more or less is too small a step to see.
+pub(super) const FASTEST_BEAT: f64 = 0.45;
+/// A pace slides against the display's if it moves by this share of a refresh within one stretch, and
+/// if its frames' waits for the screen differ by this share of one.
+pub(super) const LEAST_DRIFT: f64 = 0.1;
+pub(super) const LEAST_SPREAD: f64 = 0.6;
+/// A compositor normally holds one finished frame. This many ahead of a new one are a queue, if most
+/// frames in a stretch of [`QUEUE_STRETCH`] find them there.
+pub(super) const QUEUED_FRAMES: usize = 2;
+pub(super) const QUEUE_STRETCH: usize = 30;

@@ -141,6 +141,33 @@ pub struct BestRemedy {
     pub lost_ns: u64,
 }
 
+labelled! {
+    /// Why the screen was uneven or late although the game's frames were not slow.
+    DisplayFindingKind {
+        /// A frame was ready too late for its refresh, so the one before it was shown again.
+        MissedRefresh = "missed-refresh",
+        /// The game keeps a pace of its own, which slides against the display's.
+        LimiterBeat = "limiter-beat",
+        /// A frame was ready in time, and still was not shown.
+        LateCompositor = "late-compositor",
+        /// Finished frames wait behind others.
+        FrameQueue = "frame-queue",
+    }
+}
+
+/// All the frames that the screen showed badly for one reason.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct DisplayFinding {
+    pub kind: DisplayFindingKind,
+    /// The frames that came to the screen late, out of step, or through the queue.
+    pub frames: Vec<usize>,
+    /// How much longer than usual the frames before them stayed on screen, in all.
+    pub lost_ns: u64,
+    pub summary: String,
+    pub remedy: String,
+    pub confidence: Confidence,
+}
+
 /// Where on the timeline a claim can be checked.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Evidence {
@@ -326,6 +353,8 @@ pub struct Explanation {
     pub findings: Vec<SetupFinding>,
     pub bound: Bound,
     pub headroom: Headroom,
+    /// Stutter and latency that show only on screen, the costliest first.
+    pub display: Vec<DisplayFinding>,
     /// Evidence that the capture lacks, and how to get it.
     pub notes: Vec<String>,
 }

@@ -24,6 +24,7 @@ pub fn named_track(capture: &Capture, name: &str) -> Option<FrameTrack> {
         source: FrameSource::Calls,
         frames: frames_between(&starts, &unmarked_gaps(capture)),
         excerpt: capture.excerpt().cloned(),
+        ..FrameTrack::default()
     })
 }
 

@@ -1,3 +1,5 @@
+mod display;
+
 use orbit_capture::*;
 
 use super::*;

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use orbit_capture::{ALL_TIME, Capture, FrameSource, LossScope, Present, Time, TimeRange};
 
+use super::budget::DEFAULT_BUDGET;
+use super::display::DisplayTimes;
 use crate::gaps::Gaps;
 use crate::selection::clip;
 
@@ -36,9 +38,15 @@ pub struct FrameTrack {
     pub frames: Vec<Frame>,
     /// [`Capture::excerpt`]: if there is one, only the frames that start in it are to be shown.
     pub excerpt: Option<TimeRange>,
+    pub display: DisplayTimes,
 }
 
 impl FrameTrack {
+    /// The time that a frame may take unless the user says otherwise: one refresh of its display.
+    pub fn budget(&self) -> u64 {
+        self.display.refresh.period_ns.unwrap_or(DEFAULT_BUDGET)
+    }
+
     /// The numbers of the frames that start in `range` and, in an excerpt, are part of it.
     pub fn numbers_in(&self, range: &TimeRange) -> Range<usize> {
         let range = clip(range.clone(), self.excerpt.as_ref().unwrap_or(&ALL_TIME));

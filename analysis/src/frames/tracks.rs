@@ -22,7 +22,9 @@ pub fn frame_tracks(capture: &Capture) -> Vec<FrameTrack> {
     let mut tracks = Vec::from_iter(names.filter_map(|name| named_track(capture, name)));
 
     let mut windows = window_tracks(capture);
-    windows.sort_by_key(|track| Reverse(track.frames.len()));
+    // A log of PresentMon's also has the frames of Windows' compositor, which nobody came to see.
+    let is_compositor = |track: &FrameTrack| track.name.eq_ignore_ascii_case("dwm.exe");
+    windows.sort_by_key(|track| (is_compositor(track), Reverse(track.frames.len())));
     tracks.append(&mut windows);
 
     let mut uses: FxHashMap<String, usize> = FxHashMap::default();

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use orbit_capture::{ALL_TIME, Capture, FrameSource, Present, Time, TrackId, TrackInfo, TrackKind};
 
+use super::display::DisplayTimes;
 use super::track::{FrameTrack, frames_between, unmarked_gaps};
 use crate::gaps::Gaps;
 
@@ -114,11 +115,18 @@ pub(super) fn window_tracks(capture: &Capture) -> Vec<FrameTrack> {
     let gaps = unmarked_gaps(capture);
     let track = |mut sequence: WindowSequence| {
         sequence.mark_losses_between_windows(&losses);
+        let frames = frames_between(&sequence.presents, &gaps);
         FrameTrack {
             name: capture.text(sequence.info.name).to_owned(),
             pid: sequence.info.pid,
             source: sequence.source(),
-            frames: frames_between(&sequence.presents, &gaps),
+            display: DisplayTimes::of(
+                capture,
+                &sequence.windows,
+                &sequence.presents,
+                frames.iter().map(|it| it.end),
+            ),
+            frames,
             excerpt: capture.excerpt().cloned(),
         }
     };

@@ -104,6 +104,12 @@ cells_from! {
     StackId => Stack,
 }
 
+impl From<i64> for Cell<'_> {
+    fn from(value: i64) -> Self {
+        Self::Number(Value::Signed(value))
+    }
+}
+
 impl<'a, T: Into<Cell<'a>>> From<Option<T>> for Cell<'a> {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Unknown, T::into)

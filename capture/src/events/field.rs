@@ -50,6 +50,7 @@ macro_rules! plain_fields {
 plain_fields! {
     u64 as Integer: |value| value, |raw| raw;
     u32 as Integer: |value| value.into(), |raw| raw as u32;
+    i64 as Integer: |value| value as u64, |raw| raw as i64;
     bool as Integer: |value| value.into(), |raw| raw != 0;
     NameId as Text: |id| id.0.into(), |raw| NameId(raw as u32), name;
     StackId as Text: |id| id.0.into(), |raw| StackId(raw as u32), stack;

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::calls::*;
 use super::columns::{Cell, ColumnInfo, TrackIdentity, Unit, known};
+use super::display::*;
 use super::field::TranslateIds;
 use super::kernel::*;
 use super::layout::{FieldInfo, RowLayout, Timing};
@@ -32,6 +33,8 @@ event_types! {
     GcPause = 43,
     JitCompile = 44,
     PipelineCompile = 45,
+    DisplayResult = 50,
+    LoggedFrame = 51,
     WaitTarget = 52,
     CoreDelay = 53,
     ProcessUsage = 56,
@@ -47,6 +50,24 @@ track_kinds! {
         table: "presents",
         drawing: Special,
         lost_with: [Graphics],
+    }
+    /// What became of each present: when it reached the screen, or that it never did. The process
+    /// and the id are those of the presents' track.
+    DisplayResults {
+        events: DisplayResult,
+        owner: Process,
+        table: "display-results",
+        drawing: Special,
+        lost_with: [Graphics],
+    }
+    /// The figures that an imported log states for each frame. The process and the id are those of
+    /// the presents' track.
+    LoggedFrames {
+        events: LoggedFrame,
+        owner: Process,
+        table: "logged-frames",
+        drawing: Special,
+        lost_with: [],
     }
     /// GPU work: command buffers. The id tells queues apart.
     GpuCommandBuffers {
@@ -358,6 +379,11 @@ impl TrackDeclaration {
 }
 
 impl EventKind {
+    /// Whether the statistics of frames need it, so that it is kept where other events are left out.
+    pub fn describes_frames(self) -> bool {
+        matches!(self, Self::Present | Self::DisplayResult)
+    }
+
     /// A column for each field, and for each element of an array.
     fn field_columns(self) -> impl Iterator<Item = ColumnInfo> {
         self.fields().iter().flat_map(|field| {

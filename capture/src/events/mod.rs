@@ -5,6 +5,7 @@
 
 mod calls;
 mod columns;
+mod display;
 mod field;
 mod kernel;
 mod kinds;
@@ -19,6 +20,7 @@ mod vulkan;
 
 pub use calls::*;
 pub use columns::{Cell, ColumnInfo, Unit, Value};
+pub use display::*;
 pub(crate) use field::TranslateIds;
 pub use kernel::*;
 pub use kinds::{DynEvent, Event, EventKind, TrackDeclaration, TrackKind};

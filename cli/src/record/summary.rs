@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use orbit_analysis::explain::{Explainer, FEWEST_FRAMES};
-use orbit_analysis::frames::{DEFAULT_BUDGET, FrameStats, frame_tracks};
+use orbit_analysis::frames::{FrameStats, frame_tracks};
 use orbit_analysis::{Selection, units};
 use orbit_capture::Capture;
 use orbit_control::RecordingOutcome;
@@ -35,7 +35,7 @@ pub(super) fn print(path: &Path, outcome: &RecordingOutcome, capture: Option<&Ca
         }
     }
     for track in &tracks {
-        let stats = FrameStats::of(&track.frames, DEFAULT_BUDGET);
+        let stats = FrameStats::of(&track.frames, track.budget());
         let [median, p99, max] =
             [stats.p50_ns, stats.p99_ns, stats.max_ns].map(duration_or_unknown);
         let headline = crate::report::headline(&track.name, &stats);

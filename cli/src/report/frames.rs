@@ -9,6 +9,7 @@ use orbit_analysis::units::{self, printable};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::display::DisplaySummary;
 use super::{ReportRequest, members};
 use crate::text::{TextTable, duration_or_unknown};
 
@@ -20,6 +21,7 @@ struct TrackSummary {
     stats: FrameStats,
     /// Means over the frames that have each figure.
     per_frame: Breakdown,
+    display: DisplaySummary,
 }
 
 fn summaries(request: &ReportRequest) -> Vec<TrackSummary> {
@@ -29,9 +31,11 @@ fn summaries(request: &ReportRequest) -> Vec<TrackSummary> {
             .then(|| SlowFrames::find(&track.frames, None));
         let numbers = track.numbers_in(&request.selection.range);
         let kept = numbers.filter(|n| !findings.as_ref().is_some_and(|it| it.is_in_episode(*n)));
-        let frames = &Vec::from_iter(kept.map(|number| track.frames[number]));
+        let kept = Vec::from_iter(kept);
+        let frames = &Vec::from_iter(kept.iter().map(|&number| track.frames[number]));
         TrackSummary {
-            stats: FrameStats::of(frames, request.budget),
+            stats: FrameStats::of(frames, request.budget.unwrap_or(track.budget())),
+            display: DisplaySummary::of(request.capture, &track, &kept),
             per_frame: Breakdown::mean(&breakdowns(request.capture, &track, frames)),
             name: track.name,
             pid: track.pid,
@@ -137,5 +141,6 @@ fn write_track(summary: &TrackSummary, out: &mut dyn Write) -> io::Result<()> {
             &format!("{latency} from first submit to GPU done"),
         ]);
     }
+    summary.display.add_rows(&mut table);
     table.write(out)
 }

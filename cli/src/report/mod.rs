@@ -1,5 +1,6 @@
 //! `orbit report`. Each section prints itself as text and as JSON.
 
+mod display;
 mod frames;
 mod kernel;
 mod overview;
@@ -33,9 +34,10 @@ pub(crate) struct ReportArgs {
     /// Weigh functions by the time that threads waited in them, instead of by CPU time
     #[arg(long)]
     waiting: bool,
-    /// The time that a frame may take: a rate (144) or a time (8ms)
-    #[arg(long, default_value = "60Hz", value_parser = units::parse_budget)]
-    budget: u64,
+    /// The time that a frame may take: a rate (144) or a time (8ms) [default: one refresh of the
+    /// display, or 60Hz if that is unknown]
+    #[arg(long, value_parser = units::parse_budget)]
+    budget: Option<u64>,
     /// Leave loading screens and other episodes out of the frame statistics
     #[arg(long)]
     skip_episodes: bool,
@@ -50,7 +52,7 @@ struct ReportRequest<'a> {
     top_down: bool,
     bottom_up: bool,
     waiting: bool,
-    budget: u64,
+    budget: Option<u64>,
     skip_episodes: bool,
     limit: usize,
 }

@@ -15,9 +15,8 @@ mod script;
 mod tests;
 
 use orbit_capture::{CallSource, Counter, Instant, Time, TrackId, TrackKind, Value, Writer};
-use orbit_shared_mem::now_ns;
 use orbit_shared_mem::vulkan::{self as records, kind, read_text};
-use orbit_shared_mem::{MalformedRecord, RingRecord};
+use orbit_shared_mem::{MalformedRecord, RingRecord, display, now_ns};
 use rustc_hash::FxHashMap;
 
 use self::game::LayerProcess;
@@ -175,6 +174,9 @@ impl RingDecoder for VulkanDecoder {
                 out.presented(thread, present.window, present.end_ns);
                 Ok(())
             }
+            display::kind::WINDOW | display::kind::RESULT => {
+                self.presents.displays.add(record, self.game.pid)
+            }
             kind::PART => {
                 let (part, piece) = record.parse()?;
                 self.inbox.add(thread.tid, part, piece)
@@ -214,6 +216,7 @@ impl RingDecoder for VulkanDecoder {
         // Twice, because each call writes only what the call before it has seen.
         self.settle(out.writer);
         self.settle(out.writer);
+        self.presents.displays.finish(out.writer);
         // Submits whose results never came are written as untimed, up to the end of the last frame
         // that has any results. Otherwise that frame would show only part of its GPU work, and look
         // fast. Later frames have none, which plainly reads as unknown.

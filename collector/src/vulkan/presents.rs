@@ -8,6 +8,7 @@ use orbit_shared_mem::vulkan as records;
 use rustc_hash::FxHashMap;
 
 use super::game::LayerProcess;
+use crate::display::DisplayDecoder;
 
 /// More than the frames that a GPU can fall behind.
 const RECENT: usize = 256;
@@ -28,6 +29,7 @@ pub(crate) struct Presents {
     settled_until: Time,
     last_loss: Time,
     recent: VecDeque<Time>,
+    pub(crate) displays: DisplayDecoder,
 }
 
 impl Presents {
@@ -71,6 +73,7 @@ impl Presents {
             self.write(present, tid, game, writer);
         }
         self.waiting = waiting;
+        self.displays.settle(writer);
     }
 
     fn write(
@@ -95,6 +98,8 @@ impl Presents {
             None => (self.open(present, game, writer), false),
         };
         let time = present.start_ns;
+        self.displays
+            .presented(present.window, present.number, time);
         let blocked = Some(present.end_ns - time);
         writer.push(
             track,
@@ -128,6 +133,8 @@ impl Presents {
         // A process that runs another program gets a new ring, and its windows are new ones.
         let id = game.link(self.windows.len() as u64 + 1);
         let track = writer.frame_track(self.source, game.pid, id, &name);
+        self.displays
+            .name_window(present.window, (game.pid, id), name);
         self.windows.insert(
             present.window,
             PresentedWindow {

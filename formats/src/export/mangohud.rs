@@ -6,12 +6,7 @@ use orbit_analysis::Selection;
 use orbit_analysis::frames::choose_track;
 use orbit_capture::Capture;
 
-/// Readers split these lines at commas and know no quoting, and a spreadsheet may open them.
-fn plain(text: &str) -> String {
-    let text = text.replace(|c: char| c.is_control() || ",;\"".contains(c), " ");
-    text.trim_start_matches(['=', '+', '-', '@', ' '])
-        .to_owned()
-}
+use crate::spreadsheet::plain;
 
 /// One frame track. What MangoHud reads from sensors is left out rather than written as 0.
 pub(super) fn write(

@@ -7,6 +7,7 @@ mod mangohud;
 mod parquet;
 mod perfetto;
 mod pprof;
+mod presentmon;
 mod recognize;
 mod report;
 mod rows;
@@ -19,6 +20,7 @@ use orbit_analysis::caveats::caveats;
 use orbit_analysis::frames::{choose_track, excerpt};
 use orbit_capture::{ALL_TIME, Capture};
 
+use self::presentmon::Version;
 pub use self::tables::ExportTable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +33,8 @@ pub enum Format {
     Perfetto,
     Pprof,
     MangoHud,
+    PresentMon,
+    PresentMon1,
     Orbitcap,
 }
 
@@ -44,6 +48,8 @@ impl Format {
         Self::Perfetto,
         Self::Pprof,
         Self::MangoHud,
+        Self::PresentMon,
+        Self::PresentMon1,
         Self::Orbitcap,
     ];
 
@@ -57,6 +63,8 @@ impl Format {
             Self::Perfetto => ["perfetto", "pftrace", "The timeline, for Perfetto"],
             Self::Pprof => ["pprof", "pb.gz", "Sampled stacks, for pprof"],
             Self::MangoHud => ["mangohud", "csv", "Frame times, as MangoHud logs them"],
+            Self::PresentMon => ["presentmon", "csv", "Frames, as PresentMon 2.x logs them"],
+            Self::PresentMon1 => ["presentmon1", "csv", "Frames, as PresentMon 1.x logs them"],
             Self::Orbitcap => [
                 "orbitcap",
                 "orbitcap",
@@ -87,12 +95,16 @@ impl Format {
     }
 
     pub fn is_text(self) -> bool {
-        self.is_report() || matches!(self, Self::Csv | Self::Folded | Self::MangoHud)
+        matches!(self, Self::Csv | Self::Folded) || self.is_report() || self.is_frame_log()
+    }
+
+    fn is_frame_log(self) -> bool {
+        matches!(self, Self::MangoHud | Self::PresentMon | Self::PresentMon1)
     }
 
     /// Whether it covers only the track that [`choose_track`] chooses.
     pub fn takes_one_frame_track(self, table: ExportTable) -> bool {
-        self == Self::MangoHud
+        self.is_frame_log()
             || self.is_report()
             || self.has_tables() && matches!(table, ExportTable::Hitches | ExportTable::Capture)
     }
@@ -133,6 +145,8 @@ impl Format {
             Self::Perfetto => perfetto::write(capture, selection, out),
             Self::Pprof => pprof::write(capture, selection, out),
             Self::MangoHud => mangohud::write(capture, selection, out),
+            Self::PresentMon => presentmon::write(capture, selection, Version::Two, out),
+            Self::PresentMon1 => presentmon::write(capture, selection, Version::One, out),
             Self::Orbitcap if selection.range == ALL_TIME => orbit_capture::copy(capture, out),
             Self::Orbitcap => {
                 orbit_capture::copy_excerpt(capture, &excerpt(capture, &selection.range), out)

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use orbit_analysis::Selection;
-use orbit_capture::{Capture, Cell, ColumnInfo, Unit};
+use orbit_capture::{Capture, Cell, ColumnInfo, Unit, Value};
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type};
 use parquet::errors::ParquetError;
@@ -31,12 +31,13 @@ struct ColumnValues {
 
 impl ColumnValues {
     /// Returns the memory that it took.
-    fn push(&mut self, capture: &Capture, cell: &Cell<'_>) -> usize {
+    fn push(&mut self, capture: &Capture, unit: Unit, cell: &Cell<'_>) -> usize {
         self.levels.push((*cell != Cell::Unknown).into());
         match *cell {
             Cell::Unknown => {}
             // Spark has no unsigned integers.
             Cell::Integer(value) => self.integers.push(value as i64),
+            Cell::Number(Value::Signed(value)) if unit != Unit::Number => self.integers.push(value),
             Cell::Number(value) => self.numbers.push(value.as_f64()),
             Cell::Text(_) | Cell::Name(_) | Cell::Stack(_) => {
                 let text = &*text_of(capture, *cell).unwrap_or_default();
@@ -128,12 +129,12 @@ pub(super) fn write(
     columns.push(ColumnInfo::new("capture_id", Unit::Text));
     let mut writer = ParquetWriter::new(columns)?;
     table.rows(capture, selection, &mut |row| {
-        for ((_, values), cell) in writer
+        for ((column, values), cell) in writer
             .columns
             .iter_mut()
             .zip(row.iter().chain([&Cell::Text(&id)]))
         {
-            writer.bytes += values.push(capture, cell);
+            writer.bytes += values.push(capture, column.unit, cell);
         }
         if writer.bytes >= GROUP_BYTES {
             writer.write_group()?;

@@ -5,6 +5,7 @@ use std::io::Read;
 
 use flate2::read::GzDecoder;
 
+use super::presentmon::Version;
 use super::{ExportTable, Format, perfetto, pprof, report};
 
 impl Format {
@@ -28,6 +29,8 @@ impl Format {
             }
             // MangoHud's own logs have a dozen columns.
             Self::MangoHud => text.lines().nth(2) == Some("fps,frametime,elapsed"),
+            Self::PresentMon => text.lines().next() == Some(&Version::Two.header()),
+            Self::PresentMon1 => text.lines().next() == Some(&Version::One.header()),
             Self::Orbitcap => orbit_capture::is_capture(start),
         }
     }

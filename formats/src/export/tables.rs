@@ -74,7 +74,7 @@ impl ExportTable {
             Self::Frames => {
                 let breakdown =
                     Breakdown::COLUMNS.map(|name| ColumnInfo::new(name, Unit::Duration));
-                [FRAME_COLUMNS, &breakdown].concat()
+                [FRAME_COLUMNS, &breakdown, DISPLAY_COLUMNS].concat()
             }
             Self::Hitches => HITCH_COLUMNS.to_vec(),
             Self::Capture => facts::COLUMNS.to_vec(),
@@ -118,6 +118,14 @@ const FRAME_COLUMNS: &[ColumnInfo] = &[
     ColumnInfo::new("duration_ns", Unit::Duration),
 ];
 
+const DISPLAY_COLUMNS: &[ColumnInfo] = &[
+    ColumnInfo::new("displayed_ns", Unit::Timestamp),
+    ColumnInfo::new("on_screen_ns", Unit::Duration),
+    ColumnInfo::new("display_latency_ns", Unit::Duration),
+    ColumnInfo::new("animation_error_ns", Unit::Duration),
+    ColumnInfo::new("dropped", Unit::Integer),
+];
+
 fn frames(capture: &Capture, selection: &Selection, visit: &mut VisitRow<'_>) -> io::Result<()> {
     let tracks = frame_tracks(capture);
     let mut rows = Vec::new();
@@ -138,6 +146,14 @@ fn frames(capture: &Capture, selection: &Selection, visit: &mut VisitRow<'_>) ->
         let frame = track.frames[number];
         let mut row = row![&*track.name, number as u64, frame.start, frame.duration()].to_vec();
         row.extend(parts.values().map(Cell::from));
+        let shown = track.display.of_frame(number);
+        row.extend(row![
+            shown.displayed_ns,
+            shown.on_screen_ns,
+            shown.display_latency_ns,
+            shown.animation_error_ns,
+            shown.dropped,
+        ]);
         visit(&row)
     })
 }

@@ -6,7 +6,6 @@
 
 mod error;
 mod interval;
-mod numbers;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -17,8 +16,9 @@ use orbit_capture::{Capture, Counter, FrameSource, Level, Present, TrackKind, Va
 
 pub use error::MangoHudError;
 use interval::RowTimes;
-use numbers::DecimalMark;
 use table::LogTable;
+
+use crate::spreadsheet::{DecimalMark, MarkEvidence};
 
 const SOURCE: &str = "import";
 const TRACK: &str = "MangoHud";
@@ -41,7 +41,7 @@ pub fn read(file: &[u8]) -> Result<Capture, MangoHudError> {
         out.fact(&key, &value);
     }
 
-    let mut marks = numbers::MarkEvidence::default();
+    let mut marks = MarkEvidence::default();
     let is_whole = table.for_each_row(|row| {
         marks.consider(row.cell(table.fps));
         marks.consider(row.cell(table.frametime));

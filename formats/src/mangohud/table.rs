@@ -5,33 +5,11 @@ use std::ops::RangeInclusive;
 use csv::StringRecord;
 
 use super::error::MangoHudError;
-use super::numbers::DecimalMark;
+use crate::spreadsheet::{DecimalMark, SEPARATORS, column_of, line_of, records};
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
 /// MangoHud writes up to six lines before the header, and a person may add a title.
 const HEADER_WITHIN_BYTES: usize = 4096;
 const MAX_SENSORS: usize = 64;
-
-fn records(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
-    let mut builder = csv::ReaderBuilder::new();
-    builder
-        .delimiter(separator)
-        .has_headers(false)
-        .flexible(true)
-        .trim(csv::Trim::All);
-    // The text is valid and in memory, so reading it cannot fail.
-    let records = builder
-        .from_reader(text.as_bytes())
-        .into_records()
-        .map_while(Result::ok);
-    records.filter(|record| record.iter().any(|cell| !cell.is_empty()))
-}
-
-fn column_of(record: &StringRecord, name: &str) -> Option<usize> {
-    record
-        .iter()
-        .position(|cell| cell.eq_ignore_ascii_case(name))
-}
 
 pub(super) struct LogTable<'a> {
     text: &'a str,
@@ -181,22 +159,6 @@ impl LogRow<'_> {
     }
 
     fn line(&self) -> u64 {
-        // The reader's own count takes in neither the empty lines that it skips nor a lone CR.
-        let text = self.table.text.as_bytes();
-        let from = self
-            .record
-            .position()
-            .map_or(0, |position| position.byte() as usize);
-        let skipped = text[from..]
-            .iter()
-            .take_while(|byte| matches!(byte, b'\n' | b'\r'))
-            .count();
-        let count = |end| {
-            text[..from + skipped]
-                .iter()
-                .filter(|&&byte| byte == end)
-                .count()
-        };
-        1 + count(b'\n').max(count(b'\r')) as u64
+        line_of(&self.record, self.table.text)
     }
 }

@@ -21,6 +21,8 @@ use rustc_hash::FxHashMap;
 use self::allocations::Allocations;
 use self::queries::{QueryAllocator, QueryRange};
 use self::signals::SubmitSignals;
+use crate::display::SwapchainDisplay;
+use crate::display::driver::TimingDriver;
 use crate::ffi::NextFunctions;
 use crate::handle_map::HandleMap;
 use crate::instance::LayerInstance;
@@ -41,6 +43,7 @@ pub(crate) struct LayerDevice {
     pub(crate) enabled: EnabledFeatures,
     pub(crate) gpu: GpuProperties,
     pub(crate) clock: Option<clock::DeviceClock>,
+    pub(crate) timing: TimingDriver,
     pub(crate) families: Vec<FamilyTiming>,
     pub(crate) forks: u32,
 
@@ -63,6 +66,7 @@ pub(crate) struct TrackedSwapchain {
     /// The record of its next present, with everything filled in but the times.
     pub(crate) present: PresentRecord,
     pub(crate) images: Vec<vk::Image>,
+    pub(crate) display: SwapchainDisplay,
 }
 
 /// What the game switched on.

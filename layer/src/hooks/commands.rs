@@ -5,8 +5,8 @@ use std::ffi::CStr;
 use ash::vk;
 
 use super::{
-    actions, buffers, compiles, device_destruction, labels, memory, objects, passes, pipelines,
-    queues, swapchains, waits,
+    actions, buffers, compiles, device_destruction, display_times, labels, memory, objects, passes,
+    pipelines, queues, swapchains, waits,
 };
 use crate::ffi::{MOST_HOOKS, NextFunctions};
 use crate::instance::LayerInstance;
@@ -94,6 +94,8 @@ commands! {
         vkQueuePresentKHR => swapchains::present,
         vkWaitForPresentKHR => swapchains::wait_for_present,
         vkWaitForPresent2KHR => swapchains::wait_for_present2,
+        vkGetPastPresentationTimingEXT => display_times::get_past_timing,
+        vkGetPastPresentationTimingGOOGLE => display_times::get_past_timing_google,
         vkLatencySleepNV => swapchains::latency_sleep,
         vkAntiLagUpdateAMD => swapchains::anti_lag_update,
 

@@ -4,12 +4,14 @@ use std::ffi::CStr;
 use std::{mem, ptr};
 
 use ash::vk;
+use orbit_display::present_timing;
 use orbit_shared_mem::vulkan::{Untimed, write_text};
 
 use super::commands;
 use crate::device::clock::{self, DeviceClock};
 use crate::device::queries::QueryAllocator;
 use crate::device::{EnabledFeatures, FamilyTiming, GpuProperties, LayerDevice};
+use crate::display::driver::{TimingDriver, TimingExtensions};
 use crate::ffi::{Extensions, NextChain, array};
 use crate::handle_map::HandleMap;
 use crate::instance::{LayerInstance, resolve};
@@ -237,11 +239,30 @@ unsafe fn try_create(
         request.add(support.extension, support.function);
     }
     let host_reset = request.arrange_host_reset();
+    // SAFETY: the physical device is the instance's.
+    let timing = unsafe {
+        let (extensions, hidden) = (&mut request.extensions, &mut request.hidden);
+        TimingExtensions::arrange(
+            (instance, gpu),
+            &request.supported,
+            request.chain,
+            extensions,
+            hidden,
+        )
+    };
     let mut feature = vk::PhysicalDeviceHostQueryResetFeatures::default().host_query_reset(true);
     let mut extended = info.enabled_extension_names(&request.extensions.0);
     if host_reset == HostReset::Added {
         feature.p_next = info.p_next.cast_mut();
         extended.p_next = ptr::from_ref(&feature).cast();
+    }
+    let timing_feature = present_timing::Features {
+        next: extended.p_next,
+        present_timing: vk::TRUE,
+        ..Default::default()
+    };
+    if timing.added_present_timing {
+        extended.p_next = ptr::from_ref(&timing_feature).cast();
     }
     // SAFETY: the game's own arguments, with additions that the device supports.
     let result = unsafe { create(gpu, &extended, allocator, created) };
@@ -271,6 +292,12 @@ unsafe fn try_create(
             enabled: request.enabled(properties.api_version.min(instance.api_version)),
             gpu: properties,
             clock: calibration.and_then(|support| DeviceClock::new(support, handle, resolver)),
+            timing: TimingDriver::new(
+                (instance, gpu),
+                (handle, resolver),
+                &request.extensions,
+                timing,
+            ),
             families: (0..request.families.len())
                 .map(|index| request.family(index, reset_queries.is_some()))
                 .collect(),

@@ -4,9 +4,11 @@
 //! the loader answers with the top of the chain, and a hook would call itself.
 
 use std::ffi::{CStr, c_char};
-use std::ptr;
+use std::{env, ptr};
 
+use ash::khr::get_surface_capabilities2;
 use ash::vk::{self, Handle};
+use orbit_shared_mem::handover;
 
 use super::commands;
 use crate::ffi::{Extensions, NextChain};
@@ -54,8 +56,14 @@ pub(super) unsafe extern "system" fn create(
     } else {
         Some(c"vkGetPhysicalDeviceProperties2KHR")
     };
+    // `VK_EXT_present_timing` depends on this one. That extension changes how a driver makes
+    // swapchains, so it is only for a game that a recorder has launched.
+    let is_launched = env::var_os(handover::VARIABLE).is_some();
+    if is_launched && extensions.has(ash::khr::surface::NAME) {
+        extensions.add(get_surface_capabilities2::NAME);
+    }
     let info = info.enabled_extension_names(&extensions.0);
-    // SAFETY: the game's own arguments, with one more extension at most.
+    // SAFETY: the game's own arguments, with two more extensions at most.
     let result = unsafe { create(&info, allocator, created) };
     if result != vk::Result::SUCCESS {
         return result;
@@ -75,6 +83,13 @@ pub(super) unsafe extern "system" fn create(
             ]
             .map(|name| resolve(next, handle, name)),
             api_version: application.map_or(0, |it| it.api_version),
+            get_surface_capabilities2: resolve(
+                next,
+                handle,
+                c"vkGetPhysicalDeviceSurfaceCapabilities2KHR",
+            )
+            .filter(|_| is_launched && extensions.has(get_surface_capabilities2::NAME)),
+            has_direct_display: extensions.has(ash::khr::display::NAME),
             has_debug_utils: extensions.has(ash::ext::debug_utils::NAME),
             debug_utils: commands::resolve_debug_utils(|name| resolve(next, handle, name)),
             surfaces: Surfaces::new(|name| resolve(next, handle, name)),

@@ -7,6 +7,7 @@ mod commands;
 mod compiles;
 mod device_creation;
 mod device_destruction;
+mod display_times;
 mod entry;
 mod instances;
 mod labels;

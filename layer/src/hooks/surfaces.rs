@@ -3,16 +3,17 @@
 use std::ffi::{CStr, c_ulong};
 
 use ash::vk;
+use orbit_display::NativeWindow;
 
 use crate::ffi::Opaque;
 use crate::instance::LayerInstance;
-use crate::surfaces::{DESTROY, FUNCTIONS};
+use crate::surfaces::{DESTROY, FUNCTIONS, SurfaceWindow, WAYLAND};
 
 pub(super) fn hook(name: &CStr) -> Option<*const ()> {
     let hooks = [
         create::<0, c_ulong> as *const (),
         create::<1, u32> as *const (),
-        create::<2, c_ulong> as *const (),
+        create::<WAYLAND, c_ulong> as *const (),
         destroy as *const (),
     ];
     Some(hooks[FUNCTIONS.iter().position(|&known| known == name)?])
@@ -40,8 +41,17 @@ unsafe extern "system" fn create<const C: usize, Window: Copy + Into<u64>>(
     };
     let result = down!(surfaces, C(handle, info, allocator, created) -> vk::Result);
     if result == vk::Result::SUCCESS {
+        let id: u64 = info.window.into();
+        let native = match C {
+            WAYLAND => NativeWindow::Wayland {
+                display: info.connection.cast_mut(),
+                surface: std::ptr::with_exposed_provenance_mut(id as usize),
+            },
+            _ => NativeWindow::X11(id as u32),
+        };
+        let window = SurfaceWindow { id, native };
         // SAFETY: success has filled in the handle.
-        surfaces.with_windows(|windows| windows.insert(unsafe { *created }, info.window.into()));
+        surfaces.with_windows(|windows| windows.insert(unsafe { *created }, window));
     }
     result
 }

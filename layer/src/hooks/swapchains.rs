@@ -3,24 +3,38 @@
 use ash::vk::{self, Handle};
 use orbit_shared_mem::vulkan::{PresentRecord, VulkanFunction, kind};
 
-use super::objects;
 use super::timed::timed_hooks;
+use super::{display_times, objects};
 use crate::device::{LayerDevice, TrackedSwapchain};
+use crate::display::SwapchainDisplay;
 use crate::ffi::{Opaque, array};
 use crate::process::lock;
 use crate::registry::DeviceState;
 use crate::timer::CallTimer;
 
-fn remember(device: &LayerDevice, info: &vk::SwapchainCreateInfoKHR, swapchain: vk::SwapchainKHR) {
+fn remember(
+    device: &LayerDevice,
+    info: &vk::SwapchainCreateInfoKHR,
+    swapchain: vk::SwapchainKHR,
+    mut display: SwapchainDisplay,
+) {
+    display.timing = display.timing.and_then(|timing| timing.start(swapchain));
     let present = PresentRecord {
-        window: device.instance.surfaces.window(info.surface),
+        window: device.instance.surfaces.window(info.surface).id,
         width: info.image_extent.width,
         height: info.image_extent.height,
         mode: info.present_mode.as_raw(),
         ..PresentRecord::default()
     };
     let images = Vec::new();
-    lock(&device.swapchains).insert(swapchain, TrackedSwapchain { present, images });
+    lock(&device.swapchains).insert(
+        swapchain,
+        TrackedSwapchain {
+            present,
+            images,
+            display,
+        },
+    );
 }
 
 pub(super) unsafe extern "system" fn create<const C: usize>(
@@ -31,10 +45,19 @@ pub(super) unsafe extern "system" fn create<const C: usize>(
 ) -> vk::Result {
     // SAFETY: the device is live.
     let device = unsafe { DeviceState::of(handle) };
+    let mut info = *info;
+    let display = device.guard(|| display_times::plan(device, &mut info));
     let result = CallTimer::start(device, VulkanFunction::CreateSwapchainKHR, 0)
-        .time(|| down!(device, C(handle, info, allocator, created) -> vk::Result));
-    // SAFETY: success has filled in the handle.
-    device.on_success(result, || remember(device, info, unsafe { *created }))
+        .time(|| down!(device, C(handle, &info, allocator, created) -> vk::Result));
+    device.guard(|| match (display, result) {
+        (Some(display), vk::Result::SUCCESS) => {
+            // SAFETY: success has filled in the handle.
+            remember(device, &info, unsafe { *created }, display)
+        }
+        (Some(display), _) => display_times::close(device, display),
+        (None, _) => {}
+    });
+    result
 }
 
 pub(super) unsafe extern "system" fn create_shared<const C: usize>(
@@ -50,7 +73,14 @@ pub(super) unsafe extern "system" fn create_shared<const C: usize>(
     device.on_success(result, || {
         // SAFETY: there are `count` infos, and success has filled in as many handles.
         let pairs = unsafe { array(infos, count).iter().zip(array(created, count)) };
-        pairs.for_each(|(info, &swapchain)| remember(device, info, swapchain));
+        for (info, &swapchain) in pairs {
+            remember(
+                device,
+                info,
+                swapchain,
+                display_times::watch(device, info.surface),
+            );
+        }
     })
 }
 
@@ -62,8 +92,11 @@ pub(super) unsafe extern "system" fn destroy<const C: usize>(
     // SAFETY: the device is live.
     let device = unsafe { DeviceState::of(handle) };
     let state = device.guard(|| lock(&device.swapchains).remove(&swapchain));
-    for image in state.flatten().into_iter().flat_map(|state| state.images) {
-        objects::forget(device, image);
+    if let Some(state) = state.flatten() {
+        for image in state.images {
+            objects::forget(device, image);
+        }
+        device.guard(|| display_times::close(device, state.display));
     }
     let _ = CallTimer::start(device, VulkanFunction::DestroySwapchainKHR, 0).time(|| {
         down!(device, C(handle, swapchain, allocator));
@@ -153,7 +186,12 @@ pub(super) unsafe extern "system" fn present<const C: usize>(
     let device = unsafe { DeviceState::of(queue) };
     let count = info.swapchain_count;
     let mut timer = CallTimer::start(device, VulkanFunction::QueuePresentKHR, count.into());
-    let result = timer.run(|| down!(device, C(queue, info) -> vk::Result));
+    let down = |info: &vk::PresentInfoKHR| down!(device, C(queue, info) -> vk::Result);
+    let recorded = timer.ring.map(|ring| (ring, timer.call.start_ns));
+    let result = timer.run(|| match recorded {
+        Some(recorded) => display_times::present(device, recorded, info, down),
+        None => down(info),
+    });
     let (ring, call) = (timer.ring, timer.call);
     timer.finish();
     let Some(ring) = ring else {

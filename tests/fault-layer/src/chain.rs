@@ -8,12 +8,12 @@ use ash::vk;
 
 use crate::arguments::{Allocator, array, chained, dispatch_key};
 use crate::faults::FAULTS;
-use crate::hardware;
 use crate::state::clock::FakeClock;
 use crate::state::failures::Failures;
 use crate::state::labels::LabelCounts;
 use crate::state::queues::FakeQueues;
 use crate::state::{DEVICES, FaultyDevice, FaultyInstance, INSTANCES, first_of, instance_of, lock};
+use crate::{display, hardware};
 
 /// The start of `VkLayerInstanceCreateInfo` and of `VkLayerDeviceCreateInfo`.
 #[repr(C)]
@@ -61,6 +61,10 @@ pub(crate) extern "system" fn create_instance(
         let instance = FaultyInstance {
             get_properties2: next.fp_v1_1().get_physical_device_properties2,
             get_features2: next.fp_v1_1().get_physical_device_features2,
+            get_surface_capabilities: ash::khr::surface::InstanceFn::load(|name| {
+                trust!(resolve(*handle, name.as_ptr())).map_or(std::ptr::null(), |it| it as _)
+            })
+            .get_physical_device_surface_capabilities_khr,
             next,
             resolve,
         };
@@ -99,7 +103,7 @@ pub(crate) extern "system" fn create_device(
     }
     let only_queue = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
     let real_info = info.queue_create_infos(&only_queue);
-    let result = without_protection(info, || {
+    let result = without_faked_features(info, || {
         trust!(create(physical, &real_info, allocator, handle))
     });
     if result == vk::Result::SUCCESS {
@@ -127,18 +131,18 @@ pub(crate) extern "system" fn create_device(
     result
 }
 
-/// Hides the faked feature from the driver, which would refuse it.
-fn without_protection(
+/// Hides the faked features from the driver, which would refuse them.
+fn without_faked_features(
     info: &vk::DeviceCreateInfo,
     create: impl FnOnce() -> vk::Result,
 ) -> vk::Result {
-    let feature = hardware::protection_feature(info.p_next).filter(|_| FAULTS.protected_queues);
-    let Some(feature) = feature else {
-        return create();
-    };
-    let wanted = trust!(feature.replace(vk::FALSE));
+    let mut features = display::features(info.p_next);
+    features.extend(hardware::protection_feature(info.p_next).filter(|_| FAULTS.protected_queues));
+    let wanted = Vec::from_iter(features.iter().map(|it| trust!(it.replace(vk::FALSE))));
     let result = create();
-    trust!(feature.write(wanted));
+    for (feature, wanted) in features.into_iter().zip(wanted) {
+        trust!(feature.write(wanted));
+    }
     result
 }
 

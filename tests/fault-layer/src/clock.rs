@@ -6,6 +6,7 @@ use std::mem;
 use ash::vk::{self, QueryResultFlags};
 
 use crate::arguments::array;
+use crate::display;
 use crate::faults::FAULTS;
 use crate::state::clock::now_ns;
 use crate::state::{device_of, lock};
@@ -27,6 +28,7 @@ pub(crate) extern "system" fn calibrate(
     }
     for (index, info) in array(infos, count).iter().enumerate() {
         let time = match info.time_domain {
+            _ if let Some(time) = display::stage_clock(info) => time,
             vk::TimeDomainKHR::DEVICE => clock.ticks_at(monotonic_ns),
             vk::TimeDomainKHR::CLOCK_MONOTONIC_RAW => raw_ns,
             vk::TimeDomainKHR::CLOCK_MONOTONIC if !FAULTS.raw_clock_only => monotonic_ns,

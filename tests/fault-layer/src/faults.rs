@@ -39,6 +39,15 @@ pub(crate) struct RequestedFaults {
     pub(crate) query_pools: Option<u32>,
     /// Query resets are dropped, which is a mistake for a validation layer below to find.
     pub(crate) drop_resets: bool,
+    /// `VK_EXT_present_timing` is offered, with a clock of its own.
+    pub(crate) present_timing: bool,
+    /// Its queue holds this many results, whatever size is asked for.
+    pub(crate) timing_queue_size: Option<u32>,
+    /// No result ever leaves that queue.
+    pub(crate) stuck_timing_results: bool,
+    pub(crate) variable_refresh: bool,
+    /// `VK_GOOGLE_display_timing` is offered.
+    pub(crate) google_display_timing: bool,
     pub(crate) slow_present_ms: Option<u64>,
     pub(crate) slow_allocation_ms: Option<u64>,
     /// Only every Nth present or allocation is slow.
@@ -65,6 +74,11 @@ impl RequestedFaults {
                 ("debug-marker", "") => faults.debug_marker = true,
                 ("query-pools", value) => faults.query_pools = number(value),
                 ("drop-resets", "") => faults.drop_resets = true,
+                ("present-timing", "") => faults.present_timing = true,
+                ("timing-queue-size", value) => faults.timing_queue_size = number(value),
+                ("stuck-timing-results", "") => faults.stuck_timing_results = true,
+                ("variable-refresh", "") => faults.variable_refresh = true,
+                ("google-display-timing", "") => faults.google_display_timing = true,
                 ("slow-present-ms", value) => faults.slow_present_ms = number(value),
                 ("slow-allocation-ms", value) => faults.slow_allocation_ms = number(value),
                 ("slow-every", value) => faults.slow_every = number(value),

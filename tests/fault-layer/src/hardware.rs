@@ -6,6 +6,7 @@ use ash::vk::{self, QueueFlags, TimeDomainKHR};
 use ash::{ext, khr};
 
 use crate::arguments::{chained, enumerate};
+use crate::display;
 use crate::faults::FAULTS;
 use crate::state::instance_of;
 
@@ -37,6 +38,14 @@ pub(crate) extern "system" fn extensions(
     if FAULTS.debug_marker {
         let marker = vk::ExtensionProperties::default().spec_version(4);
         all.extend(marker.extension_name(ext::debug_marker::NAME));
+    }
+    for name in display::extensions() {
+        all.retain(|known| known.extension_name_as_c_str() != Ok(name));
+        all.extend(
+            vk::ExtensionProperties::default()
+                .spec_version(1)
+                .extension_name(name),
+        );
     }
     enumerate(&all, count, output)
 }
@@ -75,6 +84,9 @@ pub(crate) extern "system" fn features2(
     trust!((instance_of(physical).get_features2)(physical, output));
     if let Some(feature) = protection_feature(output.p_next) {
         trust!(feature.write(FAULTS.protected_queues.into()));
+    }
+    for feature in display::features(output.p_next) {
+        trust!(feature.write(vk::TRUE));
     }
 }
 
@@ -136,5 +148,10 @@ pub(crate) extern "system" fn time_domains(
     if !FAULTS.raw_clock_only {
         domains.push(TimeDomainKHR::CLOCK_MONOTONIC);
     }
+    domains.extend(
+        FAULTS
+            .present_timing
+            .then_some(orbit_display::present_timing::STAGE_LOCAL),
+    );
     enumerate(&domains, count, output)
 }

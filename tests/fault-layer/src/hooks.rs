@@ -7,7 +7,7 @@ use ash::vk::{self, Handle};
 
 use crate::faults::FAULTS;
 use crate::state::{device_of, instance_of};
-use crate::{chain, clock, failures, hardware, labels, queues};
+use crate::{chain, clock, display, failures, hardware, labels, queues};
 
 macro_rules! table {
     ($name:expr; $($($alias:literal)|+ => $hook:path,)+) => {
@@ -81,6 +81,20 @@ fn debug_marker_hook(name: &str) -> vk::PFN_vkVoidFunction {
     }
 }
 
+fn display_hook(name: &str) -> vk::PFN_vkVoidFunction {
+    table! { name;
+        "vkGetPhysicalDeviceSurfaceCapabilities2KHR" => display::surface_capabilities,
+        "vkCreateSwapchainKHR" => display::create_swapchain,
+        "vkSetSwapchainPresentTimingQueueSizeEXT" => display::set_queue_size,
+        "vkGetSwapchainTimingPropertiesEXT" => display::properties,
+        "vkGetSwapchainTimeDomainPropertiesEXT" => display::domains,
+        "vkGetPastPresentationTimingEXT" => display::results,
+        "vkGetCalibratedTimestampsKHR" => clock::calibrate,
+        "vkGetRefreshCycleDurationGOOGLE" => display::google_refresh,
+        "vkGetPastPresentationTimingGOOGLE" => display::google_results,
+    }
+}
+
 /// Chooses between our function and `below`, the next layer's.
 fn choose(name: &str, below: vk::PFN_vkVoidFunction) -> vk::PFN_vkVoidFunction {
     if let Some(hook) = debug_marker_hook(name) {
@@ -88,6 +102,13 @@ fn choose(name: &str, below: vk::PFN_vkVoidFunction) -> vk::PFN_vkVoidFunction {
     }
     if let Some(hook) = debug_utils_hook(name) {
         return (!FAULTS.no_debug).then_some(hook);
+    }
+    let is_offered = match name.ends_with("GOOGLE") {
+        true => FAULTS.google_display_timing,
+        false => FAULTS.present_timing,
+    };
+    if let Some(hook) = display_hook(name).filter(|_| is_offered) {
+        return Some(hook);
     }
     below.and(device_hook(name).or(instance_hook(name)).or(below))
 }

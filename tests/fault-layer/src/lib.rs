@@ -17,6 +17,7 @@ macro_rules! trust {
 mod arguments;
 mod chain;
 mod clock;
+mod display;
 mod failures;
 mod faults;
 mod hardware;

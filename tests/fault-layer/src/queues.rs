@@ -3,6 +3,7 @@
 use ash::vk::{self, Handle};
 
 use crate::arguments::{Allocator, array};
+use crate::display;
 use crate::faults::FAULTS;
 use crate::state::{FaultyDevice, device_of, lock};
 
@@ -104,8 +105,22 @@ pub(crate) extern "system" fn present(queue: vk::Queue, info: &vk::PresentInfoKH
     let device = device_of(queue);
     let present: vk::PFN_vkQueuePresentKHR = device.function(&[c"vkQueuePresentKHR"]);
     device.failures.presents.apply(FAULTS.slow_present_ms);
+    let info = match display::is_faked().then(|| display::present(info)) {
+        Some(Ok(passed_on)) => passed_on,
+        // A present that is refused still waits for its semaphores.
+        Some(Err(error)) => {
+            let semaphores = array(info.p_wait_semaphores, info.wait_semaphore_count);
+            let stages = vec![vk::PipelineStageFlags::ALL_COMMANDS; semaphores.len()];
+            let wait = vk::SubmitInfo::default()
+                .wait_semaphores(semaphores)
+                .wait_dst_stage_mask(&stages);
+            let _ = submit(queue, 1, &wait, vk::Fence::null());
+            return error;
+        }
+        None => *info,
+    };
     let real = lock(&device.queues.real);
-    device.failures.unless_lost(trust!(present(*real, info)))
+    device.failures.unless_lost(trust!(present(*real, &info)))
 }
 
 pub(crate) extern "system" fn wait_idle(queue: vk::Queue) -> vk::Result {

@@ -389,7 +389,12 @@ impl App {
             .unwrap_or_default();
         let own_budget = self.remembered.settings.game(&self.shown_game).budget_ns;
         let target = self.target.as_ref();
-        let budget = sane_budget(own_budget.unwrap_or(self.remembered.viewer.budget_ns));
+        // The display's own period gives way only to a budget that the user has chosen.
+        let usual_budget = match self.remembered.viewer.budget_ns {
+            orbit_analysis::frames::DEFAULT_BUDGET => workspace.display_budget(),
+            chosen => chosen,
+        };
+        let budget = sane_budget(own_budget.unwrap_or(usual_budget));
         let app = AppState {
             settings: &self.remembered.settings,
             game: &self.shown_game,

@@ -11,6 +11,7 @@ use orbit_capture::{
 };
 
 use super::counters::CounterGraph;
+use super::display::{self, DisplayRow};
 use crate::frames::FrameSet;
 use crate::selection::{CriticalPath, TimelineRows};
 use crate::theme;
@@ -41,6 +42,8 @@ pub(super) enum GroupKey {
 pub(super) enum RowContent {
     /// An index into the frame tracks.
     Frames(usize),
+    /// When those frames were on screen.
+    Display(DisplayRow),
     /// A track's lane, by index.
     Lane(TrackId, usize),
     /// When the hardware ran any job of a driver's timeline.
@@ -289,12 +292,15 @@ fn drawn_by_default(owner: TrackOwner) -> impl Iterator<Item = &'static TrackDec
 }
 
 fn frame_group((index, frames): (usize, &FrameSet)) -> TrackGroup {
+    let mut rows = vec![TrackRow::new(RowContent::Frames(index), [42.0, LANE], "")];
+    let display = DisplayRow::new(index, frames).map(RowContent::Display);
+    rows.extend(display.map(|it| TrackRow::new(it, [display::HEIGHT, 0.0], "on screen")));
     TrackGroup {
         key: GroupKey::Frames(frames.name().clone()),
         title: frames.name().to_string(),
         subtitle: "frames".into(),
         color: theme::BLUE,
-        rows: vec![TrackRow::new(RowContent::Frames(index), [42.0, LANE], "")],
+        rows,
         ..TrackGroup::default()
     }
 }

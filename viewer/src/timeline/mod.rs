@@ -6,6 +6,7 @@
 mod arrangement;
 mod counters;
 mod declared;
+mod display;
 mod frames;
 mod headers;
 mod input;
@@ -349,6 +350,7 @@ impl TimelineView {
                     &RowContent::Frames(index) => {
                         frames::paint(&mut pass, &context.frame_sets[index], y)
                     }
+                    RowContent::Display(display) => display.paint(&mut pass, y),
                     &RowContent::Lane(id, lane) => {
                         let (track, lane) = (track(id), &track(id).lanes()[lane]);
                         match track.kind().drawn_by_default() {

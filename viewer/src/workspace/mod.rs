@@ -196,6 +196,12 @@ impl Workspace {
         self.workers = (self.workers).for_snapshot(self.version, phase != Phase::Whole);
     }
 
+    /// One refresh of the display that the frame track in use was shown on.
+    pub(crate) fn display_budget(&self) -> u64 {
+        let track = self.frames.active().map(|set| set.track());
+        track.map_or(orbit_analysis::frames::DEFAULT_BUDGET, |it| it.budget())
+    }
+
     /// Fills `ui`, and returns the actions that concern the capture's file or the settings.
     /// `when_empty` is a heading and a hint, which stand in for a timeline that has no events.
     pub(crate) fn ui(

@@ -83,6 +83,11 @@ remedies! {
     PerformanceProfile => "Keep the {processor}'s clock up: choose the performance power profile, as with `powerprofilesctl set performance`, and turn off tools that limit clocks.", "powerprofilesctl's help.";
     LiftSplitLockPenalty => "Lift the kernel's penalty with `sudo sysctl kernel.split_lock_mitigate=0`. The developer can align the atomic variable in {code}, so that it lies within one cache line.", "The kernel's admin-guide/sysctl/kernel.rst.";
 
+    // Stutter and latency on screen.
+    LeaveRoomInRefresh => "Lower the game's settings until a frame fits in one refresh with room to spare, or turn on variable refresh in the desktop's display settings.", "None.";
+    MatchLimiter => "Turn the frame limiter off and let vsync set the pace, set the display's rate to a multiple of the limit, or turn on variable refresh in the desktop's display settings.", "None.";
+    ShortenFrameQueue => "Turn on the game's low-latency option, or with Mesa start it with `MESA_VK_WSI_PRESENT_MODE=mailbox`. With variable refresh, limit it to just under the display's rate instead.", "Mesa's envvars.rst.";
+
     // The set-up.
     InstallGpuDriver => "Install the Vulkan and OpenGL drivers for the {driver} GPU, in 32 bits too for a 32-bit game. Unset `LIBGL_ALWAYS_SOFTWARE`, and a `VK_ICD_FILENAMES` or `VK_DRIVER_FILES` that names a software driver.", "Mesa's envvars.rst; the Vulkan loader.";
     OffloadToMesa => "Start the game with `DRI_PRIME=pci-{address}`, or choose that GPU in its settings.", "Mesa's envvars.rst.";

@@ -1,6 +1,7 @@
 //! Verdicts on made-up captures, where the truth is exact, and where a real GPU and 16 cores can be
 //! had. Every capture has a dozen busy threads that do not matter. `tests/` has real programs.
 
+mod display;
 mod episodes;
 mod graphics;
 mod names;

@@ -27,6 +27,7 @@ pub(crate) struct FaultyInstance {
     /// Resolved at once: later on, loader 1.3.239 answers with the top of the chain.
     pub(crate) get_properties2: vk::PFN_vkGetPhysicalDeviceProperties2,
     pub(crate) get_features2: vk::PFN_vkGetPhysicalDeviceFeatures2,
+    pub(crate) get_surface_capabilities: vk::PFN_vkGetPhysicalDeviceSurfaceCapabilitiesKHR,
 }
 
 pub(crate) struct FaultyDevice {

@@ -31,6 +31,7 @@ parsers! {
     CAPTURE: "capture", capture::parse, capture::seeds;
     GOOGLE_CAPTURE: "google-capture", commands::import, google_orbit::seeds;
     MANGOHUD: "mangohud", commands::import, text::mangohud_seeds;
+    PRESENTMON: "presentmon", commands::import, text::presentmon_seeds;
     TRACE_DAT: "trace-dat", commands::import, tracing::trace_dat_seeds;
     TRACEPOINTS: "tracepoints", tracing::parse_tracepoints, tracing::tracepoint_seeds;
     PRESET: "preset", text::parse_preset, text::preset_seeds;

@@ -27,6 +27,25 @@ pub(super) fn mangohud_seeds() -> Vec<Vec<u8>> {
     saved(&[&log, &european])
 }
 
+pub(super) fn presentmon_seeds() -> Vec<Vec<u8>> {
+    let log = |header: &str| {
+        let shown = |row| if row % 4 == 0 { "NA" } else { "20.5" };
+        let row = |row| {
+            format!(
+                "game.exe,7,0x1,{}.5,16.0,0.5,{},16.0\n",
+                row * 16,
+                shown(row)
+            )
+        };
+        let rows = String::from_iter((1..25).map(row));
+        format!("Application,ProcessID,SwapChainAddress,{header}\n{rows}")
+    };
+    saved(&[
+        &log("TimeInMs,MsBetweenPresents,MsInPresentAPI,MsUntilDisplayed,MsAnimationError"),
+        &log("CPUStartTime,FrameTime,CPUWait,DisplayLatency,DisplayedTime"),
+    ])
+}
+
 pub(super) fn parse_preset(input: &[u8]) -> bool {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, input).unwrap();

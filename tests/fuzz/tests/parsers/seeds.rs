@@ -42,6 +42,7 @@ tests! {
     captures: CAPTURE, 50;
     google_captures: GOOGLE_CAPTURE, 50;
     mangohud_logs: MANGOHUD, 400;
+    presentmon_logs: PRESENTMON, 400;
     trace_dat_files: TRACE_DAT, 1000;
     tracepoint_formats_and_records: TRACEPOINTS, 150;
     presets: PRESET, 1000;

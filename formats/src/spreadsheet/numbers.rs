@@ -2,7 +2,7 @@
 
 /// What begins a number's fraction. The other mark groups its thousands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum DecimalMark {
+pub(crate) enum DecimalMark {
     Point,
     Comma,
 }
@@ -24,7 +24,7 @@ impl DecimalMark {
         }
     }
 
-    pub(super) fn parse(self, cell: &str) -> Option<f64> {
+    pub(crate) fn parse(self, cell: &str) -> Option<f64> {
         if self == Self::Point
             && let Ok(number) = cell.parse()
         {
@@ -39,7 +39,7 @@ impl DecimalMark {
     }
 
     /// The mark to read a whole number with. In one, a mark that may group thousands does.
-    pub(super) fn for_integer(self, cell: &str) -> Self {
+    pub(crate) fn for_integer(self, cell: &str) -> Self {
         match reading(cell) {
             Some(MarkReading::Sure(mark)) => mark,
             Some(MarkReading::Either(mark)) => mark.other(),
@@ -70,14 +70,14 @@ fn reading(cell: &str) -> Option<MarkReading> {
 
 /// What the numbers of a file show of its decimal mark.
 #[derive(Default)]
-pub(super) struct MarkEvidence {
+pub(crate) struct MarkEvidence {
     sure: [bool; 2],
     /// The last mark that could be either kind.
     seen: Option<DecimalMark>,
 }
 
 impl MarkEvidence {
-    pub(super) fn consider(&mut self, cell: &str) {
+    pub(crate) fn consider(&mut self, cell: &str) {
         match reading(cell) {
             Some(MarkReading::Sure(mark)) => self.sure[mark as usize] = true,
             Some(MarkReading::Either(mark)) => self.seen = Some(mark),
@@ -86,7 +86,7 @@ impl MarkEvidence {
     }
 
     /// `None` if both marks are used so.
-    pub(super) fn decide(&self) -> Option<DecimalMark> {
+    pub(crate) fn decide(&self) -> Option<DecimalMark> {
         match self.sure {
             [true, true] => None,
             [true, false] => Some(DecimalMark::Point),
