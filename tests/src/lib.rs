@@ -36,11 +36,7 @@ pub use service::TestService;
 pub use sshd::Host;
 pub use stalls::{
     CSharpRuntime, Grade, HELD_OUT_PROGRAMS, StallGame, StallPlan, StallProgram, StallRecording,
-<<<<<<< HEAD
     StallScore, StallVerdict, SteadyHitch, TUNING_PROGRAMS, capped_game, small_game, steady_game,
-=======
-    StallScore, StallVerdict, SteadyHitch, TUNING_PROGRAMS, small_game, steady_game,
->>>>>>> def1da0 (Place short waits and time in the kernel without root)
     tuning_program,
 };
 pub use table::{Row, Table};
