@@ -13,12 +13,13 @@ use std::ffi::c_void;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use orbit_shared_mem::Ring;
 use orbit_shared_mem::display::{WindowRecord, kind, system};
 use orbit_shared_mem::vulkan::write_text;
-use orbit_shared_mem::{Ring, now_ns};
 
 pub use self::clock::ClockOffset;
 use self::wayland::PresentationFeedback;
+pub use self::wayland::is_wayland_display;
 
 /// What a swapchain or a drawable shows its pictures in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,9 +64,9 @@ impl DisplayWatch {
     }
 
     /// To be called before the very first present, if a recorder listens by then. The earlier it is
-    /// called, the fewer of the first frames stay unknown.
-    pub fn prepare(&mut self, ring: &'static Ring) {
-        self.introduce(ring, now_ns());
+    /// called, the fewer of the first frames stay unknown. `now_ns` is no later than that present.
+    pub fn prepare(&mut self, ring: &'static Ring, now_ns: u64) {
+        self.introduce(ring, now_ns);
     }
 
     /// To be called just before each present that is recorded, with the time in its record.

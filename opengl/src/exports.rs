@@ -180,5 +180,6 @@ macro_rules! export {
 
 export! {
     glXGetProcAddress glXGetProcAddressARB glXMakeCurrent glXMakeContextCurrent glXSwapBuffers
-    eglGetProcAddress eglMakeCurrent eglSwapBuffers
+    glXCreateWindow eglGetProcAddress eglMakeCurrent eglSwapBuffers
+    eglGetDisplay eglGetPlatformDisplay eglCreateWindowSurface eglCreatePlatformWindowSurface
 }

@@ -9,6 +9,7 @@
 //! - `contexts` knows each thread's current context.
 //! - `timestamps` times a context's work on the GPU, with the functions that `driver` finds.
 //! - `calls` times a call on the CPU.
+//! - `surfaces` learns which window is behind each surface.
 //! - `windows` knows the windows that the game draws to.
 //! - `stubs` makes the function pointers that the game gets in place of the driver's.
 //! - `loader` and `process` are helpers.
@@ -29,6 +30,7 @@ mod imports;
 mod loader;
 mod process;
 mod stubs;
+mod surfaces;
 mod swap;
 mod table;
 mod timestamps;

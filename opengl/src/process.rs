@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use orbit_shared_mem::opengl::kind;
-use orbit_shared_mem::{Ring, RingKind};
+use orbit_shared_mem::{Ring, RingKind, RingSetting};
 
 static RING: OnceLock<Option<&'static Ring>> = OnceLock::new();
 static HAS_FAULTED: AtomicBool = AtomicBool::new(false);
@@ -30,6 +30,11 @@ pub(crate) fn create_ring() {
 #[inline]
 pub(crate) fn listener() -> Option<&'static Ring> {
     RING.get()?.filter(|ring| ring.is_listening())
+}
+
+/// The ring, if its reader wants GPU times at present.
+pub(crate) fn timing_listener() -> Option<&'static Ring> {
+    listener().filter(|ring| ring.option(RingSetting::GpuTimingPaused).is_none())
 }
 
 /// Runs the library's own work. After a panic, which never reaches the game, it runs no more.

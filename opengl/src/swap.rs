@@ -2,24 +2,35 @@
 
 use orbit_shared_mem::opengl::{CallRecord, Operand, kind};
 use orbit_shared_mem::vulkan::{PresentRecord, write_text};
-use orbit_shared_mem::{Ring, now_ns};
+use orbit_shared_mem::{Ring, now_ns, stack_timer};
 
+use crate::calls;
 use crate::contexts::{self, Context};
 use crate::driver::Api;
 use crate::process::{self, OncePerReader, contain, listener};
 use crate::stubs::Invocation;
 use crate::timestamps::Timestamps;
-use crate::{calls, windows};
+use crate::windows::{self, Window};
 
 /// Any function that swaps. Its second argument is the drawable or the surface.
 pub(crate) fn swap(api: Api, call: &Invocation) -> u64 {
     let surface = call.words[1];
-    contain(|| {
+    // A drawable of GLX is the window itself, unless `glXCreateWindow` made it.
+    let x11 = (api == Api::Glx).then_some(surface as u32);
+    let runs_on_vulkan = contain(|| {
         process::create_ring();
-        contexts::swapping(api, call)?.time(Timestamps::end_batch)
+        let context = contexts::swapping(api, call)?;
+        context.time(Timestamps::end_batch);
+        Some(context.renderer.as_ref()?.runs_on_vulkan())
     });
     let ring = listener();
+    // Over Vulkan, the layer sees to display times.
+    let own_ring = ring.filter(|_| runs_on_vulkan != Some(true));
     let mut record = CallRecord::new(now_ns(), Operand::None);
+    contain(|| {
+        windows::with(surface, x11, |it| it.before_swap(own_ring, record.start_ns));
+        Some(())
+    });
     let result = match ring {
         Some(ring) => calls::record(ring, call, &mut record),
         None => call.forward(),
@@ -27,8 +38,12 @@ pub(crate) fn swap(api: Api, call: &Invocation) -> u64 {
     let has_failed = api == Api::Egl && result as u32 == 0;
     contain(|| {
         let context = contexts::current();
-        if let Some(ring) = ring.filter(|_| !has_failed) {
-            publish(ring, surface, &record, context.as_deref());
+        if let Some(ring) = ring {
+            windows::with(surface, x11, |window| match has_failed {
+                true => window.watch.present_failed(),
+                false => publish(ring, window, &record, context.as_deref()),
+            });
+            stack_timer::serve(ring);
         }
         process::count_swap();
         context?.time(|timestamps| {
@@ -39,7 +54,7 @@ pub(crate) fn swap(api: Api, call: &Invocation) -> u64 {
     result
 }
 
-fn publish(ring: &Ring, surface: usize, call: &CallRecord, context: Option<&Context>) {
+fn publish(ring: &Ring, window: &mut Window, call: &CallRecord, context: Option<&Context>) {
     static DESCRIBED: OncePerReader = OncePerReader::new();
     let renderer = context.and_then(|it| it.renderer.as_ref());
     let runs_on_vulkan = renderer.is_some_and(|it| it.runs_on_vulkan());
@@ -58,16 +73,13 @@ fn publish(ring: &Ring, surface: usize, call: &CallRecord, context: Option<&Cont
         true => kind::PRESENT_OVER_VULKAN,
         false => kind::PRESENT,
     };
-    let number = windows::with(surface, |window| {
-        let next = window.presents.wrapping_add(1);
-        std::mem::replace(&mut window.presents, next)
-    });
     let present = PresentRecord {
         start_ns: call.start_ns,
         end_ns: call.end_ns,
-        window: surface as u64,
-        number,
+        window: window.id,
+        number: window.presents,
         ..PresentRecord::default()
     };
+    window.presents = window.presents.wrapping_add(1);
     ring.write_reserved(kind, &present, &[]);
 }

@@ -10,6 +10,7 @@ use crate::contexts::{self, flushing};
 use crate::driver::Api::{self, Egl, Glx};
 use crate::process::{self, contain};
 use crate::stubs::{self, Hook, Invocation, MOST_WORDS};
+use crate::surfaces::{self, X11Argument};
 use crate::{imports, swap};
 
 /// The machine words of a 64-bit argument.
@@ -44,6 +45,13 @@ static HOOKS: &[Hook] = &[
     hook(&[c"eglCreateContext"], 4, contexts::create),
     hook(&[c"glXDestroyContext"], 2, |it| contexts::destroy(Glx, it)),
     hook(&[c"eglDestroyContext"], 2, |it| contexts::destroy(Egl, it)),
+    hook(&[c"glXCreateWindow"], 4, surfaces::create_glx_window),
+    hook(&[c"eglGetDisplay"], 1, |it| surfaces::get_display(it, None, it.words[0])),
+    hook(&[c"eglGetPlatformDisplay", c"eglGetPlatformDisplayEXT"], 3, |it| surfaces::get_display(it, Some(it.int(0)), it.words[1])),
+    hook(&[c"eglCreateWindowSurface"], 4, |it| surfaces::create_surface(it, X11Argument::Id)),
+    hook(&[c"eglCreatePlatformWindowSurface", c"eglCreatePlatformWindowSurfaceEXT"], 4, |it| surfaces::create_surface(it, X11Argument::PointerToId)),
+    hook(&[c"eglDestroySurface"], 2, surfaces::destroy_surface),
+    hook(&[c"eglTerminate"], 1, surfaces::terminate),
     hook(&[c"glXWaitVideoSyncSGI"], 3, plain),
     hook(&[c"glXWaitForMscOML"], 5 + 3 * WIDE, plain),
     hook(&[c"glXWaitForSbcOML"], 5 + WIDE, plain),

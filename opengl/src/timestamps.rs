@@ -11,7 +11,7 @@ use orbit_shared_mem::vulkan::Calibration;
 use orbit_shared_mem::{RingSetting, now_ns};
 
 use crate::driver::{QueryFunctions, TIMESTAMP};
-use crate::process::{self, listener};
+use crate::process::{self, listener, timing_listener};
 
 const QUERY_RESULT: u32 = 0x8866;
 const QUERY_RESULT_AVAILABLE: u32 = 0x8867;
@@ -137,7 +137,7 @@ impl Timestamps {
 
     /// Only once the game has swapped: a program that shows no frames gets no timestamps.
     pub(crate) fn begin_batch(&mut self) {
-        if self.batch.is_none() && process::frame() > 0 && listener().is_some() {
+        if self.batch.is_none() && process::frame() > 0 && timing_listener().is_some() {
             self.batch = Some(self.open(&[]));
         }
     }
@@ -195,7 +195,7 @@ impl Timestamps {
 
     pub(crate) fn push_group(&mut self, name: &[u8]) {
         let limit = |ring: &orbit_shared_mem::Ring| ring.option(RingSetting::MarkerDepth);
-        let limit = listener().map_or(0, |ring| limit(ring).unwrap_or(u32::MAX));
+        let limit = timing_listener().map_or(0, |ring| limit(ring).unwrap_or(u32::MAX));
         if self.depth < limit.min(DEEPEST_GROUP) {
             let mut group = self.open(name);
             group.record.depth = self.depth as u16;

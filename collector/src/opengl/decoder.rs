@@ -3,7 +3,7 @@
 use orbit_capture::{CallSource, FrameSource, Level, Time, Writer};
 use orbit_shared_mem::opengl::{SHORT_CALLS_PER_FRAME, SLOW_CALL_NS, kind};
 use orbit_shared_mem::vulkan::{PresentRecord, read_text};
-use orbit_shared_mem::{MalformedRecord, RingRecord, now_ns};
+use orbit_shared_mem::{MalformedRecord, RingRecord, display, now_ns};
 
 use super::SOURCE;
 use super::calls::OpenGlCalls;
@@ -57,15 +57,17 @@ impl SwapsOverVulkan {
         }
     }
 
+    fn are_the_frames(&self, now: Time) -> bool {
+        let has_waited = |first| now.saturating_sub(first) >= WAIT_FOR_LAYER_NS;
+        !self.are_seen_by_layer && self.first.is_some_and(has_waited)
+    }
+
     /// The swaps that are known by `now` to be the only record of their frames.
     fn release(&mut self, pid: u32, now: Time, writer: &Writer) -> Vec<(PresentRecord, u32)> {
         if !self.held.is_empty() && writer.has_frame_track(FrameSource::Vulkan, pid) {
             (self.are_seen_by_layer, self.held) = (true, Vec::new());
         }
-        match self
-            .first
-            .is_some_and(|first| now.saturating_sub(first) >= WAIT_FOR_LAYER_NS)
-        {
+        match self.are_the_frames(now) {
             true => std::mem::take(&mut self.held),
             false => Vec::new(),
         }
@@ -101,11 +103,21 @@ impl RingDecoder for OpenGlDecoder {
         let game = &mut self.game;
         match record.kind {
             kind::CALL_ENTERED | kind::CALL => self.calls.add(thread, record, game, out)?,
-            kind::PRESENT => self.presents.add(record.parse()?.0, thread.tid, game)?,
+            kind::PRESENT => {
+                let (present, _) = record.parse()?;
+                self.presents.add(present, thread.tid, game)?;
+                out.presented(thread, present.window, present.end_ns);
+            }
+            display::kind::WINDOW | display::kind::RESULT => {
+                self.presents.displays.add(record, game.pid)?
+            }
             kind::PRESENT_OVER_VULKAN => {
                 let (present, _) = record.parse::<PresentRecord>()?;
                 game.check(present.start_ns, present.end_ns)?;
                 self.over_vulkan.hold(present, thread.tid, out.watermark);
+                if self.over_vulkan.are_the_frames(out.watermark) {
+                    out.presented(thread, present.window, present.end_ns);
+                }
             }
             kind::GPU_SPAN => self.spans.add(record, thread.tid, game, out.writer)?,
             kind::LABEL => self.calls.label(record, out.writer)?,

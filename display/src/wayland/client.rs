@@ -127,6 +127,7 @@ macro_rules! symbols {
 }
 
 symbols! {
+    wl_display_interface: &'static Interface,
     wl_registry_interface: &'static Interface,
     wl_display_create_queue: unsafe extern "C" fn(Proxy) -> EventQueue,
     wl_display_dispatch_queue_pending: unsafe extern "C" fn(Proxy, EventQueue) -> c_int,

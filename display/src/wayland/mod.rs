@@ -19,6 +19,16 @@ const MOST_UNANSWERED: usize = 256;
 /// The flag of `presented` which says that the picture changed between two refreshes.
 const VSYNC: u32 = 1;
 
+/// Whether a native display is a `wl_display`, which begins with the address of its interface.
+///
+/// # Safety
+/// `display` must point to a live object of at least one word.
+pub unsafe fn is_wayland_display(display: *mut c_void) -> bool {
+    // SAFETY: the caller's promise.
+    let first_word = unsafe { display.cast::<*const Interface>().read_unaligned() };
+    Client::get().is_some_and(|client| ptr::eq(first_word, client.wl_display_interface))
+}
+
 /// What the dispatchers have been told.
 #[derive(Default)]
 struct Inbox {

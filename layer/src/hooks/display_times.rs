@@ -20,7 +20,7 @@ pub(super) fn watch(device: &LayerDevice, surface: vk::SurfaceKHR) -> SwapchainD
     // The watch is used only in the game's calls on the swapchain.
     let mut watch = unsafe { DisplayWatch::new(window.id, window.native) };
     if let Some(ring) = device.listener() {
-        watch.prepare(ring);
+        watch.prepare(ring, orbit_shared_mem::now_ns());
     }
     let timing = None;
     SwapchainDisplay { watch, timing }

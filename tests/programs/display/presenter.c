@@ -1,8 +1,6 @@
 // Presents to an X11 window through Vulkan: `presenter FRAMES [pixmaps | google | present-timing]`.
 //
-// pixmaps:        Also hands the X server a pixmap for each present, as a hardware driver does and
-//                 lavapipe does not. Every fourth is aimed at the same refresh as the next, and so is
-//                 skipped. It prints what the server says of each as `displayed,TIME`, or with 0.
+// pixmaps:        Also hands the X server a pixmap for each present; see `pixmaps.h`.
 // the other two:  Uses that extension for itself, and prints each result's id as `result,ID`.
 //
 // With FRAMES of 0, it goes on until it is ended.
@@ -15,13 +13,13 @@
 #include <string.h>
 #include <unistd.h>
 #include <vulkan/vulkan.h>
-#include <xcb/present.h>
 
-#define CHECK(holds) ((holds) ? (void)0 : (fprintf(stderr, "failed: %s\n", #holds), exit(1)))
+#include "pixmaps.h"
+
 #define VK(call) CHECK((call) >= VK_SUCCESS)
 #define FUNCTION(type, name) ((type)vkGetDeviceProcAddr(device, name))
 
-enum { SIZE = 32, MAX_IMAGES = 8, MAX_RESULTS = 8 };
+enum { MAX_IMAGES = 8, MAX_RESULTS = 8 };
 
 // VK_EXT_present_timing and VK_KHR_present_id2, which are newer than the distribution's headers.
 #define HEAD uint32_t type; const void *next
@@ -38,8 +36,6 @@ struct results { HEAD; uint64_t counters[2]; uint32_t count; struct result *resu
 static bool sends_pixmaps, uses_google, uses_present_timing;
 static xcb_connection_t *x;
 static xcb_window_t window;
-static xcb_pixmap_t pixmap;
-static xcb_special_event_t *completions;
 static VkInstance instance;
 static VkSurfaceKHR surface;
 static VkDevice device;
@@ -59,10 +55,7 @@ static void create_window(void) {
     xcb_create_window(x, XCB_COPY_FROM_PARENT, window = xcb_generate_id(x), screen->root, 0, 0, SIZE, SIZE, 0,
                       XCB_WINDOW_CLASS_INPUT_OUTPUT, screen->root_visual, 0, NULL);
     xcb_map_window(x, window);
-    xcb_create_pixmap(x, screen->root_depth, pixmap = xcb_generate_id(x), window, SIZE, SIZE);
-    uint32_t events = xcb_generate_id(x);
-    completions = xcb_register_for_special_xge(x, &xcb_present_id, events, NULL);
-    CHECK(!xcb_request_check(x, xcb_present_select_input_checked(x, events, window, XCB_PRESENT_EVENT_MASK_COMPLETE_NOTIFY)));
+    prepare_pixmaps(x, window);
 }
 
 static void create_device(void) {
@@ -168,25 +161,6 @@ static void print_results(void) {
     }
 }
 
-static void send_pixmap(uint32_t serial) {
-    static uint64_t refresh;
-    static uint32_t finished;
-    // Two refreshes ahead, so that the next pixmap has time to replace this one.
-    xcb_present_pixmap(x, window, pixmap, serial, 0, 0, 0, 0, 0, 0, 0, 0, refresh ? refresh + 2 : 0, 0, 0, 0, NULL);
-    xcb_flush(x);
-    if (serial % 4 == 2) return;
-    // The completions of a pair come in either order.
-    uint64_t times[2];
-    for (uint32_t left = serial - finished; left > 0; left--) {
-        xcb_present_complete_notify_event_t *event = (void *)xcb_wait_for_special_event(x, completions);
-        CHECK(event);
-        times[event->serial % 2] = event->mode == XCB_PRESENT_COMPLETE_MODE_SKIP ? 0 : event->ust * 1000;
-        refresh = event->msc;
-        free(event);
-    }
-    while (finished < serial) printf("displayed,%" PRIu64 "\n", times[++finished % 2]);
-}
-
 int main(int count, char **arguments) {
     CHECK(count >= 2);
     const char *mode = count > 2 ? arguments[2] : "";
@@ -205,7 +179,7 @@ int main(int count, char **arguments) {
     for (uint32_t frame = 1; frames == 0 || frame <= frames; frame++) {
         present(draw(), frame);
         print_results();
-        if (sends_pixmaps) send_pixmap(frame);
+        if (sends_pixmaps) send_pixmap(x, window, frame);
         else usleep(500);
     }
     VK(vkDeviceWaitIdle(device));

@@ -52,6 +52,16 @@ fn a_vulkan_program_with_vsync_has_every_frame_shown() {
 }
 
 #[test]
+fn an_opengl_program_has_the_compositors_times_too() {
+    require!(
+        has_program("weston") && has_program("glmark2-wayland"),
+        "no Weston or glmark2"
+    );
+    let scene = ["--size", "64x64", "--benchmark", "clear:nframes=400"];
+    assert!(assert_matches_the_compositor("glmark2-wayland", &scene) > 0);
+}
+
+#[test]
 fn a_vulkan_program_that_outruns_the_display_has_frames_dropped() {
     require!(
         has_program("weston") && has_program("vkcube-wayland"),

@@ -1,6 +1,8 @@
 //! Listening to an X server's Present extension.
 
-use orbit_tests::{Driver, LAYER_ONLY, Run, Sandbox, require, wait_until};
+use std::process::Command;
+
+use orbit_tests::{Driver, LAYER_ONLY, Program, Run, Sandbox, require, wait_until};
 
 use crate::{displayed, presenter, printed};
 
@@ -12,7 +14,26 @@ fn sandbox() -> Sandbox {
 fn each_frame_has_the_servers_time_and_skipped_ones_are_dropped() {
     require!(Driver::Debian.is_installed(), "no lavapipe");
     let sandbox = sandbox();
-    let capture = sandbox.record(&LAYER_ONLY, &presenter(&sandbox, &["120", "pixmaps"]));
+    assert_has_the_servers_times(&sandbox, &presenter(&sandbox, &["120", "pixmaps"]));
+}
+
+#[test]
+fn so_has_each_swap_through_glx_and_egl() {
+    require!(Driver::Debian.is_installed(), "no lavapipe");
+    for flags in [
+        &["-lGL"][..],
+        &["-DEGL", "-lEGL", "-lGL"],
+        &["-DEGL", "-DLOADED"],
+    ] {
+        let sandbox = sandbox();
+        let program = Program::new("display/swapper.c").args(flags);
+        let program = program.args(["-lX11", "-lxcb", "-lxcb-present"]);
+        assert_has_the_servers_times(&sandbox, &sandbox.command(program.build(&sandbox)));
+    }
+}
+
+fn assert_has_the_servers_times(sandbox: &Sandbox, program: &Command) {
+    let capture = sandbox.record(&LAYER_ONLY, program);
     // The first present ends no frame.
     let truth = &printed(capture.outcome(), "displayed")[1..];
     let frames = displayed(&capture.table("frames"));
