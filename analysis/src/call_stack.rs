@@ -32,6 +32,7 @@ impl Step {
         }
     }
 
+    /// The module of a step that is code.
     pub(crate) fn module(self, capture: &Capture) -> Option<ModuleId> {
         match self {
             Self::Function(id, _) => Some(capture.function(id).module),
@@ -42,15 +43,6 @@ impl Step {
 
     pub(crate) fn is_game_code(self) -> bool {
         self.origin() == Some(CodeOrigin::Game)
-    }
-
-    /// The module of a step that is code.
-    pub(crate) fn module(self, capture: &Capture) -> Option<ModuleId> {
-        match self {
-            Self::Function(id, _) => Some(capture.function(id).module),
-            Self::Address(id, _) => Some(capture.location(id).module),
-            _ => None,
-        }
     }
 
     /// Whether it is code that goes by its address, for want of symbols.

@@ -40,7 +40,6 @@ mod habits;
 mod machine_state;
 mod marker;
 mod notes;
-mod notes;
 mod outside;
 mod picks;
 mod pipelines;
