@@ -35,9 +35,14 @@ fn libraries(sandbox: &Sandbox) -> Vec<(PathBuf, &'static [&'static str])> {
     ];
     let opengl: &[&str] = &[
         "dlsym",
+        "eglCreatePlatformWindowSurface",
+        "eglCreateWindowSurface",
+        "eglGetDisplay",
+        "eglGetPlatformDisplay",
         "eglGetProcAddress",
         "eglMakeCurrent",
         "eglSwapBuffers",
+        "glXCreateWindow",
         "glXGetProcAddress",
         "glXGetProcAddressARB",
         "glXMakeContextCurrent",

@@ -17,8 +17,9 @@ fn explain(capture: &TestCapture<'_>, frame: u32) -> String {
 #[test]
 fn unnamed_code_is_described_until_its_symbols_are_added() {
     let sandbox = Sandbox::new();
+    // A real main loop has too many texts for the compiler to load their addresses ahead of it.
     let whole = Program::new("symbols/subsystems.c")
-        .args(["-ldl"])
+        .args(["-ldl", "-fno-move-loop-invariants"])
         .name("game.debug");
     let (symbols, game) = (sandbox.path("symbols"), sandbox.path("game"));
     let whole = whole.build(&sandbox);
@@ -37,6 +38,7 @@ fn unnamed_code_is_described_until_its_symbols_are_added() {
         let text = explain(&capture, frame);
         assert!(text.contains(clue), "{text}");
     }
+    assert!(!explain(&capture, 80).contains("mixing the voices"));
     let mut add = capture.orbit("symbols");
     add.arg("--symbols").arg(symbols).succeeds();
     let text = explain(&capture, 40);

@@ -44,8 +44,7 @@ fn in_words<'a>(subject: &Subject<'_>, frame: &Frame, blame: &'a Blame) -> Vec<S
         let own = facts(finding)?;
         let meanwhile = own.finding.meanwhile.as_deref().and_then(facts);
         let mut cause = wording::cause(subject, &own, meanwhile.as_ref());
-        let code =
-            (own.code.as_ref()).map(|it| short_name(subject.capture, it.headline));
+        let code = (own.code.as_ref()).map(|it| short_name(subject.capture, it.headline));
         if cause.kind == CauseKind::Preempted {
             cause.process = remedies::core_holder(subject, &own);
         }

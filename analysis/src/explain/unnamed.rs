@@ -68,6 +68,7 @@ impl CodeClues {
         // sorts of things. Only those beside the instructions that were sampled are about this.
         let innermost = of_trunk.iter().max_by_key(|it| it.depth);
         if let Some(trunk) = innermost.filter(|it| it.weight_near_hottest() >= total / 2.0)
+            && others.iter().all(|it| it.weight() < total / 2.0)
             && texts.iter().all(Vec::is_empty)
         {
             texts.push(trunk.texts(NEARBY_CODE));

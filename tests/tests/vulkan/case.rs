@@ -126,11 +126,13 @@ impl<'a> RecordedCase<'a> {
         SpanComparison::of(&self.truth, &self.gpu)
     }
 
-    /// Every span is there, exactly, and the capture has nothing to confess.
+    /// Every span is there, exactly, and the layer has nothing to confess. Context switches may be
+    /// lost: lavapipe can make more of them than a recorder without optimisation keeps up with.
     #[track_caller]
     pub(crate) fn assert_exact(&self) {
         self.compare().assert();
-        assert_eq!(self.report["lost_events"], 0, "{}", self.report["losses"]);
+        let (lost, of_kernel) = (&self.report["lost_events"], self.capture.lost_by("kernel"));
+        assert_eq!(*lost, of_kernel, "{}", self.report["losses"]);
         assert_eq!(self.notices(), [""; 0]);
     }
 

@@ -2,10 +2,11 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 
 use orbit_capture::Time;
 use orbit_process::{ProcessDir, RunCounters, ThreadDir, ThreadPoller, machine};
+use orbit_shared_mem::now_ns;
 use rustc_hash::FxHashMap;
 use rustix::process::{Resource, getrlimit};
 
@@ -58,13 +59,13 @@ pub(super) struct WatchedThread {
 }
 
 impl WatchedThread {
-    fn new(dir: ThreadDir, most_descriptors: u64, now: Time) -> Option<Self> {
-        let poller = ThreadPoller::new(dir, most_descriptors);
+    fn new(dir: ThreadDir, most_descriptors: u64, born: Range<Time>) -> Option<Self> {
+        let (poller, now) = (ThreadPoller::new(dir, most_descriptors), born.end);
         Some(Self {
             dir,
             counters: poller.counters()?,
             change: None,
-            ran_after: 0,
+            ran_after: born.start,
             ran_before: now,
             usual_quiet: 0,
             load: 0,
@@ -124,6 +125,8 @@ pub(super) struct WatchedThreads {
     pub exited: Vec<ThreadDir>,
     newest_id: Option<u32>,
     discovered_at: Time,
+    /// Any thread that is not known yet has started since then.
+    listed_at: Time,
     /// A launched program is a copy of our own process until it has been released.
     is_held: bool,
     /// Half of the limit on open files. The unwinder needs the rest for the game's modules.
@@ -132,6 +135,7 @@ pub(super) struct WatchedThreads {
 
 impl WatchedThreads {
     pub(super) fn new(context: &Context) -> Self {
+        let is_held = matches!(context.target, Target::Held(_));
         Self {
             context: context.clone(),
             by_tid: FxHashMap::default(),
@@ -141,7 +145,8 @@ impl WatchedThreads {
             newest_id: None,
             discovered_at: 0,
             most_descriptors: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 2,
-            is_held: matches!(context.target, Target::Held(_)),
+            listed_at: if is_held { now_ns() } else { 0 },
+            is_held,
         }
     }
 
@@ -205,6 +210,7 @@ impl WatchedThreads {
                 self.exited_processes.insert(pid);
             }
         }
+        self.listed_at = now;
     }
 
     /// Returns whether the process has any.
@@ -212,7 +218,7 @@ impl WatchedThreads {
         let threads = ProcessDir::new(pid).threads();
         for &dir in &threads {
             if !self.contains(dir.tid) {
-                let thread = WatchedThread::new(dir, self.most_descriptors, now);
+                let thread = WatchedThread::new(dir, self.most_descriptors, self.listed_at..now);
                 self.by_tid.extend(thread.map(|thread| (dir.tid, thread)));
             }
         }
