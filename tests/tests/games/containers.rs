@@ -87,7 +87,10 @@ fn look(sandbox: &Sandbox, capture: &TestCapture<'_>) -> Look {
 
     let threads = report["threads"].as_array().unwrap().iter();
     let down_to = |function: &'static str| {
-        holding(&samples, function).into_iter().map(move |row| {
+        // Orbit's own signal handler runs on the alternate stack, and only that one is copied.
+        let own = holding(&samples, function).into_iter();
+        let own = own.filter(|row| !row.text("stack").contains("__restore_rt"));
+        own.map(move |row| {
             let callers = row.text("stack").split(function).next().unwrap();
             format!("{}: {callers}", row.text("status"))
         })
