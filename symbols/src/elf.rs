@@ -106,6 +106,15 @@ pub(crate) fn symbols(
     Ok(())
 }
 
+impl ObjectFile {
+    /// Whether an ELF module's dynamic symbols include this name.
+    pub fn exports(&self, name: &str) -> bool {
+        let names = self.section_data(".dynstr").unwrap_or_default();
+        memchr::memmem::find(&names, name.as_bytes()).is_some()
+            && variable(self, name.as_bytes()).is_some()
+    }
+}
+
 /// The address of a variable that the module defines.
 pub(crate) fn variable(image: &ObjectFile, name: &[u8]) -> Option<u64> {
     fn of<Elf: ElfClass>(symbols: &[u8], strings: &[u8], name: &[u8]) -> Option<u64> {

@@ -2,7 +2,7 @@
 
 use orbit_capture::{ALL_TIME, Capture, ProcessUsage, TrackKind, setup_facts as facts};
 
-use super::remedies::Remedy;
+use super::remedies::{Remedy, shader_cache};
 use super::thresholds::BUSY_WINESERVER_SHARE;
 use super::verdict::{Cause, SetupFinding, SetupKind};
 use super::window::Subject;
@@ -16,7 +16,7 @@ pub(super) fn findings(subject: &Subject<'_>, causes: &[&Cause]) -> Vec<SetupFin
         validation_layer(capture),
         power_saving(capture),
         wine_sync(subject, causes),
-        shader_cache(capture),
+        shader_cache::problem(capture),
     ];
     found.into_iter().flatten().collect()
 }
@@ -128,33 +128,4 @@ fn wine_sync(subject: &Subject<'_>, causes: &[&Cause]) -> Option<SetupFinding> {
             .to_owned(),
         Remedy::UseFastWineSync.text(&[]),
     )
-}
-
-/// What is wrong with the shader cache, if anything is.
-pub(super) fn shader_cache(capture: &Capture) -> Option<SetupFinding> {
-    use {Remedy::*, SetupKind::*};
-    let problems = [
-        (facts::SHADER_CACHE_OFF, ShaderCacheOff, EnableShaderCache),
-        (
-            facts::SHADER_CACHE_UNWRITABLE,
-            ShaderCacheUnwritable,
-            RepairShaderCache,
-        ),
-        (facts::MESA_CACHE_FULL, ShaderCacheFull, EnlargeMesaCache),
-        (
-            facts::NVIDIA_CACHE_FULL,
-            ShaderCacheFull,
-            EnlargeNvidiaCache,
-        ),
-    ];
-    problems.into_iter().find_map(|(key, kind, remedy)| {
-        let value = fact(capture, key)?;
-        let summary = match kind {
-            ShaderCacheOff => format!("the shader cache is turned off by {value}"),
-            ShaderCacheFull => format!("the shader cache in {value} has reached its limit"),
-            _ => format!("the game cannot write to its shader cache in {value}"),
-        };
-        let remedy = remedy.text(&[("setting", value), ("folder", value)]);
-        finding(kind, summary, remedy)
-    })
 }

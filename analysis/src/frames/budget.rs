@@ -6,9 +6,6 @@
 
 use super::track::Frame;
 
-/// The budget of a frame at 60 Hz.
-pub const DEFAULT_BUDGET: u64 = 16_666_667;
-
 /// A pace within this share of the budget keeps up, since a "60 Hz" display may run at 59.94.
 const CLOCK_TOLERANCE: f64 = 0.01;
 /// A present that is about half a period late is as near to the next refresh as to its own.

@@ -13,7 +13,7 @@ mod track;
 mod tracks;
 mod windows;
 
-pub use self::budget::{DEFAULT_BUDGET, over_budget};
+pub use self::budget::over_budget;
 pub use self::display::{DisplayStats, DisplayTimes, FrameDisplay, why_no_display_times};
 pub use self::excerpt::excerpt;
 pub use self::live::{CallStartCopier, RecentFrames};
@@ -21,5 +21,5 @@ pub use self::named::{is_called, named_track};
 pub use self::refresh::Refresh;
 pub(crate) use self::refresh::share_on_grid;
 pub use self::stats::FrameStats;
-pub use self::track::{Frame, FrameTrack};
+pub use self::track::{DEFAULT_BUDGET, Frame, FrameTrack};
 pub use self::tracks::{ChosenTrack, NoSuchTrack, choose_track, frame_tracks};

@@ -4,10 +4,12 @@ use std::ops::Range;
 
 use orbit_capture::{ALL_TIME, Capture, FrameSource, LossScope, Present, Time, TimeRange};
 
-use super::budget::DEFAULT_BUDGET;
 use super::display::DisplayTimes;
 use crate::gaps::Gaps;
 use crate::selection::clip;
+
+/// The budget of a frame at 60 Hz.
+pub const DEFAULT_BUDGET: u64 = 16_666_667;
 
 /// From one present, or one start of a call, to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -156,13 +156,6 @@ impl ObjectFile {
                 .any(|section| section.name == ".text" && section.offset.is_none())
     }
 
-    /// Whether an ELF module's dynamic symbols include this name.
-    pub fn exports(&self, name: &str) -> bool {
-        let names = self.section_data(".dynstr").unwrap_or_default();
-        memchr::memmem::find(&names, name.as_bytes()).is_some()
-            && crate::elf::variable(self, name.as_bytes()).is_some()
-    }
-
     pub fn is_windows(&self) -> bool {
         self.windows().is_some()
     }

@@ -1,5 +1,6 @@
 //! Chooses what to do about a cause. The texts are in `table`.
 
+pub(super) mod shader_cache;
 mod table;
 
 use std::collections::BTreeMap;
@@ -97,7 +98,7 @@ pub(super) fn of(
             None if excess.class == ActivityClass::Preempted => Remedy::FindCpuHog,
             None => Remedy::LowerWorkerPriority,
         },
-        CauseKind::Pipeline => match super::setup::shader_cache(capture) {
+        CauseKind::Pipeline => match shader_cache::problem(capture) {
             Some(finding) => return finding.remedy,
             None if subject.origins.has(CodeOrigin::Translator) => Remedy::UpdateTranslator,
             None => Remedy::CompileAhead,
