@@ -152,7 +152,16 @@ impl<'a> ActivityReader<'a> {
             Doing::Waiting(wait) => {
                 let context =
                     self.context(segment, segment.range.start.midpoint(segment.range.end));
-                let (class, is_assumed) = context.class_of_wait(wait);
+                let (class, is_assumed) = match (context.class_of_wait(wait), wait.end) {
+                    // The path stopped short of the game's thread that ended it, which is no outsider.
+                    (
+                        (ActivityClass::Io | ActivityClass::OutsideLock, _),
+                        WaitEnd::Thread(waker),
+                    ) if self.window.subject.is_recorded(waker) && !wait.is_for_disk() => {
+                        (ActivityClass::Blocked, true)
+                    }
+                    (class, _) => class,
+                };
                 if let (ActivityClass::Swapchain, WaitEnd::Thread(_)) = (class, wait.end)
                     && let Some(process) = self.holder_of_every_core(&segment.range)
                 {

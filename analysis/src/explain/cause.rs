@@ -260,7 +260,16 @@ impl<'a> CauseFacts<'a> {
                 .copied()
                 .filter(|it| function.is_some() && innermost(it) == function),
         );
-        if total_ns(alike.iter().copied()) >= total_ns(known) / 2.0
+        // Many short waits may share a place, but one long one is no likelier to be at any other's.
+        let unplaced = self
+            .finding
+            .activities
+            .iter()
+            .filter(|it| it.stack.is_none());
+        let longest_unplaced = unplaced.map(|it| it.ns).fold(0.0, f64::max);
+        let alike_ns = total_ns(alike.iter().copied());
+        if alike_ns >= total_ns(known) / 2.0
+            && alike_ns >= longest_unplaced / 2.0
             && let Some(common) = heaviest(alike.iter().map(|it| (&it.path, it.ns)))
         {
             path.clone_from(common);

@@ -166,7 +166,13 @@ impl<'a> PathTracer<'a> {
                 .position(|it| it.tid == awaited.tid && !it.is_server)
             {
                 // A worker waited for its job from the very thread that then waited for the result.
-                Some(earlier) => followed.truncate(earlier + 1),
+                Some(earlier) => {
+                    followed.truncate(earlier + 1);
+                    // Two threads cannot have waited for each other, so the guess was wrong.
+                    if hops_without_progress > 1 {
+                        followed[earlier].no_waker_until = time - 1;
+                    }
+                }
                 None => followed.push(FollowedThread {
                     tid: awaited.tid,
                     until: awaited.since,

@@ -5,7 +5,7 @@
 //! | module | does |
 //! |---|---|
 //! | `detect` | picks the slow frames and episodes, by their durations |
-//! | `window`, `timeline`, `spans`, `waits`, `bursts` | read what each thread did around them |
+//! | `window`, `timeline`, `spans`, `waits`, `bursts`, `thinned` | read what each thread did around them |
 //! | `critical_path`, `habits` | follow each wait to the thread that ended it |
 //! | `activity`, `classify` | say what the thread at the end of the chain was doing |
 //! | `excess`, `gpu`, `blame` | compare that with typical frames, and divide the time lost |
@@ -50,6 +50,7 @@ mod spans;
 mod symbol_advice;
 #[cfg(test)]
 mod tests;
+mod thinned;
 mod thresholds;
 mod timeline;
 mod unnamed;

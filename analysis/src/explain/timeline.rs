@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::bursts::place_short_waits;
 use super::runtimes::RuntimeWaits;
 use super::spans::{CpuSample, Doing, ThreadSpan};
+use super::thinned;
 use super::thresholds::{
     FEWEST_YIELDS, LONGEST_YIELD, LOOP_BODY, SPIN_FUNCTION_SHARE, SPIN_NEIGHBOURS,
 };
@@ -89,9 +90,6 @@ impl ThreadTimeline {
             timeline.push(range, doing);
         }
         timeline.push(reached..window.end, Doing::Unobserved);
-        if has_continuous_samples {
-            extend_first_waits(&mut timeline.spans, &timeline.samples);
-        }
         mark_yields(&mut timeline.spans);
         let accesses = thread_events::<FileAccess>(capture, TrackKind::FileAccesses, tid, window);
         let faults = Vec::from_iter(
@@ -100,6 +98,9 @@ impl ThreadTimeline {
                 .map(|it| it.time),
         );
         place_short_waits(&mut timeline.spans, &timeline.samples, &faults);
+        if has_continuous_samples {
+            timeline.fill_in_thinned_states(&spins);
+        }
         let runtime_waits = RuntimeWaits::read(capture, stacks, tid, window);
         for span in &mut timeline.spans {
             if let Doing::Waiting(wait) = &mut span.doing
@@ -109,6 +110,22 @@ impl ThreadTimeline {
             }
         }
         timeline
+    }
+
+    fn fill_in_thinned_states(&mut self, spins: &[ThreadSpan]) {
+        thinned::extend_first_waits(&mut self.spans, &self.samples);
+        for span in std::mem::take(&mut self.spans) {
+            let mut reached = span.range.start;
+            if matches!(span.doing, Doing::Unobserved) {
+                for part in thinned::sampled_parts(&self.samples, &span.range) {
+                    let part = clip(part, &(reached..span.range.end));
+                    self.push(reached..part.start, Doing::Unobserved);
+                    reached = part.end.max(reached);
+                    self.push_running(part, spins);
+                }
+            }
+            self.push(reached..span.range.end, span.doing);
+        }
     }
 
     fn push(&mut self, range: TimeRange, doing: Doing) {
@@ -204,22 +221,6 @@ fn mark_yields(spans: &mut [ThreadSpan]) {
             for turn in turns {
                 turn.doing = Doing::Spinning(Polling::Thread, unknown_place.clone());
             }
-        }
-    }
-}
-
-/// States that are thinned resume only once a frame is overdue. A thread that is then found waiting
-/// has been so since it was last sampled, as samples go on throughout.
-fn extend_first_waits(spans: &mut [ThreadSpan], samples: &[CpuSample]) {
-    for index in 1..spans.len() {
-        let [before, wait] = &mut spans[index - 1..=index] else {
-            continue;
-        };
-        if let (Doing::Unobserved, Doing::Waiting(_)) = (&before.doing, &wait.doing) {
-            let earlier = &samples[..samples.partition_point(|it| it.time < before.range.end)];
-            let ran_until = earlier.last().map_or(0, |it| it.time + it.weight / 2);
-            before.range.end = ran_until.clamp(before.range.start + 1, before.range.end);
-            wait.range.start = before.range.end;
         }
     }
 }

@@ -8,6 +8,8 @@ use orbit_capture::{
 
 /// How far apart two records of one moment can be, when the machine is itself preempted.
 const SLACK_NS: u64 = 1_000_000;
+/// How long it can take to turn thread states on again, on crowded cores.
+const RESUMING_NS: u64 = 5_000_000;
 
 /// Whether a thread in this state is alive and has no use for a core.
 pub fn is_wait(state: State) -> bool {
@@ -25,8 +27,20 @@ pub fn wait_stack(capture: &Capture, tid: u32, wait: &ThreadState) -> Option<Sam
         // An earlier wait's stack was taken before the thread last got a core.
         let states = capture.thread_track(TrackKind::ThreadStates, tid)?;
         let ran = states.last_until::<ThreadState>(wait.start - 1);
-        wait.start - sample.time <= SLACK_NS
-            && ran.is_none_or(|ran| ran.start <= sample.time && !is_wait(ran.state))
+        match ran {
+            // States were thinned. The wait was in progress when they resumed, and may have been looked
+            // at a moment sooner.
+            Some(earlier) if earlier.end < sample.time && earlier.end < wait.start => {
+                let samples = capture.thread_track(TrackKind::Samples, tid);
+                let latest = samples.and_then(|it| it.last_until::<Sample>(wait.start));
+                wait.start - sample.time <= RESUMING_NS
+                    && latest.is_none_or(|it| it.time < sample.time)
+            }
+            _ => {
+                wait.start - sample.time <= SLACK_NS
+                    && ran.is_none_or(|ran| ran.start <= sample.time && !is_wait(ran.state))
+            }
+        }
     };
     (is_its_own && is_wait(wait.state)).then_some(sample)
 }

@@ -8,6 +8,7 @@ mod names;
 mod outside;
 mod setup;
 mod story;
+mod thinned;
 mod waits;
 mod without_root;
 

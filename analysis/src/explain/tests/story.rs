@@ -37,6 +37,8 @@ pub(super) struct Story {
     pub(super) writer: Writer,
     recorder: RecordedBy,
     clocks: std::collections::BTreeMap<u32, Time>,
+    /// Whether thread states and the stacks of waits are being left out.
+    is_thinned: bool,
 }
 
 impl Story {
@@ -62,6 +64,7 @@ impl Story {
             writer,
             recorder,
             clocks: Default::default(),
+            is_thinned: false,
         }
     }
 
@@ -161,14 +164,17 @@ impl Story {
             self.now(tid),
             self.writer.thread_track(TrackKind::ThreadStates, MAIN, tid),
         );
-        self.writer.push(
-            track,
-            ThreadState {
-                start,
-                end: start + ns,
-                ..state
-            },
-        );
+        if !self.is_thinned {
+            let end = start + ns;
+            self.writer.push(
+                track,
+                ThreadState {
+                    start,
+                    end,
+                    ..state
+                },
+            );
+        }
         self.clocks.insert(tid, start + ns);
         start
     }
@@ -227,7 +233,7 @@ impl Story {
                 ..Default::default()
             },
         );
-        if is_root || ns > 6 * MS {
+        if !self.is_thinned && (is_root || ns > 6 * MS) {
             self.sample(TrackKind::WaitStacks, tid, start, stack);
         }
         if is_root {
@@ -398,6 +404,24 @@ impl Story {
             },
         );
         start - submit_time
+    }
+
+    /// The capture has only the samples of what `tell` makes thread `tid` do.
+    pub(super) fn thinned(&mut self, tid: u32, tell: impl FnOnce(&mut Self)) {
+        let start = self.now(tid);
+        self.is_thinned = true;
+        tell(self);
+        self.is_thinned = false;
+        let end = self.now(tid);
+        self.writer.loss(Loss {
+            source: LossSource::ThinnedScheduling,
+            cause: String::new(),
+            count: 0,
+            start,
+            end,
+            tid: None,
+            omitted: true,
+        });
     }
 
     /// Gives a function of the game the texts that it refers to.
