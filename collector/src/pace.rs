@@ -149,10 +149,16 @@ impl FramePace {
 
     /// Whether a frame that was late, or is overdue now, touches `range`.
     pub(crate) fn was_late_during(&self, range: &TimeRange) -> bool {
+        !self.late_frames(range, range.end).is_empty()
+    }
+
+    /// The late frames that touch `range`. One that is overdue counts as ending `now`.
+    pub(crate) fn late_frames(&self, range: &TimeRange, now: Time) -> Vec<TimeRange> {
         let state = self.0.lock();
-        let mut late = state.late_frames.iter().rev();
-        state.overdue.is_some_and(|frame| frame.since < range.end)
-            || late.any(|frame| frame.start < range.end && frame.end > range.start)
+        let ended = state.late_frames.iter().filter(|it| it.end > range.start);
+        let overdue = state.overdue.map(|frame| frame.since..now.max(frame.since));
+        let late = ended.cloned().chain(overdue);
+        late.filter(|frame| frame.start < range.end).collect()
     }
 
     /// Whether late frames fill half of `range`.

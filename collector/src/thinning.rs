@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use orbit_capture::{Level, Loss, LossSource, SharedWriter, Time};
+use orbit_capture::{Level, Loss, LossSource, SharedWriter, Time, TimeRange};
 use orbit_process::machine;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -30,6 +30,12 @@ const NEAR_LATE_SAVINGS: f64 = (3000 * MS) as f64;
 /// overhead of 1%, and shorter in proportion.
 const ORDINARY_STRETCH: u64 = 250 * MS;
 const ORDINARY_PERIOD: u64 = 10_000 * MS;
+/// A source that takes this share of a core slows the frames in which it is on, to up to
+/// `SLOWED_RATIO` times their length. It must not stay on for frames that it made late itself, so its
+/// stretches are only `SHORT_STRETCH_FRAMES` long, which is too few to be felt as a slow stretch.
+const SLOWING_COST: f64 = 0.1;
+const SLOWED_RATIO: f64 = 2.2;
+const SHORT_STRETCH_FRAMES: u64 = 4;
 /// While a source is off, the capture is told so this often, in case the recorder is killed.
 const REPORT_PERIOD: u64 = 350 * MS;
 /// A game spreads over the cores of a large machine, and so does the cost.
@@ -83,6 +89,9 @@ pub(crate) struct Thinning {
     spent_lately: u64,
     measured: (u64, u64),
     is_over_budget: bool,
+    slows_frames: bool,
+    /// The latest time for which it was on.
+    last_on: TimeRange,
     near_late_savings: f64,
     decided_at: Option<Time>,
     /// Since when it has been off without the capture saying so.
@@ -104,6 +113,8 @@ impl Thinning {
             spent_lately: 0,
             measured: (0, 0),
             is_over_budget: false,
+            slows_frames: false,
+            last_on: 0..0,
             near_late_savings: NEAR_LATE_SAVINGS,
             decided_at: None,
             off_since: None,
@@ -128,9 +139,15 @@ impl Thinning {
     pub(crate) fn decide(&mut self, now: Time) -> Option<bool> {
         let before = self.decided_at.replace(now).unwrap_or(now).min(now);
         self.measure(before, now);
+        if self.is_on() {
+            self.last_on.end = now;
+        }
         let (was_on, is_on) = (self.is_on(), self.is_wanted(now, now - before));
         if is_on || (self.off_since).is_some_and(|since| now >= since + REPORT_PERIOD) {
             self.report(now);
+        }
+        if is_on && !was_on {
+            self.last_on = now..now;
         }
         self.off_since = (!is_on).then(|| self.off_since.unwrap_or(now));
         (was_on != is_on).then_some(is_on)
@@ -152,6 +169,9 @@ impl Thinning {
                 1.0
             };
             self.is_over_budget = cost as f64 > margin * self.allowed * time as f64;
+            // Samples are unwound afterwards, and hold up no frame.
+            self.slows_frames =
+                self.source != ThinnedSource::Samples && cost as f64 > SLOWING_COST * time as f64;
             self.measured = (0, 0);
         }
     }
@@ -159,21 +179,34 @@ impl Thinning {
     fn is_wanted(&mut self, now: Time, elapsed: u64) -> bool {
         let savings = self.near_late_savings + NEAR_LATE_SHARE * elapsed as f64;
         self.near_late_savings = savings.min(NEAR_LATE_SAVINGS);
-        if !self.is_over_budget || self.pace.typical_frame().is_none() {
+        let Some((_, typical_frame)) = self.pace.typical_frame().filter(|_| self.is_over_budget)
+        else {
             return true;
-        }
+        };
         let ahead = match self.source {
             ThinnedSource::Samples => ThinnedSource::HINDSIGHT,
             _ => 1,
         };
-        let is_late = self.pace.was_late_during(&(now..now + ahead.div_ceil(4)));
-        if is_late || now % self.ordinary_period < ORDINARY_STRETCH {
+        let (ordinary_stretch, after_late_frame) = if self.slows_frames {
+            let short = SHORT_STRETCH_FRAMES * typical_frame;
+            (short.min(ORDINARY_STRETCH), short.min(AFTER_LATE_FRAME))
+        } else {
+            (ORDINARY_STRETCH, AFTER_LATE_FRAME)
+        };
+        let was_slowed = |frame: &TimeRange| {
+            self.slows_frames
+                && self.last_on.contains(&frame.start)
+                && ((frame.end - frame.start) as f64) < SLOWED_RATIO * typical_frame as f64
+        };
+        let was_late =
+            |during: TimeRange| !(self.pace.late_frames(&during, now).iter()).all(was_slowed);
+        if was_late(now..now + ahead.div_ceil(4)) || now % self.ordinary_period < ordinary_stretch {
             return true;
         }
         // Once it is off, it waits for enough savings to make a stretch worth having.
-        let least = if self.is_on() { 0 } else { AFTER_LATE_FRAME };
-        let near = now.saturating_sub(AFTER_LATE_FRAME)..now + ahead;
-        let is_near = self.near_late_savings > least as f64 && self.pace.was_late_during(&near);
+        let least = if self.is_on() { 0 } else { after_late_frame };
+        let is_near = self.near_late_savings > least as f64
+            && was_late(now.saturating_sub(after_late_frame)..now + ahead);
         if is_near {
             self.near_late_savings -= elapsed as f64;
         }
@@ -255,7 +288,7 @@ mod tests {
 
     #[test]
     fn a_costly_source_is_on_for_the_late_frame_and_a_share_of_the_others() {
-        let (on, losses) = play(0.3, true);
+        let (on, losses) = play(0.06, true);
         assert!((11_008..11_400).all(|ms| on.contains(&ms)));
         assert!((2000..3000).contains(&on.len()), "{}", on.len());
         let is_left_out = |ms: u64| {
@@ -264,6 +297,34 @@ mod tests {
                 .any(|it| it.touches(&(ms * MS + 1..ms * MS + 2)))
         };
         assert!((1..20_000).all(|ms| on.binary_search(&ms).is_ok() != is_left_out(ms)));
+    }
+
+    #[test]
+    fn a_source_that_slows_frames_does_not_stay_on_for_them() {
+        let context = Context::new(Target::Running(1), Options::default(), &[]);
+        let mut thinning = Thinning::new(&context, ThinnedSource::Scheduling);
+        thinning.allowed = 0.02;
+        // A frame is 10 ms of work, which goes at half speed while the source is on. One has 60 ms.
+        let (mut work_left, mut on) = (10.0, Vec::new());
+        for ms in 1..20_000 {
+            work_left -= if thinning.is_on() { 0.5 } else { 1.0 };
+            if work_left <= 0.0 {
+                (context.pace).presented(ThreadDir { pid: 1, tid: 1 }, 1, ms * MS);
+                work_left = if (11_001..=11_010).contains(&ms) {
+                    60.0
+                } else {
+                    10.0
+                };
+            }
+            context.pace.check(ms * MS);
+            thinning.decide(ms * MS);
+            if thinning.is_on() {
+                thinning.spend(MS / 2);
+                on.push(ms);
+            }
+        }
+        assert!((11_030..11_100).all(|ms| on.contains(&ms)));
+        assert!(on.len() < 1200, "{}", on.len());
     }
 
     #[test]
