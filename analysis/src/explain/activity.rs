@@ -477,8 +477,23 @@ impl<'a> ActivityReader<'a> {
             .map(|it| it.1)
             .sum();
         (subject.cores.len() > 1
-            && ns >= HOG_SHARE * length(range) as f64 * subject.cores.len() as f64)
-            .then_some(process)
+            && ns >= HOG_SHARE * length(range) as f64 * subject.cores.len() as f64
+            && !self.were_cores_to_be_had(range))
+        .then_some(process)
+    }
+
+    /// Whether the game's threads got a core whenever they wanted one. A program of low priority fills
+    /// the cores during any wait, and keeps nobody from them.
+    fn were_cores_to_be_had(&self, range: &TimeRange) -> bool {
+        let (mut waits, mut waited) = (0, 0);
+        for &tid in self.window.threads() {
+            for (during, span) in self.window.timeline(tid).spans_in(range) {
+                if matches!(span.doing, Doing::Runnable(_)) {
+                    (waits, waited) = (waits + 1, waited + length(&during));
+                }
+            }
+        }
+        waits >= FEWEST_PROMPT_WAKEUPS && waited < waits * PROMPT_WAKEUP
     }
 
     fn finish(mut self) -> Vec<Activity> {

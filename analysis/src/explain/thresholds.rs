@@ -99,6 +99,9 @@ pub(super) const NOTICE_DELAY: u64 = 3 * MS;
 pub(super) const SHORTEST_PREEMPTION: u64 = 50 * US;
 /// A program that has this share of all cores keeps even the display server from running.
 pub(super) const HOG_SHARE: f64 = 0.7;
+/// Unless the game's threads meanwhile got a core this many times, after this long on average.
+pub(super) const FEWEST_PROMPT_WAKEUPS: u64 = 3;
+pub(super) const PROMPT_WAKEUP: u64 = MS;
 /// With frames in flight, a cause can lie this many frames before the one that it delays.
 pub(super) const FRAMES_IN_FLIGHT: u64 = 2;
 

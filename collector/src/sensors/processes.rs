@@ -89,9 +89,10 @@ impl WatchedProcess {
         else {
             return false;
         };
-        let others = (stat.num_threads > 1)
-            .then(|| self.process.threads())
-            .unwrap_or_default();
+        let others = match stat.num_threads {
+            ..=1 => Vec::new(),
+            _ => self.process.threads(),
+        };
         // The newest threads are the likeliest to be workers.
         let mut others = others.into_iter().rev().take(MOST_CHECKED_THREADS);
         stat.state == 'D' || others.any(|it| it.stat().is_some_and(|it| it.state == 'D'))

@@ -171,7 +171,8 @@ KEEP void draw(int number) {
     wait_for_fence();
     CHECK(vkBeginCommandBuffer(commands, &(VkCommandBufferBeginInfo){VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO}));
     begin_label("scene");
-    for (int i = 0; i < 3000; i++) vkCmdSetLineWidth(commands, 1);
+    // Enough time in the driver that some samples are sure to fall there.
+    for (int i = 0; i < 20000; i++) vkCmdSetLineWidth(commands, 1);
     change_layout(images[index], VK_IMAGE_LAYOUT_UNDEFINED, VK_IMAGE_LAYOUT_GENERAL);
     begin_label("sky");
     vkCmdClearColorImage(commands, images[index], VK_IMAGE_LAYOUT_GENERAL,

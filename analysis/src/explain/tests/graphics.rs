@@ -196,3 +196,14 @@ fn a_display_server_without_a_core_is_not_the_swapchain() {
     let cause = assert_verdict(&explanation, CauseKind::Preempted, "backup");
     assert_eq!(cause.confidence, Confidence::Inferred);
 }
+
+#[test]
+fn a_program_that_gives_way_to_the_game_did_not_starve_the_display_server() {
+    let explanation = slow_present(RecordedBy::Root, |story| {
+        story.wait_for(AUDIO, MAIN, "mix");
+        (0..7).for_each(|_| story.sleep(AUDIO, 5 * MS, "mix"));
+        story.fill_cores(MAIN, 40, OUTSIDER);
+        story.wait(MAIN, 40 * MS, IN_DRIVER, Wakeup::Thread, Some(OUTSIDER + 1));
+    });
+    assert_verdict(&explanation, CauseKind::Present, "vkQueuePresentKHR");
+}
