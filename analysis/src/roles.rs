@@ -23,6 +23,8 @@ pub enum Role {
     SoftwareGpu,
     /// Timers, input, logs and the like, which seldom matter to a frame.
     Housekeeping,
+    /// Orbit's own thread in the game, for which the game never waits.
+    Profiler,
     /// The remaining roles are those of modules.
     Engine,
     /// The game's own code, where that lies apart from its engine.
@@ -48,6 +50,7 @@ impl Role {
             Self::Driver => "driver",
             Self::SoftwareGpu => "software GPU",
             Self::Housekeeping => "housekeeping",
+            Self::Profiler => "profiler",
             Self::Engine => "engine",
             Self::Scripts => "game code",
             Self::Runtime => "runtime",
@@ -87,6 +90,11 @@ struct Software {
 const SOFTWARE: &[Software] = {
     use Role::*;
     &[
+        Software {
+            name: Some("Orbit"),
+            threads: &[(Profiler, &["orbit timers"])],
+            modules: &[],
+        },
         Software {
             name: Some("Unity"),
             threads: &[

@@ -63,7 +63,7 @@ impl ThinnedSource {
             Self::Scheduling => 0.5 * spread,
             Self::WaitStacks | Self::Samples => 0.25 * spread,
             // It matters only when a frame takes a fraction of a millisecond, and nobody feels that.
-            Self::GpuTimes => 2.5,
+            Self::GpuTimes => 1.25,
         }
     }
 

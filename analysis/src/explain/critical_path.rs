@@ -232,9 +232,14 @@ impl<'a> PathTracer<'a> {
             return self.client_behind(thread, time, waker);
         }
         let capture = self.window.subject.capture;
-        // A spin's end is known only to within a sample, and may reach into the call that follows it.
-        let begun = span.range.start..span.range.start + 1;
-        let mut calls = thread_events::<Call>(capture, TrackKind::Calls, thread.tid, &begun);
+        // A spin's end is known only to within a sample, and so is the start of a wait where states
+        // were thinned. Either may reach into a neighbouring call.
+        let moment = match span.doing {
+            Doing::Spinning(..) => span.range.start,
+            _ => span.range.start.midpoint(span.range.end),
+        };
+        let moment = moment..moment + 1;
+        let mut calls = thread_events::<Call>(capture, TrackKind::Calls, thread.tid, &moment);
         let vulkan_call = calls.find(|call| call.source.is_graphics());
         // Inside a Vulkan call, the GPU's timestamps and the compiler's samples say more than a guess.
         if waker.is_none() && vulkan_call.is_some() {

@@ -17,6 +17,7 @@ use super::timeline::ThreadTimeline;
 use super::waits::{Wait, WaitEnd};
 use super::window::CaptureWindow;
 use crate::call_stack::{CallStack, Polling, Step};
+use crate::roles::{Role, thread_role};
 use crate::selection::length;
 use crate::system_calls::KernelReason;
 
@@ -258,6 +259,8 @@ impl<'a> Habits<'a> {
             let is_on_core = |doing: &Doing| matches!(doing, Doing::Running | Doing::Spinning(..));
             if timeline.spans_in(wait).any(|(_, it)| is_on_core(&it.doing))
                 && let Some(work) = self.unusual_work(window, tid, wait)
+                && thread_role(window.subject.capture, tid)
+                    .is_none_or(|it| it.role != Role::Profiler)
             {
                 alike.entry(work.occupation).or_default().push(work);
             }

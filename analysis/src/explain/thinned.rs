@@ -8,6 +8,7 @@ use orbit_capture::TimeRange;
 
 use super::spans::{CpuSample, Doing, ThreadSpan};
 use super::thresholds::{LOOP_BODY, NOTICE_DELAY, SAMPLE_GAP_PERIODS, SHORTEST_CAUSE};
+use super::waits::WaitEnd;
 use crate::selection::{clip, length};
 
 /// Carries the first wait after each unobserved span back into that span.
@@ -31,7 +32,15 @@ pub(super) fn extend_first_waits(spans: &mut Vec<ThreadSpan>, samples: &[CpuSamp
         let since = since.clamp(gap.start + 1, gap.end);
         spans[index].range.end = since;
         if first.range.start == gap.end {
-            spans[index + 1].range.start = since;
+            let span = &mut spans[index + 1];
+            span.range.start = since;
+            let is_as_long = |timeout: u64| length(&span.range).abs_diff(timeout) <= NOTICE_DELAY;
+            if let Doing::Waiting(wait) = &mut span.doing
+                && wait.end == WaitEnd::Unknown
+                && wait.timeout.is_some_and(is_as_long)
+            {
+                wait.end = WaitEnd::Timer;
+            }
         } else if since < gap.end {
             let range = since..gap.end;
             spans.insert(index + 1, ThreadSpan { range, ..first });

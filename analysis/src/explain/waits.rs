@@ -35,6 +35,8 @@ pub(super) struct Wait {
     pub(super) stack: Option<Rc<CallStack>>,
     /// The thread that held its mutex, or whose exit it awaited.
     pub(super) awaited: Option<u32>,
+    /// How long its system call was to wait at most.
+    pub(super) timeout: Option<u64>,
 }
 
 impl Wait {
@@ -48,7 +50,10 @@ impl Wait {
     ) -> Self {
         let targets = capture.thread_track(TrackKind::WaitTargets, tid);
         let target = targets.and_then(|it| it.last_until::<WaitTarget>(state.end));
-        let target = target.filter(|it| it.time >= state.start);
+        // The look may have come a moment before thinned states resumed.
+        let stack = wait_stack(capture, tid, state);
+        let earliest = stack.map_or(state.start, |it| it.time.min(state.start));
+        let target = target.filter(|it| it.time >= earliest);
         let woken = next.filter(|next| next.start == state.end && next.state == State::Runnable);
         let end = match woken.map(|it| (it.wakeup, it.waker)) {
             _ if state.end >= window.end => WaitEnd::Never,
@@ -62,8 +67,9 @@ impl Wait {
             end,
             is_uninterruptible: state.state == State::Uninterruptible
                 || target.is_some_and(|it| it.is_uninterruptible),
-            stack: wait_stack(capture, tid, state).map(|it| stacks.get(it.stack)),
+            stack: stack.map(|it| stacks.get(it.stack)),
             awaited: target.and_then(|it| it.awaited_tid),
+            timeout: target.and_then(|it| it.timeout),
         }
     }
 

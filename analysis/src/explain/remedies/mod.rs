@@ -155,15 +155,21 @@ pub(super) fn core_holder(subject: &Subject<'_>, facts: &CauseFacts<'_>) -> Opti
 
 /// How to get a cause next time.
 pub(super) fn for_unknown(subject: &Subject<'_>) -> String {
-    match subject.samples_kernel && subject.sampling_period.is_some() {
-        true => Remedy::RecordFiner.text(&[]),
-        false => Remedy::RecordMore.text(&[]),
+    match (subject.sampling_period, subject.samples_kernel) {
+        (None, _) => Remedy::RecordMore.text(&[]),
+        (Some(_), false) => Remedy::RecordWithPermission.text(&[]),
+        (Some(_), true) => Remedy::RecordFiner.text(&[]),
     }
 }
 
 /// The remedy whose causes cost most together. Recording again wins nothing back.
 pub(super) fn best<'a>(causes: impl Iterator<Item = &'a Cause>) -> Option<BestRemedy> {
-    let no_cures = [Remedy::RecordMore, Remedy::RecordFiner].map(Remedy::template);
+    let no_cures = [
+        Remedy::RecordMore,
+        Remedy::RecordWithPermission,
+        Remedy::RecordFiner,
+    ]
+    .map(Remedy::template);
     let mut lost: BTreeMap<&str, u64> = BTreeMap::new();
     for cause in causes.filter(|it| !no_cures.contains(&&*it.remedy)) {
         let sum = lost.entry(&cause.remedy).or_default();

@@ -101,5 +101,6 @@ remedies! {
 
     // Where there is no cause, what to change is the recording.
     RecordMore => "Record again with sampling and thread states on; `orbit doctor` says what more a permission would show.", "docs/permissions.md.";
+    RecordWithPermission => "Record again with more permission: `orbit doctor` says what each would show, and gives the command.", "docs/permissions.md.";
     RecordFiner => "Record again with a higher `--frequency`, or with `--hook` on the functions that you suspect.", "docs/sampling.md, docs/hooks.md.";
 }
