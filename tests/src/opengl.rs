@@ -80,6 +80,7 @@ impl OpenGlGame {
                                 enable_sound = false\nfps_max_unfocused = 60\nipv6_server = false\n";
                 write("minetest.conf", settings);
                 fs::create_dir_all(sandbox.path("world")).expect("create a world");
+                write("world/world.mt", "gameid = minetest\n");
                 "--config minetest.conf --world world --gameid minetest --go".into()
             }
             Self::Warzone => "--gfxbackend=opengl --window --resolution=640x480 --nosound \

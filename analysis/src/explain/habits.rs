@@ -12,7 +12,7 @@ use orbit_capture::{Capture, ModuleId, Time, TimeRange};
 use rustc_hash::FxHashMap;
 
 use super::spans::Doing;
-use super::thresholds::{NOTICE_DELAY, UNUSUAL_SHARE};
+use super::thresholds::{NOTICE_DELAY, POLLED_TIME_ERROR, UNUSUAL_SHARE};
 use super::timeline::ThreadTimeline;
 use super::waits::{Wait, WaitEnd};
 use super::window::CaptureWindow;
@@ -253,11 +253,20 @@ impl<'a> Habits<'a> {
         handoff: Handoff,
     ) -> Option<u32> {
         let last_moments = wait.end.saturating_sub(handoff.delay).max(wait.start)..wait.end;
+        // Polls may place the awaited thread's last turn on a core a little after the wait.
+        let error = if window.subject.is_polled {
+            POLLED_TIME_ERROR
+        } else {
+            0
+        };
+        let could_wake = wait.start..wait.end.saturating_add(error);
         let mut alike: BTreeMap<Occupation, Vec<UnusualWork>> = BTreeMap::new();
         for &tid in window.threads().iter().filter(|tid| !waiting.contains(tid)) {
             let timeline = window.timeline(tid);
             let is_on_core = |doing: &Doing| matches!(doing, Doing::Running | Doing::Spinning(..));
-            if timeline.spans_in(wait).any(|(_, it)| is_on_core(&it.doing))
+            if timeline
+                .spans_in(&could_wake)
+                .any(|(_, it)| is_on_core(&it.doing))
                 && let Some(work) = self.unusual_work(window, tid, wait)
                 && thread_role(window.subject.capture, tid)
                     .is_none_or(|it| it.role != Role::Profiler)
