@@ -189,6 +189,9 @@ pub(super) fn of_whole(
             .map(|it| Finding::new(it, path));
         let mut findings = Vec::from_iter(parts);
         limit(&mut findings, frame.duration() as f64);
+        if !typical.is_empty() {
+            (findings.iter_mut()).for_each(|it| comparison.check_against_samples(it));
+        }
         Blame {
             findings,
             ..Blame::default()

@@ -207,3 +207,22 @@ fn a_program_that_gives_way_to_the_game_did_not_starve_the_display_server() {
     });
     assert_verdict(&explanation, CauseKind::Present, "vkQueuePresentKHR");
 }
+
+#[test]
+fn the_breakdown_of_a_frame_is_checked_against_its_samples_too() {
+    let story = Story::of_frames(RecordedBy::User, |story, special| {
+        story.run(MAIN, 8, "update < main");
+        if special {
+            story.inside(MAIN, "vkQueuePresentKHR", |story| {
+                story.wait_for(DRIVER, MAIN, "libvulkan_lvp.so!queue");
+                story.run(DRIVER, 40, "libLLVM-15.so!optimize");
+                story.wait_for(MAIN, DRIVER, "libvulkan_lvp.so!wait < main");
+            });
+        }
+        story.present(MAIN);
+    });
+    let capture = story.into_capture();
+    let track = &crate::frames::frame_tracks(&capture)[0];
+    let frame = crate::explain::Explainer::new(&capture, track, None).explain_frame(SPECIAL);
+    assert_eq!(frame.breakdown[0].kind, CauseKind::Pipeline);
+}
