@@ -17,6 +17,10 @@ pub(crate) enum PresentMonError {
     #[error("line {0} starts a second PresentMon log; save each in a file of its own")]
     SecondLog(u64),
     #[error(
+        "line {0} of this PresentMon log names no swapchain, so it is no frame; if it holds totals or averages, delete it"
+    )]
+    NoFrame(u64),
+    #[error(
         "line {line} of this PresentMon log has {found} values under a header of {expected}; if the numbers have decimal commas, separate them with semicolons"
     )]
     Misaligned {

@@ -127,6 +127,7 @@ impl<'a> LogTable<'a> {
         // A spreadsheet may add empty columns, and CapFrameX's describe the machine in one row only.
         let expected = self.header.len();
         let mut records = self.records().peekable();
+        let mut has_swapchains = false;
         while let Some(record) = records.next() {
             let line = || line_of(&record, self.text);
             let is_unended = records.peek().is_none() && !self.text.ends_with(['\n', '\r']);
@@ -151,6 +152,10 @@ impl<'a> LogTable<'a> {
             };
             let columns = &self.columns;
             let key = [columns.application, columns.process, columns.swapchain];
+            let names_swapchain = !cells.text(columns.swapchain).is_empty();
+            if std::mem::replace(&mut has_swapchains, names_swapchain) && !names_swapchain {
+                return Err(PresentMonError::NoFrame(line()));
+            }
             visit(key.map(|column| cells.text(column)), cells.row()?);
         }
         Ok(true)

@@ -144,3 +144,10 @@ fn damage_is_named_by_its_line_and_a_cut_row_is_left_out() {
     let (capture, track) = game(&VERSION_1.as_bytes()[..VERSION_1.len() - 20]);
     assert_eq!((capture.is_complete(), track.frames.len()), (false, 3));
 }
+
+#[test]
+fn a_row_of_totals_is_not_taken_for_a_frame() {
+    let log = format!("{VERSION_1}Total,,,,1,10.13,2.1,58.5,59.5,17\n");
+    let error = read(log.as_bytes()).err();
+    assert_eq!(error, Some(PresentMonError::NoFrame(7)));
+}
