@@ -260,16 +260,21 @@ impl<'a> CauseFacts<'a> {
                 .copied()
                 .filter(|it| function.is_some() && innermost(it) == function),
         );
-        // Many short waits may share a place, but one long one is no likelier to be at any other's.
+        // Many short waits may share a place, but one long one is no likelier to be at any other's,
+        // least of all on another thread.
         let unplaced = self
             .finding
             .activities
             .iter()
             .filter(|it| it.stack.is_none());
-        let longest_unplaced = unplaced.map(|it| it.ns).fold(0.0, f64::max);
+        let longest_unplaced = unplaced.max_by(|a, b| a.ns.total_cmp(&b.ns));
         let alike_ns = total_ns(alike.iter().copied());
+        let may_be_alike = |unplaced: &Activity| {
+            let is_same_thread = alike.iter().any(|it| it.tid == unplaced.tid);
+            unplaced.ns <= alike_ns * if is_same_thread { 2.0 } else { 0.25 }
+        };
         if alike_ns >= total_ns(known) / 2.0
-            && alike_ns >= longest_unplaced / 2.0
+            && longest_unplaced.is_none_or(may_be_alike)
             && let Some(common) = heaviest(alike.iter().map(|it| (&it.path, it.ns)))
         {
             path.clone_from(common);

@@ -9,7 +9,7 @@ use orbit_capture::{
 /// How far apart two records of one moment can be, when the machine is itself preempted.
 const SLACK_NS: u64 = 1_000_000;
 /// How long it can take to turn thread states on again, on crowded cores.
-const RESUMING_NS: u64 = 5_000_000;
+const RESUMING_NS: u64 = 20_000_000;
 
 /// Whether a thread in this state is alive and has no use for a core.
 pub fn is_wait(state: State) -> bool {
