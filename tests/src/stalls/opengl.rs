@@ -11,7 +11,9 @@ const FRAMES: u32 = 100_000;
 pub(super) fn game(sandbox: &Sandbox, game: OpenGlGame) -> Command {
     let (once_a_frame, loading_frames) = match game {
         OpenGlGame::Glmark2 | OpenGlGame::Glmark2Es | OpenGlGame::Lwjgl => ("XPending", 100),
-        OpenGlGame::OpenArena | OpenGlGame::Warzone => ("SDL_GL_SwapWindow", 200),
+        OpenGlGame::OpenArena => ("SDL_GL_SwapWindow", 200),
+        // Its SDL is linked in, so the sound library is the only one that it calls in each frame.
+        OpenGlGame::Warzone => ("alListener3f", 300),
         OpenGlGame::Godot => ("glXSwapBuffers", 100),
         OpenGlGame::Minetest => ("glXSwapBuffers", 400),
     };
@@ -27,5 +29,6 @@ pub(super) fn game(sandbox: &Sandbox, game: OpenGlGame) -> Command {
     );
     let mut command = game.command(sandbox, &["sh", "-c", &preload, "sh"], FRAMES);
     command.env("MESA_SHADER_CACHE_DISABLE", "true");
+    command.args((game == OpenGlGame::Warzone).then_some("--sound"));
     command
 }
