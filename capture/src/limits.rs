@@ -32,7 +32,7 @@ pub const PENDING_EVENTS: usize = 16 << 20;
 pub const PENDING_PRESENTS: usize = 1 << 20;
 /// The most nodes of stacks that a recorder remembers. Then it forgets them, and defines again
 /// those that recur.
-pub const REMEMBERED_STACKS: usize = 900_000;
+pub const REMEMBERED_STACKS: usize = 450_000;
 
 /// As much of a text as a capture keeps.
 pub fn cut(text: &str) -> &str {

@@ -16,6 +16,9 @@ const MOST_HELD: usize = 256 << 20;
 /// The sources hand over an event at most this long after it happened, unless they are starved.
 const SOURCES_DELAY: u64 = 1_000_000_000;
 
+/// Memory that a burst of work has left free goes back to the system this often.
+const TRIM_PERIOD: u64 = 5_000_000_000;
+
 /// The event chunks of one flush.
 struct HeldChunks {
     during: TimeRange,
@@ -83,6 +86,10 @@ impl FlightRecorder {
                 held.events += chunk.count() as u64;
                 held.chunks.extend_from_slice(chunk.bytes());
             }
+        }
+        if held.during.start / TRIM_PERIOD != now / TRIM_PERIOD {
+            // SAFETY: it has no preconditions, and releases only pages that no allocation uses.
+            unsafe { libc::malloc_trim(0) };
         }
         self.held_bytes += held.chunks.len();
         self.held.push_back(held);

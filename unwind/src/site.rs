@@ -10,8 +10,8 @@ use crate::maps::{CodeMap, DescribingImage};
 use crate::rule::Rule;
 use crate::{Arch, StackFrame, idioms, wine};
 
-/// The size of the cache, which comes to about 25 MB. A game's hot code fills a small part of it.
-const MOST_SITES: usize = 200_000;
+/// The size of the cache, which comes to about 8 MB. A game's hot code fills only a part of it.
+const MOST_SITES: usize = 56_000;
 
 /// How to leave a frame.
 pub(crate) enum UnwindStep {
