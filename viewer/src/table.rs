@@ -3,6 +3,8 @@
 use std::hash::Hash;
 
 use egui::{Align2, Color32, Rect, Response, Role, Sense, Ui, WidgetInfo, pos2, vec2};
+use orbit_analysis::samples::StackLabel;
+use orbit_capture::Capture;
 
 use crate::canvas::Canvas;
 use crate::{theme, widgets};
@@ -50,11 +52,32 @@ impl TableRow<'_> {
 
     /// Writes the first column, `indent` points in, with a `remark` after it.
     pub(crate) fn name(&self, indent: f32, name: &str, remark: &str, color: Color32) {
+        self.abridged_name(indent, name, name, remark, color);
+    }
+
+    /// The same for a function, with its module. Its full name is in a tooltip.
+    pub(crate) fn function(
+        &self,
+        indent: f32,
+        label: StackLabel,
+        capture: &Capture,
+        color: Color32,
+    ) {
+        let (short, full) = (label.short_name(capture), label.name(capture));
+        let module = label.module(capture).unwrap_or("");
+        self.abridged_name(indent, &short, &full, module, color);
+        if short != full && self.response.hovered() {
+            (self.response.clone()).on_hover_text_at_pointer(widgets::shortened(&full, 300));
+        }
+    }
+
+    fn abridged_name(&self, indent: f32, name: &str, full: &str, remark: &str, color: Color32) {
         // Code without a name is called after its module.
         let is_redundant =
             name == remark || remark.is_empty() || name.starts_with(&format!("{remark}+0x"));
         let name = widgets::shortened(name, 300);
-        (self.response).widget_info(|| WidgetInfo::labeled(Role::Row, true, &name));
+        (self.response)
+            .widget_info(|| WidgetInfo::labeled(Role::Row, true, widgets::shortened(full, 300)));
         let cell = self.cell(0);
         let painter = self.canvas.with_clip_rect(cell);
         let (at, font) = (

@@ -94,12 +94,7 @@ impl SamplingTab {
             |index, mut row| {
                 let (frame, capture) = (frames[index], context.capture);
                 row.select(frame == label);
-                row.name(
-                    0.0,
-                    &frame.name(capture),
-                    frame.module(capture).unwrap_or(""),
-                    color_of(frame, context),
-                );
+                row.function(0.0, frame, capture, color_of(frame, context));
                 row.response
                     .context_menu(|ui| label_menu(ui, frame, context));
             },
@@ -132,7 +127,7 @@ impl Tab for SamplingTab {
                     .retain(|function| widgets::has_words(&function.label.name(&capture), &query));
                 match sort.column {
                     0 => functions.sort_by_cached_key(|function| {
-                        function.label.name(&capture).to_lowercase()
+                        function.label.short_name(&capture).to_lowercase()
                     }),
                     1 | 2 => {}
                     _ => functions.sort_by_key(|function| Reverse(function.inclusive)),
@@ -175,12 +170,7 @@ impl Tab for SamplingTab {
                 exclusive,
             } = functions[index];
             row.select(self.selected == Some(label));
-            row.name(
-                0.0,
-                &label.name(capture),
-                label.module(capture).unwrap_or(""),
-                color_of(label, context),
-            );
+            row.function(0.0, label, capture, color_of(label, context));
             for (column, cost) in [(1, exclusive), (3, inclusive)] {
                 row.share(column, cost.share_of(*total));
                 row.number(column + 1, shared.count(cost));

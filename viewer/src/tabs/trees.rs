@@ -231,12 +231,7 @@ impl Tab for CallTreeTab {
             } else {
                 color_of(line.label, context)
             };
-            row.name(
-                indent + 14.0,
-                &line.label.name(capture),
-                line.label.module(capture).unwrap_or(""),
-                color,
-            );
+            row.function(indent + 14.0, line.label, capture, color);
             for (column, (cost, share)) in [1, 3].into_iter().zip(line.costs) {
                 row.share(column, share);
                 row.number(column + 1, shared.count(cost));
