@@ -89,7 +89,11 @@ pub(crate) fn start(
     let signals = outbox.clone();
     let signal = move |number, scope| {
         let group = scope != SignalScope::Program;
-        signals.send(&ClientMessage::Signal { number, group })
+        signals.send(&ClientMessage::Signal { number, group });
+        // If the program itself has exited, nothing keeps the client from leaving at once.
+        if scope == SignalScope::WithChildren {
+            signals.flush();
+        }
     };
     Ok(StartedRecording {
         program: is_launched.then(|| LaunchedProgram::new(pid, exit, signal)),

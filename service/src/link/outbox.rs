@@ -114,6 +114,11 @@ impl LinkOutbox {
         self.wait_for_at_most(ROOM)
     }
 
+    /// Waits until all that is queued has been sent, or the link has failed.
+    pub fn flush(&self) {
+        self.wait_for_at_most(0);
+    }
+
     fn wait_for_at_most(&self, bytes: usize) -> bool {
         let mut queue = self.shared.queue.lock();
         (self.shared.changed).wait_while(&mut queue, |queue| queue.bytes > bytes);
@@ -122,7 +127,7 @@ impl LinkOutbox {
 
     /// Sends what is queued, and then the end of the stream.
     pub fn finish(&self) {
-        self.wait_for_at_most(0);
+        self.flush();
         self.shared.close();
         self.socket.end_writing();
     }
