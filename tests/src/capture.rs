@@ -98,7 +98,9 @@ impl TestCapture<'_> {
     pub fn lost_by(&self, source: &str) -> u64 {
         let report = self.report();
         let losses = report["losses"].as_array().expect("a list of losses");
-        let own = losses.iter().filter(|loss| loss["source"] == source);
+        let own = losses
+            .iter()
+            .filter(|loss| loss["source"] == source && loss["omitted"] == false);
         own.map(|loss| loss["count"].as_u64().expect("a count"))
             .sum()
     }

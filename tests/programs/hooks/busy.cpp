@@ -61,7 +61,9 @@ static void copy() {
 // A debugger's stop makes this call fail.
 static void wait_for_nothing() {
     epoll_event event;
-    epoll_wait(epoll_create1(0), &event, 1, -1);
+    int queue = epoll_create1(0);
+    do epoll_wait(queue, &event, 1, -1);
+    while (getenv("MAY_BE_INTERRUPTED"));
     check(false, "epoll_wait returned");
 }
 

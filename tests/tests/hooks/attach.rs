@@ -246,8 +246,10 @@ fn a_collector_may_die_while_it_injects() {
     let sandbox = sandbox_for("user-space");
     let program = Program::new("hooks/busy.cpp").build(&sandbox);
     for round in 0..12 {
+        // A collector that dies just as it stops a thread cannot send that back into its wait.
+        let mut command = sandbox.command(&program);
         let mut game = BusyGame {
-            process: sandbox.command(&program).start(),
+            process: command.env("MAY_BE_INTERRUPTED", "1").start(),
             commands: 0,
         };
         game.process.wait_for_stdout("ready");
