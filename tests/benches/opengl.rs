@@ -48,7 +48,9 @@ fn measure(sandbox: &Sandbox, program: &Path, tool: Tool) -> [f64; 2] {
     game.arg(program)
         .args((tool == Tool::OwnTimestamps).then_some("timestamps"));
     let printed = if tool == Tool::OrbitRecording {
-        let capture = sandbox.record(&LAYER_ONLY, &game);
+        // Frames this short would otherwise have their GPU times thinned.
+        let options = [&LAYER_ONLY[..], &["--overhead", "100"]].concat();
+        let capture = sandbox.record(&options, &game);
         capture.assert_nothing_lost();
         assert!(
             capture.report()["gpu"][0]["total_ns"].as_u64() > Some(0),
