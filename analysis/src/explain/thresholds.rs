@@ -39,6 +39,10 @@ pub(super) const GRADUAL_SHARE: f64 = 0.25;
 /// Fast frames are play, and not a menu or a loading screen, if the game's own code takes at least
 /// this long in each and most of that work is still done once frames are slow.
 pub(super) const LEAST_WORK_OF_PLAY: u64 = MS;
+/// A moment of fast frames, as after loading, sets no standard for minutes of play. A slowdown needs
+/// this much good play before it, or else may be at most this many times as long as that play.
+pub(super) const SURE_GOOD_PLAY: u64 = 2000 * MS;
+pub(super) const SLOW_TO_GOOD_PLAY: u64 = 50;
 /// The game froze if it lived this long after its last frame without giving up its window. Quitting
 /// takes less, or begins with the window.
 pub(super) const SHORTEST_FREEZE: u64 = 750 * MS;

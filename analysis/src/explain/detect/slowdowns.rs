@@ -53,6 +53,13 @@ pub(super) fn find(
         // One good block is a lull. Two end the slowdown.
         let recovers = |at: &usize| blocks[*at..].iter().take(2).all(|it| !is_slow(it));
         let end = (index..blocks.len()).find(recovers).unwrap_or(blocks.len());
+        let good_time: u64 = history.values().map(|(weight, _)| weight).sum();
+        let slow_time: u64 = blocks[index..end].iter().map(PaceBlock::weight).sum();
+        if good_time < SURE_GOOD_PLAY.min(slow_time / SLOW_TO_GOOD_PLAY) {
+            history.clear();
+            earliest = index;
+            continue;
+        }
         let is_declining =
             |at: &usize| blocks[*at].pace_ns as f64 > ONSET_RATIO * good.pace_ns as f64;
         let start = (earliest..index)

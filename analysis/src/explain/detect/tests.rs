@@ -71,3 +71,22 @@ fn too_few_frames_give_no_finding() {
     assert_eq!(found(&[&[8, 8, 90, 8]], None), (vec![], vec![]));
     assert_eq!(found(&[], None), (vec![], vec![]));
 }
+
+#[test]
+fn a_moment_of_fast_frames_does_not_make_minutes_of_play_a_slowdown() {
+    let episodes = |fast_frames: usize| {
+        let mut end = 0;
+        let frames = Vec::from_iter((0..5000).map(|number| {
+            let start = end;
+            end += if number < fast_frames {
+                13_000_000
+            } else {
+                33_000_000
+            };
+            Frame { start, end, tid: 1 }
+        }));
+        let found = SlowFrames::find_with_slowdowns(&frames, None, &|_, _| true);
+        found.episodes.len()
+    };
+    assert_eq!((episodes(25), episodes(250)), (0, 1));
+}
