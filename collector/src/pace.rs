@@ -163,12 +163,10 @@ impl FramePace {
 
     /// Whether late frames fill half of `range`.
     pub(crate) fn was_mostly_late(&self, range: &TimeRange) -> bool {
-        let state = self.0.lock();
-        let overdue = state.overdue.map(|frame| frame.since..Time::MAX);
         let within = |late: &TimeRange| {
             (late.end.min(range.end)).saturating_sub(late.start.max(range.start))
         };
-        let late_ns: u64 = state.late_frames.iter().chain(&overdue).map(within).sum();
+        let late_ns: u64 = self.late_frames(range, range.end).iter().map(within).sum();
         2 * late_ns > range.end - range.start
     }
 

@@ -49,3 +49,9 @@ pub(super) struct CpuSample {
     /// Set if it is part of a spin, which takes several polling samples in a row.
     pub(super) spin: Option<Polling>,
 }
+
+/// The time that some samples in a row stand for, if there are any.
+pub(super) fn time_covered(run: &[CpuSample]) -> Option<TimeRange> {
+    let (first, last) = (run.first()?, run.last()?);
+    Some(first.time.saturating_sub(first.weight / 2)..last.time.saturating_add(last.weight / 2))
+}

@@ -6,10 +6,10 @@
 
 use orbit_capture::TimeRange;
 
-use super::spans::{CpuSample, Doing, ThreadSpan};
+use super::spans::{CpuSample, Doing, ThreadSpan, time_covered};
 use super::thresholds::{LOOP_BODY, NOTICE_DELAY, SAMPLE_GAP_PERIODS, SHORTEST_CAUSE};
 use super::waits::WaitEnd;
-use crate::selection::{clip, length};
+use crate::selection::length;
 
 /// Carries the first wait after each unobserved span back into that span.
 pub(super) fn extend_first_waits(spans: &mut Vec<ThreadSpan>, samples: &[CpuSample]) {
@@ -69,17 +69,11 @@ fn first_wait(spans: &[ThreadSpan], resumed: u64) -> Option<&ThreadSpan> {
     None
 }
 
-/// The parts of `range` in which samples follow each other with none missing.
-pub(super) fn sampled_parts(samples: &[CpuSample], range: &TimeRange) -> Vec<TimeRange> {
-    let index = |time| samples.partition_point(|it| it.time < time);
+/// The times in which `samples` follow each other with none missing.
+pub(super) fn sampled_parts(samples: &[CpuSample]) -> Vec<TimeRange> {
     let follows = |a: &CpuSample, b: &CpuSample| {
         (b.time - a.time) as f64 <= SAMPLE_GAP_PERIODS * b.weight as f64
     };
-    let runs = samples[index(range.start)..index(range.end.max(range.start))].chunk_by(follows);
-    let extent = |run: &[CpuSample]| {
-        let (first, last) = (&run[0], &run[run.len() - 1]);
-        let start = first.time.saturating_sub(first.weight / 2);
-        clip(start..last.time.saturating_add(last.weight / 2), range)
-    };
-    runs.filter(|run| run.len() > 1).map(extent).collect()
+    let runs = samples.chunk_by(follows).filter(|run| run.len() > 1);
+    runs.filter_map(time_covered).collect()
 }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::bursts::place_short_waits;
 use super::runtimes::RuntimeWaits;
-use super::spans::{CpuSample, Doing, ThreadSpan};
+use super::spans::{CpuSample, Doing, ThreadSpan, time_covered};
 use super::thinned;
 use super::thresholds::{
     FEWEST_YIELDS, LONGEST_YIELD, LOOP_BODY, SPIN_FUNCTION_SHARE, SPIN_NEIGHBOURS,
@@ -117,7 +117,7 @@ impl ThreadTimeline {
         for span in std::mem::take(&mut self.spans) {
             let mut reached = span.range.start;
             if matches!(span.doing, Doing::Unobserved) {
-                for part in thinned::sampled_parts(&self.samples, &span.range) {
+                for part in thinned::sampled_parts(self.samples_in(&span.range)) {
                     let part = clip(part, &(reached..span.range.end));
                     self.push(reached..part.start, Doing::Unobserved);
                     reached = part.end.max(reached);
@@ -153,11 +153,9 @@ impl ThreadTimeline {
     /// The times from the first to the last sample of each spin, whether on a core or not.
     fn spins(&self) -> Vec<ThreadSpan> {
         let span = |run: &[CpuSample]| {
-            let (first, last) = (run.first()?, run.last()?);
-            let start = first.time.saturating_sub(first.weight / 2);
             Some(ThreadSpan {
-                range: start..last.time.saturating_add(last.weight / 2),
-                doing: Doing::Spinning(first.spin?, run[run.len() / 2].stack.clone()),
+                range: time_covered(run)?,
+                doing: Doing::Spinning(run[0].spin?, run[run.len() / 2].stack.clone()),
             })
         };
         self.samples
