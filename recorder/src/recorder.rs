@@ -11,7 +11,7 @@ use orbit_collector::{Options, Session, Target, hooks, opengl};
 use orbit_launch::install::UnpackedLibraries;
 use orbit_launch::{GameId, HeldChild, Launch, LaunchedProgram};
 use orbit_symbols::peer::Client;
-use orbit_user::{Dirs, Error, Result};
+use orbit_user::{Dirs, Error, Result, as_caller};
 
 use crate::lifetime::{RecordingLifetime, RootProcess};
 use crate::processes;
@@ -48,7 +48,7 @@ impl Recorder {
         dirs: &Dirs,
     ) -> Result<Self> {
         if let Some(folder) = &options.save_failed_unwinds {
-            orbit_user::as_caller(|| std::fs::create_dir_all(folder))
+            as_caller(|| std::fs::create_dir_all(folder))
                 .map_err(|error| Error::writing(folder, &error))?;
         }
         let (session, root) = match subject {
@@ -124,8 +124,10 @@ fn start_launched(
     dirs: &Dirs,
 ) -> Result<(Session, RootProcess)> {
     let libraries = UnpackedLibraries::new(dirs)?;
-    let handover = Handover::listen(&options)
+    let mut handover = Handover::listen(&options)
         .map_err(|error| Error::failed("open a socket for the game", &error))?;
+    // Where the folder takes no socket, a game without the network is still found through `/proc`.
+    let _ = as_caller(|| handover.listen_in(&libraries.folder));
     let mut command = launch.command(&libraries, dirs);
     command.envs(handover.environment());
     if let Some(streams) = for_client.streams.take() {

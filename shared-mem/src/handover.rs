@@ -3,9 +3,13 @@
 //! The recorder listens on an abstract `SOCK_SEQPACKET` socket and describes it in [`VARIABLE`]. The
 //! game connects, sends the token with the ring's descriptor, and hangs up. It waits for nothing,
 //! and the descriptor stays in flight even if the game exits before the recorder has looked.
+//!
+//! An abstract socket cannot be reached from another network namespace. So the recorder also listens
+//! on a socket file beside the in-game libraries, which a sandbox that lets them in usually shows.
 
-use std::ffi::c_int;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::ffi::{CStr, CString, c_int};
+use std::io::Write;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::{fmt, io, mem};
 
 use crate::layout::RingSettings;
@@ -14,7 +18,7 @@ use crate::memory::{check, owned};
 /// Holds an [`Invitation`].
 pub const VARIABLE: &str = "ORBIT_RECORDER";
 
-/// Written as `SOCKET:TOKEN:SETTING,SETTING…`.
+/// Written as `SOCKET:TOKEN:SETTING,SETTING…`, followed by `:FILE` if there is one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Invitation {
     /// A name in the abstract namespace, without the leading zero byte.
@@ -23,6 +27,8 @@ pub struct Invitation {
     pub token: String,
     /// They hold from the program's first record on, before the recorder has seen the ring.
     pub settings: RingSettings,
+    /// The path of a socket that leads to the same recorder.
+    pub socket_file: Option<CString>,
 }
 
 impl fmt::Display for Invitation {
@@ -37,7 +43,11 @@ impl fmt::Display for Invitation {
             .iter()
             .map(u32::to_string)
             .collect();
-        write!(out, "{}:{}:{}", self.socket, self.token, settings.join(","))
+        write!(out, "{}:{}:{}", self.socket, self.token, settings.join(","))?;
+        match &self.socket_file {
+            Some(path) => write!(out, ":{}", path.to_string_lossy()),
+            None => Ok(()),
+        }
     }
 }
 
@@ -49,7 +59,7 @@ impl Invitation {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let mut fields = text.split(':');
+        let mut fields = text.splitn(4, ':');
         let (socket, token) = (fields.next()?.to_owned(), fields.next()?.to_owned());
         let mut settings = RingSettings::default();
         for (slot, value) in settings.0.iter_mut().zip(fields.next()?.split(',')) {
@@ -59,15 +69,15 @@ impl Invitation {
             socket,
             token,
             settings,
+            socket_file: fields.next().and_then(|path| CString::new(path).ok()),
         })
     }
 
     /// Neither blocks nor allocates.
     pub(crate) fn send(&self, ring: BorrowedFd<'_>) -> io::Result<()> {
-        let kind = libc::SOCK_SEQPACKET | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
-        // SAFETY: the descriptor is new.
-        let socket = unsafe { owned(libc::socket(libc::AF_UNIX, kind, 0)) }?;
-        self.connect(socket.as_raw_fd())?;
+        let abstract_name = [0].into_iter().chain(self.socket.bytes());
+        let socket = connect(abstract_name)
+            .or_else(|error| connect_to_file(self.socket_file.as_deref().ok_or(error)?))?;
         check_listener(socket.as_raw_fd())?;
 
         #[repr(C)]
@@ -94,19 +104,33 @@ impl Invitation {
         let sent = unsafe { libc::sendmsg(socket.as_raw_fd(), &message, libc::MSG_NOSIGNAL) };
         check(sent as c_int).map(drop)
     }
+}
 
-    fn connect(&self, socket: c_int) -> io::Result<()> {
-        let mut address = libc::sockaddr_un {
-            sun_family: libc::AF_UNIX as _,
-            sun_path: [0; 108],
-        };
-        for (slot, byte) in address.sun_path[1..].iter_mut().zip(self.socket.bytes()) {
-            *slot = byte as _;
-        }
-        let length = mem::offset_of!(libc::sockaddr_un, sun_path) + 1 + self.socket.len().min(107);
-        // SAFETY: `address` is valid for `length` bytes.
-        check(unsafe { libc::connect(socket, (&raw const address).cast(), length as _) }).map(drop)
+fn connect(name: impl IntoIterator<Item = u8>) -> io::Result<OwnedFd> {
+    let kind = libc::SOCK_SEQPACKET | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
+    // SAFETY: the descriptor is new.
+    let socket = unsafe { owned(libc::socket(libc::AF_UNIX, kind, 0)) }?;
+    let mut address = libc::sockaddr_un {
+        sun_family: libc::AF_UNIX as _,
+        sun_path: [0; 108],
+    };
+    let mut length = mem::offset_of!(libc::sockaddr_un, sun_path);
+    for (slot, byte) in address.sun_path.iter_mut().zip(name) {
+        *slot = byte as _;
+        length += 1;
     }
+    // SAFETY: `address` is valid for `length` bytes.
+    check(unsafe { libc::connect(socket.as_raw_fd(), (&raw const address).cast(), length as _) })?;
+    Ok(socket)
+}
+
+/// A socket's address holds only 108 bytes, so the file is opened first and named by its descriptor.
+fn connect_to_file(path: &CStr) -> io::Result<OwnedFd> {
+    // SAFETY: the path is terminated, and the descriptor is new.
+    let file = unsafe { owned(libc::open(path.as_ptr(), libc::O_PATH | libc::O_CLOEXEC)) }?;
+    let mut name = [0; 40];
+    write!(&mut name[..], "/proc/thread-self/fd/{}", file.as_raw_fd())?;
+    connect(name)
 }
 
 /// Once the recorder has gone, any other user can take its socket's name.
@@ -151,6 +175,7 @@ mod tests {
             socket: "orbit-1".into(),
             token: "abc".into(),
             settings,
+            socket_file: Some(c"/home/a:b/orbit-1.socket".into()),
         };
         assert_eq!(Invitation::parse(&invitation.to_string()), Some(invitation));
     }

@@ -1,29 +1,30 @@
 //! Receives the rings of a launched program and of its children.
 
-use std::ffi::OsString;
+use std::ffi::{CString, OsString};
 use std::fs::File;
 use std::io::{self, IoSliceMut, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
 
 use orbit_shared_mem::handover::{Invitation, VARIABLE};
 use rustix::io::Errno;
-use rustix::net::{
-    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketFlags,
-};
+use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketAddrUnix};
 
 use super::find::FoundRing;
+use super::listener::{Listener, SocketFile};
 use crate::Options;
 
 /// Connections that have sent nothing yet. Beyond this many, the oldest is closed.
 const MAX_SILENT: usize = 64;
 /// So that a flood of connections cannot keep the rings from being drained.
 const MAX_ACCEPTS_A_ROUND: usize = 256;
-const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
-/// The socket to which a launched program and its children send the descriptors of their rings.
+/// The sockets to which a launched program and its children send the descriptors of their rings.
 pub struct Handover {
-    listener: OwnedFd,
+    listener: Listener,
+    socket_file: Option<SocketFile>,
     invitation: Invitation,
     silent: Vec<OwnedFd>,
 }
@@ -37,19 +38,24 @@ impl Handover {
             socket: format!("orbit-{:016x}", random as u64),
             token: format!("{:016x}", (random >> 64) as u64),
             settings: super::source::settings(options),
+            socket_file: None,
         };
-        let listener =
-            net::socket_with(AddressFamily::UNIX, net::SocketType::SEQPACKET, FLAGS, None)?;
-        net::bind(
-            &listener,
-            &net::SocketAddrUnix::new_abstract_name(invitation.socket.as_bytes())?,
-        )?;
-        net::listen(&listener, 4096)?;
+        let address = SocketAddrUnix::new_abstract_name(invitation.socket.as_bytes())?;
         Ok(Self {
-            listener,
+            listener: Listener::at(&address)?,
+            socket_file: None,
             invitation,
             silent: Vec::new(),
         })
+    }
+
+    /// Also listens in a folder that the program can see, in case it has no network.
+    pub fn listen_in(&mut self, folder: &Path) -> io::Result<()> {
+        let file = SocketFile::create(folder, &self.invitation.socket)?;
+        let path = folder.join(&file.name).into_os_string();
+        self.invitation.socket_file = Some(CString::new(path.into_vec())?);
+        self.socket_file = Some(file);
+        Ok(())
     }
 
     /// The variables to set for the program.
@@ -59,13 +65,12 @@ impl Handover {
 
     /// The rings that have arrived, oldest first. It never waits.
     pub(super) fn collect(&mut self) -> Vec<FoundRing> {
-        let accepted = std::iter::from_fn(|| net::accept_with(&self.listener, FLAGS).ok());
+        let accepted = (self.socket_file.iter().map(|file| &file.listener))
+            .chain([&self.listener])
+            .flat_map(|listener| listener.connections().take(MAX_ACCEPTS_A_ROUND));
         let earlier = std::mem::take(&mut self.silent);
         let mut rings = Vec::new();
-        for connection in earlier
-            .into_iter()
-            .chain(accepted.take(MAX_ACCEPTS_A_ROUND))
-        {
+        for connection in earlier.into_iter().chain(accepted) {
             match receive(&connection, &self.invitation.token) {
                 Ok(found) => rings.extend(found),
                 Err(Errno::AGAIN | Errno::INTR) => self.silent.push(connection),

@@ -8,6 +8,7 @@ mod find;
 mod games;
 mod handover;
 mod kinds;
+mod listener;
 mod source;
 mod threads;
 

@@ -67,8 +67,8 @@ impl AttachedRing {
             .map_err(explain)?;
         if ring.missed_handover && start == ReadFrom::Launch {
             let message = "the program could not connect to the recorder, probably from a sandbox \
-                           without the network; it was found through /proc instead, which can miss \
-                           a process that runs only for a moment";
+                           that has no network and hides Orbit's cache folder; it was found through \
+                           /proc instead, which can miss a process that runs only for a moment";
             context.notice(Level::Info, loss_source(ring.kind).label(), message);
         }
         let process =

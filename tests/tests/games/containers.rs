@@ -138,7 +138,7 @@ fn launched_and_attached_it_looks_as_it_does_outside() {
 }
 
 #[test]
-fn a_hidden_layer_is_told_from_a_hidden_recorder_and_the_flatpak_recipe_works() {
+fn a_game_needs_no_network_and_the_flatpak_recipe_brings_a_hidden_layer() {
     require!(is_installed(), "bubblewrap or lavapipe is not installed");
     let sandbox = Sandbox::new().unprivileged().graphical(Driver::Debian);
     let record = |options: &[&str]| {
@@ -150,8 +150,8 @@ fn a_hidden_layer_is_told_from_a_hidden_recorder_and_the_flatpak_recipe_works() 
     };
 
     let without_network = record(&["--unshare-net"]);
-    assert_eq!(says(&without_network), [false, true]);
-    assert!(!without_network.table("frames").is_empty());
+    assert_eq!(says(&without_network), [false, false]);
+    assert_eq!(without_network.table("presents").len(), 60);
 
     // Flatpak replaces the search paths, and shows an application only its own part of the home.
     let app = sandbox.home().join(".var/app/org.example.Rings");

@@ -213,12 +213,27 @@ fn a_game_that_writes_over_its_ring_harms_neither_side() {
 }
 
 #[test]
+fn a_program_without_the_network_may_exit_at_once() {
+    require!(has_program("bwrap"), "bubblewrap is not installed");
+    let sandbox = Sandbox::new().unprivileged();
+    let mut bwrap = sandbox.command("bwrap");
+    bwrap.args(["--unshare-user", "--unshare-net", "--ro-bind", "/", "/"]);
+    let capture = sandbox.record(&NO_SAMPLES, bwrap.arg(puppet(&sandbox)).arg("scope=brief"));
+    assert_eq!(scopes(&capture).len(), 1, "{}", capture.outcome());
+}
+
+#[test]
 fn threads_in_a_container_get_their_ids_outside_it() {
     require!(has_program("bwrap"), "bubblewrap is not installed");
     let sandbox = Sandbox::new().unprivileged();
     let game = puppet(&sandbox);
-    // Without the network, the recorder's socket is out of reach too.
-    for (output, namespaces) in [("shared", "--unshare-pid"), ("cut-off", "--unshare-all")] {
+    // With neither the network nor the socket's file, the recorder is out of reach.
+    let remove_socket = r#"rm "${ORBIT_RECORDER##*:}"; exec "$0""#;
+    for (output, namespaces, script) in [
+        ("shared", "--unshare-pid", r#"exec "$0""#),
+        ("offline", "--unshare-all", r#"exec "$0""#),
+        ("cut-off", "--unshare-all", remove_socket),
+    ] {
         let mut bwrap = sandbox.command("bwrap");
         bwrap
             .args([
@@ -229,6 +244,7 @@ fn threads_in_a_container_get_their_ids_outside_it() {
                 "/",
                 "/",
             ])
+            .args(["sh", "-c", script])
             .arg(&game);
         let mut recorder = sandbox
             .record_command(&sandbox.path(output), &NO_SAMPLES, &bwrap)
