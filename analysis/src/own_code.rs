@@ -1,14 +1,33 @@
 //! Finds the game's own code in a stack or a verdict, among the libraries around it.
 
+use std::cmp::Reverse;
+
 use orbit_capture::{
-    Capture, FunctionId, LocationId, Sample, SourceFrame, StackId, ThreadState, TrackKind,
+    Capture, FunctionId, LocationId, ModuleId, Sample, SourceFrame, StackId, ThreadState, TrackKind,
 };
+use rustc_hash::FxHashMap;
 
 use crate::code::{CodeOrigin, CodeOrigins};
 use crate::explain::{Cause, Evidence, EvidenceTrack};
 use crate::samples::{StackLabel, wait_stack};
 
 pub use crate::code::is_library_source;
+
+/// Of `modules`, the one that is most likely the game itself, and not its launcher or a library: the
+/// one of the game's own in which stacks have the most addresses. Of equals, the first.
+pub fn likeliest_game_module(
+    capture: &Capture,
+    modules: impl Iterator<Item = ModuleId>,
+) -> Option<ModuleId> {
+    let mut addresses = FxHashMap::<ModuleId, usize>::default();
+    for id in (0..).map(LocationId).take(capture.location_count()) {
+        *addresses.entry(capture.location(id).module).or_default() += 1;
+    }
+    modules.min_by_key(|id| {
+        let is_games = CodeOrigin::of_module(capture.module(*id)) == CodeOrigin::Game;
+        Reverse((is_games, addresses.get(id)))
+    })
+}
 
 /// A place in the game's code.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -158,5 +177,31 @@ impl<'a> OwnCode<'a> {
         self.own_frames(capture.stack(stack))
             .next()
             .map(|it| self.place(it))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use orbit_capture::{Module, Writer};
+
+    use super::*;
+
+    #[test]
+    fn the_game_is_neither_its_launcher_nor_a_busier_library() {
+        let mut writer = Writer::new();
+        for (path, addresses) in [
+            ("/games/launcher", 2),
+            ("/usr/lib/x86_64-linux-gnu/libc.so.6", 90),
+            ("/games/game", 30),
+        ] {
+            let module = writer.module(&Module {
+                path: path.into(),
+                ..Module::default()
+            });
+            (0..addresses).for_each(|address| _ = writer.location(module, address));
+        }
+        let capture = writer.into_capture();
+        let found = likeliest_game_module(&capture, capture.modules().map(|(id, _)| id));
+        assert_eq!(capture.module(found.unwrap()).name(), "game");
     }
 }

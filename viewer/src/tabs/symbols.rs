@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use egui::Ui;
+use orbit_analysis::own_code::likeliest_game_module;
 use orbit_annotate::symbols::{self, Functions, MissingSymbols};
 use orbit_capture::{Capture, ModuleId};
 use orbit_files::{Document, Settings};
@@ -43,10 +44,10 @@ impl SymbolsTab {
                 .modules()
                 .filter(|(_, module)| symbols::has_file(module)),
         );
-        self.selected = self
-            .selected
-            .take()
-            .or(listed.first().map(|(_, module)| module.path.clone()));
+        if self.selected.is_none() {
+            let first_shown = likeliest_game_module(known, listed.iter().map(|(id, _)| *id));
+            self.selected = first_shown.map(|id| known.module(id).path.clone());
+        }
         listed.retain(|(_, module)| widgets::has_words(module.name(), &self.module_query));
         TableView::new(&[("Module", 0.0), ("Symbols", 70.0)], listed.len()).ui(
             ui,
