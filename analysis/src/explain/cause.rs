@@ -13,7 +13,7 @@ use super::culprit::{self, CodeCulprit};
 use super::files::{self, FileUse};
 use super::pipelines::PipelineFacts;
 use super::runtimes::{self, Collections};
-use super::thresholds::{BLOCKED_IO_SHARE, CORE_HOLDER_SHARE};
+use super::thresholds::*;
 use super::timeline::thread_events;
 use super::unnamed::{self, CodeClues};
 use super::verdict::{CauseKind, Confidence};
@@ -270,8 +270,11 @@ impl<'a> CauseFacts<'a> {
         let longest_unplaced = unplaced.max_by(|a, b| a.ns.total_cmp(&b.ns));
         let alike_ns = total_ns(alike.iter().copied());
         let may_be_alike = |unplaced: &Activity| {
-            let is_same_thread = alike.iter().any(|it| it.tid == unplaced.tid);
-            unplaced.ns <= alike_ns * if is_same_thread { 2.0 } else { 0.25 }
+            let ratio = match alike.iter().any(|it| it.tid == unplaced.tid) {
+                true => UNPLACED_RATIO_ON_SAME_THREAD,
+                false => UNPLACED_RATIO_ON_OTHER_THREAD,
+            };
+            unplaced.ns <= alike_ns * ratio
         };
         if alike_ns >= total_ns(known) / 2.0
             && longest_unplaced.is_none_or(may_be_alike)

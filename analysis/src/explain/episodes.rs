@@ -178,7 +178,8 @@ pub(super) fn is_same_scene(subject: &Subject<'_>, good: &[Frame], slow: &[Frame
         // With frame times alone, only a step from a pace of play to over the budget is telling.
         let is_play = median_duration(good) >= LEAST_EXCESS;
         return is_play
-            && median_duration(slow) as f64 > crate::frames::DEFAULT_BUDGET as f64 * 1.1;
+            && median_duration(slow) as f64
+                > crate::frames::DEFAULT_BUDGET as f64 * CLEARLY_OVER_BUDGET;
     }
     let kept = good_work
         .iter()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::activity::Activity;
 use super::classify::ActivityClass;
-use super::thresholds::{JITTER, MOST_OF_EXCESS, SOME_OF_EXCESS};
+use super::thresholds::{JITTER, MOST_OF_EXCESS, NOISE_PERIODS, SOME_OF_EXCESS};
 use crate::call_stack::Step;
 
 /// Time beyond the usual in one class, at the most specific path that accounts for it.
@@ -73,7 +73,7 @@ impl ExcessTree {
             } else {
                 0.0
             };
-            let noise = (JITTER as f64).max(1.5 * period + (node.usual * period).sqrt());
+            let noise = (JITTER as f64).max(NOISE_PERIODS * period + (node.usual * period).sqrt());
             let own = Some(node.now - node.usual).filter(|own| *own > noise);
             let below: f64 = node.children.values().map(|it| self.0[*it].excess).sum();
             self.0[index].excess = own.unwrap_or(0.0).max(below);

@@ -43,6 +43,9 @@ pub(super) const LEAST_WORK_OF_PLAY: u64 = MS;
 /// this much good play before it, or else may be at most this many times as long as that play.
 pub(super) const SURE_GOOD_PLAY: u64 = 2000 * MS;
 pub(super) const SLOW_TO_GOOD_PLAY: u64 = 50;
+/// With frame times alone, slow frames must also be this many times a 60 Hz budget, which a game that
+/// is held to that rate stays below.
+pub(super) const CLEARLY_OVER_BUDGET: f64 = 1.1;
 /// The game froze if it lived this long after its last frame without giving up its window. Quitting
 /// takes less, or begins with the window.
 pub(super) const SHORTEST_FREEZE: u64 = 750 * MS;
@@ -133,6 +136,12 @@ pub(super) const COMPILER_SHARE: f64 = 0.3;
 
 /// Smaller differences are the jitter of any frame.
 pub(super) const JITTER: u64 = 300 * US;
+/// So is a difference of this many sampling periods, since either end of a call may gain a sample.
+pub(super) const NOISE_PERIODS: f64 = 1.5;
+/// A wait without a stack is taken to be where the other waits of its cause are, if it is at most this
+/// many times as long as those together. Another thread's waits say far less about its place.
+pub(super) const UNPLACED_RATIO_ON_SAME_THREAD: f64 = 2.0;
+pub(super) const UNPLACED_RATIO_ON_OTHER_THREAD: f64 = 0.25;
 /// A callee that explains this share of its caller's excess is the more specific cause.
 pub(super) const MOST_OF_EXCESS: f64 = 0.7;
 /// A callee that explains less than this share is no cause of its own.

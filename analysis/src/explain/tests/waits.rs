@@ -1,6 +1,6 @@
 //! Waits for other threads, in the shapes that engines give them.
 
-use orbit_capture::Wakeup;
+use orbit_capture::{State, ThreadState, Wakeup};
 
 use super::*;
 use crate::breakdown::breakdowns;
@@ -278,4 +278,43 @@ fn a_server_may_be_on_the_path_twice_and_keeps_time_for_other_clients() {
     let explanation = story.explained();
     let cause = assert_verdict(&explanation, CauseKind::Lock, "decompress < worker");
     assert_eq!(cause.waiting_tids, [RENDER, SERVER, MAIN, SERVER]);
+}
+
+#[test]
+fn a_long_wait_without_a_stack_is_not_named_after_another_threads() {
+    let story = Story::of_frames(RecordedBy::Root, |story, special| {
+        story.run(MAIN, 8, "update < main");
+        if special {
+            story.create(WORKER, MAIN);
+            story.sleep(WORKER, 20 * MS, "retry_download < worker");
+            story.wait_for(MAIN, WORKER, "join < main");
+            for (ns, state, wakeup) in [
+                (30 * MS, State::Sleeping, Wakeup::default()),
+                (1, State::Runnable, Wakeup::Timer),
+            ] {
+                let state = ThreadState {
+                    state,
+                    wakeup,
+                    ..ThreadState::default()
+                };
+                story.state(MAIN, ns, state);
+            }
+            story.run_briefly(MAIN);
+        }
+        story.present(MAIN);
+    });
+    let explanation = story.explained();
+    let first = &causes(&explanation)[0];
+    assert_eq!((first.kind, &first.culprit), (CauseKind::Sleep, &None));
+}
+
+#[test]
+fn a_worker_that_has_finished_and_awaits_the_napping_thread_is_not_waited_for_any_more() {
+    let explanation = waiting_for_worker(RecordedBy::Root, |story| {
+        (0..42).for_each(|_| story.sleep(MAIN, MS, "poll < main"));
+        story.wait_for(WORKER, MAIN, "next_job < worker");
+    });
+    assert_verdict(&explanation, CauseKind::Lock, "decompress < worker");
+    let first = &causes(&explanation)[0];
+    assert_eq!(first.waiting_tids, [MAIN]);
 }

@@ -80,3 +80,31 @@ fn a_spin_that_loses_its_core_or_is_interrupted_is_still_for_the_worker() {
     assert_eq!((cause.kind, cause.tid), (CauseKind::Lock, Some(WORKER)));
     assert!(cause.excess_ns >= 85 * MS, "{cause:#?}");
 }
+
+#[test]
+fn orbits_own_thread_is_never_taken_for_the_awaited_one() {
+    let awaited_if_named = |name| {
+        let explanation = explained(|story| {
+            story.writer.thread(MAIN, WORKER, name);
+            story.create(WORKER, MAIN);
+            story.run(WORKER, 40, "set_timers < worker");
+            story.wait_for(MAIN, WORKER, "join < main");
+        });
+        causes(&explanation)[0].tid == Some(WORKER)
+    };
+    assert!(awaited_if_named("worker"));
+    assert!(!awaited_if_named("orbit timers"));
+}
+
+#[test]
+fn polls_may_see_the_awaited_thread_run_only_after_the_wait() {
+    let explanation = explained(|story| {
+        story.writer.fact("sampling-method", "timers");
+        story.create(WORKER, MAIN);
+        story.sleep(WORKER, 42 * MS, "retry_download < worker");
+        let stack = "sys_futex < libc.so.6!wait < join < main";
+        story.wait(MAIN, 40 * MS, stack, Wakeup::Thread, Some(WORKER));
+    });
+    let cause = &causes(&explanation)[0];
+    assert_eq!(cause.tid, Some(WORKER), "{cause:#?}");
+}
