@@ -42,8 +42,8 @@ pub(super) struct RecorderState {
     untimed: Option<Untimed>,
     /// The labels and render passes that were only counted, and have no step in the script.
     skipped: StepTally,
-    /// A recorder was listening when the game began this buffer.
-    began_in_capture: bool,
+    /// It runs only once, and a recorder wanted GPU times when the game began it.
+    runs_once_in_capture: bool,
     /// Nobody was listening, and the buffer has had no label yet. It gets no timestamps until its
     /// first, so that a game without labels pays nothing for the idle layer.
     awaits_label: bool,
@@ -102,7 +102,7 @@ impl TimestampRecorder<'_> {
             untimed: (unwanted.then_some(Untimed::BeforeCapture))
                 .or(self.pool.untimed)
                 .or(may_collide.then_some(Untimed::SimultaneousUse)),
-            began_in_capture: listener.is_some(),
+            runs_once_in_capture: one_time && listener.is_some(),
             awaits_label: listener.is_none(),
             hidden_depth: listener
                 .filter(|_| one_time)
@@ -117,10 +117,10 @@ impl TimestampRecorder<'_> {
     }
 
     pub(crate) fn end(&mut self) {
-        // Outside a capture, a buffer without queries stays without, and so needs no resets. If it
-        // has to be timed later, that is done from outside.
+        // A buffer without queries stays without if it may run while nobody wants its times, since
+        // it then needs no resets. When it has to be timed, that is done from outside.
         let recording = &*self.recording;
-        let wanted = recording.progress.began_in_capture && !self.secondary;
+        let wanted = recording.progress.runs_once_in_capture && !self.secondary;
         let stamp_end =
             !recording.chunks.is_empty() || wanted && recording.place == PassPosition::Outside;
         if stamp_end {
