@@ -33,7 +33,7 @@ const ORDINARY_PERIOD: u64 = 10_000 * MS;
 /// A source that takes this share of a core slows the frames in which it is on, to up to
 /// `SLOWED_RATIO` times their length. It must not stay on for frames that it made late itself, so its
 /// stretches are only `SHORT_STRETCH_FRAMES` long, which is too few to be felt as a slow stretch.
-const SLOWING_COST: f64 = 0.1;
+const SLOWING_COST: f64 = 0.08;
 const SLOWED_RATIO: f64 = 2.2;
 const SHORT_STRETCH_FRAMES: u64 = 4;
 /// While a source is off, the capture is told so this often, in case the recorder is killed.
@@ -85,6 +85,8 @@ pub(crate) struct Thinning {
     /// The cost that is allowed, as a share of one core.
     allowed: f64,
     ordinary_period: u64,
+    /// When the latest stretch of ordinary frames began: at the first decision in its period.
+    ordinary_since: Time,
     /// The cost since the last decision, and that of the ordinary time that is being measured.
     spent_lately: u64,
     measured: (u64, u64),
@@ -110,6 +112,7 @@ impl Thinning {
                 _ => f64::from(percent) / 100.0 * source.share(),
             },
             ordinary_period: ORDINARY_PERIOD / u64::from(percent.max(1)),
+            ordinary_since: 0,
             spent_lately: 0,
             measured: (0, 0),
             is_over_budget: false,
@@ -179,6 +182,9 @@ impl Thinning {
     fn is_wanted(&mut self, now: Time, elapsed: u64) -> bool {
         let savings = self.near_late_savings + NEAR_LATE_SHARE * elapsed as f64;
         self.near_late_savings = savings.min(NEAR_LATE_SAVINGS);
+        if now / self.ordinary_period != self.ordinary_since / self.ordinary_period {
+            self.ordinary_since = now;
+        }
         let Some((_, typical_frame)) = self.pace.typical_frame().filter(|_| self.is_over_budget)
         else {
             return true;
@@ -200,7 +206,7 @@ impl Thinning {
         };
         let was_late =
             |during: TimeRange| !(self.pace.late_frames(&during, now).iter()).all(was_slowed);
-        if was_late(now..now + ahead.div_ceil(4)) || now % self.ordinary_period < ordinary_stretch {
+        if was_late(now..now + ahead.div_ceil(4)) || now < self.ordinary_since + ordinary_stretch {
             return true;
         }
         // Once it is off, it waits for enough savings to make a stretch worth having.
@@ -325,6 +331,23 @@ mod tests {
         }
         assert!((11_030..11_100).all(|ms| on.contains(&ms)));
         assert!(on.len() < 1200, "{}", on.len());
+    }
+
+    #[test]
+    fn a_short_stretch_of_ordinary_frames_does_not_fall_between_two_decisions() {
+        let context = Context::new(Target::Running(1), Options::default(), &[]);
+        let mut thinning = Thinning::new(&context, ThinnedSource::Scheduling);
+        thinning.allowed = 0.02;
+        let mut stretches = 0;
+        for ms in (5..11_000).step_by(5) {
+            (context.pace).presented(ThreadDir { pid: 1, tid: 1 }, 1, ms * MS);
+            context.pace.check(ms * MS);
+            thinning.spend(2 * MS);
+            if ms % 100 == 50 && thinning.decide(ms * MS) == Some(true) {
+                stretches += 1;
+            }
+        }
+        assert_eq!(stretches, 4);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use crate::perf::{PerfData, PerfRecord, PerfSession};
 use crate::thinning::{ThinnedSource, Thinning, ThreadStopwatch};
 
 /// The CPU time that the kernel takes from the game to write one record.
-const RECORD_COST_NS: u64 = 300;
+const RECORD_COST_NS: u64 = 400;
 
 pub(super) struct SchedulingPauses {
     thinning: Thinning,

@@ -106,7 +106,8 @@ impl Watcher {
         while !stop.is_requested() {
             let attention = self.schedule.attention(now_ns());
             self.round(attention);
-            let pause = self.schedule.pause(attention, stopwatch.lap());
+            let has_wait_stacks = self.coverage.has_waits_after(now_ns());
+            let pause = (self.schedule).pause(attention, stopwatch.lap(), has_wait_stacks);
             doorbell.wait(Duration::from_nanos(pause));
         }
         if self.access == PerfAccess::Refused {

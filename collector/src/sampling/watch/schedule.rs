@@ -71,8 +71,9 @@ impl WatchSchedule {
     }
 
     /// How long to sleep after a round that took `cost` of CPU time. With many threads a round takes
-    /// longer, and the pause grows so that the share of a core stays the same.
-    pub(super) fn pause(&mut self, attention: Attention, cost: u64) -> u64 {
+    /// longer, and the pause grows so that the share of a core stays the same. If the kernel copies
+    /// the stacks of waits, ordinary frames have little more to show.
+    pub(super) fn pause(&mut self, attention: Attention, cost: u64, has_wait_stacks: bool) -> u64 {
         if let Attention::Overdue(frame) = attention {
             let is_fresh = orbit_shared_mem::now_ns() < frame.since + CLOSE_WATCH;
             let (shortest, times_cost) = if is_fresh { (MS, 5) } else { (4 * MS, 25) };
@@ -84,6 +85,7 @@ impl WatchSchedule {
             Attention::Unpaced => (4 * MS, 20),
             _ if self.makes_states => (4 * MS, 5 * self.overhead_percent + 5),
             Attention::AfterLateFrame => (8 * MS, 2 * self.overhead_percent + 3),
+            _ if has_wait_stacks => (8 * MS, 2),
             _ => (8 * MS, self.overhead_percent + 1),
         };
         (self.ordinary_cost * 1000 / thousandths).clamp(shortest, LONGEST_PAUSE)
