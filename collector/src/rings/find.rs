@@ -18,10 +18,19 @@ use crate::sightings::SightedBy;
 use crate::thinning::ThreadStopwatch;
 use crate::{Context, Stop};
 
-/// Scans are at least this far apart, and further if they would take over 0.3% of a core, or a tenth
-/// of that once a game has been found.
-const SCAN_PERIOD: Duration = Duration::from_millis(100);
-const LONGEST_SCAN_PERIOD: Duration = Duration::from_secs(1);
+const SHORTEST_REST: Duration = Duration::from_millis(100);
+const USUAL_REST: Duration = Duration::from_secs(1);
+
+/// How long to wait after a scan that took `cost` of CPU time. Scans should take 0.3% of a core, and
+/// a tenth of that once a game has been found. Until then they come each second whatever they cost.
+/// Afterwards they may not: under Wine's esync, a game has tens of thousands of files open.
+fn rest_after(cost: Duration, has_game: bool) -> Duration {
+    let within_budget = 300 * cost;
+    match has_game {
+        true => (10 * within_budget).clamp(SHORTEST_REST, USUAL_REST.max(within_budget)),
+        false => within_budget.clamp(SHORTEST_REST, USUAL_REST),
+    }
+}
 
 /// A file that looks like a ring, with the process that holds it. Its content has not been checked.
 pub(super) struct FoundRing {
@@ -151,7 +160,7 @@ impl RingScanner {
     }
 
     pub(super) fn run(mut self, context: &Context, stop: &Stop, found: &Sender<FoundRing>) {
-        let (mut period, mut stopwatch) = (SCAN_PERIOD, ThreadStopwatch::default());
+        let (mut period, mut stopwatch) = (SHORTEST_REST, ThreadStopwatch::default());
         while !stop.sleep(period) {
             if !self
                 .connect_and_scan(context)
@@ -161,9 +170,21 @@ impl RingScanner {
                 return;
             }
             let has_game = context.pace.typical_frame().is_some();
-            let times_cost = if has_game { 3000 } else { 300 };
-            period = Duration::from_nanos(stopwatch.lap() * times_cost)
-                .clamp(SCAN_PERIOD, LONGEST_SCAN_PERIOD);
+            period = rest_after(Duration::from_nanos(stopwatch.lap()), has_game);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn costly_scans_become_rare_only_once_there_is_a_game() {
+        let rests = |has_game| {
+            [10, 1000, 50_000].map(|us| rest_after(Duration::from_micros(us), has_game).as_millis())
+        };
+        assert_eq!(rests(false), [100, 300, 1000]);
+        assert_eq!(rests(true), [100, 1000, 15_000]);
     }
 }

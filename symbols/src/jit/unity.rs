@@ -10,6 +10,8 @@ const MOST_FILES: usize = 64;
 /// A process may have thousands of open files, so they are searched less and less often.
 const FIRST_REST_NS: u64 = 100_000_000;
 const LONGEST_REST_NS: u64 = 5_000_000_000;
+/// Under esync it may have tens of thousands. This rest keeps the searches to 0.3% of a core.
+const REST_A_DESCRIPTOR_NS: u64 = 750_000;
 
 #[derive(Default)]
 pub(super) struct UnityMaps {
@@ -28,8 +30,9 @@ impl UnityMaps {
     ) -> Vec<String> {
         if period.latest >= self.next_search {
             self.rest = (2 * self.rest).clamp(FIRST_REST_NS, LONGEST_REST_NS);
-            self.next_search = period.latest.saturating_add(self.rest);
-            self.search(access);
+            let descriptors = self.search(access) as u64;
+            let rest = self.rest.max(descriptors * REST_A_DESCRIPTOR_NS);
+            self.next_search = period.latest.saturating_add(rest);
         }
         let mut add_lines = |bytes: &[u8]| {
             let (text, used) = whole_lines(bytes);
@@ -43,9 +46,11 @@ impl UnityMaps {
     }
 
     /// A file's name has Windows's id of the process, which we do not know. But the process keeps
-    /// the file open, since it is deleted on closing.
-    fn search(&mut self, access: &Access) {
-        for (descriptor, path) in access.descriptors() {
+    /// the file open, since it is deleted on closing. Returns how many files it has open.
+    fn search(&mut self, access: &Access) -> usize {
+        let descriptors = access.descriptors();
+        let count = descriptors.len();
+        for (descriptor, path) in descriptors {
             if crate::object_file::file_name(&path).starts_with("pmip_")
                 && self.files.len() < MOST_FILES
                 && self.files.iter().all(|it| it.path != path)
@@ -54,6 +59,7 @@ impl UnityMaps {
                 self.files.push(GrowingFile::opened(path, file));
             }
         }
+        count
     }
 }
 
