@@ -66,7 +66,8 @@ impl ExportTable {
             Self::Capture => "One row that identifies the capture",
             Self::Events(name) => declarations(name).next().map_or("", |it| it.meaning),
         };
-        meaning.split('.').next().unwrap_or(meaning)
+        let first_sentence = meaning.split_once(". ").map_or(meaning, |it| it.0);
+        first_sentence.trim_end_matches('.')
     }
 
     pub(super) fn columns(self) -> Vec<ColumnInfo> {

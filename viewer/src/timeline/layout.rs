@@ -209,7 +209,7 @@ impl TrackLayout {
         groups.extend(instants);
         for declaration in drawn_by_default(TrackOwner::Process) {
             let tracks = capture.tracks_of(declaration.kind);
-            groups.extend(tracks.map(|track| track_group(capture, track, &declaration.title())));
+            groups.extend(tracks.map(|track| declared_group(capture, track, &declaration.title())));
         }
         groups.extend(counter_groups(capture));
         give_names(&mut groups);
@@ -341,6 +341,17 @@ fn track_group(capture: &Capture, track: &Track, about: &str) -> TrackGroup {
         rows,
         ..TrackGroup::default()
     }
+}
+
+/// A track with no name of its own goes by its kind, and says whose it is.
+fn declared_group(capture: &Capture, track: &Track, kind: &str) -> TrackGroup {
+    let mut group = track_group(capture, track, kind);
+    if capture.text(track.info().name).is_empty() {
+        let process = capture.process(track.info().pid).filter(|it| it.pid != 0);
+        group.title = kind.into();
+        group.subtitle = process.map(|it| it.name.clone()).unwrap_or_default();
+    }
+    group
 }
 
 fn queue_groups(capture: &Capture) -> Vec<TrackGroup> {

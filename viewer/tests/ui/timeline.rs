@@ -85,6 +85,21 @@ fn a_declared_kind_of_event_has_a_row_and_a_tooltip_with_its_fields() {
 }
 
 #[test]
+fn a_track_without_a_name_goes_by_its_kind() {
+    let mut writer = game().writer;
+    let track = writer.track(TrackKind::GcPauses, PID, 0, "");
+    let pause = orbit_capture::GcPause {
+        start: START + 125 * MS,
+        end: START + 126 * MS,
+        ..Default::default()
+    };
+    writer.push(track, pause);
+    let mut viewer = Viewer::showing(writer);
+    viewer.type_into("Filter tracks", "pauses");
+    assert!(viewer.rect("Track gc pauses").is_positive());
+}
+
+#[test]
 fn a_job_shows_its_three_stages() {
     let mut viewer = at_frame_12();
     viewer.hover_at(pos2(
