@@ -113,11 +113,14 @@ impl Scheduler {
     }
 
     /// States what a thread was doing when the recording began. Records must use the same id for it.
-    pub fn introduce(&mut self, time: u64, ids: TaskIds, wait: Option<State>, out: &mut Writer) {
+    /// `Runnable` includes running, as in `/proc`; the thread's next switch tells which it was.
+    pub fn introduce(&mut self, time: u64, ids: TaskIds, state: Option<State>, out: &mut Writer) {
         let thread = self.threads.entry(ids.tid).or_default();
         self.directory.identify(thread, ids, out);
-        if let Some(state) = wait.filter(|_| thread.current.is_none() && time >= self.blind_until) {
-            thread.begin(time, state, NO_CAUSE, None);
+        match state.filter(|_| thread.current.is_none() && time >= self.blind_until) {
+            Some(State::Runnable) => thread.ready_since = Some(time),
+            Some(wait) => thread.begin(time, wait, NO_CAUSE, None),
+            None => {}
         }
     }
 
@@ -342,6 +345,12 @@ impl Scheduler {
             // Its wake-up was recorded just before it left the core, so it never really slept.
             let since = thread.end(0, out);
             thread.begin(since, State::Runnable, cause, None);
+        }
+        if let Some(since) = thread.ready_since.take()
+            && (self.blind_until..time).contains(&since)
+            && thread.current.is_none()
+        {
+            thread.begin(since, State::Runnable, NO_CAUSE, None);
         }
         match &mut thread.current {
             Some(state) if state.state == State::Running => thread.current = None,

@@ -35,6 +35,8 @@ pub(crate) struct TrackedThread {
     held: Option<ThreadState>,
     /// A wake-up that came while it was on its core, perhaps already on its way out.
     pub early_wake: Option<WakeCause>,
+    /// When `/proc` showed it to be either on a core or ready for one, if it has had no event since.
+    pub ready_since: Option<u64>,
 }
 
 impl TrackedThread {

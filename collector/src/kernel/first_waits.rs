@@ -7,7 +7,8 @@ use orbit_process::{ProcessDir, ThreadDir};
 use orbit_shared_mem::now_ns;
 use orbit_tracepoints::{Scheduler, TaskIds};
 
-/// The threads that were waiting when their recording began. One that never wakes has no event.
+/// What the threads were doing when their recording began. One that goes on waiting, be it only for a
+/// core, has no event to say so.
 #[derive(Default)]
 pub(super) struct FirstWaits(VecDeque<FirstWait>);
 
@@ -20,7 +21,7 @@ struct FirstWait {
 }
 
 impl FirstWaits {
-    /// Notes the threads of these processes that are waiting now.
+    /// Notes the states of these processes' threads. `as_state` is applied to waits.
     pub(super) fn read(&mut self, pids: &[u32], as_state: impl Fn(State) -> State) {
         let wait = |thread @ ThreadDir { pid, tid }| {
             let stat = thread.stat()?;
@@ -28,7 +29,10 @@ impl FirstWaits {
                 time: now_ns(),
                 ids: TaskIds { pid, tid },
                 name: stat.comm,
-                state: as_state(wait_of(stat.state)?),
+                state: match stat.state {
+                    'R' => State::Runnable,
+                    letter => as_state(wait_of(letter)?),
+                },
             })
         };
         let threads = pids.iter().flat_map(|&pid| ProcessDir::new(pid).threads());

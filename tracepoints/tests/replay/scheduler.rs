@@ -149,6 +149,23 @@ fn nothing_is_said_of_a_gap() {
 }
 
 #[test]
+fn of_two_threads_that_proc_calls_running_one_was_waiting_for_the_core() {
+    let mut machine = FakeKernel::live();
+    machine.kernel.gap(None, 0, 20, &mut machine.out);
+    for tid in [11, 12] {
+        let ids = (machine.ids)(tid).unwrap();
+        (machine.kernel.scheduler).introduce(21, ids, Some(Runnable), &mut machine.out);
+    }
+    machine.switch(50, 0, 11, SLEEP, 12);
+    let capture = machine.finish(70);
+    assert_eq!(states(&capture, 11)[0].0, Running);
+    assert_eq!(
+        states(&capture, 12),
+        [(Runnable, 21, 50), (Running, 50, 70)]
+    );
+}
+
+#[test]
 fn a_missing_switch_is_counted_and_a_repeated_one_is_ignored() {
     let mut machine = FakeKernel::file();
     machine.switch(10, 0, 0, 0, 11);
