@@ -227,7 +227,16 @@ fn write_text(comparison: &Comparison, limit: usize, out: &mut dyn Write) -> io:
 
     if let Some(item) = &comparison.culprit {
         let (name, change) = (printable(&item.name), signed(item.change.change_ns));
-        writeln!(out, "Most of the change is in {name}: {change} a frame.")?;
+        // Threads run side by side, so a function can grow by more than the frame does.
+        let of = if item.kind == "inclusive" {
+            " of CPU time"
+        } else {
+            ""
+        };
+        writeln!(
+            out,
+            "Most of the change is in {name}: {change}{of} a frame."
+        )?;
     }
 
     write_causes(

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use orbit_analysis::spans::{SpanOrigin, SpanStats, statistics};
 use orbit_analysis::units;
+use orbit_capture::LossSource;
 use serde_json::{Map, Value, json};
 
 use super::{ReportRequest, members};
@@ -51,7 +52,12 @@ pub(super) fn json(request: &ReportRequest) -> Map<String, Value> {
 
 pub(super) fn text(request: &ReportRequest, out: &mut dyn Write) -> io::Result<()> {
     let (gpu, calls) = spans(request);
-    for (title, spans, untimed) in [("GPU time", gpu, "untimed"), ("Calls", calls, "unfinished")] {
+    let mut losses = request.capture.losses().iter();
+    let gpu_title = match losses.any(|it| it.source == LossSource::ThinnedGpuTimes) {
+        true => "GPU time, of the frames that were timed",
+        false => "GPU time",
+    };
+    for (title, spans, untimed) in [(gpu_title, gpu, "untimed"), ("Calls", calls, "unfinished")] {
         if spans.is_empty() {
             continue;
         }

@@ -131,7 +131,13 @@ fn escaped(sentence: &str) -> String {
             .chars()
             .all(|it| it.is_alphanumeric() || "'-%".contains(it))
     };
-    let words = sentence.split(' ').map(|word| match is_plain(word) {
+    // A command between backticks stays in one piece.
+    let mut is_in_command = false;
+    let words = sentence.split(|it| {
+        is_in_command ^= it == '`';
+        it == ' ' && !is_in_command
+    });
+    let words = words.map(|word| match is_plain(word) {
         true => word.to_owned(),
         false => {
             let inner = word.trim_end_matches([',', '.', ':', ';']);
@@ -152,5 +158,8 @@ mod tests {
             escaped("Move load_map (it's slow), @ada: see [x](http://e.example)."),
             "Move `load_map` (it's slow), `@ada`: see `[x](http://e.example)`."
         );
+        let command = "Run `orbit record --sudo`, or not.";
+        assert_eq!(escaped(command), command);
+        assert_eq!(escaped("a` <img> b"), "`` a` <img> b ``");
     }
 }
