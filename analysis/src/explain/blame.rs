@@ -486,7 +486,9 @@ impl PathComparison<'_> {
             // A software driver compiles at the first draw, and its timestamps count that as GPU time.
             (seen.excess.ns, seen.is_deduced) = (wait.excess.ns, true);
             *wait = seen;
-        } else if wait.growth.is_none() {
+        } else if wait.growth.is_none() && total_ns(&wait.activities) >= length(&range) as f64 / 2.0
+        {
+            // Waits that lie far apart say nothing about the work between them.
             wait.meanwhile = Some(Box::new(seen));
         }
     }

@@ -29,6 +29,12 @@ struct PathTimes {
     napping: f64,
     /// The part of the spins that reads the clock.
     spinning_in_clock: f64,
+    /// Waits that have no stack, as most lack one in a flight recorder without root.
+    unplaced: f64,
+    /// The part of `limiter` that is sleep.
+    slept: f64,
+    /// Waits with a stack that are none of the above.
+    other_waits: f64,
 }
 
 impl PathTimes {
@@ -47,7 +53,11 @@ impl PathTimes {
         };
         let share = match (activity.class, activity.basis) {
             (Sleep, _) if length(&activity.range) < LONGEST_NAP => &mut self.napping,
-            (Sleep, _) | (Running, Basis::Sample(Some(Polling::Clock))) => &mut self.limiter,
+            (Sleep, _) => {
+                self.slept += activity.ns;
+                &mut self.limiter
+            }
+            (Running, Basis::Sample(Some(Polling::Clock))) => &mut self.limiter,
             (Running, Basis::Sample(Some(Polling::Thread))) => {
                 if activity
                     .stack
@@ -71,7 +81,8 @@ impl PathTimes {
                 Running | Unsampled | PageFault | Preempted | Compile | DeviceMemory | Gc | Jit,
                 _,
             ) => &mut self.cpu,
-            (Io | OutsideLock | Blocked | Stopped, _) => return,
+            (Blocked, _) if activity.stack.is_none() => &mut self.unplaced,
+            (Io | OutsideLock | Blocked | Stopped, _) => &mut self.other_waits,
         };
         *share += activity.ns;
     }
@@ -90,6 +101,8 @@ impl PathTimes {
             &mut self.cpu
         };
         *share += std::mem::take(&mut self.spinning);
+        // The waits that were looked at are a sample of them all.
+        self.limiter += self.unplaced * self.slept / (self.slept + self.other_waits).max(1.0);
         self
     }
 

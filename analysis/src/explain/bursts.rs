@@ -14,8 +14,19 @@ use crate::call_stack::CallStack;
 use crate::selection::length;
 use crate::system_calls::KernelReason;
 
-/// `faults` are the times at which the thread's page faults waited for a file.
-pub(super) fn place_short_waits(spans: &mut [ThreadSpan], samples: &[CpuSample], faults: &[Time]) {
+/// What is known of one thread's page faults, in time order.
+pub(super) struct KnownFaults {
+    /// When some of them waited for a file.
+    pub(super) major: Vec<Time>,
+    /// Those that were sampled, of any kind.
+    pub(super) stacks: Vec<(Time, Rc<CallStack>)>,
+}
+
+pub(super) fn place_short_waits(
+    spans: &mut [ThreadSpan],
+    samples: &[CpuSample],
+    faults: &KnownFaults,
+) {
     share_stacks(spans.iter_mut());
     share_stacks(spans.iter_mut().rev());
     let is_brief = |span: &ThreadSpan| match &span.doing {
@@ -89,19 +100,22 @@ fn is_same_loop(known: &Wait, known_ns: u64, wait: &Wait, ns: u64) -> bool {
 fn disk_access(
     range: &TimeRange,
     samples: &[CpuSample],
-    faults: &[Time],
+    faults: &KnownFaults,
 ) -> Option<(Rc<CallStack>, TimeRange)> {
     let hull = |times: &[Time]| Some(*times.first()?..*times.last()?);
     let within = |range: &TimeRange| {
         let index = |time| samples.partition_point(|sample| sample.time < time);
         &samples[index(range.start)..index(range.end)]
     };
-    let faults = Vec::from_iter(faults.iter().copied().filter(|it| range.contains(it)));
-    if let Some(during) = hull(&faults) {
-        let ran = within(&during);
+    let major = Vec::from_iter(faults.major.iter().copied().filter(|it| range.contains(it)));
+    if let Some(during) = hull(&major) {
+        // A loop that only touches pages is hardly ever sampled outside the kernel.
+        let sampled = faults.stacks.iter().filter(|it| during.contains(&it.0));
+        let ran = within(&during).iter().map(|it| &it.stack);
+        let stacks = Vec::from_iter(sampled.map(|it| &it.1).chain(ran));
         let stack = CallStack {
             kernel: Some(KernelReason::PageFault),
-            ..CallStack::clone(&ran.get(ran.len() / 2)?.stack)
+            ..CallStack::clone(stacks.get(stacks.len() / 2)?)
         };
         return Some((Rc::new(stack), during));
     }

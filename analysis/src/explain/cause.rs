@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use orbit_capture::{Capture, ModuleId, Sample, TimeRange, TrackKind};
+use orbit_capture::{Capture, ModuleId, NameId, Sample, TimeRange, TrackKind};
 
 use super::activity::{Activity, Basis, heaviest, total_ns};
 use super::blame::{Blame, Finding};
@@ -11,6 +11,7 @@ use super::classify::ActivityClass;
 use super::critical_path::{Hop, hops};
 use super::culprit::{self, CodeCulprit};
 use super::files::{self, FileUse};
+use super::gpu_waits;
 use super::pipelines::PipelineFacts;
 use super::runtimes::{self, Collections};
 use super::thresholds::*;
@@ -39,7 +40,13 @@ pub(super) struct CauseFacts<'a> {
     pub(super) chain: Vec<&'a Hop>,
     /// The code at the end of the chain or, for a Vulkan call, the game's function that made it.
     pub(super) code: Option<CodeCulprit>,
+    /// Whether `code` is instead where another thread waited for this one, whose own has no name.
+    pub(super) is_waiters_code: bool,
+    /// The process of `tid`, if that is not the game's own but a helper or a child.
+    pub(super) other_process: Option<u32>,
     pub(super) location: Option<String>,
+    /// For a wait for the GPU: its call, if the frames before did not make that call.
+    pub(super) new_gpu_wait: Option<NameId>,
     /// If the code has no names: its module, and what else is known of it.
     pub(super) unnamed_module: Option<ModuleId>,
     pub(super) clues: Option<CodeClues>,
@@ -156,6 +163,12 @@ impl<'a> CauseFacts<'a> {
             range,
             chain,
             code: None,
+            is_waiters_code: false,
+            other_process: (capture.thread(tid).map(|it| it.pid))
+                .filter(|pid| *pid != subject.track.pid),
+            new_gpu_wait: (kind == CauseKind::Gpu)
+                .then(|| gpu_waits::new_wait(capture, finding, frame))
+                .flatten(),
             location: None,
             unnamed_module: None,
             clues: None,
@@ -164,11 +177,18 @@ impl<'a> CauseFacts<'a> {
                 .flatten(),
             is_on_frames_thread: tid == frame.tid,
         };
-        facts.find_code(capture, stacks, blame);
+        let game_thread = subject.frame_threads.game_thread(frame);
+        facts.find_code(capture, stacks, blame, game_thread);
         Some(facts)
     }
 
-    fn find_code(&mut self, capture: &Capture, stacks: &CallStacks<'_>, blame: &Blame) {
+    fn find_code(
+        &mut self,
+        capture: &Capture,
+        stacks: &CallStacks<'_>,
+        blame: &Blame,
+        game_thread: u32,
+    ) {
         use ActivityClass::*;
         let (finding, routine, trunk) = (self.finding, &blame.routine_steps, &blame.trunk_steps);
         let is_blameless = |step: &Step| trunk.contains(step) && step.is_unnamed(capture);
@@ -178,8 +198,10 @@ impl<'a> CauseFacts<'a> {
             .activities
             .iter()
             .filter_map(|it| Some((it.stack.as_deref()?, it.ns)));
-        let waits = self
-            .chain
+        // The relays that wait for the game's thread do so in the same place whatever it does.
+        let tids = self.chain.iter().map(|hop| hop.tid);
+        let relays = tids.chain([self.tid]).position(|it| it == game_thread);
+        let waits = self.chain[relays.unwrap_or(0)..]
             .iter()
             .rev()
             .filter_map(|hop| hop.stack.as_deref());
@@ -226,7 +248,10 @@ impl<'a> CauseFacts<'a> {
                 let waiting = waiting.filter(|step| !is_blameless(step));
                 let code = CodeCulprit::choose(capture, &path, routine, with_library);
                 let in_waiter = || CodeCulprit::choose(capture, &[waiting?], routine, false);
-                code.map(|it| it.waited_for_in(waiting)).or_else(in_waiter)
+                let code = code.map(|it| it.waited_for_in(waiting)).or_else(in_waiter);
+                self.is_waiters_code =
+                    (code.as_ref()).is_some_and(|it| !path.contains(&it.headline));
+                code
             }
         };
         let headline = self.code.as_ref().map(|code| code.headline);

@@ -2,12 +2,11 @@
 
 use super::blame::{self, Blame};
 use super::cause::CauseFacts;
-use super::culprit::short_name;
 use super::outside::{self, Suspect};
 use super::thresholds::*;
 use super::verdict::{Cause, CauseKind, FramePart};
 use super::window::Subject;
-use super::{notes, remedies, wording};
+use super::{code_wording, notes, remedies, wording};
 use crate::frames::Frame;
 
 /// The frames nearest to number `near` that took about `typical_ns`, by number.
@@ -44,7 +43,7 @@ fn in_words<'a>(subject: &Subject<'_>, frame: &Frame, blame: &'a Blame) -> Vec<S
         let own = facts(finding)?;
         let meanwhile = own.finding.meanwhile.as_deref().and_then(facts);
         let mut cause = wording::cause(subject, &own, meanwhile.as_ref());
-        let code = (own.code.as_ref()).map(|it| short_name(subject.capture, it.headline));
+        let code = (own.code.as_ref()).map(|it| code_wording::function(subject.capture, &own, it));
         if cause.kind == CauseKind::Preempted {
             cause.process = remedies::core_holder(subject, &own);
         }
@@ -109,7 +108,7 @@ pub(super) fn summed_up(
         // No more than rounding.
         Some(largest) if rest < 1000 => largest.excess_ns += rest,
         _ if rest > 0 => causes.push(Cause {
-            remedy: remedies::for_unknown(subject),
+            remedy: remedies::for_unexplained(subject, frame),
             ..wording::unexplained(frame.tid, rest, notes::why_unexplained(subject, frame))
         }),
         _ => {}

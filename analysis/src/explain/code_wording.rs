@@ -79,12 +79,22 @@ pub(super) fn code(capture: &Capture, facts: &CauseFacts<'_>) -> Option<String> 
     Some(text)
 }
 
+/// The name of the function to blame, for where no thread is named beside it. Another program may have
+/// a function of the same name, and certainly has a `main`.
+pub(super) fn function(capture: &Capture, facts: &CauseFacts<'_>, code: &CodeCulprit) -> String {
+    let name = short_name(capture, code.headline);
+    match facts.other_process.filter(|_| !facts.is_waiters_code) {
+        Some(pid) => format!("{name} of \"{}\"", Step::Process(pid).name(capture)),
+        None => name,
+    }
+}
+
 /// What the like causes of other frames have in common: the function, and one clue if it is unnamed.
 pub(super) fn title(capture: &Capture, facts: &CauseFacts<'_>) -> Option<String> {
     let Some(code) = &facts.code else {
         return (facts.unnamed_module).map(|it| capture.module(it).name().to_owned());
     };
-    let name = short_name(capture, code.headline);
+    let name = function(capture, facts, code);
     let clue = facts.clues.as_ref().and_then(|clues| {
         let text = clues.texts.first().map(|it| format!("mentions \"{it}\""));
         text.or_else(|| Some(format!("calls {}", clues.calls.first()?)))

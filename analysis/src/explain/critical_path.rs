@@ -284,14 +284,24 @@ impl<'a> PathTracer<'a> {
         }
         // A relay waits for the game, even if all that the game did meanwhile was to wait in turn.
         let feeder = self.window.subject.frame_threads.feeder_of(thread.tid);
-        let tid = unusual
-            .or(feeder.filter(|it| dependency == Dependency::Blocked && !waiting.contains(it)))?;
+        let feeder = feeder.filter(|it| dependency == Dependency::Blocked && !waiting.contains(it));
+        // If the game's own wait names a thread, that is better than any guess from here.
+        let informed = feeder.filter(|it| self.awaits_known_thread(*it, &(since..time)));
+        let tid = informed.or(unusual).or(feeder)?;
         thread.no_waker_until = Time::MAX;
         Some(AwaitedThread {
             tid,
             since,
             dependency,
             is_inferred: true,
+        })
+    }
+
+    /// Whether thread `tid` spent most of `range` in one wait for a mutex's owner, or in one join.
+    fn awaits_known_thread(&self, tid: u32, range: &TimeRange) -> bool {
+        (self.window.timeline(tid).spans_in(range)).any(|(during, span)| {
+            matches!(&span.doing, Doing::Waiting(wait) if wait.awaited.is_some())
+                && length(&during) > length(range) / 2
         })
     }
 

@@ -12,7 +12,7 @@ use orbit_capture::{Capture, ModuleId, Time, TimeRange};
 use rustc_hash::FxHashMap;
 
 use super::spans::Doing;
-use super::thresholds::{NOTICE_DELAY, POLLED_TIME_ERROR, UNUSUAL_SHARE};
+use super::thresholds::{NOTICE_DELAY, POLLED_TIME_ERROR, SOME_OF_EXCESS, UNUSUAL_SHARE};
 use super::timeline::ThreadTimeline;
 use super::waits::{Wait, WaitEnd};
 use super::window::CaptureWindow;
@@ -274,9 +274,15 @@ impl<'a> Habits<'a> {
                 alike.entry(work.occupation).or_default().push(work);
             }
         }
-        // Many workers or short-lived threads may share one piece of work. It ends with the last.
+        // Many workers or short-lived threads may share one piece of work. It ends with the last that
+        // had a real part in it: any busy thread has a little time that no sample shows.
         let score = |workers: Vec<UnusualWork>| {
-            let last = workers.iter().max_by_key(|it| it.until)?;
+            let most = workers.iter().map(|it| it.ns).fold(0.0, f64::max);
+            let takes_part = |it: &&UnusualWork| it.ns >= SOME_OF_EXCESS * most;
+            let last = workers
+                .iter()
+                .filter(takes_part)
+                .max_by_key(|it| it.until)?;
             let ns: f64 = workers.iter().map(|it| it.ns).sum();
             let share = (ns / length(wait) as f64).min(1.0);
             let is_in_time = last.until >= last_moments.start

@@ -8,7 +8,7 @@
 //! | `window`, `timeline`, `spans`, `waits`, `bursts`, `thinned` | read what each thread did around them |
 //! | `critical_path`, `habits` | follow each wait to the thread that ended it |
 //! | `activity`, `classify` | say what the thread at the end of the chain was doing |
-//! | `excess`, `gpu`, `blame` | compare that with typical frames, and divide the time lost |
+//! | `excess`, `gpu`, `gpu_waits`, `blame` | compare that with typical frames, and divide the time lost |
 //! | `cause`, `culprit`, `files` | decide each part's kind, culprit and confidence |
 //! | `runtimes`, `pipelines`, `unnamed` | add what is known of a collection, a compile, or code without symbols |
 //! | `machine_state`, `outside` | ask whether the machine, or code that is not the game's, was the reason |
@@ -35,6 +35,7 @@ mod episodes;
 mod excess;
 mod files;
 mod gpu;
+mod gpu_waits;
 mod groups;
 mod habits;
 mod machine_state;

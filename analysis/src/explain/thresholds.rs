@@ -36,6 +36,8 @@ pub(super) const PACE_BLOCK: u64 = 250 * MS;
 pub(super) const LONGEST_VOTE: u64 = 33 * MS;
 /// A decline is gradual if it takes more than this share of its episode to get most of the way.
 pub(super) const GRADUAL_SHARE: f64 = 0.25;
+/// One from which the game recovers must also last this long, or it is just a heavy scene.
+pub(super) const SHORTEST_PASSING_DECLINE: u64 = 10_000 * MS;
 /// Fast frames are play, and not a menu or a loading screen, if the game's own code takes at least
 /// this long in each and most of that work is still done once frames are slow.
 pub(super) const LEAST_WORK_OF_PLAY: u64 = MS;
@@ -159,6 +161,8 @@ pub(super) const BLOCKED_IO_SHARE: f64 = 0.1;
 pub(super) const CORE_HOLDER_SHARE: f64 = 0.75;
 /// GPU work accounts for a wait if it grew by this share of the wait's excess.
 pub(super) const GPU_GROWTH_SHARE: f64 = 0.3;
+/// A call that every frame makes comes again within this long, even at a few frames a second.
+pub(super) const LONGEST_CALL_PAUSE: u64 = 300 * MS;
 /// A GPU marker that grew by this share of the greatest growth is the more specific cause.
 pub(super) const GPU_MARKER_SHARE: f64 = 0.6;
 /// A verdict is `measured` only if it rests on this many samples, and on as much evidence as this

@@ -8,7 +8,7 @@ use orbit_capture::{
 };
 use rustc_hash::FxHashMap;
 
-use super::bursts::place_short_waits;
+use super::bursts::{KnownFaults, place_short_waits};
 use super::runtimes::RuntimeWaits;
 use super::spans::{CpuSample, Doing, ThreadSpan, time_covered};
 use super::thinned;
@@ -92,11 +92,17 @@ impl ThreadTimeline {
         timeline.push(reached..window.end, Doing::Unobserved);
         mark_yields(&mut timeline.spans);
         let accesses = thread_events::<FileAccess>(capture, TrackKind::FileAccesses, tid, window);
-        let faults = Vec::from_iter(
+        let major = Vec::from_iter(
             accesses
                 .filter(|it| is_fault(capture, it))
                 .map(|it| it.time),
         );
+        let sampled = thread_events::<Sample>(capture, TrackKind::PageFaults, tid, window)
+            .take_while(|_| !major.is_empty());
+        let faults = KnownFaults {
+            stacks: sampled.map(|it| (it.time, stacks.get(it.stack))).collect(),
+            major,
+        };
         place_short_waits(&mut timeline.spans, &timeline.samples, &faults);
         if has_continuous_samples {
             timeline.fill_in_thinned_states(&spins);

@@ -56,10 +56,11 @@ fn action(subject: &Subject<'_>, facts: &CauseFacts<'_>) -> Action {
     let code = facts.code.as_ref();
     let names = code_wording::code(capture, facts);
     let headline = code_wording::title(capture, facts);
-    let (place, short_place) = (
-        phrase("in", names.as_ref()),
-        phrase("in", headline.as_ref()),
-    );
+    let place = match names.as_ref().filter(|_| facts.is_waiters_code) {
+        Some(names) => format!(", and was awaited in {names}"),
+        None => phrase("in", names.as_ref()),
+    };
+    let short_place = phrase("in", headline.as_ref());
     let in_code = |did: &str, title: &str| Action {
         culprit: code.map(|code| code.full_names(capture)),
         did: format!("{did}{place}"),
@@ -82,7 +83,10 @@ fn action(subject: &Subject<'_>, facts: &CauseFacts<'_>) -> Action {
         title,
     };
     let ran = Action {
-        did: format!("ran {}", names.as_deref().unwrap_or("more code")),
+        did: match names.as_ref().filter(|_| !facts.is_waiters_code) {
+            Some(names) => format!("ran {names}"),
+            None => format!("ran more code{place}"),
+        },
         ..in_code(
             "",
             match facts.kind {
@@ -217,9 +221,18 @@ fn action(subject: &Subject<'_>, facts: &CauseFacts<'_>) -> Action {
             "device memory allocated",
         ),
         ActivityClass::Swapchain => in_call("waited for the swapchain", "waits for the swapchain"),
-        ActivityClass::Gpu => match &finding.growth {
-            Some(growth) => gpu_action(growth),
-            None => without_culprit(
+        ActivityClass::Gpu => match (facts.new_gpu_wait, &finding.growth) {
+            (Some(call), growth) => {
+                let call = capture.text(call);
+                let grown = growth.iter().map(|it| it.name.as_str());
+                Action {
+                    culprit: Some(Vec::from_iter([call].into_iter().chain(grown)).join(" < ")),
+                    did: format!("waited for the GPU in {call}{under}"),
+                    title: format!("waits for the GPU in {call}"),
+                }
+            }
+            (None, Some(growth)) => gpu_action(growth),
+            (None, None) => without_culprit(
                 format!("waited for the GPU{under}"),
                 "waits for the GPU".to_owned(),
             ),
@@ -489,7 +502,7 @@ impl Episode {
             EpisodeKind::GradualDecline => "a gradual decline",
         };
         format!(
-            "Frames {first} to {last} ({length}) are {what}: {slow} a frame instead of {typical}, {lost} lost"
+            "Frames {first} to {last} ({length}) are {what}: a median frame of {slow} instead of {typical}, {lost} lost"
         )
     }
 }

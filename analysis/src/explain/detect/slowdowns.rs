@@ -122,9 +122,12 @@ pub(super) fn shape(durations: &[u64], frames: &Range<usize>, good_ns: u64) -> E
     let excess = |part: &[u64]| median(part).unwrap_or(0).saturating_sub(good_ns);
     let (early, late) = (excess(&own[..part]), excess(&own[own.len() - part..]));
     let is_long = own.len() >= NEIGHBOURS && frames.start >= FEWEST_FRAMES;
-    if is_long && early.saturating_mul(2) < late {
+    let lasts = durations.len() - frames.end < FEWEST_FRAMES;
+    let is_slow_going = lasts
+        || own.iter().fold(0, |sum: u64, it| sum.saturating_add(*it)) >= SHORTEST_PASSING_DECLINE;
+    if is_long && is_slow_going && early.saturating_mul(2) < late {
         EpisodeKind::GradualDecline
-    } else if is_long && durations.len() - frames.end < FEWEST_FRAMES {
+    } else if is_long && lasts {
         EpisodeKind::LastingSlowdown
     } else {
         EpisodeKind::SlowStretch

@@ -16,6 +16,7 @@ use super::verdict::{BestRemedy, Cause, CauseKind};
 use super::window::Subject;
 use crate::call_stack::Step;
 use crate::code::CodeOrigin;
+use crate::frames::Frame;
 
 /// Processes that cannot simply be closed, by how their names begin.
 const SPECIAL_PROCESSES: [(Remedy, &[&str]); 5] = [
@@ -120,6 +121,7 @@ pub(super) fn of(
         }
         CauseKind::Jit => Remedy::WarmUpMethods,
         CauseKind::GpuMemory => Remedy::PoolDeviceMemory,
+        CauseKind::Gpu if facts.new_gpu_wait.is_some() => Remedy::StopWaitingForGpu,
         CauseKind::Gpu if cause.culprit.as_ref().is_some_and(|it| !it.is_empty()) => {
             Remedy::LightenPass
         }
@@ -153,6 +155,14 @@ pub(super) fn core_holder(subject: &Subject<'_>, facts: &CauseFacts<'_>) -> Opti
     (pid != subject.track.pid).then(|| Step::Process(pid).name(capture).into_owned())
 }
 
+/// How to see the rest of `frame` next time.
+pub(super) fn for_unexplained(subject: &Subject<'_>, frame: &Frame) -> String {
+    match subject.left_out.touch(&frame.range()) {
+        true => Remedy::RecordAll.text(&[]),
+        false => for_unknown(subject),
+    }
+}
+
 /// How to get a cause next time.
 pub(super) fn for_unknown(subject: &Subject<'_>) -> String {
     match (subject.sampling_period, subject.samples_kernel) {
@@ -168,6 +178,7 @@ pub(super) fn best<'a>(causes: impl Iterator<Item = &'a Cause>) -> Option<BestRe
         Remedy::RecordMore,
         Remedy::RecordWithPermission,
         Remedy::RecordFiner,
+        Remedy::RecordAll,
     ]
     .map(Remedy::template);
     let mut lost: BTreeMap<&str, u64> = BTreeMap::new();

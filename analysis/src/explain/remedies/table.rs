@@ -39,6 +39,7 @@ remedies! {
     UpdateTranslator => "Use a current DXVK or Proton, and a driver with `VK_EXT_graphics_pipeline_library`, so that shaders are compiled when the game loads them. In Steam, keep Shader Pre-Caching on.", "DXVK's README, \"Graphics Pipeline Library\".";
     PoolDeviceMemory => "For the developer: allocate device memory in large blocks while loading, and let {code} take parts of those.", "None.";
     LightenPass => "Lower the resolution, or the graphics setting behind \"{pass}\". The developer can spread that GPU work over several frames.", "None.";
+    StopWaitingForGpu => "For the developer: do not let {code} wait for the GPU. Set a fence instead, with a buffer for anything that is read back, and fetch the result a frame or two later.", "None.";
     LightenGpu => "Lower the resolution or the render scale, since the frame waited for the GPU. Debug labels in the game would show which pass grew.", "None.";
     BypassCompositor => "The display server held the frame back: play in full screen, where a compositor can step aside, and close programs that record or share the screen.", "None.";
 
@@ -67,7 +68,7 @@ remedies! {
     RelieveDesktop => "{process} is part of the desktop, and works for other programs: close those that draw, record or play sound in the background.", "None.";
     RelieveKernel => "{process} is a thread of the kernel, and works for other programs: pause large copies, downloads and backups while you play.", "None.";
     StopSteamCompiles => "In Steam's settings, under Downloads, turn off the background processing of Vulkan shaders, which runs {process}.", "Steam's settings, as its users quote them.";
-    LightenRecording => "Orbit's own recording was in the way. Record with a lower `--frequency`, and close the live view.", "docs/sampling.md.";
+    LightenRecording => "Orbit itself was in the way. Close its window and any other run of it, or record with a lower `--frequency`.", "docs/sampling.md.";
     FindCpuHog => "The capture does not show who had the cores. Look in `top` for a busy program to close, and check that `taskset` does not confine the game to too few cores.", "taskset(1).";
     StopStopping => "Something sent the game SIGSTOP or SIGTSTP. Turn off whatever pauses programs, such as `cpulimit`, a power-saving tool or Ctrl+Z in its terminal.", "signal(7).";
     CloseStopper => "Close {process}, or keep it from pausing the game.", "None.";
@@ -102,5 +103,6 @@ remedies! {
     // Where there is no cause, what to change is the recording.
     RecordMore => "Record again with sampling and thread states on; `orbit doctor` says what more a permission would show.", "docs/permissions.md.";
     RecordWithPermission => "Record again with more permission: `orbit doctor` says what each would show, and gives the command.", "docs/permissions.md.";
+    RecordAll => "Record again with `--overhead 100` and without the flight recorder, so that nothing is left out.", "docs/cost.md.";
     RecordFiner => "Record again with a higher `--frequency`, or with `--hook` on the functions that you suspect.", "docs/sampling.md, docs/hooks.md.";
 }

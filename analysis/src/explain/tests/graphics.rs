@@ -226,3 +226,27 @@ fn the_breakdown_of_a_frame_is_checked_against_its_samples_too() {
     let frame = crate::explain::Explainer::new(&capture, track, None).explain_frame(SPECIAL);
     assert_eq!(frame.breakdown[0].kind, CauseKind::Pipeline);
 }
+
+#[test]
+fn a_wait_for_the_gpu_that_other_frames_lack_is_named_by_its_call() {
+    let first_cause = |waits_in_every_frame: bool| {
+        let story = Story::of_frames(RecordedBy::Root, |story, special| {
+            story.run(MAIN, 8, "update < main");
+            if special || waits_in_every_frame {
+                let ns = if special { 40 * MS } else { MS };
+                story.inside(MAIN, "vkQueueWaitIdle", |story| {
+                    story.wait(MAIN, ns, IN_DRIVER, Wakeup::Interrupt, None);
+                });
+            }
+            story.present(MAIN);
+        });
+        causes(&story.explained())[0].clone()
+    };
+    let new = first_cause(false);
+    assert_eq!(
+        new.summary,
+        "waited for the GPU in vkQueueWaitIdle under draw (draw.cc:7)"
+    );
+    assert!(new.remedy.contains("do not let draw wait"), "{new:#?}");
+    assert!(first_cause(true).remedy.contains("Lower the resolution"));
+}

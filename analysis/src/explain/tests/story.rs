@@ -115,7 +115,7 @@ impl Story {
 
     /// `stack` is written as `sys_futex < libc.so.6!lock < update`, innermost first. A function
     /// without a module is the game's, and is at line 7 of a file of its own name.
-    fn sample(&mut self, kind: TrackKind, tid: u32, time: Time, stack: &str) {
+    pub(super) fn sample(&mut self, kind: TrackKind, tid: u32, time: Time, stack: &str) {
         let writer = &mut self.writer;
         let frame = |name: &str| {
             let (path, name) = match name.split_once('!') {

@@ -158,7 +158,7 @@ fn many_short_lived_threads_are_added_up() {
 }
 
 /// As under DXVK: the game feeds a command stream, which feeds the thread that presents.
-fn relayed(recorder: RecordedBy, stall: impl Fn(&mut Story)) -> Story {
+pub(super) fn relayed(recorder: RecordedBy, stall: impl Fn(&mut Story)) -> Story {
     Story::of_frames(recorder, |story, special| {
         story.run(MAIN, 5, "update < main");
         if special {

@@ -1,7 +1,8 @@
 //! What the arguments of a wait, and the scheduler's totals, add for an ordinary user.
 
-use orbit_capture::{CoreDelay, TrackKind, WaitTarget, Wakeup};
+use orbit_capture::{CoreDelay, FileAccess, State, ThreadState, TrackKind, WaitTarget, Wakeup};
 
+use super::waits::relayed;
 use super::*;
 
 /// A game on the main thread, whose special frame is told by `stall`.
@@ -107,4 +108,85 @@ fn polls_may_see_the_awaited_thread_run_only_after_the_wait() {
     });
     let cause = &causes(&explanation)[0];
     assert_eq!(cause.tid, Some(WORKER), "{cause:#?}");
+}
+
+/// A state of a thread that no sample or stack shows.
+fn unseen(story: &mut Story, tid: u32, ns: u64, state: State) {
+    let state = ThreadState {
+        state,
+        ..ThreadState::default()
+    };
+    story.state(tid, ns, state);
+}
+
+#[test]
+fn a_relay_leaves_it_to_the_games_wait_to_name_the_thread() {
+    let story = relayed(RecordedBy::User, |story| {
+        story.create(AUDIO, MAIN);
+        story.run(AUDIO, 40, "compress_replay < audio");
+        story.create(WORKER, MAIN);
+        story.run(WORKER, 25, "trim_cache < worker");
+        unseen(story, WORKER, 15 * MS, State::Running);
+        let target = WaitTarget {
+            time: story.now(MAIN) + MS,
+            awaited_tid: Some(WORKER),
+            ..WaitTarget::default()
+        };
+        story.push(TrackKind::WaitTargets, MAIN, target);
+        story.wait_for(MAIN, WORKER, "cache_lookup < main");
+    });
+    assert_eq!(causes(&story.explained())[0].tid, Some(WORKER));
+}
+
+#[test]
+fn a_bystander_with_a_moment_in_the_kernel_is_not_blamed_for_the_games_time_there() {
+    let story = relayed(RecordedBy::User, |story| {
+        story.create(AUDIO, MAIN);
+        story.sleep(AUDIO, 4 * MS, "mixer");
+        story.skip(AUDIO, 36);
+        unseen(story, AUDIO, MS, State::Running);
+        unseen(story, MAIN, 40 * MS, State::Running);
+    });
+    let explanation = story.explained();
+    let cause = &causes(&explanation)[0];
+    assert_eq!(cause.tid, Some(MAIN), "{cause:#?}");
+    assert_eq!(cause.location, None, "where a relay waits says nothing");
+}
+
+#[test]
+fn short_waits_for_a_mapped_file_are_placed_by_the_sampled_faults() {
+    let explanation = explained(|story| {
+        for turn in 0..400 {
+            let time = story.now(MAIN);
+            if turn % 40 == 0 {
+                let [operation, path] =
+                    ["mapped file", "/level.pak"].map(|it| story.writer.name(it));
+                let access = FileAccess {
+                    time,
+                    operation,
+                    path,
+                };
+                story.push(TrackKind::FileAccesses, MAIN, access);
+            }
+            if turn == 100 {
+                story.sample(TrackKind::PageFaults, MAIN, time, "read_pak < main");
+            }
+            story.wait(MAIN, MS / 10, "unseen", Wakeup::Interrupt, None);
+        }
+    });
+    let cause = assert_verdict(&explanation, CauseKind::PageFaults, "read_pak");
+    assert_eq!(cause.file.as_deref(), Some("/level.pak"));
+}
+
+#[test]
+fn a_limiter_is_known_though_few_of_its_sleeps_have_a_stack() {
+    let story = Story::of_frames(RecordedBy::User, |story, _| {
+        story.run(MAIN, 4, "update < main");
+        match story.now(MAIN) / (16 * MS) % 20 {
+            0 => story.sleep_to_refresh(MAIN, "limit < main"),
+            _ => unseen(story, MAIN, story.until_refresh(MAIN), State::Blocked),
+        }
+        story.present(MAIN);
+    });
+    assert_eq!(story.explained().bound, super::super::Bound::Limiter);
 }
