@@ -46,7 +46,7 @@ const SYSTEM_CALLS: [(KernelReason, &str); 7] = [
          sync_file_range readahead open openat openat2 creat close stat lstat newstat newlstat \
          newfstat newfstatat statx access faccessat getdents64 rename renameat renameat2 unlink \
          unlinkat mkdir mkdirat truncate ftruncate fallocate copy_file_range io_getevents \
-         io_uring_enter",
+         io_uring_enter fadvise64",
     ),
     (KernelReason::Device, "ioctl"),
 ];

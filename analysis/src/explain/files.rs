@@ -55,7 +55,9 @@ fn system_call(capture: &Capture, finding: &Finding) -> Option<String> {
         let name = capture
             .location_names(capture.stack(stack.id).next()?)
             .next()?;
-        Some((name.strip_prefix("sys_")?.to_owned(), activity.ns))
+        // A call that the recorder had no name for goes by its number, which tells nobody anything.
+        let name = name.strip_prefix("sys_")?;
+        (name.starts_with(char::is_alphabetic)).then(|| (name.to_owned(), activity.ns))
     });
     heaviest(calls)
 }

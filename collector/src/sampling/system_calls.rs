@@ -46,11 +46,16 @@ impl SystemCall {
             SYS_pselect6 SYS_epoll_pwait SYS_epoll_pwait2 SYS_futex SYS_futex_waitv SYS_semop
             SYS_semtimedop SYS_nanosleep SYS_clock_nanosleep SYS_sched_yield SYS_wait4 SYS_waitid
             SYS_rt_sigsuspend SYS_rt_sigtimedwait SYS_restart_syscall SYS_mmap SYS_munmap
-            SYS_mprotect SYS_madvise SYS_brk SYS_clone SYS_clone3 SYS_execve
+            SYS_mprotect SYS_madvise SYS_brk SYS_clone SYS_clone3 SYS_execve SYS_mremap SYS_mlock
+            SYS_sync SYS_faccessat SYS_mkdirat SYS_truncate SYS_copy_file_range SYS_sendmmsg
+            SYS_msgrcv SYS_msgsnd SYS_mq_timedreceive SYS_mq_timedsend SYS_getrandom
         );
         #[cfg(target_arch = "x86_64")]
-        const HERE: &[(u64, &str)] =
-            named!(SYS_open SYS_poll SYS_select SYS_epoll_wait SYS_pause SYS_vfork);
+        const HERE: &[(u64, &str)] = named!(
+            SYS_open SYS_poll SYS_select SYS_epoll_wait SYS_pause SYS_vfork SYS_fork SYS_creat
+            SYS_stat SYS_lstat SYS_access SYS_rename SYS_renameat SYS_unlink SYS_mkdir SYS_sendfile
+            SYS_fadvise64
+        );
         #[cfg(not(target_arch = "x86_64"))]
         const HERE: &[(u64, &str)] = &[];
         let (_, constant) = (EVERYWHERE.iter().chain(HERE)).find(|it| it.0 == self.number)?;
