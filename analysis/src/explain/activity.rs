@@ -392,8 +392,9 @@ impl<'a> ActivityReader<'a> {
                 );
             }
         }
-        // Without root other processes have no slices. With root, the core was idle or unseen.
-        let basis = if subject.samples_kernel {
+        // Without root other processes have no slices. With root, the core was idle or unseen. Polls
+        // cannot even rule out that the game's own threads had it.
+        let basis = if subject.samples_kernel || subject.is_polled {
             Basis::Assumed
         } else {
             Basis::Exact

@@ -190,3 +190,13 @@ fn a_limiter_is_known_though_few_of_its_sleeps_have_a_stack() {
     });
     assert_eq!(story.explained().bound, super::super::Bound::Limiter);
 }
+
+#[test]
+fn polls_only_infer_that_somebody_else_had_the_core() {
+    let explanation = explained(|story| {
+        story.writer.fact("sampling-method", "timers");
+        unseen(story, MAIN, 40 * MS, State::Runnable);
+    });
+    let cause = assert_verdict(&explanation, CauseKind::Preempted, "");
+    assert_eq!(cause.confidence, Confidence::Inferred);
+}
