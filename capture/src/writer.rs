@@ -207,7 +207,12 @@ impl Writer {
 
     /// Names a process. Once it has been stated as `recorded`, a later call cannot take that back.
     pub fn process(&mut self, pid: u32, name: &str, recorded: bool) {
-        let (known, name) = (self.processes.get(&pid), cut(name));
+        let known = self.processes.get(&pid);
+        // A source that hears of a process only after its exit cannot read its name any more.
+        let name = match (cut(name), known) {
+            ("", Some(known)) => &known.name,
+            (name, _) => name,
+        };
         let recorded = recorded || known.is_some_and(|known| known.recorded);
         if known.is_some_and(|known| known.name == name && known.recorded == recorded) {
             return;

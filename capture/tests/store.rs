@@ -172,3 +172,13 @@ fn an_open_call_shows_until_it_ends() {
     writer.push(track, Call { end: 20, ..call });
     assert_eq!(endings(&mut writer), [(20, Ending::Returned)]);
 }
+
+#[test]
+fn a_process_keeps_its_name_when_a_later_source_knows_none() {
+    let mut writer = Writer::new();
+    writer.process(7, "rings", false);
+    writer.process(7, "", true);
+    let capture = writer.into_capture();
+    let process = capture.process(7).unwrap();
+    assert_eq!((&*process.name, process.recorded), ("rings", true));
+}

@@ -225,6 +225,12 @@ impl<'a> PathTracer<'a> {
                 is_inferred: true,
             });
         }
+        // A thread whose work was awaited has gone back to waiting. What ends that wait comes too late
+        // to have had a part.
+        let was_inferred = thread.chain.as_ref().is_some_and(|hop| hop.is_inferred);
+        if was_inferred && waker.is_some() && span.range.end > time {
+            return None;
+        }
         if waker.is_none() && time > thread.no_waker_until {
             return None;
         }
@@ -338,11 +344,12 @@ impl<'a> PathTracer<'a> {
     ) -> Option<AwaitedThread> {
         let (wait, waiting) = (server.until..time, server.waiting_threads());
         // A server that is already running is not woken, so the waker may be another of its clients.
+        // If it is this client, what a loop of timed waits was for came about between two of its turns.
         let is_doubtful = |habits: &&Habits<'_>| {
             waker.is_none_or(|tid| {
-                !waiting.contains(&tid)
-                    && !self.window.subject.frame_threads.has_part(tid)
-                    && habits.is_routine(self.window, tid, &wait)
+                waiting.contains(&tid)
+                    || !self.window.subject.frame_threads.has_part(tid)
+                        && habits.is_routine(self.window, tid, &wait)
             })
         };
         let habits = self

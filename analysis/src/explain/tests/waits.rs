@@ -318,3 +318,24 @@ fn a_worker_that_has_finished_and_awaits_the_napping_thread_is_not_waited_for_an
     let first = &causes(&explanation)[0];
     assert_eq!(first.waiting_tids, [MAIN]);
 }
+
+#[test]
+fn work_that_ends_between_two_timed_waits_through_a_server_was_still_awaited() {
+    let explanation = waiting_for_worker(RecordedBy::Root, |story| {
+        let idle = "sys_epoll_wait < wineserver!main_loop";
+        let request = "sys_read < libc.so.6!read < join < main";
+        story.wait_in(SERVER, MAIN, idle);
+        for _ in 0..7 {
+            story.wait(SERVER, 5300 * MS / 1000, idle, Wakeup::Timer, None);
+            story.wait_in(MAIN, SERVER, request);
+        }
+        // By the time that it has a core again, the next request can be answered at once.
+        story.lose_core(MAIN, 3, WORKER);
+        story.run_briefly(MAIN);
+        story.wait_in(SERVER, MAIN, idle);
+        story.wait_in(MAIN, SERVER, request);
+        // The worker, which is done, awaits its next job from the same server.
+        story.wait_in(WORKER, SERVER, "sys_read < libc.so.6!read < next_job");
+    });
+    assert_verdict(&explanation, CauseKind::Lock, "decompress < worker");
+}
