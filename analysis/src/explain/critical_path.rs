@@ -357,12 +357,17 @@ impl<'a> PathTracer<'a> {
             .filter(|_| self.inferences < MOST_INFERENCES)
             .filter(is_doubtful);
         self.inferences += usize::from(habits.is_some());
-        let handoff = Handoff {
-            delay: 2 * NOTICE_DELAY,
-            must_finish: true,
-        };
-        let inferred =
-            habits.and_then(|it| it.awaited_thread(self.window, &waiting, &wait, handoff));
+        let inferred = habits.and_then(|habits| {
+            // After a timeout, the work may have ended while the client was waiting for a core.
+            let client = server.chain.as_ref()?;
+            let timeline = self.window.timeline(client.tid);
+            let noticed = next_work(&timeline, timeline.index_before(client.range.end)?).max(time);
+            let handoff = Handoff {
+                delay: 2 * NOTICE_DELAY + (noticed - time),
+                must_finish: true,
+            };
+            habits.awaited_thread(self.window, &waiting, &(wait.start..noticed), handoff)
+        });
         Some(AwaitedThread {
             tid: inferred.or(waker)?,
             since: server.until,
