@@ -532,8 +532,10 @@ fn next_work(timeline: &ThreadTimeline, index: usize) -> Time {
         .take_while(|span| match span.doing {
             Doing::Running => length(&span.range) <= 2 * LOOP_BODY,
             Doing::Runnable(_) => true,
+            // Losing the core several times in quick succession looks like yielding.
+            Doing::Spinning(Polling::Thread, _) => length(&span.range) <= NOTICE_DELAY,
             _ => false,
         });
-    let runnable = held_up.filter(|span| matches!(span.doing, Doing::Runnable(_)));
-    runnable.last().map_or(0, |span| span.range.end)
+    let without_core = held_up.filter(|span| !matches!(span.doing, Doing::Running));
+    without_core.last().map_or(0, |span| span.range.end)
 }
