@@ -87,7 +87,8 @@ static pthread_barrier_t start;
 KEEP void *worker(void *name) {
     pthread_setname_np(pthread_self(), name);
     pthread_barrier_wait(&start);
-    BUSY(5);
+    // With half of this, about one thread in 300 gets no sample on a virtual machine.
+    BUSY(10);
     return NULL;
 }
 

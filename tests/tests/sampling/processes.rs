@@ -24,8 +24,8 @@ pub(crate) fn assert_all_workers(capture: &TestCapture, count: usize) {
         "{threads} threads, {lost} lost"
     );
     assert!(
-        samples < count * 8,
-        "{samples} samples of {count} times 5 ms"
+        samples < count * 16,
+        "{samples} samples of {count} times 10 ms"
     );
 }
 
