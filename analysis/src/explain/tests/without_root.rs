@@ -17,6 +17,17 @@ fn explained(stall: impl Fn(&mut Story)) -> Explanation {
     story.explained()
 }
 
+/// The main thread waits in `caller` for a mutex, and the call's arguments name the worker as its owner.
+fn wait_for_workers_mutex(story: &mut Story, caller: &str) {
+    let target = WaitTarget {
+        time: story.now(MAIN) + MS,
+        awaited_tid: Some(WORKER),
+        ..WaitTarget::default()
+    };
+    story.push(TrackKind::WaitTargets, MAIN, target);
+    story.wait_for(MAIN, WORKER, caller);
+}
+
 #[test]
 fn the_owner_of_a_mutex_is_followed_though_another_thread_does_new_work_until_the_same_moment() {
     let explanation = explained(|story| {
@@ -27,13 +38,7 @@ fn the_owner_of_a_mutex_is_followed_though_another_thread_does_new_work_until_th
             story.create(tid, MAIN);
             story.run(tid, 40, stack);
         }
-        let target = WaitTarget {
-            time: story.now(MAIN) + MS,
-            awaited_tid: Some(WORKER),
-            ..WaitTarget::default()
-        };
-        story.push(TrackKind::WaitTargets, MAIN, target);
-        story.wait_for(MAIN, WORKER, "find_asset < main");
+        wait_for_workers_mutex(story, "find_asset < main");
     });
     let cause = &causes(&explanation)[0];
     assert_eq!((cause.kind, cause.tid), (CauseKind::Lock, Some(WORKER)));
@@ -127,13 +132,7 @@ fn a_relay_leaves_it_to_the_games_wait_to_name_the_thread() {
         story.create(WORKER, MAIN);
         story.run(WORKER, 25, "trim_cache < worker");
         unseen(story, WORKER, 15 * MS, State::Running);
-        let target = WaitTarget {
-            time: story.now(MAIN) + MS,
-            awaited_tid: Some(WORKER),
-            ..WaitTarget::default()
-        };
-        story.push(TrackKind::WaitTargets, MAIN, target);
-        story.wait_for(MAIN, WORKER, "cache_lookup < main");
+        wait_for_workers_mutex(story, "cache_lookup < main");
     });
     assert_eq!(causes(&story.explained())[0].tid, Some(WORKER));
 }
