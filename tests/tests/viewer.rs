@@ -25,6 +25,12 @@ fn a_screenshot_shows_the_capture_and_the_viewer_never_loads_the_layer() {
         .env("LD_DEBUG", "files");
     let loaded = view.succeeds().stderr;
     assert!(loaded.contains("libvulkan_lvp.so") && !loaded.contains("libOrbitVulkanLayer.so"));
+    // A driver that is unloaded while the process exits makes it crash now and then.
+    let count = |step| {
+        let of_driver = loaded.lines().filter(|it| it.contains("libvulkan_lvp.so"));
+        of_driver.filter(|it| it.contains(step)).count()
+    };
+    assert!(count("generating link map") > count("destroying link map"));
 
     let file = std::fs::File::open(sandbox.path("window.png")).unwrap();
     let mut reader = png::Decoder::new(std::io::BufReader::new(file))

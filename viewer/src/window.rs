@@ -65,6 +65,12 @@ fn show(startup: &Startup, renderer: RendererChoice) -> eframe::Result<Result<()
                 describe(&adapter),
                 adapter.device_type == wgpu::DeviceType::Cpu,
             );
+            if screenshot.is_some() {
+                // egui reads a screenshot back on a thread that holds the device and is never
+                // joined. With the last handle, that thread would unload the driver while `exit`
+                // is running the driver's handlers, and the process would crash.
+                std::mem::forget(state.device.clone());
+            }
         }
         if let Some(file) = &startup.file {
             app.open_at(file.clone(), startup.frame);
