@@ -5,11 +5,11 @@
 
 use std::rc::Rc;
 
-use orbit_capture::{Call, Capture, NameId, Time, TrackKind};
+use orbit_capture::{Call, Capture, NameId, Time};
 use orbit_symbols::RuntimeWork;
 
 use super::critical_path::{Hop, hops};
-use super::timeline::thread_events;
+use super::timeline::calls_at;
 use super::verdict::Dependency;
 use super::waits::{Wait, WaitEnd};
 use crate::call_stack::{CallStack, Polling, Step};
@@ -70,14 +70,7 @@ pub(super) struct CallContext {
 
 impl CallContext {
     pub(super) fn at(capture: &Capture, tid: u32, chain: &Option<Rc<Hop>>, time: Time) -> Self {
-        let calls = |tid| {
-            thread_events::<Call>(
-                capture,
-                TrackKind::Calls,
-                tid,
-                &(time..time.saturating_add(1)),
-            )
-        };
+        let calls = |tid| calls_at(capture, tid, time);
         let vulkan_call = |call: &Call, is_own| {
             let (name, purpose) = (call.name, Purpose::of(capture, call)?);
             Some(VulkanCall {

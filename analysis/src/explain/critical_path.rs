@@ -7,12 +7,12 @@
 
 use std::rc::Rc;
 
-use orbit_capture::{Call, Time, TimeRange, TrackKind};
+use orbit_capture::{Time, TimeRange};
 
 use super::habits::{Habits, Handoff};
 use super::spans::{Doing, ThreadSpan};
 use super::thresholds::*;
-use super::timeline::{ThreadTimeline, thread_events};
+use super::timeline::{ThreadTimeline, calls_at};
 use super::verdict::Dependency;
 use super::waits::{Wait, WaitEnd};
 use super::window::CaptureWindow;
@@ -244,9 +244,7 @@ impl<'a> PathTracer<'a> {
             Doing::Spinning(..) => span.range.start,
             _ => span.range.start.midpoint(span.range.end),
         };
-        let moment = moment..moment + 1;
-        let mut calls = thread_events::<Call>(capture, TrackKind::Calls, thread.tid, &moment);
-        let vulkan_call = calls.find(|call| call.source.is_graphics());
+        let vulkan_call = calls_at(capture, thread.tid, moment).find(|it| it.source.is_graphics());
         // Inside a Vulkan call, the GPU's timestamps and the compiler's samples say more than a guess.
         if waker.is_none() && vulkan_call.is_some() {
             return None;

@@ -6,7 +6,7 @@ use super::activity::{heaviest, total_ns};
 use super::blame::Finding;
 use super::critical_path::hops;
 use super::thresholds::LONGEST_CALL_PAUSE;
-use super::timeline::thread_events;
+use super::timeline::{calls_at, thread_events};
 use crate::frames::Frame;
 use crate::vulkan::Purpose;
 
@@ -23,7 +23,7 @@ pub(super) fn new_wait(capture: &Capture, wait: &Finding, frame: &Frame) -> Opti
         let moment = activity.range.start.midpoint(activity.range.end);
         let waiters = hops(&activity.chain).map(|hop| hop.tid);
         let call = [activity.tid].into_iter().chain(waiters).find_map(|tid| {
-            let mut around = calls(tid, &(moment..moment + 1)).into_iter();
+            let mut around = calls_at(capture, tid, moment);
             let call = around.find(|it| Purpose::of(capture, it) == Some(Purpose::WaitForGpu))?;
             Some((tid, call.name))
         })?;

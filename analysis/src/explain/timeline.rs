@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use orbit_capture::{
-    Capture, CoreDelay, Event, FileAccess, Sample, State, ThreadState, Time, TimeRange, TrackKind,
-    Wakeup,
+    Call, Capture, CoreDelay, Event, FileAccess, Sample, State, ThreadState, Time, TimeRange,
+    TrackKind, Wakeup,
 };
 use rustc_hash::FxHashMap;
 
@@ -39,6 +39,12 @@ pub(super) fn thread_events<'a, E: Event>(
         .map(|track| track.events_touching(range))
         .into_iter()
         .flatten()
+}
+
+/// The calls that a thread was in at `time`, outermost first.
+pub(super) fn calls_at(capture: &Capture, tid: u32, time: Time) -> impl Iterator<Item = Call> {
+    let moment = time..time.saturating_add(1);
+    thread_events(capture, TrackKind::Calls, tid, &moment)
 }
 
 /// Whether a thread waited for the file in a page fault, rather than in a system call.
