@@ -127,10 +127,12 @@ fn add_occupations(
         running -= sample.weight as f64;
         if matches!(sample.spin, None | Some(Polling::Clock)) {
             let site = CodeSite::of(capture, &sample.stack);
+            // Unless the thread left its core, the work went on until about the next sample was due.
+            let next_due = sample.time.saturating_add(sample.weight);
             add(
                 Occupation::Running(site),
                 sample.weight as f64 * stretch,
-                sample.time,
+                next_due.min(last_run).max(sample.time),
             );
         }
     }

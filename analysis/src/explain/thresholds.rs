@@ -101,8 +101,8 @@ pub(super) const SHORTEST_INFERRED_WAIT: u64 = MS;
 pub(super) const MOST_INFERENCES: usize = 256;
 /// A thread may have been awaited if what is unusual about it fills this share of the wait.
 pub(super) const UNUSUAL_SHARE: f64 = 0.3;
-/// A loop notices within this long, plus one nap, that the awaited work is done. Samples a
-/// millisecond apart cannot place the end of that work more closely.
+/// A loop notices within this long, plus one nap, that the awaited work is done. The
+/// work may end with a little that is not unusual, such as a thread's exit.
 pub(super) const NOTICE_DELAY: u64 = 3 * MS;
 /// A wait for a core that is shorter is the scheduler's ordinary latency, and nobody's doing.
 pub(super) const SHORTEST_PREEMPTION: u64 = 50 * US;

@@ -39,6 +39,8 @@ pub(super) struct Story {
     clocks: std::collections::BTreeMap<u32, Time>,
     /// Whether thread states and the stacks of waits are being left out.
     is_thinned: bool,
+    /// How many milliseconds lie between two samples.
+    pub(super) sampling_ms: u64,
 }
 
 impl Story {
@@ -65,6 +67,7 @@ impl Story {
             recorder,
             clocks: Default::default(),
             is_thinned: false,
+            sampling_ms: 1,
         }
     }
 
@@ -147,7 +150,11 @@ impl Story {
         };
         let frames = Vec::from_iter(stack.split(" < ").map(frame));
         let (stack, track) = (writer.stack(&frames), writer.thread_track(kind, MAIN, tid));
-        let weight = if kind == TrackKind::Samples { MS } else { 0 };
+        let weight = if kind == TrackKind::Samples {
+            self.sampling_ms * MS
+        } else {
+            0
+        };
         writer.push(
             track,
             Sample {
@@ -205,7 +212,7 @@ impl Story {
                 ..Default::default()
             },
         );
-        (0..ms).for_each(|tick| {
+        (0..ms).step_by(self.sampling_ms as usize).for_each(|tick| {
             self.sample(TrackKind::Samples, tid, start + tick * MS + MS / 2, stack)
         });
     }

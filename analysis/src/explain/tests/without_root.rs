@@ -115,6 +115,25 @@ fn polls_may_see_the_awaited_thread_run_only_after_the_wait() {
     assert_eq!(cause.tid, Some(WORKER), "{cause:#?}");
 }
 
+#[test]
+fn naps_await_work_whose_last_sample_came_a_whole_tick_before_its_end() {
+    // The kernel's tick is 4 ms on most machines, and 10 ms on some.
+    for tick_ms in [4, 10] {
+        let explanation = explained(|story| {
+            story.create(WORKER, MAIN);
+            story.sampling_ms = tick_ms;
+            story.run(WORKER, 60, "decompress < worker");
+            story.sampling_ms = 1;
+            for _ in 0..60 {
+                let stack = "sys_clock_nanosleep < libc.so.6!usleep < poll < main";
+                story.sample(TrackKind::WaitStacks, MAIN, story.now(MAIN), stack);
+                story.sleep(MAIN, MS, "poll < main");
+            }
+        });
+        assert_verdict(&explanation, CauseKind::Lock, "decompress < worker");
+    }
+}
+
 /// A state of a thread that no sample or stack shows.
 fn unseen(story: &mut Story, tid: u32, ns: u64, state: State) {
     let state = ThreadState {
