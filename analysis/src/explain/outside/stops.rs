@@ -32,10 +32,15 @@ pub(super) fn blame(inquiry: &mut Inquiry<'_>) {
         return;
     }
 
+    let continuer_of = |state| {
+        let mut activities = inquiry.suspects.iter().flat_map(Suspect::activities);
+        activities.find_map(|it| continuer(inquiry, it, state))
+    };
     let tracer = seen.iter().find(|it| it.kind == HoldupKind::Traced);
     let tracer = tracer.map(|it| subject.capture.text(it.by).to_owned());
-    let mut activities = inquiry.suspects.iter().flat_map(Suspect::activities);
-    let continuer = activities.find_map(|it| continuer(inquiry, it));
+    // A tracer such as strace makes many stops, each too short for the recorder to come upon it.
+    let tracer = tracer.or_else(|| continuer_of(State::Traced));
+    let continuer = continuer_of(State::Stopped);
     let summary = match (&tracer, &continuer) {
         (Some(tracer), _) => format!("was stopped by {tracer}, which traces it as a debugger does"),
         (_, Some(process)) => {
@@ -62,14 +67,14 @@ pub(super) fn blame(inquiry: &mut Inquiry<'_>) {
     inquiry.take(outside, f64::MAX, share_of);
 }
 
-/// The process that ended a stop, which is as a rule the one that began it.
-fn continuer(inquiry: &Inquiry<'_>, stop: &Activity) -> Option<String> {
+/// The process that ended a stop in `state`, which is as a rule the one that began it.
+fn continuer(inquiry: &Inquiry<'_>, stop: &Activity, state: State) -> Option<String> {
     let capture = inquiry.subject.capture;
-    let after = stop.range.end..stop.range.end.saturating_add(1);
-    let after = Some(after).filter(|_| stop.class == ActivityClass::Stopped)?;
-    let mut states =
-        thread_events::<ThreadState>(capture, TrackKind::ThreadStates, stop.tid, &after);
-    let waker = states.find(|it| it.state == State::Runnable)?.waker?;
+    let end = stop.range.end.saturating_sub(1)..stop.range.end.saturating_add(1);
+    let end = Some(end).filter(|_| stop.class == ActivityClass::Stopped)?;
+    let states = thread_events::<ThreadState>(capture, TrackKind::ThreadStates, stop.tid, &end);
+    let mut from_stop = states.skip_while(|it| it.state != state);
+    let waker = from_stop.find(|it| it.state == State::Runnable)?.waker?;
     let pid = capture.thread(waker)?.pid;
     let process = Step::Process(if pid == 0 { waker } else { pid });
     (pid != inquiry.subject.track.pid).then(|| process.name(capture).into_owned())

@@ -237,6 +237,29 @@ fn a_stop_is_seen_with_or_without_root() {
 }
 
 #[test]
+fn the_short_stops_of_a_tracer_are_not_taken_for_signals() {
+    let story = Story::of_frames(RecordedBy::Root, |story, special| {
+        story.writer.thread(OUTSIDER, OUTSIDER, "strace");
+        story.run(MAIN, 10, "update < main");
+        for _ in 0..if special { 40 } else { 0 } {
+            let state = |state| ThreadState {
+                state,
+                wakeup: Wakeup::Thread,
+                waker: Some(OUTSIDER),
+                ..Default::default()
+            };
+            story.state(MAIN, MS, state(State::Traced));
+            story.state(MAIN, 1, state(State::Runnable));
+            story.run_briefly(MAIN);
+        }
+        story.present(MAIN);
+    });
+    let explanation = story.explained();
+    let cause = assert_verdict(&explanation, CauseKind::Stopped, "strace");
+    assert!(cause.summary.contains("traces it"), "{}", cause.summary);
+}
+
+#[test]
 fn a_quota_is_blamed_and_not_whoever_got_the_free_core() {
     for (throttled, kind, culprit) in [
         (800.0, CauseKind::Throttled, "the cgroup's CPU quota"),
