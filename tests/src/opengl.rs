@@ -79,8 +79,9 @@ impl OpenGlGame {
                 let settings = "screen_w = 160\nscreen_h = 120\nviewing_range = 20\nmg_name = flat\n\
                                 enable_sound = false\nfps_max_unfocused = 60\nipv6_server = false\n";
                 write("minetest.conf", settings);
-                fs::create_dir_all(sandbox.path("world")).expect("create a world");
-                write("world/world.mt", "gameid = minetest\n");
+                // The world must belong to the user who plays in it.
+                let create = "mkdir -p world && echo gameid = minetest > world/world.mt";
+                sandbox.command("sh").args(["-c", create]).succeeds();
                 "--config minetest.conf --world world --gameid minetest --go".into()
             }
             Self::Warzone => "--gfxbackend=opengl --window --resolution=640x480 --nosound \
