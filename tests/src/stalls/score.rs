@@ -17,6 +17,8 @@ const NEIGHBOURING_FRAMES: usize = 25;
 const LEAST_DELAY_NS: i64 = 10_000_000;
 /// In a steady run, a frame that exceeds the median by less than this is an ordinary one.
 const ORDINARY_SPREAD_NS: i64 = 4_000_000;
+/// So many frames in a row show the rate at which a program runs when nothing disturbs it.
+const CALM_FRAMES: usize = 11;
 
 const CAPTURE: &str = "orbitcap";
 const STALL_LOG: &str = "stalls.csv";
@@ -234,8 +236,19 @@ fn agrees(truth: &Row, cause: &Value) -> bool {
         && accepted("culprits").any(|name| culprit.contains(name))
 }
 
+/// The median frame or, if a busy machine slowed most of the run, that of its calmest stretch.
+fn ordinary_frame_ns(frames: &Table) -> i64 {
+    let durations = frames.ints("duration_ns");
+    let median = percentile(&durations, 0.5);
+    let stretches = durations.windows(CALM_FRAMES).map(|it| percentile(it, 0.5));
+    let calmest = stretches
+        .min()
+        .filter(|it| it + ORDINARY_SPREAD_NS < median);
+    calmest.unwrap_or(median)
+}
+
 fn check_steady_run(frames: &Table, explained: &Value) -> Vec<SteadyHitch> {
-    let longest_ordinary_ns = percentile(&frames.ints("duration_ns"), 0.5) + ORDINARY_SPREAD_NS;
+    let longest_ordinary_ns = ordinary_frame_ns(frames) + ORDINARY_SPREAD_NS;
     let reported = ["hitches", "episodes"].map(|field| list(&explained[field]));
     let checked = reported.into_iter().flatten().map(|reported| {
         let [start_ns, duration_ns] =
@@ -271,9 +284,13 @@ mod tests {
 
     /// Sixty frames of 10 ms, except for frame 30.
     fn frames(late_ms: i64) -> Table {
+        frames_of(|frame| if frame == 30 { late_ms } else { 10 })
+    }
+
+    fn frames_of(duration_ms: impl Fn(usize) -> i64) -> Table {
         let (mut text, mut start_ns) = ("frame,start_ns,duration_ns\n".to_owned(), 0);
         for frame in 0..60 {
-            let duration_ns = if frame == 30 { late_ms } else { 10 } * MS;
+            let duration_ns = duration_ms(frame) * MS;
             text += &format!("{frame},{start_ns},{duration_ns}\n");
             start_ns += duration_ns;
         }
@@ -318,5 +335,13 @@ mod tests {
         let checked = check_steady_run(&frames(20), &explained);
         let are_false: Vec<_> = checked.iter().map(|it| it.is_false).collect();
         assert_eq!(are_false, [true, false]);
+    }
+
+    #[test]
+    fn slow_frames_are_not_ordinary_even_if_they_are_most_of_a_run() {
+        let mostly_slow = frames_of(|frame| if frame < 15 { 10 } else { 20 });
+        assert_eq!(ordinary_frame_ns(&mostly_slow), 10 * MS);
+        let uneven = frames_of(|frame| if frame < 15 { 8 } else { 10 });
+        assert_eq!(ordinary_frame_ns(&uneven), 10 * MS);
     }
 }
