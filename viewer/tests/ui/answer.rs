@@ -135,6 +135,37 @@ fn it_opens_on_the_frame_that_was_asked_for() {
 }
 
 #[test]
+fn it_opens_on_a_freeze_with_that_verdict_above_those_of_other_episodes() {
+    let (mut writer, mut time) = (Writer::new(), START);
+    writer.thread(PID, PID, "game");
+    let window = writer.track(TrackKind::Presents, PID, 1, "game");
+    for frame in 0..=300 {
+        time += MS * if (100..120).contains(&frame) { 50 } else { 10 };
+        let present = Present {
+            time,
+            tid: PID,
+            ..Present::default()
+        };
+        writer.push(window, present);
+    }
+    let running = ThreadState {
+        start: START,
+        end: time + 3000 * MS,
+        state: State::Running,
+        ..ThreadState::default()
+    };
+    let states = writer.thread_track(TrackKind::ThreadStates, PID, PID);
+    writer.push(states, running);
+    let mut viewer = Viewer::opening(writer);
+    viewer.settle();
+    let top_of = |part| {
+        let text = viewer.words().into_iter().find(|it| it.contains(part));
+        viewer.rect(&text.expect(part)).top()
+    };
+    assert!(top_of("the game froze") < top_of("are a slow stretch"));
+}
+
+#[test]
 fn a_small_hitch_among_100_000_frames_is_clicked_by_its_marker() {
     let (mut writer, mut time) = (Writer::new(), START);
     let window = writer.track(TrackKind::Presents, PID, 1, "game");

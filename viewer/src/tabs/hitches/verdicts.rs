@@ -1,7 +1,7 @@
 //! Draws what `explain` found: the groups of hitches, the overview, and the verdict on one frame.
 
 use egui::{Align, Label, Layout, Ui};
-use orbit_analysis::explain::Explanation;
+use orbit_analysis::explain::{EpisodeKind, Explanation};
 
 use super::causes::{causes_ui, remark, remedy_ui, text, timed_row};
 use crate::context::ViewContext;
@@ -107,7 +107,10 @@ pub(super) fn overview_ui(ui: &mut Ui, explained: &Explained, context: &ViewCont
         }
         ui.label(explanation.describe_bound());
         let episodes = explanation.costliest_episodes(MOST_EPISODES).into_iter();
-        for (episode, places) in episodes.zip(&explained.episode_places) {
+        let mut episodes = Vec::from_iter(episodes.zip(&explained.episode_places));
+        // The timeline opens on a freeze, so its verdict must be in view.
+        episodes.sort_by_key(|(episode, _)| episode.kind != EpisodeKind::Freeze);
+        for (episode, places) in episodes {
             ui.add_space(6.0);
             ui.add(Label::new(text(&episode.describe()).color(theme::STRONG)).wrap());
             let range = episode.start_ns..episode.start_ns + episode.duration_ns;
