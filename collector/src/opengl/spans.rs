@@ -101,9 +101,7 @@ impl ContextTimeline {
             ..GpuWorkHeader::default()
         };
         let [first, last] = span.ticks;
-        // A driver that has drawn nothing, or has lost its context, gives zeros.
-        let ticks = (first != 0 && last != 0).then(|| span.ticks.into_iter())?;
-        let conversion = self.clock.place(&window, first, ticks)?;
+        let conversion = self.clock.place(&window, first, span.ticks.into_iter())?;
         let (start, end) = (conversion.time(first)?, conversion.time(last)?);
         let precision = match conversion.basis {
             ClockBasis::Calibrated => Precision::Exact,

@@ -17,6 +17,8 @@ const USUAL_DRIFT: f64 = 1e-4;
 const WORST_DRIFT: f64 = 2e-3;
 /// Misses of the window up to this size are rounding, and are corrected silently.
 const SLACK_NS: f64 = 100_000.0;
+/// The narrowest counter that OpenGL allows. Those of Vulkan are wider.
+const FEWEST_REAL_BITS: u32 = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum ClockBasis {
@@ -44,6 +46,12 @@ struct GpuCounter {
 }
 
 impl GpuCounter {
+    /// A driver that has drawn nothing, or has lost its context, gives zeros. A real counter is all
+    /// but never read just as it wraps.
+    fn is_reading(self, tick: u64) -> bool {
+        tick != 0 || self.valid_bits < FEWEST_REAL_BITS
+    }
+
     /// The shorter way from one reading to another, across a wrap if need be.
     fn ticks_between(self, from: u64, to: u64) -> f64 {
         let unused = u64::BITS - self.valid_bits;
@@ -66,7 +74,7 @@ impl TickConversion {
     fn offset(&self, tick: u64) -> Option<u64> {
         let ns = self.counter.ns_between(self.first_tick, tick, -SLACK_NS);
         let room = self.window_ns as f64 * (1.0 + WORST_DRIFT) + SLACK_NS;
-        (ns <= room).then(|| ns.round() as u64)
+        (ns <= room && self.counter.is_reading(tick)).then(|| ns.round() as u64)
     }
 
     pub(crate) fn time(&self, tick: u64) -> Option<Time> {
@@ -89,7 +97,7 @@ fn since(earlier: Time, later: Time) -> f64 {
 
 impl QueueClock {
     /// `ticks` are all of the submit's, among them `first_tick`. Gives `None` for a counter that
-    /// cannot exist.
+    /// cannot exist, or that was not read.
     pub(crate) fn place(
         &mut self,
         work: &GpuWorkHeader,
@@ -102,6 +110,7 @@ impl QueueClock {
         };
         if !(1..=u64::BITS).contains(&nominal.valid_bits)
             || !(1e-6..1e9).contains(&nominal.ns_per_tick)
+            || !nominal.is_reading(first_tick)
         {
             return None;
         }

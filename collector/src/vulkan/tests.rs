@@ -185,6 +185,17 @@ fn a_lost_message_is_untimed_and_no_label_pairs_across_it() {
 }
 
 #[test]
+fn timestamps_that_the_driver_left_at_zero_time_nothing() {
+    let mut unwritten = message(1, 0, &[]);
+    let ticks = unwritten.len() - size_of::<[u64; 2]>();
+    unwritten[ticks..].fill(0);
+    let mut bench = DecoderHarness::new();
+    bench.send(1, 0, &unwritten);
+    let buffers = spans(&bench.finish(), TrackKind::GpuCommandBuffers);
+    assert_eq!(buffers, ["buffer 0 untimed"]);
+}
+
+#[test]
 fn labels_that_were_only_counted_keep_the_depth_of_the_others() {
     let tally = StepTally {
         spans: 5,
