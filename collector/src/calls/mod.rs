@@ -191,17 +191,20 @@ impl CallNester {
         });
     }
 
-    /// As [`abandon`](Self::abandon), for every thread of a process.
-    pub(crate) fn abandon_process(&mut self, pid: u32, source: CallSource) {
+    /// As [`abandon`](Self::abandon), for every thread of a process and all that its rings bring.
+    pub(crate) fn abandon_process(&mut self, pid: u32) {
+        use CallSource::{Hook, OpenGl, Scope, Vulkan};
         let threads: Vec<_> = self
             .places
             .keys()
             .filter(|of| of.pid == pid)
             .copied()
             .collect();
-        threads
-            .into_iter()
-            .for_each(|thread| self.abandon(thread, source));
+        for thread in threads {
+            for source in [Scope, Hook, Vulkan, OpenGl] {
+                self.abandon(thread, source);
+            }
+        }
     }
 
     /// Whatever the thread left open is unfinished, up to its last step.

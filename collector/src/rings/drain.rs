@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
-use orbit_capture::{CallSource, Level, Time};
+use orbit_capture::{Level, Time};
 use orbit_shared_mem::{RingKind, now_ns};
 use rustc_hash::FxHashSet;
 
@@ -89,6 +89,11 @@ impl RingDrain {
             .iter()
             .filter(|old| old.was_replaced_by(&source));
         self.replaced.extend(earlier.map(|old| old.inode));
+        // A process may run another program and exit, and its earlier ring be closed, before the
+        // ring of that program gets here.
+        if self.sources.iter().all(|it| it.pid != source.pid) {
+            self.calls.abandon_process(source.pid);
+        }
         self.context.process_sighted(found.pid, SightedBy::Ring);
         self.kinds.insert(source.reader.kind());
         self.sources.push(source);
@@ -159,14 +164,7 @@ impl RingDrain {
             };
             fullest = fullest.max(source.drain(&mut out));
             if was_replaced {
-                for calls in [
-                    CallSource::Scope,
-                    CallSource::Hook,
-                    CallSource::Vulkan,
-                    CallSource::OpenGl,
-                ] {
-                    out.calls.abandon_process(source.pid, calls);
-                }
+                out.calls.abandon_process(source.pid);
             } else if !has_exited {
                 source.last_alive = watermark;
             }
@@ -236,5 +234,40 @@ impl RingDrain {
     fn plausible_times(&self) -> RangeInclusive<Time> {
         // The margin covers the error in converting a cycle count from a moment ago.
         self.began.saturating_sub(MAX_AGE_NS)..=now_ns() + 100_000
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use orbit_capture::{ALL_TIME, Call, CallSource, TrackKind, Writer};
+    use orbit_shared_mem::Ring;
+
+    use super::*;
+    use crate::Options;
+    use crate::calls::{CallInfo, GameThread};
+
+    #[test]
+    fn a_ring_that_arrives_after_its_process_has_exited_inherits_no_open_call() {
+        let pid = std::process::id();
+        let context = Context::new(Target::Held(pid), Options::default(), &[]);
+        let (mut drain, mut writer) = (RingDrain::new(&context, None), Writer::new());
+        let mut begin = |drain: &mut RingDrain, name| {
+            let scope = CallInfo::new(CallSource::Scope, writer.name(name));
+            (drain.calls).begin(GameThread { pid, tid: pid }, scope, now_ns());
+        };
+        begin(&mut drain, "before exec");
+        drain.calls.process_ended(pid, now_ns(), now_ns());
+
+        let ring = Ring::create(RingKind::Instrument).unwrap();
+        let file = ring.fd().try_clone_to_owned().unwrap();
+        let found = FoundRing::new(pid, file.into()).unwrap();
+        drain.attach(found).unwrap();
+        begin(&mut drain, "after exec");
+
+        drain.calls.finish(0..=now_ns(), &mut writer);
+        let capture = writer.into_capture();
+        let calls = capture.thread_track(TrackKind::Calls, pid).unwrap();
+        let depths = calls.events::<Call>(&ALL_TIME).map(|it| it.depth);
+        assert_eq!(Vec::from_iter(depths), [0, 0]);
     }
 }
