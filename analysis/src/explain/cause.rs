@@ -111,7 +111,8 @@ impl<'a> CauseFacts<'a> {
             ActivityClass::Gpu => CauseKind::Gpu,
             ActivityClass::Gc => CauseKind::Gc,
             ActivityClass::Jit => CauseKind::Jit,
-            ActivityClass::Blocked | ActivityClass::Stopped => CauseKind::Unknown,
+            ActivityClass::Stopped => CauseKind::Stopped,
+            ActivityClass::Blocked => CauseKind::Unknown,
         };
 
         // A thread that spins for no thread that we could find may still have been waiting.

@@ -254,9 +254,13 @@ fn the_short_stops_of_a_tracer_are_not_taken_for_signals() {
         }
         story.present(MAIN);
     });
-    let explanation = story.explained();
-    let cause = assert_verdict(&explanation, CauseKind::Stopped, "strace");
+    let capture = story.into_capture();
+    let track = &frame_tracks(&capture)[0];
+    let frame = Explainer::new(&capture, track, None).explain_frame(SPECIAL);
+    let cause = &frame.causes[0];
+    assert_eq!(cause.culprit.as_deref(), Some("strace"));
     assert!(cause.summary.contains("traces it"), "{}", cause.summary);
+    assert_eq!(frame.breakdown[0].kind, CauseKind::Stopped);
 }
 
 #[test]
