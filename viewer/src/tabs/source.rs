@@ -116,9 +116,9 @@ impl Tab for SourceTab {
                 .line
                 .clone()
                 .or(hottest.map(|it| (it.file.clone(), it.line)));
-            self.cursor = line.map_or_else(SourceCursor::default, |(file, line)| {
-                SourceCursor::at(annotation, &file, line, [true; 2])
-            });
+            // Without lines, the disassembly still scrolls to its hottest instruction.
+            let (file, line) = line.unwrap_or_default();
+            self.cursor = SourceCursor::at(annotation, &file, line, [true; 2]);
             self.entered_from.clear();
         }
         let file = annotation.files.get(self.cursor.file);
