@@ -5,7 +5,8 @@ use orbit_capture::*;
 
 use super::story::*;
 use super::{BOTH_RECORDERS, assert_verdict};
-use crate::explain::{Cause, CauseKind, Explanation};
+use crate::explain::{Cause, CauseKind, Explainer, Explanation};
+use crate::frames::frame_tracks;
 
 const GIB: f64 = (1u64 << 30) as f64;
 const FSYNC: &str = "sys_fsync < libc.so.6!fsync < save < main";
