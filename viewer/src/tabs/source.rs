@@ -315,16 +315,7 @@ fn instructions_ui(ui: &mut Ui, annotation: &Annotation, cursor: &mut SourceCurs
     table.ui(ui, "instructions", |index, mut row| {
         let instruction = &instructions[index];
         row.select(is_chosen(index));
-        let target = instruction
-            .target
-            .as_ref()
-            .map(|name| format!("  ; {name}"));
-        let text = format!(
-            "{:x}  {}{}",
-            instruction.address,
-            instruction.text,
-            target.unwrap_or_default()
-        );
+        let text = format!("{:x}  {}", instruction.address, instruction.text);
         code(&mut row, gutter, &text, instruction.samples, annotation);
         let end = row.cell(0).left_center() + vec2(gutter, 0.0);
         for jump in jumps()
