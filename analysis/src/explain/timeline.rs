@@ -65,12 +65,12 @@ impl ThreadTimeline {
             spans: Vec::new(),
             samples: cpu_samples(capture, stacks, tid, window),
         };
-        let spins = timeline.spins();
         let mut states: Vec<ThreadState> =
             thread_events(capture, TrackKind::ThreadStates, tid, window).collect();
         let delays: Vec<CoreDelay> =
             thread_events(capture, TrackKind::CoreDelays, tid, window).collect();
         split_off_core_delays(&mut states, &delays);
+        let spins = timeline.spins(&states);
         let mut reached = window.start;
         for (index, state) in states.iter().enumerate() {
             let range = clip(state.start..state.end, &(reached..window.end));
@@ -163,10 +163,12 @@ impl ThreadTimeline {
     }
 
     /// The times from the first to the last sample of each spin, whether on a core or not.
-    fn spins(&self) -> Vec<ThreadSpan> {
+    fn spins(&self, states: &[ThreadState]) -> Vec<ThreadSpan> {
         let span = |run: &[CpuSample]| {
+            let sampled = time_covered(run)?;
+            let end = self.end_of_yields(run, states).unwrap_or(0);
             Some(ThreadSpan {
-                range: time_covered(run)?,
+                range: sampled.start..sampled.end.max(end),
                 doing: Doing::Spinning(run[0].spin?, run[run.len() / 2].stack.clone()),
             })
         };
@@ -174,6 +176,24 @@ impl ThreadTimeline {
             .chunk_by(|a, b| a.spin == b.spin)
             .filter_map(span)
             .collect()
+    }
+
+    /// A loop that yields is mostly in the kernel, where only root has samples. So it may have gone
+    /// on after its last sample for as long as it went between two, unless something else was seen.
+    fn end_of_yields(&self, run: &[CpuSample], states: &[ThreadState]) -> Option<Time> {
+        let last = (run.last()).filter(|it| it.stack.polling == Some(Polling::Thread))?;
+        let longest_gap = run
+            .windows(2)
+            .map(|it| it[1].time.saturating_sub(it[0].time))
+            .max()?;
+        let end = last.time.saturating_add(longest_gap);
+        let next_sample =
+            time_covered(self.samples_in(&(last.time.saturating_add(1)..end))).map(|it| it.start);
+        let later = &states[states.partition_point(|it| it.start <= last.time)..];
+        let next_wait = (later.iter().take_while(|it| it.start < end))
+            .find(|it| !matches!(it.state, State::Running | State::Runnable));
+        let seen = next_sample.into_iter().chain(next_wait.map(|it| it.start));
+        Some(seen.fold(end, Time::min))
     }
 
     /// The index of the span that holds the last moment before `time`.

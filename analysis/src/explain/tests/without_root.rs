@@ -134,6 +134,19 @@ fn naps_await_work_whose_last_sample_came_a_whole_tick_before_its_end() {
     }
 }
 
+#[test]
+fn a_loop_that_yields_goes_on_in_the_kernel_after_its_last_sample() {
+    let explanation = explained(|story| {
+        story.create(WORKER, MAIN);
+        story.run(WORKER, 63, "decompress < worker");
+        for _ in 0..9 {
+            story.run(MAIN, 1, "libc.so.6!sched_yield < poll < main");
+            unseen(story, MAIN, 6 * MS, State::Running);
+        }
+    });
+    assert_verdict(&explanation, CauseKind::Lock, "decompress < worker");
+}
+
 /// A state of a thread that no sample or stack shows.
 fn unseen(story: &mut Story, tid: u32, ns: u64, state: State) {
     let state = ThreadState {
