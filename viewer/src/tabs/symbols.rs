@@ -22,6 +22,8 @@ use crate::{theme, units};
 #[derive(Default)]
 pub(super) struct SymbolsTab {
     modules: BackgroundJob<Option<u32>, Capture>,
+    /// The modules most of whose sampled code has no name, as with a stripped game's few exports.
+    mostly_unnamed: BackgroundJob<(), Vec<ModuleId>>,
     module_query: String,
     /// By path, since ids change when a capture takes the place of the process's own list.
     selected: Option<String>,
@@ -44,52 +46,63 @@ impl SymbolsTab {
                 .modules()
                 .filter(|(_, module)| symbols::has_file(module)),
         );
+        let mut first_shown = None;
         if self.selected.is_none() {
-            let first_shown = likeliest_game_module(known, listed.iter().map(|(id, _)| *id));
+            first_shown = likeliest_game_module(known, listed.iter().map(|(id, _)| *id));
             self.selected = first_shown.map(|id| known.module(id).path.clone());
         }
+        let mostly_unnamed = self.mostly_unnamed.update(context.workers, (), || {
+            let capture = context.capture.clone();
+            move || {
+                let modules = symbols::coverage(&capture).into_iter();
+                Vec::from_iter(
+                    modules
+                        .filter(|it| it.named < it.locations / 2)
+                        .map(|it| it.id),
+                )
+            }
+        });
         listed.retain(|(_, module)| widgets::has_words(module.name(), &self.module_query));
-        TableView::new(&[("Module", 0.0), ("Symbols", 70.0)], listed.len()).ui(
-            ui,
-            "modules",
-            |index, mut row| {
-                let (id, module) = listed[index];
-                let is_selected = self.selected.as_ref() == Some(&module.path);
-                row.select(is_selected);
-                row.name(0.0, module.name(), "", theme::TEXT);
-                let status = known.symbol_status(id);
-                let is_loaded = match self.functions.value().filter(|_| is_selected) {
-                    Some(functions) => Some(functions.is_ok()),
-                    None => status.map(|status| status.loaded_from.is_some()),
-                };
-                row.number(
-                    1,
-                    match is_loaded {
-                        _ if is_selected && self.functions.is_running() => "loading",
-                        Some(true) => "loaded",
-                        Some(false) => "not found",
-                        None => "",
-                    }
-                    .into(),
-                );
-                let response = row.response.on_hover_ui(|ui| {
-                    ui.label(widgets::shortened(&module.path, 300));
-                    let from = status
-                        .and_then(|status| status.loaded_from.as_ref())
-                        .map(|file| format!("Loaded from {file}"));
-                    for line in from
-                        .iter()
-                        .chain(status.iter().flat_map(|status| &status.tried))
-                        .take(20)
-                    {
-                        ui.weak(widgets::shortened(line, 300));
-                    }
-                });
-                if response.clicked() {
-                    self.selected = Some(module.path.clone());
+        let mut table = TableView::new(&[("Module", 0.0), ("Symbols", 70.0)], listed.len());
+        table.scroll_to = listed.iter().position(|(id, _)| Some(*id) == first_shown);
+        table.ui(ui, "modules", |index, mut row| {
+            let (id, module) = listed[index];
+            let is_selected = self.selected.as_ref() == Some(&module.path);
+            row.select(is_selected);
+            row.name(0.0, module.name(), "", theme::TEXT);
+            let status = known.symbol_status(id);
+            let is_loaded = match self.functions.value().filter(|_| is_selected) {
+                Some(functions) => Some(functions.is_ok()),
+                None => status.map(|status| status.loaded_from.is_some()),
+            };
+            row.number(
+                1,
+                match is_loaded {
+                    _ if is_selected && self.functions.is_running() => "loading",
+                    Some(true) if mostly_unnamed.is_some_and(|it| it.contains(&id)) => "few",
+                    Some(true) => "loaded",
+                    Some(false) => "not found",
+                    None => "",
                 }
-            },
-        );
+                .into(),
+            );
+            let response = row.response.on_hover_ui(|ui| {
+                ui.label(widgets::shortened(&module.path, 300));
+                let from = status
+                    .and_then(|status| status.loaded_from.as_ref())
+                    .map(|file| format!("Loaded from {file}"));
+                for line in from
+                    .iter()
+                    .chain(status.iter().flat_map(|status| &status.tried))
+                    .take(20)
+                {
+                    ui.weak(widgets::shortened(line, 300));
+                }
+            });
+            if response.clicked() {
+                self.selected = Some(module.path.clone());
+            }
+        });
     }
 
     fn functions_ui(

@@ -2,6 +2,7 @@
 
 use egui::Key;
 use egui::PointerButton::Secondary;
+use orbit_capture::{Module, SymbolStatus};
 use orbit_tests::{Program, Run, Sandbox};
 
 use crate::driver::Viewer;
@@ -109,6 +110,26 @@ fn the_selection_is_exported() {
     let table = std::fs::read_to_string(path.with_extension("csv")).unwrap();
     assert_eq!(table.lines().count(), 4, "{table}");
     assert!(table.contains("scope,physics,100,1,") && viewer.has("Replace the file"));
+}
+
+#[test]
+fn a_module_whose_sampled_code_has_no_names_has_few_symbols() {
+    let mut writer = game().writer;
+    let path = "/games/libphysics.so".to_owned();
+    let module = writer.module(&Module {
+        path: path.clone(),
+        ..Module::default()
+    });
+    let status = SymbolStatus {
+        loaded_from: Some(path),
+        tried: Vec::new(),
+    };
+    writer.symbol_status(module, status);
+    let frames = [0x1000, 0x2000].map(|address| writer.location(module, address));
+    writer.stack(&frames);
+    let mut viewer = Viewer::showing(writer);
+    viewer.show_tab("Setup", "Symbols");
+    viewer.expect(&["libphysics.so", "few"]);
 }
 
 #[test]
