@@ -16,11 +16,11 @@ pub(crate) fn paint_marker(painter: &Painter, centre: Pos2, kind: CauseKind) {
         .shape()
         .iter()
         .map(|&[x, y]| centre + vec2(x, y) * MARKER);
-    painter.add(Shape::convex_polygon(
-        corners.collect(),
-        theme::cause_fill(kind),
-        egui::Stroke::NONE,
-    ));
+    let color = theme::cause_fill(kind);
+    painter.add(match kind.is_hollow() {
+        true => Shape::closed_line(corners.collect(), egui::Stroke::new(1.5, color)),
+        false => Shape::convex_polygon(corners.collect(), color, egui::Stroke::NONE),
+    });
 }
 
 /// A kind's marker and its name.

@@ -3,7 +3,7 @@
 use super::verdict::CauseKind;
 
 /// Hues for a dark background, in the order of the kinds. None is red, which is kept for errors and
-/// losses, or the slate blue of ordinary frames. Neighbouring hues get different shapes.
+/// losses, or the slate blue of ordinary frames.
 const COLORS: [u32; 20] = [
     0xff9d3c, 0xf0e442, 0xb9b4ff, 0x4fd067, 0xa8744a, 0x35e0e8, 0xff8fd0, 0x9aa332, 0xa45cf0,
     0x12a08c, 0xffd2b0, 0x5b74ff, 0xc4ff8a, 0xd935b5, 0xc4798a, 0x3f8f3a, 0xc99700, 0xd0f4ff,
@@ -12,7 +12,8 @@ const COLORS: [u32; 20] = [
 const UNKNOWN_COLOR: u32 = 0xe0e0e0;
 
 /// Convex outlines within a square from -1 to 1, clockwise, with y pointing down.
-const SHAPES: [&[[f32; 2]]; 7] = [
+/// The first kinds have them solid, and the next ones hollow.
+const SHAPES: [&[[f32; 2]]; 10] = [
     &[[-1.0, -0.9], [1.0, -0.9], [0.0, 1.0]],
     &[[0.0, -1.0], [1.0, 0.0], [0.0, 1.0], [-1.0, 0.0]],
     &[[-0.8, -0.8], [0.8, -0.8], [0.8, 0.8], [-0.8, 0.8]],
@@ -20,6 +21,9 @@ const SHAPES: [&[[f32; 2]]; 7] = [
     &[[-1.0, -0.4], [1.0, -0.4], [1.0, 0.4], [-1.0, 0.4]],
     &[[-0.9, -1.0], [1.0, 0.0], [-0.9, 1.0]],
     &[[-0.4, -1.0], [0.4, -1.0], [0.4, 1.0], [-0.4, 1.0]],
+    &[[0.9, -1.0], [0.9, 1.0], [-1.0, 0.0]],
+    &[[0.2, -1.0], [1.0, -1.0], [-0.2, 1.0], [-1.0, 1.0]],
+    &[[-1.0, -1.0], [-0.2, -1.0], [1.0, 1.0], [0.2, 1.0]],
 ];
 const UNKNOWN_SHAPE: &[[f32; 2]] = &[
     [-0.4, -0.9],
@@ -32,8 +36,10 @@ const UNKNOWN_SHAPE: &[[f32; 2]] = &[
     [-0.9, -0.4],
 ];
 
-// `Unknown` is the last kind, so this fails to compile when a new kind has no colour of its own.
+// `Unknown` is the last kind, so this fails to compile when a new kind has no colour or no
+// marker of its own.
 const _: () = assert!(CauseKind::Unknown as usize <= COLORS.len());
+const _: () = assert!(CauseKind::Unknown as usize <= 2 * SHAPES.len());
 
 impl CauseKind {
     /// As `0xRRGGBB`.
@@ -51,6 +57,11 @@ impl CauseKind {
             known => SHAPES[known as usize % SHAPES.len()],
         }
     }
+
+    /// Whether its marker is drawn as an outline, because an earlier kind has the same shape.
+    pub fn is_hollow(self) -> bool {
+        self != Self::Unknown && self as usize >= SHAPES.len()
+    }
 }
 
 #[cfg(test)]
@@ -67,11 +78,12 @@ mod tests {
                 .sqrt()
         };
         for (first, a) in COLORS.into_iter().enumerate() {
-            for (second, b) in COLORS.into_iter().enumerate().take(first) {
-                let is_same_shape = first % SHAPES.len() == second % SHAPES.len();
-                let least = if is_same_shape { 90.0 } else { 45.0 };
-                assert!(distance(a, b) >= least, "{a:06x} and {b:06x}");
+            for b in COLORS.into_iter().take(first) {
+                assert!(distance(a, b) >= 45.0, "{a:06x} and {b:06x}");
             }
+        }
+        for (index, shape) in SHAPES.iter().enumerate() {
+            assert!(!SHAPES[..index].contains(shape) && *shape != UNKNOWN_SHAPE);
         }
     }
 }

@@ -44,8 +44,12 @@ fn polygon(kind: CauseKind, [x, y]: [f64; 2], radius: f64) -> String {
             y + radius * f64::from(*dy)
         )
     });
+    let paint = match kind.is_hollow() {
+        true => r#"fill="transparent" stroke-width="1.5" stroke-linejoin="round" stroke"#,
+        false => "fill",
+    };
     format!(
-        r##"<polygon points="{}" fill="#{:06x}"/>"##,
+        r##"<polygon points="{}" {paint}="#{:06x}"/>"##,
         Vec::from_iter(corners).join(" "),
         kind.color()
     )
@@ -53,7 +57,7 @@ fn polygon(kind: CauseKind, [x, y]: [f64; 2], radius: f64) -> String {
 
 /// A kind's marker and its name.
 pub(super) fn kind_label(kind: CauseKind) -> String {
-    let marker = polygon(kind, [6.0, 6.0], 6.0);
+    let marker = polygon(kind, [6.0, 6.0], 5.0);
     format!(
         r#"<span class="kind"><svg viewBox="0 0 12 12" aria-hidden="true">{marker}</svg>{}</span>"#,
         kind.label()
