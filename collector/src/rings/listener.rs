@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use orbit_process::own_descriptor_path;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
@@ -28,7 +29,10 @@ impl Listener {
 
     /// Those that have been made so far. It never waits.
     pub(super) fn connections(&self) -> impl Iterator<Item = OwnedFd> {
-        std::iter::from_fn(|| net::accept_with(&self.0, FLAGS).ok())
+        // `accept` makes a socket and a file even if nobody has connected, and this runs in each frame.
+        let mut listener = [PollFd::new(&self.0, PollFlags::IN)];
+        let has_any = poll(&mut listener, Some(&Timespec::default())) != Ok(0);
+        std::iter::from_fn(move || has_any.then(|| net::accept_with(&self.0, FLAGS).ok())?)
     }
 }
 
