@@ -18,7 +18,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 const MS: u64 = 1_000_000;
 
 /// A window's pace is the median of this many frames, and is known after the first few.
-const RECENT_FRAMES: usize = 31;
+pub(crate) const RECENT_FRAMES: usize = 31;
 const FEWEST_FRAMES: usize = 5;
 /// A frame is overdue a little before `explain` would call it a hitch: when it exceeds the median by
 /// a quarter, by this long and by this many median deviations, and has taken `SHORTEST_OVERDUE`.

@@ -159,7 +159,9 @@ impl Thinning {
     /// Only ordinary frames count: a burst of events in a hitch is what we are here for.
     fn measure(&mut self, before: Time, now: Time) {
         let spent = std::mem::take(&mut self.spent_lately);
-        if !self.is_on() || self.pace.typical_frame().is_none() {
+        // What timestamps would cost is known while they are off too.
+        let is_known = self.is_on() || self.source == ThinnedSource::GpuTimes;
+        if !is_known || self.pace.typical_frame().is_none() {
             return;
         }
         if !self.pace.was_mostly_late(&(before..now)) {
@@ -172,9 +174,12 @@ impl Thinning {
                 1.0
             };
             self.is_over_budget = cost as f64 > margin * self.allowed * time as f64;
-            // Samples are unwound afterwards, and hold up no frame.
-            self.slows_frames =
-                self.source != ThinnedSource::Samples && cost as f64 > SLOWING_COST * time as f64;
+            // Samples are unwound afterwards, and timestamps weigh only on frames too tiny to be late.
+            let may_make_frames_late = matches!(
+                self.source,
+                ThinnedSource::Scheduling | ThinnedSource::WaitStacks
+            );
+            self.slows_frames = may_make_frames_late && cost as f64 > SLOWING_COST * time as f64;
             self.measured = (0, 0);
         }
     }

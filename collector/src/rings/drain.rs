@@ -9,6 +9,7 @@ use orbit_shared_mem::{RingKind, now_ns};
 use rustc_hash::FxHashSet;
 
 use super::find::FoundRing;
+use super::gpu_timing_cost::GpuTimingCost;
 use super::handover::Handover;
 use super::kinds;
 use super::source::AttachedRing;
@@ -27,8 +28,6 @@ const WAIT_FOR_VULKAN_NS: u64 = 50_000_000;
 const WAIT_FOR_FEEDS_NS: u64 = 10_000_000_000;
 /// No event that reaches us is older than the recording by more than this.
 const MAX_AGE_NS: u64 = 60_000_000_000;
-/// The CPU time that the game spends on the timestamps of a frame with one submit.
-const GPU_TIMING_COST_NS: u64 = 30_000;
 /// While frames come steadily, a round waits until the next is due, but no longer than this.
 const LONGEST_PAUSE_NS: u64 = 40_000_000;
 
@@ -46,6 +45,7 @@ pub(super) struct RingDrain {
     clock: CycleClock,
     calls: CallNester,
     gpu_timing: Thinning,
+    gpu_timing_cost: GpuTimingCost,
     began: Time,
     last_round: Time,
 }
@@ -62,6 +62,7 @@ impl RingDrain {
             clock: CycleClock::new(),
             calls: CallNester::default(),
             gpu_timing: Thinning::new(context, ThinnedSource::GpuTimes),
+            gpu_timing_cost: GpuTimingCost::default(),
             began: now_ns(),
             last_round: now_ns(),
         }
@@ -201,7 +202,8 @@ impl RingDrain {
 
     fn steer(&mut self, now: Time, elapsed: u64) {
         if let Some((_, frame_ns)) = self.context.pace.typical_frame() {
-            (self.gpu_timing).spend(GPU_TIMING_COST_NS.saturating_mul(elapsed) / frame_ns);
+            let cost = (self.gpu_timing_cost).during(elapsed, frame_ns, self.gpu_timing.is_on());
+            self.gpu_timing.spend(cost);
         }
         self.gpu_timing.decide(now);
         let times_gpu = self.gpu_timing.is_on();

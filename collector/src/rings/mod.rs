@@ -6,6 +6,7 @@
 mod drain;
 mod find;
 mod games;
+mod gpu_timing_cost;
 mod handover;
 mod kinds;
 mod listener;
