@@ -16,7 +16,7 @@ use crate::pace::FramePace;
 
 const MS: u64 = 1_000_000;
 
-/// The cost is judged over this long.
+/// The cost is judged over this long, or over a quarter of it if it is far too high.
 const MEASURING_TIME: u64 = 200 * MS;
 /// A thinned source is whole again once its cost is below this share of what is allowed.
 const RECOVERY_SHARE: f64 = 0.7;
@@ -167,7 +167,10 @@ impl Thinning {
         if !self.pace.was_mostly_late(&(before..now)) {
             self.measured = (self.measured.0 + spent, self.measured.1 + (now - before));
         }
-        if let (cost, time @ MEASURING_TIME..) = self.measured {
+        let (cost, time) = self.measured;
+        // Once all that the measuring time allows is spent, waiting for its end would change nothing.
+        let is_spent = !self.is_over_budget && cost as f64 > self.allowed * MEASURING_TIME as f64;
+        if time >= MEASURING_TIME || is_spent && time >= MEASURING_TIME / 4 {
             let margin = if self.is_over_budget {
                 RECOVERY_SHARE
             } else {
@@ -308,6 +311,12 @@ mod tests {
                 .any(|it| it.touches(&(ms * MS + 1..ms * MS + 2)))
         };
         assert!((1..20_000).all(|ms| on.binary_search(&ms).is_ok() != is_left_out(ms)));
+    }
+
+    #[test]
+    fn a_source_far_over_its_budget_is_turned_off_early() {
+        let (on, _) = play(0.3, true);
+        assert!(on.contains(&50) && !on.contains(&100));
     }
 
     #[test]
