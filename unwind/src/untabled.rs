@@ -88,7 +88,8 @@ impl UntabledUnwinder {
                 Err(_) => {}
             }
         }
-        if at.interrupted && self.leave_frameless(at, registers).is_some() {
+        let never_returns = plan == Err(NoReturnPlan::Endless);
+        if at.interrupted && (self.leave_frameless(at, never_returns, registers)).is_some() {
             return Ok(ReturnAddressSource::Other);
         }
         self.follow_frame_pointer(at, registers)
@@ -162,8 +163,14 @@ impl UntabledUnwinder {
         Ok(())
     }
 
-    /// Without a plan, recognises a function that has not set up its frame, or has taken it down.
-    fn leave_frameless(&mut self, at: CurrentFrame<'_>, registers: &mut Registers) -> Option<()> {
+    /// Without a plan, recognises a function that has not set up its frame, or has taken it down. Generated
+    /// code that `never_returns` may also be a stub that jumps on, as those of delegates and interfaces do.
+    fn leave_frameless(
+        &mut self,
+        at: CurrentFrame<'_>,
+        never_returns: bool,
+        registers: &mut Registers,
+    ) -> Option<()> {
         let (roles, word) = (registers.roles, registers.arch().word());
         let (sp, fp) = (registers.get(roles.sp)?, registers.get(roles.fp));
         if registers.arch() == Arch::Arm64 {
@@ -182,7 +189,8 @@ impl UntabledUnwinder {
         let code = at.text.read(registers.pc(), 4);
         if !code.iter().all(|&byte| byte == 0)
             && !at.is_windows(registers.pc())
-            && (at.is_compiled(registers.pc()) || !idioms::starts_prologue(&code))
+            && (at.is_compiled(registers.pc())
+                || !(never_returns || idioms::starts_prologue(&code)))
         {
             return None;
         }

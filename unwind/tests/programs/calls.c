@@ -48,11 +48,12 @@ KEEP long large(long n) {
 KEEP static int compare(const void *x, const void *y) { return c(*(int *)x) > c(*(int *)y) ? 1 : -1; }
 KEEP static void on_signal(int number) { sink += a(number); }
 
-// Machine code that is copied to anonymous memory, as a JIT would write it: with a frame, without one, and realigned.
+// Machine code that is copied to anonymous memory, as a JIT would write it: with a frame, without one, realigned,
+// and as a stub that only jumps on.
 __asm__(".pushsection .rodata\n"
         "jit_start:\n"
         "  push %rbp; mov %rsp, %rbp; push %rbx; push %r12\n"
-        "  mov %rdi, %rbx; call 1f; call 3f; call 4f\n"
+        "  mov %rdi, %rbx; call 1f; call 3f; call 4f; call 5f\n"
         "  pop %r12; pop %rbx; pop %rbp; ret\n"
         "1: push %rbp; sub $32, %rsp; mov $2, %ebp\n"
         "2: mov %rbp, %rdi; call *%rbx; dec %ebp; jnz 2b\n"
@@ -61,6 +62,7 @@ __asm__(".pushsection .rodata\n"
         "  mov $1, %edi; call *%rbx\n"
         "  lea -8(%rbp), %rsp; pop %r13; pop %rbp; nop; ret\n"
         "4: xor %eax, %eax; inc %eax; ret\n"
+        "5: mov $1, %edi; mov %rbx, %rax; jmp *%rax\n"
         "jit_end:\n"
         ".popsection");
 extern const char jit_start[] __attribute__((visibility("hidden"))), jit_end[] __attribute__((visibility("hidden")));
