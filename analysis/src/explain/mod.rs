@@ -87,7 +87,12 @@ impl<'a> Explainer<'a> {
         let subject = Subject::new(capture, track);
         let is_same_scene =
             |good: &[Frame], slow: &[Frame]| episodes::is_same_scene(&subject, good, slow);
-        let slow_frames = SlowFrames::find_with_slowdowns(&track.frames, budget, &is_same_scene);
+        let mut slow_frames =
+            SlowFrames::find_with_slowdowns(&track.frames, budget, &is_same_scene);
+        if budget.is_none() {
+            let is_relayed = |frame: &Frame| subject.frame_threads.feeder_of(frame.tid).is_some();
+            slow_frames.drop_relay_jitter(&track.frames, is_relayed);
+        }
         Self {
             subject,
             slow_frames,

@@ -21,6 +21,9 @@ pub(super) const HITCH_RATIO: f64 = 4.0 / 3.0;
 pub(super) const HITCH_DEVIATIONS: u64 = 6;
 /// A frame shorter than this is far inside a 60 Hz budget, however fast its neighbours are.
 pub(super) const SHORTEST_SLOW_FRAME: u64 = DEFAULT_BUDGET * 2 / 3;
+/// A thread that presents for the game, as DXVK's does, hands a picture over late whenever it has to
+/// wait for a core. Up to half a refresh, the queue of pictures hides that if the next comes early.
+pub(super) const LONGEST_RELAY_JITTER: u64 = DEFAULT_BUDGET / 2;
 /// The frames of an episode are at least this many times as long as good ones. Scenes of an
 /// ordinary game differ by less.
 pub(super) const EPISODE_RATIO: f64 = 1.5;

@@ -7,7 +7,7 @@ mod tests;
 
 use std::ops::Range;
 
-use self::pace::{Expectation, is_episode_pace, median};
+use self::pace::{Expectation, is_episode_pace, is_slower, median};
 use super::thresholds::*;
 use super::verdict::EpisodeKind;
 use crate::frames::{Frame, over_budget};
@@ -200,6 +200,27 @@ impl SlowFrames {
             rating => rating.is_slow,
         };
         self.hitches = (0..durations.len()).filter(is_hitch).collect();
+    }
+
+    /// Takes the jitter of a thread that only presents out of the hitches: frames that are a little
+    /// late, and that the next one makes up for.
+    pub(super) fn drop_relay_jitter(
+        &mut self,
+        frames: &[Frame],
+        is_relayed: impl Fn(&Frame) -> bool,
+    ) {
+        self.hitches.retain(|&number| {
+            let (frame, rating) = (&frames[number], &mut self.ratings[number]);
+            let next = frames.get(number + 1).filter(|it| it.start == frame.end);
+            let regained = next.map_or(0, |it| rating.typical_ns.saturating_sub(it.duration()));
+            let rest = frame.duration().saturating_sub(regained);
+            let is_jitter = rating.episode.is_none()
+                && is_relayed(frame)
+                && frame.duration() < rating.typical_ns.saturating_add(LONGEST_RELAY_JITTER)
+                && !is_slower(rest, rating.typical_ns, HITCH_RATIO);
+            rating.is_slow &= !is_jitter;
+            !is_jitter
+        });
     }
 
     /// Whether a frame belongs to a loading screen or another episode, and so may be left out of

@@ -191,6 +191,32 @@ fn relay_threads_are_looked_through() {
 }
 
 #[test]
+fn a_relay_that_is_a_little_late_once_makes_no_hitch() {
+    let hitches = |presenter: u32, late_ms: u64, is_made_up_for: bool| {
+        let owed_ms = std::cell::Cell::new(0);
+        let story = Story::of_frames(RecordedBy::Root, |story, special| {
+            let regained_ms = owed_ms.replace(u64::from(special && is_made_up_for) * late_ms);
+            story.run(MAIN, 14 - regained_ms, "update < main");
+            if presenter != MAIN {
+                story.wait_for(presenter, MAIN, "d3d11.dll!submit");
+            }
+            if special {
+                story.lose_core(presenter, late_ms, WORKER);
+            }
+            story.present(presenter);
+            if presenter != MAIN {
+                story.wait_for(MAIN, presenter, "d3d11.dll!present < main");
+            }
+        });
+        story.explained().hitches.len()
+    };
+    assert_eq!(hitches(SUBMIT, 6, true), 0);
+    assert_eq!(hitches(SUBMIT, 6, false), 1);
+    assert_eq!(hitches(SUBMIT, 10, true), 1);
+    assert_eq!(hitches(MAIN, 6, true), 1);
+}
+
+#[test]
 fn a_relayed_frames_busy_time_is_the_game_threads() {
     for recorder in BOTH_RECORDERS {
         let capture = relayed(recorder, |_| {}).into_capture();
