@@ -314,10 +314,14 @@ pub(super) fn cause(
     let mut action = action(subject, facts);
     if let Some(seen) = meanwhile {
         let did = action.did.split(';').next().unwrap_or_default();
-        let seen_did = self::action(subject, seen).did;
+        let mut seen_did = self::action(subject, seen).did;
+        // A collection is the subject of its own sentence.
+        if seen.kind != CauseKind::Gc {
+            seen_did = format!("{} {seen_did}", actors(subject, seen));
+        }
         action = Action {
             culprit: None,
-            did: format!("{did}; meanwhile {} {seen_did}", actors(subject, seen)),
+            did: format!("{did}; meanwhile {seen_did}"),
             title: "waits beside new work that may be their cause".to_owned(),
         };
     }
