@@ -3,10 +3,10 @@
 use super::verdict::CauseKind;
 
 /// Hues for a dark background, in the order of the kinds. None is red, which is kept for errors and
-/// losses, or the slate blue of ordinary frames.
+/// losses, or the slate blue of ordinary frames. Neighbouring hues get different shapes.
 const COLORS: [u32; 20] = [
     0xff9d3c, 0xf0e442, 0xb9b4ff, 0x4fd067, 0xa8744a, 0x35e0e8, 0xff8fd0, 0x9aa332, 0xa45cf0,
-    0x12a08c, 0xffd2b0, 0x5b74ff, 0xc4ff8a, 0xd935b5, 0xc4798a, 0x3f8f3a, 0xc99700, 0xd0f4ff,
+    0x12a08c, 0xffd2b0, 0x5b74ff, 0xc4ff8a, 0xd935b5, 0x3f8f3a, 0xc4798a, 0xc99700, 0xd0f4ff,
     0x7d5a96, 0x7fb59a,
 ];
 const UNKNOWN_COLOR: u32 = 0xe0e0e0;
@@ -78,8 +78,10 @@ mod tests {
                 .sqrt()
         };
         for (first, a) in COLORS.into_iter().enumerate() {
-            for b in COLORS.into_iter().take(first) {
-                assert!(distance(a, b) >= 45.0, "{a:06x} and {b:06x}");
+            for (second, b) in COLORS.into_iter().enumerate().take(first) {
+                let is_same_shape = first % SHAPES.len() == second % SHAPES.len();
+                let least = if is_same_shape { 90.0 } else { 45.0 };
+                assert!(distance(a, b) >= least, "{a:06x} and {b:06x}");
             }
         }
         for (index, shape) in SHAPES.iter().enumerate() {
